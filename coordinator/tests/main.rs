@@ -1,0 +1,1 @@
+//! Tests of `lockstep-coordinator`, in one binary.

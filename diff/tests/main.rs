@@ -1,0 +1,1 @@
+//! Tests of `lockstep-diff`, in one binary.

@@ -1,0 +1,1 @@
+//! Tests of `lockstep-formats`, in one binary.

@@ -1,0 +1,63 @@
+//! Picks a diff's algorithm and partition count from a sample.
+//!
+//! Every choice gives the same answer, so a misleading sample costs only time.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Algorithm;
+
+/// A partition's keys fit a core's cache at about this many rows.
+const ROWS_PER_PARTITION: u64 = 48 * 1024;
+const MAX_PARTITIONS: u64 = 4096;
+
+/// Estimates about a pair of snapshots.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PairSample {
+    pub old_rows: u64,
+    pub new_rows: u64,
+    /// Both snapshots together, decoded.
+    pub bytes: u64,
+    /// Every sampled stretch of both snapshots ascends by key.
+    pub sorted: bool,
+    /// The share of sampled rows that lie near their old place, from 0 to 1.
+    pub nearby: f64,
+    /// The old snapshot has fingerprints, so it need not be read.
+    pub stored_fingerprints: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Choice {
+    /// Never `auto`.
+    pub algorithm: Algorithm,
+    pub reason: String,
+    pub partitions: u32,
+}
+
+impl Choice {
+    pub fn new(asked: Algorithm, sample: &PairSample) -> Self {
+        let (algorithm, reason) = match asked {
+            Algorithm::Auto => best_for(sample),
+            asked => (asked, "asked for".to_owned()),
+        };
+        let rows = sample.old_rows.max(sample.new_rows);
+        let partitions = rows.div_ceil(ROWS_PER_PARTITION).min(MAX_PARTITIONS).next_power_of_two();
+        Self { algorithm, reason, partitions: partitions as u32 }
+    }
+}
+
+fn best_for(sample: &PairSample) -> (Algorithm, String) {
+    let nearby = format!("{:.0}% of sampled rows stayed near their place", sample.nearby * 100.0);
+    if sample.old_rows == 0 || sample.new_rows == 0 {
+        (Algorithm::Hash, "one snapshot is empty".to_owned())
+    } else if sample.old_rows.max(sample.new_rows) <= ROWS_PER_PARTITION {
+        (Algorithm::Hash, "both snapshots fit one partition".to_owned())
+    } else if sample.stored_fingerprints {
+        (Algorithm::Fingerprint, "the old snapshot's fingerprints are stored".to_owned())
+    } else if sample.sorted {
+        (Algorithm::Merge, "both snapshots are sorted by key where sampled".to_owned())
+    } else if sample.nearby >= 0.7 {
+        (Algorithm::Window, nearby)
+    } else {
+        (Algorithm::Fingerprint, format!("only {nearby}"))
+    }
+}

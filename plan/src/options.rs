@@ -1,0 +1,220 @@
+//! How a snapshot is read and compared. Plan files and `lockstep diff` flags share these.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result, closest_name, fold_name};
+
+/// An enum that people spell as one of a few words.
+macro_rules! words {
+    ($(#[$doc:meta])* $name:ident, $what:literal { $($(#[$attr:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+        pub enum $name {
+            $($(#[$attr])* #[serde(rename = $word)] $variant),+
+        }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+            pub const WORDS: &[&str] = &[$($word),+];
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(Self::WORDS[*self as usize])
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = $crate::Error;
+
+            fn from_str(text: &str) -> $crate::Result<Self> {
+                $crate::options::word_index($what, text, Self::WORDS).map(|index| Self::ALL[index])
+            }
+        }
+    };
+}
+pub(crate) use words;
+
+pub(crate) fn word_index(what: &str, text: &str, words: &[&str]) -> Result<usize> {
+    let folded = fold_name(text);
+    words.iter().position(|word| *word == folded).ok_or_else(|| {
+        let error = Error::input(format!("unknown {what} `{text}`"));
+        match closest_name(text, words.iter().copied()) {
+            Some(word) => error.hint(format!("did you mean `{word}`?")),
+            None => error.hint(format!("use one of: {}", words.join(", "))),
+        }
+    })
+}
+
+words! {
+    /// How changes are found. All give the same answer.
+    #[derive(Default)]
+    Algorithm, "algorithm" {
+        #[default]
+        Auto = "auto",
+        Hash = "hash",
+        Merge = "merge",
+        Window = "window",
+        Fingerprint = "fingerprint",
+    }
+}
+
+words! {
+    /// What the window does with a row that ages out unmatched.
+    #[derive(Default)]
+    WindowOverflow, "window overflow" {
+        /// It goes on to the outer join, so the answer is exact.
+        #[default]
+        Join = "join",
+        /// It is reported at once, so a row that only moved is a delete and an insert.
+        Emit = "emit",
+    }
+}
+
+words! {
+    Format, "format" {
+        Csv = "csv",
+        Parquet = "parquet",
+        JsonLines = "jsonl",
+        Excel = "excel",
+        Xml = "xml",
+        Delta = "delta",
+    }
+}
+
+/// A type that a person declares for a column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ColumnType {
+    Text,
+    Boolean,
+    Integer,
+    Decimal { precision: u8, scale: u8 },
+    Float,
+    Date,
+    Time,
+    Timestamp,
+    Timestamptz,
+}
+
+const PLAIN_TYPES: [(&str, ColumnType); 13] = [
+    ("text", ColumnType::Text),
+    ("boolean", ColumnType::Boolean),
+    ("integer", ColumnType::Integer),
+    ("float", ColumnType::Float),
+    ("date", ColumnType::Date),
+    ("time", ColumnType::Time),
+    ("timestamp", ColumnType::Timestamp),
+    ("timestamptz", ColumnType::Timestamptz),
+    ("varchar", ColumnType::Text),
+    ("bool", ColumnType::Boolean),
+    ("int", ColumnType::Integer),
+    ("bigint", ColumnType::Integer),
+    ("double", ColumnType::Float),
+];
+
+impl FromStr for ColumnType {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let folded = fold_name(text);
+        let Some(size) = ["decimal", "numeric"].iter().find_map(|word| folded.strip_prefix(word))
+        else {
+            let index = word_index("type", text, &PLAIN_TYPES.map(|(word, _)| word))?;
+            return Ok(PLAIN_TYPES[index].1);
+        };
+        let parse = || {
+            let (precision, scale) =
+                size.trim().strip_prefix('(')?.strip_suffix(')')?.split_once(',')?;
+            let (precision, scale) = (precision.trim().parse().ok()?, scale.trim().parse().ok()?);
+            ((1..=38).contains(&precision) && scale <= precision)
+                .then_some(Self::Decimal { precision, scale })
+        };
+        parse().ok_or_else(|| {
+            Error::input(format!("`{text}` is not a decimal type"))
+                .hint("give up to 38 digits and how many follow the point, as in decimal(12,2)")
+        })
+    }
+}
+
+impl fmt::Display for ColumnType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Self::Decimal { precision, scale } = self {
+            return write!(f, "decimal({precision},{scale})");
+        }
+        PLAIN_TYPES.iter().find(|(_, known)| known == self).map_or(Ok(()), |(word, _)| f.pad(word))
+    }
+}
+
+/// What happens when a snapshot holds a key twice.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Duplicates {
+    #[default]
+    Refuse,
+    /// Keep the row with the greatest value in this column.
+    LatestBy(String),
+}
+
+impl FromStr for Duplicates {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.trim().strip_prefix("latest by ") {
+            Some(column) => Ok(Self::LatestBy(column.trim().to_owned())),
+            None if text.trim() == "refuse" => Ok(Self::Refuse),
+            None => Err(Error::input(format!("unknown rule for duplicates `{text}`"))
+                .hint("use `refuse` or `latest by COLUMN`")),
+        }
+    }
+}
+
+impl fmt::Display for Duplicates {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Refuse => f.write_str("refuse"),
+            Self::LatestBy(column) => write!(f, "latest by {column}"),
+        }
+    }
+}
+
+/// How to read a snapshot. Everything left out is found from the data.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ReadOptions {
+    pub format: Option<Format>,
+    pub delimiter: Option<char>,
+    /// A WHATWG label, such as `windows-1252`.
+    pub encoding: Option<String>,
+    /// Text that stands for NULL, beside the empty field.
+    pub null: Option<String>,
+    /// A strftime pattern, such as `%d/%m/%Y`.
+    pub date_format: Option<String>,
+    /// Compare every column as text.
+    pub text: bool,
+    pub types: BTreeMap<String, ColumnType>,
+    /// The sheet of a workbook.
+    pub sheet: Option<String>,
+    /// The XML element that holds one record.
+    pub record: Option<String>,
+    /// The version of a Delta table.
+    pub version: Option<u64>,
+}
+
+/// How two snapshots are compared.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CompareOptions {
+    /// Empty in a plan when a catalog is to supply it.
+    pub key: Vec<String>,
+    /// Columns whose changes do not make an update. They still travel with the row.
+    pub ignore: Vec<String>,
+    /// Numbers outside the key that differ by no more than this are equal.
+    pub tolerance: Option<f64>,
+    pub duplicates: Duplicates,
+    pub algorithm: Algorithm,
+}

@@ -1,0 +1,161 @@
+//! The physical plan: what a coordinator asks of a worker, and what comes back.
+//!
+//! Nothing here holds table data. Anything large stays in the run's scratch folder, behind a
+//! [`Handle`].
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use crate::{Choice, PairSample, Reference, TableLoad};
+
+pub type StageId = u32;
+
+/// What every stage of a run is told.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunContext {
+    pub id: String,
+    pub plan: String,
+    pub warehouse: String,
+    pub as_of: DateTime<Utc>,
+    pub dry_run: bool,
+    pub allow_deletes: bool,
+}
+
+/// The name of a file in the run's scratch folder that one stage attempt wrote for later stages.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Handle(pub String);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stage {
+    pub id: StageId,
+    pub name: String,
+    pub level: u32,
+    /// The stages whose outputs this one is given.
+    pub needs: Vec<StageId>,
+    /// The bytes that it would like. It spills when given fewer.
+    pub memory: u64,
+    pub work: Work,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Work {
+    /// Pins the ledger and the inputs. Gives [`Output::Inspected`].
+    Inspect { tables: Vec<TableLoad> },
+    /// Reads, diffs and stages one table, and checks its own guards. Gives [`Output::Loaded`].
+    Load { table: String, pin: Handle, choice: Choice },
+    /// Checks one table's references against its parents as they will be. It needs the loads of
+    /// the table and of its parents. Gives [`Output::Done`].
+    Check { table: String },
+    /// Makes every load visible, or none. It needs every load and check. A dry run writes
+    /// nothing. Gives [`Output::Committed`].
+    Commit { pin: Handle },
+    /// Ends a run that failed or was cancelled, and removes its scratch files. With a `pin`, a
+    /// commit may be under way: this settles it, and gives [`Output::Committed`] if it won.
+    Abandon { pin: Option<Handle> },
+}
+
+/// One attempt at one stage.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Assignment {
+    pub run: RunContext,
+    pub stage: StageId,
+    /// Never repeats within a run, so an attempt's files are its own.
+    pub attempt: u32,
+    pub work: Work,
+    pub inputs: Vec<Output>,
+    /// The bytes that the attempt may use on each worker.
+    pub memory: u64,
+    /// The live workers, the leading one included. Empty when it works alone.
+    pub peers: Vec<Peer>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Peer {
+    pub url: String,
+    pub cores: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Output {
+    Inspected(Inspection),
+    Loaded(Loaded),
+    Committed(Committed),
+    Done,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Inspection {
+    pub pin: Handle,
+    pub tables: Vec<TableFacts>,
+}
+
+/// What the coordinator needs to know about a table to compile its stages.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TableFacts {
+    pub table: String,
+    /// The plan's references together with the catalogs'.
+    pub references: Vec<Reference>,
+    pub sample: PairSample,
+    pub pin: Handle,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Loaded {
+    pub table: String,
+    pub counts: Counts,
+    /// Schema changes and the like, in words for people.
+    pub notes: Vec<String>,
+    pub shares: Vec<WorkerShare>,
+    pub staged: Handle,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Committed {
+    /// The ledger entry that the run created, if it created one.
+    pub entry: Option<u64>,
+}
+
+/// Keys, not versions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    pub inserted: u64,
+    pub updated: u64,
+    pub deleted: u64,
+    pub unchanged: u64,
+}
+
+impl Counts {
+    pub fn changed(&self) -> u64 {
+        self.inserted + self.updated + self.deleted
+    }
+}
+
+impl std::ops::AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.inserted += other.inserted;
+        self.updated += other.updated;
+        self.deleted += other.deleted;
+        self.unchanged += other.unchanged;
+    }
+}
+
+/// One worker's part in a diff.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct WorkerShare {
+    pub worker: String,
+    pub partitions: u32,
+    pub rows_read: u64,
+    pub bytes_read: u64,
+    pub bytes_shuffled: u64,
+    pub bytes_spilled: u64,
+}
+
+/// How far an attempt has come. `done` only grows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Progress {
+    pub done: u64,
+    /// An estimate; zero when unknown.
+    pub total: u64,
+}

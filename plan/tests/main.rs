@@ -1,0 +1,1 @@
+//! Tests of `lockstep-plan`, in one binary.

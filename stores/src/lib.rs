@@ -1,0 +1,3 @@
+//! Reads sources; reads and commits warehouses.
+
+pub mod storage;

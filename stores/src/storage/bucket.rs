@@ -1,0 +1,60 @@
+//! S3 clients, and the runtime that drives them.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::sync::{Arc, LazyLock};
+
+use lockstep_plan::{Error, Result};
+use object_store::ObjectStore;
+use object_store::aws::AmazonS3Builder;
+use parking_lot::Mutex;
+use tokio::runtime::Runtime;
+
+static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
+    tokio::runtime::Builder::new_multi_thread().thread_name("storage").enable_all().build()
+});
+
+/// Waits for network work from any thread, inside another runtime or not.
+pub fn block_on<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    let runtime = RUNTIME.as_ref().map_err(|error| Error::io("starting threads", error))?;
+    let (send, receive) = std::sync::mpsc::sync_channel(1);
+    runtime.spawn(async move { send.send(work.await) });
+    receive.recv().map_err(|_| Error::bug("a storage request ended without an answer"))?
+}
+
+pub(super) fn client(bucket: &str) -> Result<Arc<dyn ObjectStore>> {
+    static CLIENTS: LazyLock<Mutex<HashMap<String, Arc<dyn ObjectStore>>>> =
+        LazyLock::new(Mutex::default);
+    let mut clients = CLIENTS.lock();
+    if let Some(client) = clients.get(bucket) {
+        return Ok(client.clone());
+    }
+    // Left alone, the library would ask the cloud's metadata address for credentials.
+    let chosen = ["AWS_ACCESS_KEY_ID", "AWS_SKIP_SIGNATURE", "LOCKSTEP_AMBIENT_CREDENTIALS"];
+    if !chosen.iter().any(
+        |name| matches!(std::env::var(name).as_deref(), Ok(v) if !["", "false", "0"].contains(&v)),
+    ) {
+        return Err(Error::input(format!("s3://{bucket}: no credentials")).hint(
+            "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or LOCKSTEP_AMBIENT_CREDENTIALS=true \
+             to use the machine's or the pod's role",
+        ));
+    }
+    let client = AmazonS3Builder::from_env().with_bucket_name(bucket).build().map_err(|error| {
+        Error::input(format!("s3://{bucket}: {error}")).hint("check the AWS_* variables")
+    })?;
+    Ok(clients.entry(bucket.to_owned()).or_insert(Arc::new(client)).clone())
+}
+
+pub fn object_error(place: impl Display, error: &object_store::Error) -> Error {
+    use object_store::Error::*;
+    match error {
+        NotFound { .. } => Error::input(format!("{place}: not found")).hint("check the path"),
+        Precondition { .. } => Error::conflict(format!("{place} changed while it was being read")),
+        PermissionDenied { .. } | Unauthenticated { .. } => {
+            Error::input(format!("{place}: access denied")).hint("check the credentials")
+        }
+        _ => Error::retry(format!("{place}: {error}")),
+    }
+}

@@ -1,0 +1,1 @@
+//! Tests of `lockstep-stores`, in one binary.

@@ -1,0 +1,1 @@
+//! Tests of `lockstep-worker`, in one binary.
