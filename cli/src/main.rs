@@ -1,1 +1,80 @@
-fn main() {}
+//! The `lockstep` binary: arguments in, text out.
+//!
+//! Data goes to standard output; progress, logs and errors go to standard error. The exit code is
+//! 0 on success and 2 on any failure.
+
+mod commands;
+mod interrupt;
+mod logs;
+mod terminal;
+
+use std::panic::AssertUnwindSafe;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Parser;
+use futures::FutureExt;
+use lockstep_plan::{Error, Result};
+
+use crate::commands::Command;
+use crate::interrupt::Interrupt;
+use crate::terminal::Terminal;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const FAILURE: u8 = 2;
+/// How long cancelled work gets to remove its scratch files.
+const CLEAN_UP: Duration = Duration::from_secs(3);
+
+/// Keeps a warehouse in step with sources that only give full snapshots.
+#[derive(Parser)]
+#[command(name = "lockstep", version, max_term_width = 100)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Print one JSON object on standard output
+    #[arg(long, global = true, display_order = 900)]
+    json: bool,
+}
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    // Two providers are linked, so rustls cannot pick one itself.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    logs::start(arguments.command.is_server(), arguments.json);
+    match execute(arguments) {
+        Ok(code) => code,
+        Err(_) if terminal::reader_left() => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::report(&error);
+            ExitCode::from(FAILURE)
+        }
+    }
+}
+
+fn execute(Arguments { command, json }: Arguments) -> Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .build()
+        .map_err(|error| Error::io("starting threads", &error))?;
+    let result = runtime.block_on(async {
+        let interrupt = Interrupt::listen(command.stops_itself())?;
+        let terminal = Terminal::new(json, interrupt.asked.clone());
+        tokio::select! {
+            result = AssertUnwindSafe(command.run(&terminal)).catch_unwind() => {
+                result.unwrap_or_else(|_| Err(Error::bug("the command panicked")))
+            }
+            () = interrupt.forced.cancelled() => Err(Error::cancelled()),
+        }
+    });
+    runtime.shutdown_timeout(CLEAN_UP);
+    result
+}
+
+/// Runs blocking work on another thread, so that Ctrl-C is still heard.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(Error::bug)?
+}

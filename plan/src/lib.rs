@@ -5,6 +5,7 @@
 mod choice;
 mod error;
 mod graph;
+mod levels;
 mod names;
 mod options;
 mod stage;
@@ -12,6 +13,7 @@ mod stage;
 pub use choice::*;
 pub use error::*;
 pub use graph::*;
+pub use levels::*;
 pub use names::*;
 pub use options::*;
 pub use stage::*;
