@@ -1,0 +1,216 @@
+//! Finds out how far rows have moved, and cuts both snapshots at places that correspond.
+//!
+//! All of it is guesswork from a few probes. Any cuts give the right answer.
+
+use std::collections::BTreeMap;
+
+use arrow::array::{ArrayRef, DynComparator, make_comparator};
+use arrow::compute::SortOptions;
+use hashbrown::HashSet;
+use lockstep_plan::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::job::DEFAULT_WINDOW;
+use crate::values::{Flat, key_hashes};
+use crate::{Block, Need, Side, Snapshots, arrow_bug};
+
+const PROBE_ROWS: usize = 1024;
+/// A probe gives up after this many splits, or a sixteenth of all if that is more.
+const SEARCHED_SPLITS: u32 = 17;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Cut {
+    split: u32,
+    row: usize,
+}
+
+/// What one task scans: for each side, from one cut up to another.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Stretch([(Cut, Cut); 2]);
+
+impl Stretch {
+    /// The splits that it touches.
+    pub fn splits(&self, side: Side) -> std::ops::Range<u32> {
+        let (from, to) = self.0[side as usize];
+        from.split..to.split + u32::from(to.row > 0)
+    }
+
+    /// Its rows, in blocks of which none is empty.
+    pub fn blocks<'a>(
+        &self,
+        snapshots: &'a dyn Snapshots,
+        side: Side,
+    ) -> impl Iterator<Item = Result<Block>> + use<'a> {
+        let (from, to) = self.0[side as usize];
+        self.splits(side).flat_map(move |split| {
+            let first = if split == from.split { from.row } else { 0 };
+            let end = if split == to.split { to.row } else { usize::MAX };
+            let blocks = snapshots.read(side, split, Need::Rows);
+            let mut blocks = blocks.unwrap_or_else(|error| Box::new([Err(error)].into_iter()));
+            let mut seen = 0;
+            std::iter::from_fn(move || {
+                while seen < end {
+                    let block = match blocks.next()? {
+                        Ok(block) => block,
+                        failure => return Some(failure),
+                    };
+                    let rows = block.marks.len();
+                    let wanted = first.saturating_sub(seen)..rows.min(end - seen);
+                    seen += rows;
+                    if !wanted.is_empty() {
+                        return Some(Ok(if wanted.len() == rows {
+                            block
+                        } else {
+                            block.slice(wanted)
+                        }));
+                    }
+                }
+                None
+            })
+        })
+    }
+}
+
+fn share(snapshots: &dyn Snapshots, side: Side, part: usize, parts: usize) -> Cut {
+    Cut { split: (snapshots.splits(side) as usize * part).div_ceil(parts) as u32, row: 0 }
+}
+
+fn between(cuts: &[[Cut; 2]]) -> Vec<Stretch> {
+    cuts.windows(2).map(|w| Stretch([(w[0][0], w[1][0]), (w[0][1], w[1][1])])).collect()
+}
+
+/// Equal shares of whole splits.
+pub(crate) fn even(snapshots: &dyn Snapshots, tasks: usize) -> Vec<Stretch> {
+    let cut = |task| Side::BOTH.map(|side| share(snapshots, side, task, tasks));
+    between(&(0..=tasks).map(cut).collect::<Vec<_>>())
+}
+
+/// Equal shares of the old snapshot, each with the part of the new one where its rows went.
+pub(crate) fn aligned(snapshots: &dyn Snapshots, tasks: usize) -> Result<Vec<Stretch>> {
+    let end = Side::BOTH.map(|side| share(snapshots, side, 1, 1));
+    let mut cuts = vec![[Cut::default(); 2]];
+    let mut drift = 0;
+    for task in 1..tasks {
+        let ([last_old, last_new], old) =
+            (cuts[task - 1], share(snapshots, Side::Old, task, tasks));
+        let guess = share(snapshots, Side::New, task, tasks).split;
+        let new = if old == end[0] {
+            end[1]
+        } else if old == last_old {
+            last_new
+        } else {
+            let near = guess.saturating_add_signed(drift);
+            let found = probe(snapshots, old.split, near, usize::MAX)?.centre;
+            found.unwrap_or(Cut { split: near, row: 0 })
+        };
+        drift = new.split.wrapping_sub(guess) as i32;
+        cuts.push([old, new.clamp(last_new, end[1])]);
+    }
+    cuts.push(end);
+    Ok(between(&cuts))
+}
+
+/// How the rows of two snapshots lie, judged from a sample.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Order {
+    pub sorted: bool,
+    /// The share of rows that a window would match, from 0 to 1.
+    pub nearby: f64,
+}
+
+pub fn sample_order(snapshots: &dyn Snapshots, bytes_per_row: u64) -> Result<Order> {
+    if Side::BOTH.iter().any(|&side| snapshots.splits(side) == 0) {
+        return Ok(Order::default());
+    }
+    let reach = (DEFAULT_WINDOW / 4 / bytes_per_row.max(1)) as usize;
+    let at = |third: u64| {
+        let [old, new] =
+            Side::BOTH.map(|side| (u64::from(snapshots.splits(side)) * third / 3) as u32);
+        probe(snapshots, old, new, reach)
+    };
+    let probes: Vec<_> = std::thread::scope(|scope| {
+        let running = [0, 1, 2].map(|third| scope.spawn(move || at(third)));
+        let ended = running.into_iter().map(|probe| probe.join());
+        ended
+            .map(|probe| probe.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect::<Result<_>>()
+    })?;
+    Ok(Order {
+        sorted: probes.iter().all(|probe| probe.sorted),
+        nearby: probes.iter().map(|probe| probe.nearby).sum::<f64>() / probes.len() as f64,
+    })
+}
+
+#[derive(Default)]
+struct Probe {
+    centre: Option<Cut>,
+    nearby: f64,
+    sorted: bool,
+}
+
+/// Looks for the first rows of an old split in the new splits around `guess`.
+fn probe(snapshots: &dyn Snapshots, old_split: u32, guess: u32, reach: usize) -> Result<Probe> {
+    let mut old = snapshots.read(Side::Old, old_split, Need::Keys)?;
+    let filled = |block: &Result<Block>| !block.as_ref().is_ok_and(|block| block.marks.is_empty());
+    let Some(old) = old.find(filled).transpose()? else { return Ok(Probe::default()) };
+    let old = old.slice(0..old.marks.len().min(PROBE_ROWS));
+    let sought: HashSet<u64> = key_hashes(&Flat::each(&old.columns)?)?.into_iter().collect();
+    let mut sorted = ascends(&old.columns)?;
+
+    let outward = (0..)
+        .map(|step: i64| i64::from(guess) + if step % 2 == 0 { step / 2 } else { -step / 2 - 1 });
+    let splits = outward
+        .take(SEARCHED_SPLITS.max(snapshots.splits(Side::New) / 16) as usize)
+        .filter_map(|split| u32::try_from(split).ok());
+    let (mut lengths, mut hits, mut splits_hit) = (BTreeMap::new(), Vec::new(), 0);
+    for split in splits.filter(|&split| split < snapshots.splits(Side::New)) {
+        let (mut seen, hits_before) = (0, hits.len());
+        for block in snapshots.read(Side::New, split, Need::Keys)? {
+            let block = block?;
+            sorted = sorted && (seen > 0 || ascends(&block.columns)?);
+            let rows = (seen..).zip(key_hashes(&Flat::each(&block.columns)?)?);
+            hits.extend(
+                rows.filter(|(_, hash)| sought.contains(hash)).map(|(row, _)| Cut { split, row }),
+            );
+            seen += block.marks.len();
+        }
+        lengths.insert(split, seen);
+        splits_hit += usize::from(hits.len() > hits_before);
+        // Three splits with hits mean that the rows are scattered.
+        if hits.len() * 5 >= sought.len() * 4 || splits_hit == 3 {
+            break;
+        }
+    }
+    hits.sort_unstable();
+    let Some(&centre) = hits.get(hits.len() / 2) else {
+        return Ok(Probe { sorted, ..Probe::default() });
+    };
+    let ordinal =
+        |cut: &Cut| lengths.range(..cut.split).map(|(_, rows)| rows).sum::<usize>() + cut.row;
+    let near = hits.iter().filter(|hit| ordinal(hit).abs_diff(ordinal(&centre)) <= reach).count();
+    Ok(Probe {
+        centre: Some(Cut { row: centre.row.saturating_sub(hits.len() / 2), ..centre }),
+        nearby: (near as f64 / sought.len() as f64).min(1.0),
+        sorted,
+    })
+}
+
+fn ascends(key: &[ArrayRef]) -> Result<bool> {
+    let order = KeyOrder::new(key.iter().zip(key))?;
+    Ok((1..key[0].len().min(PROBE_ROWS)).all(|row| order.compare(row - 1, row).is_le()))
+}
+
+/// Orders a row of one set of key columns against a row of another.
+pub(crate) struct KeyOrder(Vec<DynComparator>);
+
+impl KeyOrder {
+    pub fn new<'a>(columns: impl Iterator<Item = (&'a ArrayRef, &'a ArrayRef)>) -> Result<Self> {
+        let comparators = columns.map(|(a, b)| make_comparator(a, b, SortOptions::default()));
+        comparators.collect::<Result<_, _>>().map(Self).map_err(arrow_bug)
+    }
+
+    pub fn compare(&self, a: usize, b: usize) -> std::cmp::Ordering {
+        let mut orders = self.0.iter().map(|compare| compare(a, b));
+        orders.find(|order| order.is_ne()).unwrap_or(std::cmp::Ordering::Equal)
+    }
+}

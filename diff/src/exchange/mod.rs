@@ -1,0 +1,64 @@
+//! How tasks of one step hand their results to the next.
+
+mod inbox;
+mod outbox;
+
+use arrow::buffer::Buffer;
+
+pub(crate) use inbox::Inbox;
+pub(crate) use outbox::{Outbox, Tray};
+
+use crate::Side;
+
+/// Bytes for whichever task owns `route`: a partition, or for [`Content::Wanted`] a split.
+#[derive(Clone, Debug)]
+pub struct Parcel {
+    pub route: u32,
+    pub content: Content,
+    pub bytes: Buffer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Content {
+    /// Rows to join.
+    Rows(Side),
+    /// Rows to report without a join.
+    Expired(Side),
+    /// The key hashes of one side's rows that will not be joined.
+    Keys(Side),
+    /// The key hashes of matched pairs of rows.
+    MatchedKeys,
+    Fingerprints(Side),
+    /// The marks of rows to fetch.
+    Wanted(Side),
+}
+
+impl Content {
+    const ALL: [Self; 11] = [
+        Self::Rows(Side::Old),
+        Self::Rows(Side::New),
+        Self::Expired(Side::Old),
+        Self::Expired(Side::New),
+        Self::Keys(Side::Old),
+        Self::Keys(Side::New),
+        Self::MatchedKeys,
+        Self::Fingerprints(Side::Old),
+        Self::Fingerprints(Side::New),
+        Self::Wanted(Side::Old),
+        Self::Wanted(Side::New),
+    ];
+
+    /// Its number on the wire, between workers of one build.
+    pub fn code(self) -> u8 {
+        Self::ALL.iter().take_while(|content| **content != self).count() as u8
+    }
+
+    pub fn from_code(code: u8) -> Option<Self> {
+        Self::ALL.get(usize::from(code)).copied()
+    }
+}
+
+/// Uses the hash's high bits, which leaves the low ones to hash tables.
+pub(crate) fn partition_of(hash: u64, partitions: u32) -> usize {
+    (((hash >> 32) * u64::from(partitions)) >> 32) as usize
+}

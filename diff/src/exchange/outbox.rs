@@ -1,0 +1,140 @@
+//! Sorts what a task produces into parcels, a bounded amount at a time.
+
+use arrow::buffer::Buffer;
+use lockstep_plan::Result;
+
+use super::{Content, Parcel, partition_of};
+use crate::Side;
+use crate::rows::Rows;
+
+/// Enough to make the cost of a send negligible.
+const BYTES_PER_SEND: usize = 1 << 20;
+
+pub(crate) struct Outbox<'a> {
+    partitions: u32,
+    capacity: usize,
+    /// Turns a key hash into the number that picks the partition.
+    remix: u64,
+    waiting: [Vec<Rows>; 2],
+    waiting_bytes: usize,
+    ready: Vec<Parcel>,
+    ready_bytes: usize,
+    sent_bytes: u64,
+    send: &'a mut dyn FnMut(Vec<Parcel>) -> Result<()>,
+}
+
+impl<'a> Outbox<'a> {
+    pub fn new(
+        partitions: u32,
+        capacity: usize,
+        send: &'a mut dyn FnMut(Vec<Parcel>) -> Result<()>,
+    ) -> Self {
+        Self {
+            partitions,
+            capacity,
+            remix: 1,
+            waiting: Default::default(),
+            waiting_bytes: 0,
+            ready: Vec::new(),
+            ready_bytes: 0,
+            sent_bytes: 0,
+            send,
+        }
+    }
+
+    /// Partitions rows independently of how they were partitioned at any other `depth`.
+    pub fn at_depth(self, depth: u32) -> Self {
+        Self { remix: 0x9E37_79B9_7F4A_7C15_u64.wrapping_pow(depth), ..self }
+    }
+
+    /// Sends rows to the join.
+    pub fn rows(&mut self, side: Side, rows: Rows) -> Result<()> {
+        if rows.len() == 0 {
+            return Ok(());
+        }
+        let rows = rows.compact()?;
+        self.waiting_bytes += rows.bytes();
+        self.waiting[side as usize].push(rows);
+        if self.waiting_bytes >= self.capacity { self.partition_rows() } else { Ok(()) }
+    }
+
+    fn partition_rows(&mut self) -> Result<()> {
+        self.waiting_bytes = 0;
+        for side in Side::BOTH {
+            let parts = std::mem::take(&mut self.waiting[side as usize]);
+            let mut picks = vec![Vec::new(); self.partitions as usize];
+            for (part, rows) in parts.iter().enumerate() {
+                for (row, hash) in rows.hashes.iter().enumerate() {
+                    let partition = partition_of(hash.wrapping_mul(self.remix), self.partitions);
+                    picks[partition].push((part, row));
+                }
+            }
+            for (route, picks) in (0..).zip(picks).filter(|(_, picks)| !picks.is_empty()) {
+                let bytes = Rows::gather(&parts, &picks)?.encode()?;
+                self.post(Parcel { route, content: Content::Rows(side), bytes })?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn post(&mut self, parcel: Parcel) -> Result<()> {
+        self.ready_bytes += parcel.bytes.len();
+        self.ready.push(parcel);
+        if self.ready_bytes >= BYTES_PER_SEND.min(self.capacity) { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.sent_bytes += std::mem::take(&mut self.ready_bytes) as u64;
+        if self.ready.is_empty() { Ok(()) } else { (self.send)(std::mem::take(&mut self.ready)) }
+    }
+
+    /// A tray with a slot for each of `routes`, by default the partitions.
+    pub fn tray<const N: usize>(&self, content: Content, routes: Option<u32>) -> Tray<N> {
+        let routes = routes.unwrap_or(self.partitions).max(1) as usize;
+        let per_slot = (self.capacity / 2 / routes / N).clamp(16, (64 << 10) / N);
+        Tray { content, per_slot, slots: vec![Vec::new(); routes] }
+    }
+
+    /// Returns the bytes sent.
+    pub fn finish(mut self) -> Result<u64> {
+        self.partition_rows()?;
+        self.flush()?;
+        Ok(self.sent_bytes)
+    }
+}
+
+/// Gathers entries of `N` bytes into a parcel for each route.
+pub(crate) struct Tray<const N: usize> {
+    content: Content,
+    per_slot: usize,
+    slots: Vec<Vec<[u8; N]>>,
+}
+
+impl<const N: usize> Tray<N> {
+    #[inline]
+    pub fn put(&mut self, route: usize, entry: [u8; N], outbox: &mut Outbox) -> Result<()> {
+        let slot = &mut self.slots[route];
+        slot.push(entry);
+        if slot.len() < self.per_slot { Ok(()) } else { self.post(route, self.per_slot, outbox) }
+    }
+
+    /// Puts the entry in the partition of the key `hash`.
+    #[inline]
+    pub fn put_by_hash(&mut self, hash: u64, entry: [u8; N], outbox: &mut Outbox) -> Result<()> {
+        self.put(partition_of(hash, self.slots.len() as u32), entry, outbox)
+    }
+
+    #[cold]
+    fn post(&mut self, route: usize, room: usize, outbox: &mut Outbox) -> Result<()> {
+        let entries = std::mem::replace(&mut self.slots[route], Vec::with_capacity(room));
+        if entries.is_empty() {
+            return Ok(());
+        }
+        let bytes = Buffer::from_vec(entries.into_flattened());
+        outbox.post(Parcel { route: route as u32, content: self.content, bytes })
+    }
+
+    pub fn finish(mut self, outbox: &mut Outbox) -> Result<()> {
+        (0..self.slots.len()).try_for_each(|route| self.post(route, 0, outbox))
+    }
+}

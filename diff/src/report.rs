@@ -1,0 +1,35 @@
+//! What tasks say when they end.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Tally;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Report {
+    pub tally: Tally,
+    /// The receipts of the sinks that were given changes.
+    pub receipts: Vec<serde_json::Value>,
+    /// Two raw records spelled one value differently, so the answer depends on a column's type.
+    pub respelled: bool,
+    pub(crate) doubted: Vec<u64>,
+    pub partitions: u32,
+    pub rows_read: u64,
+    pub bytes_sent: u64,
+    /// Over a whole diff this equals `bytes_sent`, unless a parcel was lost.
+    pub bytes_received: u64,
+    pub bytes_spilled: u64,
+}
+
+impl Report {
+    pub fn add(&mut self, other: Self) {
+        self.tally.add(&other.tally);
+        self.receipts.extend(other.receipts);
+        self.respelled |= other.respelled;
+        self.doubted.extend(other.doubted);
+        self.partitions += other.partitions;
+        self.rows_read += other.rows_read;
+        self.bytes_sent += other.bytes_sent;
+        self.bytes_received += other.bytes_received;
+        self.bytes_spilled += other.bytes_spilled;
+    }
+}

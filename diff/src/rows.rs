@@ -1,0 +1,132 @@
+//! Rows on their way through a diff, each with its key's hash and its position.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array, UInt64Array};
+use arrow::buffer::{Buffer, ScalarBuffer};
+use arrow::compute::{cast, concat, interleave, take};
+use arrow::datatypes::{DataType, UInt64Type};
+use arrow::error::ArrowError;
+use arrow::ipc::reader::StreamDecoder;
+use arrow::ipc::writer::StreamWriter;
+use lockstep_plan::{Error, Result};
+
+use crate::values::{Flat, key_hashes};
+use crate::{Block, Position, arrow_bug};
+
+#[derive(Clone)]
+pub(crate) struct Rows {
+    pub columns: Vec<ArrayRef>,
+    pub hashes: ScalarBuffer<u64>,
+    /// Packed [`Position`]s.
+    pub at: ScalarBuffer<u64>,
+}
+
+impl Rows {
+    pub fn new(block: Block, key: &[usize], hash_mask: u64) -> Result<Self> {
+        let Block { split, marks, columns } = block;
+        let mut hashes = key_hashes(&Flat::each(key.iter().map(|&c| &columns[c]))?)?;
+        hashes.iter_mut().for_each(|hash| *hash &= hash_mask);
+        let at = marks.iter().map(|&mark| u64::from(Position { split, mark })).collect();
+        Ok(Self { columns, hashes: hashes.into(), at })
+    }
+
+    pub fn len(&self) -> usize {
+        self.hashes.len()
+    }
+
+    pub fn flat(&self, columns: &[usize]) -> Result<Vec<Flat>> {
+        Flat::each(columns.iter().map(|&column| &self.columns[column]))
+    }
+
+    /// The bytes that these rows take, leaving out the rest of any buffer that they share.
+    pub fn bytes(&self) -> usize {
+        let of_views = |views: &[u128]| views.iter().map(|&v| 16 + v as u32 as usize).sum();
+        let of_column = |column: &ArrayRef| match column.data_type() {
+            DataType::Utf8View => of_views(column.as_string_view().views()),
+            DataType::BinaryView => of_views(column.as_binary_view().views()),
+            _ => column.to_data().get_slice_memory_size().unwrap_or_default(),
+        };
+        16 * self.len() + self.columns.iter().map(of_column).sum::<usize>()
+    }
+
+    pub fn take(&self, rows: &[u32]) -> Result<Self> {
+        let indices = UInt32Array::from(rows.to_vec());
+        let columns = self.columns.iter().map(|column| take(column, &indices, None));
+        let pick = |from: &[u64]| rows.iter().map(|&row| from[row as usize]).collect();
+        Ok(Self {
+            columns: columns.collect::<Result<_, _>>().map_err(arrow_bug)?,
+            hashes: pick(&self.hashes),
+            at: pick(&self.at),
+        })
+    }
+
+    /// Copies what views point at, so that the rows hold on to no buffer of their block.
+    pub fn compact(mut self) -> Result<Self> {
+        for column in &mut self.columns {
+            let plain = match column.data_type() {
+                DataType::Utf8View => DataType::Utf8,
+                DataType::BinaryView => DataType::Binary,
+                _ => continue,
+            };
+            *column = cast(column, &plain).map_err(arrow_bug)?;
+        }
+        Ok(self)
+    }
+
+    /// Row `r` of part `p`, for each `(p, r)`. There must be a part.
+    pub fn gather(parts: &[Self], picks: &[(usize, usize)]) -> Result<Self> {
+        Ok(Self {
+            columns: Self::by_column(parts, |arrays| interleave(arrays, picks))?,
+            hashes: picks.iter().map(|&(part, row)| parts[part].hashes[row]).collect(),
+            at: picks.iter().map(|&(part, row)| parts[part].at[row]).collect(),
+        })
+    }
+
+    /// There must be a part.
+    pub fn concat(parts: &[Self]) -> Result<Self> {
+        let join = |of: fn(&Self) -> &[u64]| parts.iter().map(of).collect::<Vec<_>>().concat();
+        Ok(Self {
+            columns: Self::by_column(parts, concat)?,
+            hashes: join(|part| &part.hashes).into(),
+            at: join(|part| &part.at).into(),
+        })
+    }
+
+    fn by_column(
+        parts: &[Self],
+        combine: impl Fn(&[&dyn Array]) -> Result<ArrayRef, ArrowError>,
+    ) -> Result<Vec<ArrayRef>> {
+        (0..parts[0].columns.len())
+            .map(|c| combine(&parts.iter().map(|part| &*part.columns[c]).collect::<Vec<_>>()))
+            .collect::<Result<_, _>>()
+            .map_err(arrow_bug)
+    }
+
+    /// As an Arrow IPC stream, with the hashes and positions as its last two columns.
+    pub fn encode(&self) -> Result<Buffer> {
+        let numbers = [&self.hashes, &self.at]
+            .map(|values| Arc::new(UInt64Array::new(values.clone(), None)) as ArrayRef);
+        let encode = || {
+            let columns = self.columns.iter().cloned().chain(numbers);
+            let batch = RecordBatch::try_from_iter(columns.map(|column| ("", column)))?;
+            let room =
+                self.bytes() + self.len() * self.columns.len() / 8 + 512 * batch.num_columns();
+            let mut writer = StreamWriter::try_new(Vec::with_capacity(room), batch.schema_ref())?;
+            writer.write(&batch)?;
+            writer.into_inner()
+        };
+        encode().map(Buffer::from_vec).map_err(arrow_bug)
+    }
+
+    pub fn decode(bytes: &Buffer) -> Result<Self> {
+        let batch = StreamDecoder::new().decode(&mut bytes.clone()).map_err(arrow_bug)?;
+        let mut columns = batch.map(|batch| batch.into_parts().1).unwrap_or_default();
+        let mut numbers = || {
+            let values = columns.pop().and_then(|c| c.as_primitive_opt::<UInt64Type>().cloned());
+            values.map(|v| v.into_parts().1).ok_or_else(|| Error::bug("a parcel holds no rows"))
+        };
+        let (at, hashes) = (numbers()?, numbers()?);
+        Ok(Self { columns, hashes, at })
+    }
+}

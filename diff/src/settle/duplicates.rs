@@ -1,0 +1,122 @@
+//! Finds keys that repeat, and refuses or folds them.
+
+use arrow::array::make_comparator;
+use arrow::compute::SortOptions;
+use itertools::Itertools;
+use lockstep_plan::{Error, Result};
+
+use super::HashIndex;
+use crate::exchange::{Content, Inbox};
+use crate::job::MAX_DOUBTED;
+use crate::rows::Rows;
+use crate::values::{Encoded, cell_text};
+use crate::{Report, Side, Task, arrow_bug};
+
+/// The key hashes of a partition's rows that never reach the join.
+pub(super) struct SiftedKeys {
+    /// Those of matched pairs, then those of only the old side, then those of only the new.
+    hashes: Vec<[u8; 8]>,
+    ends: [usize; 2],
+    index: HashIndex,
+}
+
+impl SiftedKeys {
+    pub fn new(inbox: &mut Inbox, route: u32, report: &mut Report) -> Result<Self> {
+        let mut hashes = inbox.take_entries(route, Content::MatchedKeys)?;
+        let mut ends = [0; 2];
+        for side in Side::BOTH {
+            ends[side as usize] = hashes.len();
+            hashes.extend(inbox.take_entries::<8>(route, Content::Keys(side))?);
+        }
+        let mut index = HashIndex::new(hashes.len());
+        for (row, hash) in hashes.iter().enumerate() {
+            let clashes =
+                |other| hashes[other] == *hash && (row < ends[1] || is_on(Side::New, other, ends));
+            if index.insert(u64::from_le_bytes(*hash), row, clashes).is_some() {
+                doubt(u64::from_le_bytes(*hash), report);
+            }
+        }
+        Ok(Self { hashes, ends, index })
+    }
+
+    /// Doubts each of these hashes that a sifted row of the same side has too.
+    pub fn doubt_repeats(&self, side: Side, hashes: &[u64], report: &mut Report) {
+        for &hash in hashes {
+            let clashes =
+                |other| self.hashes[other] == hash.to_le_bytes() && is_on(side, other, self.ends);
+            if self.index.find(hash, clashes).is_some() {
+                doubt(hash, report);
+            }
+        }
+    }
+}
+
+fn is_on(side: Side, row: usize, ends: [usize; 2]) -> bool {
+    row < ends[0] || (row < ends[1]) == (side == Side::Old)
+}
+
+fn doubt(hash: u64, report: &mut Report) {
+    if report.doubted.len() < MAX_DOUBTED {
+        report.doubted.push(hash);
+    }
+}
+
+/// Each row that repeats a key, with the first row of that key.
+fn repeats(rows: &Rows, key: &[usize]) -> Result<Vec<(usize, usize)>> {
+    let by = |same_key: &dyn Fn(usize, usize) -> bool| {
+        let mut index = HashIndex::new(rows.len());
+        let repeat = |(row, &hash): (usize, &u64)| {
+            let is_same = |other| rows.hashes[other] == hash && same_key(row, other);
+            Some((row, index.insert(hash, row, is_same)?))
+        };
+        rows.hashes.iter().enumerate().filter_map(repeat).collect_vec()
+    };
+    if by(&|_, _| true).is_empty() {
+        return Ok(Vec::new());
+    }
+    let keys = Encoded::new(&rows.flat(key)?, rows.len())?.into_array(0..=rows.len());
+    Ok(by(&|a, b| keys.value(a) == keys.value(b)))
+}
+
+/// Fails if a key repeats among these rows, unless repeats are to be folded.
+pub(crate) fn refuse_duplicates(task: &Task, side: Side, rows: &Rows) -> Result<()> {
+    let layout = task.snapshots.layout();
+    if layout.latest_by.is_some() {
+        return Ok(());
+    }
+    let key = layout.block_key();
+    let places =
+        |&(a, b): &(usize, usize)| (rows.at[a].max(rows.at[b]), rows.at[a].min(rows.at[b]), a);
+    let Some((second, first, row)) = repeats(rows, &key)?.iter().map(places).min() else {
+        return Ok(());
+    };
+    let values = layout.key.iter().zip(&key).map(|(&field, &column)| {
+        let value = cell_text(&rows.columns[column], row).unwrap_or_else(|| "NULL".to_owned());
+        let shown: String = value.chars().take(200).collect();
+        format!("{} = {}", layout.schema.field(field).name(), shown.escape_debug())
+    });
+    let first = task.snapshots.place(side, first.into())?;
+    let second = task.snapshots.place(side, second.into())?;
+    Err(Error::input(format!("duplicate key {}: at {first} and at {second}", values.format(", ")))
+        .hint("add columns to the key, or keep one row of each key with `latest by COLUMN` for duplicates"))
+}
+
+/// The rows with each key once. Of two that are equally late, the one further down wins.
+pub(super) fn distinct(task: &Task, side: Side, rows: Rows) -> Result<Rows> {
+    let layout = task.snapshots.layout();
+    let Some(column) = layout.latest_by else {
+        return refuse_duplicates(task, side, &rows).map(|()| rows);
+    };
+    let column = &rows.columns[column];
+    let order = make_comparator(column, column, SortOptions::default()).map_err(arrow_bug)?;
+    let mut latest: Vec<_> = (0..rows.len()).map(Some).collect();
+    for (row, first) in repeats(&rows, &layout.key)? {
+        latest[row] = None;
+        let is_later =
+            |best: usize| order(row, best).then(rows.at[row].cmp(&rows.at[best])).is_gt();
+        if latest[first].is_some_and(is_later) {
+            latest[first] = Some(row);
+        }
+    }
+    rows.take(&latest.into_iter().flatten().map(|row| row as u32).collect_vec())
+}

@@ -1,0 +1,131 @@
+//! Turns joined rows into changes, counts them and hands them to the sink.
+
+use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{filter, filter_record_batch};
+use lockstep_plan::Result;
+
+use crate::rows::Rows;
+use crate::values::{differing, mark_differences};
+use crate::{ChangeSink, Changes, Parcel, Report, Side, Task, Unpacked, arrow_bug};
+
+pub(crate) struct Output<'a> {
+    task: &'a Task<'a>,
+    sink: Option<Box<dyn ChangeSink>>,
+    pub report: Report,
+}
+
+impl<'a> Output<'a> {
+    pub fn new(task: &'a Task) -> Self {
+        let mut report = Report::default();
+        report.tally.changes_per_column = vec![0; task.snapshots.layout().schema.fields().len()];
+        Self { task, sink: None, report }
+    }
+
+    pub fn unmatched_parcel(&mut self, side: Side, parcel: &Parcel) -> Result<()> {
+        self.unmatched(side, Rows::decode(&parcel.bytes)?)
+    }
+
+    /// Rows whose key the other side lacks.
+    pub fn unmatched(&mut self, side: Side, rows: Rows) -> Result<()> {
+        if rows.len() == 0 {
+            return Ok(());
+        }
+        let batch = self.batch(self.unpack(side, &rows)?.typed)?;
+        self.write(match side {
+            Side::New => Changes::Inserted { new: batch },
+            Side::Old => Changes::Deleted {
+                old: batch,
+                old_at: rows.at.iter().map(|&at| at.into()).collect(),
+            },
+        })
+    }
+
+    /// Pairs of rows with equal keys.
+    pub fn matched(&mut self, old: &Rows, new: &Rows, pairs: &[(u32, u32)]) -> Result<()> {
+        let layout = self.task.snapshots.layout();
+        let identity = layout.block_identity();
+        let mut differs = vec![false; pairs.len()];
+        for (x, y) in old.flat(&identity)?.iter().zip(&new.flat(&identity)?) {
+            mark_differences(x, y, pairs, &mut differs)?;
+        }
+        let (old_rows, new_rows): (Vec<_>, Vec<_>) = pairs
+            .iter()
+            .zip(differs)
+            .filter(|(_, differs)| *differs)
+            .map(|(pair, _)| *pair)
+            .unzip();
+        let updates = match old_rows.is_empty() {
+            true => 0,
+            false => self.update(&old.take(&old_rows)?, &new.take(&new_rows)?)?,
+        };
+        self.report.tally.counts.unchanged += (pairs.len() - updates) as u64;
+        Ok(())
+    }
+
+    /// Reports the pairs that differ by value and beyond the tolerance, and returns their number.
+    fn update(&mut self, old: &Rows, new: &Rows) -> Result<usize> {
+        let layout = self.task.snapshots.layout();
+        let (before, after) = (self.unpack(Side::Old, old)?, self.unpack(Side::New, new)?);
+        let mut any = BooleanBuffer::new_unset(old.len());
+        let mut changed = vec![any.clone(); before.typed.len()];
+        for &column in &layout.compared {
+            changed[column] =
+                differing(&before.typed[column], &after.typed[column], layout.tolerance)?;
+            any = &any | &changed[column];
+        }
+        for ((x, y), changed) in before.text.iter().zip(&after.text).zip(&changed) {
+            self.report.respelled |=
+                differing(x, y, None)?.count_set_bits() > changed.count_set_bits();
+        }
+
+        let old_at: Vec<_> = any.set_indices().map(|row| old.at[row].into()).collect();
+        let updates = old_at.len();
+        if updates > 0 {
+            let kept = BooleanArray::new(any, None);
+            let rows =
+                |columns| filter_record_batch(&self.batch(columns)?, &kept).map_err(arrow_bug);
+            let bits = |bits| {
+                filter(&BooleanArray::new(bits, None), &kept)
+                    .map(|b| b.as_boolean().values().clone())
+            };
+            let changed =
+                changed.into_iter().map(bits).collect::<Result<_, _>>().map_err(arrow_bug)?;
+            self.write(Changes::Updated {
+                old: rows(before.typed)?,
+                new: rows(after.typed)?,
+                old_at,
+                changed,
+            })?;
+        }
+        Ok(updates)
+    }
+
+    fn unpack(&self, side: Side, rows: &Rows) -> Result<Unpacked> {
+        let layout = self.task.snapshots.layout();
+        if layout.raw_records {
+            self.task.snapshots.unpack(side, rows.columns[layout.key.len()].as_binary(), &rows.at)
+        } else {
+            Ok(Unpacked { typed: rows.columns.clone(), text: Vec::new() })
+        }
+    }
+
+    fn batch(&self, columns: Vec<ArrayRef>) -> Result<RecordBatch> {
+        RecordBatch::try_new(self.task.snapshots.layout().schema.clone(), columns)
+            .map_err(arrow_bug)
+    }
+
+    fn write(&mut self, changes: Changes) -> Result<()> {
+        self.report.tally.count(&changes);
+        let sink = match &mut self.sink {
+            Some(sink) => sink,
+            none => none.insert((self.task.open_sink)()?),
+        };
+        sink.write(changes)
+    }
+
+    pub fn finish(mut self) -> Result<Report> {
+        self.report.receipts.extend(self.sink.map(|sink| sink.finish()).transpose()?);
+        Ok(self.report)
+    }
+}

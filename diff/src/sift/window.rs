@@ -1,0 +1,255 @@
+//! The window algorithm: each block that is read is matched against the other side's aging buffer,
+//! and then joins its own.
+//!
+//! Unlike the paper's, this window steers. It reads from whichever side has fallen behind, so
+//! inserts and deletes do not pull the two sides apart.
+
+use std::collections::VecDeque;
+
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
+use lockstep_plan::{Result, WindowOverflow};
+
+use super::sifter::{Held, Sifter};
+use crate::Side;
+use crate::exchange::{Content, Parcel};
+use crate::rows::Rows;
+use crate::values::mark_differences;
+
+/// A block that has gone this many turns without a match, and is mostly matched, leaves early.
+const IDLE_TURNS: u64 = 6;
+
+pub(super) fn sift(sifter: &mut Sifter) -> Result<()> {
+    if sifter.task.job.window.overflow == WindowOverflow::Join {
+        return Window::new(sifter, None).run().map(drop);
+    }
+    // An insert must not come before the delete of its key, so inserts wait. If they outgrow their
+    // room, a second pass finds them again: it makes the same decisions, and needs no disk.
+    let room = sifter.task.job.inbox_bytes();
+    let waiting =
+        Window::new(sifter, Some(Inserts { rows: Vec::new(), room: Some(room) })).run()?;
+    if let Some(Inserts { rows, room: Some(_) }) = waiting {
+        return rows.iter().try_for_each(|rows| emit(sifter, Side::New, rows));
+    }
+    sifter.replaying = true;
+    Window::new(sifter, waiting).run().map(drop)
+}
+
+fn emit(sifter: &mut Sifter, side: Side, rows: &Rows) -> Result<()> {
+    sifter.outbox.post(Parcel { route: 0, content: Content::Expired(side), bytes: rows.encode()? })
+}
+
+struct Inserts {
+    rows: Vec<Rows>,
+    /// `None` once they have outgrown it.
+    room: Option<usize>,
+}
+
+struct Aging {
+    held: Held,
+    /// The rows that have a [`Waiting`] entry.
+    waiting: usize,
+    /// The rows that met a row with their key's hash.
+    paired: Vec<bool>,
+    bytes: usize,
+    /// How many rows of its side came before it.
+    first_row: i64,
+    last_match: u64,
+    /// Rows of the block being read, with their partners here.
+    pairs: Vec<(u32, u32)>,
+}
+
+#[derive(Default)]
+struct Buffer {
+    blocks: VecDeque<Aging>,
+    /// The number of the oldest block.
+    oldest: u32,
+    bytes: usize,
+    rows_read: i64,
+}
+
+/// A row that waits for its partner.
+#[derive(Clone, Copy)]
+struct Waiting {
+    hash: u64,
+    /// The block's number, doubled, plus its side.
+    block: u32,
+    row: u32,
+}
+
+struct Window<'s, 'a, 'o> {
+    sifter: &'s mut Sifter<'a, 'o>,
+    /// `Some` if rows that age out are reported, not joined.
+    inserts: Option<Inserts>,
+    buffers: [Buffer; 2],
+    waiting: HashTable<Waiting>,
+    /// By how many rows an old row's place exceeded its partner's, lately.
+    offset: i64,
+    turn: u64,
+}
+
+impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
+    fn new(sifter: &'s mut Sifter<'a, 'o>, inserts: Option<Inserts>) -> Self {
+        Self {
+            sifter,
+            inserts,
+            buffers: Default::default(),
+            waiting: HashTable::new(),
+            offset: 0,
+            turn: 0,
+        }
+    }
+
+    fn run(mut self) -> Result<Option<Inserts>> {
+        let mut readers = Side::BOTH.map(|side| Some(self.sifter.reader(side)));
+        while readers.iter().any(Option::is_some) {
+            let lead = self.buffers[0].rows_read - self.buffers[1].rows_read;
+            let behind = if lead <= self.offset { Side::Old } else { Side::New };
+            let side = if readers[behind as usize].is_some() { behind } else { behind.other() };
+            let reader = &mut readers[side as usize];
+            match reader.as_mut().map(|reader| self.sifter.next_held(reader)).transpose()?.flatten()
+            {
+                Some(held) => self.admit(side, held)?,
+                None => *reader = None,
+            }
+            for side in Side::BOTH {
+                while self.is_due(side) {
+                    self.evict(side)?;
+                }
+            }
+        }
+        for side in Side::BOTH {
+            while !self.buffers[side as usize].blocks.is_empty() {
+                self.evict(side)?;
+            }
+        }
+        Ok(self.inserts)
+    }
+
+    fn admit(&mut self, side: Side, held: Held) -> Result<()> {
+        self.turn += 1;
+        let [old, new] = &mut self.buffers;
+        let (own, other) = if side == Side::Old { (old, new) } else { (new, old) };
+        let block = (own.oldest + own.blocks.len() as u32) << 1 | side as u32;
+        let mut arrived = Aging {
+            waiting: 0,
+            paired: vec![false; held.rows.len()],
+            bytes: held.rows.bytes(),
+            first_row: own.rows_read,
+            last_match: self.turn,
+            pairs: Vec::new(),
+            held,
+        };
+        let aged = other.blocks.make_contiguous();
+        for (row, &hash) in (0..).zip(&arrived.held.rows.hashes) {
+            match self.waiting.entry(hash, |w| w.hash == hash, |w| w.hash) {
+                Entry::Vacant(slot) => {
+                    slot.insert(Waiting { hash, block, row });
+                    arrived.waiting += 1;
+                }
+                Entry::Occupied(slot) if slot.get().block & 1 != side as u32 => {
+                    let (partner, _) = slot.remove();
+                    aged[((partner.block >> 1) - other.oldest) as usize]
+                        .pairs
+                        .push((row, partner.row));
+                }
+                // A duplicate or a collision, which the last step sorts out.
+                Entry::Occupied(_) => {}
+            }
+        }
+
+        let (mut matches, mut distance) = (0, 0);
+        for aged in aged.iter_mut().filter(|aged| !aged.pairs.is_empty()) {
+            let mut pairs = std::mem::take(&mut aged.pairs);
+            aged.waiting -= pairs.len();
+            aged.last_match = self.turn;
+            matches += pairs.len() as i64;
+            distance += pairs.len() as i64 * (arrived.first_row - aged.first_row);
+            distance += pairs.iter().map(|&(i, j)| i64::from(i) - i64::from(j)).sum::<i64>();
+            self.sifter.drop_equal(&mut arrived.held, &mut aged.held, &pairs)?;
+            if self.inserts.is_some() {
+                note_pairs(&self.sifter.key, &mut arrived, aged, &pairs)?;
+            }
+            pairs.clear();
+            aged.pairs = pairs;
+        }
+        // A few stray matches say nothing about where the rest are.
+        if matches * 8 >= arrived.held.rows.len() as i64 {
+            self.offset = distance / matches * if side == Side::Old { 1 } else { -1 };
+        }
+        own.rows_read += arrived.held.rows.len() as i64;
+        own.bytes += arrived.bytes;
+        own.blocks.push_back(arrived);
+        Ok(())
+    }
+
+    fn is_due(&self, side: Side) -> bool {
+        let buffer = &self.buffers[side as usize];
+        let Some(oldest) = buffer.blocks.front() else { return false };
+        // Leaving early keeps the window in cache, but would add needless pairs to emitted rows.
+        let spent = self.inserts.is_none()
+            && oldest.last_match + IDLE_TURNS <= self.turn
+            && oldest.waiting * 8 <= oldest.held.rows.len();
+        let overflows =
+            buffer.blocks.len() > 1 && buffer.bytes > self.sifter.task.job.window_bytes();
+        oldest.waiting == 0 || spent || overflows
+    }
+
+    fn evict(&mut self, side: Side) -> Result<()> {
+        let buffer = &mut self.buffers[side as usize];
+        let Some(mut aged) = buffer.blocks.pop_front() else { return Ok(()) };
+        let block = buffer.oldest << 1 | side as u32;
+        buffer.oldest += 1;
+        buffer.bytes -= aged.bytes;
+        if aged.waiting > 0 {
+            let rows = aged.held.rows.hashes.iter().zip(&aged.held.unsettled);
+            for (&hash, _) in rows.filter(|(_, unsettled)| **unsettled) {
+                let entry = self.waiting.find_entry(hash, |w| w.hash == hash && w.block == block);
+                entry.map(|entry| entry.remove()).ok();
+            }
+        }
+        if self.inserts.is_some() {
+            self.expire(side, &mut aged)?;
+        }
+        self.sifter.release(side, &aged.held)
+    }
+
+    /// Reports the rows that found no partner as deleted or inserted.
+    fn expire(&mut self, side: Side, aged: &mut Aging) -> Result<()> {
+        let alone: Vec<_> =
+            (0..).zip(&aged.paired).filter(|(_, paired)| !**paired).map(|(row, _)| row).collect();
+        alone.iter().for_each(|&row| aged.held.unsettled[row as usize] = false);
+        if alone.is_empty() || (self.sifter.replaying && side == Side::Old) {
+            return Ok(());
+        }
+        let rows = aged.held.rows.take(&alone)?.compact()?;
+        if self.sifter.replaying {
+            return emit(self.sifter, side, &rows);
+        }
+        self.sifter.note_unjoined(side, &rows)?;
+        match (side, &mut self.inserts) {
+            (Side::New, Some(inserts)) => {
+                inserts.room = inserts.room.and_then(|room| room.checked_sub(rows.bytes()));
+                if inserts.room.is_some() {
+                    inserts.rows.push(rows)
+                } else {
+                    inserts.rows.clear()
+                }
+                Ok(())
+            }
+            _ => emit(self.sifter, side, &rows),
+        }
+    }
+}
+
+/// Marks the pairs whose keys are equal, and not only their hashes.
+fn note_pairs(key: &[usize], a: &mut Aging, b: &mut Aging, pairs: &[(u32, u32)]) -> Result<()> {
+    let mut differs = vec![false; pairs.len()];
+    for (x, y) in a.held.rows.flat(key)?.iter().zip(&b.held.rows.flat(key)?) {
+        mark_differences(x, y, pairs, &mut differs)?;
+    }
+    for (&(i, j), differs) in pairs.iter().zip(differs) {
+        (a.paired[i as usize], b.paired[j as usize]) = (!differs, !differs);
+    }
+    Ok(())
+}

@@ -1,0 +1,109 @@
+//! Compares paired rows, a column at a time.
+
+use arrow::array::{Array, AsArray, BinaryViewArray};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::cast;
+use arrow::compute::kernels::cast_utils::parse_decimal;
+use arrow::datatypes::{DataType, Decimal128Type, Float64Type};
+use lockstep_plan::{Error, Result};
+
+use super::flat::{Cells, Flat, by_width};
+use crate::arrow_bug;
+
+/// Sets `differs[i]` where row `pairs[i].0` of `a` differs from row `pairs[i].1` of `b`.
+pub(crate) fn mark_differences(
+    a: &Flat,
+    b: &Flat,
+    pairs: &[(u32, u32)],
+    differs: &mut [bool],
+) -> Result<()> {
+    let mark = Marker { a, b, pairs, differs };
+    match (&a.cells, &b.cells) {
+        (Cells::Fixed { width, bytes: x }, Cells::Fixed { width: other, bytes: y })
+            if width == other =>
+        {
+            by_width!(*width, mark_fixed(mark, x, y))
+        }
+        (Cells::Views(x), Cells::Views(y)) => mark.unless(|i, j| same_view(x, i, y, j)),
+        (Cells::Views(x), Cells::Offsets(y)) => mark.unless(|i, j| x.value(i) == y.value(j)),
+        (Cells::Offsets(x), Cells::Views(y)) => mark.unless(|i, j| x.value(i) == y.value(j)),
+        (Cells::Offsets(x), Cells::Offsets(y)) => mark.unless(|i, j| x.value(i) == y.value(j)),
+        _ => return Err(Error::bug("two compared columns have different types")),
+    }
+    Ok(())
+}
+
+struct Marker<'a> {
+    a: &'a Flat,
+    b: &'a Flat,
+    pairs: &'a [(u32, u32)],
+    differs: &'a mut [bool],
+}
+
+impl Marker<'_> {
+    #[inline]
+    fn unless(self, same: impl Fn(usize, usize) -> bool) {
+        let rows = self.pairs.iter().map(|&(i, j)| (i as usize, j as usize)).zip(self.differs);
+        if self.a.nulls.is_none() && self.b.nulls.is_none() {
+            return rows.for_each(|((i, j), differs)| *differs |= !same(i, j));
+        }
+        for ((i, j), differs) in rows {
+            let (x, y) = (self.a.is_valid(i), self.b.is_valid(j));
+            *differs |= x != y || (x && !same(i, j));
+        }
+    }
+}
+
+fn mark_fixed<const WIDTH: usize>(mark: Marker, x: &[u8], y: &[u8]) {
+    let (x, y) = (x.as_chunks::<WIDTH>().0, y.as_chunks::<WIDTH>().0);
+    mark.unless(|i, j| x[i] == y[j]);
+}
+
+#[inline]
+fn same_view(x: &BinaryViewArray, i: usize, y: &BinaryViewArray, j: usize) -> bool {
+    let (a, b) = (x.views()[i], y.views()[j]);
+    // A view starts with its length, and holds up to 12 bytes itself.
+    if a as u32 <= 12 { a == b } else { x.value(i) == y.value(j) }
+}
+
+/// The rows in which two columns of one type and length differ by more than `tolerance`.
+pub(crate) fn differing(
+    old: &dyn Array,
+    new: &dyn Array,
+    tolerance: Option<f64>,
+) -> Result<BooleanBuffer> {
+    let pairs: Vec<_> = (0..old.len() as u32).map(|row| (row, row)).collect();
+    let mut differs = vec![false; pairs.len()];
+    mark_differences(&Flat::new(old)?, &Flat::new(new)?, &pairs, &mut differs)?;
+    let differs = BooleanBuffer::from(differs);
+    match tolerance {
+        Some(tolerance) if old.data_type().is_numeric() => {
+            Ok(&differs & &!&within(old, new, tolerance)?)
+        }
+        _ => Ok(differs),
+    }
+}
+
+fn within(old: &dyn Array, new: &dyn Array, tolerance: f64) -> Result<BooleanBuffer> {
+    // Decimals are subtracted exactly: as floats, 1.01 and 1.00 lie more than 0.01 apart.
+    let scale = match old.data_type() {
+        DataType::Decimal128(_, scale) => Some(*scale),
+        other => other.is_integer().then_some(0),
+    };
+    let common = scale.map_or(DataType::Float64, |scale| DataType::Decimal128(38, scale));
+    let (old, new) =
+        (cast(old, &common).map_err(arrow_bug)?, cast(new, &common).map_err(arrow_bug)?);
+    let both = |row| old.is_valid(row) && new.is_valid(row);
+    let Some(scale) = scale else {
+        let (x, y) = (old.as_primitive::<Float64Type>(), new.as_primitive::<Float64Type>());
+        let close = |row| both(row) && (x.value(row) - y.value(row)).abs() <= tolerance;
+        return Ok(BooleanBuffer::collect_bool(old.len(), close));
+    };
+    let digits = tolerance.to_string();
+    let cut = digits.find('.').map_or(digits.len(), |point| point + 1 + scale.max(0) as usize);
+    let units = parse_decimal::<Decimal128Type>(digits.get(..cut).unwrap_or(&digits), 38, scale);
+    let units = units.map_or(u128::MAX, i128::unsigned_abs);
+    let (x, y) = (old.as_primitive::<Decimal128Type>(), new.as_primitive::<Decimal128Type>());
+    let close = |row| both(row) && x.value(row).abs_diff(y.value(row)) <= units;
+    Ok(BooleanBuffer::collect_bool(old.len(), close))
+}

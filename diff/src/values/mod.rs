@@ -1,0 +1,19 @@
+//! When two values are the same.
+//!
+//! NULL equals NULL, NaN equals NaN, and 0.0 equals -0.0. Text compares by its bytes, and lists and
+//! structs by element. Values of different types are first widened to a [`common_type`].
+
+mod conform;
+mod equal;
+mod flat;
+mod hash;
+mod text;
+mod types;
+
+pub use conform::conform;
+pub(crate) use equal::{differing, mark_differences};
+pub(crate) use flat::{Cells, Encoded, Flat};
+pub use hash::fingerprints;
+pub(crate) use hash::{key_hashes, record_hashes, row_hashes};
+pub use text::{cell_text, type_name};
+pub use types::{common_type, plain_type};
