@@ -11,6 +11,7 @@ use lockstep_plan::{Error, Result};
 use object_store::path::Path as ObjectPath;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 use serde::{Deserialize, Serialize};
+use url::Url;
 
 use super::writer::{create_folders, sync_folder};
 use super::{FileWriter, PinnedFile, block_on, bucket, object_error};
@@ -58,6 +59,20 @@ impl Location {
         }
         let (bucket, key) = self.bucket_and_key();
         Ok((bucket::client(bucket)?, ObjectPath::parse(key).map_err(|error| unusable(&error))?))
+    }
+
+    /// As a `file://` or `s3://` URL. A local path must exist.
+    pub fn url(&self) -> Result<Url> {
+        let url = if let Some(path) = self.local() {
+            Url::from_file_path(path.canonicalize().map_err(|error| Error::io(self, &error))?).ok()
+        } else {
+            let (bucket, key) = self.bucket_and_key();
+            Url::parse(&format!("s3://{bucket}/")).ok().and_then(|mut url| {
+                url.path_segments_mut().ok()?.clear().extend(key.split_terminator('/'));
+                Some(url)
+            })
+        };
+        url.ok_or_else(|| Error::input(format!("{self} is no valid address")))
     }
 
     pub(super) fn request<T, F>(

@@ -1,0 +1,135 @@
+//! The ledger of a Delta warehouse, and its commit protocol.
+//!
+//! Data files are durable before the entry that lists them exists, and creating that entry is the
+//! commit. The tables' own logs follow, parents first. Every run finishes the newest entry before
+//! it starts, so no older one can be unfinished.
+
+use std::collections::BTreeMap;
+
+use chrono::TimeDelta;
+use lockstep_plan::{Error, Result};
+use serde_json::Value;
+
+use super::DeltaWarehouse;
+use super::manifest::{Change, Manifest, Prepared, Record};
+use crate::storage::Location;
+use crate::warehouse::{Entry, RunName, crash_point, from_value, to_value};
+
+const DEFAULT_RETENTION: TimeDelta = TimeDelta::days(7);
+
+impl DeltaWarehouse {
+    pub(super) fn ledger(&self) -> Location {
+        self.root.join("_lockstep/ledger")
+    }
+
+    pub(super) fn entry_file(&self, number: u64) -> Location {
+        self.ledger().join(format_args!("{number:020}.json"))
+    }
+
+    /// Creates `entry`, whose loads' details are [`Prepared`], and publishes its tables.
+    pub(super) fn append(&self, mut entry: Entry, head: Option<&Entry>) -> Result<()> {
+        let mut records = BTreeMap::new();
+        for table in head.iter().flat_map(|head| head.tables.keys()) {
+            let record = head.map_or(Ok(None), |head| Record::of(head, table))?;
+            records.extend(record.map(|record| (table.clone(), record)));
+        }
+        for load in &mut entry.loads {
+            let Some(prepared) = from_value::<Option<Prepared>>(&load.detail)? else { continue };
+            let changes = prepared.changes_table();
+            let Prepared { before, mut after } = prepared;
+            if changes {
+                after.version = before.as_ref().map_or(0, |before| before.version + 1);
+                let last = before.as_ref().map_or(0, |before| before.stamp);
+                after.stamp = entry.time.timestamp_micros().max(last + 1);
+                if self.log(&load.table).has_version(after.version)? {
+                    let message = format!("table {} changed during the run", load.table);
+                    return Err(Error::conflict(message).hint("run again"));
+                }
+            }
+            let new = || Record { manifest: after.clone(), retired: vec![], expired: vec![] };
+            let record = records.entry(load.table.clone()).or_insert_with(new);
+            record.replace(before.as_ref(), after, entry.time);
+            load.detail = if changes { to_value(&Change { before })? } else { Value::Null };
+        }
+        let retention = retention()?;
+        for (table, mut record) in records {
+            record.expire(entry.time, retention);
+            if let Some(state) = entry.tables.get_mut(&table) {
+                state.detail = to_value(&record)?;
+            }
+        }
+
+        crash_point("before the ledger entry");
+        if !self.entry_file(entry.number).write_new(entry.encode()?.into())? {
+            return Err(Entry::taken(entry.number));
+        }
+        crash_point("after the ledger entry");
+        self.finish(&entry)
+    }
+
+    /// Does whatever is left of a committed entry. Anyone may, any number of times.
+    pub(super) fn finish(&self, entry: &Entry) -> Result<()> {
+        for load in entry.loads.iter().filter(|load| !load.detail.is_null()) {
+            let Some(Record { manifest, .. }) = Record::of(entry, &load.table)? else { continue };
+            if self.awaits(&load.table, &manifest)? {
+                self.log(&load.table).publish(&manifest, entry)?;
+                crash_point("after a table's commit");
+            }
+        }
+        for table in entry.tables.keys() {
+            for path in Record::of(entry, table)?.map(|record| record.expired).unwrap_or_default() {
+                let file = self.root.join(table).join(path);
+                file.remove()?;
+                // Fails, as it should, until the last file of that run's folder has gone.
+                let _ = file.local().and_then(|file| file.parent()).map(std::fs::remove_dir);
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a table's log may still lack `manifest`. It never will get it if somebody has
+    /// removed the files, as they would by dropping the table.
+    pub(super) fn awaits(&self, table: &str, manifest: &Manifest) -> Result<bool> {
+        let log = self.log(table);
+        if log.commit(manifest.version)?.is_some_and(|commit| commit.stamp == Some(manifest.stamp))
+        {
+            return Ok(false);
+        }
+        let dropped = manifest.version > 0 && log.table.children()?.is_empty();
+        Ok(!dropped && manifest.is_kept(&log.table)?)
+    }
+
+    /// Removes the files that a run wrote and did not commit. The run must be past committing more.
+    pub(super) fn sweep(&self, run: &RunName, entry: Option<&Entry>) -> Result<()> {
+        let Some(entry) = entry.filter(|entry| entry.run == run.id && !entry.loads.is_empty())
+        else {
+            for table in self.root.children()? {
+                if table.local().is_none_or(|table| table.join(run.to_string()).is_dir()) {
+                    table.join(run).remove()?;
+                    // Succeeds only for a table that the run would have created.
+                    let _ = table.local().map(std::fs::remove_dir);
+                }
+            }
+            return Ok(());
+        };
+        for load in &entry.loads {
+            let Some(Record { manifest, .. }) = Record::of(entry, &load.table)? else { continue };
+            let (kept, folder) = (manifest.owned_paths(), self.root.join(&load.table).join(run));
+            for file in folder.children()? {
+                if !kept.contains(format!("{run}/{}", file.name()).as_str()) {
+                    file.remove()?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn retention() -> Result<TimeDelta> {
+    let Ok(text) = std::env::var("LOCKSTEP_RETENTION") else { return Ok(DEFAULT_RETENTION) };
+    let duration = humantime::parse_duration(&text).ok().and_then(|d| TimeDelta::from_std(d).ok());
+    duration.ok_or_else(|| {
+        Error::input(format!("LOCKSTEP_RETENTION: `{text}` is not a duration"))
+            .hint("give one such as `30 days` or `12h`")
+    })
+}
