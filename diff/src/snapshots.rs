@@ -117,7 +117,8 @@ pub struct Fingerprints {
 /// Raw records split into the schema's columns.
 pub struct Unpacked {
     pub typed: Vec<ArrayRef>,
-    pub text: Vec<ArrayRef>,
+    /// For each column whose type is only a guess: its index, and a hash of each cell's text.
+    pub spellings: Vec<(usize, Vec<Option<u64>>)>,
 }
 
 pub trait Snapshots: Sync {

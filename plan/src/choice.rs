@@ -9,6 +9,8 @@ use crate::Algorithm;
 /// A partition's keys fit a core's cache at about this many rows.
 const ROWS_PER_PARTITION: u64 = 48 * 1024;
 const MAX_PARTITIONS: u64 = 4096;
+/// With fewer rows than this near their place, the window leaves too many to the join.
+const NEARBY: f64 = 0.7;
 
 /// Estimates about a pair of snapshots.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -23,6 +25,8 @@ pub struct PairSample {
     pub nearby: f64,
     /// The old snapshot has fingerprints, so it need not be read.
     pub stored_fingerprints: bool,
+    /// The old snapshot is in a bucket, where reading costs more than hashing.
+    pub remote: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,11 +55,11 @@ fn best_for(sample: &PairSample) -> (Algorithm, String) {
         (Algorithm::Hash, "one snapshot is empty".to_owned())
     } else if sample.old_rows.max(sample.new_rows) <= ROWS_PER_PARTITION {
         (Algorithm::Hash, "both snapshots fit one partition".to_owned())
-    } else if sample.stored_fingerprints {
+    } else if sample.stored_fingerprints && (sample.remote || sample.nearby < NEARBY) {
         (Algorithm::Fingerprint, "the old snapshot's fingerprints are stored".to_owned())
     } else if sample.sorted {
         (Algorithm::Merge, "both snapshots are sorted by key where sampled".to_owned())
-    } else if sample.nearby >= 0.7 {
+    } else if sample.nearby >= NEARBY {
         (Algorithm::Window, nearby)
     } else {
         (Algorithm::Fingerprint, format!("only {nearby}"))

@@ -1,3 +1,15 @@
 //! Reads sources; reads and commits warehouses.
 
+mod csv;
+mod damage;
+pub mod databases;
+mod delta;
+pub mod inputs;
+pub mod output;
+mod parallel;
+mod parts;
+mod postgres;
+pub mod source;
 pub mod storage;
+mod text;
+pub mod warehouse;

@@ -1,1 +1,5 @@
+//! Runs stages on DataFusion.
 
+pub mod engine;
+pub mod sql;
+pub mod stages;

@@ -74,9 +74,9 @@ impl<'a> Output<'a> {
                 differing(&before.typed[column], &after.typed[column], layout.tolerance)?;
             any = &any | &changed[column];
         }
-        for ((x, y), changed) in before.text.iter().zip(&after.text).zip(&changed) {
-            self.report.respelled |=
-                differing(x, y, None)?.count_set_bits() > changed.count_set_bits();
+        for ((column, x), (_, y)) in before.spellings.iter().zip(&after.spellings) {
+            let rewritten = x.iter().zip(y).filter(|(x, y)| x != y).count();
+            self.report.respelled |= rewritten > changed[*column].count_set_bits();
         }
 
         let old_at: Vec<_> = any.set_indices().map(|row| old.at[row].into()).collect();
@@ -106,7 +106,7 @@ impl<'a> Output<'a> {
         if layout.raw_records {
             self.task.snapshots.unpack(side, rows.columns[layout.key.len()].as_binary(), &rows.at)
         } else {
-            Ok(Unpacked { typed: rows.columns.clone(), text: Vec::new() })
+            Ok(Unpacked { typed: rows.columns.clone(), spellings: Vec::new() })
         }
     }
 

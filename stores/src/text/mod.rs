@@ -1,0 +1,11 @@
+//! Values that arrive as text: which type holds them all, and reading them as that type.
+
+mod convert;
+mod moment;
+mod nested;
+mod number;
+mod profile;
+
+pub(crate) use convert::{Misfit, convert};
+pub(crate) use moment::DateOrder;
+pub(crate) use profile::{Profile, Spelling, narrowest_type};

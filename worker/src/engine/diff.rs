@@ -1,0 +1,115 @@
+//! Leads a diff: runs it, and runs it again for as long as its answer rests on a wrong guess.
+
+use std::collections::BTreeMap;
+
+use lockstep_diff::{Job, Report, Tally, WindowSettings};
+use lockstep_plan::{Algorithm, Choice, Error, ErrorKind, Result, WorkerShare};
+use lockstep_stores::source::Pair;
+
+use super::team::lost;
+use super::wire::Note;
+use super::work::{DiffWork, Work};
+use super::{Sink, Team};
+
+#[derive(Clone)]
+pub struct DiffJob {
+    pub pair: Pair,
+    pub choice: Choice,
+    pub window: WindowSettings,
+    pub sink: Sink,
+}
+
+pub struct DiffOutcome {
+    /// With the types that the changes were written in, which may be wider than those guessed.
+    pub pair: Pair,
+    pub tally: Tally,
+    /// Of the sinks that were given changes. A first load's come in the order of their rows.
+    pub receipts: Vec<serde_json::Value>,
+    /// Over all tries.
+    pub shares: Vec<WorkerShare>,
+}
+
+type Shares = BTreeMap<String, WorkerShare>;
+
+impl Team {
+    pub async fn diff(&self, mut diff: DiffJob) -> Result<DiffOutcome> {
+        let mut shares = Shares::new();
+        let mut result = self.diff_as_typed(&diff, &mut shares).await;
+        let doubtful =
+            result.as_ref().map_or_else(|e| e.kind == ErrorKind::Input, |report| report.respelled);
+        if doubtful && diff.pair.is_guessed() {
+            let guessed = diff.pair.clone();
+            let surveyed = blocking(move || guessed.surveyed()).await?;
+            let guessed = std::mem::replace(&mut diff.pair, surveyed);
+            if !diff.pair.confirms(&guessed) {
+                result = self.diff_as_typed(&diff, &mut shares).await;
+            }
+        }
+        let Report { tally, mut receipts, .. } = result?;
+        if receipts.is_empty() && diff.sink.is_always_opened() {
+            let (sink, pair) = (diff.sink, diff.pair.clone());
+            receipts.push(
+                blocking(move || sink.open(&pair, &format!("{}-0", try_id()))?.finish()).await?,
+            );
+        }
+        Ok(DiffOutcome { pair: diff.pair, tally, receipts, shares: shares.into_values().collect() })
+    }
+
+    async fn diff_as_typed(&self, diff: &DiffJob, shares: &mut Shares) -> Result<Report> {
+        let placement = self.placement(diff.choice.partitions as usize)?;
+        let (tasks, memory) = (placement.tasks(), self.memory_per_task(&placement));
+        let DiffJob { pair, mut choice, window, .. } = diff.clone();
+        choice.partitions = choice.partitions.next_multiple_of(tasks as u32);
+        let mut job =
+            blocking(move || Job::new(&pair.reader(), &choice, window, tasks, memory)).await?;
+        loop {
+            {
+                let mut progress = self.progress.lock();
+                progress.total = progress.done + diff.pair.rows();
+            }
+            let work = Work::Diff(Box::new(DiffWork {
+                pair: diff.pair.clone(),
+                job: job.clone(),
+                sort_merge: diff.choice.algorithm == Algorithm::Merge,
+                sink: diff.sink.clone(),
+                try_id: try_id(),
+            }));
+            let report =
+                gather(self.run(&placement, work).await?, tasks * job.steps().len(), shares)?;
+            match job.again(&report) {
+                Some(again) => job = again,
+                None => return Ok(report),
+            }
+        }
+    }
+}
+
+/// Adds up the reports of all `tasks`.
+fn gather(notes: Vec<Note>, tasks: usize, shares: &mut Shares) -> Result<Report> {
+    let mut reports = BTreeMap::new();
+    for note in notes {
+        let Note::Ended { step, task, worker, bytes_read, report } = note else { continue };
+        let share = shares
+            .entry(worker.clone())
+            .or_insert(WorkerShare { worker, ..WorkerShare::default() });
+        share.partitions += report.partitions;
+        share.rows_read += report.rows_read;
+        share.bytes_read += bytes_read;
+        share.bytes_shuffled += report.bytes_sent;
+        share.bytes_spilled += report.bytes_spilled;
+        reports.insert((step, task), *report);
+    }
+    let (ended, mut total) = (reports.len(), Report::default());
+    reports.into_values().for_each(|report| total.add(report));
+    if ended == tasks && total.bytes_sent == total.bytes_received { Ok(total) } else { Err(lost()) }
+}
+
+fn try_id() -> String {
+    uuid::Uuid::new_v4().simple().to_string()
+}
+
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(Error::bug)?
+}

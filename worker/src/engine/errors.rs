@@ -1,0 +1,41 @@
+//! Keeps an error's kind and hint through DataFusion.
+//!
+//! Between workers, DataFusion's errors travel as text. So ours are JSON behind a marker.
+
+use datafusion::error::DataFusionError;
+use lockstep_plan::Error;
+
+const MARKER: &str = "\u{1}lockstep:";
+
+pub fn to_datafusion(error: Error) -> DataFusionError {
+    let json = serde_json::to_string(&error).unwrap_or_default();
+    DataFusionError::External(format!("{MARKER}{json}").into())
+}
+
+/// For SQL that a person wrote, where most errors are theirs to fix.
+pub fn from_datafusion(error: DataFusionError) -> Error {
+    carried(&error).unwrap_or_else(|| match error.find_root() {
+        DataFusionError::ResourcesExhausted(_) => {
+            Error::input(error.strip_backtrace()).hint("allow more with --memory")
+        }
+        DataFusionError::IoError(cause) => Error::io("running the query", cause),
+        DataFusionError::ObjectStore(cause) => {
+            lockstep_stores::storage::object_error("running the query", cause)
+        }
+        DataFusionError::Internal(_) => Error::bug(error.strip_backtrace()),
+        _ => Error::input(error.strip_backtrace()),
+    })
+}
+
+/// For the engine's own queries, where any error but ours comes from the disk or a lost peer.
+pub(super) fn from_shuffle(error: DataFusionError) -> Error {
+    carried(&error).unwrap_or_else(|| match error.find_root() {
+        DataFusionError::IoError(cause) => Error::io("shuffling rows", cause),
+        _ => Error::retry(format!("shuffling rows: {}", error.strip_backtrace())),
+    })
+}
+
+fn carried(error: &DataFusionError) -> Option<Error> {
+    let text = error.to_string();
+    serde_json::Deserializer::from_str(text.split_once(MARKER)?.1).into_iter().next()?.ok()
+}

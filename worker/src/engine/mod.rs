@@ -1,0 +1,108 @@
+//! Runs work as DataFusion queries, on this worker's cores or spread over its peers.
+//!
+//! A query is a chain of [`StepExec`](step::StepExec) operators with a hash repartition between
+//! each two. With peers, `datafusion-distributed` turns those repartitions into network shuffles.
+//! The operators are the same either way.
+
+mod chore;
+mod diff;
+mod errors;
+mod hash_join;
+mod machine;
+mod query;
+mod sink;
+mod step;
+mod team;
+mod wire;
+mod work;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+pub use datafusion_distributed::grpc::BoxCloneSyncChannel;
+use datafusion_distributed::{DistributedExt, Worker, WorkerQueryContext};
+use lockstep_plan::{Error, Peer, Result};
+use tokio_util::task::TaskTracker;
+use tonic::service::Routes;
+use url::Url;
+
+pub use self::chore::Chore;
+pub use self::diff::{DiffJob, DiffOutcome};
+pub use self::errors::{from_datafusion, to_datafusion};
+pub use self::machine::{default_memory, state_folder};
+pub use self::sink::Sink;
+pub use self::team::Team;
+
+/// Gives the channel to a peer, with whatever TLS, credentials and keep-alive it needs.
+pub type Connector = Arc<dyn Fn(&Url) -> Result<BoxCloneSyncChannel> + Send + Sync>;
+
+#[derive(Clone)]
+pub struct EngineSettings {
+    /// As its peers know this worker.
+    pub url: Option<String>,
+    pub cores: usize,
+    /// A folder on this machine for what does not fit in memory.
+    pub spill: PathBuf,
+    /// Without one, the engine works alone.
+    pub connect: Option<Connector>,
+}
+
+/// One worker's means to run queries.
+#[derive(Clone)]
+pub struct Engine(Arc<EngineSettings>);
+
+impl Engine {
+    pub fn new(settings: EngineSettings) -> Result<Self> {
+        let spill = &settings.spill;
+        std::fs::create_dir_all(spill).map_err(|error| Error::io(spill.display(), &error))?;
+        Ok(Self(Arc::new(EngineSettings { cores: settings.cores.max(1), ..settings })))
+    }
+
+    /// The workers of one stage attempt, each of which may use `memory` bytes.
+    pub fn team(&self, peers: &[Peer], memory: u64) -> Team {
+        Team::new(self.clone(), peers, memory)
+    }
+
+    /// Serves this worker's share of its peers' queries. It runs whatever it is sent, so put a
+    /// credential check in front of it.
+    pub fn shuffle_service(&self) -> Result<Routes> {
+        let engine = self.clone();
+        let session = move |context: WorkerQueryContext| {
+            let mut builder = context.builder;
+            engine.configure(builder.config().get_or_insert_default(), TaskTracker::new());
+            std::future::ready(Ok(builder.build()))
+        };
+        let runtime = self.runtime(default_memory() / query::SHUFFLE_SHARE)?;
+        Ok(Routes::new(
+            Worker::from_session_builder(session).with_runtime_env(runtime).into_worker_server(),
+        ))
+    }
+
+    /// Settings do not travel with a plan, so leader and peers each apply them.
+    fn configure(&self, config: &mut datafusion::prelude::SessionConfig, threads: TaskTracker) {
+        // A row is a whole parcel: gathering rows into batches would hold gigabytes back.
+        *config = std::mem::take(config).with_batch_size(1);
+        config.set_extension(Arc::new(step::Host { engine: self.clone(), threads }));
+        if let Some(connect) = &self.0.connect {
+            config.set_distributed_user_codec(step::StepCodec);
+            config.set_distributed_channel_resolver(query::Channels(connect.clone()));
+        }
+    }
+
+    /// DataFusion's own operators spill past `memory`, which is unbounded by default.
+    fn runtime(&self, memory: u64) -> Result<Arc<RuntimeEnv>> {
+        let folder = DiskManagerMode::Directories(vec![self.0.spill.clone()]);
+        RuntimeEnvBuilder::new()
+            .with_memory_pool(Arc::new(FairSpillPool::new(memory as usize)))
+            .with_disk_manager_builder(
+                DiskManagerBuilder::default()
+                    .with_mode(folder)
+                    .with_max_temp_directory_size(u64::MAX),
+            )
+            .build_arc()
+            .map_err(from_datafusion)
+    }
+}

@@ -1,0 +1,47 @@
+//! Where a diff's changes go, as data that any worker can act on.
+
+use lockstep_diff::{ChangeSink, Changes};
+use lockstep_plan::Result;
+use lockstep_stores::output::ReportId;
+use lockstep_stores::source::Pair;
+use serde::{Deserialize, Serialize};
+
+use crate::stages::TableSink;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Sink {
+    /// Only counts.
+    Discard,
+    /// The screen and output file of `lockstep diff`, in this process.
+    Report(ReportId),
+    /// A warehouse's table.
+    Table(Box<TableSink>),
+}
+
+impl Sink {
+    /// `unique` is the id of this try at the diff, a hyphen, and a name for the task.
+    pub(super) fn open(&self, pair: &Pair, unique: &str) -> Result<Box<dyn ChangeSink>> {
+        match self {
+            Self::Discard => Ok(Box::new(Discard)),
+            Self::Report(id) => id.open(&pair.schema(), pair.key(), unique),
+            Self::Table(table) => table.open(pair, unique),
+        }
+    }
+
+    /// Whether it has something to write even when nothing changed.
+    pub(super) fn is_always_opened(&self) -> bool {
+        matches!(self, Self::Report(_))
+    }
+}
+
+struct Discard;
+
+impl ChangeSink for Discard {
+    fn write(&mut self, _: Changes) -> Result<()> {
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<serde_json::Value> {
+        Ok(serde_json::Value::Null)
+    }
+}

@@ -1,0 +1,120 @@
+//! The workers of one stage attempt, as its leader sees them.
+
+use std::sync::Arc;
+
+use datafusion::prelude::{SessionConfig, SessionContext};
+use futures::StreamExt;
+use lockstep_plan::{Error, Peer, Progress, Result};
+use parking_lot::Mutex;
+use tokio_util::task::TaskTracker;
+use url::Url;
+
+use super::errors::from_shuffle;
+use super::query::Placement;
+use super::wire::{Message, Note, messages};
+use super::work::Work;
+use super::{Chore, Engine};
+
+/// Dropping one of its futures stops that work on every worker.
+#[derive(Clone)]
+pub struct Team {
+    engine: Engine,
+    peers: Arc<[Peer]>,
+    memory: u64,
+    pub(super) progress: Arc<Mutex<Progress>>,
+}
+
+impl Team {
+    pub(super) fn new(engine: Engine, peers: &[Peer], memory: u64) -> Self {
+        Self { engine, peers: peers.into(), memory, progress: Arc::default() }
+    }
+
+    pub fn progress(&self) -> Progress {
+        *self.progress.lock()
+    }
+
+    /// Plain DataFusion on this worker, within the memory budget.
+    pub fn session(&self) -> Result<SessionContext> {
+        let config = SessionConfig::new().with_target_partitions(self.engine.0.cores);
+        Ok(SessionContext::new_with_config_rt(config, self.engine.runtime(self.memory)?))
+    }
+
+    /// Runs each chore on some core of some worker. The answers come in the chores' order.
+    pub async fn spread(&self, chores: Vec<Chore>) -> Result<Vec<serde_json::Value>> {
+        let mut answers = vec![None; chores.len()];
+        if !chores.is_empty() {
+            for note in self.run(&self.placement(chores.len())?, Work::Chores(chores)).await? {
+                if let Note::Answer { chore, answer } = note {
+                    answers[chore] = Some(answer);
+                }
+            }
+        }
+        answers.into_iter().collect::<Option<_>>().ok_or_else(lost)
+    }
+
+    /// Every core of every worker, unless there is only one of `pieces` to work on.
+    pub(super) fn placement(&self, pieces: usize) -> Result<Placement> {
+        let settings = &self.engine.0;
+        if pieces == 1 || self.peers.len() < 2 || settings.connect.is_none() {
+            let tasks_per_group = if pieces == 1 { 1 } else { settings.cores };
+            return Ok(Placement { workers: Vec::new(), tasks_per_group });
+        }
+        // All groups must be of one size, so a larger worker gets several.
+        let size = self.peers.iter().map(|peer| peer.cores).min().unwrap_or(1).max(1);
+        let mut workers = Vec::new();
+        for peer in self.peers.iter() {
+            let url = Url::parse(&peer.url)
+                .map_err(|error| Error::bug(format!("{}: {error}", peer.url)))?;
+            workers.extend(std::iter::repeat_n(url, (peer.cores / size).max(1) as usize));
+        }
+        Ok(Placement { workers, tasks_per_group: size as usize })
+    }
+
+    /// What each of the tasks on the busiest worker may use.
+    pub(super) fn memory_per_task(&self, placement: &Placement) -> u64 {
+        let most = self
+            .peers
+            .iter()
+            .map(|peer| u64::from(peer.cores))
+            .max()
+            .filter(|_| !placement.workers.is_empty());
+        self.memory / most.unwrap_or(placement.tasks_per_group as u64).max(1)
+    }
+
+    /// Returns all notes but those of progress.
+    pub(super) async fn run(&self, placement: &Placement, work: Work) -> Result<Vec<Note>> {
+        let threads = TaskTracker::new();
+        let collect = async {
+            let mut batches = placement
+                .start(&self.engine, work, self.memory, threads.clone())
+                .await
+                .map_err(from_shuffle)?;
+            let mut notes = Vec::new();
+            while let Some(batch) = batches.next().await {
+                for message in messages(&batch.map_err(from_shuffle)?)? {
+                    match message {
+                        Message::Note(Note::Progress(more)) => self.progress.lock().done += more,
+                        Message::Note(note) => {
+                            self.progress.lock().done += 1;
+                            notes.push(note);
+                        }
+                        Message::Parcel(_) => {
+                            return Err(Error::bug("a parcel passed the last step"));
+                        }
+                    }
+                }
+            }
+            Ok(notes)
+        };
+        let notes = collect.await;
+        // After a failure the caller removes files, which no task may then create again.
+        threads.close();
+        threads.wait().await;
+        notes
+    }
+}
+
+/// A stream can end early without an error, so leaders count what arrives.
+pub(super) fn lost() -> Error {
+    Error::retry("a worker's share of the stage did not arrive")
+}
