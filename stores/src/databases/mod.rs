@@ -1,0 +1,129 @@
+//! Databases as sources: PostgreSQL, MySQL or MariaDB, and SQLite.
+//!
+//! A database is read once, under one snapshot, into scratch Parquet files. A column that holds a
+//! value outside its Arrow type, such as an infinite date, arrives whole as text.
+
+pub(crate) mod address;
+mod mysql;
+mod mysql_values;
+pub(crate) mod spool;
+mod sqlite;
+pub(crate) mod waiter;
+
+use lockstep_plan::{Error, Reference, Result, closest_name, same_name};
+use serde::{Deserialize, Serialize};
+
+use self::address::{System, split_fragment};
+pub use self::address::{is_database, is_postgres, redact};
+use crate::postgres;
+use crate::source::Source;
+use crate::storage::Location;
+
+/// What a catalog says about one table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CatalogTable {
+    /// With its schema in front where the search path would not find it.
+    pub name: String,
+    /// The primary key, else the narrowest unique key without NULLs, else empty.
+    pub key: Vec<String>,
+    pub references: Vec<Reference>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Request {
+    /// A table or a view.
+    Table(String),
+    /// One SELECT. Errors call it by `name`.
+    Query { name: String, sql: String },
+}
+
+impl Request {
+    pub(crate) fn name(&self) -> &str {
+        let (Self::Table(name) | Self::Query { name, .. }) = self;
+        name
+    }
+}
+
+/// The tables that the user may read, in order of name.
+pub fn catalog(url: &str) -> Result<Vec<CatalogTable>> {
+    let url = split_fragment(url).0;
+    let mut tables = match System::expect(url)? {
+        System::Postgres => postgres::list_tables(url),
+        System::MySql => mysql::catalog(url),
+        System::Sqlite => sqlite::catalog(url),
+    }?;
+    tables.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(tables)
+}
+
+/// Copies every request to `scratch`, all as of one instant. Answers in the order asked.
+pub fn extract(url: &str, requests: &[Request], scratch: &Location) -> Result<Vec<Source>> {
+    match System::expect(url)? {
+        System::Postgres => postgres::extract_requests(url, requests, scratch),
+        System::MySql => mysql::extract(url, requests, scratch),
+        System::Sqlite => sqlite::extract(url, requests, scratch),
+    }
+}
+
+/// Extracts `URL#TABLE` or `URL#select ...`.
+pub fn open(location: &str, scratch: &Location) -> Result<Source> {
+    let (url, request) = request_in(location)?;
+    extract(url, &[request], scratch)?.pop().ok_or_else(|| Error::bug("nothing was extracted"))
+}
+
+/// The key of `URL#TABLE` in its catalog. Empty for a query, a view or a table without one.
+pub fn key_of(location: &str) -> Result<Vec<String>> {
+    let (url, Request::Table(name)) = request_in(location)? else {
+        return Ok(Vec::new());
+    };
+    if is_postgres(url) {
+        return postgres::key_of(url, &name);
+    }
+    let tables = catalog(url)?;
+    Ok(pick(&name, &tables, |table| &table.name).map(|table| table.key.clone()).unwrap_or_default())
+}
+
+/// The URL, and what follows its `#`.
+pub fn request_in(location: &str) -> Result<(&str, Request)> {
+    let (url, Some(fragment)) = split_fragment(location) else {
+        return Err(Error::input(format!("{}: no table is named", redact(location)))
+            .hint("end it with `#TABLE` or `#select ...`"));
+    };
+    let is_query = fragment.trim().split_once(char::is_whitespace).is_some_and(|(word, _)| {
+        ["select", "with", "values"].contains(&word.trim_start_matches('(').to_lowercase().as_str())
+    });
+    let request = if is_query {
+        Request::Query { name: "the query".to_owned(), sql: fragment.to_owned() }
+    } else {
+        Request::Table(fragment.to_owned())
+    };
+    Ok((url, request))
+}
+
+/// The item of exactly that name, else the only one whose name differs just in case.
+pub(crate) fn pick<'a, T>(
+    name: &str,
+    items: &'a [T],
+    name_of: impl Fn(&T) -> &str,
+) -> Option<&'a T> {
+    use itertools::Itertools;
+    let exact = items.iter().find(|item| name_of(item) == name);
+    exact.or_else(|| items.iter().filter(|item| same_name(name_of(item), name)).exactly_one().ok())
+}
+
+pub(crate) fn no_such_table<'a>(
+    url: &str,
+    name: &str,
+    known: impl IntoIterator<Item = &'a str>,
+) -> Error {
+    let error = Error::input(format!("{} has no table `{name}`", redact(url)));
+    match closest_name(name, known) {
+        Some(near) => error.hint(format!("did you mean `{near}`?")),
+        None => error.hint("`lockstep init` lists the tables that you may read"),
+    }
+}
+
+/// A query as it can stand inside another.
+pub(crate) fn without_semicolon(sql: &str) -> &str {
+    sql.trim_end_matches(|c: char| c == ';' || c.is_whitespace())
+}

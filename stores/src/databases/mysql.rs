@@ -1,0 +1,222 @@
+//! MySQL and MariaDB as sources.
+//!
+//! Their snapshots cannot be shared between connections, so one connection reads every table, in
+//! one read-only transaction.
+
+use itertools::Itertools;
+use lockstep_plan::{Error, Reference, Result};
+use mysql_async::prelude::{FromRow, Queryable};
+use mysql_async::{Conn, Opts, OptsBuilder, SslOpts};
+
+use super::address::{Address, unescape};
+use super::mysql_values::Kind;
+use super::spool::{self, Spool, Spooled};
+use super::waiter::Waiter;
+use super::{CatalogTable, Request, no_such_table, pick, redact, without_semicolon};
+use crate::source::Source;
+use crate::storage::Location;
+
+const CONNECT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(15);
+
+struct Database {
+    connection: Conn,
+    shown: String,
+}
+
+impl Database {
+    async fn open(url: &str) -> Result<Self> {
+        let shown = redact(url);
+        let refused = |cause: &dyn std::fmt::Display| {
+            Error::input(format!("cannot connect to {shown}: {cause}"))
+                .hint("check the URL, and that the server is running; MYSQL_PWD gives the password")
+        };
+        let options = options(url).map_err(|error| error.within(&shown))?;
+        let connection = tokio::time::timeout(CONNECT_TIMEOUT, Conn::new(options))
+            .await
+            .map_err(|_| refused(&"no answer"))?
+            .map_err(|error| refused(&error))?;
+        let mut database = Self { connection, shown };
+        for setting in [
+            "set names utf8mb4",
+            "set time_zone = '+00:00', net_write_timeout = 600, sql_select_limit = 18446744073709551615",
+            "set session transaction isolation level repeatable read",
+            "start transaction with consistent snapshot, read only",
+        ] {
+            database.rows::<mysql_async::Row>(setting).await?;
+        }
+        Ok(database)
+    }
+
+    async fn rows<T: FromRow + Send + 'static>(&mut self, sql: &str) -> Result<Vec<T>> {
+        self.connection.query(sql).await.map_err(|error| failure(&self.shown, &error))
+    }
+
+    async fn names(&mut self, condition: &str) -> Result<Vec<String>> {
+        let sql =
+            "select table_name from information_schema.tables where table_schema = database()";
+        self.rows(&format!("{sql} and {condition}")).await
+    }
+
+    async fn catalog(&mut self) -> Result<Vec<CatalogTable>> {
+        let names = self.names("table_type in ('BASE TABLE', 'SYSTEM VERSIONED')").await?;
+        let unique = "select table_name, index_name, column_name, nullable
+            from information_schema.statistics where table_schema = database() and non_unique = 0
+            order by binary table_name, index_name, seq_in_index";
+        let unique: Vec<(String, String, Option<String>, String)> = self.rows(unique).await?;
+        let foreign = "select table_name, constraint_name, column_name,
+                referenced_table_name, referenced_column_name
+            from information_schema.key_column_usage
+            where table_schema = database() and referenced_table_schema = database()
+            order by binary table_name, constraint_name, ordinal_position";
+        let foreign: Vec<(String, String, String, String, String)> = self.rows(foreign).await?;
+        let describe = |name: String| {
+            let key = unique
+                .chunk_by(|a, b| (&a.0, &a.1) == (&b.0, &b.1))
+                .filter(|parts| parts.iter().all(|p| p.0 == name && p.2.is_some() && p.3 != "YES"))
+                .min_by_key(|parts| (parts[0].1 != "PRIMARY", parts.len()))
+                .map(|parts| parts.iter().filter_map(|part| part.2.clone()).collect());
+            let references = foreign
+                .chunk_by(|a, b| (&a.0, &a.1) == (&b.0, &b.1))
+                .filter(|parts| parts[0].0 == name)
+                .map(|parts| Reference {
+                    columns: parts.iter().map(|part| part.2.clone()).collect(),
+                    parent: parts[0].3.clone(),
+                    parent_columns: parts.iter().map(|part| part.4.clone()).collect(),
+                })
+                .collect();
+            CatalogTable { name, key: key.unwrap_or_default(), references }
+        };
+        Ok(names.into_iter().map(describe).collect())
+    }
+
+    async fn extract(&mut self, name: &str, sql: &str, scratch: &Location) -> Result<Source> {
+        let failed = |error| failure(&self.shown, &error);
+        // Prepared, because the text protocol rounds floats to six digits.
+        let statement = self.connection.prep(sql).await.map_err(failed)?;
+        let mut as_text = std::collections::BTreeSet::new();
+        loop {
+            let mut rows = self.connection.exec_iter(&statement, ()).await.map_err(failed)?;
+            let kinds = (rows.columns_ref().iter().enumerate())
+                .map(
+                    |(at, column)| {
+                        if as_text.contains(&at) { Kind::Text } else { Kind::of(column) }
+                    },
+                )
+                .collect_vec();
+            let names = rows.columns_ref().iter().map(|column| column.name_str().into_owned());
+            let mut spool = Spool::new(scratch, names.zip(kinds.iter().map(Kind::data_type)))?;
+            while let Some(row) = rows.next().await.map_err(failed)? {
+                for (at, (kind, column)) in kinds.iter().zip(row.columns_ref()).enumerate() {
+                    let cells = &mut spool.columns[at];
+                    if row.as_ref(at).and_then(|value| kind.push(value, column, cells)).is_none() {
+                        spool.misfit(at);
+                    }
+                }
+                spool.end_row()?;
+            }
+            match spool.finish()? {
+                Spooled::Misfits(columns) => as_text.extend(columns),
+                Spooled::File(file) => {
+                    return Source::parquet(name, vec![spool::input(file, name, Vec::new())], None);
+                }
+            }
+        }
+    }
+
+    async fn close(self) {
+        // Everything has been read, so a failure to say goodbye loses nothing.
+        let _ = self.connection.disconnect().await;
+    }
+}
+
+pub(super) fn catalog(url: &str) -> Result<Vec<CatalogTable>> {
+    Waiter::new()?.wait(async {
+        let mut database = Database::open(url).await?;
+        let tables = database.catalog().await?;
+        database.close().await;
+        Ok(tables)
+    })
+}
+
+pub(super) fn extract(url: &str, requests: &[Request], scratch: &Location) -> Result<Vec<Source>> {
+    Waiter::new()?.wait(async {
+        let mut database = Database::open(url).await?;
+        let names = database.names("true").await?;
+        let mut sources = Vec::new();
+        for request in requests {
+            let sql = match request {
+                Request::Query { sql, .. } => without_semicolon(sql).to_owned(),
+                Request::Table(name) => match pick(name, &names, String::as_str) {
+                    Some(table) => format!("select * from `{}`", table.replace('`', "``")),
+                    None => return Err(no_such_table(url, name, names.iter().map(String::as_str))),
+                },
+            };
+            let source = database.extract(request.name(), &sql, scratch).await;
+            sources.push(source.map_err(|error| error.within(request.name()))?);
+        }
+        database.close().await;
+        Ok(sources)
+    })
+}
+
+fn options(url: &str) -> Result<OptsBuilder> {
+    let malformed = || Error::input("malformed URL").hint("write mysql://USER@HOST:PORT/DATABASE");
+    let address = Address::parse(url).ok_or_else(malformed)?;
+    let database = address.path.filter(|name| !name.is_empty()).ok_or_else(malformed)?;
+    let host = Opts::from_url(&format!("mysql://{}", address.hosts)).map_err(|_| malformed())?;
+    let mut password = address.password.map(unescape).or_else(|| std::env::var("MYSQL_PWD").ok());
+    let (mut mode, mut authority, mut socket) = (None, None, None);
+    for (name, value) in &address.parameters {
+        let slot = match name.replace('_', "-").as_str() {
+            "ssl-mode" => &mut mode,
+            "ssl-ca" => &mut authority,
+            "socket" => &mut socket,
+            "password" => &mut password,
+            _ => {
+                return Err(Error::input(format!("unknown parameter `{name}`"))
+                    .hint("use ssl-mode, ssl-ca or socket"));
+            }
+        };
+        *slot = Some(unescape(value));
+    }
+    Ok(OptsBuilder::from_opts(host)
+        .user(Some(unescape(address.user)))
+        .pass(password)
+        .db_name(Some(unescape(database)))
+        .prefer_socket(false)
+        .socket(socket)
+        .max_allowed_packet(Some(1 << 30))
+        .ssl_opts(tls(mode, authority)?))
+}
+
+fn tls(mode: Option<String>, authority: Option<String>) -> Result<Option<SslOpts>> {
+    let mode =
+        mode.unwrap_or(if authority.is_some() { "verify_ca" } else { "disabled" }.to_owned());
+    let verified =
+        SslOpts::default().with_disable_built_in_roots(authority.is_some()).with_root_certs(
+            authority.map(|path| std::path::PathBuf::from(path).into()).into_iter().collect(),
+        );
+    match mode.to_lowercase().replace('-', "_").as_str() {
+        "disabled" => Ok(None),
+        "required" => Ok(Some(verified.with_danger_accept_invalid_certs(true))),
+        "verify_ca" => Ok(Some(verified.with_danger_skip_domain_validation(true))),
+        "verify_identity" => Ok(Some(verified)),
+        _ => Err(Error::input(format!("unknown ssl-mode `{mode}`"))
+            .hint("use disabled, required, verify_ca or verify_identity")),
+    }
+}
+
+fn failure(shown: &str, error: &mysql_async::Error) -> Error {
+    // Shutting down, a lock timeout, a deadlock, a killed query, an altered table, a killed session.
+    const PASSING: [u16; 6] = [1053, 1205, 1213, 1317, 1412, 1927];
+    match error {
+        mysql_async::Error::Server(refusal) if PASSING.contains(&refusal.code) => {
+            Error::retry(format!("{shown}: {}", refusal.message))
+        }
+        mysql_async::Error::Server(refusal) => {
+            Error::input(format!("{shown}: {}", refusal.message))
+                .hint("give a table that this user may read, or one SELECT")
+        }
+        other => Error::retry(format!("lost the connection to {shown}: {other}")),
+    }
+}

@@ -1,0 +1,56 @@
+//! PostgreSQL as a source.
+
+use itertools::Itertools;
+use lockstep_plan::Result;
+
+use super::catalog::{Catalog, Relation};
+use super::connection::Connection;
+use super::extract::{Rows, Selection, Snapshot};
+use crate::databases::{CatalogTable, Request, no_such_table, without_semicolon};
+use crate::source::Source;
+use crate::storage::Location;
+
+pub(crate) fn list_tables(url: &str) -> Result<Vec<CatalogTable>> {
+    let catalog = Catalog::read(&Connection::open(url)?)?;
+    let listed =
+        catalog.relations.iter().filter(|it| it.is_table() && it.is_listed && it.root == it.oid);
+    let describe = |table: &Relation| CatalogTable {
+        name: table.shown.clone(),
+        key: catalog.key(table.oid),
+        references: catalog.references(table.oid),
+    };
+    Ok(listed.map(describe).collect())
+}
+
+pub(crate) fn key_of(url: &str, table: &str) -> Result<Vec<String>> {
+    let catalog = Catalog::read(&Connection::open(url)?)?;
+    Ok(catalog.key(find(&catalog, url, table)?.oid))
+}
+
+fn find<'a>(catalog: &'a Catalog, url: &str, name: &str) -> Result<&'a Relation> {
+    let known = catalog.relations.iter().map(|relation| relation.shown.as_str());
+    catalog.find(name).ok_or_else(|| no_such_table(url, name, known))
+}
+
+pub(crate) fn extract_requests(
+    url: &str,
+    requests: &[Request],
+    scratch: &Location,
+) -> Result<Vec<Source>> {
+    let connection = Connection::open(url)?;
+    let catalog = Catalog::read(&connection)?;
+    let select = |request: &Request| -> Result<_> {
+        let rows = match request {
+            Request::Query { sql, .. } => Rows::Query(without_semicolon(sql).to_owned()),
+            Request::Table(name) => Rows::whole(find(&catalog, url, name)?),
+        };
+        Ok(Selection { name: request.name().to_owned(), rows })
+    };
+    let selections: Vec<_> = requests.iter().map(select).try_collect()?;
+    let tables = selections.iter().filter_map(|selection| match &selection.rows {
+        Rows::Table { relation, .. } => Some(relation),
+        Rows::Query(_) => None,
+    });
+    let extracts = Snapshot::begin(url, &connection, tables)?.extract(&selections, scratch)?;
+    extracts.into_iter().map(|extract| extract.into_source(&[])).collect()
+}

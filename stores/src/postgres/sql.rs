@@ -1,0 +1,22 @@
+//! Names and values as they stand in a statement. Nothing reaches SQL except through these.
+
+use itertools::Itertools;
+
+pub(crate) fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+/// Every session has `standard_conforming_strings` on, so a backslash is itself.
+pub(super) fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+/// `"a", "b"`
+pub(super) fn names(columns: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    columns.into_iter().map(|column| quoted(column.as_ref())).join(", ")
+}
+
+/// `t."a", t."b"`
+pub(super) fn names_of(alias: &str, columns: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    columns.into_iter().map(|column| format!("{alias}.{}", quoted(column.as_ref()))).join(", ")
+}

@@ -1,0 +1,131 @@
+//! Reads tables as they are, or as an earlier entry left them: the live rows, with each later change
+//! set taken back. Nothing here writes to the database.
+
+use std::collections::HashSet;
+
+use itertools::Itertools;
+use lockstep_plan::{Result, same_name};
+
+use super::changes::{Op, Record, same_key, select_list};
+use super::ledger;
+use crate::databases::no_such_table;
+use crate::postgres::catalog::{self, Catalog, Column, Relation};
+use crate::postgres::connection::Connection;
+use crate::postgres::extract::{Rows, Selection, Snapshot};
+use crate::postgres::sql::quoted;
+use crate::source::Source;
+use crate::storage::Location;
+use crate::warehouse::{self, Action, Entry, VALID_TO, from_value};
+
+pub(super) fn read(
+    url: &str,
+    connection: &Connection,
+    at: Option<u64>,
+    tables: &[String],
+    scratch: &Location,
+) -> Result<Vec<warehouse::Rows>> {
+    let catalog = Catalog::read(connection)?;
+    let known = || catalog.relations.iter().map(|relation| relation.shown.as_str());
+    let find = |name: &String| catalog.find(name).ok_or_else(|| no_such_table(url, name, known()));
+    let relations: Vec<_> = tables.iter().map(find).try_collect()?;
+    let snapshot = Snapshot::begin(url, connection, relations.iter().copied())?;
+    let later = at.map(|at| later_records(connection, at)).transpose()?.unwrap_or_default();
+    let select = |relation: &&Relation| -> Result<_> {
+        let own = later.iter().filter(|record| record.sql() == relation.sql()).collect_vec();
+        let rows = match own.is_empty() {
+            true => Rows::whole(relation),
+            false => Rows::Query(rewound(connection, relation, &own)?),
+        };
+        Ok(Selection { name: relation.shown.clone(), rows })
+    };
+    let selections: Vec<_> = relations.iter().map(select).try_collect()?;
+    let extracts = snapshot.extract(&selections, scratch)?.into_iter();
+    Ok(extracts.map(|it| warehouse::Rows { schema: it.schema(), files: it.files }).collect())
+}
+
+/// What entries after `at` did, newest first. A load and its undo cancel out.
+fn later_records(connection: &Connection, at: u64) -> Result<Vec<Record>> {
+    let (mut undone, mut records) = (HashSet::new(), Vec::new());
+    for entry in ledger::read_after(connection, at)? {
+        let cancelled = match entry.action {
+            Action::Undo { entry, .. } => entry > at && undone.insert(entry),
+            _ => undone.contains(&entry.number),
+        };
+        for load in entry.loads.iter().filter(|_| !cancelled) {
+            records.push(from_value(&load.detail)?);
+        }
+    }
+    Ok(records)
+}
+
+fn rewound(connection: &Connection, relation: &Relation, records: &[&Record]) -> Result<String> {
+    let live = catalog::columns(connection, &relation.sql())?;
+    let kept: Vec<_> = records.iter().map(|record| record.kept(connection)).try_collect()?;
+    // An undo may have dropped or narrowed a column, which its change set still has as it was.
+    let mut all = live.clone();
+    for (_, columns) in records.iter().zip(&kept).filter(|(record, _)| record.backwards) {
+        for column in columns {
+            match all.iter_mut().find(|known| known.name == column.name) {
+                Some(known) if !known.custom => *known = column.clone(),
+                Some(_) => {}
+                None => all.push(column.clone()),
+            }
+        }
+    }
+    let mut steps =
+        vec![format!("step0 as (select {} from {})", select_list(&live, &all), relation.sql())];
+    let mut shown: Vec<&Column> = all.iter().collect();
+    for (at, (record, kept)) in records.iter().zip(&kept).enumerate() {
+        // Rows have no `_valid_from` here if an undo has turned history off again.
+        let version =
+            record.valid_from.iter().filter(|name| all.iter().any(|it| it.name == **name));
+        let version =
+            version.map(|name| format!(" and coalesce(t.{0} = s.{0}, true)", quoted(name)));
+        let keep = if record.created && !record.backwards { "false" } else { "true" };
+        steps.push(format!(
+            "step{} as (select * from step{at} t where {keep} and not exists (select from {} s where {}{})
+                union all select * from {} s)",
+            at + 1,
+            record.images(&Op::AFTER, kept, &all),
+            same_key(&record.key, "t", "s"),
+            version.format(""),
+            record.images(&Op::BEFORE, kept, &all),
+        ));
+        if !record.backwards && !record.created {
+            shown.retain(|column| !record.added_columns.contains(&column.name));
+        }
+    }
+    let columns = shown.iter().map(|column| quoted(&column.name)).format(", ");
+    Ok(format!("with {} select {columns} from step{}", steps.join(", "), records.len()))
+}
+
+/// The current rows of the keys that `entry` changed, before and after.
+pub(super) fn change_set(
+    url: &str,
+    connection: &Connection,
+    entry: &Entry,
+    table: &str,
+    scratch: &Location,
+) -> Result<[Source; 2]> {
+    let load = entry.loads.iter().find(|load| same_name(&load.table, table));
+    let record: Option<Record> = load.map(|load| from_value(&load.detail)).transpose()?;
+    let Some(record) = record.filter(|record| record.changes.is_some()) else {
+        return Ok([Source::empty(table), Source::empty(table)]);
+    };
+    let kept = record.kept(connection)?;
+    let written = kept.iter().filter(|it| record.written.contains(&it.name)).cloned().collect_vec();
+    let valid_to =
+        written.iter().find(|it| record.valid_from.is_some() && same_name(&it.name, VALID_TO));
+    let current =
+        valid_to.map_or("true".to_owned(), |column| format!("{} is null", quoted(&column.name)));
+    let selections = [Op::BEFORE, Op::AFTER].map(|ops| {
+        let sql =
+            format!("select * from {} s where {current}", record.images(&ops, &kept, &written));
+        Selection { name: table.to_owned(), rows: Rows::Query(sql) }
+    });
+    let mut extracts =
+        Snapshot::begin(url, connection, [])?.extract(&selections, scratch)?.into_iter();
+    let mut next =
+        || extracts.next().map_or_else(|| Ok(Source::empty(table)), |it| it.into_source(&[]));
+    Ok([next()?, next()?])
+}

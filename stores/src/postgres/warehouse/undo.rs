@@ -1,0 +1,97 @@
+//! Takes a load back, by applying its change sets backwards in one transaction.
+//!
+//! A table that Lockstep made also gets back its columns, types and keys, as far as they can be
+//! restored without losing a value or breaking a view. One that the load created stays, empty.
+
+use itertools::Itertools;
+use lockstep_plan::{Error, Result};
+
+use super::casts::converted;
+use super::changes::{Edits, Op, Record};
+use super::{apply, commit, keys, ledger};
+use crate::postgres::catalog::{self, Catalog};
+use crate::postgres::connection::Connection;
+use crate::postgres::sql::quoted;
+use crate::warehouse::{Entry, from_value, to_value};
+
+pub(super) fn undo(connection: &Connection, undone: &Entry, mut entry: Entry) -> Result<()> {
+    let backwards = |record| Record { backwards: true, ..record };
+    let records: Vec<_> =
+        undone.loads.iter().map(|it| from_value(&it.detail).map(backwards)).try_collect()?;
+    ledger::begin(connection, entry.number)?;
+    let catalog = Catalog::read(connection)?;
+    let tables = Edits::of(connection, &catalog, &records)?;
+    commit::lock(connection, tables.iter().map(|table| table.record.sql()))?;
+    tables.iter().try_for_each(|table| check_untouched(connection, table))?;
+
+    let added = records.iter().flat_map(|record| {
+        record.added_keys.iter().filter(|key| !record.created || key.parent.is_some())
+    });
+    keys::drop(connection, added)?;
+    apply::apply(connection, &catalog, &tables)?;
+    let reshaped = || records.iter().filter(|record| !record.created);
+    reshaped().try_for_each(|record| restore_columns(connection, record))?;
+    keys::create(connection, reshaped().flat_map(|record| &record.dropped_keys))?;
+
+    for (load, record) in entry.loads.iter_mut().zip(&records) {
+        load.detail = to_value(record)?;
+    }
+    ledger::commit(connection, &entry)
+}
+
+/// Refuses unless the rows are as the load left them.
+fn check_untouched(connection: &Connection, table: &Edits) -> Result<()> {
+    let (record, live) = (table.record, table.record.sql());
+    let checked = record.written.iter().filter(|name| !record.ignored.contains(name)).cloned();
+    let (same, differ) =
+        (record.same_row("t", "s"), table.differ(&checked.collect_vec(), "t", "s"));
+    let altered = format!(
+        "{} s left join {live} t on {same} where t.ctid is null or {differ}",
+        table.images(&Op::BEFORE)
+    );
+    let returned = format!("{} s join {live} t on {same}", table.images(&[Op::Added]));
+    for rows in [altered, returned] {
+        if let Some(key) = table.first_key(connection, "s", &rows)? {
+            return Err(Error::input(format!(
+                "table {}: something else has changed the row with {key} since that run",
+                table.relation.shown
+            ))
+            .hint("put the row back as the run left it, or load the right snapshot instead"));
+        }
+    }
+    Ok(())
+}
+
+fn restore_columns(connection: &Connection, record: &Record) -> Result<()> {
+    if record.added_columns.is_empty() && record.widened.is_empty() {
+        return Ok(());
+    }
+    let (table, columns) = (record.sql(), catalog::columns(connection, &record.sql())?);
+    let none_where = |condition: &str| -> Result<bool> {
+        let found =
+            connection.attempt(&format!("select from {table} where {condition} limit 1"))?;
+        Ok(found.is_ok_and(|rows| rows.is_empty()))
+    };
+    for column in &columns {
+        let name = quoted(&column.name);
+        if record.valid_from.as_ref() == Some(&column.name)
+            && record.added_columns.contains(&column.name)
+        {
+            connection.run(&format!("alter table {table} drop {name}"))?;
+        } else if record.added_columns.contains(&column.name) {
+            if none_where(&format!("{name} is not null"))? {
+                let _ = connection.attempt(&format!("alter table {table} drop {name}"))?;
+            }
+        } else if let Some(narrow) = record.widened.iter().find(|it| it.name == column.name) {
+            let narrowed = format!("({})::{}", converted(&name, column, narrow), narrow.limited);
+            if none_where(&column.differs(&name, &converted(&narrowed, narrow, column)))? {
+                let alter = format!(
+                    "alter table {table} alter {name} type {} using {narrowed}",
+                    narrow.limited
+                );
+                let _ = connection.attempt(&alter)?;
+            }
+        }
+    }
+    Ok(())
+}
