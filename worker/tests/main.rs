@@ -1,1 +1,3 @@
 //! Tests of `lockstep-worker`, in one binary.
+
+mod stages;

@@ -1,0 +1,47 @@
+//! `lockstep changes`: the rows that one run changed in one table, reported as a diff is.
+
+use std::process::ExitCode;
+
+use lockstep_plan::{CompareOptions, ReadOptions, Result, same_name};
+use lockstep_stores::source::Pair;
+
+use super::{diff, ledger};
+use crate::blocking;
+use crate::terminal::Terminal;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A folder or bucket of Delta tables, or a PostgreSQL URL
+    warehouse: String,
+    /// One of the run's tables
+    table: String,
+    /// A number from `lockstep ledger` [default: the newest run]
+    #[arg(long, value_name = "NUMBER")]
+    run: Option<u64>,
+    #[command(flatten)]
+    output: diff::Output,
+    #[command(flatten)]
+    tuning: diff::Tuning,
+}
+
+pub async fn run(args: Args, terminal: &Terminal) -> Result<ExitCode> {
+    let Args { warehouse, table, run, output, tuning } = args;
+    let scratch = diff::Scratch::create()?;
+    let staged = scratch.path().join("inputs").into();
+    let opened = blocking(move || {
+        let (warehouse, entry) = ledger::open(&warehouse, run)?;
+        let names = entry.loads.iter().map(|load| load.table.as_str());
+        let load = entry.loads.iter().find(|load| same_name(&load.table, &table));
+        let load = load.ok_or_else(|| ledger::no_table(&table, &entry, names))?;
+        let [before, after] = warehouse.change_set(&entry, &load.table, &staged)?;
+        let key = entry.tables.get(&load.table).map(|state| state.layout.key.clone());
+        let compare = CompareOptions { key: key.unwrap_or_default(), ..CompareOptions::default() };
+        let pair = Pair::new(before, after, &ReadOptions::default(), &compare)?;
+        Ok(diff::Opened {
+            pair,
+            algorithm: compare.algorithm,
+            unchanged: Some(load.counts.unchanged),
+        })
+    });
+    diff::compare(opened, &output, &tuning, &scratch, terminal).await
+}

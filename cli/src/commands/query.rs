@@ -1,0 +1,149 @@
+//! `lockstep query`: one SELECT over a warehouse, as some whole run left it. It never writes there.
+
+use std::io::Write;
+
+use arrow::array::RecordBatch;
+use futures::TryStreamExt;
+use lockstep_diff::values::cell_text;
+use lockstep_plan::{Error, ErrorKind, Result};
+use lockstep_stores::output::{RowFile, RowFileOptions, encode_json_lines};
+use lockstep_stores::storage::Location;
+use lockstep_stores::warehouse::Rows;
+use lockstep_worker::engine::{Engine, EngineSettings, default_memory};
+use lockstep_worker::sql::{Answer, Query};
+use serde_json::json;
+
+use super::diff::{Scratch, size};
+use super::ledger;
+use crate::blocking;
+use crate::terminal::{Stream, Terminal, count, table};
+
+/// How often to start again because a run committed while the tables were being listed.
+const TRIES: usize = 5;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A folder or bucket of Delta tables, or a PostgreSQL URL
+    warehouse: String,
+    /// One SELECT
+    sql: String,
+    /// See the tables as this run left them: a number from `lockstep ledger`
+    #[arg(long, value_name = "NUMBER")]
+    run: Option<u64>,
+    /// Write the rows to this .parquet, .csv, .tsv or .jsonl file
+    #[arg(short, long, value_name = "FILE")]
+    out: Option<String>,
+    /// In CSV, put no apostrophe before text that a spreadsheet would run as a formula
+    #[arg(long, requires = "out")]
+    raw_text: bool,
+    /// Show no more rows than this; --json and --out always give all
+    #[arg(long, value_name = "ROWS", default_value_t = 1000)]
+    max_rows: usize,
+    /// Spill to disk past this much memory, such as 512MiB [default: follows the machine]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    memory: Option<u64>,
+}
+
+pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
+    let query = Query::parse(&args.sql)?;
+    let out = args.out.map(|out| RowFileOptions::new(Location::new(out))).transpose()?;
+    let scratch = Scratch::create()?;
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let spill = scratch.path().join("spill");
+    let engine = Engine::new(EngineSettings { url: None, cores, spill, connect: None })?;
+    let session = engine.team(&[], args.memory.unwrap_or_else(default_memory)).session()?;
+
+    let (names, staged) = (query.tables(&session)?, scratch.path().join("tables").into());
+    let tables = blocking(move || pin(&args.warehouse, args.run, names, &staged)).await?;
+    let answer = query.run(&session, tables).await?;
+    match out {
+        Some(mut out) => {
+            out.raw_text = args.raw_text;
+            write(answer, &out, terminal).await
+        }
+        None if terminal.json => print_json(answer).await,
+        None => print_table(answer, args.max_rows, terminal).await,
+    }
+}
+
+fn pin(
+    warehouse: &str,
+    run: Option<u64>,
+    names: Vec<String>,
+    scratch: &Location,
+) -> Result<Vec<(String, Rows)>> {
+    let (warehouse, entry) = ledger::open(warehouse, run)?;
+    let stored = names.iter().map(|name| match entry.table(name) {
+        Some((stored, _)) => Ok(stored.clone()),
+        None => Err(ledger::no_table(name, &entry, entry.tables.keys().map(String::as_str))),
+    });
+    let stored = stored.collect::<Result<Vec<_>>>()?;
+    let mut rows = warehouse.read(run, &stored, scratch);
+    for _ in 1..TRIES {
+        if rows.as_ref().is_err_and(|error| error.kind == ErrorKind::Conflict) {
+            rows = warehouse.read(run, &stored, scratch);
+        }
+    }
+    Ok(names.into_iter().zip(rows?).collect())
+}
+
+async fn write(mut answer: Answer, out: &RowFileOptions, terminal: &Terminal) -> Result<()> {
+    let file = RowFile::create(out, &answer.schema)?;
+    let (mut encoder, mut rows) = (file.encoder(), 0);
+    while let Some(batch) = answer.batches.try_next().await? {
+        rows += batch.num_rows() as u64;
+        encoder.write(&batch)?;
+    }
+    encoder.finish()?;
+    if file.finish()? > 0 {
+        terminal.note(
+            "note: text that a spreadsheet would run as a formula got an apostrophe in front; \
+             --raw-text leaves such text alone",
+        );
+    }
+    let text = || format!("Rows written to {}: {}", out.location(), count(rows));
+    terminal.show(&json!({"written": rows}), text)
+}
+
+fn names(answer: &Answer) -> Vec<String> {
+    answer.schema.fields().iter().map(|field| field.name().clone()).collect()
+}
+
+async fn print_json(mut answer: Answer) -> Result<()> {
+    let print =
+        |bytes: &[u8]| Stream.write_all(bytes).map_err(|e| Error::io("standard output", &e));
+    // Nothing is printed until there is an answer, so most failures leave no half object.
+    let mut pending = format!(r#"{{"columns":{},"rows":["#, json!(names(&answer))).into_bytes();
+    let mut separator = &b"\n"[..];
+    while let Some(batch) = answer.batches.try_next().await? {
+        let lines = encode_json_lines(&batch).map_err(Error::input)?;
+        for line in lines.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
+            pending.extend([std::mem::replace(&mut separator, b",\n"), line].concat());
+        }
+        print(&std::mem::take(&mut pending))?;
+    }
+    print(&[&pending[..], b"\n]}\n"].concat())
+}
+
+async fn print_table(mut answer: Answer, limit: usize, terminal: &Terminal) -> Result<()> {
+    let cells = |batch: &RecordBatch, row| {
+        let cells = batch.columns().iter().map(|column| cell_text(column.as_ref(), row));
+        cells.map(|cell| cell.unwrap_or("NULL".to_owned())).collect::<Vec<_>>()
+    };
+    let mut rows = Vec::new();
+    while rows.len() <= limit
+        && let Some(batch) = answer.batches.try_next().await?
+    {
+        rows.extend((0..batch.num_rows()).map(|row| cells(&batch, row)));
+    }
+    let (header, is_cut) = (names(&answer), rows.len() > limit);
+    rows.truncate(limit);
+    terminal.print(table(&header.iter().map(String::as_str).collect::<Vec<_>>(), rows))?;
+    if is_cut {
+        terminal.note(format!(
+            "note: these are only the first {} rows; --json, --out and --max-rows give more",
+            count(limit as u64)
+        ));
+    }
+    Ok(())
+}

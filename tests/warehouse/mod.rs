@@ -1,0 +1,153 @@
+//! What a run does to a warehouse. `faults`, `nights` and `rules` hold for every kind of warehouse,
+//! so their tests are functions of a [`Maker`], and `every_warehouse!` declares them for one kind.
+
+mod delta;
+pub mod faults;
+pub mod nights;
+pub mod rules;
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::support::{Finished, Sandbox, counts};
+
+/// Gives the location of a new, empty warehouse, and sets the variables that it needs.
+pub type Maker = fn(&mut Sandbox) -> String;
+
+#[macro_export]
+macro_rules! every_warehouse {
+    ($maker:expr) => {
+        $crate::every_warehouse!($maker;
+            faults::a_kill_at_any_step_leaves_one_whole_run,
+            faults::a_killed_undo_happens_once_or_not_at_all,
+            faults::of_two_runs_at_once_one_wins,
+            nights::random_nights_match_a_model,
+            rules::guards_refuse_before_anything_changes,
+            rules::history_keeps_types_one_two_and_three,
+            rules::history_can_start_later,
+            rules::soft_deleted_rows_stay_and_come_back,
+            rules::a_partial_snapshot_leaves_other_rows_alone,
+            rules::columns_come_widen_and_go,
+            rules::the_ledger_shows_runs_and_their_changes,
+            rules::undo_never_reuses_a_surrogate_key,
+        );
+    };
+    ($maker:expr; $($module:ident::$name:ident,)+) => {
+        $(#[test]
+        fn $name() {
+            $crate::warehouse::$module::$name($maker);
+        })+
+    };
+}
+
+/// Each column's value as text; `None` for NULL.
+pub type Row = BTreeMap<String, Option<String>>;
+
+/// A plan, its exports and its warehouse.
+pub struct Site {
+    pub sandbox: Sandbox,
+    pub warehouse: String,
+}
+
+impl Site {
+    pub fn new(maker: Maker, tables: &str) -> Self {
+        let mut sandbox = Sandbox::new();
+        let site = Self { warehouse: maker(&mut sandbox), sandbox };
+        site.plan(tables);
+        site
+    }
+
+    pub fn plan(&self, tables: &str) {
+        let head = format!("name: test\nsource: exports\nwarehouse: '{}'\n", self.warehouse);
+        self.sandbox.write("plan.yaml", format!("{head}tables: {{{tables}}}\n"));
+    }
+
+    pub fn export(&self, table: &str, csv: &str) {
+        self.sandbox.write(&format!("exports/{table}.csv"), csv);
+    }
+
+    /// A run as of that day of January 2031.
+    pub fn command(&self, day: usize, flags: &[&str]) -> std::process::Command {
+        let as_of = format!("2031-01-{day:02}T00:00:00Z");
+        self.sandbox.command(&[&["run", "plan.yaml", "--json", "--as-of", &as_of], flags].concat())
+    }
+
+    pub fn run(&self, day: usize, flags: &[&str]) -> Finished {
+        self.command(day, flags).output().unwrap().into()
+    }
+
+    /// Exports and loads the table `item`, and gives its counts.
+    #[track_caller]
+    pub fn load(&self, day: usize, csv: &str) -> [u64; 3] {
+        self.export("item", csv);
+        counts(&self.run(day, &[]).json()["tables"]["item"])
+    }
+
+    pub fn undo(&self) -> Finished {
+        self.sandbox.run(&["undo", "plan.yaml", "--json"])
+    }
+
+    #[track_caller]
+    fn query(&self, sql: &str, flags: &[&str]) -> Vec<Value> {
+        let answer = self.sandbox.json(&[&["query", &self.warehouse, sql], flags].concat());
+        answer["rows"].as_array().unwrap().clone()
+    }
+
+    /// Sorted, with `|` between the values and nothing for NULL.
+    #[track_caller]
+    pub fn lines(&self, sql: &str) -> Vec<String> {
+        let line = |row: &Value| {
+            let cells = row.as_object().unwrap().values().map(|v| text(v).unwrap_or_default());
+            cells.collect::<Vec<_>>().join("|")
+        };
+        sorted(self.query(sql, &[]).iter().map(line))
+    }
+
+    #[track_caller]
+    pub fn rows(&self, table: &str, flags: &[&str]) -> Vec<Row> {
+        let row = |row: &Value| {
+            row.as_object().unwrap().iter().map(|(name, v)| (name.clone(), text(v))).collect()
+        };
+        sorted(self.query(&format!("select * from {table}"), flags).iter().map(row))
+    }
+
+    /// No run has left a scratch file, in the warehouse or in the state folder.
+    #[track_caller]
+    pub fn assert_tidy(&self) {
+        let is_scratch = |path: &String| path.contains("scratch/") || path.contains(".lockstep-");
+        let left: Vec<_> =
+            files_below(self.sandbox.root()).into_iter().filter(is_scratch).collect();
+        assert_eq!(left, [""; 0]);
+    }
+}
+
+/// A number is spelt without trailing zeros, and midnight in January 2031 as `day N`.
+fn text(value: &Value) -> Option<String> {
+    Some(match value {
+        Value::Null => return None,
+        Value::Number(number) => number.as_f64().unwrap().to_string(),
+        Value::String(text) => {
+            match text.strip_prefix("2031-01-").and_then(|t| t.split_once('T')) {
+                Some((day, _)) => format!("day {}", day.trim_start_matches('0')),
+                None => text.clone(),
+            }
+        }
+        other => other.to_string(),
+    })
+}
+
+pub fn sorted<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut items: Vec<_> = items.into_iter().collect();
+    items.sort();
+    items
+}
+
+pub fn files_below(folder: &std::path::Path) -> Vec<String> {
+    let entries =
+        std::fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
+    sorted(entries.flat_map(|path| match path.is_dir() {
+        true => files_below(&path),
+        false => vec![path.display().to_string()],
+    }))
+}

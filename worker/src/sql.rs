@@ -1,0 +1,204 @@
+//! SQL that people write: a query of a warehouse, or a table's `where:`.
+//!
+//! Names match as they do everywhere else in Lockstep, ignoring case, in quotes or not. So the
+//! engine sees folded names only, and results get their spelling back.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::catalog::TableProvider;
+use datafusion::common::{DFSchema, TableReference};
+use datafusion::datasource::empty::EmptyTable;
+use datafusion::datasource::file_format::parquet::ParquetFormat;
+use datafusion::datasource::listing::{
+    ListingOptions, ListingTable, ListingTableConfig, ListingTableUrl,
+};
+use datafusion::error::DataFusionError;
+use datafusion::execution::context::SQLOptions;
+use datafusion::logical_expr::ExprSchemable;
+use datafusion::prelude::{SessionContext, ident};
+use datafusion::sql::parser::Statement as EngineStatement;
+use datafusion::sql::sqlparser::ast::{ExprWithAlias, Statement};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use itertools::Itertools;
+use lockstep_plan::{Error, Result, fold_name};
+use lockstep_stores::storage::Location;
+use lockstep_stores::warehouse::{Covers, Rows};
+use url::Url;
+
+/// One SELECT.
+pub struct Query {
+    statement: EngineStatement,
+    /// The names that it quotes, by their folded form.
+    spellings: HashMap<String, String>,
+}
+
+pub struct Answer {
+    pub schema: SchemaRef,
+    pub batches: BoxStream<'static, Result<RecordBatch>>,
+}
+
+fn mistake(error: impl std::fmt::Display) -> Error {
+    Error::input(error).hint("check the SQL; the dialect is DataFusion's, which follows PostgreSQL")
+}
+
+fn failed(error: DataFusionError) -> Error {
+    match error.find_root() {
+        DataFusionError::External(_) | DataFusionError::ResourcesExhausted(_) => {
+            crate::engine::from_datafusion(error)
+        }
+        root => mistake(root.strip_backtrace()),
+    }
+}
+
+fn parser(sql: &str, spellings: &mut HashMap<String, String>) -> Result<Parser<'static>> {
+    let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location();
+    let mut tokens = tokens.map_err(mistake)?;
+    for token in &mut tokens {
+        if let Token::Word(word) = &mut token.token
+            && word.quote_style.is_some()
+        {
+            let folded = fold_name(&word.value);
+            spellings.insert(folded.clone(), std::mem::replace(&mut word.value, folded));
+        }
+    }
+    Ok(Parser::new(&GenericDialect).with_tokens_with_locations(tokens))
+}
+
+impl Query {
+    pub fn parse(sql: &str) -> Result<Self> {
+        let mut spellings = HashMap::new();
+        let statements = parser(sql, &mut spellings)?.parse_statements().map_err(mistake)?;
+        match statements.into_iter().exactly_one() {
+            Ok(query @ Statement::Query(_)) => {
+                Ok(Self { statement: EngineStatement::Statement(Box::new(query)), spellings })
+            }
+            _ => Err(Error::input("a query is one SELECT")
+                .hint("only `lockstep run` and `lockstep undo` change a warehouse")),
+        }
+    }
+
+    /// The folded names of the tables that it reads.
+    pub fn tables(&self, session: &SessionContext) -> Result<Vec<String>> {
+        let named = session.state().resolve_table_references(&self.statement).map_err(failed)?;
+        let is_function = |name: &String| session.table_function(name).is_ok();
+        let name =
+            |table: &TableReference| table.schema().into_iter().chain([table.table()]).join(".");
+        Ok(named.iter().map(name).filter(|name| !is_function(name)).unique().collect())
+    }
+
+    /// `tables` has one entry for each of [`Query::tables`].
+    pub async fn run(
+        mut self,
+        session: &SessionContext,
+        tables: Vec<(String, Rows)>,
+    ) -> Result<Answer> {
+        for (name, rows) in tables {
+            let names = || rows.schema.fields().iter().map(|field| field.name());
+            for name in names() {
+                self.spellings.entry(fold_name(name)).or_insert_with(|| name.clone());
+            }
+            let folded = names().map(|name| ident(name).alias(fold_name(name))).collect_vec();
+            let table = session.read_table(provider(session, &rows)?);
+            let view = table.and_then(|table| table.select(folded)).map_err(failed)?.into_view();
+            register(session, &name, view).map_err(failed)?;
+        }
+        let plan = session.state().statement_to_plan(self.statement).await.map_err(failed)?;
+        let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false);
+        read_only.with_allow_statements(false).verify_plan(&plan).map_err(failed)?;
+        let frame = session.execute_logical_plan(plan).await.map_err(failed)?;
+        let batches = frame.execute_stream().await.map_err(failed)?;
+        let (fields, mut uses) = (batches.schema().fields().clone(), HashMap::new());
+        let fields = fields.iter().map(|field| {
+            let name = self.spellings.get(field.name()).unwrap_or(field.name());
+            // A join may give two columns one name, which files and JSON cannot hold.
+            let name = match uses.entry(name).and_modify(|uses| *uses += 1).or_insert(1) {
+                1 => name.clone(),
+                nth => format!("{name}_{nth}"),
+            };
+            Field::new(name, field.data_type().clone(), true)
+        });
+        let schema = Arc::new(Schema::new(fields.collect_vec()));
+        let renamed = schema.clone();
+        let batches = batches.map(move |batch| {
+            let columns = batch.map_err(failed)?.columns().to_vec();
+            RecordBatch::try_new(renamed.clone(), columns).map_err(Error::bug)
+        });
+        Ok(Answer { schema, batches: batches.boxed() })
+    }
+}
+
+/// A name with a dot is a table in a schema, or one name in quotes: it is registered as both.
+fn register(
+    session: &SessionContext,
+    name: &str,
+    table: Arc<dyn TableProvider>,
+) -> datafusion::error::Result<()> {
+    if let Some(((schema, bare), catalog)) = name.split_once('.').zip(session.catalog("datafusion"))
+    {
+        if catalog.schema(schema).is_none() {
+            let empty = datafusion::catalog::MemorySchemaProvider::new();
+            catalog.register_schema(schema, Arc::new(empty))?;
+        }
+        session.register_table(TableReference::partial(schema, bare), table.clone())?;
+    }
+    session.register_table(TableReference::bare(name), table).map(drop)
+}
+
+fn provider(session: &SessionContext, rows: &Rows) -> Result<Arc<dyn TableProvider>> {
+    if rows.files.is_empty() {
+        return Ok(Arc::new(EmptyTable::new(rows.schema.clone())));
+    }
+    let files = rows.files.iter().map(|file| file_url(session, &file.location)).try_collect()?;
+    let options = ListingOptions::new(Arc::new(ParquetFormat::default())).with_file_extension("");
+    let config = ListingTableConfig::new_with_multi_paths(files).with_listing_options(options);
+    Ok(Arc::new(ListingTable::try_new(config.with_schema(rows.schema.clone())).map_err(failed)?))
+}
+
+fn file_url(session: &SessionContext, file: &Location) -> Result<ListingTableUrl> {
+    let url: Url = file.url()?;
+    if file.local().is_none() {
+        session.register_object_store(&url, file.store()?.0);
+    }
+    ListingTableUrl::try_new(url, None).map_err(failed)
+}
+
+/// A condition on rows of `schema`.
+pub(crate) fn condition(sql: &str, schema: &Schema) -> Result<Covers> {
+    let mut parser = parser(sql, &mut HashMap::new())?;
+    let expr = parser.parse_expr().map_err(mistake)?;
+    parser.expect_token(&Token::EOF).map_err(mistake)?;
+    let fields = schema.fields().iter();
+    let fields = fields.map(|f| Field::new(fold_name(f.name()), f.data_type().clone(), true));
+    let folded = Arc::new(Schema::new(fields.collect_vec()));
+    let (state, columns) = (SessionContext::new().state(), DFSchema::try_from(folded.clone()));
+    let columns = columns.map_err(failed)?;
+    let expr =
+        state.create_logical_expr_from_sql_expr(ExprWithAlias { expr, alias: None }, &columns);
+    let expr = expr.map_err(failed)?;
+    if expr.get_type(&columns).map_err(failed)? != DataType::Boolean {
+        return Err(Error::input(format!("`{sql}` is not true or false"))
+            .hint("write a condition, such as region = 'north'"));
+    }
+    // Functions such as now() only become values when they are simplified.
+    let context = datafusion::logical_expr::simplify::SimplifyContext::builder()
+        .with_schema(Arc::new(columns.clone()))
+        .with_current_time()
+        .build();
+    let simplifier = datafusion::optimizer::simplify_expressions::ExprSimplifier::new(context);
+    let expr = simplifier.coerce(expr, &columns).and_then(|expr| simplifier.simplify(expr));
+    let expr = expr.and_then(|expr| state.create_physical_expr(expr, &columns)).map_err(failed)?;
+    Ok(Box::new(move |rows| {
+        let rows =
+            RecordBatch::try_new(folded.clone(), rows.columns().to_vec()).map_err(Error::bug)?;
+        let answer = expr.evaluate(&rows).and_then(|answer| answer.into_array(rows.num_rows()));
+        let answer = answer.map_err(|error| failed(error).within("`where`"))?;
+        answer.as_boolean_opt().cloned().ok_or_else(|| Error::bug("a condition gave no booleans"))
+    }))
+}

@@ -1,0 +1,137 @@
+//! The two ends of a run. Both let the ledger decide: whoever created the entry has won.
+
+use itertools::Itertools;
+use lockstep_plan::{Committed, Error, Handle, Loaded, Output, Result, TableGraph, Undone};
+use lockstep_stores::warehouse::{Action, Entry, RunName, crash_point, plan_undo};
+
+use super::Attempt;
+use super::load::StagedTable;
+use super::scratch::run_of;
+
+pub fn commit(attempt: &Attempt, pin: &Handle, loads: &[Loaded]) -> Result<Output> {
+    if attempt.run.dry_run {
+        clean_up(attempt);
+        return Ok(Output::Committed(Committed { entry: None }));
+    }
+    settle(attempt, pin, |head| attempt.warehouse.commit(load_entry(attempt, head, loads)?))
+}
+
+pub fn undo(attempt: &Attempt, pin: &Handle) -> Result<Output> {
+    let Attempt { run, warehouse, .. } = attempt;
+    let plan = |head: Option<&Entry>| plan_undo(&**warehouse, head, &run.id, &run.plan);
+    if run.dry_run {
+        let (_, entry) = plan(pinned(attempt, run_of(pin)?.entry)?.as_ref())?;
+        clean_up(attempt);
+        return Ok(report(attempt, entry));
+    }
+    settle(attempt, pin, |head| {
+        plan(head).and_then(|(undone, entry)| warehouse.undo(&undone, entry))
+    })
+}
+
+/// Calls `create` with the pinned entry, unless the next one exists, and reports who has won.
+fn settle(
+    attempt: &Attempt,
+    pin: &Handle,
+    create: impl FnOnce(Option<&Entry>) -> Result<()>,
+) -> Result<Output> {
+    let number = run_of(pin)?.entry;
+    // An earlier attempt may have won already, and removed the files that this one would read.
+    let tried = match attempt.warehouse.entry(number)? {
+        Some(_) => Err(Entry::taken(number)),
+        None => pinned(attempt, number).and_then(|head| create(head.as_ref())),
+    };
+    let entry = match (attempt.warehouse.entry(number)?, tried) {
+        (Some(entry), Ok(())) => entry,
+        (Some(entry), Err(_)) if is_own(attempt, &entry) => finish(attempt, entry),
+        (Some(entry), Err(_)) if entry.run == attempt.run.id => return Err(Error::cancelled()),
+        (_, Err(error)) => return Err(explain(attempt, pin, error)),
+        (None, Ok(())) => return Err(Error::bug(format!("ledger entry {number} was not written"))),
+    };
+    crash_point("before the clean-up");
+    clean_up(attempt);
+    Ok(report(attempt, entry))
+}
+
+fn report(attempt: &Attempt, entry: Entry) -> Output {
+    let number = (!attempt.run.dry_run).then_some(entry.number);
+    let Action::Undo { entry: undone, .. } = entry.action else {
+        return Output::Committed(Committed { entry: number });
+    };
+    let tables = entry.loads.into_iter().map(|load| (load.table, load.counts)).collect();
+    Output::Undone(Undone { entry: number, undone, tables })
+}
+
+pub fn abandon(attempt: &Attempt, pin: Option<&Handle>) -> Result<Output> {
+    let mut output = Output::Done;
+    if let Some(pin) = pin.filter(|_| !attempt.run.dry_run) {
+        let (warehouse, number) = (&attempt.warehouse, run_of(pin)?.entry);
+        let (head, run) = (pinned(attempt, number)?, &attempt.run);
+        let abort = Entry::after(head.as_ref(), &run.id, &run.plan, Action::Abort);
+        if let Err(error) = warehouse.commit(abort) {
+            let entry = warehouse.entry(number)?.ok_or(error)?;
+            if is_own(attempt, &entry) {
+                output = report(attempt, finish(attempt, entry));
+            }
+        }
+    }
+    clean_up(attempt);
+    Ok(output)
+}
+
+/// A run that another has overtaken can fail in any way, since the winner removes its files.
+pub fn explain(attempt: &Attempt, handle: &Handle, error: Error) -> Error {
+    let overtaken = |run: &RunName| matches!(attempt.warehouse.entry(run.entry), Ok(Some(_)));
+    let Some(run) = run_of(handle).ok().filter(overtaken) else { return error };
+    // What it has written since must be found again.
+    attempt.scratch.announce(&run).err().unwrap_or(Entry::taken(run.entry))
+}
+
+fn is_own(attempt: &Attempt, entry: &Entry) -> bool {
+    entry.run == attempt.run.id && entry.action != Action::Abort
+}
+
+/// The entry before `number`.
+fn pinned(attempt: &Attempt, number: u64) -> Result<Option<Entry>> {
+    match attempt.warehouse.entry(number - 1)? {
+        None if number > 1 => Err(Error::conflict(format!("ledger entry {} has gone", number - 1))),
+        head => Ok(head),
+    }
+}
+
+fn load_entry(attempt: &Attempt, head: Option<&Entry>, loads: &[Loaded]) -> Result<Entry> {
+    let run = &attempt.run;
+    let mut entry = Entry::after(head, &run.id, &run.plan, Action::Load { as_of: run.as_of });
+    let staged = loads.iter().map(|load| attempt.scratch.get::<StagedTable>(&load.staged));
+    let staged: Vec<_> = staged.try_collect()?;
+    let names = loads.iter().map(|load| load.table.as_str());
+    let references = staged.iter().map(|table| &table.target.apply.references[..]);
+    let levels = TableGraph::new(names.zip(references)).levels().level_of;
+    for (_, table) in levels.into_iter().zip(staged).sorted_by_key(|(level, _)| *level) {
+        entry.tables.insert(table.run.table.clone(), table.state);
+        entry.loads.push(table.run);
+    }
+    Ok(entry)
+}
+
+/// The run has committed, whatever happens here: the next one would finish it too.
+fn finish(attempt: &Attempt, entry: Entry) -> Entry {
+    if let Err(error) = attempt.warehouse.survey(Some(&entry), &[]) {
+        tracing::warn!(
+            "the run has committed, but other readers see it only after the next: {error}"
+        );
+    }
+    entry
+}
+
+/// The next run removes what this fails to.
+fn clean_up(attempt: &Attempt) {
+    let Attempt { run, warehouse, scratch, .. } = attempt;
+    let clean = || {
+        // Read first, so that `discard` has dealt with every folder that goes.
+        let head = warehouse.head()?.map_or(0, |head| head.number);
+        warehouse.discard(&run.id)?;
+        scratch.clear(&run.id, head)
+    };
+    clean().unwrap_or_else(|error| tracing::warn!("scratch files were left behind: {error}"));
+}

@@ -1,0 +1,82 @@
+//! The parts of a load that travel to other workers.
+
+use std::fmt;
+
+use lockstep_diff::{ChangeSink, Changes};
+use lockstep_plan::Result;
+use lockstep_stores::source::Pair;
+use lockstep_stores::warehouse::{self, Covers, Scope, Target};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::scratch::Busy;
+use crate::sql;
+
+/// Sends a diff's changes to a warehouse table.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct TableSink {
+    pub(super) warehouse: String,
+    pub(super) target: Target,
+    pub(super) linked: Vec<String>,
+    pub(super) attempt: String,
+}
+
+impl TableSink {
+    pub fn open(&self, pair: &Pair, unique: &str) -> Result<Box<dyn ChangeSink>> {
+        let (target, busy) = (&self.target, Busy::new(&self.target.run));
+        let unique = format!("{}.{unique}", self.attempt);
+        let sink = warehouse::open(&self.warehouse)?.sink(target, pair, &unique)?;
+        let covers = covers(target, pair)?;
+        let scope = Scope::new(target, &pair.schema(), &unique, &self.linked, covers, sink);
+        Ok(Box::new(BusySink { scope: Box::new(scope), _busy: busy }))
+    }
+}
+
+pub(super) fn covers(target: &Target, pair: &Pair) -> Result<Option<Covers>> {
+    let condition = target.apply.covers.as_deref();
+    let covers = condition.map(|condition| sql::condition(condition, &pair.schema()));
+    covers.transpose().map_err(|error| error.within("`where`"))
+}
+
+struct BusySink {
+    scope: Box<Scope>,
+    _busy: Busy,
+}
+
+impl ChangeSink for BusySink {
+    fn write(&mut self, changes: Changes) -> Result<()> {
+        self.scope.write(changes)
+    }
+
+    fn finish(self: Box<Self>) -> Result<Value> {
+        self.scope.finish()
+    }
+}
+
+/// One piece of a warehouse's work on a table, such as rewriting a file.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct TableChore {
+    pub(super) warehouse: String,
+    pub(super) run: String,
+    pub(super) chore: Value,
+}
+
+impl TableChore {
+    pub fn run(&self) -> Result<Value> {
+        let _busy = Busy::new(&self.run);
+        warehouse::open(&self.warehouse)?.chore(self.chore.clone())
+    }
+}
+
+// A warehouse's URL may hold a password, so neither is derived.
+impl fmt::Debug for TableSink {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "TableSink({})", self.target.table())
+    }
+}
+
+impl fmt::Debug for TableChore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("TableChore")
+    }
+}

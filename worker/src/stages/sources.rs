@@ -1,0 +1,91 @@
+//! Finds a run's snapshots. Each database is extracted once, so its tables agree with each other.
+
+use std::collections::BTreeMap;
+
+use lockstep_plan::{Origin, Reference, Result, TableLoad, same_name};
+use lockstep_stores::databases::{self, CatalogTable, Request, is_database, redact};
+use lockstep_stores::inputs;
+use lockstep_stores::source::Source;
+use lockstep_stores::storage::Location;
+
+use super::in_table;
+
+pub enum Input {
+    /// Opened later, once the key is known that tells which line is the header.
+    Files(String),
+    Extracted {
+        label: String,
+        source: Box<Source>,
+        /// From the database's catalog, like `references`.
+        key: Vec<String>,
+        /// Those whose parent the run loads, under its name in the plan.
+        references: Vec<Reference>,
+    },
+}
+
+enum Place {
+    Files(String),
+    Database(String, Request),
+}
+
+fn place(table: &TableLoad) -> Result<Place> {
+    Ok(match &table.read.origin {
+        Origin::Files(location) if is_database(location) => {
+            let (url, request) = databases::request_in(location)?;
+            Place::Database(url.to_owned(), request)
+        }
+        Origin::Files(location) => Place::Files(location.clone()),
+        Origin::Named { source, name } if is_database(source) => {
+            Place::Database(source.clone(), Request::Table(name.clone()))
+        }
+        Origin::Named { source, name } => Place::Files(inputs::find(source, name)?),
+        Origin::Query { source, sql } => {
+            let request = Request::Query { name: table.apply.table.clone(), sql: sql.clone() };
+            Place::Database(source.clone(), request)
+        }
+    })
+}
+
+/// One input for each table, in order.
+pub fn locate(tables: &[TableLoad], scratch: &Location) -> Result<Vec<Input>> {
+    let mut inputs = BTreeMap::new();
+    let mut wanted = BTreeMap::<String, (Vec<usize>, Vec<Request>)>::new();
+    for (index, table) in tables.iter().enumerate() {
+        match place(table).map_err(|error| in_table(&table.apply.table, error))? {
+            Place::Files(location) => drop(inputs.insert(index, Input::Files(location))),
+            Place::Database(url, request) => {
+                let (indexes, requests) = wanted.entry(url).or_default();
+                indexes.push(index);
+                requests.push(request);
+            }
+        }
+    }
+    for (url, (indexes, requests)) in wanted {
+        let catalog = databases::catalog(&url)?;
+        let listed: Vec<_> = requests.iter().map(|request| listing(&catalog, request)).collect();
+        let in_plan = |reference: &Reference| {
+            let parent =
+                listed.iter().position(|t| t.is_some_and(|t| t.name == reference.parent))?;
+            let parent = tables[indexes[parent]].apply.table.clone();
+            Some(Reference { parent, ..reference.clone() })
+        };
+        for (place, source) in databases::extract(&url, &requests, scratch)?.into_iter().enumerate()
+        {
+            let label = match &requests[place] {
+                Request::Table(name) => format!("{}#{name}", redact(&url)),
+                Request::Query { .. } => format!("a query of {}", redact(&url)),
+            };
+            let key = listed[place].map(|table| table.key.clone()).unwrap_or_default();
+            let references = listed[place].iter().flat_map(|t| &t.references).filter_map(in_plan);
+            let (source, references) = (Box::new(source), references.collect());
+            inputs.insert(indexes[place], Input::Extracted { label, source, key, references });
+        }
+    }
+    Ok(inputs.into_values().collect())
+}
+
+fn listing<'a>(catalog: &'a [CatalogTable], request: &Request) -> Option<&'a CatalogTable> {
+    let Request::Table(name) = request else { return None };
+    let exact = catalog.iter().find(|table| table.name == *name);
+    exact.or_else(|| catalog.iter().find(|table| same_name(&table.name, name)))
+}
