@@ -1,1 +1,9 @@
 //! Tests of `lockstep-diff`, in one binary.
+
+mod agreement;
+mod duplicates;
+mod harness;
+mod hashes;
+mod random;
+mod values;
+mod window;

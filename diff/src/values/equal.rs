@@ -3,7 +3,6 @@
 use arrow::array::{Array, AsArray, BinaryViewArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::cast;
-use arrow::compute::kernels::cast_utils::parse_decimal;
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type};
 use lockstep_plan::{Error, Result};
 
@@ -100,9 +99,9 @@ fn within(old: &dyn Array, new: &dyn Array, tolerance: f64) -> Result<BooleanBuf
         return Ok(BooleanBuffer::collect_bool(old.len(), close));
     };
     let digits = tolerance.to_string();
-    let cut = digits.find('.').map_or(digits.len(), |point| point + 1 + scale.max(0) as usize);
-    let units = parse_decimal::<Decimal128Type>(digits.get(..cut).unwrap_or(&digits), 38, scale);
-    let units = units.map_or(u128::MAX, i128::unsigned_abs);
+    let (whole, decimals) = digits.split_once('.').unwrap_or((&digits, ""));
+    let scale = scale.max(0) as usize;
+    let units = format!("{whole}{decimals:0<scale$.scale$}").parse().unwrap_or(u128::MAX);
     let (x, y) = (old.as_primitive::<Decimal128Type>(), new.as_primitive::<Decimal128Type>());
     let close = |row| both(row) && x.value(row).abs_diff(y.value(row)) <= units;
     Ok(BooleanBuffer::collect_bool(old.len(), close))

@@ -1,0 +1,117 @@
+//! Every algorithm gives a sorted map's answer, under any settings.
+
+use std::collections::BTreeMap;
+
+use lockstep_diff::Changes;
+use lockstep_plan::Counts;
+
+use crate::harness::{ALGORITHMS, Row, Settings, Tables, rows, run};
+use crate::random::{Nights, numbers};
+
+/// For each changed key, its old and its new row.
+type Answer = BTreeMap<Row, (Option<Row>, Option<Row>)>;
+
+fn oracle(tables: &Tables) -> (Answer, u64) {
+    let key = |row: &Row| row[..tables.layout.key.len()].to_vec();
+    let mut all = Answer::new();
+    for row in rows(&tables.sides[0]) {
+        let entry = all.entry(key(&row)).or_default();
+        entry.0 = Some(row);
+    }
+    for row in rows(&tables.sides[1]) {
+        let entry = all.entry(key(&row)).or_default();
+        entry.1 = Some(row);
+    }
+    let keys = all.len();
+    all.retain(|_, (old, new)| old != new);
+    let unchanged = keys - all.len();
+    (all, unchanged as u64)
+}
+
+/// Also checks each old row's position, and which cells are marked as changed.
+fn answer(tables: &Tables, changes: &[Changes]) -> Answer {
+    let (mut answer, old_rows) = (Answer::new(), rows(&tables.sides[0]));
+    let mut add = |old: Option<Row>, new: Option<Row>| {
+        let key = old.as_ref().or(new.as_ref()).unwrap()[..tables.layout.key.len()].to_vec();
+        assert!(answer.insert(key, (old, new)).is_none(), "a key changed twice");
+    };
+    for change in changes {
+        if let Changes::Deleted { old, old_at } | Changes::Updated { old, old_at, .. } = change {
+            let found: Vec<_> = old_at.iter().map(|at| old_rows[tables.row(*at)].clone()).collect();
+            assert_eq!(found, rows(old));
+        }
+        match change {
+            Changes::Inserted { new } => rows(new).into_iter().for_each(|row| add(None, Some(row))),
+            Changes::Deleted { old, .. } => {
+                rows(old).into_iter().for_each(|row| add(Some(row), None))
+            }
+            Changes::Updated { old, new, changed, .. } => {
+                for (row, (old, new)) in rows(old).into_iter().zip(rows(new)).enumerate() {
+                    assert!(
+                        changed
+                            .iter()
+                            .enumerate()
+                            .all(|(c, rows)| rows.value(row) == (old[c] != new[c]))
+                    );
+                    add(Some(old), Some(new));
+                }
+            }
+        }
+    }
+    answer
+}
+
+#[test]
+fn every_algorithm_agrees_with_a_sorted_map() {
+    let mut spilled = 0;
+    for seed in 0..250 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let tables = Nights::new(&mut random).tables(&mut random);
+        let (expected, unchanged) = oracle(&tables);
+        let count = |old, new| {
+            expected.values().filter(|(o, n)| (o.is_some(), n.is_some()) == (old, new)).count()
+                as u64
+        };
+        let counts = Counts {
+            inserted: count(false, true),
+            updated: count(true, true),
+            deleted: count(true, false),
+            unchanged,
+        };
+        for algorithm in ALGORITHMS {
+            let settings = Settings::random(algorithm, &mut random);
+            let (changes, report) =
+                run(&tables, settings).unwrap_or_else(|e| panic!("seed {seed}: {e}"));
+            assert_eq!(answer(&tables, &changes), expected, "seed {seed}, {settings:?}");
+            assert_eq!(report.tally.counts, counts, "seed {seed}, {settings:?}");
+            spilled += usize::from(report.bytes_spilled > 0);
+        }
+    }
+    assert!(spilled > 50, "the small budgets hardly spilled");
+}
+
+#[test]
+fn changes_are_counted_for_each_column_and_ignored_columns_make_none() {
+    let mut tables = Tables::new(numbers([(1, 5), (2, 6)]), numbers([(1, 7), (2, 6)]), 1);
+    for algorithm in ALGORITHMS {
+        tables.layout.compared = vec![1];
+        assert_eq!(
+            run(&tables, Settings::new(algorithm)).unwrap().1.tally.changes_per_column,
+            [0, 1]
+        );
+        tables.layout.compared.clear();
+        assert_eq!(run(&tables, Settings::new(algorithm)).unwrap().1.tally.counts.unchanged, 2);
+    }
+}
+
+#[test]
+fn a_first_load_keeps_the_order_of_its_rows() {
+    let new = numbers((0..1000).map(|n| (n * 7919 % 1000, n)));
+    let tables = Tables::new(numbers([]), new.clone(), 1);
+    let inserted = |changes: &Changes| match changes {
+        Changes::Inserted { new } => rows(new),
+        other => panic!("{other:?}"),
+    };
+    let (changes, _) = run(&tables, Settings::new(ALGORITHMS[0])).unwrap();
+    assert_eq!(changes.iter().flat_map(inserted).collect::<Vec<_>>(), rows(&new));
+}
