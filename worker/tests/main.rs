@@ -1,3 +1,4 @@
 //! Tests of `lockstep-worker`, in one binary.
 
 mod stages;
+mod engine;

@@ -56,13 +56,8 @@ fn row(head: &[u8], whole: bool, start: usize, delimiter: u8) -> Option<Row> {
     let names = fields.iter().map(name).collect_vec();
     let all_quoted = fields.iter().all(|field| field.first().is_none_or(|byte| *byte == b'"'));
     let end = *ends.last()?;
-    names.iter().any(|name| !name.is_empty()).then_some(Row {
-        start,
-        end,
-        delimiter,
-        names,
-        all_quoted,
-    })
+    let is_named = |name: &String| name.bytes().any(|byte| !DELIMITERS.contains(&byte));
+    names.iter().any(is_named).then_some(Row { start, end, delimiter, names, all_quoted })
 }
 
 /// The first row of the commonest shape, unless it is a title padded to that shape.
