@@ -4,6 +4,8 @@
 //! has more to do, such as settling a commit, is only asked by the first signal, and dropped by
 //! the second.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use lockstep_plan::{Error, Result};
@@ -15,28 +17,39 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Default)]
 pub struct Interrupt {
-    pub asked: CancellationToken,
+    handled: Arc<AtomicBool>,
+    asked: CancellationToken,
     pub forced: CancellationToken,
 }
 
 impl Interrupt {
-    pub fn listen(ask_first: bool) -> Result<Self> {
+    pub fn listen() -> Result<Self> {
         let listen = |kind| signal(kind).map_err(|error| Error::io("handling signals", &error));
         let mut interrupts = listen(SignalKind::interrupt())?;
         let mut terminations = listen(SignalKind::terminate())?;
         let interrupt = Self::default();
-        let Self { asked, forced } = interrupt.clone();
+        let Self { handled, asked, forced } = interrupt.clone();
         tokio::spawn(async move {
-            for _ in 0..=usize::from(ask_first) {
+            loop {
                 tokio::select! {
-                    _ = interrupts.recv() => asked.cancel(),
-                    _ = terminations.recv() => asked.cancel(),
+                    _ = interrupts.recv() => {}
+                    _ = terminations.recv() => {}
                 }
+                if !handled.swap(false, Ordering::Relaxed) {
+                    break;
+                }
+                asked.cancel();
             }
             forced.cancel();
             tokio::time::sleep(PATIENCE).await;
             std::process::exit(crate::FAILURE.into());
         });
         Ok(interrupt)
+    }
+
+    /// From now on, the first signal only cancels this token.
+    pub fn ask_first(&self) -> CancellationToken {
+        self.handled.store(!self.asked.is_cancelled(), Ordering::Relaxed);
+        self.asked.clone()
     }
 }

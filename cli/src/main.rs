@@ -3,9 +3,14 @@
 //! Data goes to standard output; progress, logs and errors go to standard error. The exit code is
 //! 0 on success and 2 on any failure.
 
+mod client;
 mod commands;
+mod embedded;
 mod interrupt;
 mod logs;
+mod network;
+mod submit;
+mod summary;
 mod terminal;
 
 use std::panic::AssertUnwindSafe;
@@ -23,6 +28,8 @@ use crate::terminal::Terminal;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// A coordinator gives work only to workers of its own build.
+const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("SOURCE_DIGEST"));
 const FAILURE: u8 = 2;
 /// How long cancelled work gets to remove its scratch files.
 const CLEAN_UP: Duration = Duration::from_secs(3);
@@ -41,7 +48,7 @@ struct Arguments {
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     // Two providers are linked, so rustls cannot pick one itself.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     logs::start(arguments.command.is_server(), arguments.json);
     match execute(arguments) {
         Ok(code) => code,
@@ -59,8 +66,8 @@ fn execute(Arguments { command, json }: Arguments) -> Result<ExitCode> {
         .build()
         .map_err(|error| Error::io("starting threads", &error))?;
     let result = runtime.block_on(async {
-        let interrupt = Interrupt::listen(command.stops_itself())?;
-        let terminal = Terminal::new(json, interrupt.asked.clone());
+        let interrupt = Interrupt::listen()?;
+        let terminal = Terminal::new(json, interrupt.clone());
         tokio::select! {
             result = AssertUnwindSafe(command.run(&terminal)).catch_unwind() => {
                 result.unwrap_or_else(|_| Err(Error::bug("the command panicked")))

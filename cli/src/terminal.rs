@@ -13,20 +13,20 @@ use console::style;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use lockstep_plan::{Error, Progress, Result};
 use serde::Serialize;
-use tokio_util::sync::CancellationToken;
+
+use crate::interrupt::Interrupt;
 
 static READER_LEFT: AtomicBool = AtomicBool::new(false);
 
 pub struct Terminal {
     /// `--json` was given.
     pub json: bool,
-    /// Set by the first Ctrl-C or SIGTERM, for commands that stop themselves.
-    pub stop: CancellationToken,
+    pub interrupt: Interrupt,
 }
 
 impl Terminal {
-    pub fn new(json: bool, stop: CancellationToken) -> Self {
-        Self { json, stop }
+    pub fn new(json: bool, interrupt: Interrupt) -> Self {
+        Self { json, interrupt }
     }
 
     /// Prints `value` under `--json`, and `text` otherwise.

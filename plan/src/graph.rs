@@ -1,5 +1,7 @@
 //! The logical graph: operators, and the rows that flow between them.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::options::words;
@@ -10,8 +12,19 @@ pub struct Plan {
     pub name: String,
     /// An absolute folder, a bucket or a database URL.
     pub warehouse: Option<String>,
+    pub objectives: Objectives,
     pub nodes: Vec<Node>,
     pub edges: Vec<Edge>,
+}
+
+/// What the plan's owner asks of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Objectives {
+    /// How stale the warehouse may be.
+    pub freshness: Option<Duration>,
+    /// How long recovery from a failure may take.
+    pub mttr: Option<Duration>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,6 +64,16 @@ pub enum Origin {
     Named { source: String, name: String },
     /// One SELECT against a database.
     Query { source: String, sql: String },
+}
+
+impl Origin {
+    /// The path or URL.
+    pub fn location_mut(&mut self) -> &mut String {
+        match self {
+            Self::Files(location) => location,
+            Self::Named { source, .. } | Self::Query { source, .. } => source,
+        }
+    }
 }
 
 /// How changes land in one warehouse table.

@@ -9,6 +9,8 @@ mod levels;
 mod names;
 mod options;
 mod stage;
+mod tables;
+mod validate;
 
 pub use choice::*;
 pub use error::*;
@@ -17,3 +19,5 @@ pub use levels::*;
 pub use names::*;
 pub use options::*;
 pub use stage::*;
+pub use tables::*;
+pub use validate::*;

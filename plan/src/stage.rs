@@ -50,6 +50,9 @@ pub enum Work {
     /// Makes every load visible, or none. It needs every load and check. A dry run writes
     /// nothing. Gives [`Output::Committed`].
     Commit { pin: Handle },
+    /// Takes back the plan's last load, by the ledger entry after the pinned one. It follows an
+    /// inspection of no tables, and is a commit in every other way. Gives [`Output::Undone`].
+    Undo { pin: Handle },
     /// Ends a run that failed or was cancelled, and removes its scratch files. With a `pin`, a
     /// commit may be under way: this settles it, and gives [`Output::Committed`] if it won.
     Abandon { pin: Option<Handle> },
@@ -82,6 +85,7 @@ pub enum Output {
     Inspected(Inspection),
     Loaded(Loaded),
     Committed(Committed),
+    Undone(Undone),
     Done,
 }
 
@@ -115,6 +119,15 @@ pub struct Loaded {
 pub struct Committed {
     /// The ledger entry that the run created, if it created one.
     pub entry: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Undone {
+    /// The new ledger entry; `None` in a dry run.
+    pub entry: Option<u64>,
+    /// The entry that it takes back.
+    pub undone: u64,
+    pub tables: Vec<(String, Counts)>,
 }
 
 /// Keys, not versions.

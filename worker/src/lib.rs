@@ -1,5 +1,6 @@
 //! Runs stages on DataFusion.
 
 pub mod engine;
+pub mod service;
 pub mod sql;
 pub mod stages;

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use lockstep_plan::Result;
+use lockstep_plan::{Error, Result, TableGraph};
+use lockstep_stores::databases::{catalog, is_database, redact};
 use serde_json::json;
 
 use crate::blocking;
-use crate::terminal::{Terminal, table};
+use crate::terminal::{Terminal, printable, table};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,13 +15,11 @@ pub struct Args {
     #[arg(value_name = "PLAN | DATABASE | NODES")]
     tables: String,
     /// With NODES: a file with a parent and a child on each line
-    edges: PathBuf,
+    edges: Option<PathBuf>,
 }
 
 pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
-    let graph =
-        blocking(move || lockstep_formats::read_edge_list(args.tables.as_ref(), &args.edges))
-            .await?;
+    let graph = blocking(move || read_graph(args)).await?;
     let levels = graph.levels();
     let named = |groups: &[Vec<usize>]| -> Vec<Vec<&str>> {
         groups.iter().map(|group| group.iter().map(|&at| &*graph.tables[at]).collect()).collect()
@@ -33,9 +32,31 @@ pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
             rows.map(|(level, names)| vec![level.to_string(), names.join(", ")]),
         );
         for cycle in &cycles {
-            let names = crate::terminal::printable(&cycle.join(", "));
+            let names = printable(&cycle.join(", "));
             text += &format!("\nThese refer to each other, and load as one group: {names}");
         }
         text
     })
+}
+
+fn read_graph(Args { tables, edges }: Args) -> Result<TableGraph> {
+    match edges {
+        Some(_) if is_database(&tables) => {
+            Err(Error::input(format!("{} has its own foreign keys", redact(&tables)))
+                .hint("leave out the file of edges"))
+        }
+        Some(edges) => lockstep_formats::read_edge_list(tables.as_ref(), &edges),
+        None if is_database(&tables) => {
+            Ok(TableGraph::new(catalog(&tables)?.iter().map(|it| (&*it.name, &*it.references))))
+        }
+        None if tables.contains("://") || tables.ends_with(".txt") => {
+            Err(Error::input(format!("{} is neither a plan nor a database", redact(&tables)))
+                .hint("give a plan, a database, or a file of nodes and a file of edges"))
+        }
+        None => {
+            // The warehouse plays no part, so its variables need no values.
+            let tables = lockstep_formats::read_plan(tables.as_ref(), Some(""))?.tables()?;
+            Ok(TableGraph::new(tables.iter().map(|it| (&*it.apply.table, &*it.apply.references))))
+        }
+    }
 }

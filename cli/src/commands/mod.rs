@@ -1,6 +1,17 @@
 //! The commands, one to a file. Each has its `Args` and a `run`.
 
+mod changes;
+mod cluster;
+mod coordinator;
+mod explain;
+mod run;
+mod undo;
+mod unplanned;
+mod worker;
+mod diff;
+mod ledger;
 mod levels;
+mod query;
 
 use std::process::ExitCode;
 
@@ -10,24 +21,55 @@ use crate::terminal::Terminal;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Bring a warehouse in step with its sources, all or nothing
+    Run(run::Args),
+    /// Run without a plan: find a source's tables and keys, and load them
+    Sync(unplanned::sync::Args),
+    /// Write a plan for a folder or a database
+    Init(unplanned::init::Args),
+    /// Show the levels, stages, partitions and algorithms that a run would have
+    Explain(explain::Args),
+    /// Take back a plan's last load
+    Undo(undo::Args),
+    /// Compare two snapshots of a table
+    Diff(Box<diff::Args>),
     /// Group tables by the order in which their foreign keys let them load
     Levels(levels::Args),
+    /// Run one SELECT over a warehouse
+    Query(query::Args),
+    /// List the runs that a warehouse has taken
+    Ledger(ledger::Args),
+    /// Show the rows that a run changed in a table
+    Changes(changes::Args),
+    /// Submit, watch and cancel a cluster's runs, and list its workers
+    Cluster(cluster::Args),
+    /// Schedule a cluster's runs
+    Coordinator(coordinator::Args),
+    /// Run a cluster's stages
+    Worker(worker::Args),
 }
 
 impl Command {
     pub async fn run(self, terminal: &Terminal) -> Result<ExitCode> {
         match self {
+            Self::Run(args) => run::run(args, terminal).await?,
+            Self::Sync(args) => unplanned::sync::run(args, terminal).await?,
+            Self::Init(args) => unplanned::init::run(args, terminal).await?,
+            Self::Explain(args) => explain::run(args, terminal).await?,
+            Self::Undo(args) => undo::run(args, terminal).await?,
+            Self::Cluster(args) => cluster::run(args, terminal).await?,
+            Self::Coordinator(args) => coordinator::run(args, terminal).await?,
+            Self::Worker(args) => worker::run(args, terminal).await?,
+            Self::Diff(args) => return diff::run(*args, terminal).await,
             Self::Levels(args) => levels::run(args, terminal).await?,
+            Self::Query(args) => query::run(args, terminal).await?,
+            Self::Ledger(args) => ledger::run(args, terminal).await?,
+            Self::Changes(args) => return changes::run(args, terminal).await,
         }
         Ok(ExitCode::SUCCESS)
     }
 
     pub fn is_server(&self) -> bool {
-        false
-    }
-
-    /// The command watches [`Terminal::stop`], so the first Ctrl-C must not drop it.
-    pub fn stops_itself(&self) -> bool {
-        self.is_server()
+        matches!(self, Self::Coordinator(_) | Self::Worker(_))
     }
 }

@@ -1,0 +1,80 @@
+//! A coordinator and one worker inside this process. They speak the cluster's protocols to each
+//! other, without a socket.
+
+use std::time::Duration;
+
+use lockstep_coordinator::Coordinator;
+use lockstep_coordinator::scheduler::Settings;
+use lockstep_coordinator::state::Sqlite;
+use lockstep_plan::{Error, Result};
+use lockstep_proto::net::{Coordinators, in_process};
+use lockstep_proto::session::WorkerInfo;
+use lockstep_stores::databases::redact;
+use lockstep_worker::engine::{Connector, Engine, EngineSettings, default_memory, state_folder};
+use lockstep_worker::service::{Reach, Worker};
+use tokio_util::sync::CancellationToken;
+
+use crate::BUILD;
+
+const NAME: &str = "embedded";
+/// Each start reads them all.
+const KEEP_RUNS: usize = 5;
+/// The worker cannot be lost without the coordinator.
+const LEASE: Duration = Duration::from_secs(365 * 86_400);
+
+/// Lives for as long as `client` runs.
+pub async fn with_cluster<T>(
+    memory: Option<u64>,
+    client: impl AsyncFnOnce(Coordinators) -> Result<T>,
+) -> Result<T> {
+    let store = Sqlite::embedded(state_folder()?.join("embedded.db"));
+    let settings = Settings {
+        worker_lease: LEASE,
+        keep_runs: KEEP_RUNS,
+        resume: false,
+        ..Settings::new(BUILD)
+    };
+    let coordinator = Coordinator::new(settings);
+    let coordinators = Coordinators::embedded(in_process(coordinator.embedded_routes(redact)));
+    let reach = Reach { connections: Vec::new(), confined: false };
+    let worker = worker(None, None, memory, reach)?;
+
+    let never = CancellationToken::new();
+    let attach = coordinators.clone();
+    let work = async {
+        coordinator.ready().await;
+        tokio::select! {
+            result = client(coordinators) => result,
+            result = worker.work(|| Ok(attach), never.clone()) => ended_early(result),
+        }
+    };
+    tokio::select! {
+        result = work => result,
+        result = coordinator.run(&store, NAME, &never) => ended_early(result),
+    }
+}
+
+fn ended_early<T>(result: Result<()>) -> Result<T> {
+    Err(result.err().unwrap_or_else(|| Error::bug("the embedded cluster stopped by itself")))
+}
+
+/// A worker that by default has the whole machine. `peers` has its URL and its way to the others.
+pub fn worker(
+    peers: Option<(String, Connector)>,
+    cores: Option<u32>,
+    memory: Option<u64>,
+    reach: Reach,
+) -> Result<Worker> {
+    let (url, connect) = peers.unzip();
+    let all_cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
+    let info = WorkerInfo {
+        id: uuid::Uuid::now_v7().simple().to_string(),
+        url: url.clone().unwrap_or(NAME.to_owned()),
+        build: BUILD.to_owned(),
+        cores: cores.unwrap_or_else(all_cores),
+        memory: memory.unwrap_or_else(default_memory),
+    };
+    let spill = state_folder()?.join("spill");
+    let engine = Engine::new(EngineSettings { url, cores: info.cores as usize, spill, connect })?;
+    Ok(Worker::new(info, engine, reach))
+}

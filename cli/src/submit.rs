@@ -1,0 +1,108 @@
+//! From a plan and flags to a run. Variables and relative paths are settled here, in the client.
+
+use std::path::PathBuf;
+
+use bytesize::ByteSize;
+use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Utc};
+use lockstep_plan::{Error, Objectives, Plan, Result};
+use lockstep_proto::timestamp;
+use lockstep_proto::v1::plan_source::Form;
+use lockstep_proto::v1::{PlanSource, RunAction, SubmitRunRequest};
+
+use crate::client::ClusterArgs;
+use crate::terminal::Terminal;
+use crate::{blocking, summary};
+
+#[derive(clap::Args)]
+pub struct PlanArgs {
+    /// The plan file
+    plan: PathBuf,
+    /// A folder, bucket or PostgreSQL URL, in place of the plan's warehouse
+    #[arg(long, value_name = "WAREHOUSE")]
+    warehouse: Option<String>,
+}
+
+impl PlanArgs {
+    pub async fn read(self, terminal: &Terminal) -> Result<Plan> {
+        let warehouse = self.warehouse.as_deref().map(locate).transpose()?;
+        let plan =
+            blocking(move || lockstep_formats::read_plan(&self.plan, warehouse.as_deref())).await?;
+        if plan.objectives != Objectives::default() {
+            terminal.note("The plan's objectives do not change how this version runs it.");
+        }
+        Ok(plan)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct RunArgs {
+    /// When the snapshot was taken, such as 2031-01-31 or 2031-01-31T06:00:00Z [default: now]
+    #[arg(long, value_name = "TIME", value_parser = instant)]
+    as_of: Option<DateTime<Utc>>,
+    /// Find and check the changes, and commit nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Lift the guard against deleting most of a table
+    #[arg(long)]
+    allow_deletes: bool,
+    /// The memory for rows, such as 512MiB; on a cluster, for each stage on each worker
+    /// [default: half of the machine's]
+    #[arg(long, value_name = "SIZE", value_parser = memory)]
+    memory: Option<u64>,
+    #[command(flatten)]
+    pub cluster: ClusterArgs,
+}
+
+impl RunArgs {
+    pub fn request(&self, plan: Plan) -> SubmitRunRequest {
+        SubmitRunRequest {
+            as_of: self.as_of.map(timestamp),
+            dry_run: self.dry_run,
+            allow_deletes: self.allow_deletes,
+            memory_bytes: self.memory,
+            ..request(plan, RunAction::Load)
+        }
+    }
+}
+
+/// Runs the plan to its end, and prints what changed.
+pub async fn run_plan(plan: Plan, args: RunArgs, terminal: &Terminal) -> Result<()> {
+    let request = args.request(plan);
+    let run = args.cluster.or_embedded(args.memory, terminal, async |it| it.run(&request).await);
+    summary::show_result(run.await?, terminal)
+}
+
+pub fn request(plan: Plan, action: RunAction) -> SubmitRunRequest {
+    SubmitRunRequest {
+        request_id: uuid::Uuid::new_v4().to_string(),
+        plan: Some(PlanSource { form: Some(Form::Typed(plan.into())) }),
+        action: action.into(),
+        ..Default::default()
+    }
+}
+
+/// A location from the command line, as a plan holds it.
+pub fn locate(text: &str) -> Result<String> {
+    let here = std::env::current_dir().map_err(|error| Error::io("the current folder", &error))?;
+    lockstep_formats::locate(text, Some(&here))
+}
+
+/// A time without a zone is in UTC.
+fn instant(text: &str) -> Result<DateTime<Utc>, String> {
+    let naive = || {
+        let timed = text.replacen(' ', "T", 1);
+        let to_the_minute = || NaiveDateTime::parse_from_str(&timed, "%Y-%m-%dT%H:%M").ok();
+        let midnight = || Some(text.parse::<NaiveDate>().ok()?.and_time(NaiveTime::MIN));
+        timed.parse::<NaiveDateTime>().ok().or_else(to_the_minute).or_else(midnight)
+    };
+    // A short year would be read as one in the first century.
+    let has_year = text.bytes().take_while(u8::is_ascii_digit).count() == 4;
+    let instant = text.parse().ok().or_else(|| Some(naive()?.and_utc())).filter(|_| has_year);
+    instant
+        .ok_or_else(|| "give a date or a time, such as 2031-01-31 or 2031-01-31T06:00:00Z".into())
+}
+
+pub fn memory(text: &str) -> Result<u64, String> {
+    let size = text.parse::<ByteSize>().ok().filter(|size| *size >= ByteSize::mib(1));
+    size.map(|size| size.as_u64()).ok_or_else(|| "give a size from 1MiB up, such as 512MiB".into())
+}

@@ -1,0 +1,208 @@
+//! Campaigns, and while it leads, drives the scheduler: decide, persist, then act.
+//!
+//! One task owns the scheduler. Nothing that it decided is seen by a client or a worker before it
+//! is stored. Any failure ends the term, and the next one starts from what is stored.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use chrono::Utc;
+use lockstep_plan::{Error, ErrorKind, Result};
+use lockstep_proto::session::{Heartbeat, Order};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::MissedTickBehavior;
+use tokio_util::sync::CancellationToken;
+
+use crate::observe::Observer;
+use crate::scheduler::{Census, Decision, Event, Notice, Refusal, Scheduler, Settings};
+use crate::state::{Election, Store, Term};
+
+const TICK: Duration = Duration::from_millis(100);
+const CAMPAIGN_EVERY: Duration = Duration::from_millis(250);
+/// The most inputs that share one write.
+const BATCH: usize = 256;
+
+#[derive(Clone)]
+pub(crate) enum Role {
+    Leading(Leader),
+    Following(String),
+    /// The store cannot be reached, or has not been asked yet.
+    Waiting,
+}
+
+/// The way into the scheduler, for as long as one term lasts.
+#[derive(Clone)]
+pub(crate) struct Leader {
+    pub inputs: mpsc::Sender<Input>,
+    /// Changes whenever a run ends.
+    pub endings: watch::Receiver<()>,
+}
+
+pub(crate) type Session = mpsc::UnboundedSender<Order>;
+type Reply = oneshot::Sender<Result<String, Refusal>>;
+type Look = Box<dyn FnOnce(&Scheduler) + Send>;
+
+pub(crate) enum Input {
+    Request(Event, Reply),
+    Look(Look),
+    Heartbeat(Heartbeat, Session),
+    Closed { worker: String, session: Session },
+}
+
+pub struct Coordinator {
+    pub(crate) settings: Settings,
+    pub(crate) role: watch::Sender<Role>,
+    pub(crate) ready: watch::Sender<bool>,
+    pub(crate) observer: Observer,
+}
+
+impl Coordinator {
+    pub fn new(settings: Settings) -> Arc<Self> {
+        let (role, ready) = (watch::Sender::new(Role::Waiting), watch::Sender::new(false));
+        Arc::new(Self { settings, role, ready, observer: Observer::default() })
+    }
+
+    /// Leads whenever it can, until `stop`. Fails only if a person must repair the store.
+    pub async fn run(&self, store: &dyn Store, url: &str, stop: &CancellationToken) -> Result<()> {
+        let mut last_said = String::new();
+        while !stop.is_cancelled() {
+            let outcome = match store.campaign(url).await {
+                Ok(Election::Won(term)) => {
+                    last_said.clear();
+                    let outcome = self.lead(&*term, stop).await;
+                    self.take_role(Role::Waiting);
+                    term.resign().await;
+                    outcome.map_err(|error| error.within("no longer leading"))
+                }
+                Ok(Election::Lost { leader }) => {
+                    if std::mem::replace(&mut last_said, leader.clone()) != leader {
+                        tracing::info!(leader, "following");
+                        // At this URL, the leader is an earlier process whose lease is running out.
+                        self.take_role(if leader == url {
+                            Role::Waiting
+                        } else {
+                            Role::Following(leader)
+                        });
+                    }
+                    Ok(())
+                }
+                Err(error) => Err(error),
+            };
+            match outcome {
+                Err(error) if error.kind != ErrorKind::Retry => return Err(error),
+                Err(error) if error.message != last_said => {
+                    tracing::warn!(%error, "waiting for the state store");
+                    self.take_role(Role::Waiting);
+                    last_said = error.message;
+                }
+                _ => {}
+            }
+            stop.run_until_cancelled(tokio::time::sleep(CAMPAIGN_EVERY)).await;
+        }
+        Ok(())
+    }
+
+    /// Waits until this coordinator leads, or knows who does.
+    pub async fn ready(&self) {
+        let _ = self.ready.subscribe().wait_for(|ready| *ready).await;
+    }
+
+    fn take_role(&self, role: Role) {
+        let (ready, leading) = (!matches!(role, Role::Waiting), matches!(role, Role::Leading(_)));
+        self.observer.count(leading, Census::default());
+        self.role.send_replace(role);
+        self.ready.send_replace(ready);
+    }
+
+    async fn lead(&self, term: &dyn Term, stop: &CancellationToken) -> Result<()> {
+        let scheduler = Scheduler::restore(self.settings.clone(), &term.load().await?, Utc::now())?;
+        let mut driver =
+            Driver { scheduler, sessions: HashMap::new(), ended: watch::Sender::new(()) };
+        driver.turn(Vec::new(), true, term, &self.observer).await?;
+        let (sender, mut receiver) = mpsc::channel(BATCH);
+        self.take_role(Role::Leading(Leader { inputs: sender, endings: driver.ended.subscribe() }));
+        tracing::info!("leading");
+
+        let mut ticks = tokio::time::interval(TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            let mut inputs = Vec::new();
+            let tick = tokio::select! {
+                _ = receiver.recv_many(&mut inputs, BATCH) => false,
+                _ = ticks.tick() => true,
+                () = stop.cancelled() => return Ok(()),
+            };
+            driver.turn(inputs, tick, term, &self.observer).await?;
+        }
+    }
+}
+
+struct Driver {
+    scheduler: Scheduler,
+    sessions: HashMap<String, Session>,
+    ended: watch::Sender<()>,
+}
+
+impl Driver {
+    async fn turn(
+        &mut self,
+        inputs: Vec<Input>,
+        tick: bool,
+        term: &dyn Term,
+        observer: &Observer,
+    ) -> Result<()> {
+        let began = Instant::now();
+        let (mut events, mut looks) = (Vec::new(), Vec::new());
+        for input in inputs {
+            match input {
+                Input::Request(event, reply) => events.push((event, Some(reply))),
+                Input::Look(look) => looks.push(look),
+                Input::Heartbeat(heartbeat, session) => {
+                    self.sessions.insert(heartbeat.worker.id.clone(), session);
+                    events.push((Event::Heartbeat(heartbeat), None));
+                }
+                Input::Closed { worker, session } => {
+                    if self.sessions.get(&worker).is_some_and(|it| it.same_channel(&session)) {
+                        self.sessions.remove(&worker);
+                        events.push((Event::Detached { worker }, None));
+                    }
+                }
+            }
+        }
+        events.extend(tick.then_some((Event::Tick, None)));
+        let mut decisions: Vec<(Decision, Option<Reply>)> = events
+            .into_iter()
+            .map(|(event, reply)| (self.scheduler.step(event, Utc::now()), reply))
+            .collect();
+
+        let writes = decisions.iter_mut().flat_map(|(decision, _)| decision.writes.drain(..));
+        let writes: Vec<_> = writes.collect();
+        if !writes.is_empty() {
+            term.write(writes).await?;
+        }
+        if !term.holds() {
+            return Err(Error::retry("the lease ran out"));
+        }
+
+        for (decision, reply) in decisions {
+            for (worker, order) in decision.orders {
+                // An order that gets lost shows in the worker's next heartbeat.
+                let _ = self.sessions.get(&worker).map(|session| session.send(order));
+            }
+            for notice in decision.notices {
+                if matches!(notice, Notice::RunEnded { .. }) {
+                    self.ended.send_replace(());
+                }
+                observer.notice(notice);
+            }
+            let _ = reply.zip(decision.answer).map(|(reply, answer)| reply.send(answer));
+        }
+        looks.into_iter().for_each(|look| look(&self.scheduler));
+        if tick {
+            observer.count(true, self.scheduler.census());
+        }
+        observer.worked(began.elapsed());
+        Ok(())
+    }
+}

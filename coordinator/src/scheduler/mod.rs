@@ -1,0 +1,158 @@
+//! Decides what runs where: a pure function from state, event and time to writes and effects.
+//!
+//! Its caller makes the writes durable, in order, before it acts on any effect, and after a failed
+//! write restores a new scheduler from what is stored. Every prefix of the writes is a valid state.
+//!
+//! A run goes in rounds. A round inspects, then runs the compiled stages, and ends either with its
+//! commit or with an abandon, which settles any commit that may be under way. Only a conflict or a
+//! change of build leads to another round.
+
+mod attempts;
+mod clock;
+mod dispatch;
+mod records;
+mod requests;
+mod rounds;
+mod run;
+mod view;
+mod workers;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use lockstep_plan::{Error, Loaded};
+use lockstep_proto::session::{Heartbeat, Order, Secrets};
+use lockstep_proto::v1;
+
+pub use records::{Records, Write};
+pub use requests::Refusal;
+use run::Run;
+pub use run::{Action, Request};
+pub use view::{Census, Detail};
+use workers::Worker;
+
+pub type Time = DateTime<Utc>;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Only workers of this build get work.
+    pub build: String,
+    /// How long a worker may be silent.
+    pub worker_lease: Duration,
+    /// How long a stage that is spread over workers may make no progress. It doubles each time.
+    pub stall_timeout: Duration,
+    /// How many runs may be queued or running.
+    pub max_queue: usize,
+    /// How many ended runs are kept.
+    pub keep_runs: usize,
+    /// Whether a restored scheduler goes on with unfinished runs.
+    pub resume: bool,
+    /// Whether plans may reach only the workers' named connections.
+    pub confined: bool,
+}
+
+impl Settings {
+    pub fn new(build: impl Into<String>) -> Self {
+        Self {
+            build: build.into(),
+            worker_lease: Duration::from_secs(10),
+            stall_timeout: Duration::from_secs(15 * 60),
+            max_queue: 1000,
+            keep_runs: 500,
+            resume: true,
+            confined: false,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// `id` names the run if the request is new.
+    Submit {
+        id: String,
+        request: Box<Request>,
+        secrets: Secrets,
+    },
+    Retry {
+        id: String,
+        request_id: String,
+        run: String,
+    },
+    Cancel {
+        run: String,
+    },
+    Heartbeat(Heartbeat),
+    /// A worker's connection closed.
+    Detached {
+        worker: String,
+    },
+    /// Due several times a second.
+    Tick,
+}
+
+#[derive(Debug, Default)]
+pub struct Decision {
+    pub writes: Vec<Write>,
+    /// With the id of the worker that each is for.
+    pub orders: Vec<(String, Order)>,
+    pub notices: Vec<Notice>,
+    /// To a client's request: the id of its run.
+    pub answer: Option<Result<String, Refusal>>,
+}
+
+/// What happened, for logs and metrics.
+#[derive(Debug)]
+pub enum Notice {
+    RunSubmitted { run: String, plan: String },
+    RunEnded { run: String, state: v1::RunState, error: Option<Error>, committed: Vec<Loaded> },
+    StageStarted(StageNotice),
+    StageDone(StageNotice, Duration),
+    StageFailed { stage: StageNotice, error: Error, retried: bool },
+    WorkerJoined { url: String, same_build: bool },
+    WorkerLeft { url: String },
+}
+
+#[derive(Debug)]
+pub struct StageNotice {
+    pub run: String,
+    pub name: String,
+    pub kind: &'static str,
+    pub attempt: u32,
+    pub worker: String,
+}
+
+pub struct Scheduler {
+    settings: Settings,
+    /// In order of submission.
+    runs: Vec<Run>,
+    workers: BTreeMap<String, Worker>,
+    now: Time,
+    decision: Decision,
+}
+
+impl Scheduler {
+    pub fn step(&mut self, event: Event, now: Time) -> Decision {
+        self.pass_time(now);
+        match event {
+            Event::Submit { id, request, secrets } => {
+                self.decision.answer = Some(self.submit(id, *request, secrets));
+            }
+            Event::Retry { id, request_id, run } => {
+                self.decision.answer = Some(self.retry(id, request_id, &run));
+            }
+            Event::Cancel { run } => self.decision.answer = Some(self.cancel(run)),
+            Event::Heartbeat(heartbeat) => self.hear(heartbeat),
+            Event::Detached { worker } => self.detach(&worker),
+            Event::Tick => self.enforce_deadlines(),
+        }
+        self.prune();
+        self.dispatch();
+        self.release_drained();
+        std::mem::take(&mut self.decision)
+    }
+
+    fn since(&self, earlier: Time) -> Duration {
+        (self.now - earlier).to_std().unwrap_or_default()
+    }
+}

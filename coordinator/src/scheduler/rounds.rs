@@ -1,0 +1,154 @@
+//! Moves a run from phase to phase.
+//!
+//! `advance` looks only at the run's state, not at what just happened, so a new leader picks up a
+//! change of phase that its predecessor did not get to store.
+
+use lockstep_plan::{Error, ErrorKind, Output};
+use lockstep_proto::session::Order;
+
+use super::run::{Action, Phase, Run, Status};
+use super::{Notice, Scheduler};
+use crate::compile::{self, ABANDON, INSPECT};
+
+const MAX_ROUNDS: u32 = 4;
+
+impl Run {
+    /// Adds the stages that follow from its inspection.
+    pub(super) fn compile(&mut self) {
+        let Some(inspection) = self.inspection() else { return };
+        let stages = match self.request.action {
+            Action::Undo => vec![compile::undo(inspection)],
+            Action::Load | Action::Explain => {
+                compile::load(&self.request.plan.tables().unwrap_or_default(), inspection)
+            }
+        };
+        self.add_stages(stages);
+    }
+
+    fn add_abandon(&mut self) {
+        let pin = self.inspection().filter(|_| self.may_commit()).map(|it| it.pin.clone());
+        self.add_stages(vec![compile::abandon(pin)]);
+    }
+}
+
+impl Scheduler {
+    /// Completes a restored run, and goes on with it if it can.
+    pub(super) fn take_over(&mut self, index: usize) {
+        let run = &mut self.runs[index];
+        let same_build = run.state.build == self.settings.build;
+        if same_build {
+            run.compile();
+        }
+        if let Phase::Abandoning { .. } = run.state.phase {
+            run.add_abandon();
+        }
+        self.advance(index);
+        let run = &mut self.runs[index];
+        if !self.settings.resume && !run.has_ended() {
+            self.end_unsettled(index, Error::retry("the process that ran it ended"));
+        } else if !same_build && matches!(run.state.phase, Phase::Working) && run.last_attempt > 0 {
+            self.abandon(index, Some(Error::conflict("Lockstep was upgraded during the run")));
+        }
+    }
+
+    pub(super) fn advance(&mut self, index: usize) {
+        let run = &self.runs[index];
+        match &run.state.phase {
+            Phase::Working if run.request.action == Action::Explain => {
+                if run.output(INSPECT).is_some() {
+                    self.abandon(index, None);
+                }
+            }
+            Phase::Working => {
+                if run.commit().is_some_and(|commit| matches!(commit.status, Status::Done { .. })) {
+                    self.end(index, None);
+                }
+            }
+            Phase::Abandoning { .. } => match run.output(ABANDON) {
+                Some(Output::Committed(_) | Output::Undone(_)) => self.end(index, None),
+                Some(_) => self.close_round(index),
+                None => {}
+            },
+            Phase::Ended { .. } => {}
+        }
+    }
+
+    /// Stops the round's stages, and has a worker settle its commit and remove its scratch files.
+    pub(super) fn abandon(&mut self, index: usize, error: Option<Error>) {
+        let run = &mut self.runs[index];
+        if run.last_attempt == 0 {
+            return self.end(index, error);
+        }
+        let conflict = error.as_ref().is_some_and(|error| error.kind == ErrorKind::Conflict);
+        run.state.phase =
+            Phase::Abandoning { error, again: conflict && run.state.round < MAX_ROUNDS };
+        self.decision.save_state(run);
+        self.stop_attempts(index);
+        self.runs[index].add_abandon();
+    }
+
+    /// The abandoned round is known not to have committed.
+    pub(super) fn close_round(&mut self, index: usize) {
+        let run = &mut self.runs[index];
+        let Phase::Abandoning { error, again } = run.state.phase.clone() else { return };
+        if !again {
+            let error = error.map(|error| match error.kind {
+                ErrorKind::Conflict if error.hint.is_none() => error.hint(format!(
+                    "the run started over {MAX_ROUNDS} times; run it when nothing else is writing"
+                )),
+                _ => error,
+            });
+            return self.end(index, error);
+        }
+        run.state.round += 1;
+        run.state.phase = Phase::Working;
+        run.state.as_of = None;
+        run.reset_stages();
+        self.decision.save_state(run);
+        self.decision.delete_round(&run.id, run.state.round - 1);
+    }
+
+    /// Ends a run whose commit, if it started one, could not be settled.
+    pub(super) fn end_unsettled(&mut self, index: usize, mut error: Error) {
+        let run = &self.runs[index];
+        if run.may_commit() {
+            error.message += &format!("; whether run {} was committed is unknown", run.round_id());
+            error.hint = Some("`lockstep ledger WAREHOUSE` lists it if it was".to_owned());
+        }
+        self.end(index, Some(error));
+    }
+
+    fn end(&mut self, index: usize, error: Option<Error>) {
+        self.stop_attempts(index);
+        let run = &mut self.runs[index];
+        run.state.phase = Phase::Ended { at: self.now, error: error.clone() };
+        run.ready.clear();
+        run.secrets = Err(self.now);
+        self.decision.save_state(run);
+        let loads = run.outputs().filter_map(|output| match output {
+            Output::Loaded(loaded) if error.is_none() && !run.request.dry_run => {
+                Some(loaded.clone())
+            }
+            _ => None,
+        });
+        let (committed, state) = (loads.collect(), run.public_state());
+        self.decision.notices.push(Notice::RunEnded {
+            run: run.id.clone(),
+            state,
+            error,
+            committed,
+        });
+    }
+
+    /// The run's new phase is what is stored; restoring it stops these attempts too.
+    fn stop_attempts(&mut self, index: usize) {
+        let run = &mut self.runs[index];
+        for (_, attempt) in run.running_attempts() {
+            let order = Order::Forget(run.attempt_id(attempt));
+            self.decision.orders.push((attempt.workers[0].clone(), order));
+        }
+        for id in std::mem::take(&mut run.running).into_keys() {
+            run.stages.entry(id).and_modify(|it| it.status = Status::Waiting { not_before: None });
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! A run and its stages. What is `Serialize` here is stored; the rest dies with the leader.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use lockstep_plan::{Error, Inspection, Output, Plan, Progress, Stage, StageId, Work};
+use lockstep_proto::session::{AttemptId, Secrets};
+use serde::{Deserialize, Serialize};
+
+use super::Time;
+use crate::compile::{self, ABANDON, INSPECT};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Load,
+    Undo,
+    Explain,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    pub request_id: String,
+    pub action: Action,
+    /// Valid, with a warehouse, and without passwords.
+    pub plan: Plan,
+    pub had_passwords: bool,
+    pub as_of: Option<Time>,
+    pub dry_run: bool,
+    pub allow_deletes: bool,
+    pub memory: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct RunState {
+    /// Orders runs by submission.
+    pub number: u64,
+    pub submitted: Time,
+    pub started: Option<Time>,
+    pub round: u32,
+    /// The build whose workers took this round's stages, and alone can read their scratch files.
+    pub build: String,
+    /// Set when the round starts, so that a run which waited is not older than the one before it.
+    pub as_of: Option<Time>,
+    pub phase: Phase,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Phase {
+    Working,
+    /// Only the abandon stage may run. Without an error, the run has done all that it was to do.
+    Abandoning {
+        error: Option<Error>,
+        again: bool,
+    },
+    Ended {
+        at: Time,
+        error: Option<Error>,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct StageState {
+    pub stage: Stage,
+    pub attempts: u32,
+    /// The newest attempt. It is stored before it starts, so that its number never repeats.
+    pub attempt: Option<Attempt>,
+    pub status: Status,
+    pub last_error: Option<Error>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Status {
+    Waiting { not_before: Option<Time> },
+    Running,
+    Done { output: Output, elapsed: Duration },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Attempt {
+    pub number: u32,
+    /// The ids of its workers. The first leads it.
+    pub workers: Vec<String>,
+    pub leader_url: String,
+    /// Reserved on each of them.
+    pub memory: u64,
+    pub started: Time,
+}
+
+/// What the leader has heard of a running attempt.
+pub(super) struct Watch {
+    pub progress: Progress,
+    pub heard: Time,
+    pub advanced: Time,
+}
+
+impl Watch {
+    pub fn new(now: Time) -> Self {
+        Self { progress: Progress::default(), heard: now, advanced: now }
+    }
+}
+
+pub(super) struct Run {
+    pub id: String,
+    pub request: Request,
+    pub state: RunState,
+    /// Those of the present round.
+    pub stages: BTreeMap<StageId, StageState>,
+    /// The waiting stages whose needs are done.
+    pub ready: BTreeSet<StageId>,
+    pub running: BTreeMap<StageId, Watch>,
+    /// For each stage, those that need it.
+    dependants: BTreeMap<StageId, Vec<StageId>>,
+    pub last_attempt: u32,
+    /// `Err` with the time since which they are missing.
+    pub secrets: Result<Secrets, Time>,
+    /// The worker time that it has had, by which runs take turns.
+    pub served: Duration,
+}
+
+impl Run {
+    pub fn new(
+        id: String,
+        request: Request,
+        state: RunState,
+        secrets: Result<Secrets, Time>,
+    ) -> Self {
+        let mut run = Self {
+            id,
+            request,
+            state,
+            stages: BTreeMap::new(),
+            ready: BTreeSet::new(),
+            running: BTreeMap::new(),
+            dependants: BTreeMap::new(),
+            last_attempt: 0,
+            secrets,
+            served: Duration::ZERO,
+        };
+        run.reset_stages();
+        run
+    }
+
+    pub fn reset_stages(&mut self) {
+        self.stages.clear();
+        self.dependants.clear();
+        self.last_attempt = 0;
+        self.add_stages(vec![compile::inspect()]);
+    }
+
+    /// Stages that are there already keep their state.
+    pub fn add_stages(&mut self, stages: Vec<Stage>) {
+        for stage in stages {
+            for need in &stage.needs {
+                self.dependants.entry(*need).or_default().push(stage.id);
+            }
+            self.stages.entry(stage.id).or_insert(StageState {
+                stage,
+                attempts: 0,
+                attempt: None,
+                status: Status::Waiting { not_before: None },
+                last_error: None,
+            });
+        }
+        self.ready = self.stages.keys().copied().filter(|&id| self.may_start(id)).collect();
+    }
+
+    pub fn mark_done(&mut self, id: StageId, output: Output, elapsed: Duration) {
+        self.running.remove(&id);
+        self.stages.entry(id).and_modify(|stage| stage.status = Status::Done { output, elapsed });
+        let dependants = self.dependants.get(&id).into_iter().flatten().copied();
+        let freed: Vec<_> = dependants.filter(|&dependant| self.may_start(dependant)).collect();
+        self.ready.extend(freed);
+    }
+
+    fn may_start(&self, id: StageId) -> bool {
+        let StageState { stage, status, .. } = &self.stages[&id];
+        // Needs finish roughly in order, so the last is the likeliest to be missing.
+        self.allows(id)
+            && matches!(status, Status::Waiting { .. })
+            && stage.needs.iter().rev().all(|&need| self.output(need).is_some())
+    }
+
+    /// Whether the stage belongs to the run's phase.
+    pub fn allows(&self, id: StageId) -> bool {
+        match self.state.phase {
+            Phase::Working => id != ABANDON,
+            Phase::Abandoning { .. } => id == ABANDON,
+            Phase::Ended { .. } => false,
+        }
+    }
+
+    pub fn output(&self, id: StageId) -> Option<&Output> {
+        match &self.stages.get(&id)?.status {
+            Status::Done { output, .. } => Some(output),
+            _ => None,
+        }
+    }
+
+    pub fn outputs(&self) -> impl Iterator<Item = &Output> {
+        self.stages.keys().filter_map(|&id| self.output(id))
+    }
+
+    pub fn inspection(&self) -> Option<&Inspection> {
+        match self.output(INSPECT)? {
+            Output::Inspected(inspection) => Some(inspection),
+            _ => None,
+        }
+    }
+
+    /// The commit or undo, which is the last stage.
+    pub fn commit(&self) -> Option<&StageState> {
+        let (_, last) = self.stages.last_key_value()?;
+        matches!(last.stage.work, Work::Commit { .. } | Work::Undo { .. }).then_some(last)
+    }
+
+    /// Whether an attempt may have changed the warehouse, or may still.
+    pub fn may_commit(&self) -> bool {
+        !self.request.dry_run && self.commit().is_some_and(|commit| commit.attempts > 0)
+    }
+
+    /// The run's id as stages and the ledger know it. Each round has its own, so that nothing left
+    /// over from one can touch the next.
+    pub fn round_id(&self) -> String {
+        match self.state.round {
+            1 => self.id.clone(),
+            round => format!("{}-{round}", self.id),
+        }
+    }
+
+    pub fn running_attempts(&self) -> impl Iterator<Item = (StageId, &Attempt)> {
+        self.running.keys().filter_map(|id| Some((*id, self.stages[id].attempt.as_ref()?)))
+    }
+
+    pub fn attempt_id(&self, attempt: &Attempt) -> AttemptId {
+        AttemptId { run: self.round_id(), number: attempt.number }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(self.state.phase, Phase::Ended { .. })
+    }
+}

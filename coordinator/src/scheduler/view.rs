@@ -1,0 +1,246 @@
+//! The scheduler's state as clients and metrics see it. Nothing here changes it.
+
+use std::collections::HashMap;
+
+use lockstep_plan::{Counts, ErrorKind, Output, PairSample, Work};
+use lockstep_proto::{timestamp, v1};
+
+use super::run::{Action, Phase, Run, StageState, Status};
+use super::{Refusal, Scheduler};
+use crate::compile;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    Brief,
+    /// Its running stages; everything once it has ended.
+    Live,
+    Full,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Census {
+    pub active_runs: usize,
+    pub waiting_stages: usize,
+    pub running_stages: usize,
+    pub ready_workers: usize,
+}
+
+impl Scheduler {
+    pub fn run(&self, id: &str, detail: Detail) -> Result<v1::Run, Refusal> {
+        let index = self.find(id)?;
+        Ok(self.view(index, detail, &self.unblocked_runs()))
+    }
+
+    /// Newest first, each with the number that `before` takes to go on after it.
+    pub fn runs(&self, before: u64) -> impl Iterator<Item = (u64, v1::Run)> {
+        let unblocked = self.unblocked_runs();
+        let runs = self.runs.iter().enumerate().rev();
+        runs.filter(move |(_, run)| run.state.number < before).map(move |(index, run)| {
+            (run.state.number, self.view(index, Detail::Brief, &unblocked))
+        })
+    }
+
+    /// In order of id.
+    pub fn workers(&self) -> Vec<v1::Worker> {
+        let usage = self.usage();
+        let workers = self.workers.values().map(|worker| {
+            let (info, used) =
+                (&worker.info, usage.get(&*worker.info.id).copied().unwrap_or_default());
+            let state = match worker {
+                _ if self.takes_work(worker) => v1::WorkerState::Ready,
+                _ if !worker.attached => v1::WorkerState::Silent,
+                _ if worker.draining => v1::WorkerState::Draining,
+                _ => v1::WorkerState::OtherBuild,
+            };
+            v1::Worker {
+                id: info.id.clone(),
+                url: info.url.clone(),
+                build: info.build.clone(),
+                state: state.into(),
+                cores: info.cores,
+                memory_bytes: info.memory,
+                reserved_bytes: used.memory,
+                stages: used.stages,
+            }
+        });
+        workers.collect()
+    }
+
+    pub fn census(&self) -> Census {
+        let unblocked = self.unblocked_runs();
+        Census {
+            active_runs: self.runs.iter().filter(|run| !run.has_ended()).count(),
+            waiting_stages: unblocked.iter().map(|&index| self.runs[index].ready.len()).sum(),
+            running_stages: self.runs.iter().map(|run| run.running.len()).sum(),
+            ready_workers: self.workers.values().filter(|worker| self.takes_work(worker)).count(),
+        }
+    }
+
+    fn view(&self, index: usize, detail: Detail, unblocked: &[usize]) -> v1::Run {
+        let run = &self.runs[index];
+        let (ended, error) = match &run.state.phase {
+            Phase::Working | Phase::Abandoning { .. } => (None, None),
+            Phase::Ended { at, error } => (Some(*at), error.as_ref()),
+        };
+        let action = match run.request.action {
+            Action::Load => v1::RunAction::Load,
+            Action::Undo => v1::RunAction::Undo,
+            Action::Explain => v1::RunAction::Explain,
+        };
+        let mut view = v1::Run {
+            id: run.id.clone(),
+            request_id: run.request.request_id.clone(),
+            plan: run.request.plan.name.clone(),
+            warehouse: run.request.plan.warehouse.clone().unwrap_or_default(),
+            action: action.into(),
+            state: run.public_state().into(),
+            dry_run: run.request.dry_run,
+            submit_time: Some(timestamp(run.state.submitted)),
+            start_time: run.state.started.map(timestamp),
+            end_time: ended.map(timestamp),
+            as_of: run.state.as_of.or(run.request.as_of).map(timestamp),
+            error: error.map(Into::into),
+            progress: run.progress(),
+            waiting_for: self.obstacle(run, unblocked.contains(&index)).to_owned(),
+            needs_passwords: !run.has_ended() && run.secrets.is_err(),
+            ..Default::default()
+        };
+        for output in run.outputs() {
+            match output {
+                Output::Committed(committed) => view.ledger_entry = committed.entry,
+                Output::Undone(undone) => {
+                    (view.ledger_entry, view.undone_entry) = (undone.entry, Some(undone.undone));
+                }
+                _ => {}
+            }
+        }
+        let everything = detail == Detail::Full || (detail == Detail::Live && run.has_ended());
+        if everything {
+            let facts = run.inspection().into_iter().flat_map(|inspection| &inspection.tables);
+            let samples = facts.map(|facts| (facts.table.as_str(), &facts.sample)).collect();
+            view.stages = run.stages.values().map(|state| stage(state, &samples)).collect();
+            view.tables = run.stages.values().flat_map(tables).collect();
+        } else if detail == Detail::Live {
+            let running = run.running.keys().map(|id| &run.stages[id]);
+            view.stages = running.map(|state| stage(state, &HashMap::new())).collect();
+        }
+        view
+    }
+
+    fn obstacle(&self, run: &Run, unblocked: bool) -> &'static str {
+        if run.has_ended() || !run.running.is_empty() {
+            ""
+        } else if !unblocked {
+            "an earlier run on the same warehouse"
+        } else if run.secrets.is_err() {
+            "the plan's passwords"
+        } else if run.due_stages(self.now).next().is_none() {
+            "the pause before a stage is tried again"
+        } else if self.workers.values().any(|worker| self.takes_work(worker)) {
+            "room on the workers"
+        } else if self.workers.values().any(|worker| worker.attached && !worker.draining) {
+            "a worker of the coordinator's build"
+        } else {
+            "a worker"
+        }
+    }
+}
+
+impl Run {
+    pub(super) fn public_state(&self) -> v1::RunState {
+        match &self.state.phase {
+            Phase::Working if self.state.started.is_none() => v1::RunState::Queued,
+            Phase::Abandoning { error: Some(_), again: false } => v1::RunState::Stopping,
+            Phase::Working | Phase::Abandoning { .. } => v1::RunState::Running,
+            Phase::Ended { error: None, .. } => v1::RunState::Succeeded,
+            Phase::Ended { error: Some(error), .. } if error.kind == ErrorKind::Cancelled => {
+                v1::RunState::Cancelled
+            }
+            Phase::Ended { .. } => v1::RunState::Failed,
+        }
+    }
+
+    /// Stages weigh as much as the memory that they ask for, which follows their tables' sizes.
+    fn progress(&self) -> f64 {
+        if let Phase::Ended { error: None, .. } = self.state.phase {
+            return 1.0;
+        }
+        let (mut done, mut total) = (0.0, 0.0);
+        for (id, StageState { stage, status, .. }) in &self.stages {
+            let share = match (status, self.running.get(id).map(|watch| watch.progress)) {
+                (Status::Done { .. }, _) => 1.0,
+                (_, Some(it)) if it.total > 0 && self.stages.len() > 1 => {
+                    (it.done as f64 / it.total as f64).min(1.0)
+                }
+                _ => 0.0,
+            };
+            done += share * stage.memory as f64;
+            total += stage.memory as f64;
+        }
+        done / total
+    }
+}
+
+fn stage(state: &StageState, samples: &HashMap<&str, &PairSample>) -> v1::Stage {
+    let (table, diff) = match &state.stage.work {
+        Work::Load { table, choice, .. } => {
+            let sample = samples.get(table.as_str());
+            let diff = v1::DiffChoice {
+                algorithm: choice.algorithm.to_string(),
+                reason: choice.reason.clone(),
+                partitions: choice.partitions,
+                old_rows: sample.map_or(0, |sample| sample.old_rows),
+                new_rows: sample.map_or(0, |sample| sample.new_rows),
+            };
+            (table.clone(), Some(diff))
+        }
+        Work::Check { table } => (table.clone(), None),
+        _ => (String::new(), None),
+    };
+    let (status, elapsed) = match state.status {
+        Status::Waiting { .. } => (v1::StageState::Waiting, None),
+        Status::Running => (v1::StageState::Running, None),
+        Status::Done { elapsed, .. } => (v1::StageState::Done, elapsed.try_into().ok()),
+    };
+    v1::Stage {
+        id: state.stage.id,
+        name: state.stage.name.clone(),
+        kind: compile::kind(&state.stage.work).to_owned(),
+        table,
+        level: state.stage.level,
+        needs: state.stage.needs.clone(),
+        memory_bytes: state.stage.memory,
+        diff,
+        state: status.into(),
+        attempts: state.attempts,
+        worker: state.attempt.as_ref().map(|it| it.leader_url.clone()).unwrap_or_default(),
+        elapsed,
+        last_error: state.last_error.as_ref().map(Into::into),
+    }
+}
+
+fn tables(state: &StageState) -> Vec<v1::TableResult> {
+    let result = |table: &String, &Counts { inserted, updated, deleted, unchanged }| {
+        let (table, level) = (table.clone(), state.stage.level);
+        v1::TableResult {
+            table,
+            level,
+            inserted,
+            updated,
+            deleted,
+            unchanged,
+            ..Default::default()
+        }
+    };
+    match &state.status {
+        Status::Done { output: Output::Loaded(loaded), .. } => vec![v1::TableResult {
+            notes: loaded.notes.clone(),
+            shares: loaded.shares.iter().map(Into::into).collect(),
+            ..result(&loaded.table, &loaded.counts)
+        }],
+        Status::Done { output: Output::Undone(undone), .. } => {
+            undone.tables.iter().map(|(table, counts)| result(table, counts)).collect()
+        }
+        _ => Vec::new(),
+    }
+}

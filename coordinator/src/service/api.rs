@@ -1,0 +1,157 @@
+//! `lockstep.v1.LockstepService`. Its `.proto` file says what each call promises.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::stream::BoxStream;
+use futures::{Stream, StreamExt, TryStreamExt};
+use lockstep_plan::Error;
+use lockstep_proto::status_of;
+use lockstep_proto::v1::lockstep_service_server::LockstepService;
+use lockstep_proto::v1::{self, *};
+use tonic::{Code, Request, Response, Status};
+
+use super::{Redact, intake};
+use crate::Coordinator;
+use crate::leader::Leader;
+use crate::scheduler::{Detail, Event};
+
+const DEFAULT_PAGE: usize = 50;
+const MAX_PAGE: usize = 500;
+/// How often a watcher hears of progress. It hears of the end at once.
+const WATCH_EVERY: Duration = Duration::from_millis(200);
+
+type Answer<T> = Result<Response<T>, Status>;
+
+pub struct Api {
+    pub coordinator: Arc<Coordinator>,
+    pub redact: Redact,
+}
+
+impl Api {
+    async fn submit(&self, request: SubmitRunRequest) -> Result<Run, Status> {
+        let redact = self.redact;
+        let checked =
+            tokio::task::spawn_blocking(move || intake::submission(request, redact)).await;
+        let event = checked.map_err(|error| status_of(Code::Internal, &Error::bug(error)))?;
+        self.decide(event.map_err(invalid)?).await
+    }
+
+    async fn decide(&self, event: Event) -> Result<Run, Status> {
+        let leader = self.coordinator.leader()?;
+        let id = leader.request(event).await?;
+        view(&leader, id, Detail::Brief).await
+    }
+}
+
+#[tonic::async_trait]
+impl LockstepService for Api {
+    type WatchRunStream = BoxStream<'static, Result<WatchRunResponse, Status>>;
+
+    async fn submit_run(&self, request: Request<SubmitRunRequest>) -> Answer<SubmitRunResponse> {
+        let run = self.submit(request.into_inner()).await?;
+        Ok(Response::new(SubmitRunResponse { run: Some(run) }))
+    }
+
+    async fn explain_plan(
+        &self,
+        request: Request<ExplainPlanRequest>,
+    ) -> Answer<ExplainPlanResponse> {
+        let ExplainPlanRequest { plan, warehouse } = request.into_inner();
+        let action = RunAction::Explain.into();
+        let run =
+            self.submit(SubmitRunRequest { plan, warehouse, action, ..Default::default() }).await?;
+        let changes = changes(self.coordinator.leader()?, run.id.clone());
+        let mut run = changes.try_fold(run, async |_, run| Ok(run)).await?;
+        if let Some(error) = run.error {
+            return Err(status_of(Code::FailedPrecondition, &error.into()));
+        }
+        run.stages.retain(|stage| stage.kind != "abandon");
+        Ok(Response::new(ExplainPlanResponse { stages: run.stages }))
+    }
+
+    async fn get_run(&self, request: Request<GetRunRequest>) -> Answer<GetRunResponse> {
+        let run =
+            view(&self.coordinator.leader()?, request.into_inner().run_id, Detail::Full).await?;
+        Ok(Response::new(GetRunResponse { run: Some(run) }))
+    }
+
+    async fn list_runs(&self, request: Request<ListRunsRequest>) -> Answer<ListRunsResponse> {
+        let ListRunsRequest { page_size, page_token, plan } = request.into_inner();
+        let before = if page_token.is_empty() { Ok(u64::MAX) } else { page_token.parse() };
+        let before = before.map_err(|_| {
+            invalid(Error::input("the page token is not valid").hint("use the last answer's"))
+        })?;
+        let leader = self.coordinator.leader()?;
+        let (runs, next_page_token) = leader
+            .look(move |scheduler| {
+                let runs =
+                    scheduler.runs(before).filter(|(_, run)| plan.is_empty() || run.plan == plan);
+                page(runs.map(|(number, run)| (number.to_string(), run)), page_size)
+            })
+            .await?;
+        Ok(Response::new(ListRunsResponse { runs, next_page_token }))
+    }
+
+    async fn watch_run(&self, request: Request<WatchRunRequest>) -> Answer<Self::WatchRunStream> {
+        let changes = changes(self.coordinator.leader()?, request.into_inner().run_id);
+        Ok(Response::new(changes.map_ok(|run| WatchRunResponse { run: Some(run) }).boxed()))
+    }
+
+    async fn cancel_run(&self, request: Request<CancelRunRequest>) -> Answer<CancelRunResponse> {
+        let run = self.decide(Event::Cancel { run: request.into_inner().run_id }).await?;
+        Ok(Response::new(CancelRunResponse { run: Some(run) }))
+    }
+
+    async fn retry_run(&self, request: Request<RetryRunRequest>) -> Answer<RetryRunResponse> {
+        let RetryRunRequest { run_id: run, request_id } = request.into_inner();
+        let request_id = intake::request_id(request_id).map_err(invalid)?;
+        let run = self.decide(Event::Retry { id: intake::run_id(), request_id, run }).await?;
+        Ok(Response::new(RetryRunResponse { run: Some(run) }))
+    }
+
+    async fn list_workers(
+        &self,
+        request: Request<ListWorkersRequest>,
+    ) -> Answer<ListWorkersResponse> {
+        let ListWorkersRequest { page_size, page_token } = request.into_inner();
+        let workers = self.coordinator.leader()?.look(|scheduler| scheduler.workers()).await?;
+        let later = workers.into_iter().filter(|worker| worker.id > page_token);
+        let (workers, next_page_token) = page(later.map(|it| (it.id.clone(), it)), page_size);
+        Ok(Response::new(ListWorkersResponse { workers, next_page_token }))
+    }
+}
+
+fn invalid(error: Error) -> Status {
+    status_of(Code::InvalidArgument, &error)
+}
+
+async fn view(leader: &Leader, id: String, detail: Detail) -> Result<v1::Run, Status> {
+    Ok(leader.look(move |scheduler| scheduler.run(&id, detail)).await??)
+}
+
+/// The run now, and after each change, up to its end.
+fn changes(leader: Leader, id: String) -> impl Stream<Item = Result<Run, Status>> {
+    futures::stream::try_unfold((leader, id, None::<Run>), async |(mut leader, id, last)| {
+        if last.as_ref().is_some_and(|run| run.state().is_final()) {
+            return Ok(None);
+        }
+        loop {
+            if last.is_some() {
+                let _ = tokio::time::timeout(WATCH_EVERY, leader.endings.changed()).await;
+            }
+            leader.endings.mark_unchanged();
+            let run = view(&leader, id.clone(), Detail::Live).await?;
+            if last.as_ref() != Some(&run) {
+                return Ok(Some((run.clone(), (leader, id, Some(run)))));
+            }
+        }
+    })
+}
+
+/// Each item comes with the token that goes on after it.
+fn page<T>(mut items: impl Iterator<Item = (String, T)>, size: u32) -> (Vec<T>, String) {
+    let size = if size == 0 { DEFAULT_PAGE } else { MAX_PAGE.min(size as usize) };
+    let (mut tokens, page): (Vec<_>, Vec<_>) = items.by_ref().take(size).unzip();
+    (page, items.next().and(tokens.pop()).unwrap_or_default())
+}

@@ -1,0 +1,90 @@
+//! Checks a submitted plan and takes its passwords out, before the scheduler sees it.
+
+use std::path::Path;
+
+use chrono::Utc;
+use lockstep_formats::{Surroundings, locate, parse_plan};
+use lockstep_plan::{Error, Plan, Result};
+use lockstep_proto::session::Secrets;
+use lockstep_proto::v1::plan_source::Form;
+use lockstep_proto::{instant, v1};
+use uuid::Uuid;
+
+use super::Redact;
+use crate::scheduler::{Action, Event, Request};
+
+const MAX_REQUEST_ID_BYTES: usize = 128;
+const MIN_MEMORY: u64 = 1 << 20;
+
+pub fn submission(request: v1::SubmitRunRequest, redact: Redact) -> Result<Event> {
+    let action = match v1::RunAction::try_from(request.action) {
+        Ok(v1::RunAction::Unspecified | v1::RunAction::Load) => Action::Load,
+        Ok(v1::RunAction::Undo) => Action::Undo,
+        Ok(v1::RunAction::Explain) => Action::Explain,
+        Err(_) => return Err(Error::input("this version does not know the request's action")),
+    };
+    let warehouse = Some(request.warehouse.as_str()).filter(|location| !location.is_empty());
+    let mut plan = plan(request.plan, warehouse)?;
+    let mut secrets = Secrets::default();
+    for location in plan.locations_mut() {
+        let whole = locate(location, None)?;
+        *location = redact(&whole);
+        if *location != whole {
+            secrets.0.insert(location.clone(), whole);
+        }
+    }
+    let as_of = request.as_of.map(|as_of| {
+        instant(as_of).ok_or_else(|| Error::input("as_of lies outside the years 1 to 9999"))
+    });
+    if request.memory_bytes.is_some_and(|memory| memory < MIN_MEMORY) {
+        return Err(Error::input("the memory limit is under 1 MiB").hint("give one like 512MiB"));
+    }
+    let request = Request {
+        request_id: request_id(request.request_id)?,
+        action,
+        plan,
+        had_passwords: !secrets.0.is_empty(),
+        as_of: as_of.transpose()?,
+        dry_run: request.dry_run || action == Action::Explain,
+        allow_deletes: request.allow_deletes,
+        memory: request.memory_bytes,
+    };
+    Ok(Event::Submit { id: run_id(), request: Box::new(request), secrets })
+}
+
+fn plan(source: Option<v1::PlanSource>, warehouse: Option<&str>) -> Result<Plan> {
+    let mut plan = match source.and_then(|source| source.form) {
+        Some(Form::Typed(typed)) => Plan::try_from(typed)?,
+        Some(Form::Text(v1::PlanText { file_name, text, folder })) => {
+            let file = if file_name.is_empty() { "plan.yaml" } else { &file_name };
+            let folder = Some(Path::new(&folder)).filter(|folder| folder.is_absolute());
+            parse_plan(file, &text, Surroundings { folder, variables: None, warehouse })?
+        }
+        None => return Err(Error::input("the request has no plan").hint("set `typed` or `text`")),
+    };
+    plan.warehouse = warehouse.map(str::to_owned).or(plan.warehouse);
+    if plan.name.trim().is_empty() {
+        return Err(Error::input("the plan has no name").hint("set `name`"));
+    }
+    if plan.tables()?.is_empty() {
+        return Err(Error::input("the plan has no tables").hint("add one to `tables`"));
+    }
+    if plan.warehouse.is_none() {
+        return Err(Error::input("the plan has no warehouse")
+            .hint("add `warehouse: FOLDER` to it, or give --warehouse"));
+    }
+    Ok(plan)
+}
+
+pub fn request_id(given: String) -> Result<String> {
+    if given.len() > MAX_REQUEST_ID_BYTES {
+        return Err(Error::input(format!("the request id is over {MAX_REQUEST_ID_BYTES} bytes")));
+    }
+    Ok(if given.is_empty() { Uuid::new_v4().to_string() } else { given })
+}
+
+/// The time, for people, and enough chance that no other process ever makes the same.
+pub fn run_id() -> String {
+    let chance = Uuid::new_v4().simple().to_string();
+    format!("{}-{}", Utc::now().format("%Y%m%d-%H%M%S"), &chance[..10])
+}

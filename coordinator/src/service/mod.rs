@@ -1,0 +1,132 @@
+//! The coordinator's port: the public API, the workers' sessions, probes and metrics.
+
+mod api;
+mod forward;
+mod intake;
+mod sessions;
+
+use std::sync::Arc;
+
+use axum::Router;
+use lockstep_plan::{Error, Result};
+use lockstep_proto::dispatch::dispatch_service_server::DispatchServiceServer;
+use lockstep_proto::net::{Dialer, Token, guarded, operations};
+use lockstep_proto::v1::lockstep_service_server::{LockstepServiceServer, SERVICE_NAME};
+use lockstep_proto::{MAX_MESSAGE_BYTES, MAX_REQUEST_BYTES, status_of, v1};
+use tokio::sync::oneshot;
+use tonic::service::Routes;
+use tonic::{Code, Status};
+
+use crate::Coordinator;
+use crate::leader::{Input, Leader, Role};
+use crate::scheduler::{Event, Refusal, Scheduler};
+
+/// Gives a location without its password. The code that connects knows best where that is.
+pub type Redact = fn(&str) -> String;
+
+pub struct Access {
+    pub client_token: Option<Token>,
+    pub worker_token: Option<Token>,
+    /// Reaches the leader. It has no token: a forwarded call keeps its own.
+    pub dialer: Dialer,
+}
+
+impl Coordinator {
+    /// The two services alone, for a client and a worker in this process.
+    pub fn embedded_routes(self: &Arc<Self>, redact: Redact) -> Router {
+        self.api(redact).merge(self.sessions())
+    }
+
+    pub fn routes(self: &Arc<Self>, redact: Redact, access: Access) -> Result<Router> {
+        let describe = || {
+            tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(v1::DESCRIPTORS)
+                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+        };
+        let to_leader = forward::Forwarder::new(self.role.subscribe(), access.dialer);
+        let public = Routes::from(to_leader.wrap(self.api(redact)))
+            .add_service(describe().build_v1().map_err(Error::bug)?)
+            .add_service(describe().build_v1alpha().map_err(Error::bug)?);
+        Ok(guarded(public.into_axum_router(), access.client_token, Token::CLIENT)
+            .merge(guarded(to_leader.wrap(self.sessions()), access.worker_token, Token::WORKER))
+            .merge(operations(SERVICE_NAME, self.ready.subscribe(), self.observer.registry())))
+    }
+
+    fn api(self: &Arc<Self>, redact: Redact) -> Router {
+        let api = LockstepServiceServer::new(api::Api { coordinator: self.clone(), redact });
+        let api = api.max_decoding_message_size(MAX_REQUEST_BYTES);
+        Routes::from(Router::new()).add_service(api).into_axum_router()
+    }
+
+    fn sessions(self: &Arc<Self>) -> Router {
+        let sessions = DispatchServiceServer::new(sessions::Sessions(self.clone()));
+        let sessions = sessions.max_decoding_message_size(MAX_MESSAGE_BYTES);
+        Routes::from(Router::new()).add_service(sessions).into_axum_router()
+    }
+
+    fn leader(&self) -> Result<Leader, Status> {
+        match &*self.role.borrow() {
+            Role::Leading(leader) => Ok(leader.clone()),
+            Role::Following(_) | Role::Waiting => Err(no_leader()),
+        }
+    }
+}
+
+impl Leader {
+    /// Gives the id of the run that the event is about, once it is stored.
+    async fn request(&self, event: Event) -> Result<String, Status> {
+        let (reply, answer) = oneshot::channel();
+        self.inputs.send(Input::Request(event, reply)).await.map_err(|_| no_leader())?;
+        Ok(answer.await.map_err(|_| no_leader())??)
+    }
+
+    async fn look<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&Scheduler) -> T + Send + 'static,
+    ) -> Result<T, Status> {
+        let (reply, answer) = oneshot::channel();
+        let input = Input::Look(Box::new(|scheduler| drop(reply.send(look(scheduler)))));
+        self.inputs.send(input).await.map_err(|_| no_leader())?;
+        answer.await.map_err(|_| no_leader())
+    }
+}
+
+fn no_leader() -> Status {
+    let error = Error::retry("the cluster has no leader at the moment");
+    status_of(Code::Unavailable, &error.hint("try again; if this lasts, check etcd"))
+}
+
+impl From<Refusal> for Status {
+    fn from(refusal: Refusal) -> Self {
+        let (code, error) = match refusal {
+            Refusal::NoSuchRun(id) => (
+                Code::NotFound,
+                Error::input(format!("there is no run `{id}`"))
+                    .hint("`lockstep cluster list` shows the runs that are kept"),
+            ),
+            Refusal::RequestIdTaken(run) => (
+                Code::AlreadyExists,
+                Error::input(format!("run {run} has this request id, and another plan or options"))
+                    .hint("give each request its own id"),
+            ),
+            Refusal::QueueFull(limit) => (
+                Code::ResourceExhausted,
+                Error::retry(format!("the queue is at its limit of {limit} runs"))
+                    .hint("try again later, or cancel some"),
+            ),
+            Refusal::NotFailed(id) => (
+                Code::FailedPrecondition,
+                Error::input(format!("run {id} has neither failed nor been cancelled"))
+                    .hint("to load again, submit the plan"),
+            ),
+            Refusal::PasswordsGone(id) => (
+                Code::FailedPrecondition,
+                Error::input(format!(
+                    "the plan of run {id} held passwords, which are never stored"
+                ))
+                .hint("submit the plan again, or use a named connection"),
+            ),
+        };
+        status_of(code, &error)
+    }
+}

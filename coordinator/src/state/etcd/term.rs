@@ -1,0 +1,177 @@
+//! One leader's fenced reads and writes, within etcd's limits on a request.
+//!
+//! A large value is stored as parts, under keys that no other write uses, and then as a head that
+//! names them. So it changes in one step, and goes with its key's prefix.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use etcd_client::{Compare, CompareOp, DeleteOptions, GetOptions, Txn, TxnOp};
+use lockstep_plan::{Error, Result};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::members::Members;
+use crate::scheduler::{Records, Write};
+use crate::state::Term;
+
+const PART_BYTES: usize = 256 << 10;
+const MAX_REQUEST_BYTES: usize = 1 << 20;
+const MAX_OPERATIONS: usize = 100;
+const KEYS_PER_PAGE: i64 = 500;
+/// Between a value's key and the name of one of its parts.
+const PART: char = '#';
+/// The first byte of a stored value.
+const WHOLE: u8 = b'=';
+const IN_PARTS: u8 = b'#';
+
+pub struct Claim {
+    pub members: Arc<Members>,
+    pub prefix: String,
+    pub key: String,
+    /// The revision that created `key`.
+    pub revision: i64,
+    pub lease: i64,
+    pub length: Duration,
+    /// No later than when etcd started to count.
+    pub asked: Instant,
+}
+
+pub struct EtcdTerm {
+    claim: Arc<Claim>,
+    deadline: Arc<Mutex<Instant>>,
+    large_values: AtomicU64,
+    _renewal: AbortOnDropHandle<()>,
+}
+
+impl EtcdTerm {
+    pub fn begin(claim: Claim) -> Self {
+        let deadline = Arc::new(Mutex::new(claim.asked + claim.length));
+        let claim = Arc::new(claim);
+        let renewal = AbortOnDropHandle::new(tokio::spawn(renew(claim.clone(), deadline.clone())));
+        Self { claim, deadline, large_values: AtomicU64::new(0), _renewal: renewal }
+    }
+
+    /// The keys and values that store one value, in the order in which they must land.
+    fn split(&self, key: &str, value: &[u8]) -> Vec<(String, Vec<u8>)> {
+        let key = format!("{}{key}", self.claim.prefix);
+        if value.len() <= PART_BYTES {
+            return vec![(key, [&[WHOLE], value].concat())];
+        }
+        let number = self.large_values.fetch_add(1, Ordering::Relaxed);
+        let name = format!("{PART}{}.{number}.", self.claim.revision);
+        let parts = value.chunks(PART_BYTES).enumerate();
+        let mut puts: Vec<_> =
+            parts.map(|(index, part)| (format!("{key}{name}{index:06}"), part.to_vec())).collect();
+        puts.push((key, name.into_bytes()));
+        puts
+    }
+
+    async fn commit(&self, operations: Vec<TxnOp>) -> Result<()> {
+        if operations.is_empty() {
+            return Ok(());
+        }
+        let Claim { members, key, revision, length, .. } = &*self.claim;
+        let fence = Compare::create_revision(key.clone(), CompareOp::Equal, *revision);
+        let transaction = Txn::new().when([fence]).and_then(operations);
+        let answer =
+            members.call(*length / 2, async |mut etcd| etcd.txn(transaction).await).await?;
+        if answer.succeeded() { Ok(()) } else { Err(Error::retry("this is no longer the leader")) }
+    }
+}
+
+async fn renew(claim: Arc<Claim>, deadline: Arc<Mutex<Instant>>) {
+    let (lease, beat) = (claim.lease, claim.length / 10);
+    loop {
+        tokio::time::sleep(beat).await;
+        let asked = Instant::now();
+        // The client sends one renewal and checks its answer before it returns.
+        let renewal =
+            claim.members.call(beat * 3, async |mut etcd| etcd.lease_keep_alive(lease).await);
+        if renewal.await.is_ok() {
+            *deadline.lock() = asked + claim.length;
+        }
+    }
+}
+
+#[async_trait]
+impl Term for EtcdTerm {
+    async fn load(&self) -> Result<Records> {
+        let Claim { members, prefix, length, .. } = &*self.claim;
+        let (mut stored, mut from) = (Records::new(), prefix.clone());
+        loop {
+            let range = GetOptions::new().with_range(format!("{prefix}{}", char::MAX));
+            let mut page = members
+                .call(*length, async |etcd| {
+                    let mut keys = etcd.kv_client().max_decoding_message_size(usize::MAX);
+                    keys.get(from.clone(), Some(range.with_limit(KEYS_PER_PAGE))).await
+                })
+                .await?;
+            for (key, value) in page.take_kvs().into_iter().map(|pair| pair.into_key_value()) {
+                let key = String::from_utf8_lossy(&key);
+                from = format!("{key}\0");
+                stored.insert(key.get(prefix.len()..).unwrap_or_default().to_owned(), value);
+            }
+            if !page.more() {
+                return Ok(join(&stored));
+            }
+        }
+    }
+
+    async fn write(&self, writes: Vec<Write>) -> Result<()> {
+        // A transaction may touch each key only once.
+        let (mut operations, mut keys, mut bytes) = (Vec::new(), HashSet::new(), 0);
+        for write in writes {
+            let puts = match write {
+                Write::Put { key, value } => self.split(&key, &value),
+                Write::Delete { prefix } => {
+                    let prefix = format!("{}{prefix}", self.claim.prefix);
+                    self.commit(std::mem::take(&mut operations)).await?;
+                    let all = DeleteOptions::new().with_prefix();
+                    self.commit(vec![TxnOp::delete(prefix, Some(all))]).await?;
+                    continue;
+                }
+            };
+            for (key, value) in puts {
+                let size = key.len() + value.len();
+                let full = operations.len() == MAX_OPERATIONS || bytes + size > MAX_REQUEST_BYTES;
+                if full || keys.contains(&key) {
+                    self.commit(std::mem::take(&mut operations)).await?;
+                    (keys, bytes) = (HashSet::new(), 0);
+                }
+                bytes += size;
+                keys.insert(key.clone());
+                operations.push(TxnOp::put(key, value, None));
+            }
+        }
+        self.commit(operations).await
+    }
+
+    fn holds(&self) -> bool {
+        Instant::now() < *self.deadline.lock()
+    }
+
+    async fn resign(self: Box<Self>) {
+        let Claim { members, lease, length, .. } = &*self.claim;
+        // If this fails, the lease runs out.
+        let _ = members.call(*length / 5, async |mut etcd| etcd.lease_revoke(*lease).await).await;
+    }
+}
+
+/// Puts large values together again. Parts that no head names are left out.
+fn join(stored: &Records) -> Records {
+    let heads = stored.iter().filter(|(key, _)| !key.contains(PART));
+    let values = heads.map(|(key, head)| match head.split_first() {
+        Some((&IN_PARTS, _)) => {
+            let name = format!("{key}{}", String::from_utf8_lossy(head));
+            let parts = stored.range(name.clone()..).take_while(|(key, _)| key.starts_with(&name));
+            (key.clone(), parts.flat_map(|(_, part)| part).copied().collect())
+        }
+        whole => (key.clone(), whole.map_or(Vec::new(), |(_, value)| value.to_vec())),
+    });
+    values.collect()
+}

@@ -1,0 +1,229 @@
+//! Takes typed values out of the tree. A value that does not fit is noted, and reading goes on.
+
+use std::collections::{BTreeMap, HashSet};
+use std::str::FromStr;
+
+use lockstep_plan::{Error, Result, closest_name};
+
+use super::tree::{self, Node, Place, Value};
+use super::variables::expand;
+use crate::{Surroundings, locate};
+
+/// After this many, more mistakes help nobody, and finding suggestions for them takes time.
+const MAX_MISTAKES: usize = 50;
+
+pub struct Reader<'a> {
+    pub around: Surroundings<'a>,
+    mistakes: BTreeMap<(Place, String), Option<String>>,
+}
+
+/// A mapping's values by name. An empty value counts as absent.
+#[derive(Clone, Default)]
+pub struct Fields(BTreeMap<&'static str, Node>);
+
+impl Fields {
+    pub fn get(&self, name: &str) -> Option<&Node> {
+        self.0.get(name).filter(|node| !matches!(*node.value, Value::Empty))
+    }
+
+    pub fn or(mut self, defaults: &Self) -> Self {
+        for (name, node) in &defaults.0 {
+            self.0.entry(name).or_insert_with(|| node.clone());
+        }
+        self
+    }
+}
+
+impl<'a> Reader<'a> {
+    /// Parses `text`, and gives what `read` makes of it only if nothing was wrong.
+    pub fn read<T>(
+        file: &str,
+        text: &str,
+        around: Surroundings<'a>,
+        read: impl FnOnce(&mut Self, &Node) -> T,
+    ) -> Result<T> {
+        let mut reader = Self { around, mistakes: BTreeMap::new() };
+        match tree::parse(text) {
+            Ok(root) => {
+                let value = read(&mut reader, &root);
+                if reader.mistakes.is_empty() {
+                    return Ok(value);
+                }
+            }
+            Err((place, error)) => reader.refuse(place, error),
+        }
+        Err(reader.report(file))
+    }
+
+    fn report(self, file: &str) -> Error {
+        let count = self.mistakes.len();
+        let mut errors = self.mistakes.into_iter().map(|((Place { line, column }, text), hint)| {
+            Error { hint, ..Error::input(format!("{file}, line {line}, column {column}: {text}")) }
+        });
+        if count == 1
+            && let Some(only) = errors.next()
+        {
+            return only;
+        }
+        let at_least = if count == MAX_MISTAKES { "at least " } else { "" };
+        let mut message = format!("{file} has {at_least}{count} mistakes");
+        for error in errors {
+            message += &format!("\n  {}", error.message);
+            message.extend(error.hint.map(|hint| format!("\n    hint: {hint}")));
+        }
+        Error::input(message)
+    }
+
+    pub fn has_given_up(&self) -> bool {
+        self.mistakes.len() >= MAX_MISTAKES
+    }
+
+    pub fn has_mistakes_at(&self, place: Place) -> bool {
+        self.mistakes.keys().any(|(at, _)| *at == place)
+    }
+
+    pub fn refuse(&mut self, place: Place, error: Error) {
+        if !self.has_given_up() {
+            self.mistakes.insert((place, error.message), error.hint);
+        }
+    }
+
+    pub fn accept<T>(&mut self, node: &Node, result: Result<T>) -> Option<T> {
+        result.map_err(|error| self.refuse(node.place, error)).ok()
+    }
+
+    pub fn expected<T>(&mut self, node: &Node, what: &str, example: &str) -> Option<T> {
+        let found = match &*node.value {
+            Value::Empty => "nothing",
+            Value::Text(_) => "a single value",
+            Value::List(_) => "a list",
+            Value::Map(_) => "a mapping",
+        };
+        let error = Error::input(format!("expected {what}, found {found}"));
+        self.accept(node, Err(error.hint(format!("for example: {example}"))))
+    }
+
+    /// A mapping's entries, with those of `<<` merged in. A repeated name is a mistake.
+    pub fn entries(&mut self, node: &Node, example: &str) -> Vec<(Node, Node)> {
+        let own = match &*node.value {
+            Value::Map(entries) => entries,
+            Value::Empty => return Vec::new(),
+            Value::Text(text) if text == "null" => return Vec::new(),
+            _ => return self.expected(node, "a mapping", example).unwrap_or_default(),
+        };
+        let (mut entries, mut merged, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+        for (key, value) in own {
+            match (&*key.value, &*value.value) {
+                (Value::Text(name), Value::List(maps)) if name == "<<" => {
+                    merged.extend(maps.iter().flat_map(|map| self.entries(map, example)));
+                }
+                (Value::Text(name), _) if name == "<<" => {
+                    merged.extend(self.entries(value, example))
+                }
+                (Value::Text(name), _) if !seen.insert(name.clone()) => {
+                    let error = Error::input(format!("`{name}` is given twice"));
+                    self.refuse(key.place, error.hint("remove one of them"));
+                }
+                _ => entries.push((key.clone(), value.clone())),
+            }
+        }
+        merged.retain(|(key, _)| match &*key.value {
+            Value::Text(name) => seen.insert(name.clone()),
+            _ => true,
+        });
+        entries.extend(merged);
+        entries
+    }
+
+    /// A mapping whose names are all among `known`, or else start with `x-`, to hold anchors.
+    pub fn fields(&mut self, node: &Node, known: &[&'static str], example: &str) -> Fields {
+        let mut fields = Fields::default();
+        for (key, value) in self.entries(node, example) {
+            let Value::Text(name) = &*key.value else {
+                self.expected::<()>(&key, "the name of a setting", example);
+                continue;
+            };
+            if let Some(name) = known.iter().find(|known| *known == name) {
+                fields.0.insert(name, value);
+            } else if !name.starts_with("x-") && !self.has_given_up() {
+                // What is not a word may be a URL with a password in it.
+                let word = name.split(|c: char| !c.is_alphanumeric() && !"_- ".contains(c)).next();
+                let word = word.unwrap_or_default();
+                let meant = closest_name(word, known.iter().copied());
+                let hint = match meant {
+                    _ if name[word.len()..].starts_with(':') => {
+                        "put a space after the colon".into()
+                    }
+                    Some(meant) => format!("did you mean `{meant}`?"),
+                    None => format!("the settings here are: {}", known.join(", ")),
+                };
+                self.refuse(
+                    key.place,
+                    Error::input(format!("unknown setting `{word}`")).hint(hint),
+                );
+                // Reading on as if it were spelled right spares the mistakes that would follow.
+                if let Some(meant) = meant {
+                    fields.0.entry(meant).or_insert(value);
+                }
+            }
+        }
+        fields
+    }
+
+    pub fn text(&mut self, node: &Node) -> Option<String> {
+        match &*node.value {
+            Value::Text(text) => self.accept(node, expand(text, self.around.variables)),
+            _ => self.expected(node, "a single value", "one word, or text in quotes"),
+        }
+    }
+
+    /// A list of names, or one name.
+    pub fn names(&mut self, node: &Node) -> Option<Vec<String>> {
+        match &*node.value {
+            Value::List(items) => Some(items.iter().filter_map(|item| self.text(item)).collect()),
+            Value::Text(_) => Some(vec![self.text(node)?]),
+            _ => self.expected(node, "a list of columns", "[order_id, line]"),
+        }
+    }
+
+    pub fn convert<T>(
+        &mut self,
+        node: &Node,
+        convert: impl FnOnce(&str) -> Result<T>,
+    ) -> Option<T> {
+        let text = self.text(node)?;
+        self.accept(node, convert(&text))
+    }
+
+    pub fn word<T: FromStr<Err = Error>>(&mut self, node: &Node) -> Option<T> {
+        self.convert(node, str::parse)
+    }
+
+    /// `parse` gives `None` for text that is not `what`.
+    pub fn value<T>(
+        &mut self,
+        node: &Node,
+        (what, example): (&str, &str),
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Option<T> {
+        self.convert(node, |text| {
+            parse(text).ok_or_else(|| {
+                Error::input(format!("`{text}` is not {what}"))
+                    .hint(format!("for example: {example}"))
+            })
+        })
+    }
+
+    pub fn flag(&mut self, node: &Node) -> Option<bool> {
+        self.value(node, ("true or false", "true"), |text| match text.to_lowercase().as_str() {
+            "true" | "yes" => Some(true),
+            "false" | "no" => Some(false),
+            _ => None,
+        })
+    }
+
+    pub fn location(&mut self, node: &Node) -> Option<String> {
+        let folder = self.around.folder;
+        self.convert(node, |text| locate(text, folder))
+    }
+}

@@ -1,0 +1,275 @@
+//! One entry under `tables:`.
+
+use std::collections::{BTreeMap, HashMap};
+
+use lockstep_plan::{
+    Apply, ColumnType, CompareOptions, DeleteLimit, Error, History, Origin, Read, ReadOptions,
+    Reference, TableLoad, closest_name, fold_name,
+};
+
+use super::reader::{Fields, Reader};
+use super::tree::{Node, Value};
+use crate::locate;
+
+pub const SETTINGS: &[&str] = &[
+    "key",
+    "references",
+    "source",
+    "from",
+    "query",
+    "where",
+    "history",
+    "previous",
+    "surrogate_key",
+    "deletes",
+    "max_deletes",
+    "allow_missing_columns",
+    "duplicates",
+    "ignore",
+    "tolerance",
+    "algorithm",
+    "types",
+    "text",
+    "format",
+    "delimiter",
+    "encoding",
+    "null",
+    "date_format",
+    "sheet",
+    "record",
+    "version",
+];
+const REFERENCES_EXAMPLE: &str = "{city_id: city}";
+
+/// What the rest of the plan says. A location that was refused is empty.
+#[derive(Default)]
+pub struct Context {
+    pub source: Option<String>,
+    pub sources: BTreeMap<String, String>,
+    pub defaults: Fields,
+    /// Each table's spelling, by its folded name.
+    pub tables: HashMap<String, String>,
+}
+
+impl Context {
+    /// One of `sources:`, or else a location.
+    pub fn source_named(&self, reader: &mut Reader, node: &Node) -> String {
+        let folder = reader.around.folder;
+        let found = reader.convert(node, |text| match self.sources.get(text) {
+            Some(location) => Ok(location.clone()),
+            None if self.sources.is_empty() || text.contains(['/', '.', ':']) => {
+                locate(text, folder)
+            }
+            None => {
+                let names = || self.sources.keys().map(String::as_str);
+                let hint = match closest_name(text, names()) {
+                    Some(name) => format!("did you mean `{name}`?"),
+                    None => format!("add it to `sources`, or write ./{text} for a folder"),
+                };
+                Err(Error::input(format!("unknown source `{text}`")).hint(hint))
+            }
+        });
+        found.unwrap_or_default()
+    }
+}
+
+pub fn read(
+    reader: &mut Reader,
+    context: &Context,
+    name: String,
+    key: &Node,
+    body: &Node,
+) -> TableLoad {
+    let fields = reader.fields(body, SETTINGS, "{key: [id]}").or(&context.defaults);
+    let origin = origin(reader, context, &name, key, &fields);
+    let table = TableLoad {
+        read: Read { origin, options: read_options(reader, &fields) },
+        compare: compare_options(reader, &fields),
+        apply: apply(reader, context, name, &fields),
+    };
+    for mistake in table.mistakes() {
+        reader.refuse(fields.get(mistake.setting).unwrap_or(key).place, mistake.error);
+    }
+    table
+}
+
+fn origin(
+    reader: &mut Reader,
+    context: &Context,
+    table: &str,
+    key: &Node,
+    fields: &Fields,
+) -> Origin {
+    let source = fields.get("source").map(|node| context.source_named(reader, node));
+    let source = source.or_else(|| context.source.clone());
+    let from = fields.get("from").and_then(|node| Some((node, reader.text(node)?)));
+    if let (Some(query), Some(_)) = (fields.get("query"), &from) {
+        let error = Error::input("a table takes `from` or `query`, not both");
+        reader.refuse(query.place, error.hint("remove one of them"));
+    }
+    let name = match from {
+        Some((node, path)) if path.contains('/') || source.is_none() => {
+            return Origin::Files(files(reader, node, &path).unwrap_or_default());
+        }
+        Some((_, name)) => name,
+        None => table.to_owned(),
+    };
+    let source = source.unwrap_or_else(|| {
+        if !fields.get("from").is_some_and(|from| reader.has_mistakes_at(from.place)) {
+            let error = Error::input(format!("table `{table}` has no source"));
+            reader
+                .refuse(key.place, error.hint("add `source: FOLDER` to the plan, or `from: FILE`"));
+        }
+        String::new()
+    });
+    match fields.get("query").and_then(|node| reader.text(node)) {
+        Some(sql) => Origin::Query { source, sql },
+        None if name.contains(['*', '?']) => Origin::Files(format!("{source}/{name}")),
+        None => Origin::Named { source, name },
+    }
+}
+
+fn files(reader: &mut Reader, node: &Node, path: &str) -> Option<String> {
+    let located = match path.split_once("://") {
+        None | Some(("s3" | "connection", _)) => locate(path, reader.around.folder),
+        Some(_) => Err(Error::input("`from` takes a name, a path or an s3:// URL")
+            .hint("give a database as this table's `source`, and its table as `from`")),
+    };
+    reader.accept(node, located)
+}
+
+fn read_options(reader: &mut Reader, fields: &Fields) -> ReadOptions {
+    let mut text = |name| reader.text(fields.get(name)?);
+    let [encoding, null, date_format, sheet, record] =
+        ["encoding", "null", "date_format", "sheet", "record"].map(&mut text);
+    ReadOptions {
+        format: fields.get("format").and_then(|node| reader.word(node)),
+        delimiter: fields.get("delimiter").and_then(|node| {
+            reader.value(node, ("one character", "';' or tab"), |text| match text {
+                "tab" | "\\t" => Some('\t'),
+                _ => text.parse().ok(),
+            })
+        }),
+        text: fields.get("text").and_then(|node| reader.flag(node)).unwrap_or_default(),
+        types: fields.get("types").map(|node| types(reader, node)).unwrap_or_default(),
+        version: fields.get("version").and_then(|node| {
+            reader.value(node, ("a version of a Delta table", "12"), |text| text.parse().ok())
+        }),
+        encoding,
+        null,
+        date_format,
+        sheet,
+        record,
+    }
+}
+
+fn types(reader: &mut Reader, node: &Node) -> BTreeMap<String, ColumnType> {
+    let mut entries = reader.entries(node, "{zip: text}").into_iter().peekable();
+    let mut types = BTreeMap::new();
+    while let Some((key, value)) = entries.next() {
+        // Between braces, YAML ends the entry at the comma of `decimal(12,2)`.
+        let kind = match (&*value.value, entries.peek().map(|(k, v)| (&*k.value, &*v.value))) {
+            (Value::Text(start), Some((Value::Text(end), Value::Empty))) if end.ends_with(')') => {
+                let kind = format!("{start},{end}").parse();
+                entries.next();
+                reader.accept(&value, kind)
+            }
+            _ => reader.word(&value),
+        };
+        types.extend(reader.text(&key).zip(kind));
+    }
+    types
+}
+
+fn compare_options(reader: &mut Reader, fields: &Fields) -> CompareOptions {
+    CompareOptions {
+        key: fields.get("key").and_then(|node| reader.names(node)).unwrap_or_default(),
+        ignore: fields.get("ignore").and_then(|node| reader.names(node)).unwrap_or_default(),
+        tolerance: fields
+            .get("tolerance")
+            .and_then(|node| reader.value(node, ("a number", "0.01"), |text| text.parse().ok())),
+        duplicates: fields.get("duplicates").and_then(|node| reader.word(node)).unwrap_or_default(),
+        algorithm: fields.get("algorithm").and_then(|node| reader.word(node)).unwrap_or_default(),
+    }
+}
+
+fn apply(reader: &mut Reader, context: &Context, table: String, fields: &Fields) -> Apply {
+    let references = fields.get("references").map(|node| references(reader, context, node));
+    let allow_missing = fields.get("allow_missing_columns").and_then(|node| reader.flag(node));
+    Apply {
+        table,
+        references: references.unwrap_or_default(),
+        history: fields.get("history").and_then(|node| history(reader, node)).unwrap_or_default(),
+        previous: fields.get("previous").and_then(|node| reader.names(node)).unwrap_or_default(),
+        surrogate_key: fields.get("surrogate_key").and_then(|node| reader.text(node)),
+        deletes: fields.get("deletes").and_then(|node| reader.word(node)).unwrap_or_default(),
+        max_deletes: fields.get("max_deletes").and_then(|node| {
+            reader.value(node, ("a number of rows or a share", "100 or 10%"), |text| {
+                match text.strip_suffix('%') {
+                    Some(share) => share.trim().parse().ok().map(DeleteLimit::Percent),
+                    None => text.parse().ok().map(DeleteLimit::Rows),
+                }
+            })
+        }),
+        covers: fields.get("where").and_then(|node| reader.text(node)),
+        allow_missing_columns: allow_missing.unwrap_or_default(),
+    }
+}
+
+fn history(reader: &mut Reader, node: &Node) -> Option<History> {
+    if !matches!(*node.value, Value::Text(_)) {
+        let columns = reader.names(node)?;
+        return Some(if columns.is_empty() { History::None } else { History::Columns(columns) });
+    }
+    reader.convert(node, |text| match fold_name(text).as_str() {
+        "all" | "true" => Ok(History::All),
+        "none" | "false" => Ok(History::None),
+        _ => Err(Error::input(format!("unknown kind of history `{text}`"))
+            .hint(format!("use `all`, `none`, or a list of columns such as [{text}]"))),
+    })
+}
+
+/// `{COLUMN: PARENT}`, or a list of `{columns, parent, parent_columns}`.
+fn references(reader: &mut Reader, context: &Context, node: &Node) -> Vec<Reference> {
+    let Value::List(items) = &*node.value else {
+        let entries = reader.entries(node, REFERENCES_EXAMPLE);
+        let short = |(columns, parent): (Node, Node)| {
+            let (columns, parent) =
+                (reader.names(&columns), parent_named(reader, context, &parent));
+            Some(Reference { columns: columns?, parent: parent?, parent_columns: Vec::new() })
+        };
+        return entries.into_iter().filter_map(short).collect();
+    };
+    let example = "{columns: [order_id, line], parent: order_line}";
+    let long = |item: &Node| {
+        let fields = reader.fields(item, &["columns", "parent", "parent_columns"], example);
+        let (Some(columns), Some(parent)) = (fields.get("columns"), fields.get("parent")) else {
+            let error = Error::input("a reference in a list needs `columns` and `parent`");
+            reader.refuse(item.place, error.hint(format!("for example: {example}")));
+            return None;
+        };
+        let (columns, parent) = (reader.names(columns), parent_named(reader, context, parent));
+        let parent_columns = fields.get("parent_columns").and_then(|node| reader.names(node));
+        let parent_columns = parent_columns.unwrap_or_default();
+        Some(Reference { columns: columns?, parent: parent?, parent_columns })
+    };
+    items.iter().filter_map(long).collect()
+}
+
+fn parent_named(reader: &mut Reader, context: &Context, node: &Node) -> Option<String> {
+    if reader.has_given_up() {
+        return None;
+    }
+    reader.convert(node, |name| {
+        context.tables.get(&fold_name(name)).cloned().ok_or_else(|| {
+            let mut known: Vec<_> = context.tables.values().map(String::as_str).collect();
+            known.sort_unstable();
+            let hint = match closest_name(name, known) {
+                Some(table) => format!("did you mean `{table}`?"),
+                None => "add it under `tables`, or remove the reference".to_owned(),
+            };
+            Error::input(format!("the reference names `{name}`, which is no table of this plan"))
+                .hint(hint)
+        })
+    })
+}

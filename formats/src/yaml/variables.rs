@@ -1,0 +1,41 @@
+//! `${NAME}` and `${NAME:-DEFAULT}` in a value. `$${` stands for a plain `${`.
+//!
+//! Values are expanded after parsing, so a variable cannot change the shape of a plan. Errors name
+//! the variable and never show the text around it, which may be a password.
+
+use lockstep_plan::{Error, Result};
+
+use crate::Variables;
+
+pub fn expand(mut text: &str, variables: Option<Variables>) -> Result<String> {
+    let mut expanded = String::new();
+    while let Some((before, after)) = text.split_once("${") {
+        if let Some(before) = before.strip_suffix('$') {
+            expanded.extend([before, "${"]);
+            text = after;
+            continue;
+        }
+        let malformed = || {
+            Error::input("`${` starts no variable")
+                .hint("write ${NAME} or ${NAME:-DEFAULT}, or $${ for a plain ${")
+        };
+        let (inside, rest) = after.split_once('}').ok_or_else(malformed)?;
+        let (name, default) = inside.split_once(":-").map_or((inside, None), |(n, d)| (n, Some(d)));
+        if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+            return Err(malformed());
+        }
+        let variables = variables.ok_or_else(|| {
+            Error::input(format!("the variable `{name}` is not expanded"))
+                .hint("a coordinator expands no variables; fill it in before you submit the plan")
+        })?;
+        // An empty variable would quietly turn `${ROOT}/exports` into `/exports`.
+        let value = variables(name).filter(|value| !value.is_empty());
+        let value = value.as_deref().or(default).ok_or_else(|| {
+            Error::input(format!("the variable `{name}` is not set"))
+                .hint(format!("set it in the environment, or write ${{{name}:-DEFAULT}}"))
+        })?;
+        expanded.extend([before, value]);
+        text = rest;
+    }
+    Ok(expanded + text)
+}

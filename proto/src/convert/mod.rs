@@ -1,0 +1,126 @@
+//! Conversions between messages and the plan's types. An error keeps its kind and its hint.
+
+mod plan;
+
+use std::collections::HashMap;
+
+use chrono::{DateTime, Utc};
+use lockstep_plan::{Error, ErrorKind, WorkerShare};
+use prost_types::Timestamp;
+use tonic::{Code, Status};
+use tonic_types::{ErrorDetails, StatusExt};
+
+use crate::v1;
+
+const KINDS: [(ErrorKind, v1::ErrorKind); 5] = [
+    (ErrorKind::Input, v1::ErrorKind::Input),
+    (ErrorKind::Retry, v1::ErrorKind::Retry),
+    (ErrorKind::Conflict, v1::ErrorKind::Conflict),
+    (ErrorKind::Cancelled, v1::ErrorKind::Cancelled),
+    (ErrorKind::Bug, v1::ErrorKind::Bug),
+];
+
+impl From<&Error> for v1::RunError {
+    fn from(error: &Error) -> Self {
+        let kind = KINDS.iter().find(|(kind, _)| *kind == error.kind);
+        Self {
+            kind: kind.map_or(0, |(_, kind)| *kind as i32),
+            message: error.message.clone(),
+            hint: error.hint.clone().unwrap_or_default(),
+        }
+    }
+}
+
+impl From<v1::RunError> for Error {
+    fn from(error: v1::RunError) -> Self {
+        let kind = KINDS.iter().find(|(_, kind)| *kind == error.kind());
+        Self {
+            kind: kind.map_or(ErrorKind::Bug, |(kind, _)| *kind),
+            message: error.message,
+            hint: Some(error.hint).filter(|hint| !hint.is_empty()),
+        }
+    }
+}
+
+/// A status whose `ErrorInfo` has the error's kind as its reason, and the hint.
+pub fn status_of(code: Code, error: &Error) -> Status {
+    let reason = v1::RunError::from(error).kind().as_str_name();
+    // Both texts travel in headers, twice, and clients limit those to 8 KiB.
+    let short = |text: &str, limit| match text.floor_char_boundary(limit) {
+        end if end < text.len() => format!("{} [cut short]", &text[..end]),
+        _ => text.to_owned(),
+    };
+    let hint: HashMap<_, _> =
+        error.hint.iter().map(|hint| ("hint".to_owned(), short(hint, 500))).collect();
+    let details = ErrorDetails::with_error_info(reason, "lockstep", hint);
+    Status::with_error_details(code, short(&error.message, 1500), details)
+}
+
+/// The inverse of [`status_of`]. A status from anywhere else may pass.
+pub fn status_error(status: &Status) -> Error {
+    let Some(mut info) = status.get_details_error_info() else {
+        let cause = std::iter::successors(std::error::Error::source(status), |it| it.source());
+        let message = cause.last().map_or(status.message().to_owned(), ToString::to_string);
+        return match status.code() {
+            Code::OutOfRange => Error::input(message).hint("split the plan"),
+            Code::Unimplemented => Error::input("the server does not know this call")
+                .hint("check the URL, and that the coordinator is no older than this program"),
+            _ => Error::retry(message),
+        };
+    };
+    Error::from(v1::RunError {
+        kind: v1::ErrorKind::from_str_name(&info.reason).unwrap_or_default().into(),
+        message: status.message().to_owned(),
+        hint: info.metadata.remove("hint").unwrap_or_default(),
+    })
+}
+
+impl From<&WorkerShare> for v1::WorkerShare {
+    fn from(share: &WorkerShare) -> Self {
+        Self {
+            worker: share.worker.clone(),
+            partitions: share.partitions,
+            rows_read: share.rows_read,
+            bytes_read: share.bytes_read,
+            bytes_shuffled: share.bytes_shuffled,
+            bytes_spilled: share.bytes_spilled,
+        }
+    }
+}
+
+impl From<v1::WorkerShare> for WorkerShare {
+    fn from(share: v1::WorkerShare) -> Self {
+        let v1::WorkerShare { worker, partitions, rows_read, bytes_read, .. } = share;
+        let (bytes_shuffled, bytes_spilled) = (share.bytes_shuffled, share.bytes_spilled);
+        Self { worker, partitions, rows_read, bytes_read, bytes_shuffled, bytes_spilled }
+    }
+}
+
+impl v1::RunState {
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed | Self::Cancelled)
+    }
+
+    /// As logs, metrics and the command line spell it.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Unspecified => "unknown",
+            Self::Queued => "queued",
+            Self::Running => "running",
+            Self::Stopping => "stopping",
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+pub fn timestamp(instant: DateTime<Utc>) -> Timestamp {
+    Timestamp { seconds: instant.timestamp(), nanos: instant.timestamp_subsec_nanos() as i32 }
+}
+
+/// `None` outside the years 1 to 9999, which are all that a timestamp may hold.
+pub fn instant(timestamp: Timestamp) -> Option<DateTime<Utc>> {
+    let instant = DateTime::from_timestamp(timestamp.seconds, timestamp.nanos.try_into().ok()?)?;
+    (1..=9999).contains(&chrono::Datelike::year(&instant)).then_some(instant)
+}

@@ -1,0 +1,164 @@
+//! What a plan may reach through this worker. A plan must not borrow the cluster's authority.
+//!
+//! A confined plan reaches only what lies in a connection that the operator has named. Passwords
+//! are put into locations here, just before a stage runs.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use datafusion::sql::sqlparser::ast::{Statement, visit_statements};
+use datafusion::sql::sqlparser::dialect::{
+    Dialect, MySqlDialect, PostgreSqlDialect, SQLiteDialect,
+};
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use itertools::Itertools;
+use lockstep_formats::Connection;
+use lockstep_plan::{Assignment, Error, Origin, Result, TableLoad, Work};
+use lockstep_proto::session::{Secrets, Start};
+use lockstep_stores::databases::{is_database, is_postgres, redact};
+
+const SCHEME: &str = "connection://";
+
+pub struct Reach {
+    pub connections: Vec<Connection>,
+    /// Confines every plan, whatever the coordinator says.
+    pub confined: bool,
+}
+
+struct Admission<'a> {
+    connections: &'a [Connection],
+    confined: bool,
+    secrets: Secrets,
+}
+
+impl Reach {
+    /// The assignment with its real locations, if the plan may reach them all.
+    pub fn admit(&self, Start { mut assignment, secrets, confined }: Start) -> Result<Assignment> {
+        let confined = confined || self.confined;
+        let admission = Admission { connections: &self.connections, confined, secrets };
+        let warehouse = &mut assignment.run.warehouse;
+        *warehouse = admission.resolve(warehouse, true).map_err(|e| e.within("the warehouse"))?;
+        if let Work::Inspect { tables } = &mut assignment.work {
+            for table in tables {
+                let admitted = admission.table(table);
+                admitted
+                    .map_err(|error| error.within(format_args!("table {}", table.apply.table)))?;
+            }
+        }
+        Ok(assignment)
+    }
+}
+
+impl Admission<'_> {
+    fn table(&self, table: &mut TableLoad) -> Result<()> {
+        let location = table.read.origin.location_mut();
+        *location = self.resolve(location, false)?;
+        if !self.confined {
+            return Ok(());
+        }
+        let name = &table.apply.table;
+        if name.contains('/') || !is_plain(name) {
+            return Err(Error::input("this name could lead out of the warehouse").hint("rename it"));
+        }
+        match &table.read.origin {
+            Origin::Query { source, sql } => check_select(source, sql),
+            Origin::Files(location) if is_database(location) => {
+                Err(Error::input("a database is no file").hint("give it as the table's `source`"))
+            }
+            Origin::Files(_) | Origin::Named { .. } => Ok(()),
+        }
+    }
+
+    fn resolve(&self, location: &str, writes: bool) -> Result<String> {
+        let (connection, below) = match location.strip_prefix(SCHEME) {
+            Some(named) => {
+                let (name, below) = named.split_once('/').unwrap_or((named, ""));
+                let connection = self.connections.iter().find(|it| it.name == name);
+                let missing = || self.refuse(format!("there is no connection `{name}`"));
+                (connection.ok_or_else(missing)?, below)
+            }
+            None if !self.confined => {
+                return Ok(self.secrets.0.get(location).map_or(location, |it| it).to_owned());
+            }
+            None => {
+                let holders =
+                    self.connections.iter().filter_map(|it| Some((it, below(it, location)?)));
+                let outside = || self.refuse(format!("{location} lies in no connection"));
+                holders.min_by_key(|(_, below)| below.len()).ok_or_else(outside)?
+            }
+        };
+        let Connection { name, location: root, read_only } = connection;
+        if writes && *read_only {
+            return Err(self.refuse(format!("the connection `{name}` is read-only")));
+        }
+        if below.is_empty() {
+            return Ok(root.clone());
+        }
+        let whole = format!("{}/{below}", root.trim_end_matches('/'));
+        if is_database(root) || !below.split('/').all(is_plain) || links_out(root, &whole) {
+            return Err(self.refuse(format!("{location} leads out of the connection `{name}`")));
+        }
+        Ok(if location.starts_with("sqlite:") { format!("sqlite:{whole}") } else { whole })
+    }
+
+    fn refuse(&self, message: String) -> Error {
+        let names = self.connections.iter().map(|it| format!("{SCHEME}{}", it.name)).join(", ");
+        Error::input(message).hint(if names.is_empty() {
+            "start the workers with --connections FILE, and run the plan with --coordinator".into()
+        } else {
+            format!("this cluster's plans may reach {names}")
+        })
+    }
+}
+
+/// The path from a connection's root to `location`, if that is where it lies.
+fn below<'a>(connection: &Connection, location: &'a str) -> Option<&'a str> {
+    if is_database(&connection.location) {
+        return (redact(&connection.location) == location).then_some("");
+    }
+    let path = location.strip_prefix("sqlite:").unwrap_or(location);
+    let rest = path.strip_prefix(connection.location.trim_end_matches('/'))?;
+    if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
+}
+
+/// Neither as a path, a glob nor a URL can this part mean a folder's parent.
+fn is_plain(part: &str) -> bool {
+    let part = part.to_lowercase();
+    !part.starts_with('.')
+        && !part.contains(char::is_control)
+        && !["\\", "%2e", "%2f", "%5c"].iter().any(|escape| part.contains(escape))
+}
+
+fn links_out(root: &str, path: &str) -> bool {
+    let Ok(root) = Path::new(root).canonicalize() else { return false };
+    let existing = Path::new(path).ancestors().find_map(|path| path.canonicalize().ok());
+    !existing.is_some_and(|real| real.starts_with(root))
+}
+
+/// Sources are read in read-only transactions too. This refuses the rest before it is sent.
+fn check_select(source: &str, sql: &str) -> Result<()> {
+    let dialect: &dyn Dialect = match source.split_once("://") {
+        _ if is_postgres(source) => &PostgreSqlDialect {},
+        Some(("mysql" | "mariadb", _)) => &MySqlDialect {},
+        _ => &SQLiteDialect {},
+    };
+    let refuse = |why: &dyn std::fmt::Display| {
+        Error::input(format!("`query` is not one SELECT: {why}"))
+            .hint("put anything more into a view of the database")
+    };
+    let statements = Parser::parse_sql(dialect, sql).map_err(|error| refuse(&error))?;
+    let changes = visit_statements(&statements, |statement| match statement {
+        Statement::Query(_) => ControlFlow::Continue(()),
+        _ => ControlFlow::Break(()),
+    });
+    let tokens = Tokenizer::new(dialect, sql).tokenize().map_err(|error| refuse(&error))?;
+    let into = |token: &Token| matches!(token, Token::Word(word) if word.keyword == Keyword::INTO);
+    // MySQL and MariaDB run what such comments hold.
+    let hidden = sql.contains("/*!") || sql.contains("/*M!");
+    if statements.len() != 1 || changes.is_break() || tokens.iter().any(into) || hidden {
+        return Err(refuse(&"it could do more than read"));
+    }
+    Ok(())
+}
