@@ -49,11 +49,16 @@ pub(super) fn client(bucket: &str) -> Result<Arc<dyn ObjectStore>> {
 
 pub fn object_error(place: impl Display, error: &object_store::Error) -> Error {
     use object_store::Error::*;
+    let denied = || Error::input(format!("{place}: access denied")).hint("check the credentials");
+    // The library gives a failed listing no kind, so only its text tells.
+    let says = |word| error.to_string().contains(word);
     match error {
         NotFound { .. } => Error::input(format!("{place}: not found")).hint("check the path"),
         Precondition { .. } => Error::conflict(format!("{place} changed while it was being read")),
-        PermissionDenied { .. } | Unauthenticated { .. } => {
-            Error::input(format!("{place}: access denied")).hint("check the credentials")
+        PermissionDenied { .. } | Unauthenticated { .. } => denied(),
+        Generic { .. } if says("403 Forbidden") => denied(),
+        Generic { .. } if says("NoSuchBucket") => {
+            Error::input(format!("{place}: no such bucket")).hint("check its name and region")
         }
         _ => Error::retry(format!("{place}: {error}")),
     }

@@ -29,9 +29,12 @@ pub fn from_datafusion(error: DataFusionError) -> Error {
 
 /// For the engine's own queries, where any error but ours comes from the disk or a lost peer.
 pub(super) fn from_shuffle(error: DataFusionError) -> Error {
-    carried(&error).unwrap_or_else(|| match error.find_root() {
-        DataFusionError::IoError(cause) => Error::io("shuffling rows", cause),
-        _ => Error::retry(format!("shuffling rows: {}", error.strip_backtrace())),
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
+    carried(&error).unwrap_or_else(|| {
+        match causes.filter_map(|cause| cause.downcast_ref()).last() {
+            Some(cause) => Error::io("shuffling rows", cause),
+            None => Error::retry(format!("shuffling rows: {}", error.strip_backtrace())),
+        }
     })
 }
 

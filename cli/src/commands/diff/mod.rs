@@ -1,0 +1,127 @@
+//! `lockstep diff`: compares two snapshots on this machine, with the engine that workers use.
+
+mod args;
+mod scratch;
+mod summary;
+mod text;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use lockstep_diff::Side;
+use lockstep_plan::{Algorithm, Choice, Error, ReadOptions, Result};
+use lockstep_stores::output::Report;
+use lockstep_stores::source::{Pair, Source};
+use lockstep_stores::storage::Location;
+use lockstep_stores::{databases, inputs};
+use lockstep_worker::engine::{DiffJob, Engine, EngineSettings, Sink, default_memory};
+
+pub use self::args::{Args, Output, Tuning, size};
+pub use self::scratch::Scratch;
+use self::summary::Summary;
+use crate::blocking;
+use crate::terminal::Terminal;
+
+const DIFFERENT: u8 = 1;
+const PROGRESS_EVERY: Duration = Duration::from_millis(100);
+
+pub async fn run(args: Args, terminal: &Terminal) -> Result<ExitCode> {
+    args.check()?;
+    let scratch = Scratch::create()?;
+    let opened = open_both(&args, &scratch);
+    compare(opened, &args.output, &args.tuning, &scratch, terminal).await
+}
+
+/// Two snapshots, ready to compare.
+pub struct Opened {
+    pub pair: Pair,
+    pub algorithm: Algorithm,
+    /// The true count, if the snapshots leave out rows that are known not to have changed.
+    pub unchanged: Option<u64>,
+}
+
+async fn open_both(args: &Args, scratch: &Scratch) -> Result<Opened> {
+    let mut compare = args.compare.options();
+    if compare.key.is_empty() {
+        let sides = [args.new.clone(), args.old.clone()];
+        compare.key = blocking(move || catalog_key(&sides)).await?;
+    }
+    let opening = |location: &String, side| {
+        let (location, key) = (location.clone(), compare.key.clone());
+        let (options, staged) = (args.read.options(side), scratch.path().join("inputs").into());
+        blocking(move || open(&location, &key, &options, &staged))
+    };
+    let (old, new) =
+        tokio::try_join!(opening(&args.old, Side::Old), opening(&args.new, Side::New))?;
+    let (read, algorithm) = (args.read.options(Side::New), compare.algorithm);
+    let pair = blocking(move || Pair::new(old, new, &read, &compare)).await?;
+    Ok(Opened { pair, algorithm, unchanged: None })
+}
+
+/// Runs the diff and reports it.
+pub async fn compare(
+    opened: impl Future<Output = Result<Opened>>,
+    output: &Output,
+    tuning: &Tuning,
+    scratch: &Scratch,
+    terminal: &Terminal,
+) -> Result<ExitCode> {
+    let out = output.file()?;
+    let examples = if terminal.json { 0 } else { output.sample };
+    // It removes its file when dropped, as it is on failure and on Ctrl-C.
+    let report = blocking(move || Report::new(out, examples)).await?;
+
+    let bar = terminal.progress("opening the snapshots");
+    let Opened { pair, algorithm, unchanged } = opened.await?;
+    let (choice, pair) =
+        blocking(move || Ok((Choice::new(algorithm, &pair.sample()?), pair))).await?;
+
+    bar.say(&format!("comparing by {}", choice.algorithm));
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let spill = scratch.path().join("spill");
+    let engine = Engine::new(EngineSettings { url: None, cores, spill, connect: None })?;
+    let team = engine.team(&[], tuning.memory.unwrap_or_else(default_memory));
+    let (window, sink) = (tuning.window(), Sink::Report(report.id()));
+    let mut diff = Box::pin(team.diff(DiffJob { pair, choice: choice.clone(), window, sink }));
+    let mut outcome = loop {
+        match tokio::time::timeout(PROGRESS_EVERY, &mut diff).await {
+            Ok(outcome) => break outcome?,
+            Err(_) => bar.set(team.progress()),
+        }
+    };
+    let receipts = std::mem::take(&mut outcome.receipts);
+    let findings = blocking(move || report.finish(receipts)).await?;
+    drop(bar);
+
+    outcome.tally.counts.unchanged = unchanged.unwrap_or(outcome.tally.counts.unchanged);
+    let summary = Summary::new(&outcome, choice, window.overflow);
+    terminal.show(&summary, || text::describe(&summary, &findings.examples))?;
+    if findings.guarded > 0 {
+        terminal.note(format!(
+            "note: {} that a spreadsheet would run as a formula got an apostrophe in front; \
+             --raw-text leaves such text alone",
+            text::counted(findings.guarded, "cell")
+        ));
+    }
+    let different = output.exit_code && summary.has_differences();
+    Ok(if different { ExitCode::from(DIFFERENT) } else { ExitCode::SUCCESS })
+}
+
+fn open(location: &str, key: &[String], read: &ReadOptions, scratch: &Location) -> Result<Source> {
+    if databases::is_database(location) {
+        databases::open(location, scratch)
+    } else {
+        inputs::open(location, key, read, scratch)
+    }
+}
+
+fn catalog_key(sides: &[String]) -> Result<Vec<String>> {
+    for side in sides.iter().filter(|side| databases::is_database(side)) {
+        let key = databases::key_of(side)?;
+        if !key.is_empty() {
+            return Ok(key);
+        }
+    }
+    Err(Error::input("no key is given")
+        .hint("name the columns that identify a row, as in --key id or --key region,code"))
+}

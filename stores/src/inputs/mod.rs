@@ -1,0 +1,107 @@
+//! Turns what a person names (a file, a folder, a glob, a pipe) into a [`Source`].
+//!
+//! Plain CSV and Parquet files are read where they lie. Everything else is staged once, to the
+//! caller's scratch folder, as one of those two. Errors name the original, never the staged copy.
+
+mod catalog;
+mod content;
+mod delta;
+mod json_lines;
+mod parts;
+mod staging;
+mod workbook;
+mod xml;
+
+use lockstep_plan::{Error, Format, ReadOptions, Result};
+
+pub use self::catalog::{find, list};
+use self::content::Content;
+use self::parts::Part;
+use self::staging::{Records, Staged};
+use crate::damage::without_panic;
+use crate::parallel::in_parallel;
+use crate::source::{Labelled, ParquetInput, Source};
+use crate::storage::Location;
+
+/// The location that stands for standard input.
+pub const STANDARD_INPUT: &str = "-";
+/// How deep JSON values and XML elements may nest.
+pub const MAX_NESTING: usize = 100;
+/// How large a workbook may be once it is decompressed.
+pub const MAX_WORKBOOK_BYTES: u64 = 4 << 30;
+
+/// Pins a snapshot of any format. It may refer to files in `scratch`, which the caller removes.
+pub fn open(
+    location: &str,
+    key: &[String],
+    options: &ReadOptions,
+    scratch: &Location,
+) -> Result<Source> {
+    let scratch = scratch.join(uuid::Uuid::new_v4().simple());
+    let root = Location::new(location);
+    if delta::is_table(&root)? {
+        return without_panic(location, || delta::open(&root, options.version, &scratch));
+    }
+    let parts = parts::expand(location)?;
+    if options.version.is_some() || options.format == Some(Format::Delta) {
+        return Err(Error::input(format!("{location} is no Delta table: it has no _delta_log"))
+            .hint("name the table's folder; only a Delta table has versions"));
+    }
+    let name = if location == STANDARD_INPUT { &parts[0].label } else { location };
+    let prepared = in_parallel(&parts, |index, part| {
+        without_panic(&part.label, || prepare(part, key, options, &scratch.join(index)))
+    })?;
+    let (mut text, mut typed, mut staged) = (Vec::new(), Vec::new(), Vec::new());
+    let first_format = prepared[0].0;
+    for (part, (format, file)) in parts.iter().zip(prepared) {
+        if format != first_format {
+            let (first, other) = (&parts[0].label, &part.label);
+            return Err(Error::input(format!(
+                "{name} mixes formats: {first} is {first_format} and {other} is {format}"
+            ))
+            .hint("pick the snapshot's files with a quoted glob, such as 'exports/*.csv'"));
+        }
+        match file {
+            Prepared::Text(file) => text.push(file),
+            Prepared::Typed(file) => typed.push(ParquetInput::from(file)),
+            Prepared::Staged(files) => staged.push(files),
+        }
+    }
+    if !text.is_empty() {
+        return Source::csv(name, text, key, options);
+    }
+    let closed = staged.iter().any(|part| part.has_end_mark);
+    typed.extend(staging::unite(staged));
+    match typed.is_empty() {
+        false => Source::parquet(name, typed, None),
+        true if closed => Ok(Source::empty(name)),
+        true => Err(content::empty(name)),
+    }
+}
+
+enum Prepared {
+    Text(Labelled),
+    Typed(Labelled),
+    Staged(Staged),
+}
+
+fn prepare(
+    part: &Part,
+    key: &[String],
+    options: &ReadOptions,
+    scratch: &Location,
+) -> Result<(Format, Prepared)> {
+    let content = Content::open(part, options)?;
+    let format = content.format();
+    let mut records = Records::new(part, scratch);
+    match format {
+        Format::Csv => return Ok((format, Prepared::Text(content.into_file(scratch)?))),
+        Format::Parquet | Format::Delta => {
+            return Ok((format, Prepared::Typed(content.into_file(scratch)?)));
+        }
+        Format::JsonLines => json_lines::read(content.into_reader(), &mut records)?,
+        Format::Xml => xml::read(content.into_reader(), key, options, &mut records)?,
+        Format::Excel => workbook::read(content.into_reader(), key, options, &mut records)?,
+    }
+    Ok((format, Prepared::Staged(records.finish()?)))
+}

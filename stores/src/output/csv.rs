@@ -1,0 +1,104 @@
+//! Encodes CSV as PostgreSQL does: NULL is an empty field, and empty text is `""`.
+//!
+//! Text that a spreadsheet would run gets an apostrophe in front. So does such text that already
+//! has apostrophes in front, which lets a program undo the guard exactly.
+
+use arrow::array::{Array, AsArray, RecordBatch, StringArray};
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::{DataType, Schema};
+use arrow::error::ArrowError;
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use lockstep_diff::values::cell_text;
+
+pub(super) struct Text {
+    pub bytes: Vec<u8>,
+    /// How many cells got an apostrophe.
+    pub guarded: u64,
+    separator: u8,
+    raw: bool,
+}
+
+enum Column<'a> {
+    Text(&'a StringArray),
+    /// Its spelling needs neither quotes nor a guard.
+    Plain(ArrayFormatter<'a>),
+    Other(&'a dyn Array),
+}
+
+impl Text {
+    pub fn new(separator: u8, raw: bool) -> Self {
+        Self { bytes: Vec::new(), guarded: 0, separator, raw }
+    }
+
+    pub fn header(&mut self, schema: &Schema) {
+        for (index, field) in schema.fields().iter().enumerate() {
+            self.separate(index);
+            self.text(field.name());
+        }
+        self.bytes.push(b'\n');
+    }
+
+    pub fn rows(&mut self, batch: &RecordBatch) -> Result<(), ArrowError> {
+        let options = FormatOptions::new().with_display_error(false);
+        let mut columns = Vec::<(Column, Option<NullBuffer>)>::new();
+        for array in batch.columns() {
+            let column = match array.data_type() {
+                DataType::Utf8 => Column::Text(array.as_string()),
+                kind if kind.is_primitive() || *kind == DataType::Boolean => {
+                    Column::Plain(ArrayFormatter::try_new(array, &options)?)
+                }
+                _ => Column::Other(array),
+            };
+            columns.push((column, array.logical_nulls()));
+        }
+        let mut spelled = String::new();
+        for row in 0..batch.num_rows() {
+            for (index, (column, nulls)) in columns.iter().enumerate() {
+                self.separate(index);
+                match column {
+                    _ if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) => {}
+                    Column::Text(array) => self.text(array.value(row)),
+                    Column::Other(array) => self.text(&cell_text(*array, row).unwrap_or_default()),
+                    Column::Plain(formatter) => {
+                        spelled.clear();
+                        formatter.value(row).write(&mut spelled)?;
+                        self.bytes.extend_from_slice(spelled.as_bytes());
+                    }
+                }
+            }
+            self.bytes.push(b'\n');
+        }
+        Ok(())
+    }
+
+    fn separate(&mut self, index: usize) {
+        if index > 0 {
+            self.bytes.push(self.separator);
+        }
+    }
+
+    fn text(&mut self, text: &str) {
+        let guard = !self.raw && is_formula(text.trim_start_matches('\''));
+        // Where a spreadsheet splits at semicolons, a bare one would start a new cell.
+        let special = |byte| matches!(byte, b'"' | b'\n' | b'\r' | b',' | b';' | b'\t');
+        if !guard && !text.is_empty() && !text.bytes().any(special) {
+            return self.bytes.extend_from_slice(text.as_bytes());
+        }
+        self.guarded += u64::from(guard);
+        self.bytes.extend_from_slice(if guard { b"\"'" } else { b"\"" });
+        for (index, piece) in text.split('"').enumerate() {
+            self.bytes.extend_from_slice(if index == 0 { b"" } else { b"\"\"" });
+            self.bytes.extend_from_slice(piece.as_bytes());
+        }
+        self.bytes.push(b'"');
+    }
+}
+
+fn is_formula(text: &str) -> bool {
+    match text.trim_ascii_start().as_bytes() {
+        [b'=' | b'@', _, ..] => true,
+        // A signed number computes nothing.
+        [b'+' | b'-', rest @ ..] => !rest.iter().all(|byte| byte.is_ascii_digit() || *byte == b'.'),
+        _ => false,
+    }
+}
