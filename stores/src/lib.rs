@@ -4,6 +4,7 @@ mod csv;
 mod damage;
 pub mod databases;
 mod delta;
+pub mod discover;
 pub mod inputs;
 pub mod output;
 mod parallel;

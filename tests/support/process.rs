@@ -72,7 +72,7 @@ pub fn free_port() -> u16 {
 fn tools() -> PathBuf {
     let variable = |name| std::env::var_os(name).map(PathBuf::from);
     let cache = || variable("XDG_CACHE_HOME").or(Some(variable("HOME")?.join(".cache")));
-    variable("LOCKSTEP_TEST_TOOLS").or(Some(cache().unwrap().join("lockstep-tests"))).unwrap()
+    variable("LOCKSTEP_TEST_TOOLS").unwrap_or_else(|| cache().unwrap().join("lockstep-tests"))
 }
 
 fn search_path() -> String {

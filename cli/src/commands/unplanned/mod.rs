@@ -1,0 +1,5 @@
+//! `lockstep init` and `lockstep sync`, which both make a plan from what a source holds.
+
+pub mod init;
+pub mod sync;
+mod tables;

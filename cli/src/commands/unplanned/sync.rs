@@ -1,0 +1,82 @@
+//! `lockstep sync`: runs without a plan file.
+//!
+//! A key is looked for in the rows only once. After that the warehouse remembers it, so a duplicate
+//! in a later export is refused and never leads to another key.
+
+use lockstep_plan::{Error, Plan, Result, TableLoad};
+use lockstep_stores::storage::Location;
+use lockstep_stores::warehouse;
+
+use super::tables::{Choosing, examine, keyless, plan_name};
+use crate::commands::diff::Scratch;
+use crate::terminal::{Terminal, printable};
+use crate::{blocking, submit};
+
+const EXAMPLES: &str = "\
+Examples:
+  lockstep sync exports warehouse
+  lockstep sync mysql://reader@localhost/shop postgres://loader@localhost/reports --history
+  lockstep sync shop.sqlite s3://lake/shop --except sessions --key visits=day,page";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A folder or bucket of exports, one file, a database URL or a SQLite file
+    source: String,
+    /// A folder, an s3:// address or a postgres:// URL
+    warehouse: String,
+    #[command(flatten)]
+    run: submit::RunArgs,
+    #[command(flatten)]
+    choosing: Choosing,
+}
+
+pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
+    let (source, warehouse) = (submit::locate(&args.source)?, submit::locate(&args.warehouse)?);
+    if source == warehouse {
+        return Err(Error::input("the source and the warehouse are the same place")
+            .hint("name another folder or database to load into"));
+    }
+    let (scratch, bar) = (Scratch::create()?, terminal.progress("looking for tables and keys"));
+    let (staged, from, into) = (scratch.path().into(), source.clone(), warehouse.clone());
+    let (tables, found) = blocking(move || propose(&args.choosing, &from, &into, &staged)).await?;
+    drop((scratch, bar));
+    for key in found {
+        terminal.note(format!("note: {}, which holds on every row", printable(&key)));
+    }
+    let plan = Plan::from_tables(plan_name(&source), Some(warehouse), tables);
+    submit::run_plan(plan, args.run, terminal).await
+}
+
+/// The tables, and words about each key that had to be found.
+fn propose(
+    choosing: &Choosing,
+    source: &str,
+    warehouse: &str,
+    scratch: &Location,
+) -> Result<(Vec<TableLoad>, Vec<String>)> {
+    let mut tables = choosing.tables(source)?;
+    let warehouse = warehouse::open(warehouse)?;
+    let head = warehouse.head()?;
+    let names: Vec<_> = tables.iter().map(|table| table.apply.table.clone()).collect();
+    let (mut examined, mut notes) = (Vec::new(), Vec::new());
+    for ((table, name), stored) in
+        tables.iter_mut().zip(&names).zip(warehouse.survey(head.as_ref(), &names)?)
+    {
+        let state = head.as_ref().and_then(|head| head.table(name));
+        let was_loaded = state.is_some_and(|(_, state)| state.as_of.is_some());
+        if !table.compare.key.is_empty()
+            || stored.is_some_and(|it| was_loaded || !it.key.is_empty())
+        {
+            continue;
+        }
+        examine(table, scratch)?;
+        notes.push(format!("{name} is loaded by the key ({})", table.compare.key.join(", ")));
+        examined.push(table.clone());
+    }
+    match keyless(&examined) {
+        None => Ok((tables, notes)),
+        Some(keyless) => Err(Error::input(keyless)
+            .hint("name one with --key TABLE=COLUMNS, or leave the table out with --except TABLE")),
+    }
+}

@@ -1,0 +1,167 @@
+//! Lists a source's tables, and finds the keys that neither a flag nor a catalog gives.
+
+use std::path::Path;
+
+use lockstep_plan::{
+    Apply, CompareOptions, Error, History, Origin, Read, ReadOptions, Result, TableLoad,
+    closest_name, same_name,
+};
+use lockstep_stores::databases::{self, Request, is_database, redact};
+use lockstep_stores::discover::Examined;
+use lockstep_stores::inputs;
+use lockstep_stores::storage::Location;
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Tables")]
+pub struct Choosing {
+    /// Take only these tables
+    #[arg(long, value_name = "TABLES", value_delimiter = ',')]
+    only: Vec<String>,
+    /// Leave these tables out
+    #[arg(long, value_name = "TABLES", value_delimiter = ',')]
+    except: Vec<String>,
+    /// A table's key. May be repeated [default: the catalog's, or one checked on every row]
+    #[arg(long = "key", value_name = "TABLE=COLUMNS", value_parser = key)]
+    keys: Vec<(String, Vec<String>)>,
+    /// Keep every version of every row
+    #[arg(long)]
+    history: bool,
+    /// The encoding of text with no byte-order mark, such as windows-1252 [default: UTF-8]
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
+    /// Text that stands for NULL, beside the empty field
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    null: Option<String>,
+    /// How dates are spelled, such as %d/%m/%Y
+    #[arg(long, value_name = "PATTERN")]
+    date_format: Option<String>,
+}
+
+fn key(text: &str) -> Result<(String, Vec<String>), &'static str> {
+    let (table, columns) =
+        text.split_once('=').ok_or("write TABLE=COLUMNS, as in stock=shop,item")?;
+    Ok((table.to_owned(), columns.split(',').map(str::to_owned).collect()))
+}
+
+/// The name of the source's folder, file or database, without its extension.
+pub fn plan_name(source: &str) -> String {
+    let shown = redact(source);
+    let path =
+        if shown.contains("://") { shown.split('?').next().unwrap_or_default() } else { &shown };
+    Path::new(path).file_stem().map_or("plan".into(), |stem| stem.to_string_lossy().into_owned())
+}
+
+impl Choosing {
+    /// Each with the key and references that a flag or the source's catalog gives it.
+    pub fn tables(&self, source: &str) -> Result<Vec<TableLoad>> {
+        let mut tables = self.all_tables(source)?;
+        let names = || tables.iter().map(|table| table.apply.table.as_str());
+        let mut named =
+            self.only.iter().chain(&self.except).chain(self.keys.iter().map(|it| &it.0));
+        if let Some(unknown) = named.find(|name| !names().any(|known| same_name(known, name))) {
+            let error = Error::input(format!("{} has no table `{unknown}`", redact(source)));
+            return Err(match closest_name(unknown, names()) {
+                Some(near) => error.hint(format!("did you mean `{near}`?")),
+                None => error.hint(format!("it has {}", names().collect::<Vec<_>>().join(", "))),
+            });
+        }
+        let is_chosen = |table: &str| {
+            let is_among = |names: &[String]| names.iter().any(|name| same_name(name, table));
+            (self.only.is_empty() || is_among(&self.only)) && !is_among(&self.except)
+        };
+        tables.retain(|table| is_chosen(&table.apply.table));
+        if tables.is_empty() {
+            return Err(Error::input(format!("{} has no tables to load", redact(source))).hint(
+                "give a folder of exports, or a database with tables that this user may read",
+            ));
+        }
+        let keys: Vec<_> =
+            tables.iter().map(|it| (it.apply.table.clone(), self.key_of(it))).collect();
+        for (table, (_, key)) in tables.iter_mut().zip(&keys) {
+            table.compare.key.clone_from(key);
+            table.apply.references.retain_mut(|reference| {
+                let parent = keys.iter().find(|(name, _)| *name == reference.parent);
+                if parent.is_some_and(|(_, key)| *key == reference.parent_columns) {
+                    reference.parent_columns.clear();
+                }
+                parent.is_some()
+            });
+        }
+        Ok(tables)
+    }
+
+    fn key_of(&self, table: &TableLoad) -> Vec<String> {
+        let given = self.keys.iter().rfind(|(name, _)| same_name(name, &table.apply.table));
+        given.map_or(&table.compare.key, |(_, key)| key).clone()
+    }
+
+    fn all_tables(&self, source: &str) -> Result<Vec<TableLoad>> {
+        let named = |name: &str| {
+            self.table(name, Origin::Named { source: source.to_owned(), name: name.to_owned() })
+        };
+        if is_database(source) {
+            if databases::request_in(source).is_ok() {
+                return Err(Error::input(format!("{} is not a whole database", redact(source)))
+                    .hint("leave out the `#`, and choose tables with --only"));
+            }
+            let listed = databases::catalog(source)?.into_iter().map(|found| {
+                let mut table = named(&found.name);
+                (table.compare.key, table.apply.references) = (found.key, found.references);
+                table
+            });
+            return Ok(listed.collect());
+        }
+        if Location::new(source).pin()?.is_some() {
+            let name = plan_name(source);
+            let name = name.split('.').next().unwrap_or_default();
+            return Ok(vec![self.table(name, Origin::Files(source.to_owned()))]);
+        }
+        Ok(inputs::list(source)?.iter().map(|name| named(name)).collect())
+    }
+
+    fn table(&self, name: &str, origin: Origin) -> TableLoad {
+        let options = ReadOptions {
+            encoding: self.encoding.clone(),
+            null: self.null.clone(),
+            date_format: self.date_format.clone(),
+            ..ReadOptions::default()
+        };
+        let history = if self.history { History::All } else { History::None };
+        TableLoad {
+            read: Read { origin, options },
+            compare: CompareOptions::default(),
+            apply: Apply { table: name.to_owned(), history, ..Apply::default() },
+        }
+    }
+}
+
+/// Reads the table, and gives it a key if it has none and one holds on every row.
+pub fn examine(table: &mut TableLoad, scratch: &Location) -> Result<Examined> {
+    let TableLoad { read: Read { origin, options }, compare, apply } = table;
+    let mut read = || {
+        let location = match &*origin {
+            Origin::Named { source, name } if !is_database(source) => inputs::find(source, name)?,
+            Origin::Files(location) => location.clone(),
+            Origin::Named { source, .. } | Origin::Query { source, .. } => source.clone(),
+        };
+        let source = if is_database(&location) {
+            let extracted =
+                databases::extract(&location, &[Request::Table(apply.table.clone())], scratch)?;
+            extracted.into_iter().next().ok_or_else(|| Error::bug("nothing was extracted"))?
+        } else {
+            inputs::open(&location, &compare.key, options, scratch)?
+        };
+        let examined = Examined::new(&apply.table, source, options)?;
+        if compare.key.is_empty() {
+            compare.key = examined.find_key()?;
+        }
+        Ok(examined)
+    };
+    read().map_err(|error: Error| error.within(format!("table {}", apply.table)))
+}
+
+pub fn keyless<'a>(tables: impl IntoIterator<Item = &'a TableLoad>) -> Option<String> {
+    let keyless = tables.into_iter().filter(|table| table.compare.key.is_empty());
+    let names: Vec<_> = keyless.map(|table| table.apply.table.as_str()).collect();
+    (!names.is_empty()).then(|| format!("no key was found for {}", names.join(", ")))
+}

@@ -1,0 +1,109 @@
+//! Finds columns that identify every row: never NULL, and never the same twice.
+//!
+//! Candidates are tried from the most to the least like a key. The first rows rule out most of them,
+//! so that few need a pass over the whole table.
+
+use std::collections::HashSet;
+
+use arrow::array::Array;
+use itertools::Itertools;
+use lockstep_diff::fingerprints;
+use lockstep_plan::Result;
+
+use super::{Examined, row_names, squashed};
+
+const SAMPLE_ROWS: usize = 50_000;
+/// Columns further right are tried only if their names suggest a key.
+const LEADING_COLUMNS: usize = 16;
+const MAX_KEY_COLUMNS: usize = 4;
+const MAX_FULL_PASSES: usize = 12;
+const KEY_ENDINGS: [&str; 9] = ["id", "key", "code", "no", "nr", "num", "number", "sku", "uuid"];
+
+impl Examined {
+    /// Empty if no candidate holds. A table without rows is judged by names alone.
+    pub fn find_key(&self) -> Result<Vec<String>> {
+        let columns = self.columns();
+        let names = columns.iter().map(|(name, _)| squashed(name)).collect_vec();
+        let sounds_like_key = |at: &usize| KEY_ENDINGS.iter().any(|end| names[*at].ends_with(end));
+        let usable = (0..names.len()).filter(|at| {
+            let (_, kind) = &columns[*at];
+            !kind.is_floating()
+                && !kind.is_nested()
+                && (*at < LEADING_COLUMNS || sounds_like_key(at))
+        });
+        let usable = usable.take(4 * LEADING_COLUMNS).collect_vec();
+        let sample = self.sample(&usable)?;
+        let own = row_names(&self.name).into_iter().map(|row| row + "id").chain(["id".to_owned()]);
+        let own = own.filter_map(|name| usable.iter().find(|at| names[**at] == name));
+        let own = own.map(|at| vec![*at]).collect_vec();
+        let is_empty = sample.iter().all(|hashes| hashes.as_ref().is_some_and(Vec::is_empty));
+        let keyish =
+            usable.iter().copied().filter(sounds_like_key).take(LEADING_COLUMNS).collect_vec();
+        let candidates = if is_empty { own } else { [own, candidates(&usable, &keyish)].concat() };
+        let survives = |candidate: &Vec<usize>| {
+            let hashes =
+                candidate.iter().map(|at| sample[usable.binary_search(at).ok()?].as_deref());
+            hashes.collect::<Option<Vec<_>>>().is_some_and(|hashes| are_distinct(&hashes))
+        };
+        for candidate in candidates.into_iter().unique().filter(survives).take(MAX_FULL_PASSES) {
+            if self.identifies(&candidate)? {
+                return Ok(candidate.into_iter().map(|at| columns[at].0.clone()).collect());
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    /// Each column's hashes in the first rows; `None` for one that has a NULL there.
+    fn sample(&self, columns: &[usize]) -> Result<Vec<Option<Vec<u64>>>> {
+        let (mut sample, mut rows) = (vec![Some(Vec::new()); columns.len()], 0);
+        let mut batches = self.batches(columns);
+        while let Some(batch) = batches.next().filter(|_| rows < SAMPLE_ROWS).transpose()? {
+            rows += batch.num_rows();
+            for (hashes, array) in sample.iter_mut().zip(batch.columns()) {
+                match hashes {
+                    Some(hashes) if array.logical_null_count() == 0 => {
+                        hashes.extend(fingerprints(std::slice::from_ref(array), &[])?.0);
+                    }
+                    _ => *hashes = None,
+                }
+            }
+        }
+        Ok(sample)
+    }
+
+    fn identifies(&self, columns: &[usize]) -> Result<bool> {
+        for pass in 0..self.passes() {
+            let (hashes, has_nulls) = self.hashes(columns, None, (pass, self.passes()))?;
+            if has_nulls || hashes.iter().tuple_windows().any(|(a, b)| a == b) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// Tables tend to lead with their key, so the first columns come before a column that merely
+/// happens to be unique.
+fn candidates(usable: &[usize], keyish: &[usize]) -> Vec<Vec<usize>> {
+    let leading = (1..=MAX_KEY_COLUMNS.min(usable.len())).map(|count| usable[..count].to_vec());
+    let all_keyish = |columns: &Vec<usize>| columns.iter().all(|at| keyish.contains(at));
+    let any = |columns: &[usize], count| columns.iter().copied().combinations(count).collect_vec();
+    let first = &usable[..LEADING_COLUMNS.min(usable.len())];
+    [
+        leading.clone().filter(all_keyish).collect(),
+        any(keyish, 1),
+        leading.clone().take(2).collect(),
+        any(keyish, 2),
+        leading.collect(),
+        any(keyish, 3),
+        any(first, 1),
+        any(first, 2),
+    ]
+    .concat()
+}
+
+fn are_distinct(columns: &[&[u64]]) -> bool {
+    let combined = |row: usize| columns.iter().fold(0u64, |sum, it| sum.rotate_left(23) ^ it[row]);
+    let mut seen = HashSet::new();
+    (0..columns.first().map_or(0, |hashes| hashes.len())).all(|row| seen.insert(combined(row)))
+}

@@ -1,0 +1,30 @@
+//! PostgreSQL as a warehouse, loaded by a role that is no superuser and read back with `psql`.
+
+mod connecting;
+mod constraints;
+mod faults;
+mod made;
+mod types;
+
+use crate::support::{Database, Postgres, Sandbox};
+use crate::warehouse::Site;
+
+fn empty_database(_: &mut Sandbox) -> String {
+    Postgres::shared().database().url
+}
+
+crate::every_warehouse!(empty_database);
+
+/// A plan for `tables`, whose warehouse starts with `ddl`.
+fn site(ddl: &str, tables: &str) -> (Site, Database) {
+    let site = Site::new(empty_database, tables);
+    let database = Database { url: site.warehouse.clone() };
+    database.execute(ddl);
+    (site, database)
+}
+
+/// Exports each table, and runs.
+fn night(site: &Site, day: usize, exports: &[(&str, &str)]) -> crate::support::Finished {
+    exports.iter().for_each(|(table, csv)| site.export(table, csv));
+    site.run(day, &[])
+}
