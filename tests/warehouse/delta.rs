@@ -66,7 +66,7 @@ fn deltalake_and_polars_open_a_table_with_history() {
 
 #[test]
 fn types_that_delta_lacks_are_stored_without_loss() {
-    let site = Site::new(folder, "item: {from: item.parquet, key: [id], history: all}");
+    let site = Site::new(folder, "item: {from: ./item.parquet, key: [id], history: all}");
     let export = |nanos: u32| {
         let code = format!(
             "import pyarrow.parquet as pq, datetime as dt\n\
@@ -149,9 +149,14 @@ fn many_nights_leave_few_files() {
     let mut site = Site::new(folder, "item: {key: [id], history: all}");
     site.sandbox.set("LOCKSTEP_RETENTION", "0s");
     for night in 1..=20 {
+        if night == 2 {
+            let often = "{'delta.checkpointInterval': '8'}";
+            script(&site, &format!("DeltaTable(path).alter.set_table_properties({often})"));
+        }
         site.load(night, &numbered((0..40 + night).map(|id| (id, usize::from(id / 2 < night)))));
     }
     assert_eq!(site.lines("select count(*), count(_valid_to) from item"), ["98|38"]);
+    assert!(site.sandbox.path("ware house/item/_delta_log/_last_checkpoint").exists());
     assert!(data_files(&site) <= 14, "{} files", data_files(&site));
     site.sandbox
         .run(&["query", &site.warehouse, "select * from item", "--run", "3"])

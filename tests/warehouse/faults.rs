@@ -7,7 +7,7 @@ use crate::support::{Finished, counts};
 
 const TABLES: &str = "shelf: {key: [id]}, \
     box: {key: [id], references: {shelf: shelf}, history: all, surrogate_key: sk}";
-const EVERYTHING: &str = "select 'shelf', id, 0, 0, null, null from shelf \
+const EVERYTHING: &str = "select 'shelf', id, 0 as a, 0 as b, null as c, null as d from shelf \
     union all select 'box', id, shelf, sk, _valid_from, _valid_to from box";
 const FIRST: [&str; 3] = ["box|7|1|1|day 1|", "shelf|1|0|0||", "shelf|2|0|0||"];
 const SECOND: [&str; 4] =
