@@ -91,6 +91,18 @@ fn types_that_delta_lacks_are_stored_without_loss() {
 }
 
 #[test]
+fn a_table_may_start_with_no_values_at_all() {
+    let site = Site::new(folder, "item: {key: [id]}, bare: {from: ./bare.jsonl, key: [id]}");
+    site.sandbox.write("bare.jsonl", "{\"id\": null}\n");
+    assert_eq!(site.load(1, "id,n\n"), [0, 0, 0]);
+    site.sandbox.write("bare.jsonl", "{\"id\": null}\n{\"id\": 1}\n");
+    assert_eq!(site.load(2, "id,n\n1,2\n"), [1, 0, 0]);
+    let sum = "print(sum(DeltaTable(path).to_pyarrow_table().to_pylist()[0].values()))\n\
+        import polars\nprint(polars.read_delta(path + '/../bare')['id'].sum())";
+    assert_eq!(script(&site, sum), "3\n1");
+}
+
+#[test]
 fn an_unfinished_entry_rolls_forward_past_a_compaction() {
     let site = Site::new(folder, "item: {key: [id], history: all}");
     site.load(1, "id,n\n1,1\n");
@@ -138,6 +150,11 @@ fn a_table_that_somebody_else_made_keeps_its_types() {
     site.export("item", "id,n\n1,2.5\n2,2\n");
     site.run(2, &[]).refused(&["table item", "`n`", "2.5"]);
 
+    let site = Site::new(folder, "item: {key: [id], surrogate_key: number}");
+    script(&site, &format!("write_deltalake(path, {rows})"));
+    site.export("item", "id\n1\n");
+    site.run(1, &[]).refused(&["no surrogate key `number`"]);
+
     let site = Site::new(folder, "item: {key: [id]}");
     script(&site, &format!("write_deltalake(path, {rows}, partition_by=['mine'])"));
     site.export("item", "id\n1\n");
@@ -176,6 +193,37 @@ fn versions_close_in_place_across_row_groups() {
     let summary = "select count(distinct sk), max(sk), count(_valid_to), \
         count(_valid_to) filter (where id % 1000 = 7 and n = 0) from item";
     assert_eq!(site.lines(summary), ["300300|300300|300|300"]);
+}
+
+#[test]
+fn stored_fingerprints_are_only_a_cache() {
+    const ROWS: usize = 40_000;
+    let site = Site::new(folder, "item: {key: [id], history: all, algorithm: fingerprint}");
+    let stored = |extension: &str| {
+        let mut files = files_below(&site.sandbox.path("ware house/item"));
+        files.retain(|file| file.ends_with(extension));
+        files
+    };
+    let night = |changed: usize| numbered((0..ROWS).map(|id| (id, usize::from(id < changed))));
+    site.load(1, &night(0));
+    assert_eq!(site.load(2, &night(3)), [0, 3, 0]);
+    assert_eq!(site.load(3, &night(5)), [0, 2, 0]);
+    let [fingerprints] = &stored(".fingerprints")[..] else { panic!("not one file") };
+
+    // Wrong hashes for the last row make the diff look at it, and find that it has not changed.
+    let mut bytes = std::fs::read(fingerprints).unwrap();
+    assert_eq!((&bytes[..8], bytes.len()), (&b"LSFP\x01\0\0\0"[..], 16 + 24 * ROWS));
+    *bytes.last_mut().unwrap() ^= 1;
+    std::fs::write(fingerprints, bytes).unwrap();
+    assert_eq!(site.load(4, &night(5)), [0, 0, 0]);
+    std::fs::remove_file(fingerprints).unwrap();
+    assert_eq!(site.load(5, &night(6)), [0, 1, 0]);
+
+    assert_eq!(
+        site.load(6, &night(6).replace('\n', ",\n").replacen(",\n", ",more\n", 1)),
+        [0, 0, 0]
+    );
+    assert_eq!(stored(".fingerprints").len(), 1, "a new column needs new fingerprints");
 }
 
 #[test]

@@ -6,16 +6,13 @@
 
 use std::collections::BTreeMap;
 
-use chrono::TimeDelta;
 use lockstep_plan::{Error, Result};
 use serde_json::Value;
 
 use super::DeltaWarehouse;
 use super::manifest::{Change, Manifest, Prepared, Record};
 use crate::storage::Location;
-use crate::warehouse::{Entry, RunName, crash_point, from_value, to_value};
-
-const DEFAULT_RETENTION: TimeDelta = TimeDelta::days(7);
+use crate::warehouse::{Entry, RunName, crash_point, from_value, retention, to_value};
 
 impl DeltaWarehouse {
     pub(super) fn ledger(&self) -> Location {
@@ -123,13 +120,4 @@ impl DeltaWarehouse {
         }
         Ok(())
     }
-}
-
-pub(super) fn retention() -> Result<TimeDelta> {
-    let Ok(text) = std::env::var("LOCKSTEP_RETENTION") else { return Ok(DEFAULT_RETENTION) };
-    let duration = humantime::parse_duration(&text).ok().and_then(|d| TimeDelta::from_std(d).ok());
-    duration.ok_or_else(|| {
-        Error::input(format!("LOCKSTEP_RETENTION: `{text}` is not a duration"))
-            .hint("give one such as `30 days` or `12h`")
-    })
 }

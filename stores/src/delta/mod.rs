@@ -17,7 +17,7 @@ mod stage;
 
 use arrow::datatypes::Schema;
 use lockstep_diff::ChangeSink;
-use lockstep_plan::{CompareOptions, Error, ReadOptions, Result};
+use lockstep_plan::{CompareOptions, Error, ReadOptions, Result, same_name};
 use serde_json::Value;
 
 use self::columns::{Column, columns_after, file_schema, table_schema};
@@ -130,7 +130,7 @@ impl Warehouse for DeltaWarehouse {
     }
 
     fn survey(&self, head: Option<&Entry>, tables: &[String]) -> Result<Vec<Option<Found>>> {
-        commit::retention()?;
+        crate::warehouse::retention()?;
         head.map_or(Ok(()), |head| self.finish(head))?;
         let describe = |manifest: Manifest| {
             let columns = manifest.columns.iter().filter(|_| !manifest.is_blank());
@@ -151,6 +151,12 @@ impl Warehouse for DeltaWarehouse {
         if let (Some(column), Some(manifest)) = (&target.layout.surrogate_key, &manifest)
             && manifest.files.iter().any(|file| file.foreign)
         {
+            if !manifest.columns.iter().any(|stored| same_name(stored.name(), column)) {
+                return Err(Error::input(format!("its rows have no surrogate key `{column}`"))
+                    .hint(
+                        "a surrogate key starts with a table's first load: load into a new table",
+                    ));
+            }
             let used = snapshot::highest_number(&table, manifest, column)?;
             target.next_surrogate = target.next_surrogate.max(used + 1);
         }

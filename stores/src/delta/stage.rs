@@ -109,11 +109,12 @@ fn plan_old_files(
 ) -> Vec<Step> {
     let history_starts = target.history_starts();
     let retyped = || stored.iter().zip(columns).filter(|(a, b)| a.field != b.field).map(|(a, _)| a);
+    let all_empty = stored.iter().all(|column| column.holds == Holds::Nothing);
     let must_repack = |old: &Marked| {
         let (file, closing) = (&old.file, old.count(Fate::Closed));
         let closed = file.closed + closing;
-        // Only another program would have written a column that holds nothing.
-        retyped().any(|column| column.holds != Holds::Nothing || file.foreign)
+        // A column that holds nothing is in no file of ours, unless the file had no other.
+        retyped().any(|column| column.holds != Holds::Nothing || file.foreign || all_empty)
             || history_starts.is_some()
             || old.count(Fate::Removed) > 0
             || (closing > 0 && file.foreign)

@@ -10,6 +10,7 @@ mod guards;
 mod layout;
 mod ledger;
 mod references;
+mod retention;
 mod scope;
 mod target;
 mod undo;
@@ -29,6 +30,7 @@ pub use guards::check_deletes;
 pub use layout::{DELETED_AT, Layout, VALID_FROM, VALID_TO, instant_type, previous_column};
 pub use ledger::{Action, Entry, RunName, TableRun, TableState, from_value, to_value};
 pub use references::{Linked, check_reference};
+pub(crate) use retention::retention;
 pub use scope::{Covers, Scope, ScopeReceipt};
 pub use target::Target;
 pub(crate) use target::{has, position};
@@ -39,6 +41,14 @@ use crate::storage::{Location, PinnedFile};
 
 /// Connects to nothing yet, so it is cheap.
 pub fn open(location: &str) -> Result<Arc<dyn Warehouse>> {
+    if crate::databases::is_postgres(location) {
+        return Ok(Arc::new(crate::postgres::PostgresWarehouse::new(location)));
+    }
+    if crate::databases::is_database(location) {
+        let shown = crate::databases::redact(location);
+        return Err(lockstep_plan::Error::input(format!("{shown} cannot be a warehouse"))
+            .hint("give a folder, an s3:// bucket or a postgres:// URL"));
+    }
     Ok(Arc::new(crate::delta::DeltaWarehouse::new(Location::new(location))))
 }
 

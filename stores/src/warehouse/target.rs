@@ -46,6 +46,7 @@ impl Target {
         scratch: Location,
     ) -> Result<Self> {
         let state = head.and_then(|head| head.table(&apply.table)).map(|(_, state)| state);
+        let exists = found.as_ref().is_some_and(|found| !found.columns.is_empty());
         let target = Self {
             layout: Layout::new(key, &apply),
             apply,
@@ -54,7 +55,7 @@ impl Target {
             as_of: run.as_of.trunc_subsecs(6),
             dry_run: run.dry_run,
             supplied,
-            before: state.filter(|state| found.is_some() && state.as_of.is_some()).cloned(),
+            before: state.filter(|state| exists && state.as_of.is_some()).cloned(),
             next_surrogate: state.map_or(1, |state| state.next_surrogate),
             found,
             scratch,
