@@ -1,0 +1,2 @@
+# What plans may reach.
+data: /data
