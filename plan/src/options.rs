@@ -41,13 +41,15 @@ pub(crate) use words;
 
 pub(crate) fn word_index(what: &str, text: &str, words: &[&str]) -> Result<usize> {
     let folded = fold_name(text);
-    words.iter().position(|word| *word == folded).ok_or_else(|| {
-        let error = Error::input(format!("unknown {what} `{text}`"));
-        match closest_name(text, words.iter().copied()) {
-            Some(word) => error.hint(format!("did you mean `{word}`?")),
-            None => error.hint(format!("use one of: {}", words.join(", "))),
-        }
-    })
+    words.iter().position(|word| *word == folded).ok_or_else(|| unknown_word(what, text, words))
+}
+
+fn unknown_word(what: &str, text: &str, words: &[&str]) -> Error {
+    let error = Error::input(format!("unknown {what} `{text}`"));
+    match closest_name(text, words.iter().copied()) {
+        Some(word) => error.hint(format!("did you mean `{word}`?")),
+        None => error.hint(format!("use one of: {}", words.join(", "))),
+    }
 }
 
 words! {
@@ -101,6 +103,7 @@ pub enum ColumnType {
     Timestamptz,
 }
 
+/// Each type under its own name, and then some under the names that SQL gives them.
 const PLAIN_TYPES: [(&str, ColumnType); 13] = [
     ("text", ColumnType::Text),
     ("boolean", ColumnType::Boolean),
@@ -124,8 +127,11 @@ impl FromStr for ColumnType {
         let folded = fold_name(text);
         let Some(size) = ["decimal", "numeric"].iter().find_map(|word| folded.strip_prefix(word))
         else {
-            let index = word_index("type", text, &PLAIN_TYPES.map(|(word, _)| word))?;
-            return Ok(PLAIN_TYPES[index].1);
+            let known = PLAIN_TYPES.iter().find(|(word, _)| *word == folded);
+            return known.map(|(_, known)| *known).ok_or_else(|| {
+                let usual = PLAIN_TYPES[..8].iter().map(|(word, _)| *word);
+                unknown_word("type", text, &usual.chain(["decimal(P,S)"]).collect::<Vec<_>>())
+            });
         };
         let parse = || {
             let (precision, scale) =

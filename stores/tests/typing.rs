@@ -67,6 +67,21 @@ fn values_alone_decide_a_type() {
 }
 
 #[test]
+fn a_comma_between_thousands_is_never_taken_for_a_decimal_mark() {
+    let with_tabs = |values, options| {
+        read(Folder::new().alone(column(values).replace(';', "\t"), options)).unwrap()
+    };
+    let plain = ReadOptions::default();
+    assert_eq!(with_tabs(&["1,234", "12,000"], &plain), "text: 1,234 | 12,000");
+    assert_eq!(with_tabs(&["1,234", "0,125"], &plain), "decimal(18,3): 1.234 | 0.125");
+    let types = [("v".to_owned(), "decimal(9,3)".parse().unwrap())].into();
+    assert_eq!(
+        with_tabs(&["1,234"], &ReadOptions { types, ..plain.clone() }),
+        "decimal(9,3): 1.234"
+    );
+}
+
+#[test]
 fn a_date_that_could_be_misread_needs_its_format() {
     let text = column(&["01/02/2031", "03/04/2031 10:00"]);
     let error = read(Folder::new().alone(&text, &ReadOptions::default())).unwrap_err();

@@ -9,7 +9,7 @@ use super::HashIndex;
 use crate::exchange::{Content, Inbox};
 use crate::job::MAX_DOUBTED;
 use crate::rows::Rows;
-use crate::values::{Encoded, cell_text};
+use crate::values::{cell_text, encode_rows};
 use crate::{Report, Side, Task, arrow_bug};
 
 /// The key hashes of a partition's rows that never reach the join.
@@ -74,7 +74,7 @@ fn repeats(rows: &Rows, key: &[usize]) -> Result<Vec<(usize, usize)>> {
     if by(&|_, _| true).is_empty() {
         return Ok(Vec::new());
     }
-    let keys = Encoded::new(&rows.flat(key)?, rows.len())?.into_array(0..=rows.len());
+    let keys = encode_rows(&rows.flat(key)?, rows.len())?;
     Ok(by(&|a, b| keys.value(a) == keys.value(b)))
 }
 

@@ -8,7 +8,7 @@ use arrow::datatypes::Int64Type;
 use itertools::{EitherOrBoth, Itertools};
 use lockstep_plan::Result;
 
-use crate::values::{Cells, Encoded, Flat};
+use crate::values::{Cells, Flat, encode_rows};
 
 /// Row numbers.
 #[derive(Debug, Default)]
@@ -34,9 +34,8 @@ pub(super) fn keys(old: &[Flat], new: &[Flat]) -> Result<[ArrayRef; 2]> {
     if let (Some(old), Some(new)) = (numbers(old), numbers(new)) {
         return Ok([old, new]);
     }
-    let encoded = |key: &[Flat]| -> Result<ArrayRef> {
-        Ok(Arc::new(Encoded::new(key, key[0].len)?.into_array(0..=key[0].len)))
-    };
+    let encoded =
+        |key: &[Flat]| -> Result<ArrayRef> { Ok(Arc::new(encode_rows(key, key[0].len)?)) };
     Ok([encoded(old)?, encoded(new)?])
 }
 

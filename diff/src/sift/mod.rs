@@ -3,6 +3,7 @@
 mod fingerprint;
 mod merge;
 mod sifter;
+mod waiting;
 mod window;
 
 use lockstep_plan::Result;

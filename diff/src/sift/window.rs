@@ -6,18 +6,19 @@
 
 use std::collections::VecDeque;
 
-use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
 use lockstep_plan::{Result, WindowOverflow};
 
 use super::sifter::{Held, Sifter};
+use super::waiting::{Place, Waiting};
 use crate::Side;
 use crate::exchange::{Content, Parcel};
 use crate::rows::Rows;
 use crate::values::mark_differences;
 
 /// A block that has gone this many turns without a match, and is mostly matched, leaves early.
-const IDLE_TURNS: u64 = 6;
+const IDLE_TURNS: u64 = 4;
+/// Steering looks at one match in this many.
+const SAMPLE_EVERY: usize = 32;
 
 pub(super) fn sift(sifter: &mut Sifter) -> Result<()> {
     if sifter.task.job.window.overflow == WindowOverflow::Join {
@@ -47,7 +48,8 @@ struct Inserts {
 
 struct Aging {
     held: Held,
-    /// The rows that have a [`Waiting`] entry.
+    /// How many of its rows had to wait for their partner, and how many still do.
+    waited: usize,
     waiting: usize,
     /// The rows that met a row with their key's hash.
     paired: Vec<bool>,
@@ -66,15 +68,7 @@ struct Buffer {
     oldest: u32,
     bytes: usize,
     rows_read: i64,
-}
-
-/// A row that waits for its partner.
-#[derive(Clone, Copy)]
-struct Waiting {
-    hash: u64,
-    /// The block's number, doubled, plus its side.
-    block: u32,
-    row: u32,
+    waiting: Waiting,
 }
 
 struct Window<'s, 'a, 'o> {
@@ -82,29 +76,21 @@ struct Window<'s, 'a, 'o> {
     /// `Some` if rows that age out are reported, not joined.
     inserts: Option<Inserts>,
     buffers: [Buffer; 2],
-    waiting: HashTable<Waiting>,
-    /// By how many rows an old row's place exceeded its partner's, lately.
-    offset: i64,
+    /// By how many rows the old side should be read ahead of the new.
+    lead: i64,
     turn: u64,
 }
 
 impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
     fn new(sifter: &'s mut Sifter<'a, 'o>, inserts: Option<Inserts>) -> Self {
-        Self {
-            sifter,
-            inserts,
-            buffers: Default::default(),
-            waiting: HashTable::new(),
-            offset: 0,
-            turn: 0,
-        }
+        Self { sifter, inserts, buffers: Default::default(), lead: 0, turn: 0 }
     }
 
     fn run(mut self) -> Result<Option<Inserts>> {
         let mut readers = Side::BOTH.map(|side| Some(self.sifter.reader(side)));
         while readers.iter().any(Option::is_some) {
             let lead = self.buffers[0].rows_read - self.buffers[1].rows_read;
-            let behind = if lead <= self.offset { Side::Old } else { Side::New };
+            let behind = if lead <= self.lead { Side::Old } else { Side::New };
             let side = if readers[behind as usize].is_some() { behind } else { behind.other() };
             let reader = &mut readers[side as usize];
             match reader.as_mut().map(|reader| self.sifter.next_held(reader)).transpose()?.flatten()
@@ -130,9 +116,20 @@ impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
         self.turn += 1;
         let [old, new] = &mut self.buffers;
         let (own, other) = if side == Side::Old { (old, new) } else { (new, old) };
-        let block = (own.oldest + own.blocks.len() as u32) << 1 | side as u32;
+        let aged = other.blocks.make_contiguous();
+        let (block, mut waiting) = (own.oldest + own.blocks.len() as u32, 0);
+        own.waiting.reserve(held.rows.len());
+        for (row, &hash) in (0..).zip(&held.rows.hashes) {
+            if let Some(partner) = other.waiting.take(hash) {
+                aged[(partner.block - other.oldest) as usize].pairs.push((row, partner.row));
+            } else {
+                own.waiting.push(hash, Place { block, row });
+                waiting += 1;
+            }
+        }
         let mut arrived = Aging {
-            waiting: 0,
+            waited: waiting,
+            waiting,
             paired: vec![false; held.rows.len()],
             bytes: held.rows.bytes(),
             first_row: own.rows_read,
@@ -140,42 +137,32 @@ impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
             pairs: Vec::new(),
             held,
         };
-        let aged = other.blocks.make_contiguous();
-        for (row, &hash) in (0..).zip(&arrived.held.rows.hashes) {
-            match self.waiting.entry(hash, |w| w.hash == hash, |w| w.hash) {
-                Entry::Vacant(slot) => {
-                    slot.insert(Waiting { hash, block, row });
-                    arrived.waiting += 1;
-                }
-                Entry::Occupied(slot) if slot.get().block & 1 != side as u32 => {
-                    let (partner, _) = slot.remove();
-                    aged[((partner.block >> 1) - other.oldest) as usize]
-                        .pairs
-                        .push((row, partner.row));
-                }
-                // A duplicate or a collision, which the last step sorts out.
-                Entry::Occupied(_) => {}
-            }
-        }
 
-        let (mut matches, mut distance) = (0, 0);
+        let mut offsets = Vec::new();
         for aged in aged.iter_mut().filter(|aged| !aged.pairs.is_empty()) {
-            let mut pairs = std::mem::take(&mut aged.pairs);
+            let pairs = std::mem::take(&mut aged.pairs);
             aged.waiting -= pairs.len();
             aged.last_match = self.turn;
-            matches += pairs.len() as i64;
-            distance += pairs.len() as i64 * (arrived.first_row - aged.first_row);
-            distance += pairs.iter().map(|&(i, j)| i64::from(i) - i64::from(j)).sum::<i64>();
+            let between = arrived.first_row - aged.first_row;
+            let ahead = pairs
+                .iter()
+                .step_by(SAMPLE_EVERY)
+                .map(|&(i, j)| between + i64::from(i) - i64::from(j));
+            offsets.extend(ahead.map(|rows| if side == Side::Old { rows } else { -rows }));
             self.sifter.drop_equal(&mut arrived.held, &mut aged.held, &pairs)?;
             if self.inserts.is_some() {
                 note_pairs(&self.sifter.key, &mut arrived, aged, &pairs)?;
             }
-            pairs.clear();
-            aged.pairs = pairs;
         }
         // A few stray matches say nothing about where the rest are.
-        if matches * 8 >= arrived.held.rows.len() as i64 {
-            self.offset = distance / matches * if side == Side::Old { 1 } else { -1 };
+        let rows = arrived.held.rows.len();
+        if (rows - arrived.waiting) * 8 >= rows {
+            offsets.sort_unstable();
+            let [middle, most] = [offsets.len() / 2, offsets.len() * 15 / 16].map(|at| offsets[at]);
+            // If old rows nearly always come first, each side's look-ups all end alike, which is
+            // twice as fast. That takes room, which must not cost any matches.
+            let room = self.sifter.task.job.window_bytes() * rows / arrived.bytes / 4;
+            self.lead = middle + (most - middle + rows as i64).min(room as i64);
         }
         own.rows_read += arrived.held.rows.len() as i64;
         own.bytes += arrived.bytes;
@@ -198,16 +185,9 @@ impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
     fn evict(&mut self, side: Side) -> Result<()> {
         let buffer = &mut self.buffers[side as usize];
         let Some(mut aged) = buffer.blocks.pop_front() else { return Ok(()) };
-        let block = buffer.oldest << 1 | side as u32;
         buffer.oldest += 1;
         buffer.bytes -= aged.bytes;
-        if aged.waiting > 0 {
-            let rows = aged.held.rows.hashes.iter().zip(&aged.held.unsettled);
-            for (&hash, _) in rows.filter(|(_, unsettled)| **unsettled) {
-                let entry = self.waiting.find_entry(hash, |w| w.hash == hash && w.block == block);
-                entry.map(|entry| entry.remove()).ok();
-            }
-        }
+        buffer.waiting.forget_oldest(aged.waited);
         if self.inserts.is_some() {
             self.expire(side, &mut aged)?;
         }

@@ -1,12 +1,14 @@
 //! Compares paired rows, a column at a time.
 
-use arrow::array::{Array, AsArray, BinaryViewArray};
+use arrow::array::{Array, AsArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type};
 use lockstep_plan::{Error, Result};
+use wide::u8x16;
 
 use super::flat::{Cells, Flat, by_width};
+use super::strings::{Offsets, SHORT, Strings, Views};
 use crate::arrow_bug;
 
 /// Sets `differs[i]` where row `pairs[i].0` of `a` differs from row `pairs[i].1` of `b`.
@@ -23,10 +25,10 @@ pub(crate) fn mark_differences(
         {
             by_width!(*width, mark_fixed(mark, x, y))
         }
-        (Cells::Views(x), Cells::Views(y)) => mark.unless(|i, j| same_view(x, i, y, j)),
-        (Cells::Views(x), Cells::Offsets(y)) => mark.unless(|i, j| x.value(i) == y.value(j)),
-        (Cells::Offsets(x), Cells::Views(y)) => mark.unless(|i, j| x.value(i) == y.value(j)),
-        (Cells::Offsets(x), Cells::Offsets(y)) => mark.unless(|i, j| x.value(i) == y.value(j)),
+        (Cells::Views(x), Cells::Views(y)) => mark.strings(&Views::new(x), &Views::new(y)),
+        (Cells::Views(x), Cells::Offsets(y)) => mark.strings(&Views::new(x), &Offsets::new(y)),
+        (Cells::Offsets(x), Cells::Views(y)) => mark.strings(&Offsets::new(x), &Views::new(y)),
+        (Cells::Offsets(x), Cells::Offsets(y)) => mark.strings(&Offsets::new(x), &Offsets::new(y)),
         _ => return Err(Error::bug("two compared columns have different types")),
     }
     Ok(())
@@ -40,29 +42,60 @@ struct Marker<'a> {
 }
 
 impl Marker<'_> {
+    /// `same` may be asked about NULL cells too.
     #[inline]
-    fn unless(self, same: impl Fn(usize, usize) -> bool) {
-        let rows = self.pairs.iter().map(|&(i, j)| (i as usize, j as usize)).zip(self.differs);
+    fn unless(&mut self, mut same: impl FnMut(usize, usize) -> bool) {
+        let rows =
+            self.pairs.iter().map(|&(i, j)| (i as usize, j as usize)).zip(&mut *self.differs);
         if self.a.nulls.is_none() && self.b.nulls.is_none() {
             return rows.for_each(|((i, j), differs)| *differs |= !same(i, j));
         }
+        let (a_is_valid, b_is_valid) = (self.a.validity(), self.b.validity());
         for ((i, j), differs) in rows {
-            let (x, y) = (self.a.is_valid(i), self.b.is_valid(j));
-            *differs |= x != y || (x && !same(i, j));
+            let (x, y) = (a_is_valid(i), b_is_valid(j));
+            *differs |= (x != y) | (x & !same(i, j));
+        }
+    }
+
+    /// The first pass has no branch to mispredict, so its cache misses overlap. It settles short
+    /// values, and brings long ones near for the second.
+    fn strings(mut self, x: &impl Strings, y: &impl Strings) {
+        let mut any_long = false;
+        self.unless(|i, j| {
+            let ((a, length), (b, other)) = (x.tail(i), y.tail(j));
+            let (Some(a_start), Some(b_start)) = (a.first_chunk(), b.first_chunk()) else {
+                return a[..length] == b[..other];
+            };
+            let mut same =
+                (length == other) & (common_prefix(a_start, b_start) >= length.min(SHORT));
+            if length > SHORT {
+                any_long = true;
+                same &= [length / 2, length - 1]
+                    .iter()
+                    .fold(true, |same, &at| same & (a.get(at) == b.get(at)));
+            }
+            same
+        });
+        if any_long {
+            self.unless(|i, j| {
+                let ((a, length), (b, other)) = (x.tail(i), y.tail(j));
+                a[..length] == b[..other]
+            });
         }
     }
 }
 
-fn mark_fixed<const WIDTH: usize>(mark: Marker, x: &[u8], y: &[u8]) {
-    let (x, y) = (x.as_chunks::<WIDTH>().0, y.as_chunks::<WIDTH>().0);
-    mark.unless(|i, j| x[i] == y[j]);
+#[inline]
+fn common_prefix(a: &[u8; SHORT], b: &[u8; SHORT]) -> usize {
+    let lanes = a.as_chunks().0.iter().zip(b.as_chunks().0).rev();
+    let equal =
+        lanes.map(|(a, b)| u8x16::from_array(*a).simd_eq(u8x16::from_array(*b)).to_bitmask());
+    equal.fold(0, |bits, lane| bits << 16 | u64::from(lane as u16)).trailing_ones() as usize
 }
 
-#[inline]
-fn same_view(x: &BinaryViewArray, i: usize, y: &BinaryViewArray, j: usize) -> bool {
-    let (a, b) = (x.views()[i], y.views()[j]);
-    // A view starts with its length, and holds up to 12 bytes itself.
-    if a as u32 <= 12 { a == b } else { x.value(i) == y.value(j) }
+fn mark_fixed<const WIDTH: usize>(mut mark: Marker, x: &[u8], y: &[u8]) {
+    let (x, y) = (x.as_chunks::<WIDTH>().0, y.as_chunks::<WIDTH>().0);
+    mark.unless(|i, j| x[i] == y[j]);
 }
 
 /// The rows in which two columns of one type and length differ by more than `tolerance`.

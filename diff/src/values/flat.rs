@@ -2,12 +2,12 @@
 //!
 //! Hashing and comparing then need to know three shapes, not every Arrow type.
 
-use std::ops::Range;
-
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BinaryViewArray};
 use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Float32Type, Float64Type};
 use lockstep_plan::{Error, Result};
+
+use super::encode_rows;
 
 pub(crate) enum Cells {
     /// The width is 1, 2, 4, 8 or 16.
@@ -50,9 +50,13 @@ impl Flat {
         Ok(Self { len: array.len(), nulls, cells: cells(array)? })
     }
 
+    /// Tells whether a row is not NULL.
     #[inline]
-    pub fn is_valid(&self, row: usize) -> bool {
-        self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row))
+    pub fn validity(&self) -> impl Fn(usize) -> bool {
+        let bits = self.nulls.as_ref().map(|nulls| (nulls.validity(), nulls.offset()));
+        move |row| {
+            bits.is_none_or(|(bits, first)| bits[(first + row) / 8] >> ((first + row) % 8) & 1 == 1)
+        }
     }
 }
 
@@ -76,7 +80,7 @@ fn cells(array: &dyn Array) -> Result<Cells> {
         DataType::BinaryView => Cells::Views(array.as_binary_view().clone()),
         DataType::Struct(_) => {
             let fields = Flat::each(array.as_struct().columns())?;
-            Cells::Offsets(Encoded::new(&fields, array.len())?.into_array(0..=array.len()))
+            Cells::Offsets(encode_rows(&fields, array.len())?)
         }
         DataType::List(_) => {
             let list = array.as_list::<i32>();
@@ -105,125 +109,7 @@ fn cells(array: &dyn Array) -> Result<Cells> {
 fn elements(all: &dyn Array, offsets: &[i32]) -> Result<Cells> {
     let (first, last) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
     let used = [Flat::new(&all.slice(first, last - first))?];
-    let starts = offsets.iter().map(|&offset| offset as usize - first);
-    Ok(Cells::Offsets(Encoded::new(&used, last - first)?.into_array(starts)))
-}
-
-/// Rows in the encoding that stored hashes are taken over. Golden tests pin it.
-///
-/// Each cell is a byte, 0 for NULL and otherwise 1, and then its value: little-endian at its type's
-/// width, or a four-byte length and as many bytes. A NULL has zeros for its value or its length.
-#[derive(Default)]
-pub(crate) struct Encoded {
-    bytes: Vec<u8>,
-    starts: Vec<usize>,
-    cursors: Vec<usize>,
-}
-
-impl Encoded {
-    pub fn new(columns: &[Flat], rows: usize) -> Result<Self> {
-        let mut encoded = Self::default();
-        encoded.fill(columns, 0..rows);
-        if i32::try_from(encoded.bytes.len()).is_err() {
-            return Err(Error::input("a batch of keys or nested values takes more than 2 GiB")
-                .hint("leave the column out with --ignore, or `ignore:` in a plan"));
-        }
-        Ok(encoded)
-    }
-
-    /// Replaces what it holds, and keeps its allocations.
-    pub fn fill(&mut self, columns: &[Flat], rows: Range<usize>) {
-        self.measure(columns, rows.clone());
-        self.bytes.clear();
-        self.bytes.resize(self.starts[rows.len()], 0);
-        let (out, cursors) = (&mut self.bytes[..], &mut self.cursors[..]);
-        for column in columns {
-            let rows = rows.clone();
-            match &column.cells {
-                Cells::Fixed { width, bytes } => {
-                    by_width!(*width, write_fixed(column, bytes, rows, cursors, out))
-                }
-                Cells::Offsets(array) => {
-                    write_bytes(column, |r| array.value(r), rows, cursors, out)
-                }
-                Cells::Views(array) => write_bytes(column, |r| array.value(r), rows, cursors, out),
-            }
-        }
-    }
-
-    fn measure(&mut self, columns: &[Flat], rows: Range<usize>) {
-        let least = |column: &Flat| match column.cells {
-            Cells::Fixed { width, .. } => 1 + width,
-            _ => 5,
-        };
-        let lengths = &mut self.cursors;
-        lengths.clear();
-        lengths.resize(rows.len(), columns.iter().map(least).sum());
-        for column in columns {
-            let valid = lengths.iter_mut().zip(rows.clone()).filter(|(_, r)| column.is_valid(*r));
-            match &column.cells {
-                Cells::Fixed { .. } => {}
-                Cells::Offsets(array) => {
-                    valid.for_each(|(n, r)| *n += array.value_length(r) as usize)
-                }
-                Cells::Views(array) => {
-                    valid.for_each(|(n, r)| *n += array.views()[r] as u32 as usize)
-                }
-            }
-        }
-        let mut end = 0;
-        for length in lengths.iter_mut() {
-            end += std::mem::replace(length, end);
-        }
-        self.starts.clone_from(lengths);
-        self.starts.push(end);
-    }
-
-    pub fn rows(&self) -> impl Iterator<Item = &[u8]> {
-        self.starts.windows(2).map(|span| &self.bytes[span[0]..span[1]])
-    }
-
-    /// One value from each of these rows up to the next.
-    pub fn into_array(self, cuts: impl Iterator<Item = usize>) -> BinaryArray {
-        let offsets = OffsetBuffer::new(cuts.map(|row| self.starts[row] as i32).collect());
-        BinaryArray::new(offsets, self.bytes.into(), None)
-    }
-}
-
-fn write_fixed<const WIDTH: usize>(
-    column: &Flat,
-    bytes: &[u8],
-    rows: Range<usize>,
-    cursors: &mut [usize],
-    out: &mut [u8],
-) {
-    let values = &bytes.as_chunks::<WIDTH>().0[rows.clone()];
-    for ((cursor, value), row) in cursors.iter_mut().zip(values).zip(rows) {
-        if column.is_valid(row) {
-            let cell = &mut out[*cursor..][..1 + WIDTH];
-            cell[0] = 1;
-            cell[1..].copy_from_slice(value);
-        }
-        *cursor += 1 + WIDTH;
-    }
-}
-
-fn write_bytes<'a>(
-    column: &Flat,
-    value: impl Fn(usize) -> &'a [u8],
-    rows: Range<usize>,
-    cursors: &mut [usize],
-    out: &mut [u8],
-) {
-    for (cursor, row) in cursors.iter_mut().zip(rows) {
-        if column.is_valid(row) {
-            let value = value(row);
-            let cell = &mut out[*cursor..][..5 + value.len()];
-            cell[0] = 1;
-            cell[1..5].copy_from_slice(&(value.len() as u32).to_le_bytes());
-            cell[5..].copy_from_slice(value);
-            *cursor += value.len();
-        }
-        *cursor += 5;
-    }
+    let (starts, bytes, _) = encode_rows(&used, last - first)?.into_parts();
+    let starts = offsets.iter().map(|&offset| starts[offset as usize - first]).collect();
+    Ok(Cells::Offsets(BinaryArray::new(OffsetBuffer::new(starts), bytes, None)))
 }

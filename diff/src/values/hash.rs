@@ -4,10 +4,8 @@ use arrow::array::{ArrayRef, AsArray};
 use lockstep_plan::{Error, Result};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
-use super::flat::{Cells, Encoded, Flat};
-
-/// Few enough rows that their encoding stays in the nearest cache.
-const ROWS_AT_ONCE: usize = 128;
+use super::encode::for_each_row;
+use super::flat::{Cells, Flat};
 
 /// Each row's 64-bit hash of `keys`, and its 128-bit hash of `keys` and then `compared`.
 ///
@@ -20,10 +18,15 @@ pub fn fingerprints(keys: &[ArrayRef], compared: &[ArrayRef]) -> Result<(Vec<u64
 pub(crate) fn key_hashes(key: &[Flat]) -> Result<Vec<u64>> {
     Ok(match key {
         [] => return Err(Error::input("a diff needs a key").hint("name its columns with --key")),
-        // The commonest key, hashed as below but with no buffer in between.
-        [Flat { nulls: None, cells: Cells::Fixed { width: 8, bytes }, .. }] => {
-            let hash = |&[a, b, c, d, e, f, g, h]: &[u8; 8]| xxh3_64(&[1, a, b, c, d, e, f, g, h]);
-            bytes.as_chunks().0.iter().map(hash).collect()
+        // The commonest key, encoded as below but faster. Hashing a cell straight after writing it
+        // would stall on the write.
+        [Flat { nulls: None, cells: Cells::Fixed { width: 8, bytes }, len }] => {
+            let mut cells = vec![[1; 9]; *len];
+            cells
+                .iter_mut()
+                .zip(bytes.as_chunks::<8>().0)
+                .for_each(|(cell, value)| cell[1..].copy_from_slice(value));
+            cells.iter().map(|cell| xxh3_64(cell)).collect()
         }
         _ => hash_rows(key, xxh3_64),
     })
@@ -41,10 +44,7 @@ pub(crate) fn record_hashes(records: &ArrayRef) -> Vec<u128> {
 
 fn hash_rows<T>(columns: &[Flat], hash: impl Fn(&[u8]) -> T) -> Vec<T> {
     let rows = columns.first().map_or(0, |column| column.len);
-    let (mut hashes, mut encoded) = (Vec::with_capacity(rows), Encoded::default());
-    for start in (0..rows).step_by(ROWS_AT_ONCE) {
-        encoded.fill(columns, start..rows.min(start + ROWS_AT_ONCE));
-        hashes.extend(encoded.rows().map(&hash));
-    }
+    let mut hashes = Vec::with_capacity(rows);
+    for_each_row(columns, rows, |row| hashes.push(hash(row)));
     hashes
 }

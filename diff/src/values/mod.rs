@@ -4,15 +4,18 @@
 //! structs by element. Values of different types are first widened to a [`common_type`].
 
 mod conform;
+mod encode;
 mod equal;
 mod flat;
 mod hash;
+mod strings;
 mod text;
 mod types;
 
 pub use conform::conform;
+pub(crate) use encode::encode_rows;
 pub(crate) use equal::{differing, mark_differences};
-pub(crate) use flat::{Cells, Encoded, Flat};
+pub(crate) use flat::{Cells, Flat};
 pub use hash::fingerprints;
 pub(crate) use hash::{key_hashes, record_hashes, row_hashes};
 pub use text::{cell_text, type_name};

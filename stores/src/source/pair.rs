@@ -62,16 +62,16 @@ impl Pair {
             key,
             compared,
         }
-        .with_dates_settled()
+        .with_spellings_settled()
     }
 
     fn evidence(&self) -> Evidence<'_> {
         Evidence { sources: &self.sources, profiles: &self.profiles, options: &self.read }
     }
 
-    fn with_dates_settled(self) -> Result<Self> {
+    fn with_spellings_settled(self) -> Result<Self> {
         for column in &self.columns {
-            if self.evidence().needs_every_date(column)? {
+            if self.evidence().needs_every_value(column)? {
                 return self.surveyed();
             }
         }
@@ -91,7 +91,7 @@ impl Pair {
             }
         }
         pair.columns = pair.evidence().columns(&self.compare.ignore);
-        pair.with_dates_settled()
+        pair.with_spellings_settled()
     }
 
     /// Whether this surveyed pair shows that every guess of `guessed` was right.

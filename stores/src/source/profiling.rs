@@ -88,9 +88,9 @@ impl Source {
         let observe = |_, split: &u32| {
             let (part, split) = self.locate(*split);
             let part = &self.parts[part];
-            let mut blank = Profile::default();
-            blank.comma_is_free = matches!(part, Part::Csv(csv) if csv.dialect.delimiter != b',');
-            let mut profiles = vec![blank; columns.len()];
+            let delimiter =
+                if let Part::Csv(csv) = part { Some(csv.dialect.delimiter) } else { None };
+            let mut profiles = vec![Profile::new(false, delimiter); columns.len()];
             let request = Request {
                 wanted: &wanted,
                 null: options.null.as_deref(),
@@ -115,11 +115,7 @@ impl Source {
             Ok((profiles, rows, span))
         };
 
-        let blank = |kind| {
-            let mut profile = Profile::default();
-            profile.quoted = kind != Untyped::Free;
-            profile
-        };
+        let blank = |kind| Profile::new(kind != Untyped::Free, None);
         let mut found = self.columns.iter().map(|column| column.untyped.map(blank)).collect_vec();
         let (mut rows, mut span) = (0, 0);
         for (profiles, more_rows, more_span) in in_parallel(splits, observe)? {

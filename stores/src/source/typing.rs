@@ -97,21 +97,27 @@ impl Evidence<'_> {
             let mut spelling = profile
                 .unwrap_or(&Profile::default())
                 .spelling(pattern.as_ref(), declared.is_some());
+            // Declaring three decimals is how to say that `1,234` is no thousand.
+            let three_decimals =
+                matches!(declared, Some((_, ColumnType::Decimal { scale: 3.., .. })));
+            spelling.decimal_comma |= three_decimals && profile.is_some_and(Profile::comma_is_open);
             spelling.flags |= typed == DataType::Boolean;
             if data_type == DataType::Utf8 { Spelling::default() } else { spelling }
         };
         PairColumn { name: name.to_owned(), places, spellings: profiles.map(spelling), data_type }
     }
 
-    /// Whether more values could still show how `column`'s dates are ordered. An error if all were
-    /// seen and some date could be misread.
-    pub fn needs_every_date(&self, column: &PairColumn) -> Result<bool> {
-        for side in [0, 1].into_iter().filter(|_| column.data_type.is_temporal()) {
+    /// Whether more values could still show how `column`'s dates or commas are meant. An error if
+    /// all were seen and some date could be misread.
+    pub fn needs_every_value(&self, column: &PairColumn) -> Result<bool> {
+        let is_date = column.data_type.is_temporal();
+        for side in [0, 1] {
             let Some(profile) = self.profile(side, column.places) else { continue };
-            if profile.date_order_is_open() && !self.profiles[side].complete {
+            let is_open = profile.comma_is_open() || is_date && profile.date_order_is_open();
+            if is_open && !self.profiles[side].complete {
                 return Ok(true);
             }
-            if let Some(value) = profile.ambiguous_date() {
+            if let Some(value) = profile.ambiguous_date().filter(|_| is_date) {
                 let (source, name) = (&self.sources[side].name, &column.name);
                 let message = format!(
                     "{source}: column `{name}`: the date {value} may have its day or its month first"

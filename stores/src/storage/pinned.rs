@@ -3,12 +3,14 @@
 use std::fs::{File, Metadata};
 use std::io::{self, BufReader, Read};
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use lockstep_plan::{Error, Result};
 use object_store::{GetOptions, ObjectMeta};
+use rustix::buffer::spare_capacity;
+use rustix::io::{pread, retry_on_intr};
 use serde::{Deserialize, Serialize};
 
 use super::Location;
@@ -73,12 +75,7 @@ impl OpenFile {
         let Some(file) = local else {
             return ranges.map(|range| self.read_remote(range)).collect();
         };
-        let read = ranges
-            .map(|range| {
-                let mut bytes = vec![0; range.end.saturating_sub(range.start) as usize];
-                file.read_exact_at(&mut bytes, range.start).map(|()| bytes.into())
-            })
-            .collect::<io::Result<_>>();
+        let read = ranges.map(|range| read_local(file, range)).collect::<io::Result<_>>();
         let meta = file.metadata().map_err(|error| Error::io(&pin.location, &error))?;
         if pin.version.as_ref().is_some_and(|v| meta.len() != pin.size || *v != modified(&meta)) {
             return Err(pin.changed());
@@ -102,6 +99,20 @@ impl OpenFile {
         let capacity = if self.0.1.is_some() { 256 << 10 } else { 8 << 20 };
         BufReader::with_capacity(capacity, Cursor { file: self.clone(), offset })
     }
+}
+
+/// Into memory that was not zeroed first, which would cost a third as much as the read.
+fn read_local(file: &File, range: Range<u64>) -> io::Result<Bytes> {
+    let length = range.end.saturating_sub(range.start) as usize;
+    let mut bytes = Vec::with_capacity(length);
+    while bytes.len() < length {
+        let offset = range.start + bytes.len() as u64;
+        if retry_on_intr(|| pread(file, spare_capacity(&mut bytes), offset))? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    }
+    bytes.truncate(length);
+    Ok(bytes.into())
 }
 
 struct Cursor {

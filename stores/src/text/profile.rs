@@ -43,6 +43,8 @@ pub(crate) struct Profile {
     has_empty_text: bool,
     has_point: bool,
     has_comma: bool,
+    /// Some comma cannot be one between thousands, as that of `12,000` can.
+    has_decimal_comma: bool,
     whole_digits: u32,
     written_scale: u32,
     /// The scale without trailing zeros.
@@ -59,12 +61,16 @@ pub(crate) struct Profile {
     /// A date that could have its day or its month first.
     ambiguous: Option<String>,
     /// The format marks these values as text, as JSON does its strings.
-    pub quoted: bool,
-    /// A comma may be a decimal mark: it is not the separator.
-    pub comma_is_free: bool,
+    quoted: bool,
+    /// What separates the fields of its file.
+    delimiter: Option<u8>,
 }
 
 impl Profile {
+    pub fn new(quoted: bool, delimiter: Option<u8>) -> Self {
+        Self { quoted, delimiter, ..Self::default() }
+    }
+
     fn allows(&self, reading: Reading) -> bool {
         self.ruled_out & 1 << reading as u16 == 0
     }
@@ -86,9 +92,13 @@ impl Profile {
         self.attempt(Reading::Flag, || parse_flag(text));
         self.attempt(Reading::Json, || matches!(text[0], b'[' | b'{').then_some(()));
 
-        let comma = self.comma_is_free && text.contains(&b',');
+        let comma =
+            self.delimiter.is_some_and(|delimiter| delimiter != b',') && text.contains(&b',');
         let mark = if comma { b',' } else { b'.' };
         self.has_comma |= comma;
+        // Files are separated by semicolons just where the comma is the decimal mark.
+        self.has_decimal_comma |=
+            comma && (self.delimiter == Some(b';') || !may_be_thousands(text));
         self.has_point |= text.contains(&b'.');
         let exact = self.attempt(Reading::Exact, || Number::parse(text, mark, false));
         match exact {
@@ -142,7 +152,7 @@ impl Profile {
         }
         greatest!(has_value, has_empty_text, has_point, has_comma, whole_digits, written_scale);
         greatest!(needed_scale, past_64_bits, has_time, past_midnight, has_zone, second_digits);
-        greatest!(past_nanosecond_range, quoted);
+        greatest!(past_nanosecond_range, has_decimal_comma, quoted);
         self.ruled_out |= other.ruled_out;
         self.range = (self.range.0.min(other.range.0), self.range.1.max(other.range.1));
         self.ambiguous = self.ambiguous.take().or(other.ambiguous.clone());
@@ -150,7 +160,12 @@ impl Profile {
 
     /// `1.234` beside `1,5` may be a thousand, so a column with both marks is no number.
     fn is_number(&self, reading: Reading) -> bool {
-        self.allows(reading) && !(self.has_point && self.has_comma)
+        self.allows(reading) && (!self.has_comma || self.has_decimal_comma && !self.has_point)
+    }
+
+    /// Its values are numbers only if a comma is a decimal mark, and none shows that it is.
+    pub fn comma_is_open(&self) -> bool {
+        self.allows(Reading::Exact) && self.has_comma && !self.has_decimal_comma && !self.has_point
     }
 
     fn is_date(&self) -> bool {
@@ -177,7 +192,7 @@ impl Profile {
             _ => DateOrder::Plain,
         };
         Spelling {
-            decimal_comma: self.has_comma && !self.has_point,
+            decimal_comma: self.has_decimal_comma && !self.has_point,
             date_order,
             declared,
             flags: declared,
@@ -244,6 +259,11 @@ impl Profile {
             other => other.is_nested() && self.allows(Reading::Json),
         }
     }
+}
+
+fn may_be_thousands(number: &[u8]) -> bool {
+    let digits = number.strip_prefix(b"-").unwrap_or(number);
+    matches!(digits, [b'1'..=b'9', .., b',', _, _, _] if digits.len() <= 7)
 }
 
 /// The type of a column that is `typed` where its files have types, and text elsewhere.

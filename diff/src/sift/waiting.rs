@@ -1,0 +1,94 @@
+//! The hash index of an aging buffer: rows that wait for a partner, oldest first.
+//!
+//! Rows leave in the order in which they came, so nothing is ever unlinked. Each entry has a
+//! number and points at the one before it in its bucket; a chain ends where the numbers get too
+//! old. Missing a partner is harmless, and so is proposing a wrong one: pairs are checked.
+
+/// Only forced collisions and repeated keys make chains longer.
+const MAX_CHAIN: usize = 16;
+const BUCKETS_PER_ENTRY: usize = 2;
+const TAKEN: u32 = u32::MAX;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Place {
+    pub block: u32,
+    pub row: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Entry {
+    hash: u32,
+    before: u32,
+    place: Place,
+}
+
+#[derive(Default)]
+pub(super) struct Waiting {
+    /// The number of each bucket's newest entry. Numbers wrap around.
+    buckets: Vec<u32>,
+    /// A ring, indexed by number.
+    entries: Vec<Entry>,
+    oldest: u32,
+    len: u32,
+}
+
+impl Waiting {
+    /// Makes room for `more` calls of [`push`](Self::push).
+    pub fn reserve(&mut self, more: usize) {
+        let needed = self.len as usize + more;
+        if needed <= self.entries.len() {
+            return;
+        }
+        let size = needed.next_power_of_two();
+        let (buckets, entries) = (vec![0; BUCKETS_PER_ENTRY * size], vec![Entry::default(); size]);
+        let before = std::mem::replace(self, Self { buckets, entries, oldest: 1, len: 0 });
+        for age in 0..before.len {
+            let entry = before.entries[before.slot(before.oldest.wrapping_add(age))];
+            self.push(entry.hash.into(), entry.place);
+        }
+    }
+
+    fn slot(&self, number: u32) -> usize {
+        number as usize & (self.entries.len() - 1)
+    }
+
+    fn bucket(&self, hash: u32) -> usize {
+        hash as usize & (self.buckets.len() - 1)
+    }
+
+    #[inline]
+    pub fn push(&mut self, hash: u64, place: Place) {
+        let (hash, number) = (hash as u32, self.oldest.wrapping_add(self.len));
+        let (slot, bucket) = (self.slot(number), self.bucket(hash));
+        let before = std::mem::replace(&mut self.buckets[bucket], number);
+        self.entries[slot] = Entry { hash, before, place };
+        self.len += 1;
+    }
+
+    /// A row with this hash, which then waits no longer.
+    #[inline]
+    pub fn take(&mut self, hash: u64) -> Option<Place> {
+        let hash = hash as u32;
+        let mut number = *self.buckets.get(hash as usize & self.buckets.len().wrapping_sub(1))?;
+        for _ in 0..MAX_CHAIN {
+            if number.wrapping_sub(self.oldest) >= self.len {
+                break;
+            }
+            let slot = self.slot(number);
+            let entry = &mut self.entries[slot];
+            if entry.hash == hash && entry.place.row != TAKEN {
+                return Some(Place {
+                    row: std::mem::replace(&mut entry.place.row, TAKEN),
+                    ..entry.place
+                });
+            }
+            number = entry.before;
+        }
+        None
+    }
+
+    pub fn forget_oldest(&mut self, count: usize) {
+        self.oldest = self.oldest.wrapping_add(count as u32);
+        self.len -= count as u32;
+    }
+}
