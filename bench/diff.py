@@ -1,0 +1,80 @@
+"""Times `lockstep diff` beside its peers, and prints a Markdown table.
+
+Every tool is a whole process that reads two snapshots and writes the changed rows to a Parquet
+file. The counts must be the generator's, and all tools must write the same rows.
+"""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+import duckdb
+from measure import Measured, measure, typical
+from peers import PEERS
+from snapshots import Shape
+
+FORMATS = ("parquet", "csv")
+CASES = ("sorted", "heap", "shuffled", "text-key", "composite-key", "half-changed")
+
+
+def shape_of(case: str, rows: int, kind: str) -> Shape:
+    if case.endswith("-key"):
+        return Shape(rows, kind, key=case.removesuffix("-key"))
+    if case == "half-changed":
+        return Shape(rows, kind, updated_per_mille=500)
+    return Shape(rows, kind, layout=case)
+
+
+def contents(out: Path, shape: Shape) -> tuple[dict[str, int], int]:
+    """The rows of each operation, and a checksum of them all."""
+    typed = ", ".join(f"{column}::{kind}" for column, kind in shape.types.items())
+    query = f"select _op::text, count(*), sum(hash(_op::text, {typed})) from '{out}' group by 1"
+    found = duckdb.sql(query).fetchall()
+    return {op: rows for op, rows, _ in found}, sum(checksum for _, _, checksum in found)
+
+
+def compare(shape: Shape, args: argparse.Namespace) -> dict[str, Measured]:
+    old, new = shape.files(args.data)
+    out, key = old.with_name("changes.parquet"), ",".join(shape.key_columns)
+    script, types = Path(__file__).with_name("peers.py"), json.dumps(shape.types)
+    commands = {
+        peer: [sys.executable, script, peer, old, new, out, key, types] for peer in args.peers
+    }
+    commands["lockstep"] = [args.lockstep, "diff", old, new, "--key", key, "--out", out, "--json"]
+    runs: dict[str, list[Measured]] = {tool: [] for tool in commands}
+    expected, checksums = shape.expected(), set()
+    for _ in range(args.runs):
+        for tool, command in commands.items():
+            out.unlink(missing_ok=True)
+            runs[tool].append(measure(command))
+            counts, checksum = contents(out, shape)
+            checksums.add(checksum)
+            if counts != expected or len(checksums) > 1:
+                sys.exit(f"{tool} on {old.name}: other rows; it found {counts}, of {expected}")
+    return {tool: typical(measured) for tool, measured in runs.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--lockstep", required=True, help="a release binary")
+    parser.add_argument("--data", type=Path, required=True, help="where snapshots are kept")
+    parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--formats", nargs="+", default=FORMATS, choices=FORMATS)
+    parser.add_argument("--cases", nargs="+", default=CASES, choices=CASES)
+    parser.add_argument("--peers", nargs="+", default=list(PEERS), choices=PEERS)
+    args = parser.parse_args()
+    print(f"| Format | Case | {' | '.join(args.peers)} | Lockstep | Algorithm | Times as fast |")
+    print("|---|---|" + "--:|" * (len(args.peers) + 1) + "---|--:|")
+    for kind in args.formats:
+        for case in args.cases:
+            results = compare(shape_of(case, args.rows, kind), args)
+            ours = results["lockstep"]
+            speedup = min(results[peer].seconds for peer in args.peers) / ours.seconds
+            cells = [kind, case, *results.values(), ours.report["algorithm"], f"{speedup:.1f}"]
+            print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
