@@ -1,1 +1,24 @@
 //! Tests of `lockstep-formats`, in one binary.
+
+mod mistakes;
+mod random_plan;
+mod reading;
+mod round_trip;
+
+use std::path::Path;
+
+use lockstep_formats::{Surroundings, parse_plan};
+use lockstep_plan::{Plan, Result};
+
+const FOLDER: &str = "/plans/sales";
+
+fn parse(text: &str) -> Result<Plan> {
+    let variables = |name: &str| match name {
+        "NIGHT" => Some("night2".to_owned()),
+        "SECRET" => Some("s3: {cret}".to_owned()),
+        "EMPTY" => Some(String::new()),
+        _ => None,
+    };
+    let (folder, warehouse) = (Some(Path::new(FOLDER)), None);
+    parse_plan("plan.yaml", text, Surroundings { folder, variables: Some(&variables), warehouse })
+}

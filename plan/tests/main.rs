@@ -1,1 +1,4 @@
 //! Tests of `lockstep-plan`, in one binary.
+
+mod graph;
+mod levels;

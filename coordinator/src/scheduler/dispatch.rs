@@ -42,7 +42,9 @@ impl Scheduler {
         let least_served = started.map(|run| run.served).min().unwrap_or_default();
         for &index in &unblocked {
             let run = &mut self.runs[index];
-            run.served = run.served.max(least_served);
+            if run.served.is_zero() {
+                run.served = least_served;
+            }
         }
         loop {
             let due = unblocked.iter().filter_map(|&index| {

@@ -42,6 +42,7 @@ impl Coordinator {
             tonic_reflection::server::Builder::configure()
                 .register_encoded_file_descriptor_set(v1::DESCRIPTORS)
                 .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+                .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
         };
         let to_leader = forward::Forwarder::new(self.role.subscribe(), access.dialer);
         let public = Routes::from(to_leader.wrap(self.api(redact)))

@@ -96,6 +96,7 @@ impl<'a> Reader<'a> {
         let found = match &*node.value {
             Value::Empty => "nothing",
             Value::Text(_) => "a single value",
+            Value::Merge => "`<<`",
             Value::List(_) => "a list",
             Value::Map(_) => "a mapping",
         };
@@ -114,12 +115,10 @@ impl<'a> Reader<'a> {
         let (mut entries, mut merged, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
         for (key, value) in own {
             match (&*key.value, &*value.value) {
-                (Value::Text(name), Value::List(maps)) if name == "<<" => {
+                (Value::Merge, Value::List(maps)) => {
                     merged.extend(maps.iter().flat_map(|map| self.entries(map, example)));
                 }
-                (Value::Text(name), _) if name == "<<" => {
-                    merged.extend(self.entries(value, example))
-                }
+                (Value::Merge, _) => merged.extend(self.entries(value, example)),
                 (Value::Text(name), _) if !seen.insert(name.clone()) => {
                     let error = Error::input(format!("`{name}` is given twice"));
                     self.refuse(key.place, error.hint("remove one of them"));

@@ -124,7 +124,9 @@ fn origin(
     });
     match fields.get("query").and_then(|node| reader.text(node)) {
         Some(sql) => Origin::Query { source, sql },
-        None if name.contains(['*', '?']) => Origin::Files(format!("{source}/{name}")),
+        None if fields.get("from").is_some() && name.contains(['*', '?']) => {
+            Origin::Files(format!("{source}/{name}"))
+        }
         None => Origin::Named { source, name },
     }
 }

@@ -37,6 +37,8 @@ pub struct Node {
 pub enum Value {
     /// Nothing at all, or `~`.
     Empty,
+    /// The key `<<`, without quotes.
+    Merge,
     Text(String),
     List(Vec<Node>),
     Map(Vec<(Node, Node)>),
@@ -80,6 +82,8 @@ impl<'a> Builder<'a> {
             let line = self.text.lines().nth(place.line.saturating_sub(1)).unwrap_or_default();
             let hint = if line.contains("${") {
                 "between brackets or braces, put quotes round a ${VARIABLE}"
+            } else if error.info().starts_with("':' may not precede") {
+                "put a space after the colon"
             } else if line.trim_start_matches(' ').starts_with('\t') {
                 "indent with spaces, not tabs"
             } else {
@@ -102,8 +106,11 @@ impl<'a> Builder<'a> {
         let (value, anchor) = match event {
             Event::Scalar(text, style, anchor, _) => {
                 weight += text.len();
-                let empty = style == ScalarStyle::Plain && matches!(&*text, "" | "~");
-                (if empty { Value::Empty } else { Value::Text(text.into_owned()) }, anchor)
+                match (style, &*text) {
+                    (ScalarStyle::Plain, "" | "~") => (Value::Empty, anchor),
+                    (ScalarStyle::Plain, "<<") => (Value::Merge, anchor),
+                    _ => (Value::Text(text.into_owned()), anchor),
+                }
             }
             Event::SequenceStart(anchor, _) => {
                 (Value::List(self.children(depth, &mut weight, &mut height)?), anchor)

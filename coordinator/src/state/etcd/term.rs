@@ -92,8 +92,9 @@ async fn renew(claim: Arc<Claim>, deadline: Arc<Mutex<Instant>>) {
         // The client sends one renewal and checks its answer before it returns.
         let renewal =
             claim.members.call(beat * 3, async |mut etcd| etcd.lease_keep_alive(lease).await);
-        if renewal.await.is_ok() {
-            *deadline.lock() = asked + claim.length;
+        match renewal.await {
+            Ok(_) => *deadline.lock() = asked + claim.length,
+            Err(error) => tracing::warn!(%error, "the leader's lease was not renewed"),
         }
     }
 }

@@ -1,0 +1,208 @@
+"""Measures a cluster on one machine: scaling, the coordinator's cost, and failover.
+
+    bench/cluster.py --lockstep BINARY --data FOLDER [scaling] [tables] [failover]
+
+It needs a binary built with `--features etcd`, `etcd`, `taskset` and two cores.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import signal
+import socket
+import statistics
+import subprocess
+import tempfile
+import threading
+import time
+import urllib.request
+from pathlib import Path
+from typing import Any
+
+from snapshots import Shape
+
+MIB = 2**20
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return int(server.getsockname()[1])
+
+
+def metric(url: str, name: str) -> float:
+    """Zero while the server does not answer."""
+    with contextlib.suppress(OSError), urllib.request.urlopen(f"{url}/metrics", timeout=1) as page:
+        lines = page.read().decode().splitlines()
+        return sum(float(line.split()[1]) for line in lines if line.startswith(f"{name} "))
+    return 0
+
+
+def wait_for(url: str, name: str, value: int) -> None:
+    deadline = time.monotonic() + 60
+    while metric(url, name) != value:
+        if time.monotonic() > deadline:
+            raise TimeoutError("the cluster did not settle")
+        time.sleep(0.02)
+
+
+class Meter:
+    """A TCP relay that counts the bytes to and from a loopback URL."""
+
+    def __init__(self, url: str) -> None:
+        self.target = ("127.0.0.1", int(url.rsplit(":", 1)[1]))
+        self.server = socket.create_server(("127.0.0.1", 0))
+        self.url = f"http://127.0.0.1:{self.server.getsockname()[1]}"
+        self.sizes: list[int] = []
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def _accept(self) -> None:
+        with contextlib.suppress(OSError):
+            while True:
+                ends = (self.server.accept()[0], socket.create_connection(self.target))
+                for pair in (ends, ends[::-1]):
+                    pair[1].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    threading.Thread(target=self._relay, args=pair, daemon=True).start()
+
+    def _relay(self, source: socket.socket, sink: socket.socket) -> None:
+        with contextlib.suppress(OSError):
+            while data := source.recv(MIB):
+                self.sizes.append(len(data))
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_WR)
+
+
+class Cluster(contextlib.ExitStack[None]):
+    """Processes on loopback, in a folder of their own. All end with it."""
+
+    def __init__(self, binary: Path, data: Path) -> None:
+        super().__init__()
+        self.binary = binary
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(dir=data)))
+        self.environment = os.environ | {"LOCKSTEP_STATE": str(self.folder / "state")}
+
+    def start(self, *words: object) -> subprocess.Popen[bytes]:
+        command = [str(word) for word in words]
+        quiet = subprocess.DEVNULL
+        process = subprocess.Popen(
+            command, cwd=self.folder, env=self.environment, stdout=quiet, stderr=quiet
+        )
+        self.callback(process.wait)
+        self.callback(process.kill)
+        return process
+
+    def etcd(self) -> list[str]:
+        """The flags that point a coordinator at a new etcd."""
+        url, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+        urls = ["--listen-client-urls", url, "--advertise-client-urls", url]
+        self.start("etcd", *urls, "--listen-peer-urls", peer)
+        return ["--etcd", url]
+
+    def coordinator(self, *flags: str) -> tuple[subprocess.Popen[bytes], str]:
+        address = f"127.0.0.1:{free_port()}"
+        process = self.start(self.binary, "coordinator", "--listen", address, *flags)
+        return process, f"http://{address}"
+
+    def worker(self, core: int, coordinators: str) -> None:
+        flags = ["--coordinator", coordinators, "--cores", "1"]
+        self.start("taskset", "--cpu-list", core, self.binary, "worker", *flags)
+
+    def run(self, *flags: str) -> dict[str, Any]:
+        command = [str(self.binary), "run", "plan.yaml", "--json", *flags]
+        output = subprocess.check_output(command, cwd=self.folder, env=self.environment)
+        return dict(json.loads(output))
+
+
+def scaling(cluster: Cluster, options: argparse.Namespace) -> None:
+    """The second night of the heap pair as a dry run, on one worker of one core and on two."""
+    old, new = Shape(options.rows).files(options.data)
+    plan = "warehouse: out\ntables:\n  orders: {{key: id, from: '{}', algorithm: {}}}\n"
+    (cluster.folder / "plan.yaml").write_text(plan.format(old, "auto"))
+    cluster.run()
+    _, url = cluster.coordinator()
+    wait_for(url, "lockstep_leader", 1)
+    meter = Meter(url)
+    alone: dict[str, float] = {}
+    print("| Workers | Algorithm | Load stage | Speed-up | Whole run | Shuffled | Coordinator |")
+    print("|--:|---|--:|--:|--:|--:|--:|")
+    for count, core in enumerate(sorted(os.sched_getaffinity(0))[:2], 1):
+        cluster.worker(core, meter.url)
+        wait_for(url, "lockstep_workers", count)
+        for asked in ("auto", "window"):
+            (cluster.folder / "plan.yaml").write_text(plan.format(new, asked))
+            meter.sizes.clear()
+            flags = ["--dry-run", "--coordinator", meter.url]
+            runs = [cluster.run(*flags) for _ in range(options.runs)]
+            loads = [stage for run in runs for stage in run["stages"] if stage["kind"] == "load"]
+            seconds = statistics.median(stage["seconds"] for stage in loads)
+            whole = statistics.median(run["seconds"] for run in runs)
+            shuffled = sum(it["bytes_shuffled"] for it in runs[-1]["tables"]["orders"]["shares"])
+            share = shuffled / (old.stat().st_size + new.stat().st_size)
+            print(
+                f"| {count} | {asked} ({loads[0]['algorithm']}) | {seconds:.2f} s "
+                f"| {alone.setdefault(asked, seconds) / seconds:.2f} | {whole:.2f} s "
+                f"| {shuffled / MIB:.0f} MiB, {share:.1%} of both files "
+                f"| {sum(meter.sizes) / len(runs) / 1024:.0f} KiB |",
+                flush=True,
+            )
+
+
+def tables(cluster: Cluster, options: argparse.Namespace) -> None:
+    """A first load of small tables, each referring to an earlier one, with the state in etcd."""
+    plan = "source: in\nwarehouse: out\ntables:\n"
+    (cluster.folder / "in").mkdir()
+    for table in range(options.tables):
+        rows = "".join(f"{row},{row}\n" for row in range(10))
+        (cluster.folder / "in" / f"t{table}.csv").write_text(f"id,parent\n{rows}")
+        plan += f"  t{table}: {{key: id, references: {{parent: t{table // 2}}}}}\n"
+    (cluster.folder / "plan.yaml").write_text(plan)
+    process, url = cluster.coordinator(*cluster.etcd())
+    for core in sorted(os.sched_getaffinity(0))[:2]:
+        cluster.worker(core, url)
+    wait_for(url, "lockstep_workers", 2)
+    report = cluster.run("--coordinator", url)
+    stages = len(report["stages"])
+    ticks = Path(f"/proc/{process.pid}/stat").read_text().split()[13:15]
+    processor = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+    deciding = metric(url, "lockstep_scheduling_seconds_total")
+    print(
+        f"{options.tables} tables, {stages} stages, {report['seconds']:.1f} s. For each stage the "
+        f"leader spent {deciding / stages * 1000:.2f} ms deciding and waiting for etcd, and "
+        f"{processor / stages * 1000:.2f} ms of processor time in all."
+    )
+
+
+def failover(cluster: Cluster, _: argparse.Namespace) -> None:
+    """From the fault until another coordinator leads and the worker takes work from it."""
+    etcd = cluster.etcd()
+    faults = {"stopped": signal.SIGTERM, "killed": signal.SIGKILL, "frozen": signal.SIGSTOP}
+    for name, fault in faults.items():
+        leader, first = cluster.coordinator(*etcd, "--etcd-prefix", name)
+        wait_for(first, "lockstep_leader", 1)
+        second = cluster.coordinator(*etcd, "--etcd-prefix", name)[1]
+        cluster.worker(min(os.sched_getaffinity(0)), f"{first},{second}")
+        wait_for(first, "lockstep_workers", 1)
+        started = time.monotonic()
+        leader.send_signal(fault)
+        wait_for(second, "lockstep_workers", 1)
+        print(f"Leader {name}: failover in {time.monotonic() - started:.1f} s", flush=True)
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (scaling, tables, failover)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--lockstep", type=Path, required=True, help="a release binary")
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--tables", type=int, default=1000)
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--data", type=Path, required=True, help="where snapshots are kept")
+    options = parser.parse_args()
+    options.data.mkdir(parents=True, exist_ok=True)
+    for part in options.parts:
+        with Cluster(options.lockstep.resolve(), options.data.resolve()) as cluster:
+            parts[part](cluster, options)
+
+
+if __name__ == "__main__":
+    main()

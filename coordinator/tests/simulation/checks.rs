@@ -1,0 +1,58 @@
+//! The scheduler's promises, each with a checker of its name.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use lockstep_coordinator::scheduler::{Records, Request, Scheduler};
+use lockstep_plan::{Output, Work};
+use lockstep_proto::session::{AttemptId, Start};
+use lockstep_proto::v1::{Run, RunState};
+
+use super::warehouse::Warehouses;
+
+pub const PASSWORD: &str = "hunter2";
+
+#[derive(Default)]
+pub struct History {
+    started: BTreeSet<AttemptId>,
+    ended: BTreeMap<String, RunState>,
+}
+
+impl History {
+    pub fn attempts_never_repeat(&mut self, start: &Start) {
+        assert!(self.started.insert(AttemptId::of(&start.assignment)), "{start:?}");
+    }
+
+    pub fn an_end_is_final(&mut self, run: &Run) {
+        if run.state().is_final() || self.ended.contains_key(&run.id) {
+            assert_eq!(*self.ended.entry(run.id.clone()).or_insert(run.state()), run.state());
+        }
+    }
+}
+
+pub fn a_stage_gets_all_it_needs(Start { assignment, secrets, .. }: &Start, request: &Request) {
+    assert_eq!(secrets.0.is_empty(), !request.had_passwords);
+    if let Work::Commit { .. } = assignment.work {
+        let of_this_round = |input: &&Output| matches!(input, Output::Loaded(load) if load.staged.0 == assignment.run.id);
+        let loads = assignment.inputs.iter().filter(of_this_round).count();
+        assert_eq!(loads, request.plan.tables().unwrap().len());
+    }
+}
+
+pub fn memory_is_never_promised_twice(scheduler: &Scheduler) {
+    for worker in scheduler.workers() {
+        assert!(worker.reserved_bytes <= worker.memory_bytes, "{worker:?}");
+    }
+}
+
+pub fn no_password_is_stored(records: &Records) {
+    assert!(!records.values().any(|value| String::from_utf8_lossy(value).contains(PASSWORD)));
+}
+
+pub fn the_report_matches_the_ledger(run: &Run, warehouses: &Warehouses) {
+    let commits = warehouses.commits(&run.id);
+    assert!(commits.len() <= 1, "committed twice: {run:?}");
+    let admits_doubt = run.error.as_ref().is_some_and(|error| error.message.contains("is unknown"));
+    let wrote = run.state() == RunState::Succeeded && !run.dry_run;
+    assert!(admits_doubt || wrote == (commits.len() == 1), "{commits:?}: {run:?}");
+    assert!(!wrote || run.ledger_entry == Some(commits[0]), "{run:?}");
+}

@@ -1,0 +1,11 @@
+//! Coordinators and workers as real processes.
+
+mod api;
+#[cfg(feature = "etcd")]
+mod failover;
+mod harness;
+#[cfg(feature = "etcd")]
+mod partition;
+mod stores;
+mod trust;
+mod workers;
