@@ -76,6 +76,7 @@ fn execute(Arguments { command, json }: Arguments) -> Result<ExitCode> {
         }
     });
     runtime.shutdown_timeout(CLEAN_UP);
+    commands::Scratch::remove_stragglers();
     result
 }
 

@@ -57,7 +57,15 @@ pub struct PartWriter {
 
 impl PartWriter {
     pub fn new(location: &Location, schema: SchemaRef) -> Result<Self> {
-        let options = ArrowWriterOptions::new().with_properties(properties());
+        Self::with(location, schema, properties())
+    }
+
+    pub fn with(
+        location: &Location,
+        schema: SchemaRef,
+        properties: WriterProperties,
+    ) -> Result<Self> {
+        let options = ArrowWriterOptions::new().with_properties(properties);
         let writer = ArrowWriter::try_new_with_options(location.create()?, schema, options)
             .map_err(|error| parquet_error(location, error))?;
         Ok(Self { location: location.clone(), writer })

@@ -89,6 +89,17 @@ fn an_interrupted_diff_leaves_nothing() {
 }
 
 #[test]
+fn staging_stops_and_leaves_nothing_when_the_other_side_fails() {
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.command(&["diff", "absent.csv", "-", "-k", "k"]);
+    let mut child = command.stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let endless = format!("{{\"k\":\"{}\"}}\n", "x".repeat(1 << 20));
+    while child.stdin.as_ref().unwrap().write_all(endless.as_bytes()).is_ok() {}
+    assert_eq!(child.wait().unwrap().code(), Some(2));
+    assert_eq!(files_in(sandbox.root()), [""; 0]);
+}
+
+#[test]
 fn the_next_diff_clears_up_after_a_killed_one_but_not_a_live_one() {
     let sandbox = sandbox_with(&[("old.csv", "k\n1\n")]);
     let mut child = waiting_diff(&sandbox);

@@ -55,9 +55,11 @@ fn an_array_of_objects_reads_as_its_lines() {
 
 #[test]
 fn a_column_may_first_appear_late() {
-    let padding = "x".repeat(1000);
+    let padding = "x".repeat(3000);
     let old = csv("", 0..3000, |k| format!("{{\"k\":{k},\"pad\":\"{padding}\"}}"));
-    assert_eq!(compare(&old, &old.replace(":2999,", ":2999,\"late\":7,")), [0, 1, 0]);
+    let new = old.replace(":1500,", ":1500,\"late\":7,").replace(":2999,", ":2999,\"last\":8,");
+    assert_eq!(compare(&old, &new), [0, 2, 0]);
+    refused(old + "{", &["line 3002"]);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, Float64Array, Int64Array, RecordBatch};
+use arrow::array::{AsArray, Date32Array, Float64Array, Int64Array, RecordBatch};
 use arrow::compute::concat_batches;
 use arrow::datatypes::Int64Type;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
@@ -61,6 +61,17 @@ fn json_lines_keep_not_a_number_apart_from_null() {
     write_parquet(&sandbox, "new.parquet", vec![("k", Arc::new(keys)), ("v", Arc::new(values))]);
     diff(&sandbox, "old.csv new.parquet -k k --out out.jsonl").success();
     assert_eq!(sandbox.read("out.jsonl"), "{\"_op\":\"insert\",\"k\":1,\"v\":\"NaN\"}\n");
+}
+
+#[test]
+fn a_value_that_has_no_text_is_refused() {
+    let sandbox = sandbox_with(&[("old.csv", "k\n")]);
+    let (keys, days) = (Int64Array::from(vec![1]), Date32Array::from(vec![i32::MAX - 1]));
+    write_parquet(&sandbox, "new.parquet", vec![("k", Arc::new(keys)), ("v", Arc::new(days))]);
+    for out in ["out.csv", "out.jsonl"] {
+        diff(&sandbox, &format!("old.csv new.parquet -k k -o {out}")).refused(&[out, ".parquet"]);
+        assert!(!sandbox.path(out).exists());
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use rust_xlsxwriter::{ExcelDateTime, Format, Formula, Workbook, Worksheet};
 
 use super::{SAME, changes, diff, sandbox_with};
+use crate::support::python;
 
 fn sheet(name: &str, rows: &[&[&str]]) -> Worksheet {
     let mut sheet = Worksheet::new();
@@ -52,6 +53,38 @@ fn the_sheet_is_the_one_with_the_key_or_the_one_named() {
     diff(&sandbox, "old.csv two.xlsx -k k --sheet Stok").refused(&["`Stok`", "`Stock`, `Later`"]);
     let both = "two.xlsx two.xlsx -k k --sheet old=stock --sheet new=Later";
     assert_eq!(changes(&sandbox, both), [0, 0, 2]);
+}
+
+#[test]
+fn an_opendocument_sheet_reads_the_same() {
+    let text = |text| {
+        format!(
+            "<table:table-cell office:value-type='string'><text:p>{text}</text:p></table:table-cell>"
+        )
+    };
+    let (header, gap) = (text("k") + &text("day"), "<table:table-cell/>");
+    let cells = "<table:table-cell office:value-type='float' office:value='1'/>\
+                 <table:table-cell office:value-type='date' office:date-value='2029-02-03'/>";
+    let rows =
+        ["", &header, cells].map(|row| format!("<table:table-row>{gap}{row}</table:table-row>"));
+    let content =
+        format!("<all><table:table table:name='Stock'>{}</table:table></all>", rows.concat());
+    let script = "import sys, zipfile
+with zipfile.ZipFile(sys.argv[1], 'w') as book:
+    book.writestr('mimetype', 'application/vnd.oasis.opendocument.spreadsheet')
+    book.writestr('META-INF/manifest.xml', '<manifest/>')
+    book.writestr('content.xml', sys.argv[2])";
+    let sandbox = sandbox_with(&[("old.csv", "k,day\n1,2029-02-03\n")]);
+    let mut zip = python();
+    assert!(
+        zip.args(["-c", script])
+            .arg(sandbox.path("new.ods"))
+            .arg(content)
+            .status()
+            .unwrap()
+            .success()
+    );
+    assert_eq!(changes(&sandbox, "new.ods old.csv -k k"), SAME);
 }
 
 #[test]

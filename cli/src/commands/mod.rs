@@ -17,6 +17,7 @@ use std::process::ExitCode;
 
 use lockstep_plan::Result;
 
+pub use self::diff::Scratch;
 use crate::terminal::Terminal;
 
 #[derive(clap::Subcommand)]

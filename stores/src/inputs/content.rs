@@ -9,7 +9,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use lockstep_plan::{Error, Format, ReadOptions, Result};
 
 use super::parts::{Origin, Part};
-use super::xml;
+use super::{check_wanted, xml};
 use crate::damage::damaged;
 use crate::source::Labelled;
 use crate::storage::{Location, PinnedFile};
@@ -93,6 +93,7 @@ impl<'a> Content<'a> {
         }
         let (mut reader, mut copy) = (self.into_reader(), scratch.create()?);
         loop {
+            check_wanted(&part.stop)?;
             let bytes = reader.fill_buf().map_err(|error| Error::io(&part.label, &error))?;
             if bytes.is_empty() {
                 return Ok(part.held_in(copy.finish()?));

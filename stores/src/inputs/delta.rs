@@ -17,8 +17,10 @@ use delta_kernel_engine::DefaultEngineBuilder;
 use delta_kernel_engine::executor::tokio::TokioMultiThreadExecutor;
 use lockstep_plan::{Error, Result};
 use percent_encoding::percent_decode_str;
+use tokio_util::sync::CancellationToken;
 use url::Url;
 
+use super::check_wanted;
 use crate::parts::PartWriter;
 use crate::source::{Labelled, Source};
 use crate::storage::{Location, PinnedFile, block_on, object_error};
@@ -28,7 +30,12 @@ pub(super) fn is_table(folder: &Location) -> Result<bool> {
     Ok(folder.pin()?.is_none() && !folder.join("_delta_log").children()?.is_empty())
 }
 
-pub(super) fn open(table: &Location, version: Option<u64>, scratch: &Location) -> Result<Source> {
+pub(super) fn open(
+    table: &Location,
+    version: Option<u64>,
+    scratch: &Location,
+    stop: &CancellationToken,
+) -> Result<Source> {
     let failed = |error| kernel_error(table, error);
     let runtime = block_on(async { Ok(tokio::runtime::Handle::current()) })?;
     let engine = DefaultEngineBuilder::new(table.store()?.0)
@@ -64,7 +71,7 @@ pub(super) fn open(table: &Location, version: Option<u64>, scratch: &Location) -
     if mapping.is_some_and(|mode| mode != ColumnMappingMode::None)
         || listed.iter().any(|file| file.dv_info.has_vector())
     {
-        files = vec![stage(table, &scan, Arc::new(engine), &schema, scratch)?];
+        files = vec![stage(table, &scan, Arc::new(engine), &schema, scratch, stop)?];
     }
     Source::parquet(table.as_str(), files.into_iter().map(Into::into).collect(), Some(schema))
 }
@@ -97,10 +104,12 @@ fn stage(
     engine: Arc<dyn Engine>,
     schema: &SchemaRef,
     scratch: &Location,
+    stop: &CancellationToken,
 ) -> Result<Labelled> {
     let failed = |error| kernel_error(table, error);
     let mut copy = None;
     for data in scan.execute(engine).map_err(failed)? {
+        check_wanted(stop)?;
         let data = data.and_then(ArrowEngineData::try_from_engine_data).map_err(failed)?;
         let batch = RecordBatch::from(data);
         match &mut copy {

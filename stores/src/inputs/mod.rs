@@ -13,6 +13,7 @@ mod workbook;
 mod xml;
 
 use lockstep_plan::{Error, Format, ReadOptions, Result};
+use tokio_util::sync::CancellationToken;
 
 pub use self::catalog::{find, list};
 use self::content::Content;
@@ -37,19 +38,31 @@ pub fn open(
     options: &ReadOptions,
     scratch: &Location,
 ) -> Result<Source> {
+    open_until(&CancellationToken::new(), location, key, options, scratch)
+}
+
+/// As [`open`], but staging ends soon after `stop` is cancelled.
+pub fn open_until(
+    stop: &CancellationToken,
+    location: &str,
+    key: &[String],
+    options: &ReadOptions,
+    scratch: &Location,
+) -> Result<Source> {
     let scratch = scratch.join(uuid::Uuid::new_v4().simple());
     let root = Location::new(location);
     if delta::is_table(&root)? {
-        return without_panic(location, || delta::open(&root, options.version, &scratch));
+        return without_panic(location, || delta::open(&root, options.version, &scratch, stop));
     }
-    let parts = parts::expand(location)?;
+    let parts = parts::expand(location, stop)?;
     if options.version.is_some() || options.format == Some(Format::Delta) {
         return Err(Error::input(format!("{location} is no Delta table: it has no _delta_log"))
             .hint("name the table's folder; only a Delta table has versions"));
     }
     let name = if location == STANDARD_INPUT { &parts[0].label } else { location };
+    let cores_each = std::thread::available_parallelism().map_or(1, usize::from) / parts.len();
     let prepared = in_parallel(&parts, |index, part| {
-        without_panic(&part.label, || prepare(part, key, options, &scratch.join(index)))
+        without_panic(&part.label, || prepare(part, key, options, &scratch.join(index), cores_each))
     })?;
     let (mut text, mut typed, mut staged) = (Vec::new(), Vec::new(), Vec::new());
     let first_format = prepared[0].0;
@@ -64,7 +77,7 @@ pub fn open(
         match file {
             Prepared::Text(file) => text.push(file),
             Prepared::Typed(file) => typed.push(ParquetInput::from(file)),
-            Prepared::Staged(files) => staged.push(files),
+            Prepared::Staged(files) => staged.extend(files),
         }
     }
     if !text.is_empty() {
@@ -79,10 +92,14 @@ pub fn open(
     }
 }
 
+fn check_wanted(stop: &CancellationToken) -> Result<()> {
+    if stop.is_cancelled() { Err(Error::cancelled()) } else { Ok(()) }
+}
+
 enum Prepared {
     Text(Labelled),
     Typed(Labelled),
-    Staged(Staged),
+    Staged(Vec<Staged>),
 }
 
 fn prepare(
@@ -90,18 +107,22 @@ fn prepare(
     key: &[String],
     options: &ReadOptions,
     scratch: &Location,
+    cores: usize,
 ) -> Result<(Format, Prepared)> {
     let content = Content::open(part, options)?;
-    let format = content.format();
-    let mut records = Records::new(part, scratch);
-    match format {
-        Format::Csv => return Ok((format, Prepared::Text(content.into_file(scratch)?))),
-        Format::Parquet | Format::Delta => {
-            return Ok((format, Prepared::Typed(content.into_file(scratch)?)));
+    let (format, records) = (content.format(), Records::new(part, scratch));
+    let prepared = match format {
+        Format::Csv => Prepared::Text(content.into_file(scratch)?),
+        Format::Parquet | Format::Delta => Prepared::Typed(content.into_file(scratch)?),
+        Format::JsonLines => {
+            Prepared::Staged(json_lines::stage(content.into_reader(), part, scratch, cores)?)
         }
-        Format::JsonLines => json_lines::read(content.into_reader(), &mut records)?,
-        Format::Xml => xml::read(content.into_reader(), key, options, &mut records)?,
-        Format::Excel => workbook::read(content.into_reader(), key, options, &mut records)?,
-    }
-    Ok((format, Prepared::Staged(records.finish()?)))
+        Format::Xml => {
+            Prepared::Staged(vec![xml::stage(content.into_reader(), key, options, records)?])
+        }
+        Format::Excel => {
+            Prepared::Staged(vec![workbook::stage(content.into_reader(), key, options, records)?])
+        }
+    };
+    Ok((format, prepared))
 }

@@ -6,6 +6,7 @@
 use glob::{MatchOptions, Pattern};
 use lockstep_plan::{Error, Result};
 use percent_encoding::percent_decode_str;
+use tokio_util::sync::CancellationToken;
 
 use super::STANDARD_INPUT;
 use crate::source::Labelled;
@@ -17,6 +18,7 @@ const WILDCARDS: [char; 3] = ['*', '?', '['];
 pub(super) struct Part {
     pub origin: Origin,
     pub label: String,
+    pub stop: CancellationToken,
     constants: Vec<(String, Option<String>)>,
 }
 
@@ -28,10 +30,6 @@ pub(super) enum Origin {
 }
 
 impl Part {
-    fn alone(origin: Origin, label: &str) -> Vec<Self> {
-        vec![Self { origin, label: label.to_owned(), constants: Vec::new() }]
-    }
-
     /// `file`, speaking for this part.
     pub fn held_in(&self, file: PinnedFile) -> Labelled {
         Labelled { file, label: self.label.clone(), constants: self.constants.clone() }
@@ -39,9 +37,12 @@ impl Part {
 }
 
 /// At least one part, in order of path.
-pub(super) fn expand(text: &str) -> Result<Vec<Part>> {
+pub(super) fn expand(text: &str, stop: &CancellationToken) -> Result<Vec<Part>> {
+    let alone = |origin, label: &str| {
+        vec![Part { origin, label: label.to_owned(), stop: stop.clone(), constants: Vec::new() }]
+    };
     if text == STANDARD_INPUT {
-        return Ok(Part::alone(Origin::StandardInput, "standard input"));
+        return Ok(alone(Origin::StandardInput, "standard input"));
     }
     if let Some((scheme, _)) = text.split_once("://").filter(|(scheme, _)| *scheme != "s3") {
         // The rest of a URL may hold a password.
@@ -50,11 +51,11 @@ pub(super) fn expand(text: &str) -> Result<Vec<Part>> {
     }
     let location = Location::new(text);
     if let Some(file) = location.pin()? {
-        return Ok(Part::alone(Origin::File(file), text));
+        return Ok(alone(Origin::File(file), text));
     }
     let found = location.local().and_then(|path| path.metadata().ok());
     if found.as_ref().is_some_and(|meta| !meta.is_dir()) {
-        return Ok(Part::alone(Origin::Pipe, text));
+        return Ok(alone(Origin::Pipe, text));
     }
     let wildcard = text.find(WILDCARDS).filter(|_| found.is_none());
     let (root, files) = match wildcard {
@@ -64,7 +65,7 @@ pub(super) fn expand(text: &str) -> Result<Vec<Part>> {
         }
         None => (text, location.files()?),
     };
-    let parts: Vec<_> = files.into_iter().filter_map(|file| part_below(root, file)).collect();
+    let parts: Vec<_> = files.into_iter().filter_map(|file| part_below(root, file, stop)).collect();
     if parts.is_empty() {
         let problem = match (wildcard, found) {
             (Some(_), _) => "no file matches",
@@ -108,7 +109,7 @@ fn matching(root: &str, glob: &str) -> Result<Vec<PinnedFile>> {
 }
 
 /// `None` for a marker or a hidden file.
-fn part_below(root: &str, file: PinnedFile) -> Option<Part> {
+fn part_below(root: &str, file: PinnedFile, stop: &CancellationToken) -> Option<Part> {
     let label = file.location.to_string();
     let mut below: Vec<_> = steps(&label).skip(steps(root).count()).collect();
     if below.iter().any(|name| is_hidden(name)) {
@@ -121,7 +122,7 @@ fn part_below(root: &str, file: PinnedFile) -> Option<Part> {
         .filter_map(|folder| folder.split_once('='))
         .map(|(name, value)| (decode(name), (value != HIVE_NULL).then(|| decode(value))))
         .collect();
-    Some(Part { origin: Origin::File(file), label, constants })
+    Some(Part { origin: Origin::File(file), label, stop: stop.clone(), constants })
 }
 
 fn steps(path: &str) -> impl Iterator<Item = &str> {

@@ -8,14 +8,18 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayBuilder, ArrayRef, RecordBatch, StringBuilder, UInt64Builder};
 use lockstep_plan::{Error, Result, fold_name};
+use parquet::basic::Compression;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
-use super::MAX_NESTING;
 use super::parts::Part;
+use super::{MAX_NESTING, check_wanted};
 use crate::parts::PartWriter;
 use crate::source::{LINE_COLUMN, Labelled, MAX_COLUMNS, MAX_RECORD_BYTES, ParquetInput, Untyped};
 use crate::storage::Location;
 
 const BATCH_BYTES: usize = 2 << 20;
+const ROW_GROUP_BYTES: usize = 16 << 20;
+const PAGE_BYTES: usize = 128 << 10;
 
 struct Column {
     name: String,
@@ -37,16 +41,21 @@ pub(super) struct Records<'a> {
     /// With its number of columns.
     open: Option<(PartWriter, usize)>,
     closed: Vec<(Labelled, usize)>,
-    /// The format shows where it ends, so no records means an empty table, not a failed export.
-    pub has_end_mark: bool,
 }
 
-/// What one part was staged to.
+/// What some records were staged to.
 pub(super) struct Staged {
     /// Each holds so many of the first columns.
     files: Vec<(Labelled, usize)>,
     columns: Vec<(String, Option<Untyped>)>,
+    /// The format shows where it ends, so no records means an empty table, not a failed export.
     pub has_end_mark: bool,
+}
+
+impl Staged {
+    pub fn with_end_mark(self, has_end_mark: bool) -> Self {
+        Self { has_end_mark, ..self }
+    }
 }
 
 impl<'a> Records<'a> {
@@ -62,7 +71,6 @@ impl<'a> Records<'a> {
             buffered: 0,
             open: None,
             closed: Vec::new(),
-            has_end_mark: false,
         }
     }
 
@@ -132,10 +140,11 @@ impl<'a> Records<'a> {
         }
         self.close()?;
         let columns = self.columns.into_iter().map(|column| (column.name, column.kind)).collect();
-        Ok(Staged { files: self.closed, columns, has_end_mark: self.has_end_mark })
+        Ok(Staged { files: self.closed, columns, has_end_mark: false })
     }
 
     fn flush(&mut self) -> Result<()> {
+        check_wanted(&self.part.stop)?;
         let width = self.columns.len();
         if self.open.as_ref().is_some_and(|(_, columns)| *columns != width) {
             self.close()?;
@@ -150,7 +159,8 @@ impl<'a> Records<'a> {
             Some(open) => open,
             None => {
                 let location = self.scratch.join(format!("{}.parquet", self.closed.len()));
-                self.open.insert((PartWriter::new(&location, batch.schema())?, width))
+                let file = PartWriter::with(&location, batch.schema(), read_once(&location))?;
+                self.open.insert((file, width))
             }
         };
         self.buffered = 0;
@@ -168,6 +178,18 @@ impl<'a> Records<'a> {
         Error::input(format!("{}: the column name `{name}` is repeated", self.place()))
             .hint("rename one; case and outer spaces do not tell names apart")
     }
+}
+
+/// A file that is read once is worth compressing only if it crosses a network.
+fn read_once(file: &Location) -> WriterProperties {
+    let codec = file.local().map_or(Compression::SNAPPY, |_| Compression::UNCOMPRESSED);
+    WriterProperties::builder()
+        .set_compression(codec)
+        .set_dictionary_enabled(false)
+        .set_statistics_enabled(EnabledStatistics::None)
+        .set_max_row_group_bytes(Some(ROW_GROUP_BYTES))
+        .set_data_page_size_limit(PAGE_BYTES)
+        .build()
 }
 
 /// A column that mixes kinds of value is text.

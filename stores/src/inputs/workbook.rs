@@ -11,7 +11,7 @@ use itertools::Itertools;
 use lockstep_plan::{Error, ReadOptions, Result, same_name};
 
 use super::MAX_WORKBOOK_BYTES;
-use super::staging::{Records, too_large};
+use super::staging::{Records, Staged, too_large};
 use crate::damage::damaged;
 use crate::source::{MAX_RECORD_BYTES, Untyped};
 
@@ -27,12 +27,12 @@ struct Row {
     cells: Vec<(usize, String)>,
 }
 
-pub(super) fn read(
+pub(super) fn stage(
     input: impl Read,
     key: &[String],
     options: &ReadOptions,
-    records: &mut Records,
-) -> Result<()> {
+    mut records: Records,
+) -> Result<Staged> {
     let label = records.label();
     let mut book = load(input, label)?;
     let (sheet, header) = choose(&mut book, label, key, options.sheet.as_deref())?;
@@ -61,7 +61,8 @@ pub(super) fn read(
             records.set(index, Some((text, Untyped::Free)))?;
         }
         records.end().map(|()| true)
-    })
+    })?;
+    records.finish()
 }
 
 fn load(input: impl Read, label: &str) -> Result<Book> {

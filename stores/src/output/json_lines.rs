@@ -9,43 +9,58 @@ use arrow::json::writer::{
     Encoder, EncoderFactory, EncoderOptions, LineDelimited, NullableEncoder, WriterBuilder,
 };
 use arrow::util::display::{ArrayFormatter, FormatOptions};
+use parking_lot::Mutex;
 
 pub fn encode(batch: &RecordBatch) -> Result<Vec<u8>, ArrowError> {
+    let failure = Failure::default();
     let mut writer = WriterBuilder::new()
         .with_explicit_nulls(true)
-        .with_encoder_factory(Arc::new(KeepNotANumber))
+        .with_encoder_factory(Arc::new(Faithful(failure.clone())))
         .build::<_, LineDelimited>(Vec::new());
     writer.write(batch)?;
     writer.finish()?;
-    Ok(writer.into_inner())
+    failure.lock().take().map_or(Ok(writer.into_inner()), Err)
 }
 
-/// JSON has no NaN or infinity. Arrow would write `null`, which means something else.
-#[derive(Debug)]
-struct KeepNotANumber;
+/// Arrow's encoders cannot fail, so ours leave their error here.
+type Failure = Arc<Mutex<Option<ArrowError>>>;
 
-impl EncoderFactory for KeepNotANumber {
+/// Arrow would write `null` for NaN, and an error message for a date past the calendar's end.
+#[derive(Debug)]
+struct Faithful(Failure);
+
+impl EncoderFactory for Faithful {
     fn make_default_encoder<'a>(
         &self,
         _: &'a FieldRef,
         array: &'a dyn Array,
         _: &'a EncoderOptions,
     ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
-        if !array.data_type().is_floating() {
+        let is_float = array.data_type().is_floating();
+        if !is_float && !array.data_type().is_temporal() {
             return Ok(None);
         }
-        let floats = Floats(ArrayFormatter::try_new(array, &FormatOptions::new())?);
-        Ok(Some(NullableEncoder::new(Box::new(floats), array.nulls().cloned())))
+        let formatter = ArrayFormatter::try_new(array, &FormatOptions::new())?;
+        let spelled = Spelled { formatter, is_float, text: String::new(), failure: self.0.clone() };
+        Ok(Some(NullableEncoder::new(Box::new(spelled), array.nulls().cloned())))
     }
 }
 
-struct Floats<'a>(ArrayFormatter<'a>);
+struct Spelled<'a> {
+    formatter: ArrayFormatter<'a>,
+    is_float: bool,
+    text: String,
+    failure: Failure,
+}
 
-impl Encoder for Floats<'_> {
+impl Encoder for Spelled<'_> {
     fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
-        let text = self.0.value(row).to_string();
-        let finite = text.ends_with(|last: char| last.is_ascii_digit());
-        let quote = if finite { "" } else { "\"" };
-        out.extend([quote, &text, quote].iter().flat_map(|piece| piece.bytes()));
+        self.text.clear();
+        if let Err(error) = self.formatter.value(row).write(&mut self.text) {
+            *self.failure.lock() = Some(error);
+        }
+        let is_number = self.is_float && self.text.ends_with(|last: char| last.is_ascii_digit());
+        let quote = if is_number { "" } else { "\"" };
+        [quote, &self.text, quote].iter().for_each(|piece| out.extend_from_slice(piece.as_bytes()));
     }
 }

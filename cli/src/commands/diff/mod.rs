@@ -9,12 +9,12 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use lockstep_diff::Side;
-use lockstep_plan::{Algorithm, Choice, Error, ReadOptions, Result};
+use lockstep_plan::{Algorithm, Choice, Error, Result};
 use lockstep_stores::output::Report;
-use lockstep_stores::source::{Pair, Source};
-use lockstep_stores::storage::Location;
+use lockstep_stores::source::Pair;
 use lockstep_stores::{databases, inputs};
 use lockstep_worker::engine::{DiffJob, Engine, EngineSettings, Sink, default_memory};
+use tokio_util::sync::CancellationToken;
 
 pub use self::args::{Args, Output, Tuning, size};
 pub use self::scratch::Scratch;
@@ -46,10 +46,18 @@ async fn open_both(args: &Args, scratch: &Scratch) -> Result<Opened> {
         let sides = [args.new.clone(), args.old.clone()];
         compare.key = blocking(move || catalog_key(&sides)).await?;
     }
+    // When one side fails, or on Ctrl-C, the other stops staging.
+    let stop = CancellationToken::new();
+    let _stop_when_dropped = stop.drop_guard_ref();
     let opening = |location: &String, side| {
-        let (location, key) = (location.clone(), compare.key.clone());
+        let (location, key, stop) = (location.clone(), compare.key.clone(), stop.clone());
         let (options, staged) = (args.read.options(side), scratch.path().join("inputs").into());
-        blocking(move || open(&location, &key, &options, &staged))
+        blocking(move || {
+            if databases::is_database(&location) {
+                return databases::open(&location, &staged);
+            }
+            inputs::open_until(&stop, &location, &key, &options, &staged)
+        })
     };
     let (old, new) =
         tokio::try_join!(opening(&args.old, Side::Old), opening(&args.new, Side::New))?;
@@ -105,14 +113,6 @@ pub async fn compare(
     }
     let different = output.exit_code && summary.has_differences();
     Ok(if different { ExitCode::from(DIFFERENT) } else { ExitCode::SUCCESS })
-}
-
-fn open(location: &str, key: &[String], read: &ReadOptions, scratch: &Location) -> Result<Source> {
-    if databases::is_database(location) {
-        databases::open(location, scratch)
-    } else {
-        inputs::open(location, key, read, scratch)
-    }
 }
 
 fn catalog_key(sides: &[String]) -> Result<Vec<String>> {

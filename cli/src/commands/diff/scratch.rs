@@ -7,9 +7,12 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use lockstep_plan::{Error, Result};
 use lockstep_worker::engine::state_folder;
+
+static DROPPED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 pub struct Scratch {
     path: PathBuf,
@@ -46,11 +49,21 @@ impl Scratch {
     pub fn path(&self) -> &Path {
         &self.path
     }
+
+    /// Removes what cancelled work wrote after its folder was dropped. Call it once threads ended.
+    pub fn remove_stragglers() {
+        if let Ok(dropped) = DROPPED.lock() {
+            dropped.iter().filter(|folder| folder.exists()).for_each(|folder| remove(folder));
+        }
+    }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
         remove(&self.path);
+        if let Ok(mut dropped) = DROPPED.lock() {
+            dropped.push(self.path.clone());
+        }
     }
 }
 

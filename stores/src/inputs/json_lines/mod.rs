@@ -13,31 +13,58 @@ use lockstep_plan::{Error, Result};
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use self::pieces::Pieces;
+use self::pieces::{Block, Pieces};
 use super::MAX_NESTING;
 use super::content::not_utf8;
-use super::staging::{Records, too_deep, too_large};
+use super::parts::Part;
+use super::staging::{Records, Staged, too_deep, too_large};
+use crate::parallel::in_parallel;
 use crate::source::{MAX_RECORD_BYTES, Untyped};
+use crate::storage::Location;
 
 const SHAPES: &str = "write one object on each line, or one array of objects";
+/// Each core holds a block outside the memory budget, and one thread cuts them all.
+const MOST_CORES: usize = 8;
 
-pub(super) fn read(input: impl BufRead, records: &mut Records) -> Result<()> {
-    let (mut pieces, mut bytes) = (Pieces::new(input, records.label())?, Vec::new());
-    records.has_end_mark = pieces.is_array();
-    while let Some(line) = pieces.next(&mut bytes)? {
+pub(super) fn stage(
+    input: impl BufRead,
+    part: &Part,
+    scratch: &Location,
+    cores: usize,
+) -> Result<Vec<Staged>> {
+    let (mut pieces, mut staged) = (Pieces::new(input, &part.label)?, Vec::new());
+    let is_array = pieces.is_array();
+    let mut blocks: Vec<_> = (0..cores.clamp(1, MOST_CORES)).map(|_| Block::default()).collect();
+    let mut more = true;
+    while more {
+        for block in &mut blocks {
+            more = pieces.fill(block)?;
+        }
+        let before = staged.len();
+        staged.extend(in_parallel(&blocks, |index, block| {
+            let folder = scratch.join(before + index);
+            Ok(stage_block(block, Records::new(part, &folder))?.with_end_mark(is_array))
+        })?);
+    }
+    Ok(staged)
+}
+
+fn stage_block(block: &Block, mut records: Records) -> Result<Staged> {
+    for (line, bytes) in block.pieces() {
         records.begin(line);
         if bytes.len() > MAX_RECORD_BYTES {
             return Err(too_large(&records.place()).hint(SHAPES));
         }
-        let text = simdutf8::basic::from_utf8(&bytes).map_err(|_| not_utf8(records.place()))?;
+        let text = simdutf8::basic::from_utf8(bytes).map_err(|_| not_utf8(records.place()))?;
         // Files that were joined keep each one's byte-order mark.
         let text = text.trim_start_matches('\u{feff}').trim_ascii_end();
         for object in serde_json::Deserializer::from_str(text).into_iter::<Members>() {
-            let written = object.map_err(Problem::Syntax).and_then(|object| write(object, records));
+            let object = object.map_err(Problem::Syntax);
+            let written = object.and_then(|object| write(object, &mut records));
             written.map_err(|problem| problem.at(&records.place()))?;
         }
     }
-    Ok(())
+    records.finish()
 }
 
 fn write(Members(members): Members, records: &mut Records) -> Result<(), Problem> {
@@ -61,7 +88,7 @@ fn write(Members(members): Members, records: &mut Records) -> Result<(), Problem
 }
 
 fn unquote(raw: &str) -> serde_json::Result<Cow<'_, str>> {
-    if raw.contains('\\') {
+    if memchr::memchr(b'\\', raw.as_bytes()).is_some() {
         return serde_json::from_str(raw).map(Cow::Owned);
     }
     Ok(Cow::Borrowed(&raw[1..raw.len() - 1]))

@@ -3,16 +3,34 @@
 //! A piece is cut short just past the limit on records, so memory stays bounded.
 
 use std::io::{BufRead, Read};
+use std::ops::Range;
 
 use lockstep_plan::{Error, Result};
 
 use crate::source::MAX_RECORD_BYTES;
+
+const BLOCK_BYTES: usize = 8 << 20;
+
+/// Pieces that one core parses.
+#[derive(Default)]
+pub(super) struct Block {
+    bytes: Vec<u8>,
+    /// Each piece's first line, and its bytes.
+    places: Vec<(u64, Range<usize>)>,
+}
+
+impl Block {
+    pub fn pieces(&self) -> impl Iterator<Item = (u64, &[u8])> {
+        self.places.iter().map(|(line, range)| (*line, &self.bytes[range.clone()]))
+    }
+}
 
 pub(super) struct Pieces<'a, R> {
     input: R,
     label: &'a str,
     line: u64,
     shape: Shape,
+    cut_short: bool,
 }
 
 #[derive(PartialEq)]
@@ -24,7 +42,7 @@ enum Shape {
 
 impl<'a, R: BufRead> Pieces<'a, R> {
     pub fn new(input: R, label: &'a str) -> Result<Self> {
-        let mut pieces = Self { input, label, line: 1, shape: Shape::Lines };
+        let mut pieces = Self { input, label, line: 1, shape: Shape::Lines, cut_short: false };
         if pieces.skip_spaces()? == Some(b'[') {
             pieces.input.consume(1);
             pieces.shape = Shape::OpenArray;
@@ -36,11 +54,25 @@ impl<'a, R: BufRead> Pieces<'a, R> {
         self.shape != Shape::Lines
     }
 
-    /// Replaces `piece` with the next one, and returns the line on which that starts.
-    pub fn next(&mut self, piece: &mut Vec<u8>) -> Result<Option<u64>> {
-        piece.clear();
+    /// Replaces the block's pieces with the next ones. Returns whether more may follow.
+    pub fn fill(&mut self, block: &mut Block) -> Result<bool> {
+        block.bytes.clear();
+        block.places.clear();
+        while block.bytes.len() + size_of_val(&block.places[..]) < BLOCK_BYTES {
+            let start = block.bytes.len();
+            let Some(line) = self.append(&mut block.bytes)? else { return Ok(false) };
+            block.places.push((line, start..block.bytes.len()));
+            // What follows a piece that was cut short is no piece. The parser refuses this one.
+            self.cut_short = block.bytes.len() - start > MAX_RECORD_BYTES;
+        }
+        Ok(true)
+    }
+
+    /// Adds the next piece, and returns the line on which it starts.
+    fn append(&mut self, piece: &mut Vec<u8>) -> Result<Option<u64>> {
         let (more, line) = (self.skip_spaces()?.is_some(), self.line);
         match self.shape {
+            _ if self.cut_short => return Ok(None),
             Shape::OpenArray => self.item(piece)?,
             _ if !more => return Ok(None),
             Shape::ClosedArray => return Err(self.invalid("more text follows the array")),
@@ -68,7 +100,8 @@ impl<'a, R: BufRead> Pieces<'a, R> {
     /// Reads past the array's next comma, or its end. The parser checks all that lies before.
     fn item(&mut self, piece: &mut Vec<u8>) -> Result<()> {
         let (mut depth, mut quoted, mut escaped) = (0_usize, false, false);
-        while piece.len() <= MAX_RECORD_BYTES {
+        let start = piece.len();
+        while piece.len() - start <= MAX_RECORD_BYTES {
             let bytes = self.input.fill_buf().map_err(|error| Error::io(self.label, &error))?;
             if bytes.is_empty() {
                 return Err(self.invalid("the file ends before its array is closed"));

@@ -14,7 +14,7 @@ use lockstep_plan::{Error, ReadOptions, Result, same_name};
 use serde_json::{Map, Value};
 
 use self::events::{Element, Events, Step};
-use super::staging::Records;
+use super::staging::{Records, Staged};
 use crate::source::Untyped;
 
 /// The record element is sought in so much of the file's start.
@@ -30,14 +30,13 @@ pub(super) fn declared_encoding(head: &[u8]) -> Option<&'static Encoding> {
     }
 }
 
-pub(super) fn read(
+pub(super) fn stage(
     mut input: impl BufRead,
     key: &[String],
     options: &ReadOptions,
-    records: &mut Records,
-) -> Result<()> {
+    mut records: Records,
+) -> Result<Staged> {
     let label = records.label();
-    records.has_end_mark = true;
     let mut head = Vec::new();
     let read = input.by_ref().take(SURVEY_BYTES).read_to_end(&mut head);
     read.map_err(|error| Error::io(label, &error))?;
@@ -54,7 +53,7 @@ pub(super) fn read(
                 let element = events.complete(start)?;
                 found = true;
                 if !element.is_blank() {
-                    write(&element, None, records)?;
+                    write(&element, None, &mut records)?;
                     records.end()?;
                 }
             }
@@ -64,7 +63,7 @@ pub(super) fn read(
         events.restart_size_limit();
     }
     match other.filter(|_| !found) {
-        None => Ok(()),
+        None => Ok(records.finish()?.with_end_mark(true)),
         Some(other) => {
             let sought = record.map_or("record".to_owned(), |name| format!("<{name}>"));
             Err(Error::input(format!("{label} has no {sought} element"))
