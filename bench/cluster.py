@@ -103,9 +103,9 @@ class Cluster(contextlib.ExitStack[None]):
         process = self.start(self.binary, "coordinator", "--listen", address, *flags)
         return process, f"http://{address}"
 
-    def worker(self, core: int, coordinators: str) -> None:
+    def worker(self, core: int, coordinators: str) -> subprocess.Popen[bytes]:
         flags = ["--coordinator", coordinators, "--cores", "1"]
-        self.start("taskset", "--cpu-list", core, self.binary, "worker", *flags)
+        return self.start("taskset", "--cpu-list", core, self.binary, "worker", *flags)
 
     def run(self, *flags: str) -> dict[str, Any]:
         command = [str(self.binary), "run", "plan.yaml", "--json", *flags]
@@ -113,38 +113,50 @@ class Cluster(contextlib.ExitStack[None]):
         return dict(json.loads(output))
 
 
+def processor_seconds(process: subprocess.Popen[bytes]) -> float:
+    ticks = Path(f"/proc/{process.pid}/stat").read_text().split()[13:15]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+
 def scaling(cluster: Cluster, options: argparse.Namespace) -> None:
-    """The second night of the heap pair as a dry run, on one worker of one core and on two."""
+    """The second night of the heap pair as a dry run, in turn on one one-core worker and on two."""
     old, new = Shape(options.rows).files(options.data)
-    plan = "warehouse: out\ntables:\n  orders: {{key: id, from: '{}', algorithm: {}}}\n"
-    (cluster.folder / "plan.yaml").write_text(plan.format(old, "auto"))
+    plan = "warehouse: out\ntables:\n  orders: {{key: id, from: '{}'}}\n"
+    (cluster.folder / "plan.yaml").write_text(plan.format(old))
     cluster.run()
-    _, url = cluster.coordinator()
-    wait_for(url, "lockstep_leader", 1)
-    meter = Meter(url)
-    alone: dict[str, float] = {}
-    print("| Workers | Algorithm | Load stage | Speed-up | Whole run | Shuffled | Coordinator |")
-    print("|--:|---|--:|--:|--:|--:|--:|")
-    for count, core in enumerate(sorted(os.sched_getaffinity(0))[:2], 1):
-        cluster.worker(core, meter.url)
+    os.sync()
+    (cluster.folder / "plan.yaml").write_text(plan.format(new))
+
+    etcd, cores = cluster.etcd(), sorted(os.sched_getaffinity(0))
+    meters, workers = {}, {}
+    for count in (1, 2):
+        url = cluster.coordinator(*etcd, "--etcd-prefix", str(count))[1]
+        wait_for(url, "lockstep_leader", 1)
+        meters[count] = Meter(url)
+        workers[count] = [cluster.worker(core, meters[count].url) for core in cores[:count]]
         wait_for(url, "lockstep_workers", count)
-        for asked in ("auto", "window"):
-            (cluster.folder / "plan.yaml").write_text(plan.format(new, asked))
-            meter.sizes.clear()
-            flags = ["--dry-run", "--coordinator", meter.url]
-            runs = [cluster.run(*flags) for _ in range(options.runs)]
-            loads = [stage for run in runs for stage in run["stages"] if stage["kind"] == "load"]
-            seconds = statistics.median(stage["seconds"] for stage in loads)
-            whole = statistics.median(run["seconds"] for run in runs)
-            shuffled = sum(it["bytes_shuffled"] for it in runs[-1]["tables"]["orders"]["shares"])
-            share = shuffled / (old.stat().st_size + new.stat().st_size)
-            print(
-                f"| {count} | {asked} ({loads[0]['algorithm']}) | {seconds:.2f} s "
-                f"| {alone.setdefault(asked, seconds) / seconds:.2f} | {whole:.2f} s "
-                f"| {shuffled / MIB:.0f} MiB, {share:.1%} of both files "
-                f"| {sum(meter.sizes) / len(runs) / 1024:.0f} KiB |",
-                flush=True,
-            )
+
+    def once(count: int) -> tuple[float, ...]:
+        meters[count].sizes.clear()
+        before = sum(map(processor_seconds, workers[count]))
+        run = cluster.run("--dry-run", "--coordinator", meters[count].url)
+        processor = sum(map(processor_seconds, workers[count])) - before
+        shuffled = sum(share["bytes_shuffled"] for share in run["tables"]["orders"]["shares"])
+        return run["seconds"], processor, shuffled, sum(meters[count].sizes)
+
+    # The first round only warms the caches.
+    rounds = [[once(count) for count in meters] for _ in range(options.runs + 1)][1:]
+    alone = statistics.median(pair[0][0] for pair in rounds)
+    print("| Workers | Run | Range | Speed-up | Processor | Shuffled | Through the coordinator |")
+    print("|--:|--:|--:|--:|--:|--:|--:|")
+    for count, runs in zip(meters, zip(*rounds, strict=True), strict=True):
+        seconds, processor, shuffled, control = map(statistics.median, zip(*runs, strict=True))
+        share = shuffled / (old.stat().st_size + new.stat().st_size)
+        print(
+            f"| {count} | {seconds:.2f} s | {min(runs)[0]:.2f} to {max(runs)[0]:.2f} s "
+            f"| {alone / seconds:.2f} | {processor:.2f} s "
+            f"| {shuffled / MIB:.0f} MiB, {share:.1%} of both files | {control / 1024:.0f} KiB |"
+        )
 
 
 def tables(cluster: Cluster, options: argparse.Namespace) -> None:
@@ -162,8 +174,7 @@ def tables(cluster: Cluster, options: argparse.Namespace) -> None:
     wait_for(url, "lockstep_workers", 2)
     report = cluster.run("--coordinator", url)
     stages = len(report["stages"])
-    ticks = Path(f"/proc/{process.pid}/stat").read_text().split()[13:15]
-    processor = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+    processor = processor_seconds(process)
     deciding = metric(url, "lockstep_scheduling_seconds_total")
     print(
         f"{options.tables} tables, {stages} stages, {report['seconds']:.1f} s. For each stage the "
@@ -195,7 +206,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--tables", type=int, default=1000)
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--data", type=Path, required=True, help="where snapshots are kept")
     options = parser.parse_args()
     options.data.mkdir(parents=True, exist_ok=True)

@@ -31,6 +31,10 @@ fn read(pair: Result<Pair>) -> Result<String> {
 fn values_alone_decide_a_type() {
     let cases: &[(&[&str], &str)] = &[
         (&["1", "-20", "", "\"\""], "integer: 1 | -20 | ∅ | ∅"),
+        (
+            &["12345678", "9999999999999999", "987654321"],
+            "integer: 12345678 | 9999999999999999 | 987654321",
+        ),
         (&["", ""], "unknown: ∅ | ∅"),
         (&["", "\"\""], "text: ∅ | "),
         (&["7", "007"], "text: 7 | 007"),
@@ -106,6 +110,11 @@ fn a_declared_type_wins_and_a_value_that_does_not_fit_it_is_named() {
     assert_eq!(declared("float", &["1,5", "NaN", "2E3"]).unwrap(), "float: 1.5 | NaN | 2000.0");
     assert_eq!(declared("boolean", &["t", "0"]).unwrap(), "boolean: true | false");
     assert_eq!(declared("time", &["9:05", "23:59:59.5"]).unwrap(), "time: 09:05:00 | 23:59:59.500");
+    assert!(
+        ["1234567:", "1234/678", "12345é8"]
+            .iter()
+            .all(|text| declared("integer", &[text]).is_err())
+    );
     let error = declared("decimal(4,2)", &["1.5", "1.005"]).unwrap_err();
     assert!(
         error.message.ends_with("new.csv line 3: column `v`: \"1.005\" does not fit decimal(4,2)"),

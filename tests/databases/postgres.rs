@@ -79,7 +79,7 @@ fn ranges_of_every_table_share_one_snapshot() {
          create table stop ()",
     );
     let deposits = "do $$ begin while not exists (select from stop) loop
-        update account set balance = balance + 1 where id in (1, 2500, 1 + (random() * 2000)::int + 1);
+        update account set balance = balance + 1 where id in (1, 1200, 2500);
         update total set balance = balance + 3; commit; perform pg_sleep(0.005); end loop; end $$";
     let mut writer = database.psql(deposits).stdout(Stdio::null()).spawn().unwrap();
     let synced = sandbox.run(&["sync", &database.url, "warehouse", "--except", "stop"]);

@@ -31,8 +31,8 @@ fn init_proposes_only_what_holds_and_its_plan_runs() {
 #[test]
 fn a_duplicate_in_the_last_row_rules_a_key_out() {
     let sandbox = Sandbox::new();
-    let rows: String = (0..120_000).map(|row| format!("{row},{row}\n")).collect();
-    sandbox.write("visit.csv", format!("id,ticket_no\n{rows}0,120000\n"));
+    let rows: String = (0..120_000).map(|row| format!("{row},,{row}\n")).collect();
+    sandbox.write("visit.csv", format!("id,note,ticket_no\n{rows}0,,120000\n"));
     assert_eq!(
         sandbox.json(&["init", "visit.csv"])["tables"]["visit"]["key"],
         json!(["ticket_no"])

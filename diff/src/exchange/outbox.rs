@@ -2,6 +2,7 @@
 
 use arrow::buffer::Buffer;
 use lockstep_plan::Result;
+use prefetch_index::prefetch_index;
 
 use super::{Content, Parcel, partition_of};
 use crate::Side;
@@ -115,6 +116,8 @@ impl<const N: usize> Tray<N> {
     pub fn put(&mut self, route: usize, entry: [u8; N], outbox: &mut Outbox) -> Result<()> {
         let slot = &mut self.slots[route];
         slot.push(entry);
+        // The processor cannot follow hundreds of slots by itself.
+        prefetch_index(&slot[..], slot.len() + 64 / N);
         if slot.len() < self.per_slot { Ok(()) } else { self.post(route, self.per_slot, outbox) }
     }
 

@@ -12,19 +12,26 @@ use crate::settle::{HashIndex, refuse_duplicates};
 use crate::values::{record_hashes, row_hashes};
 use crate::{Need, Position, Report, Side, Task};
 
-/// The key's hash, the row's position, and the row's hash.
-type Entry = [u8; 32];
+/// The low half of the key's hash, the row's position, and the row's hash. The key's high bits have
+/// picked the partition.
+type Entry = [u8; 28];
 
+#[inline]
 fn entry(key: u64, at: u64, row: u128) -> Entry {
-    let mut entry = [0; 32];
-    entry[..8].copy_from_slice(&key.to_le_bytes());
-    entry[8..16].copy_from_slice(&at.to_le_bytes());
-    entry[16..].copy_from_slice(&row.to_le_bytes());
+    let mut entry = [0; 28];
+    entry[..4].copy_from_slice(&(key as u32).to_le_bytes());
+    entry[4..12].copy_from_slice(&at.to_le_bytes());
+    entry[12..].copy_from_slice(&row.to_le_bytes());
     entry
 }
 
-fn word(entry: &Entry, index: usize) -> u64 {
-    u64::from_le_bytes(entry.as_chunks().0[index])
+#[inline]
+fn key_of(entry: &Entry) -> u64 {
+    u32::from_le_bytes(entry.as_chunks().0[0]).into()
+}
+
+fn position_of(entry: &Entry) -> Position {
+    u64::from_le_bytes(entry[4..].as_chunks().0[0]).into()
 }
 
 pub(super) fn scan(sifter: &mut Sifter) -> Result<()> {
@@ -79,7 +86,7 @@ pub(crate) fn compare(
     let mut trays: [Tray<4>; 2] = Side::BOTH
         .map(|side| outbox.tray(Content::Wanted(side), Some(task.snapshots.splits(side))));
     let mut want = |side: Side, entry: &Entry| {
-        let Position { split, mark } = word(entry, 1).into();
+        let Position { split, mark } = position_of(entry);
         trays[side as usize].put(split as usize, mark.to_le_bytes(), outbox)
     };
     for route in inbox.routes() {
@@ -89,16 +96,16 @@ pub(crate) fn compare(
         let mut index = HashIndex::new(old.len());
         let mut met = vec![Met::Nothing; old.len()];
         for (row, entry) in old.iter().enumerate() {
-            let key = word(entry, 0);
-            if let Some(first) = index.insert(key, row, |other| word(&old[other], 0) == key) {
+            let key = key_of(entry);
+            if let Some(first) = index.insert(key, row, |other| key_of(&old[other]) == key) {
                 (met[first], met[row]) = (Met::Other, Met::Other);
             }
         }
         for (row, entry) in new.iter().enumerate() {
-            let key = word(entry, 0);
-            if let Some(twin) = index.find(key, |other| word(&old[other], 0) == key) {
+            let key = key_of(entry);
+            if let Some(twin) = index.find(key, |other| key_of(&old[other]) == key) {
                 match std::mem::replace(&mut met[twin], Met::Other) {
-                    Met::Nothing if old[twin][16..] == entry[16..] => {
+                    Met::Nothing if old[twin][12..] == entry[12..] => {
                         met[twin] = Met::Equal(row as u32);
                         continue;
                     }

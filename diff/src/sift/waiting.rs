@@ -4,9 +4,11 @@
 //! number and points at the one before it in its bucket; a chain ends where the numbers get too
 //! old. Missing a partner is harmless, and so is proposing a wrong one: pairs are checked.
 
+use prefetch_index::prefetch_index;
+
 /// Only forced collisions and repeated keys make chains longer.
 const MAX_CHAIN: usize = 16;
-const BUCKETS_PER_ENTRY: usize = 2;
+const BUCKETS_PER_ENTRY: usize = 4;
 const TAKEN: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Default)]
@@ -22,7 +24,6 @@ struct Entry {
     place: Place,
 }
 
-#[derive(Default)]
 pub(super) struct Waiting {
     /// The number of each bucket's newest entry. Numbers wrap around.
     buckets: Vec<u32>,
@@ -32,28 +33,51 @@ pub(super) struct Waiting {
     len: u32,
 }
 
+impl Default for Waiting {
+    fn default() -> Self {
+        Self::with_room(1)
+    }
+}
+
 impl Waiting {
+    fn with_room(entries: usize) -> Self {
+        let size = entries.next_power_of_two();
+        let (buckets, entries) = (vec![0; BUCKETS_PER_ENTRY * size], vec![Entry::default(); size]);
+        Self { buckets, entries, oldest: 1, len: 0 }
+    }
+
     /// Makes room for `more` calls of [`push`](Self::push).
     pub fn reserve(&mut self, more: usize) {
         let needed = self.len as usize + more;
-        if needed <= self.entries.len() {
+        // It also shrinks, since a table that is too large is out of cache.
+        if (needed..=8 * needed).contains(&self.entries.len()) {
             return;
         }
-        let size = needed.next_power_of_two();
-        let (buckets, entries) = (vec![0; BUCKETS_PER_ENTRY * size], vec![Entry::default(); size]);
-        let before = std::mem::replace(self, Self { buckets, entries, oldest: 1, len: 0 });
+        let before = std::mem::replace(self, Self::with_room(needed));
         for age in 0..before.len {
             let entry = before.entries[before.slot(before.oldest.wrapping_add(age))];
             self.push(entry.hash.into(), entry.place);
         }
     }
 
+    #[inline]
     fn slot(&self, number: u32) -> usize {
         number as usize & (self.entries.len() - 1)
     }
 
+    #[inline]
     fn bucket(&self, hash: u32) -> usize {
         hash as usize & (self.buckets.len() - 1)
+    }
+
+    #[inline]
+    pub fn prefetch_bucket(&self, hash: u64) {
+        prefetch_index(&self.buckets, self.bucket(hash as u32));
+    }
+
+    #[inline]
+    pub fn prefetch_entry(&self, hash: u64) {
+        prefetch_index(&self.entries, self.slot(self.buckets[self.bucket(hash as u32)]));
     }
 
     #[inline]
@@ -69,7 +93,7 @@ impl Waiting {
     #[inline]
     pub fn take(&mut self, hash: u64) -> Option<Place> {
         let hash = hash as u32;
-        let mut number = *self.buckets.get(hash as usize & self.buckets.len().wrapping_sub(1))?;
+        let mut number = self.buckets[self.bucket(hash)];
         for _ in 0..MAX_CHAIN {
             if number.wrapping_sub(self.oldest) >= self.len {
                 break;

@@ -16,9 +16,11 @@ use crate::rows::Rows;
 use crate::values::mark_differences;
 
 /// A block that has gone this many turns without a match, and is mostly matched, leaves early.
-const IDLE_TURNS: u64 = 4;
+const IDLE_TURNS: u64 = 6;
 /// Steering looks at one match in this many.
 const SAMPLE_EVERY: usize = 32;
+/// How many rows before its use memory is asked for.
+const AHEAD: usize = 12;
 
 pub(super) fn sift(sifter: &mut Sifter) -> Result<()> {
     if sifter.task.job.window.overflow == WindowOverflow::Join {
@@ -119,7 +121,13 @@ impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
         let aged = other.blocks.make_contiguous();
         let (block, mut waiting) = (own.oldest + own.blocks.len() as u32, 0);
         own.waiting.reserve(held.rows.len());
-        for (row, &hash) in (0..).zip(&held.rows.hashes) {
+        let hashes = &held.rows.hashes[..];
+        for (row, &hash) in (0..).zip(hashes) {
+            if let Some(&[soon, .., later]) = hashes[row as usize..].get(AHEAD..=2 * AHEAD) {
+                own.waiting.prefetch_bucket(later);
+                other.waiting.prefetch_bucket(later);
+                other.waiting.prefetch_entry(soon);
+            }
             if let Some(partner) = other.waiting.take(hash) {
                 aged[(partner.block - other.oldest) as usize].pairs.push((row, partner.row));
             } else {
@@ -157,12 +165,8 @@ impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
         // A few stray matches say nothing about where the rest are.
         let rows = arrived.held.rows.len();
         if (rows - arrived.waiting) * 8 >= rows {
-            offsets.sort_unstable();
-            let [middle, most] = [offsets.len() / 2, offsets.len() * 15 / 16].map(|at| offsets[at]);
-            // If old rows nearly always come first, each side's look-ups all end alike, which is
-            // twice as fast. That takes room, which must not cost any matches.
-            let room = self.sifter.task.job.window_bytes() * rows / arrived.bytes / 4;
-            self.lead = middle + (most - middle + rows as i64).min(room as i64);
+            let middle = offsets.len() / 2;
+            self.lead = *offsets.select_nth_unstable(middle).1;
         }
         own.rows_read += arrived.held.rows.len() as i64;
         own.bytes += arrived.bytes;

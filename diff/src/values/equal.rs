@@ -1,10 +1,13 @@
 //! Compares paired rows, a column at a time.
 
+use std::ops::Range;
+
 use arrow::array::{Array, AsArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type};
 use lockstep_plan::{Error, Result};
+use prefetch_index::prefetch_index;
 use wide::u8x16;
 
 use super::flat::{Cells, Flat, by_width};
@@ -41,47 +44,54 @@ struct Marker<'a> {
     differs: &'a mut [bool],
 }
 
+/// Paired rows lie scattered, and waiting for memory is most of what comparing them costs. So it is
+/// asked for this many pairs before it is needed.
+const AHEAD: usize = 32;
+
 impl Marker<'_> {
-    /// `same` may be asked about NULL cells too.
+    /// `same` is asked about each pair and its number, NULL cells too.
     #[inline]
-    fn unless(&mut self, mut same: impl FnMut(usize, usize) -> bool) {
-        let rows =
-            self.pairs.iter().map(|&(i, j)| (i as usize, j as usize)).zip(&mut *self.differs);
+    fn unless(&mut self, pairs: Range<usize>, same: impl Fn(usize, usize, usize) -> bool) {
+        let rows = self.pairs[pairs.clone()].iter().map(|&(i, j)| (i as usize, j as usize));
+        let rows = rows.zip(&mut self.differs[pairs]).enumerate();
         if self.a.nulls.is_none() && self.b.nulls.is_none() {
-            return rows.for_each(|((i, j), differs)| *differs |= !same(i, j));
+            return rows.for_each(|(n, ((i, j), differs))| *differs |= !same(n, i, j));
         }
         let (a_is_valid, b_is_valid) = (self.a.validity(), self.b.validity());
-        for ((i, j), differs) in rows {
+        for (n, ((i, j), differs)) in rows {
             let (x, y) = (a_is_valid(i), b_is_valid(j));
-            *differs |= (x != y) | (x & !same(i, j));
+            *differs |= (x != y) | (x & !same(n, i, j));
         }
     }
 
-    /// The first pass has no branch to mispredict, so its cache misses overlap. It settles short
-    /// values, and brings long ones near for the second.
     fn strings(mut self, x: &impl Strings, y: &impl Strings) {
-        let mut any_long = false;
-        self.unless(|i, j| {
-            let ((a, length), (b, other)) = (x.tail(i), y.tail(j));
-            let (Some(a_start), Some(b_start)) = (a.first_chunk(), b.first_chunk()) else {
-                return a[..length] == b[..other];
-            };
-            let mut same =
-                (length == other) & (common_prefix(a_start, b_start) >= length.min(SHORT));
-            if length > SHORT {
-                any_long = true;
-                same &= [length / 2, length - 1]
-                    .iter()
-                    .fold(true, |same, &at| same & (a.get(at) == b.get(at)));
+        let mut values = [[(&[][..], 0); 2]; AHEAD];
+        for (chunk, pairs) in self.pairs.chunks(AHEAD).enumerate() {
+            let these = chunk * AHEAD..chunk * AHEAD + pairs.len();
+            for &(i, j) in self.pairs[these.end..].iter().take(AHEAD) {
+                x.prefetch(i as usize);
+                y.prefetch(j as usize);
             }
-            same
-        });
-        if any_long {
-            self.unless(|i, j| {
-                let ((a, length), (b, other)) = (x.tail(i), y.tail(j));
-                a[..length] == b[..other]
-            });
+            for (both, &(i, j)) in values.iter_mut().zip(pairs) {
+                *both = [x.tail(i as usize), y.tail(j as usize)];
+                for (tail, length) in *both {
+                    [0, length / 2, length.max(SHORT) - 1]
+                        .into_iter()
+                        .for_each(|at| prefetch_index(tail, at));
+                }
+            }
+            self.unless(these, |n, _, _| same_string(values[n]));
         }
+    }
+}
+
+#[inline(always)]
+fn same_string([(a, length), (b, other)]: [(&[u8], usize); 2]) -> bool {
+    match (a.first_chunk(), b.first_chunk()) {
+        (Some(a), Some(b)) if length <= SHORT => {
+            (length == other) & (common_prefix(a, b) >= length)
+        }
+        _ => a[..length] == b[..other],
     }
 }
 
@@ -95,7 +105,13 @@ fn common_prefix(a: &[u8; SHORT], b: &[u8; SHORT]) -> usize {
 
 fn mark_fixed<const WIDTH: usize>(mut mark: Marker, x: &[u8], y: &[u8]) {
     let (x, y) = (x.as_chunks::<WIDTH>().0, y.as_chunks::<WIDTH>().0);
-    mark.unless(|i, j| x[i] == y[j]);
+    let pairs = mark.pairs;
+    mark.unless(0..pairs.len(), |n, i, j| {
+        if let Some(&(_, later)) = pairs.get(n + AHEAD) {
+            prefetch_index(y, later as usize);
+        }
+        x[i] == y[j]
+    });
 }
 
 /// The rows in which two columns of one type and length differ by more than `tolerance`.

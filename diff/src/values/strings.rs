@@ -6,6 +6,7 @@
 use std::hint::select_unpredictable;
 
 use arrow::array::{BinaryArray, BinaryViewArray};
+use prefetch_index::prefetch_index;
 
 /// Most values are no longer than this.
 pub(super) const SHORT: usize = 48;
@@ -15,6 +16,9 @@ pub(super) trait Strings {
     fn tail(&self, row: usize) -> (&[u8], usize);
 
     fn length(&self, row: usize) -> usize;
+
+    /// Asks for the memory that says where a value is.
+    fn prefetch(&self, row: usize);
 }
 
 pub(super) struct Offsets<'a> {
@@ -37,6 +41,11 @@ impl Strings for Offsets<'_> {
     #[inline]
     fn length(&self, row: usize) -> usize {
         (self.offsets[row + 1] - self.offsets[row]) as usize
+    }
+
+    #[inline]
+    fn prefetch(&self, row: usize) {
+        prefetch_index(self.offsets, row);
     }
 }
 
@@ -66,5 +75,10 @@ impl Strings for Views<'_> {
     #[inline]
     fn length(&self, row: usize) -> usize {
         self.views[row] as u32 as usize
+    }
+
+    #[inline]
+    fn prefetch(&self, row: usize) {
+        prefetch_index(self.views, row);
     }
 }

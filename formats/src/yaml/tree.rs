@@ -80,7 +80,9 @@ impl<'a> Builder<'a> {
         event.map_err(|error| {
             let place = Place::from(*error.marker());
             let line = self.text.lines().nth(place.line.saturating_sub(1)).unwrap_or_default();
-            let hint = if line.contains("${") {
+            let hint = if line.contains('\u{a0}') {
+                "replace the non-breaking space on this line by a plain one"
+            } else if line.contains("${") {
                 "between brackets or braces, put quotes round a ${VARIABLE}"
             } else if error.info().starts_with("':' may not precede") {
                 "put a space after the colon"

@@ -146,14 +146,22 @@ impl<'a> Records<'a> {
 
     /// One of the fields that were asked for, in every record.
     pub fn column(&self, field: usize) -> impl ExactSizeIterator<Item = Option<Cow<'_, [u8]>>> {
-        let marker = self.dialect.null.as_deref().map(str::as_bytes);
-        self.spans.iter().zip(self.ends.chunks_exact(self.known)).map(move |((start, _), ends)| {
-            let from = if field == 0 { *start } else { ends[field - 1] + 1 };
-            let text = &self.bytes[from as usize..ends[field] as usize];
-            let may_be_null = text.first() != Some(&b'"') || self.dialect.quotes_by_habit;
-            let text = unquote(text);
-            (!may_be_null || !(text.is_empty() || Some(&*text) == marker)).then_some(text)
-        })
+        (0..self.len()).map(move |row| self.cell(row, field))
+    }
+
+    #[inline(always)]
+    fn cell(&self, row: usize, field: usize) -> Option<Cow<'_, [u8]>> {
+        let at = row * self.known + field;
+        let from = if field == 0 { self.spans[row].0 } else { self.ends[at - 1] + 1 };
+        let text = &self.bytes[from as usize..self.ends[at] as usize];
+        let is_null = |text: &[u8]| {
+            text.is_empty()
+                || self.dialect.null.as_ref().is_some_and(|null| null.as_bytes() == text)
+        };
+        if text.first() != Some(&b'"') {
+            return (!is_null(text)).then_some(Cow::Borrowed(text));
+        }
+        Some(unquote(text)).filter(|text| !(self.dialect.quotes_by_habit && is_null(text)))
     }
 }
 

@@ -2,10 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{
-    ArrayRef, BinaryBuilder, BooleanArray, NullArray, NullBufferBuilder, PrimitiveArray,
-    StringArray,
-};
+use arrow::array::{ArrayRef, BinaryBuilder, BooleanArray, NullArray, PrimitiveArray, StringArray};
 use arrow::compute::cast;
 use arrow::datatypes::DataType::{self, *};
 use arrow::datatypes::{
@@ -14,7 +11,7 @@ use arrow::datatypes::{
 use lockstep_diff::values::conform;
 
 use super::moment::{Moment, SECONDS_PER_DAY};
-use super::number::{Number, parse_boolean, parse_flag, parse_float};
+use super::number::{Number, parse_boolean, parse_digits, parse_flag, parse_float};
 use super::{Spelling, nested};
 
 /// The value in this row is none of the type.
@@ -55,7 +52,9 @@ pub(crate) fn convert<T: AsRef<[u8]>>(
         }
         Float32 => parse::<Float32Type, _>(cells, to, |text| parse_float(text, mark, declared)),
         Float64 => parse::<Float64Type, _>(cells, to, |text| parse_float(text, mark, declared)),
-        Int64 => parse::<Int64Type, _>(cells, to, |text| number(text, 0)?.try_into().ok()),
+        Int64 => parse::<Int64Type, _>(cells, to, |text| {
+            parse_digits(text).or_else(|| number(text, 0)?.try_into().ok())
+        }),
         Decimal128(precision, scale) => {
             let (limit, scale) = (10_u128.pow((*precision).into()), u32::try_from(*scale).ok());
             let fitting = |text: &[u8]| number(text, scale?).filter(|n| n.unsigned_abs() < limit);
@@ -114,15 +113,14 @@ fn parse<P: ArrowPrimitiveType, T: AsRef<[u8]>>(
     read: impl Fn(&[u8]) -> Option<P::Native>,
 ) -> Result<ArrayRef, Misfit> {
     let mut values = Vec::with_capacity(cells.len());
-    let mut nulls = NullBufferBuilder::new(cells.len());
+    let mut valid = Vec::with_capacity(cells.len());
     for cell in cells {
         let text = cell.as_ref().map(T::as_ref).filter(|text| !text.is_empty());
-        nulls.append(text.is_some());
+        valid.push(text.is_some());
         values.push(text.map_or(Some(P::Native::default()), &read).ok_or(Misfit(values.len()))?);
     }
-    Ok(Arc::new(
-        PrimitiveArray::<P>::new(values.into(), nulls.finish()).with_data_type(data_type.clone()),
-    ))
+    let nulls = valid.contains(&false).then(|| valid.into());
+    Ok(Arc::new(PrimitiveArray::<P>::new(values.into(), nulls).with_data_type(data_type.clone())))
 }
 
 fn copy<T: AsRef<[u8]>>(

@@ -82,6 +82,28 @@ impl Number {
     }
 }
 
+/// The commonest number: up to 16 digits, of which the first is not zero. Eight are read at once.
+#[inline]
+pub(super) fn parse_digits(text: &[u8]) -> Option<i64> {
+    let (first, rest) = match text {
+        [b'1'..=b'9', ..] if text.len() <= 16 => text.split_at(text.len() % 8),
+        _ => return None,
+    };
+    let digit =
+        |sum: u64, byte: &u8| byte.is_ascii_digit().then(|| sum * 10 + u64::from(byte - b'0'));
+    let mut sum = first.iter().try_fold(0, digit)?;
+    for eight in rest.as_chunks().0 {
+        let digits = u64::from_le_bytes(*eight) ^ 0x3030_3030_3030_3030;
+        if (digits | digits.wrapping_add(0x0606_0606_0606_0606)) & 0xF0F0_F0F0_F0F0_F0F0 != 0 {
+            return None;
+        }
+        let pairs = (digits * 10 + (digits >> 8)) & 0x00FF_00FF_00FF_00FF;
+        let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_FFFF_0000_FFFF;
+        sum = sum * 100_000_000 + (fours & 0xFFFF) * 10_000 + (fours >> 32);
+    }
+    Some(sum as i64)
+}
+
 #[inline]
 fn unsigned(text: &[u8], declared: bool) -> Option<(bool, &[u8])> {
     let (negative, digits) = match if declared { text.trim_ascii() } else { text } {

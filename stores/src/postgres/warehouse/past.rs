@@ -12,10 +12,10 @@ use crate::databases::no_such_table;
 use crate::postgres::catalog::{self, Catalog, Column, Relation};
 use crate::postgres::connection::Connection;
 use crate::postgres::extract::{Rows, Selection, Snapshot};
-use crate::postgres::sql::quoted;
+use crate::postgres::sql::{names, quoted};
 use crate::source::Source;
 use crate::storage::Location;
-use crate::warehouse::{self, Action, Entry, VALID_TO, from_value};
+use crate::warehouse::{self, Action, DELETED_AT, Entry, VALID_TO, from_value, has};
 
 pub(super) fn read(
     url: &str,
@@ -99,7 +99,7 @@ fn rewound(connection: &Connection, relation: &Relation, records: &[&Record]) ->
     Ok(format!("with {} select {columns} from step{}", steps.join(", "), records.len()))
 }
 
-/// The current rows of the keys that `entry` changed, before and after.
+/// The snapshots' rows for the keys that `entry` changed, before and after.
 pub(super) fn change_set(
     url: &str,
     connection: &Connection,
@@ -113,14 +113,17 @@ pub(super) fn change_set(
         return Ok([Source::empty(table), Source::empty(table)]);
     };
     let kept = record.kept(connection)?;
-    let written = kept.iter().filter(|it| record.written.contains(&it.name)).cloned().collect_vec();
-    let valid_to =
-        written.iter().find(|it| record.valid_from.is_some() && same_name(&it.name, VALID_TO));
-    let current =
-        valid_to.map_or("true".to_owned(), |column| format!("{} is null", quoted(&column.name)));
+    let layout = entry.table(table).map(|(_, state)| state.layout.clone()).unwrap_or_default();
+    let own = layout.own_columns();
+    let mut written = kept.clone();
+    written.retain(|column| record.written.contains(&column.name));
+    let (filled, supplied): (Vec<_>, Vec<_>) = written.iter().partition(|it| has(&own, &it.name));
+    let ends = filled.iter().filter(|it| [VALID_TO, DELETED_AT].iter().any(|end| same_name(end, &it.name)));
+    let current = ends.map(|it| format!("{} is null", quoted(&it.name))).chain(["true".into()]).join(" and ");
+    let supplied = names(supplied.iter().map(|column| &column.name));
     let selections = [Op::BEFORE, Op::AFTER].map(|ops| {
         let sql =
-            format!("select * from {} s where {current}", record.images(&ops, &kept, &written));
+            format!("select {supplied} from {} s where {current}", record.images(&ops, &kept, &written));
         Selection { name: table.to_owned(), rows: Rows::Query(sql) }
     });
     let mut extracts =
