@@ -3,16 +3,20 @@
 mod edge_list;
 mod locations;
 mod text;
+mod xlm;
+pub mod xml;
 mod yaml;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use lockstep_plan::{Error, Plan, Result};
 
 pub use edge_list::read_edge_list;
 pub use locations::locate;
-pub use yaml::{Connection, write_yaml};
+pub use yaml::{Connection, operator_from_text, operator_to_text, write_yaml};
+
+use self::yaml::variables::{kept, restore};
 
 pub const MAX_PLAN_BYTES: ByteSize = ByteSize::mib(4);
 
@@ -32,9 +36,25 @@ pub struct Surroundings<'a> {
 
 /// Reads a plan with this process's variables. `warehouse` replaces the plan's.
 pub fn read_plan(path: &Path, warehouse: Option<&str>) -> Result<Plan> {
-    let text = text::read_text(path, MAX_PLAN_BYTES)?;
+    read_with(path, &variable, warehouse)
+}
+
+/// The plan at `input`, and the files that hold it in the format of the absolute `output`.
+/// Variables stay variables, so no secret is written out.
+pub fn convert(input: &Path, output: &Path) -> Result<(Plan, Vec<(PathBuf, String)>)> {
+    let plan = read_with(input, &|name| Some(kept(name)), None)
+        .map_err(|error| Error { message: restore(&error.message), ..error })?;
+    let files = write_plan(&plan, output)?;
+    Ok((plan, files))
+}
+
+fn read_with(path: &Path, variables: Variables, warehouse: Option<&str>) -> Result<Plan> {
+    let text = match extension(path).as_str() {
+        "yaml" | "yml" | "json" | "" => text::read_text(path, MAX_PLAN_BYTES)?,
+        _ => text::read_xml(path, MAX_PLAN_BYTES)?,
+    };
     let absolute = std::path::absolute(path).map_err(|error| Error::io(path.display(), &error))?;
-    let around = Surroundings { folder: absolute.parent(), variables: Some(&variable), warehouse };
+    let around = Surroundings { folder: absolute.parent(), variables: Some(variables), warehouse };
     parse_plan(&path.to_string_lossy(), &text, around)
 }
 
@@ -44,12 +64,31 @@ pub fn parse_plan(file: &str, text: &str, around: Surroundings) -> Result<Plan> 
         return Err(Error::input(format!("{file} is larger than the limit of {MAX_PLAN_BYTES}"))
             .hint("split the plan"));
     }
-    let extension = Path::new(file).extension().map(|it| it.to_string_lossy().to_lowercase());
-    match extension.as_deref() {
-        Some("yaml" | "yml" | "json") | None => yaml::parse_plan(file, text, around),
-        Some(other) => Err(Error::input(format!("{file}: `.{other}` is not a format of plans"))
+    match extension(Path::new(file)).as_str() {
+        "yaml" | "yml" | "json" | "" => yaml::parse_plan(file, text, around),
+        "xlm" => xlm::parse_plan(file, text, around),
+        other => Err(Error::input(format!("{file}: `.{other}` is not a format of plans"))
             .hint("a plan ends in .yaml; `lockstep init SOURCE` writes one")),
     }
+}
+
+/// The files that hold the plan in the format that the absolute `path` names, that one first.
+pub fn write_plan(plan: &Plan, path: &Path) -> Result<Vec<(PathBuf, String)>> {
+    let folder = path.parent().unwrap_or(path);
+    let one = |text| vec![(path.to_owned(), text)];
+    let files = match extension(path).as_str() {
+        "yaml" | "yml" => one(write_yaml(plan, folder)?),
+        "xlm" => one(xlm::write_xlm(plan, folder)?),
+        other => {
+            return Err(Error::input(format!("{}: cannot write `.{other}`", path.display()))
+                .hint("`lockstep convert --help` lists the formats"));
+        }
+    };
+    Ok(files.into_iter().map(|(path, text)| (path, restore(&text))).collect())
+}
+
+fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
 /// Reads an operator's named connections, with this process's variables.

@@ -4,6 +4,8 @@ use std::path::{Component, Path, PathBuf};
 
 use lockstep_plan::{Error, Result};
 
+use crate::yaml::variables::KEPT;
+
 const SQLITE: [&str; 2] = ["sqlite://", "sqlite:"];
 
 /// A URL as it is, or a path made absolute from `folder`.
@@ -17,6 +19,9 @@ pub fn locate(text: &str, folder: Option<&Path>) -> Result<String> {
 fn absolute(path: &str, folder: Option<&Path>) -> Result<String> {
     if path.is_empty() {
         return Err(Error::input("the location is empty").hint("give a path or a URL"));
+    }
+    if path.starts_with(KEPT) {
+        return Ok(path.to_owned());
     }
     let joined = folder.unwrap_or(Path::new("")).join(path);
     if joined.is_relative() {

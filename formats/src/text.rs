@@ -1,5 +1,6 @@
 //! Reads a small text file, up to a stated size.
 
+use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
@@ -9,23 +10,29 @@ use lockstep_plan::{Error, Result};
 
 /// UTF-8, or what the byte-order mark says.
 pub fn read_text(path: &Path, limit: ByteSize) -> Result<String> {
-    let place = path.display();
-    let file = std::fs::File::open(path).map_err(|error| Error::io(&place, &error))?;
-    let mut bytes = Vec::new();
-    DecodeReaderBytesBuilder::new()
-        .utf8_passthru(true)
-        .strip_bom(true)
-        .build(file)
-        .take(limit.as_u64() + 1)
-        .read_to_end(&mut bytes)
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    decoder.utf8_passthru(true).strip_bom(true);
+    let bytes = read_bytes(path, limit, |file| decoder.build(file))?;
+    String::from_utf8(bytes).map_err(|error| {
+        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        let (place, line) = (path.display(), valid.split(|&byte| byte == b'\n').count());
+        Error::input(format!("{place}, line {line}: not UTF-8 text")).hint("save it as UTF-8")
+    })
+}
+
+/// In the encoding that it declares.
+pub fn read_xml(path: &Path, limit: ByteSize) -> Result<String> {
+    crate::xml::decode(&path.to_string_lossy(), &read_bytes(path, limit, |file| file)?)
+}
+
+fn read_bytes<R: Read>(path: &Path, limit: ByteSize, wrap: impl Fn(File) -> R) -> Result<Vec<u8>> {
+    let (place, mut bytes) = (path.display(), Vec::new());
+    File::open(path)
+        .and_then(|file| wrap(file).take(limit.as_u64() + 1).read_to_end(&mut bytes))
         .map_err(|error| Error::io(&place, &error))?;
     if bytes.len() as u64 > limit.as_u64() {
         return Err(Error::input(format!("{place} is larger than the limit of {limit}"))
             .hint("check that this is the right file"));
     }
-    String::from_utf8(bytes).map_err(|error| {
-        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-        let line = valid.split(|&byte| byte == b'\n').count();
-        Error::input(format!("{place}, line {line}: not UTF-8 text")).hint("save it as UTF-8")
-    })
+    Ok(bytes)
 }

@@ -1,5 +1,6 @@
 //! Tests of `lockstep-formats`, in one binary.
 
+mod flows;
 mod mistakes;
 mod random_plan;
 mod reading;
@@ -13,6 +14,10 @@ use lockstep_plan::{Plan, Result};
 const FOLDER: &str = "/plans/sales";
 
 fn parse(text: &str) -> Result<Plan> {
+    parse_file("plan.yaml", text)
+}
+
+fn parse_file(file: &str, text: &str) -> Result<Plan> {
     let variables = |name: &str| match name {
         "NIGHT" => Some("night2".to_owned()),
         "SECRET" => Some("s3: {cret}".to_owned()),
@@ -20,5 +25,5 @@ fn parse(text: &str) -> Result<Plan> {
         _ => None,
     };
     let (folder, warehouse) = (Some(Path::new(FOLDER)), None);
-    parse_plan("plan.yaml", text, Surroundings { folder, variables: Some(&variables), warehouse })
+    parse_plan(file, text, Surroundings { folder, variables: Some(&variables), warehouse })
 }

@@ -35,8 +35,8 @@ tables:
         hint: did you mean `source`?
       plan.yaml, line 3, column 12: the variable `EMPTY` is not set
         hint: set it in the environment, or write ${EMPTY:-DEFAULT}
-      plan.yaml, line 4, column 25: `soon` is not a length of time
-        hint: for example: 15min
+      plan.yaml, line 4, column 25: `soon` is no value of freshness
+        hint: give a length of time with its unit, such as 15min
       plan.yaml, line 6, column 21: unknown setting `histry`
         hint: did you mean `history`?
       plan.yaml, line 8, column 10: the key names `ID` twice

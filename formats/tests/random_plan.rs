@@ -1,11 +1,10 @@
 //! Valid plans that use every setting, with names that are awkward to write down.
 
-use std::time::Duration;
-
 use fastrand::Rng;
 use lockstep_plan::{
-    Algorithm, Apply, ColumnType, CompareOptions, DeleteLimit, Deletes, Duplicates, Format,
-    History, Origin, Plan, Read, ReadOptions, Reference, TableLoad,
+    About, Algorithm, Apply, Column, ColumnType, CompareOptions, DeleteLimit, Deletes, Duplicates,
+    Edge, Flow, Format, History, Node, Operator, Origin, Plan, Read, ReadOptions, Reference,
+    Setting, Settings, TableLoad,
 };
 
 const NAMES: &[&str] = &[
@@ -31,6 +30,10 @@ const NAMES: &[&str] = &[
     "- a",
     "a/b",
     "*",
+    " a\r\t",
+    "f(a, b",
+    "a < b & c",
+    "a.b",
     "a\u{7f}\u{85}\u{2028}z",
 ];
 
@@ -63,7 +66,7 @@ impl Dice {
             }
             1 => Origin::Query { source, sql: self.name() },
             2 => Origin::Named { source, name: "other.csv".to_owned() },
-            _ => Origin::Named { source, name: table.to_owned() },
+            _ => Origin::Named { source, name: table.replace(['/', '*'], "_") },
         }
     }
 
@@ -83,13 +86,90 @@ impl Dice {
         }
     }
 
+    fn about(&mut self) -> About {
+        let objectives =
+            ["freshness <= 15min", "avg(MTTR) < 2min", "reliability = high", "cpus = 2"];
+        let pairs =
+            |dice: &mut Self| dice.names(0).into_iter().map(|it| (it, dice.name())).collect();
+        let about = |dice: &mut Self| About {
+            objectives: (0..dice.0.u8(..3))
+                .map(|_| dice.pick(&objectives).parse().unwrap())
+                .collect(),
+            resources: pairs(dice),
+            layout: pairs(dice),
+            notes: dice.names(0),
+            trace: dice.names(0),
+        };
+        self.maybe(about).unwrap_or_default()
+    }
+
+    fn columns(&mut self) -> Vec<Column> {
+        let kinds = [ColumnType::Text, ColumnType::Decimal { precision: 9, scale: 2 }];
+        let count = self.0.usize(..3);
+        let names = self.0.choose_multiple(NAMES.iter().copied(), count).into_iter();
+        names
+            .map(|it| Column { name: it.into(), kind: self.maybe(|dice| dice.pick(&kinds)) })
+            .collect()
+    }
+
+    fn setting(&mut self, depth: u8) -> Setting {
+        match self.0.u8(..if depth == 0 { 3 } else { 5 }) {
+            0 => Setting::Null,
+            1 | 2 => self.name().into(),
+            3 => Setting::List((0..self.0.u8(..9)).map(|_| self.setting(depth - 1)).collect()),
+            _ => Setting::Map(
+                self.names(0).into_iter().map(|it| (it, self.setting(depth - 1))).collect(),
+            ),
+        }
+    }
+
+    /// Nested flows, and nodes between which rows may flow in any way.
+    fn add_flows(&mut self, plan: &mut Plan) {
+        let some_flow = |dice: &mut Self, plan: &Plan| {
+            plan.flows.get(dice.0.usize(..=plan.flows.len())).map(|flow| flow.name.clone())
+        };
+        for number in 0..self.0.u8(..4) {
+            let (name, parent) = (format!("{number}{}", self.name()), some_flow(self, plan));
+            plan.flows.push(Flow { name, parent, about: self.about() });
+        }
+        for number in 0..self.0.u8(..5) {
+            let name = format!("{}{number}", self.name());
+            let settings = Settings::default().with("set", self.setting(2)).with("file", "/x/y");
+            let operator = match self.0.bool() {
+                true => Operator::activity("function", settings),
+                false => {
+                    Operator::Read(Read { origin: self.origin("t"), options: self.read_options() })
+                }
+            };
+            plan.nodes.push(Node::new(name, operator));
+        }
+        let names: Vec<_> = plan.nodes.iter().map(|node| node.name.clone()).collect();
+        for index in 0..names.len() {
+            if self.0.u8(..3) == 0 {
+                plan.nodes[index].flow = some_flow(self, plan);
+                let node = &mut plan.nodes[index];
+                (node.about, node.schemata.output) = (self.about(), self.columns());
+                node.schemata.inputs = (0..self.0.u8(..3)).map(|_| self.columns()).collect();
+                plan.edges.push(Edge {
+                    outlet: self.maybe(Self::name),
+                    disabled: self.0.u8(..4) == 0,
+                    partitioning: self.maybe(Self::name),
+                    name: self.maybe(Self::name),
+                    ..Edge::new(self.pick(&names), self.pick(&names))
+                });
+            }
+        }
+    }
+
     fn table(&mut self, name: &str, all: &[&str]) -> TableLoad {
         let read = Read { origin: self.origin(name), options: self.read_options() };
         let compare = CompareOptions {
             key: self.names(0),
             ignore: self.names(0),
             tolerance: self.maybe(|dice| dice.0.f64()),
-            duplicates: self.maybe(|dice| Duplicates::LatestBy(dice.name())).unwrap_or_default(),
+            duplicates: self
+                .maybe(|dice| Duplicates::LatestBy(dice.name().trim().into()))
+                .unwrap_or_default(),
             algorithm: self.pick(Algorithm::ALL),
         };
         let references = (0..self.0.u8(..3)).map(|_| {
@@ -121,6 +201,15 @@ pub fn random_plan(seed: u64) -> Plan {
     let names = dice.0.choose_multiple(NAMES.iter().copied(), count);
     let tables = names.iter().map(|name| dice.table(name, &names)).collect();
     let mut plan = Plan::from_tables(dice.name(), dice.maybe(|_| "/plans/sales/w".into()), tables);
-    plan.objectives.freshness = dice.maybe(|dice| Duration::from_millis(dice.0.u64(1..1 << 30)));
+    (plan.about, plan.schedule) = (dice.about(), dice.maybe(Dice::name));
+    dice.add_flows(&mut plan);
+    plan
+}
+
+/// Without the orders that mean nothing.
+pub fn sorted(mut plan: Plan) -> Plan {
+    plan.flows.sort_by(|a, b| a.name.cmp(&b.name));
+    plan.nodes.sort_by(|a, b| a.name.cmp(&b.name));
+    plan.edges.sort_by(|a, b| a.to.cmp(&b.to));
     plan
 }

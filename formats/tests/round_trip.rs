@@ -2,16 +2,21 @@
 
 use std::path::Path;
 
-use lockstep_formats::write_yaml;
+use lockstep_formats::{write_plan, write_yaml};
 
-use crate::{FOLDER, parse, random_plan};
+use crate::random_plan::{random_plan, sorted};
+use crate::{FOLDER, parse, parse_file};
 
 #[test]
-fn a_written_plan_reads_back_the_same() {
-    for seed in 0..300 {
-        let plan = random_plan::random_plan(seed);
-        let text = write_yaml(&plan, Path::new(FOLDER)).unwrap();
-        assert_eq!(parse(&text), Ok(plan), "seed {seed}:\n{text}");
+fn any_plan_survives_yaml_to_xlm_to_yaml() {
+    for seed in 0..400 {
+        let original = random_plan(seed);
+        let mut plan = original.clone();
+        for file in ["plan.yaml", "plan.xlm", "plan.yaml"] {
+            let (_, text) = write_plan(&plan, &Path::new(FOLDER).join(file)).unwrap().remove(0);
+            plan = parse_file(file, &text).unwrap_or_else(|error| panic!("{error}\n{text}"));
+            assert_eq!(sorted(plan.clone()), sorted(original.clone()), "seed {seed}:\n{text}");
+        }
     }
 }
 

@@ -31,7 +31,7 @@ pub struct PairSample {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Choice {
-    /// Never `auto`.
+    /// `auto` only for a table that a flow feeds, whose rows cannot be sampled until they exist.
     pub algorithm: Algorithm,
     pub reason: String,
     pub partitions: u32,

@@ -31,11 +31,26 @@ pub struct Error {
     pub message: String,
     /// The way out.
     pub hint: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offenders: Option<Box<Offenders>>,
+}
+
+/// A few of the rows that caused an error, as short text. `None` is NULL.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Offenders {
+    pub columns: Vec<String>,
+    pub rows: Vec<Vec<Option<String>>>,
+}
+
+impl Offenders {
+    pub const MAX_ROWS: usize = 10;
+    const MAX_COLUMNS: usize = 12;
+    const MAX_CHARACTERS: usize = 80;
 }
 
 impl Error {
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string(), hint: None }
+        Self { kind, message: message.to_string(), hint: None, offenders: None }
     }
 
     pub fn input(message: impl Display) -> Self {
@@ -83,6 +98,25 @@ impl Error {
     #[must_use]
     pub fn hint(mut self, hint: impl Display) -> Self {
         self.hint = Some(hint.to_string());
+        self
+    }
+
+    /// Keeps the first few rows and columns, since an error is stored with its run.
+    #[must_use]
+    pub fn offenders(
+        mut self,
+        columns: impl IntoIterator<Item = String>,
+        rows: impl IntoIterator<Item = Vec<Option<String>>>,
+    ) -> Self {
+        let clip = |text: String| match text.char_indices().nth(Offenders::MAX_CHARACTERS) {
+            Some((end, _)) => format!("{}…", &text[..end]),
+            None => text,
+        };
+        let rows = rows.into_iter().take(Offenders::MAX_ROWS).map(|row| {
+            row.into_iter().take(Offenders::MAX_COLUMNS).map(|cell| cell.map(clip)).collect()
+        });
+        let columns = columns.into_iter().take(Offenders::MAX_COLUMNS).map(clip).collect();
+        self.offenders = Some(Box::new(Offenders { columns, rows: rows.collect() }));
         self
     }
 

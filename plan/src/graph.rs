@@ -1,51 +1,126 @@
 //! The logical graph: operators, and the rows that flow between them.
 
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 
 use crate::options::words;
-use crate::{CompareOptions, ReadOptions};
+use crate::{About, CompareOptions, ReadOptions, Schemata, Settings, Spot};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Plan {
     pub name: String,
     /// An absolute folder, a bucket or a database URL.
     pub warehouse: Option<String>,
-    pub objectives: Objectives,
+    /// A cron expression, and after it perhaps a time zone.
+    pub schedule: Option<String>,
+    pub about: About,
+    /// Each after its parent.
+    pub flows: Vec<Flow>,
     pub nodes: Vec<Node>,
+    /// A node's inputs are in the order of its edges.
     pub edges: Vec<Edge>,
 }
 
-/// What the plan's owner asks of it.
+/// A group of nodes. It hands its objectives and resources down, and does not hide names.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Objectives {
-    /// How stale the warehouse may be.
-    pub freshness: Option<Duration>,
-    /// How long recovery from a failure may take.
-    pub mttr: Option<Duration>,
+pub struct Flow {
+    /// Unique among the plan's flows.
+    pub name: String,
+    pub parent: Option<String>,
+    pub about: About,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Node {
+    /// Unique within the plan.
     pub name: String,
     pub operator: Operator,
+    #[serde(default)]
+    pub flow: Option<String>,
+    #[serde(default)]
+    pub schemata: Schemata,
+    #[serde(default)]
+    pub about: About,
+    #[serde(default)]
+    pub spot: Spot,
+}
+
+impl Node {
+    pub fn new(name: impl Into<String>, operator: Operator) -> Self {
+        let (schemata, about, spot) = Default::default();
+        Self { name: name.into(), operator, flow: None, schemata, about, spot }
+    }
+
+    /// Names this node, and its line, in an error.
+    pub fn blame(&self, error: crate::Error) -> crate::Error {
+        self.spot.blame(error.within(format_args!("node `{}`", self.name)))
+    }
 }
 
 /// Rows flow from one node to another.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Edge {
     pub from: String,
     pub to: String,
+    /// One of the other outputs of `from`, such as a router's route or the rejected rows.
+    pub outlet: Option<String>,
+    /// A disabled edge is drawn, and carries no rows.
+    pub disabled: bool,
+    /// How another engine should divide the rows, such as `hash(id)`. It never changes a result.
+    pub partitioning: Option<String>,
+    pub name: Option<String>,
+}
+
+impl Edge {
+    pub fn new(from: impl Into<String>, to: impl Into<String>) -> Self {
+        Self { from: from.into(), to: to.into(), ..Self::default() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Operator {
     Read(Read),
+    /// Compares its input with the table of the apply that follows.
     Diff(CompareOptions),
     Apply(Apply),
+    Activity(Activity),
+}
+
+/// An operator from the workers' library. Only that library knows what its settings mean.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Activity {
+    pub op: String,
+    pub settings: Settings,
+}
+
+impl Activity {
+    /// Stands for a step that could not be translated. A plan that has one does not run.
+    pub const PLACEHOLDER: &str = "placeholder";
+    /// The settings that hold a path or a URL, in any operator.
+    pub const LOCATIONS: [&str; 1] = ["file"];
+}
+
+impl Operator {
+    pub fn activity(op: impl Into<String>, settings: Settings) -> Self {
+        Self::Activity(Activity { op: op.into(), settings })
+    }
+
+    pub fn placeholder(reason: impl Into<String>) -> Self {
+        Self::activity(Activity::PLACEHOLDER, Settings::default().with("reason", reason.into()))
+    }
+
+    /// As a plan file spells it.
+    pub fn word(&self) -> &str {
+        match self {
+            Self::Read(_) => "read",
+            Self::Diff(_) => "compare",
+            Self::Apply(_) => "apply",
+            Self::Activity(activity) => &activity.op,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

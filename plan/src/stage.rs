@@ -6,7 +6,7 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::{Choice, PairSample, Reference, TableLoad};
+use crate::{Choice, FlowFacts, FlowStage, Flowed, PairSample, Plan, Reference};
 
 pub type StageId = u32;
 
@@ -41,14 +41,17 @@ pub struct Stage {
 #[serde(rename_all = "snake_case")]
 pub enum Work {
     /// Pins the ledger and the inputs. Gives [`Output::Inspected`].
-    Inspect { tables: Vec<TableLoad> },
+    Inspect { plan: Box<Plan> },
+    /// Computes some nodes of a flow, and writes their rows to scratch. Gives [`Output::Flowed`].
+    Flow(FlowStage),
     /// Reads, diffs and stages one table, and checks its own guards. Gives [`Output::Loaded`].
+    /// If a flow feeds the table, it needs that stage, and may be left to choose: `auto`.
     Load { table: String, pin: Handle, choice: Choice },
     /// Checks one table's references against its parents as they will be. It needs the loads of
     /// the table and of its parents. Gives [`Output::Done`].
     Check { table: String },
-    /// Makes every load visible, or none. It needs every load and check. A dry run writes
-    /// nothing. Gives [`Output::Committed`].
+    /// Makes every load visible, or none. It needs every load and check, and the flow stages
+    /// whose rows go to files. A dry run writes nothing. Gives [`Output::Committed`].
     Commit { pin: Handle },
     /// Takes back the plan's last load, by the ledger entry after the pinned one. It follows an
     /// inspection of no tables, and is a commit in every other way. Gives [`Output::Undone`].
@@ -56,6 +59,18 @@ pub enum Work {
     /// Ends a run that failed or was cancelled, and removes its scratch files. With a `pin`, a
     /// commit may be under way: this settles it, and gives [`Output::Committed`] if it won.
     Abandon { pin: Option<Handle> },
+    /// No stage of any run: it only reads the warehouse. Gives [`Output::Answered`].
+    Answer(Question),
+}
+
+/// What a person asks of a warehouse's past.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Question {
+    /// A table's counts in the newest ledger entries, or in those `before` a number.
+    History { table: String, before: Option<u64> },
+    /// A sample of what one entry changed in a table.
+    Changes { table: String, entry: u64 },
 }
 
 /// One attempt at one stage.
@@ -83,9 +98,12 @@ pub struct Peer {
 #[serde(rename_all = "snake_case")]
 pub enum Output {
     Inspected(Inspection),
+    Flowed(Flowed),
     Loaded(Loaded),
     Committed(Committed),
     Undone(Undone),
+    /// JSON, which the coordinator passes on unread and never stores.
+    Answered(String),
     Done,
 }
 
@@ -93,6 +111,7 @@ pub enum Output {
 pub struct Inspection {
     pub pin: Handle,
     pub tables: Vec<TableFacts>,
+    pub flows: FlowFacts,
 }
 
 /// What the coordinator needs to know about a table to compile its stages.

@@ -3,90 +3,167 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::{
-    Edge, Error, Node, Objectives, Operator, Plan, Result, TableLoad, closest_name, find_cycle,
-    fold_name,
+    Activity, Apply, CompareOptions, Edge, Error, Node, Operator, Origin, Plan, Port, Read, Result,
+    Setting, TableLoad, closest_name, find_cycle, fold_name,
 };
 
 pub const MAX_TABLES: usize = 10_000;
 
+/// A table of a plan, and where its rows come from.
+pub struct Feed<'a> {
+    pub input: Port,
+    /// The node of `input`.
+    pub from: &'a Node,
+    /// The node of `apply`.
+    pub node: &'a Node,
+    pub compare: &'a CompareOptions,
+    pub apply: &'a Apply,
+}
+
+impl Feed<'_> {
+    /// `None` if a flow feeds the table.
+    pub fn load(&self) -> Option<TableLoad> {
+        let Operator::Read(read) = &self.from.operator else { return None };
+        let (read, compare, apply) = (read.clone(), self.compare.clone(), self.apply.clone());
+        Some(TableLoad { read, compare, apply })
+    }
+}
+
 impl Plan {
     pub fn from_tables(name: String, warehouse: Option<String>, tables: Vec<TableLoad>) -> Self {
-        let (nodes, edges) = (Vec::new(), Vec::new());
-        let mut plan = Self { name, warehouse, objectives: Objectives::default(), nodes, edges };
+        let mut plan = Self { name, warehouse, ..Self::default() };
         tables.into_iter().for_each(|table| plan.add_table(table));
         plan
     }
 
     /// Adds the nodes `TABLE.read`, `TABLE.diff` and `TABLE.apply`.
     pub fn add_table(&mut self, TableLoad { read, compare, apply }: TableLoad) {
-        let names = ["read", "diff", "apply"].map(|step| format!("{}.{step}", apply.table));
-        for pair in names.windows(2) {
-            self.edges.push(Edge { from: pair[0].clone(), to: pair[1].clone() });
-        }
-        let operators = [Operator::Read(read), Operator::Diff(compare), Operator::Apply(apply)];
-        self.nodes.extend(
-            names.into_iter().zip(operators).map(|(name, operator)| Node { name, operator }),
-        );
+        let name = format!("{}.read", apply.table);
+        self.nodes.push(Node::new(&name, Operator::Read(read)));
+        self.add_target(Edge::new(name, ""), compare, apply);
     }
 
-    /// Checks the whole graph, and fuses it into one load for each apply.
+    /// Adds the nodes `TABLE.diff` and `TABLE.apply`, and leads `input` to them.
+    pub fn add_target(&mut self, input: Edge, compare: CompareOptions, apply: Apply) {
+        let [first, last] = ["diff", "apply"].map(|step| format!("{}.{step}", apply.table));
+        self.edges.extend([Edge { to: first.clone(), ..input }, Edge::new(&first, &last)]);
+        self.nodes.push(Node::new(first, Operator::Diff(compare)));
+        self.nodes.push(Node::new(last, Operator::Apply(apply)));
+    }
+
+    /// Checks the whole graph, and fuses each read, diff and apply that stand in a row.
     pub fn tables(&self) -> Result<Vec<TableLoad>> {
+        Ok(self.targets()?.iter().filter_map(Feed::load).collect())
+    }
+
+    /// Checks the whole graph, and gives every table that it loads.
+    pub fn targets(&self) -> Result<Vec<Feed<'_>>> {
         if self.nodes.len() > 3 * MAX_TABLES {
             return Err(too_many_tables());
         }
         let edges = self.numbered_edges()?;
-        if let Some(cycle) = find_cycle(self.nodes.len(), &edges) {
+        let pairs: Vec<_> = edges.iter().map(|&(from, to, _)| (from, to)).collect();
+        if let Some(cycle) = find_cycle(self.nodes.len(), &pairs) {
             let names = cycle.iter().chain(&cycle[..1]).map(|&at| self.nodes[at].name.as_str());
             let path = names.collect::<Vec<_>>().join(" -> ");
             return Err(Error::input(format!("rows flow in a cycle: {path}"))
                 .hint("remove one of these edges"));
         }
         let mut inputs = vec![Vec::new(); self.nodes.len()];
-        edges.iter().for_each(|&(from, to)| inputs[to].push(from));
+        edges.iter().for_each(|&(from, to, edge)| inputs[to].push((from, edge)));
+        let gives_rows = |&(from, _): &(usize, &Edge)| {
+            matches!(self.nodes[from].operator, Operator::Read(_) | Operator::Activity(_))
+        };
 
-        let (mut tables, mut seen) = (Vec::new(), HashSet::new());
+        let (mut targets, mut seen) = (Vec::new(), HashSet::new());
         for (node, inputs_here) in self.nodes.iter().zip(&inputs) {
-            let misfit = |rule| Error::input(format!("node `{}`: {rule}", node.name));
-            let only_input = |of: &[usize]| match of {
-                [input] => Some((*input, &self.nodes[*input].operator)),
-                _ => None,
-            };
-            match (&node.operator, only_input(inputs_here)) {
-                (Operator::Read(_), _) if inputs_here.is_empty() => {}
+            let misfit = |rule| node.blame(Error::input(rule));
+            let no_diff = || misfit("an apply takes one input, a diff");
+            match (&node.operator, &inputs_here[..]) {
+                (Operator::Read(_), []) => {}
                 (Operator::Read(_), _) => return Err(misfit("a read takes no input")),
-                (Operator::Diff(_), Some((_, Operator::Read(_)))) => {}
-                (Operator::Diff(_), _) => return Err(misfit("a diff takes one input, a read")),
-                (Operator::Apply(apply), Some((diff, Operator::Diff(compare)))) => {
+                (Operator::Diff(_), [input]) if gives_rows(input) => {}
+                (Operator::Diff(_), _) => {
+                    return Err(misfit("a diff takes one input, a read or an activity"));
+                }
+                (Operator::Apply(apply), &[(diff, _)]) => {
+                    let Operator::Diff(compare) = &self.nodes[diff].operator else {
+                        return Err(no_diff());
+                    };
                     // A diff with another input is refused in its own turn.
-                    if let Some((_, Operator::Read(read))) = only_input(&inputs[diff]) {
-                        let (read, compare) = (read.clone(), compare.clone());
-                        tables.push(TableLoad { read, compare, apply: apply.clone() });
+                    if let [(from, edge)] = inputs[diff][..] {
+                        let (input, from) = (edge.into(), &self.nodes[from]);
+                        targets.push(Feed { input, from, node, compare, apply });
                     }
                     if !seen.insert(fold_name(&apply.table)) {
                         return Err(misfit("another node loads the same table"));
                     }
                 }
-                (Operator::Apply(_), _) => return Err(misfit("an apply takes one input, a diff")),
+                (Operator::Apply(_), _) => return Err(no_diff()),
+                (Operator::Activity(_), all) if all.iter().all(gives_rows) => {}
+                (Operator::Activity(_), _) => {
+                    return Err(misfit("a table's diff and apply give no rows to other nodes")
+                        .hint("read the loaded table with `op: warehouse`"));
+                }
             }
         }
-        for table in &tables {
+        for Feed { from, compare, apply, .. } in &targets {
+            let read = match &from.operator {
+                Operator::Read(read) => read.clone(),
+                _ => Read { origin: Origin::Files(String::new()), options: Default::default() },
+            };
+            let table = TableLoad { read, compare: (*compare).clone(), apply: (*apply).clone() };
             if let Some(mistake) = table.mistakes().into_iter().next() {
-                return Err(mistake.error.within(format_args!("table {}", table.apply.table)));
+                return Err(mistake.error.within(format_args!("table {}", apply.table)));
             }
         }
-        Ok(tables)
+        Ok(targets)
+    }
+
+    /// Refuses placeholders: all of them, or only those whose rows reach the node `before`.
+    pub fn refuse_placeholders(&self, before: Option<&str>) -> Result<()> {
+        let mut inputs = HashMap::<&str, Vec<&str>>::new();
+        for edge in self.edges.iter().filter(|edge| !edge.disabled) {
+            inputs.entry(&edge.to).or_default().push(&edge.from);
+        }
+        let (mut reached, mut next) = (HashSet::new(), Vec::from_iter(before));
+        while let Some(name) = next.pop() {
+            reached.insert(name);
+            next.extend(inputs.remove(name).into_iter().flatten());
+        }
+        let counts = |node: &&Node| before.is_none() || reached.contains(&*node.name);
+        let describe = |node: &Node| match &node.operator {
+            Operator::Activity(Activity { op, settings }) if op == Activity::PLACEHOLDER => {
+                let reason =
+                    settings.text("reason").map(|it| format!(": {it}")).unwrap_or_default();
+                let message = format!("node `{}` is a placeholder{reason}", node.name);
+                Some(node.spot.blame(Error::input(message)).message)
+            }
+            _ => None,
+        };
+        let found: Vec<_> = self.nodes.iter().filter(counts).filter_map(describe).collect();
+        if found.is_empty() {
+            return Ok(());
+        }
+        Err(Error::input(found.join("\n")).hint("give each placeholder an operator, or remove it"))
     }
 
     /// The warehouse and every source.
     pub fn locations_mut(&mut self) -> impl Iterator<Item = &mut String> {
         let sources = self.nodes.iter_mut().filter_map(|node| match &mut node.operator {
             Operator::Read(read) => Some(read.origin.location_mut()),
-            _ => None,
+            Operator::Activity(Activity { settings, .. }) => {
+                settings.0.iter_mut().find_map(|(name, value)| match value {
+                    Setting::Text(text) if Activity::LOCATIONS.contains(&&**name) => Some(text),
+                    _ => None,
+                })
+            }
+            Operator::Diff(_) | Operator::Apply(_) => None,
         });
         self.warehouse.iter_mut().chain(sources)
     }
 
-    fn numbered_edges(&self) -> Result<Vec<(usize, usize)>> {
+    fn numbered_edges(&self) -> Result<Vec<(usize, usize, &Edge)>> {
         let mut numbers = HashMap::new();
         for (number, Node { name, .. }) in self.nodes.iter().enumerate() {
             if numbers.insert(name.as_str(), number).is_some() {
@@ -103,7 +180,8 @@ impl Plan {
                 }
             })
         };
-        self.edges.iter().map(|edge| Ok((number(&edge.from)?, number(&edge.to)?))).collect()
+        let enabled = self.edges.iter().filter(|edge| !edge.disabled);
+        enabled.map(|edge| Ok((number(&edge.from)?, number(&edge.to)?, edge))).collect()
     }
 }
 

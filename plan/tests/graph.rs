@@ -16,7 +16,7 @@ fn plan(tables: &[&str]) -> Plan {
 
 fn refusal_with_edge(from: &str, to: &str) -> String {
     let mut plan = plan(&["city", "shop"]);
-    plan.edges.push(Edge { from: from.to_owned(), to: to.to_owned() });
+    plan.edges.push(Edge::new(from, to));
     let error = plan.tables().unwrap_err();
     format!("{error}; {}", error.hint.as_deref().unwrap_or_default())
 }

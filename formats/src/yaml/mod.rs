@@ -1,13 +1,20 @@
 //! Plans as YAML. Reading reports every mistake at once, each with its line and column.
 
+pub mod about;
 mod connections;
-mod plan;
-mod reader;
-mod table;
-mod tree;
-mod variables;
+pub mod design;
+pub mod document;
+pub mod node;
+pub mod options;
+pub mod plan;
+pub mod reader;
+mod snippet;
+pub mod table;
+pub mod tree;
+pub mod variables;
 mod write;
 
 pub use connections::{Connection, parse_connections};
 pub use plan::parse_plan;
+pub use snippet::{operator_from_text, operator_to_text};
 pub use write::write_yaml;

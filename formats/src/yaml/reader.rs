@@ -13,6 +13,7 @@ use crate::{Surroundings, locate};
 const MAX_MISTAKES: usize = 50;
 
 pub struct Reader<'a> {
+    pub file: &'a str,
     pub around: Surroundings<'a>,
     mistakes: BTreeMap<(Place, String), Option<String>>,
 }
@@ -37,25 +38,33 @@ impl Fields {
 impl<'a> Reader<'a> {
     /// Parses `text`, and gives what `read` makes of it only if nothing was wrong.
     pub fn read<T>(
-        file: &str,
+        file: &'a str,
         text: &str,
         around: Surroundings<'a>,
         read: impl FnOnce(&mut Self, &Node) -> T,
     ) -> Result<T> {
-        let mut reader = Self { around, mistakes: BTreeMap::new() };
         match tree::parse(text) {
-            Ok(root) => {
-                let value = read(&mut reader, &root);
-                if reader.mistakes.is_empty() {
-                    return Ok(value);
-                }
+            Ok(root) => Self::run(file, around, |reader| read(reader, &root)),
+            Err((place, Error { message, hint, .. })) => {
+                let mistakes = BTreeMap::from([((place, message), hint)]);
+                Err(Self { file, around, mistakes }.report())
             }
-            Err((place, error)) => reader.refuse(place, error),
         }
-        Err(reader.report(file))
     }
 
-    fn report(self, file: &str) -> Error {
+    /// For a tree that does not come from YAML.
+    pub fn run<T>(
+        file: &'a str,
+        around: Surroundings<'a>,
+        read: impl FnOnce(&mut Self) -> T,
+    ) -> Result<T> {
+        let mut reader = Self { file, around, mistakes: BTreeMap::new() };
+        let value = read(&mut reader);
+        if reader.has_mistakes() { Err(reader.report()) } else { Ok(value) }
+    }
+
+    fn report(self) -> Error {
+        let file = self.file;
         let count = self.mistakes.len();
         let mut errors = self.mistakes.into_iter().map(|((Place { line, column }, text), hint)| {
             Error { hint, ..Error::input(format!("{file}, line {line}, column {column}: {text}")) }
@@ -76,6 +85,10 @@ impl<'a> Reader<'a> {
 
     pub fn has_given_up(&self) -> bool {
         self.mistakes.len() >= MAX_MISTAKES
+    }
+
+    pub fn has_mistakes(&self) -> bool {
+        !self.mistakes.is_empty()
     }
 
     pub fn has_mistakes_at(&self, place: Place) -> bool {

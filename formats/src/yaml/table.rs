@@ -1,6 +1,6 @@
 //! One entry under `tables:`.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use lockstep_plan::{
     Apply, ColumnType, CompareOptions, DeleteLimit, Error, History, Origin, Read, ReadOptions,
@@ -11,23 +11,10 @@ use super::reader::{Fields, Reader};
 use super::tree::{Node, Value};
 use crate::locate;
 
-pub const SETTINGS: &[&str] = &[
-    "key",
-    "references",
+pub const READ_SETTINGS: &[&str] = &[
     "source",
     "from",
     "query",
-    "where",
-    "history",
-    "previous",
-    "surrogate_key",
-    "deletes",
-    "max_deletes",
-    "allow_missing_columns",
-    "duplicates",
-    "ignore",
-    "tolerance",
-    "algorithm",
     "types",
     "text",
     "format",
@@ -39,6 +26,17 @@ pub const SETTINGS: &[&str] = &[
     "record",
     "version",
 ];
+pub const COMPARE_SETTINGS: &[&str] = &["key", "duplicates", "ignore", "tolerance", "algorithm"];
+pub const APPLY_SETTINGS: &[&str] = &[
+    "references",
+    "where",
+    "history",
+    "previous",
+    "surrogate_key",
+    "deletes",
+    "max_deletes",
+    "allow_missing_columns",
+];
 const REFERENCES_EXAMPLE: &str = "{city_id: city}";
 
 /// What the rest of the plan says. A location that was refused is empty.
@@ -47,8 +45,9 @@ pub struct Context {
     pub source: Option<String>,
     pub sources: BTreeMap<String, String>,
     pub defaults: Fields,
-    /// Each table's spelling, by its folded name.
+    /// Each table's spelling, by its folded name. Empty where the rest of the plan is unknown.
     pub tables: HashMap<String, String>,
+    pub nodes: BTreeSet<String>,
 }
 
 impl Context {
@@ -73,19 +72,27 @@ impl Context {
     }
 }
 
+pub fn settings() -> Vec<&'static str> {
+    [COMPARE_SETTINGS, APPLY_SETTINGS, READ_SETTINGS].concat()
+}
+
+/// The read of a table that has no source of its own, but an input, is empty.
 pub fn read(
     reader: &mut Reader,
     context: &Context,
     name: String,
     key: &Node,
-    body: &Node,
+    fields: &Fields,
+    has_source: bool,
 ) -> TableLoad {
-    let fields = reader.fields(body, SETTINGS, "{key: [id]}").or(&context.defaults);
-    let origin = origin(reader, context, &name, key, &fields);
+    let origin = match has_source {
+        true => origin(reader, context, &name, key, fields),
+        false => Origin::Files(String::new()),
+    };
     let table = TableLoad {
-        read: Read { origin, options: read_options(reader, &fields) },
-        compare: compare_options(reader, &fields),
-        apply: apply(reader, context, name, &fields),
+        read: Read { origin, options: read_options(reader, fields) },
+        compare: compare_options(reader, fields),
+        apply: apply(reader, context, name, fields),
     };
     for mistake in table.mistakes() {
         reader.refuse(fields.get(mistake.setting).unwrap_or(key).place, mistake.error);
@@ -93,7 +100,7 @@ pub fn read(
     table
 }
 
-fn origin(
+pub fn origin(
     reader: &mut Reader,
     context: &Context,
     table: &str,
@@ -116,7 +123,7 @@ fn origin(
     };
     let source = source.unwrap_or_else(|| {
         if !fields.get("from").is_some_and(|from| reader.has_mistakes_at(from.place)) {
-            let error = Error::input(format!("table `{table}` has no source"));
+            let error = Error::input(format!("`{table}` has no source"));
             reader
                 .refuse(key.place, error.hint("add `source: FOLDER` to the plan, or `from: FILE`"));
         }
@@ -140,7 +147,7 @@ fn files(reader: &mut Reader, node: &Node, path: &str) -> Option<String> {
     reader.accept(node, located)
 }
 
-fn read_options(reader: &mut Reader, fields: &Fields) -> ReadOptions {
+pub fn read_options(reader: &mut Reader, fields: &Fields) -> ReadOptions {
     let mut text = |name| reader.text(fields.get(name)?);
     let [encoding, null, date_format, sheet, record] =
         ["encoding", "null", "date_format", "sheet", "record"].map(&mut text);
@@ -166,24 +173,11 @@ fn read_options(reader: &mut Reader, fields: &Fields) -> ReadOptions {
 }
 
 fn types(reader: &mut Reader, node: &Node) -> BTreeMap<String, ColumnType> {
-    let mut entries = reader.entries(node, "{zip: text}").into_iter().peekable();
-    let mut types = BTreeMap::new();
-    while let Some((key, value)) = entries.next() {
-        // Between braces, YAML ends the entry at the comma of `decimal(12,2)`.
-        let kind = match (&*value.value, entries.peek().map(|(k, v)| (&*k.value, &*v.value))) {
-            (Value::Text(start), Some((Value::Text(end), Value::Empty))) if end.ends_with(')') => {
-                let kind = format!("{start},{end}").parse();
-                entries.next();
-                reader.accept(&value, kind)
-            }
-            _ => reader.word(&value),
-        };
-        types.extend(reader.text(&key).zip(kind));
-    }
-    types
+    let entries = reader.entries(node, "{zip: text}");
+    entries.iter().filter_map(|(key, value)| reader.text(key).zip(reader.word(value))).collect()
 }
 
-fn compare_options(reader: &mut Reader, fields: &Fields) -> CompareOptions {
+pub fn compare_options(reader: &mut Reader, fields: &Fields) -> CompareOptions {
     CompareOptions {
         key: fields.get("key").and_then(|node| reader.names(node)).unwrap_or_default(),
         ignore: fields.get("ignore").and_then(|node| reader.names(node)).unwrap_or_default(),
@@ -195,7 +189,7 @@ fn compare_options(reader: &mut Reader, fields: &Fields) -> CompareOptions {
     }
 }
 
-fn apply(reader: &mut Reader, context: &Context, table: String, fields: &Fields) -> Apply {
+pub fn apply(reader: &mut Reader, context: &Context, table: String, fields: &Fields) -> Apply {
     let references = fields.get("references").map(|node| references(reader, context, node));
     let allow_missing = fields.get("allow_missing_columns").and_then(|node| reader.flag(node));
     Apply {
@@ -261,6 +255,9 @@ fn references(reader: &mut Reader, context: &Context, node: &Node) -> Vec<Refere
 fn parent_named(reader: &mut Reader, context: &Context, node: &Node) -> Option<String> {
     if reader.has_given_up() {
         return None;
+    }
+    if context.tables.is_empty() {
+        return reader.text(node);
     }
     reader.convert(node, |name| {
         context.tables.get(&fold_name(name)).cloned().ok_or_else(|| {

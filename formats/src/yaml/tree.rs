@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use itertools::Itertools;
 use lockstep_plan::Error;
 use saphyr_parser::{Event, Marker, Parser, ScalarStyle, Span};
 
@@ -14,7 +15,7 @@ const MAX_DEPTH: usize = 32;
 const MAX_WEIGHT: usize = 32 << 20;
 const NODE_WEIGHT: usize = 16;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Hash, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     pub line: usize,
     pub column: usize,
@@ -30,8 +31,33 @@ impl From<Marker> for Place {
 pub struct Node {
     pub place: Place,
     pub value: Rc<Value>,
+    /// Written without quotes.
+    pub bare: bool,
     weight: usize,
     height: usize,
+}
+
+impl Node {
+    pub fn new(place: Place, value: Value) -> Self {
+        Self { place, value: Rc::new(value), bare: false, weight: 0, height: 0 }
+    }
+
+    pub fn as_text(&self) -> Option<&str> {
+        match &*self.value {
+            Value::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn is_text(&self) -> bool {
+        self.as_text().is_some()
+    }
+
+    /// Where a value may be missing, a bare `null` says so.
+    pub fn is_null(&self) -> bool {
+        matches!(*self.value, Value::Empty)
+            || self.bare && self.as_text().is_some_and(|text| text.eq_ignore_ascii_case("null"))
+    }
 }
 
 pub enum Value {
@@ -64,8 +90,7 @@ pub fn parse(text: &str) -> Parsed<Node> {
             },
         }
     }
-    let place = Place { line: 1, column: 1 };
-    Ok(root.unwrap_or(Node { place, value: Rc::new(Value::Empty), weight: 0, height: 0 }))
+    Ok(root.unwrap_or(Node::new(Place { line: 1, column: 1 }, Value::Empty)))
 }
 
 struct Builder<'a> {
@@ -105,6 +130,7 @@ impl<'a> Builder<'a> {
             return too_deep();
         }
         let (mut weight, mut height) = (NODE_WEIGHT, 0);
+        let bare = matches!(event, Event::Scalar(_, ScalarStyle::Plain, ..));
         let (value, anchor) = match event {
             Event::Scalar(text, style, anchor, _) => {
                 weight += text.len();
@@ -120,7 +146,7 @@ impl<'a> Builder<'a> {
             Event::MappingStart(anchor, _) => {
                 let mut nodes = self.children(depth, &mut weight, &mut height)?.into_iter();
                 let entries = std::iter::from_fn(|| nodes.next().zip(nodes.next()));
-                (Value::Map(entries.collect()), anchor)
+                (Value::Map(entries.coalesce(rejoin_decimal).collect()), anchor)
             }
             Event::Alias(anchor) => {
                 return match self.anchors.get(&anchor) {
@@ -131,7 +157,7 @@ impl<'a> Builder<'a> {
             }
             _ => return Err((place, Error::input("not valid YAML: the text ends too soon"))),
         };
-        let node = Node { place, value: Rc::new(value), weight, height };
+        let node = Node { place, value: Rc::new(value), bare, weight, height };
         if anchor != 0 {
             self.anchors.insert(anchor, node.clone());
         }
@@ -159,6 +185,23 @@ impl<'a> Builder<'a> {
             }
             children.push(child);
         }
+    }
+}
+
+type Entry = (Node, Node);
+
+/// Between braces, YAML ends an entry at the comma of `decimal(12,2)`.
+fn rejoin_decimal(first: Entry, second: Entry) -> Result<Entry, (Entry, Entry)> {
+    let is_number = |text: &str| text.trim().parse::<u8>().is_ok();
+    match (first.1.as_text(), second.0.as_text(), &*second.1.value) {
+        (Some(start), Some(end), Value::Empty)
+            if start.split_once('(').is_some_and(|(_, precision)| is_number(precision))
+                && end.strip_suffix(')').is_some_and(is_number) =>
+        {
+            let value = Rc::new(Value::Text(format!("{start},{end}")));
+            Ok((first.0, Node { value, ..first.1 }))
+        }
+        _ => Err((first, second)),
     }
 }
 

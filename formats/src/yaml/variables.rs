@@ -7,6 +7,18 @@ use lockstep_plan::{Error, Result};
 
 use crate::Variables;
 
+/// Stands for the `$` of a variable that is to be written out again, not expanded. It is one of
+/// the characters that Unicode sets aside for a program's own use.
+pub const KEPT: char = '\u{fdd0}';
+
+pub fn kept(name: &str) -> String {
+    format!("{KEPT}{{{name}}}")
+}
+
+pub fn restore(text: &str) -> String {
+    text.replace(KEPT, "$")
+}
+
 pub fn expand(mut text: &str, variables: Option<Variables>) -> Result<String> {
     let mut expanded = String::new();
     while let Some((before, after)) = text.split_once("${") {
@@ -30,6 +42,7 @@ pub fn expand(mut text: &str, variables: Option<Variables>) -> Result<String> {
         })?;
         // An empty variable would quietly turn `${ROOT}/exports` into `/exports`.
         let value = variables(name).filter(|value| !value.is_empty());
+        let value = value.map(|value| if value == kept(name) { kept(inside) } else { value });
         let value = value.as_deref().or(default).ok_or_else(|| {
             Error::input(format!("the variable `{name}` is not set"))
                 .hint(format!("set it in the environment, or write ${{{name}:-DEFAULT}}"))

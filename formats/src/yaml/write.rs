@@ -1,170 +1,104 @@
-//! Writes a plan as a person would: one source at the top, and no setting that has its default.
-//!
-//! Reading the text back gives the same plan. Only in a location does `${NAME}` stay a variable.
+//! Lays a plan out as YAML. Reading the text back gives the same plan.
 
-use std::collections::HashSet;
 use std::path::Path;
 
-use lockstep_plan::{
-    Algorithm, DeleteLimit, Deletes, Duplicates, History, Origin, Plan, ReadOptions, Reference,
-    Result, TableLoad, fold_name,
-};
+use itertools::Itertools;
+use lockstep_plan::{Plan, Result, Setting, Settings};
 
-use crate::locations::relative;
+use super::document::{Document, about};
+use super::node::is_cut_at_comma;
+use super::options::escape;
 
-type Settings = Vec<(&'static str, Option<String>)>;
+const WIDTH: usize = 100;
 
 /// Paths in `folder`, where the plan is to lie, are written relative to it. References to tables
 /// outside the plan are left out.
 pub fn write_yaml(plan: &Plan, folder: &Path) -> Result<String> {
-    let tables = plan.tables()?;
-    let location = |location: &str| scalar(&relative(location, folder));
-    let source = tables.iter().find_map(|table| match &table.read.origin {
-        Origin::Named { source, .. } | Origin::Query { source, .. } => Some(source),
-        Origin::Files(_) => None,
-    });
-    let objectives = [("freshness", plan.objectives.freshness), ("mttr", plan.objectives.mttr)];
-    let objectives = objectives.into_iter().filter_map(|(name, length)| {
-        Some(format!("{name}: {}", humantime::format_duration(length?)))
-    });
-    let mut yaml = lines(
-        "",
-        vec![
-            ("name", Some(text(&plan.name))),
-            ("source", source.map(|source| location(source))),
-            ("warehouse", plan.warehouse.as_deref().map(location)),
-            ("objectives", enclose('{', objectives, '}')),
-        ],
-    );
-    yaml += "tables:\n";
-    let names: HashSet<_> = tables.iter().map(|table| fold_name(&table.apply.table)).collect();
-    for table in &tables {
-        let own_source = |own: &String| (Some(own) != source).then(|| location(own));
-        let mut settings = match &table.read.origin {
-            Origin::Files(path) => {
-                let path = relative(path, folder);
-                let path = if path.contains('/') { path } else { format!("./{path}") };
-                vec![("from", Some(scalar(&path)))]
-            }
-            Origin::Named { source, name } => {
-                let from = (*name != table.apply.table).then(|| text(name));
-                vec![("source", own_source(source)), ("from", from)]
-            }
-            Origin::Query { source, sql } => {
-                vec![("source", own_source(source)), ("query", Some(text(sql)))]
-            }
+    plan.check_flows()?;
+    let document = Document::of(plan, folder);
+    let head = block(&document.head(plan), 0) + &block(&about(&plan.about), 0);
+    Ok(head + &design(plan, &document, None, 0))
+}
+
+fn design<'a>(
+    plan: &'a Plan,
+    document: &Document<'a>,
+    flow: Option<&str>,
+    indent: usize,
+) -> String {
+    let (nodes, tables) = document.entries(&plan.nodes_in(flow).collect_vec());
+    let bodies = |Settings(entries)| {
+        let body = |(name, body)| match body {
+            Setting::Map(body) => (name, block(&body, indent + 4)),
+            _ => (name, String::new()),
         };
-        settings.extend(load_settings(table, &names));
-        settings.extend(read_settings(&table.read.options));
-        let body = lines("    ", settings);
-        let empty = if body.is_empty() { " {}" } else { "" };
-        yaml += &format!("  {}:{empty}\n{body}", text(&table.apply.table));
-    }
-    Ok(yaml)
-}
-
-fn load_settings(
-    TableLoad { compare, apply, .. }: &TableLoad,
-    tables: &HashSet<String>,
-) -> Settings {
-    let inside = |reference: &&Reference| tables.contains(&fold_name(&reference.parent));
-    let history = match &apply.history {
-        History::None => None,
-        History::All => Some("all".to_owned()),
-        History::Columns(columns) => list(columns),
+        entries.into_iter().map(body).collect_vec()
     };
-    let max_deletes = apply.max_deletes.map(|limit| match limit {
-        DeleteLimit::Rows(rows) => rows.to_string(),
-        DeleteLimit::Percent(share) => format!("{share}%"),
+    let flows = plan.flows_in(flow).map(|inner| {
+        let own = block(&about(&inner.about), indent + 4);
+        (escape(&inner.name), own + &design(plan, document, Some(&inner.name), indent + 4))
     });
-    let folds = compare.duplicates != Duplicates::Refuse;
-    vec![
-        ("key", list(&compare.key)),
-        ("references", references(&apply.references.iter().filter(inside).collect::<Vec<_>>())),
-        ("where", apply.covers.as_deref().map(text)),
-        ("history", history),
-        ("previous", list(&apply.previous)),
-        ("surrogate_key", apply.surrogate_key.as_deref().map(text)),
-        ("deletes", (apply.deletes != Deletes::Hard).then(|| apply.deletes.to_string())),
-        ("max_deletes", max_deletes),
-        ("allow_missing_columns", apply.allow_missing_columns.then(|| "true".to_owned())),
-        ("duplicates", folds.then(|| text(&compare.duplicates.to_string()))),
-        ("ignore", list(&compare.ignore)),
-        ("tolerance", compare.tolerance.map(|tolerance| tolerance.to_string())),
-        (
-            "algorithm",
-            (compare.algorithm != Algorithm::Auto).then(|| compare.algorithm.to_string()),
-        ),
-    ]
-}
-
-fn read_settings(options: &ReadOptions) -> Settings {
-    let types = options.types.iter();
-    let types =
-        types.map(|(column, kind)| format!("{}: {}", text(column), text(&kind.to_string())));
-    vec![
-        ("types", enclose('{', types, '}')),
-        ("text", options.text.then(|| "true".to_owned())),
-        ("format", options.format.map(|format| format.to_string())),
-        ("delimiter", options.delimiter.map(|delimiter| text(&delimiter.to_string()))),
-        ("encoding", options.encoding.as_deref().map(text)),
-        ("null", options.null.as_deref().map(text)),
-        ("date_format", options.date_format.as_deref().map(text)),
-        ("sheet", options.sheet.as_deref().map(text)),
-        ("record", options.record.as_deref().map(text)),
-        ("version", options.version.map(|version| version.to_string())),
-    ]
-}
-
-fn references(references: &[&Reference]) -> Option<String> {
-    let mut seen = HashSet::new();
-    let short = references.iter().map(|reference| match &reference.columns[..] {
-        [column] if reference.parent_columns.is_empty() && seen.insert(column) => {
-            Some(format!("{}: {}", text(column), text(&reference.parent)))
+    let sections =
+        [("nodes", bodies(nodes)), ("flows", flows.collect()), ("tables", bodies(tables))];
+    let (mut yaml, margin) = (String::new(), " ".repeat(indent));
+    for (section, entries) in sections.into_iter().filter(|(_, entries)| !entries.is_empty()) {
+        yaml += &format!("{margin}{section}:\n");
+        for (name, body) in entries {
+            let empty = if body.is_empty() { " {}" } else { "" };
+            yaml += &format!("{margin}  {}:{empty}\n{body}", scalar(&name, ""));
         }
-        _ => None,
-    });
-    if let Some(short) = short.collect::<Option<Vec<_>>>() {
-        return enclose('{', short.into_iter(), '}');
     }
-    let long = references.iter().filter_map(|reference| {
-        let parts = [
-            list(&reference.columns).map(|columns| format!("columns: {columns}")),
-            Some(format!("parent: {}", text(&reference.parent))),
-            list(&reference.parent_columns).map(|columns| format!("parent_columns: {columns}")),
-        ];
-        enclose('{', parts.into_iter().flatten(), '}')
-    });
-    Some(long.map(|reference| format!("\n      - {reference}")).collect())
+    yaml
 }
 
-fn lines(indent: &str, settings: Settings) -> String {
-    let line = |(name, value): (&str, Option<String>)| {
-        let value = value?;
-        let space = if value.starts_with('\n') { "" } else { " " };
-        Some(format!("{indent}{name}:{space}{value}\n"))
+/// One setting to a line, or to several where it is long.
+pub fn block(Settings(entries): &Settings, indent: usize) -> String {
+    let margin = " ".repeat(indent);
+    let entry = |(name, value): &(String, Setting)| {
+        let name = format!("{margin}{}:", scalar(name, ""));
+        let line = format!("{name} {}\n", alone(value));
+        match value {
+            Setting::Map(inner) if line.len() > WIDTH && !inner.0.is_empty() => {
+                format!("{name}\n{}", block(inner, indent + 2))
+            }
+            Setting::List(items) if line.len() > WIDTH && !items.is_empty() => {
+                let items = items.iter().map(|item| format!("{margin}  - {}\n", alone(item)));
+                format!("{name}\n{}", items.format(""))
+            }
+            _ => line,
+        }
     };
-    settings.into_iter().filter_map(line).collect()
+    entries.iter().map(entry).collect()
 }
 
-fn list(names: &[String]) -> Option<String> {
-    enclose('[', names.iter().map(|name| text(name)), ']')
+/// A value that has its line to itself, where commas and brackets are harmless.
+fn alone(value: &Setting) -> String {
+    match value {
+        Setting::Text(text) if !is_cut_at_comma(text) => scalar(text, ",()'\"<>=!+*%|"),
+        _ => inline(value),
+    }
 }
 
-fn enclose(open: char, items: impl Iterator<Item = String>, close: char) -> Option<String> {
-    let items: Vec<_> = items.collect();
-    (!items.is_empty()).then(|| format!("{open}{}{close}", items.join(", ")))
+fn inline(value: &Setting) -> String {
+    match value {
+        Setting::Null => "null".to_owned(),
+        Setting::Text(text) => scalar(text, ""),
+        Setting::List(items) => format!("[{}]", items.iter().map(inline).join(", ")),
+        Setting::Map(Settings(entries)) => {
+            let entry = |(name, it): &(String, _)| format!("{}: {}", scalar(name, ""), inline(it));
+            format!("{{{}}}", entries.iter().map(entry).join(", "))
+        }
+    }
 }
 
-fn text(text: &str) -> String {
-    scalar(&text.replace("${", "$${"))
-}
-
-/// Bare where any YAML reader takes it for this text, and else a JSON string, which is YAML too.
-fn scalar(text: &str) -> String {
-    let reserved = ["null", "true", "false", "yes", "no", "on", "off"];
-    let bare = text.starts_with(|c: char| c.is_alphabetic() || "_/.".contains(c))
-        && text.chars().all(|c| c.is_alphanumeric() || "_/.-".contains(c))
+/// Bare where that is safe, and else a JSON string, which is YAML too.
+fn scalar(text: &str, also_safe: &str) -> String {
+    let reserved = ["null", "yes", "no", "on", "off"];
+    let bare = text.starts_with(|c: char| c.is_alphanumeric() || "_/.".contains(c))
+        && text
+            .chars()
+            .all(|c| c.is_alphanumeric() || "_/.- ".contains(c) || also_safe.contains(c))
+        && !text.ends_with(' ')
         && !reserved.contains(&text.to_lowercase().as_str());
     if bare { text.to_owned() } else { serde_json::Value::from(text).to_string() }
 }

@@ -1,36 +1,36 @@
-//! A plan as messages, and back, without loss.
+//! A plan's graph as messages, and back, without loss.
 
-use std::str::FromStr;
+use std::collections::HashSet;
 
 use lockstep_plan::{
-    Apply, CompareOptions, DeleteLimit, Deletes, Duplicates, Edge, Error, History, Node,
-    Objectives, Operator, Origin, Plan, Read, ReadOptions, Reference, Result, TableLoad,
+    About, Activity, Column, Edge, Error, Flow, MAX_SETTING_DEPTH, Node, Operator, Plan, Result,
+    Schemata, Setting, Settings, Spot, TableLoad, settings_too_deep,
 };
 
 use crate::v1;
-use crate::v1::apply::MaxDeletes;
-use crate::v1::read::Selection;
+use crate::v1::setting::Value;
 
 impl From<Plan> for v1::Plan {
-    fn from(plan: Plan) -> Self {
-        let node = |Node { name, operator }| {
-            let operator = match operator {
-                Operator::Read(read) => v1::node::Operator::Read(read.into()),
-                Operator::Diff(compare) => v1::node::Operator::Diff(compare.into()),
-                Operator::Apply(apply) => v1::node::Operator::Apply(apply.into()),
-            };
-            v1::Node { name, operator: Some(operator) }
+    fn from(Plan { name, warehouse, schedule, about, flows, nodes, edges }: Plan) -> Self {
+        let flow =
+            |Flow { name, parent, about }| v1::Flow { name, parent, about: Some(about.into()) };
+        let edge = |Edge { from, to, outlet, disabled, partitioning, name }| v1::Edge {
+            from_node: from,
+            to_node: to,
+            outlet,
+            disabled,
+            partitioning,
+            name,
         };
-        let edge = |Edge { from, to }| v1::Edge { from_node: from, to_node: to };
-        let Objectives { freshness, mttr } = plan.objectives;
-        let [freshness, mttr] = [freshness, mttr].map(|length| length?.try_into().ok());
         Self {
-            name: plan.name,
-            warehouse: plan.warehouse.unwrap_or_default(),
+            name,
+            warehouse: warehouse.unwrap_or_default(),
             tables: Vec::new(),
-            nodes: plan.nodes.into_iter().map(node).collect(),
-            edges: plan.edges.into_iter().map(edge).collect(),
-            objectives: Some(v1::Objectives { freshness, mttr }),
+            nodes: nodes.into_iter().map(Into::into).collect(),
+            edges: edges.into_iter().map(edge).collect(),
+            about: Some(about.into()),
+            flows: flows.into_iter().map(flow).collect(),
+            schedule,
         }
     }
 }
@@ -40,13 +40,12 @@ impl TryFrom<v1::Plan> for Plan {
 
     fn try_from(typed: v1::Plan) -> Result<Self> {
         let warehouse = Some(typed.warehouse).filter(|location| !location.is_empty());
-        let mut plan = Plan::from_tables(typed.name, warehouse, Vec::new());
-        let v1::Objectives { freshness, mttr } = typed.objectives.unwrap_or_default();
-        let [freshness, mttr] = [freshness, mttr].map(|length| {
-            let length = length.map(TryInto::try_into).transpose();
-            length.map_err(|_| Error::input("an objective is a negative length of time"))
-        });
-        plan.objectives = Objectives { freshness: freshness?, mttr: mttr? };
+        let (name, schedule, about) = (typed.name, typed.schedule, about(typed.about)?);
+        let mut plan = Plan { name, warehouse, schedule, about, ..Plan::default() };
+        for v1::Flow { name, parent, about: own } in typed.flows {
+            let about = self::about(own).map_err(|error| error.within(format!("flow `{name}`")))?;
+            plan.flows.push(Flow { name, parent, about });
+        }
         for (index, v1::Table { read, diff, apply }) in typed.tables.into_iter().enumerate() {
             let convert = || {
                 Ok(TableLoad {
@@ -57,160 +56,141 @@ impl TryFrom<v1::Plan> for Plan {
             };
             plan.add_table(convert().map_err(|e: Error| e.within(format!("tables[{index}]")))?);
         }
-        for v1::Node { name, operator } in typed.nodes {
-            let operator = match operator {
-                Some(v1::node::Operator::Read(read)) => read.try_into().map(Operator::Read),
-                Some(v1::node::Operator::Diff(diff)) => diff.try_into().map(Operator::Diff),
-                Some(v1::node::Operator::Apply(apply)) => apply.try_into().map(Operator::Apply),
-                None => Err(Error::input("it has no operator that this version knows")),
-            };
-            let operator = operator.map_err(|error| error.within(format!("node `{name}`")))?;
-            plan.nodes.push(Node { name, operator });
+        for typed in typed.nodes {
+            let place = format!("node `{}`", typed.name);
+            plan.nodes.push(node(typed).map_err(|error| error.within(place))?);
         }
-        let edges = typed.edges.into_iter();
-        plan.edges.extend(edges.map(|edge| Edge { from: edge.from_node, to: edge.to_node }));
+        let edge = |v1::Edge { from_node, to_node, outlet, disabled, partitioning, name }| Edge {
+            from: from_node,
+            to: to_node,
+            outlet,
+            disabled,
+            partitioning,
+            name,
+        };
+        plan.edges.extend(typed.edges.into_iter().map(edge));
+        plan.check_flows()?;
         Ok(plan)
     }
 }
 
-fn parse<T: FromStr<Err = Error>>(word: Option<String>) -> Result<Option<T>> {
-    word.as_deref().map(str::parse).transpose()
-}
-
-impl From<Read> for v1::Read {
-    fn from(Read { origin, options }: Read) -> Self {
-        let (location, selection) = match origin {
-            Origin::Files(location) => (location, None),
-            Origin::Named { source, name } => (source, Some(Selection::Name(name))),
-            Origin::Query { source, sql } => (source, Some(Selection::Query(sql))),
-        };
-        let types = options.types.into_iter();
-        Self {
-            location,
-            selection,
-            format: options.format.map(|format| format.to_string()),
-            delimiter: options.delimiter.map(String::from),
-            encoding: options.encoding,
-            null_text: options.null,
-            date_format: options.date_format,
-            text: options.text,
-            types: types.map(|(column, kind)| (column, kind.to_string())).collect(),
-            sheet: options.sheet,
-            record: options.record,
-            version: options.version,
-        }
-    }
-}
-
-impl TryFrom<v1::Read> for Read {
-    type Error = Error;
-
-    fn try_from(read: v1::Read) -> Result<Self> {
-        let origin = match read.selection {
-            None => Origin::Files(read.location),
-            Some(Selection::Name(name)) => Origin::Named { source: read.location, name },
-            Some(Selection::Query(sql)) => Origin::Query { source: read.location, sql },
-        };
-        let delimiter = read.delimiter.as_deref().map(str::parse).transpose();
-        let types = read.types.into_iter().map(|(column, kind)| Ok((column, kind.parse()?)));
-        let options = ReadOptions {
-            format: parse(read.format)?,
-            delimiter: delimiter.map_err(|_| Error::input("the delimiter is not one character"))?,
-            encoding: read.encoding,
-            null: read.null_text,
-            date_format: read.date_format,
-            text: read.text,
-            types: types.collect::<Result<_>>()?,
-            sheet: read.sheet,
-            record: read.record,
-            version: read.version,
-        };
-        Ok(Self { origin, options })
-    }
-}
-
-impl From<CompareOptions> for v1::Diff {
-    fn from(
-        CompareOptions { key, ignore, tolerance, duplicates, algorithm }: CompareOptions,
-    ) -> Self {
-        let latest_by = match duplicates {
-            Duplicates::Refuse => None,
-            Duplicates::LatestBy(column) => Some(column),
-        };
-        Self { key, ignore, tolerance, latest_by, algorithm: Some(algorithm.to_string()) }
-    }
-}
-
-impl TryFrom<v1::Diff> for CompareOptions {
-    type Error = Error;
-
-    fn try_from(
-        v1::Diff { key, ignore, tolerance, latest_by, algorithm }: v1::Diff,
-    ) -> Result<Self> {
-        let duplicates = latest_by.map_or(Duplicates::Refuse, Duplicates::LatestBy);
-        let algorithm = parse(algorithm)?.unwrap_or_default();
-        Ok(Self { key, ignore, tolerance, duplicates, algorithm })
-    }
-}
-
-impl From<Apply> for v1::Apply {
-    fn from(apply: Apply) -> Self {
-        let reference = |Reference { columns, parent, parent_columns }| v1::Reference {
-            columns,
-            parent,
-            parent_columns,
-        };
-        Self {
-            table: apply.table,
-            references: apply.references.into_iter().map(reference).collect(),
-            history_all: apply.history == History::All,
-            history_columns: match apply.history {
-                History::Columns(columns) => columns,
-                History::None | History::All => Vec::new(),
-            },
-            previous: apply.previous,
-            surrogate_key: apply.surrogate_key,
-            soft_deletes: apply.deletes == Deletes::Soft,
-            max_deletes: apply.max_deletes.map(|limit| match limit {
-                DeleteLimit::Rows(rows) => MaxDeletes::MaxDeletedRows(rows),
-                DeleteLimit::Percent(share) => MaxDeletes::MaxDeletedPercent(share),
-            }),
-            covers: apply.covers,
-            allow_missing_columns: apply.allow_missing_columns,
-        }
-    }
-}
-
-impl TryFrom<v1::Apply> for Apply {
-    type Error = Error;
-
-    fn try_from(apply: v1::Apply) -> Result<Self> {
-        let reference = |v1::Reference { columns, parent, parent_columns }| Reference {
-            columns,
-            parent,
-            parent_columns,
-        };
-        let history = match (apply.history_all, apply.history_columns.is_empty()) {
-            (false, true) => History::None,
-            (true, true) => History::All,
-            (false, false) => History::Columns(apply.history_columns),
-            (true, false) => {
-                return Err(Error::input("set history_all or history_columns, not both"));
+impl From<Node> for v1::Node {
+    fn from(Node { name, operator, flow, schemata, about, spot }: Node) -> Self {
+        let operator = match operator {
+            Operator::Read(read) => v1::node::Operator::Read(read.into()),
+            Operator::Diff(compare) => v1::node::Operator::Diff(compare.into()),
+            Operator::Apply(apply) => v1::node::Operator::Apply(apply.into()),
+            Operator::Activity(Activity { op, settings }) => {
+                v1::node::Operator::Activity(v1::Activity { op, settings: Some(settings.into()) })
             }
         };
-        Ok(Self {
-            table: apply.table,
-            references: apply.references.into_iter().map(reference).collect(),
-            history,
-            previous: apply.previous,
-            surrogate_key: apply.surrogate_key,
-            deletes: if apply.soft_deletes { Deletes::Soft } else { Deletes::Hard },
-            max_deletes: apply.max_deletes.map(|limit| match limit {
-                MaxDeletes::MaxDeletedRows(rows) => DeleteLimit::Rows(rows),
-                MaxDeletes::MaxDeletedPercent(share) => DeleteLimit::Percent(share),
-            }),
-            covers: apply.covers,
-            allow_missing_columns: apply.allow_missing_columns,
-        })
+        let column = |Column { name, kind }| v1::schema::Column {
+            name,
+            r#type: kind.map(|it| it.to_string()),
+        };
+        let schema = |columns: Vec<Column>| v1::Schema {
+            columns: columns.into_iter().map(column).collect(),
+        };
+        Self {
+            name,
+            operator: Some(operator),
+            flow,
+            input_schemata: schemata.inputs.into_iter().map(schema).collect(),
+            output_schema: Some(schema(schemata.output)),
+            about: Some(about.into()),
+            file: spot.file,
+            line: spot.line,
+        }
+    }
+}
+
+fn node(typed: v1::Node) -> Result<Node> {
+    let operator = match typed.operator {
+        Some(v1::node::Operator::Read(read)) => Operator::Read(read.try_into()?),
+        Some(v1::node::Operator::Diff(diff)) => Operator::Diff(diff.try_into()?),
+        Some(v1::node::Operator::Apply(apply)) => Operator::Apply(apply.try_into()?),
+        Some(v1::node::Operator::Activity(v1::Activity { op, settings: own })) => {
+            Operator::activity(op, settings(own.unwrap_or_default(), 0)?)
+        }
+        None => return Err(Error::input("it has no operator that this version knows")),
+    };
+    let column = |v1::schema::Column { name, r#type }| {
+        Ok(Column { name, kind: r#type.as_deref().map(str::parse).transpose()? })
+    };
+    let columns = |schema: v1::Schema| schema.columns.into_iter().map(column).collect();
+    let schemata = Schemata {
+        inputs: typed.input_schemata.into_iter().map(columns).collect::<Result<_>>()?,
+        output: columns(typed.output_schema.unwrap_or_default())?,
+    };
+    let (name, flow, spot) = (typed.name, typed.flow, Spot { file: typed.file, line: typed.line });
+    Ok(Node { name, operator, flow, schemata, about: about(typed.about)?, spot })
+}
+
+impl From<About> for v1::About {
+    fn from(About { objectives, resources, layout, notes, trace }: About) -> Self {
+        Self {
+            objectives: objectives.iter().map(ToString::to_string).collect(),
+            resources: resources.into_iter().collect(),
+            layout: layout.into_iter().collect(),
+            notes,
+            trace,
+        }
+    }
+}
+
+fn about(typed: Option<v1::About>) -> Result<About> {
+    let v1::About { objectives, resources, layout, notes, trace } = typed.unwrap_or_default();
+    Ok(About {
+        objectives: objectives.iter().map(|text| text.parse()).collect::<Result<_>>()?,
+        resources: resources.into_iter().collect(),
+        layout: layout.into_iter().collect(),
+        notes,
+        trace,
+    })
+}
+
+impl From<Settings> for v1::Settings {
+    fn from(Settings(entries): Settings) -> Self {
+        let entry = |(name, it): (_, Setting)| v1::settings::Entry { name, value: Some(it.into()) };
+        Self { entries: entries.into_iter().map(entry).collect() }
+    }
+}
+
+impl From<Setting> for v1::Setting {
+    fn from(setting: Setting) -> Self {
+        let value = match setting {
+            Setting::Null => None,
+            Setting::Text(text) => Some(Value::Text(text)),
+            Setting::List(items) => {
+                let items = items.into_iter().map(Into::into).collect();
+                Some(Value::List(v1::setting::List { items }))
+            }
+            Setting::Map(settings) => Some(Value::Map(settings.into())),
+        };
+        Self { value }
+    }
+}
+
+fn settings(typed: v1::Settings, depth: usize) -> Result<Settings> {
+    let mut names = HashSet::new();
+    let entry = |v1::settings::Entry { name, value }| {
+        if !names.insert(name.clone()) {
+            return Err(Error::input(format!("`{name}` is given twice")).hint("remove one of them"));
+        }
+        Ok((name, setting(value.unwrap_or_default(), depth + 1)?))
+    };
+    typed.entries.into_iter().map(entry).collect::<Result<_>>().map(Settings)
+}
+
+fn setting(typed: v1::Setting, depth: usize) -> Result<Setting> {
+    match typed.value {
+        _ if depth > MAX_SETTING_DEPTH => Err(settings_too_deep()),
+        None => Ok(Setting::Null),
+        Some(Value::Text(text)) => Ok(Setting::Text(text)),
+        Some(Value::List(list)) => {
+            let items = list.items.into_iter().map(|item| setting(item, depth + 1));
+            items.collect::<Result<_>>().map(Setting::List)
+        }
+        Some(Value::Map(map)) => settings(map, depth).map(Setting::Map),
     }
 }

@@ -1,0 +1,69 @@
+//! What a plan, a flow or a node says about itself, beside what it does to rows.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ColumnType, Error, Objective};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct About {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub objectives: Vec<Objective>,
+    /// What it may use, such as `memory` and `cpus`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub resources: BTreeMap<String, String>,
+    /// How it is drawn, such as `x` and `y`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub layout: BTreeMap<String, String>,
+    /// For the designer. Nothing reads them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// Where it comes from, nearest first: `task: Convert`, `rule: EU revenue`, `event: Delivery`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub trace: Vec<String>,
+}
+
+/// The columns that a node declares. What it declares is checked before a run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Schemata {
+    /// Columns that each input must have.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<Vec<Column>>,
+    /// Columns that the output must have.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub output: Vec<Column>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Column {
+    pub name: String,
+    /// `None` for any type.
+    pub kind: Option<ColumnType>,
+}
+
+/// Where a node stands in its file. It is no part of what a plan means, so all are equal.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Spot {
+    pub file: String,
+    /// Zero when unknown.
+    pub line: u32,
+}
+
+impl Spot {
+    pub fn blame(&self, error: Error) -> Error {
+        match self.line {
+            0 => error,
+            line => error.within(format_args!("{}, line {line}", self.file)),
+        }
+    }
+}
+
+impl PartialEq for Spot {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,242 @@
+//! The physical side of flows: what inspection finds of each node, and the stages that compute them.
+//!
+//! A stage writes the rows of some ports to scratch, so every cut between stages is a recovery
+//! point. Where the cuts go changes the time that a run takes, and never its result.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::options::words;
+use crate::{Edge, Handle};
+
+/// Nodes of one stage nest on the stack, so a longer chain is cut.
+const DEEPEST_STAGE: u32 = 24;
+/// The most times that one stage may compute a node, for all who read it.
+const MOST_REPEATS: u32 = 4;
+
+/// One output of a node.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Port {
+    pub node: String,
+    pub outlet: Option<String>,
+}
+
+impl Port {
+    pub fn main(node: impl Into<String>) -> Self {
+        Self { node: node.into(), outlet: None }
+    }
+}
+
+impl From<&Edge> for Port {
+    fn from(edge: &Edge) -> Self {
+        Self { node: edge.from.clone(), outlet: edge.outlet.clone() }
+    }
+}
+
+impl fmt::Display for Port {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.node)?;
+        self.outlet.iter().try_for_each(|outlet| write!(f, ".{outlet}"))
+    }
+}
+
+/// What inspection found of a plan's flows. Empty for a plan of plain tables.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FlowFacts {
+    pub pin: Option<Handle>,
+    /// Each after its inputs. Some stand for a table that an operator names, or its new members.
+    pub nodes: Vec<NodeFacts>,
+    /// The tables that flows feed, each with the port that its load needs.
+    pub feeds: Vec<(String, Port)>,
+    /// The ports that go to files. The commit needs them.
+    pub files: Vec<Port>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct NodeFacts {
+    pub name: String,
+    pub op: String,
+    pub shape: Shape,
+    pub inputs: Vec<Port>,
+    /// The table whose load it needs, to see that table as it will be.
+    pub awaits: Option<String>,
+    /// The names and types of its main output.
+    pub columns: Vec<(String, String)>,
+    /// An estimate of its main output, as are the decoded `bytes`.
+    pub rows: u64,
+    pub bytes: u64,
+    /// The columns that its settings read.
+    pub uses: Vec<String>,
+    /// The columns that it adds or replaces.
+    pub makes: Vec<String>,
+    /// For a filter: how many of the nodes before it, along first inputs, it may go ahead of.
+    pub may_pass: u32,
+    /// It may give other rows each time, so whoever shares its rows must share one cut.
+    pub volatile: bool,
+}
+
+words! {
+    /// How a node treats its rows.
+    #[derive(Default)]
+    Shape, "shape" {
+        #[default]
+        Source = "source",
+        /// Keeps or drops each row as it comes.
+        Filter = "filter",
+        /// Changes each row as it comes.
+        Map = "map",
+        /// Holds one input, and streams the other past it.
+        Join = "join",
+        /// Needs all its input before it gives a row.
+        Blocking = "blocking",
+    }
+}
+
+words! {
+    /// How a stage's joins and lookups find their matches.
+    #[derive(Default)]
+    JoinMethod, "join method" {
+        /// Every worker hashes the whole of the smaller side.
+        #[default]
+        Broadcast = "broadcast",
+        /// Both sides are shuffled by key, and each worker hashes its share.
+        Partitioned = "partitioned",
+        /// Both sides are sorted, on disk if need be. The others turn to it when memory runs out.
+        Merge = "merge",
+    }
+}
+
+/// One query. It computes `outputs` from sources, and from what the stages that it needs gave.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FlowStage {
+    pub pin: Handle,
+    pub outputs: Vec<Port>,
+    /// The nodes that it computes, each after its inputs.
+    pub nodes: Vec<String>,
+    /// How many cores it uses, over all workers. It takes fewer where there are fewer.
+    pub partitions: u32,
+    pub joins: JoinMethod,
+    /// Filters, each with how many nodes it goes ahead of: at most [`NodeFacts::may_pass`].
+    pub hoisted: Vec<(String, u32)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Flowed {
+    pub outputs: Vec<Written>,
+    /// What passed each port that the stage computed.
+    pub traffic: Vec<Traffic>,
+    /// The workers that wrote rows.
+    pub workers: Vec<String>,
+    /// The method that it ended with.
+    pub joins: JoinMethod,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Written {
+    pub port: Port,
+    pub rows: u64,
+    /// On disk.
+    pub bytes: u64,
+    pub files: Handle,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Traffic {
+    pub port: Port,
+    pub rows: u64,
+    /// In memory, of the columns that later nodes use.
+    pub bytes: u64,
+}
+
+/// All that goes into some ports, back to the sources and the nearest cuts.
+#[derive(Debug, Default)]
+pub struct Segment<'a> {
+    /// Each after its inputs.
+    pub nodes: Vec<&'a NodeFacts>,
+    /// The cuts that it reads.
+    pub cuts: BTreeSet<&'a Port>,
+    /// The tables whose loads it needs.
+    pub tables: BTreeSet<&'a str>,
+}
+
+impl FlowFacts {
+    /// The ports that loads and the commit need.
+    pub fn ends(&self) -> impl Iterator<Item = &Port> {
+        self.feeds.iter().map(|(_, port)| port).chain(&self.files)
+    }
+
+    /// The ports that must be written: `ends`, and those that are too costly, too deep or too
+    /// volatile to compute for each reader. Each comes after all that it depends on.
+    pub fn needed_cuts<'a>(&self, ends: impl IntoIterator<Item = &'a Port>) -> Vec<Port> {
+        let ends: HashSet<_> = ends.into_iter().collect();
+        let mut readers = HashMap::<&str, Vec<&Port>>::new();
+        ends.iter().for_each(|port| readers.entry(&port.node).or_default().push(port));
+        for node in self.nodes.iter().rev() {
+            if readers.contains_key(&*node.name) {
+                node.inputs.iter().for_each(|it| readers.entry(&it.node).or_default().push(it));
+            }
+        }
+        let (mut cuts, mut uncut) = (Vec::new(), HashMap::<&Port, Backlog>::new());
+        for node in &self.nodes {
+            let Some(readers) = readers.get(&*node.name) else { continue };
+            let inputs = node.inputs.iter().filter_map(|port| uncut.get(port));
+            let mut backlog = inputs.fold(Backlog::default(), |a, b| a.with(*b));
+            backlog.depth += 1;
+            backlog.repeats = backlog.repeats.max(1).saturating_mul(readers.len() as u32);
+            backlog.costly |= node.volatile || matches!(node.shape, Shape::Join | Shape::Blocking);
+            let shared = readers.len() > 1 && (backlog.costly || backlog.repeats > MOST_REPEATS);
+            let is_cut = node.shape != Shape::Source && (shared || backlog.depth >= DEEPEST_STAGE);
+            if node.shape == Shape::Source {
+                backlog.repeats = 1;
+            }
+            for &port in readers.iter().collect::<BTreeSet<_>>() {
+                match is_cut || ends.contains(port) {
+                    true => cuts.push(port.clone()),
+                    false => drop(uncut.insert(port, backlog)),
+                }
+            }
+        }
+        cuts
+    }
+
+    /// What a stage that writes `outputs` computes and needs, when other stages write `cuts`.
+    pub fn segment(&self, outputs: &[Port], cuts: &[Port]) -> Segment<'_> {
+        let mut wanted: HashSet<_> = outputs.iter().map(|port| port.node.as_str()).collect();
+        let mut segment = Segment::default();
+        for node in self.nodes.iter().rev() {
+            if !wanted.contains(&*node.name) {
+                continue;
+            }
+            for port in &node.inputs {
+                match cuts.contains(port) && !outputs.contains(port) {
+                    true => segment.cuts.insert(port),
+                    false => wanted.insert(&port.node),
+                };
+            }
+            segment.tables.extend(node.awaits.as_deref());
+            segment.nodes.push(node);
+        }
+        segment.nodes.reverse();
+        segment
+    }
+}
+
+/// The work between a port and the cuts before it.
+#[derive(Clone, Copy, Default)]
+struct Backlog {
+    depth: u32,
+    repeats: u32,
+    costly: bool,
+}
+
+impl Backlog {
+    fn with(self, other: Self) -> Self {
+        Self {
+            depth: self.depth.max(other.depth),
+            repeats: self.repeats.max(other.repeats),
+            costly: self.costly || other.costly,
+        }
+    }
+}
