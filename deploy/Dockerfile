@@ -9,7 +9,7 @@ ARG RUST_IMAGE=docker.io/library/rust:1-bookworm
 ARG BINARY=built
 
 FROM ${RUST_IMAGE} AS built
-RUN apt-get update && apt-get install -y --no-install-recommends protobuf-compiler
+RUN apt-get update && apt-get install -y --no-install-recommends libprotobuf-dev protobuf-compiler
 WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/source/target --mount=type=cache,target=/usr/local/cargo/registry \
