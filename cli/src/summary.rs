@@ -7,6 +7,7 @@ use lockstep_proto::v1::{Run, RunAction, RunError, RunState, Stage, TableResult}
 use prost_types::Timestamp;
 use serde_json::{Map, Value, json};
 
+use crate::objectives::{self, choices_json, measured_text, objectives_json};
 use crate::terminal::{Terminal, count, printable, table};
 
 /// The run's error, unless it succeeded.
@@ -22,7 +23,10 @@ pub fn succeeded(mut run: Run) -> Result<Run> {
 
 pub fn show_result(run: Run, terminal: &Terminal) -> Result<()> {
     let run = succeeded(run)?;
-    terminal.show(&run_json(&run), || format!("{}\n{}", tables_text(&run), verdict(&run)))
+    terminal.show(&run_json(&run), || {
+        let objectives = measured_text(&run).map(|text| text + "\n\n").unwrap_or_default();
+        format!("{}\n{objectives}{}", tables_text(&run), verdict(&run))
+    })
 }
 
 pub fn tables_text(run: &Run) -> String {
@@ -42,7 +46,7 @@ pub fn tables_text(run: &Run) -> String {
     text
 }
 
-fn verdict(run: &Run) -> String {
+pub fn verdict(run: &Run) -> String {
     let changed: u64 = run.tables.iter().map(|it| it.inserted + it.updated + it.deleted).sum();
     let changes = format!("{} change{}", count(changed), if changed == 1 { "" } else { "s" });
     let took = format!("{:.2} s", seconds(run).unwrap_or_default());
@@ -89,6 +93,8 @@ pub fn brief_json(run: &Run) -> Value {
         "entry": run.ledger_entry,
         "undone": run.undone_entry,
         "error": error_json(&run.error),
+        "scheduled": run.scheduled,
+        "objectives": objectives_json(run),
     })
 }
 
@@ -97,6 +103,7 @@ pub fn run_json(run: &Run) -> Value {
     let tables = run.tables.iter().map(|result| (result.table.clone(), table_json(result)));
     object["tables"] = tables.collect::<Map<_, _>>().into();
     object["stages"] = run.stages.iter().map(attempted_stage_json).collect();
+    object["choices"] = choices_json(run);
     object
 }
 
@@ -123,6 +130,11 @@ pub fn stage_json(stage: &Stage) -> Value {
         "level": stage.level,
         "needs": stage.needs,
         "memory": stage.memory_bytes,
+        "nodes": stage.nodes,
+        "estimated_seconds": objectives::seconds(stage.estimate),
+        "max_attempts": stage.max_attempts,
+        "max_cores": stage.max_cores,
+        "copy_of": stage.copy_of,
     });
     if let Some(diff) = &stage.diff {
         object["algorithm"] = json!(diff.algorithm);
@@ -144,7 +156,7 @@ fn attempted_stage_json(stage: &Stage) -> Value {
 }
 
 pub fn stage_seconds(stage: &Stage) -> Option<f64> {
-    Some(std::time::Duration::try_from(stage.elapsed?).ok()?.as_secs_f64())
+    objectives::seconds(stage.elapsed)
 }
 
 fn error_json(error: &Option<RunError>) -> Value {

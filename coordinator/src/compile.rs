@@ -1,12 +1,13 @@
-//! Turns a plan, and what its inspection found, into stages.
-//!
-//! The result depends on nothing else, so a new leader compiles the same stages again.
+//! Turns a plan, and what its inspection found, into plain stages, which the optimiser then tunes.
 
 use std::collections::{BTreeSet, HashMap};
 
 use lockstep_plan::{
-    Choice, Handle, Inspection, Stage, StageId, TableFacts, TableGraph, TableLoad, Work, fold_name,
+    Algorithm, Choice, Handle, Inspection, Plan, Stage, StageId, TableFacts, TableGraph, Work,
+    fold_name,
 };
+
+use crate::flows::Cut;
 
 pub const INSPECT: StageId = 0;
 pub const ABANDON: StageId = 1;
@@ -18,12 +19,10 @@ const BASE_MEMORY: u64 = 64 * MIB;
 /// For the stages that touch every table.
 const RUN_MEMORY: u64 = 256 * MIB;
 const BYTES_PER_CHECKED_ROW: u64 = 96;
-/// A smaller diff is over before other workers could help.
-const PARTITIONS_TO_SPREAD: u32 = 4;
 
-/// The tables are added when it is dispatched, so that they are stored only once.
+/// The plan is added when it is dispatched, so that it is stored only once.
 pub fn inspect() -> Stage {
-    whole_run(INSPECT, "inspect", Work::Inspect { tables: Vec::new() })
+    whole_run(INSPECT, "inspect", Work::Inspect { plan: Box::default() })
 }
 
 pub fn abandon(pin: Option<Handle>) -> Stage {
@@ -39,38 +38,50 @@ fn whole_run(id: StageId, name: &str, work: Work) -> Stage {
 }
 
 /// Level by level, its loads and then its checks; last the commit. That is the order in which
-/// they start, though none waits for more than it needs.
-pub fn load(tables: &[TableLoad], inspection: &Inspection) -> Vec<Stage> {
-    let facts = &inspection.tables;
+/// they start, though none waits for more than it needs. Flows come first, since loads wait for them.
+pub fn load(plan: &Plan, inspection: &Inspection, cuts: &[Cut]) -> Vec<Stage> {
+    let (facts, targets) = (&inspection.tables, plan.targets().unwrap_or_default());
     let asked: HashMap<_, _> =
-        tables.iter().map(|it| (fold_name(&it.apply.table), it.compare.algorithm)).collect();
+        targets.iter().map(|it| (fold_name(&it.apply.table), it.compare.algorithm)).collect();
     let graph = TableGraph::new(facts.iter().map(|it| (&*it.table, &*it.references)));
     let mut checked: Vec<_> = (0..facts.len()).map(|table| BTreeSet::from([table])).collect();
     for &(parent, child) in &graph.edges {
         checked[child].insert(parent);
     }
+    let mut writer_of = HashMap::new();
+    for (id, cut) in (FIRST_COMPILED..).zip(cuts) {
+        writer_of.extend(cut.stage.outputs.iter().map(|port| (port, id)));
+    }
+    let feeds: HashMap<_, _> =
+        inspection.flows.feeds.iter().map(|(table, port)| (table, writer_of[port])).collect();
 
     let mut stages = Vec::<Stage>::new();
     let mut add = |name, level, needs, memory, work| {
-        let id = FIRST_COMPILED + stages.len() as StageId;
+        let id = FIRST_COMPILED + (cuts.len() + stages.len()) as StageId;
         stages.push(Stage { id, name, level, needs, memory, work });
         id
     };
     let levels = graph.levels().by_level();
-    let (mut load_of, mut all) = (vec![0; facts.len()], Vec::new());
+    let mut all = Vec::from_iter(inspection.flows.files.iter().map(|port| writer_of[port]));
+    let mut load_of = HashMap::new();
     for (level, members) in (0..).zip(&levels) {
         for &index in members {
             let TableFacts { table, sample, pin, .. } = &facts[index];
             let algorithm = asked.get(&fold_name(table)).copied().unwrap_or_default();
-            let choice = Choice::new(algorithm, sample);
+            let (mut choice, feed) = (Choice::new(algorithm, sample), feeds.get(table).copied());
+            if feed.is_some() && algorithm == Algorithm::Auto {
+                let reason = "chosen once the flow has given its rows".to_owned();
+                choice = Choice { algorithm, reason, ..choice };
+            }
             let work = Work::Load { table: table.clone(), pin: pin.clone(), choice };
             let memory = sample.bytes.saturating_mul(2).saturating_add(BASE_MEMORY);
-            load_of[index] = add(format!("load {table}"), level, Vec::new(), memory, work);
-            all.push(load_of[index]);
+            let id = add(format!("load {table}"), level, Vec::from_iter(feed), memory, work);
+            load_of.insert(table, id);
+            all.push(id);
         }
         for &index in members.iter().filter(|&&index| !facts[index].references.is_empty()) {
             let table = facts[index].table.clone();
-            let needs = checked[index].iter().map(|&table| load_of[table]).collect();
+            let needs = checked[index].iter().map(|&at| load_of[&facts[at].table]).collect();
             let rows = checked[index].iter().map(|&table| facts[table].sample.new_rows);
             let memory = rows.fold(BASE_MEMORY, |memory, rows| {
                 memory.saturating_add(rows.saturating_mul(BYTES_PER_CHECKED_ROW))
@@ -80,21 +91,32 @@ pub fn load(tables: &[TableLoad], inspection: &Inspection) -> Vec<Stage> {
     }
     let commit = Work::Commit { pin: inspection.pin.clone() };
     add("commit".to_owned(), levels.len() as u32, all, RUN_MEMORY, commit);
-    stages
-}
 
-/// Whether all live workers share the stage.
-pub fn is_spread(work: &Work) -> bool {
-    matches!(work, Work::Load { choice, .. } if choice.partitions >= PARTITIONS_TO_SPREAD)
+    let flows = (FIRST_COMPILED..).zip(cuts).map(|(id, cut)| {
+        let reads = cut.reads.iter().map(|port| writer_of[port]);
+        let needs: BTreeSet<_> = reads.chain(cut.awaits.iter().map(|it| load_of[it])).collect();
+        Stage {
+            id,
+            name: format!("flow {}", cut.stage.outputs[0].node),
+            level: 0,
+            needs: needs.into_iter().collect(),
+            memory: cut.memory.saturating_add(RUN_MEMORY),
+            work: Work::Flow(cut.stage.clone()),
+        }
+    });
+    flows.chain(stages).collect()
 }
 
 pub fn kind(work: &Work) -> &'static str {
     match work {
         Work::Inspect { .. } => "inspect",
+        Work::Flow(_) => "flow",
         Work::Load { .. } => "load",
         Work::Check { .. } => "check",
         Work::Commit { .. } => "commit",
         Work::Undo { .. } => "undo",
         Work::Abandon { .. } => "abandon",
+        Work::Answer(_) => "answer",
+        Work::Append { .. } => "append",
     }
 }

@@ -4,11 +4,16 @@
 //! leader act on it.
 
 mod compile;
+pub mod console;
+mod flows;
 mod leader;
 mod observe;
+mod optimiser;
 pub mod scheduler;
 mod service;
 pub mod state;
 
 pub use leader::Coordinator;
+pub use optimiser::range::cover_all_time;
+pub use optimiser::stream_columns;
 pub use service::{Access, Redact};

@@ -2,8 +2,8 @@
 
 use lockstep_coordinator::scheduler::{Action, Records, Request, Write};
 use lockstep_plan::{
-    Apply, Handle, Inspection, Loaded, Origin, Output, PairSample, Plan, Read, Reference,
-    TableFacts, TableLoad,
+    Apply, Handle, Inspection, Loaded, Objective, Origin, Output, PairSample, Plan, Read,
+    Reference, TableFacts, TableLoad,
 };
 use lockstep_proto::session::WorkerInfo;
 
@@ -35,14 +35,20 @@ pub fn request(id: &str, warehouse: &str, tables: &[(&str, &[&str])]) -> Request
         dry_run: false,
         allow_deletes: false,
         memory: None,
+        occasion: Default::default(),
     }
+}
+
+pub fn objectives(texts: &[&str]) -> Vec<Objective> {
+    texts.iter().map(|text| text.parse().unwrap()).collect()
 }
 
 pub fn worker(id: &str, cores: u32, memory: u64) -> WorkerInfo {
     WorkerInfo { id: id.to_owned(), url: id.to_owned(), build: BUILD.to_owned(), cores, memory }
 }
 
-pub fn inspected(tables: &[TableLoad], pin: Handle) -> Output {
+pub fn inspected(plan: &Plan, pin: Handle) -> Output {
+    let (tables, flows) = (plan.tables().unwrap(), Default::default());
     let facts = |TableLoad { apply, .. }: &TableLoad| {
         let rows = if apply.table.starts_with("big") { 1_000_000 } else { 10 };
         TableFacts {
@@ -57,7 +63,7 @@ pub fn inspected(tables: &[TableLoad], pin: Handle) -> Output {
             pin: pin.clone(),
         }
     };
-    Output::Inspected(Inspection { tables: tables.iter().map(facts).collect(), pin })
+    Output::Inspected(Inspection { tables: tables.iter().map(facts).collect(), pin, flows })
 }
 
 pub fn loaded(table: &str, staged: Handle) -> Output {

@@ -1,104 +1,14 @@
 //! The scheduler's rules, one at a time.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use lockstep_coordinator::scheduler::{
-    Detail, Event, Records, Refusal, Request, Scheduler, Settings, Time,
-};
-use lockstep_plan::{Assignment, Committed, Error, Handle, Output, Progress, Result, Work};
-use lockstep_proto::session::{AttemptId, Heartbeat, Order, Report, WorkerInfo};
-use lockstep_proto::v1::{Run, RunState};
+use lockstep_coordinator::scheduler::{Records, Refusal, Request, Scheduler, Settings, Time};
+use lockstep_plan::{Error, Work};
+use lockstep_proto::session::WorkerInfo;
+use lockstep_proto::v1::RunState;
 
-use crate::fixtures::{self, BUILD, MIB, request, worker};
-
-/// A scheduler whose workers do nothing until told.
-struct Bench {
-    settings: Settings,
-    scheduler: Scheduler,
-    records: Records,
-    now: Time,
-    workers: Vec<WorkerInfo>,
-    draining: Vec<String>,
-    released: Vec<String>,
-    /// In the order in which they started, each with its worker.
-    running: Vec<(String, Assignment)>,
-}
-
-impl Bench {
-    fn new(settings: Settings, workers: &[WorkerInfo]) -> Self {
-        let (records, now, draining, released, running) = Default::default();
-        let scheduler = Scheduler::restore(settings.clone(), &records, now).unwrap();
-        let workers = workers.to_vec();
-        let mut bench =
-            Self { settings, scheduler, records, now, workers, draining, released, running };
-        bench.wait(Duration::ZERO);
-        bench
-    }
-
-    fn with(workers: &[WorkerInfo]) -> Self {
-        Self::new(Settings::new(BUILD), workers)
-    }
-
-    fn step(&mut self, event: Event) -> Option<Result<String, Refusal>> {
-        let decision = self.scheduler.step(event, self.now);
-        fixtures::apply(&mut self.records, decision.writes);
-        for (worker, order) in decision.orders {
-            match order {
-                Order::Start(start) => self.running.push((worker, start.assignment)),
-                Order::Forget(id) => self.running.retain(|(_, it)| AttemptId::of(it) != id),
-                Order::Release => self.released.push(worker),
-            }
-        }
-        decision.answer
-    }
-
-    fn submit(&mut self, request: Request) -> Result<String, Refusal> {
-        let (id, secrets) = (request.request_id.clone(), Default::default());
-        self.step(Event::Submit { id, request: Box::new(request), secrets }).unwrap()
-    }
-
-    fn report(&mut self, worker: WorkerInfo, attempts: BTreeMap<AttemptId, Report>) {
-        let draining = self.draining.contains(&worker.id);
-        self.step(Event::Heartbeat(Heartbeat { worker, draining, attempts }));
-    }
-
-    fn wait(&mut self, time: Duration) {
-        for _ in 0..=time.as_millis() / 100 {
-            self.now += Duration::from_millis(100);
-            for worker in self.workers.clone() {
-                let own = self.running.iter().filter(|(id, _)| *id == worker.id);
-                let running = Report::Running(Progress::default());
-                let attempts = own.map(|(_, it)| (AttemptId::of(it), running.clone())).collect();
-                self.report(worker, attempts);
-            }
-            self.step(Event::Tick);
-        }
-    }
-
-    /// Ends the oldest attempt, and gives it.
-    fn end(&mut self, error: Option<Error>) -> Assignment {
-        let (id, assignment) = self.running.remove(0);
-        let output = match &assignment.work {
-            Work::Inspect { tables } => fixtures::inspected(tables, Handle("pin".to_owned())),
-            Work::Load { table, pin, .. } => fixtures::loaded(table, pin.clone()),
-            Work::Commit { .. } => Output::Committed(Committed { entry: Some(1) }),
-            _ => Output::Done,
-        };
-        let worker = self.workers.iter().find(|worker| worker.id == id).unwrap().clone();
-        let outcome = Report::Ended(error.map_or(Ok(output), Err));
-        self.report(worker, [(AttemptId::of(&assignment), outcome)].into());
-        assignment
-    }
-
-    fn finish_all(&mut self) -> Vec<Assignment> {
-        std::iter::from_fn(|| (!self.running.is_empty()).then(|| self.end(None))).collect()
-    }
-
-    fn run(&self, id: &str) -> Run {
-        self.scheduler.run(id, Detail::Full).unwrap()
-    }
-}
+use crate::bench::Bench;
+use crate::fixtures::{BUILD, MIB, request, worker};
 
 fn one_table(id: &str, warehouse: &str) -> Request {
     request(id, warehouse, &[("t", &[])])
@@ -229,8 +139,7 @@ fn a_new_leader_adopts_running_attempts_and_repeats_nothing() {
     let mut bench = Bench::with(&[worker("a", 1, 1000 * MIB)]);
     bench.submit(request("r", "/w", &[("a", &[]), ("b", &[]), ("c", &["a"])])).unwrap();
     (0..2).for_each(|_| drop(bench.end(None)));
-    bench.scheduler =
-        Scheduler::restore(bench.settings.clone(), &bench.records, bench.now).unwrap();
+    bench.fail_over();
     bench.wait(Duration::from_secs(30));
     bench.finish_all();
     assert_eq!(bench.run("r").state(), RunState::Succeeded);

@@ -11,6 +11,7 @@ const ROWS_PER_PARTITION: u64 = 48 * 1024;
 const MAX_PARTITIONS: u64 = 4096;
 /// With fewer rows than this near their place, the window leaves too many to the join.
 const NEARBY: f64 = 0.7;
+const ASKED_FOR: &str = "asked for";
 
 /// Estimates about a pair of snapshots.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,11 +42,15 @@ impl Choice {
     pub fn new(asked: Algorithm, sample: &PairSample) -> Self {
         let (algorithm, reason) = match asked {
             Algorithm::Auto => best_for(sample),
-            asked => (asked, "asked for".to_owned()),
+            asked => (asked, ASKED_FOR.to_owned()),
         };
         let rows = sample.old_rows.max(sample.new_rows);
         let partitions = rows.div_ceil(ROWS_PER_PARTITION).min(MAX_PARTITIONS).next_power_of_two();
         Self { algorithm, reason, partitions: partitions as u32 }
+    }
+
+    pub fn is_asked_for(&self) -> bool {
+        self.reason == ASKED_FOR
     }
 }
 

@@ -65,7 +65,7 @@ pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
     let show_id = |run: Run| terminal.show(&brief_json(&run), || run.id.clone());
     match args.call {
         Call::Submit { plan, request_id, run } => {
-            let mut request = run.request(plan.read(terminal).await?);
+            let mut request = run.request(plan.read().await?);
             request.request_id = request_id.unwrap_or(request.request_id);
             show_id(run.cluster.connect(terminal)?.submit(&request).await?)
         }
@@ -163,6 +163,7 @@ fn run_text(run: &Run) -> String {
     if !run.tables.is_empty() {
         parts.push(summary::tables_text(run).trim_end().to_owned());
     }
+    parts.extend(crate::objectives::measured_text(run));
     if let Some(error) = &run.error {
         let lines = [("error", &error.message), ("hint", &error.hint)].into_iter();
         let lines = lines.filter(|(_, text)| !text.is_empty());

@@ -1,6 +1,7 @@
-//! `lockstep query`: one SELECT over a warehouse, as some whole run left it. It never writes there.
+//! `lockstep query`: one SELECT over a warehouse, as some whole run left it. It changes no table.
 
 use std::io::Write;
+use std::path::PathBuf;
 
 use arrow::array::RecordBatch;
 use futures::TryStreamExt;
@@ -14,12 +15,14 @@ use lockstep_worker::sql::{Answer, Query};
 use serde_json::json;
 
 use super::diff::{Scratch, size};
-use super::ledger;
+use super::{ledger, live};
 use crate::blocking;
 use crate::terminal::{Stream, Terminal, count, table};
 
 /// How often to start again because a run committed while the tables were being listed.
 const TRIES: usize = 5;
+pub const FORMULA_NOTE: &str = "note: text that a spreadsheet would run as a formula got an \
+    apostrophe in front; --raw-text leaves such text alone";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,6 +33,9 @@ pub struct Args {
     /// See the tables as this run left them: a number from `lockstep ledger`
     #[arg(long, value_name = "NUMBER")]
     run: Option<u64>,
+    /// See this plan's tables as a run would leave them now, with the events still in flight
+    #[arg(long, value_name = "PLAN", conflicts_with = "run")]
+    live: Option<PathBuf>,
     /// Write the rows to this .parquet, .csv, .tsv or .jsonl file
     #[arg(short, long, value_name = "FILE")]
     out: Option<String>,
@@ -51,10 +57,19 @@ pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let spill = scratch.path().join("spill");
     let engine = Engine::new(EngineSettings { url: None, cores, spill, connect: None })?;
-    let session = engine.team(&[], args.memory.unwrap_or_else(default_memory)).session()?;
+    let team = engine.team(&[], args.memory.unwrap_or_else(default_memory));
+    let session = team.session()?;
 
-    let (names, staged) = (query.tables(&session)?, scratch.path().join("tables").into());
-    let tables = blocking(move || pin(&args.warehouse, args.run, names, &staged)).await?;
+    let (mut names, staged) = (query.tables(&session)?, scratch.path().join("tables").into());
+    let mut tables = match args.live {
+        Some(plan) => {
+            live::compute(plan, &args.warehouse, &mut names, &team, scratch.path()).await?
+        }
+        None => Vec::new(),
+    };
+    if tables.is_empty() || !names.is_empty() {
+        tables.extend(blocking(move || pin(&args.warehouse, args.run, names, &staged)).await?);
+    }
     let answer = query.run(&session, tables).await?;
     match out {
         Some(mut out) => {
@@ -96,10 +111,7 @@ async fn write(mut answer: Answer, out: &RowFileOptions, terminal: &Terminal) ->
     }
     encoder.finish()?;
     if file.finish()? > 0 {
-        terminal.note(
-            "note: text that a spreadsheet would run as a formula got an apostrophe in front; \
-             --raw-text leaves such text alone",
-        );
+        terminal.note(FORMULA_NOTE);
     }
     let text = || format!("Rows written to {}: {}", out.location(), count(rows));
     terminal.show(&json!({"written": rows}), text)

@@ -1,6 +1,7 @@
 //! The end of an attempt: its output is accepted, or the stage is retried, or the round is over.
 //!
 //! Only an error that may pass is retried, after a growing pause and a bounded number of times.
+//! A stage that has a copy is done when either is, and lost only when both are.
 
 use std::time::Duration;
 
@@ -11,7 +12,6 @@ use super::run::{Phase, Run, Status};
 use super::{Notice, Scheduler, StageNotice};
 use crate::compile::{self, ABANDON, INSPECT};
 
-const MAX_ATTEMPTS: u32 = 6;
 /// Settling a commit is worth more patience than anything else.
 const MAX_ATTEMPTS_TO_SETTLE: u32 = 10;
 /// Scratch files that stay behind go with the warehouse's next clean-up.
@@ -37,11 +37,23 @@ impl Scheduler {
         if id == INSPECT && !matches!(output, Output::Inspected(_)) {
             return self.fail(index, id, Error::bug("an inspection gave another stage's output"));
         }
-        let started = self.runs[index].stages[&id].attempt.as_ref().map(|attempt| attempt.started);
-        let elapsed = started.map(|started| self.since(started)).unwrap_or_default();
+        if id == INSPECT {
+            self.runs[index].basis = self.basis(&self.runs[index]);
+            self.decision.save_basis(&self.runs[index]);
+        }
+        let elapsed = self.stop_attempt(index, id).unwrap_or_default();
+        let sibling = self.runs[index].policy(id).sibling;
+        if let Some(sibling) = sibling {
+            self.stop_attempt(index, sibling);
+            self.runs[index].ready.remove(&sibling);
+        }
         let run = &mut self.runs[index];
-        run.mark_done(id, output, elapsed);
-        self.decision.save_stage(run, id);
+        let original = run.original(id);
+        run.mark_done(original, output, elapsed);
+        self.decision.save_stage(run, original);
+        if let Some(copy) = run.policy(original).sibling {
+            self.decision.save_stage(run, copy);
+        }
         self.decision.notices.push(Notice::StageDone(run.notice(id), elapsed));
         if id == INSPECT {
             run.compile();
@@ -49,22 +61,34 @@ impl Scheduler {
         self.advance(index);
     }
 
+    /// Has its worker forget the stage's running attempt, if there is one, and gives its time.
+    pub(super) fn stop_attempt(&mut self, index: usize, id: StageId) -> Option<Duration> {
+        let run = &mut self.runs[index];
+        run.running.remove(&id)?;
+        let forget = Order::Forget(run.attempt_id(run.stages[&id].attempt.as_ref()?));
+        let state = run.stages.get_mut(&id)?;
+        let attempt = state.attempt.as_mut()?;
+        self.decision.orders.push((attempt.workers[0].clone(), forget));
+        attempt.lasted = (self.now - attempt.started).to_std().unwrap_or_default();
+        state.core_time += attempt.lasted * attempt.cores;
+        state.status = Status::Waiting { not_before: None };
+        Some(attempt.lasted)
+    }
+
     /// Does nothing if the stage is not running, as after an earlier failure of its round.
     pub(super) fn fail(&mut self, index: usize, id: StageId, mut error: Error) {
-        let run = &mut self.runs[index];
-        if run.running.remove(&id).is_none() {
+        if self.stop_attempt(index, id).is_none() {
             return;
         }
-        if let Some(attempt) = &run.stages[&id].attempt {
-            let order = Order::Forget(run.attempt_id(attempt));
-            self.decision.orders.push((attempt.workers[0].clone(), order));
-        }
+        let run = &mut self.runs[index];
+        let (max_attempts, sibling) = (run.policy(id).max_attempts, run.policy(id).sibling);
+        let has_second_chance = sibling.is_some_and(|it| run.running.contains_key(&it));
         let notice = run.notice(id);
         let Some(state) = run.stages.get_mut(&id) else { return };
         let allowed = match state.stage.work {
             Work::Abandon { pin: Some(_) } => MAX_ATTEMPTS_TO_SETTLE,
             Work::Abandon { pin: None } => MAX_ATTEMPTS_TO_TIDY,
-            _ => MAX_ATTEMPTS,
+            _ => max_attempts,
         };
         // The scheduler never waits for an attempt that it cancelled, so a worker did this one.
         if error.kind == ErrorKind::Cancelled {
@@ -75,6 +99,7 @@ impl Scheduler {
             FIRST_PAUSE.saturating_mul(1 << (state.attempts - 1).min(16)).min(LONGEST_PAUSE);
         state.status = Status::Waiting { not_before: Some(self.now + pause) };
         state.last_error = Some(error.clone());
+        state.failures += u32::from(error.kind == ErrorKind::Retry);
         self.decision.notices.push(Notice::StageFailed {
             stage: notice,
             error: error.clone(),
@@ -82,6 +107,9 @@ impl Scheduler {
         });
         if retried {
             run.ready.insert(id);
+            return self.decision.save_stage(run, id);
+        }
+        if error.kind == ErrorKind::Retry && has_second_chance {
             return self.decision.save_stage(run, id);
         }
         if error.kind == ErrorKind::Retry {

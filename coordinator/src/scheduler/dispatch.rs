@@ -3,20 +3,21 @@
 //! No worker's memory is promised twice. The run that has had the least worker time goes next, and
 //! if its stage must wait for room, the others wait too, so that a large stage never starves. Runs
 //! that write to one warehouse go one at a time, in order: at once, they could only conflict.
+//! A stage that only waits for its own plan's budget, or for a worker beside its copy's, holds
+//! nobody up.
 
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use lockstep_plan::{Assignment, Peer, RunContext, Stage, StageId, Work};
+use lockstep_plan::{Assignment, Metric, Peer, RunContext, StageId, Work};
 use lockstep_proto::session::{Order, Start, WorkerInfo};
 
 use super::run::{Action, Attempt, Run, Status, Watch};
 use super::workers::Worker;
 use super::{Notice, Scheduler, Time};
-use crate::compile;
 
 /// Small stages wait on files more than they compute.
-const STAGES_PER_CORE: u32 = 2;
+pub const STAGES_PER_CORE: u32 = 2;
 /// Charged for each start, so that runs alternate even within one instant.
 const COST_OF_A_START: Duration = Duration::from_millis(10);
 
@@ -31,6 +32,35 @@ impl Run {
         self.ready.iter().copied().filter(move |id| {
             matches!(self.stages[id].status, Status::Waiting { not_before } if not_before <= Some(now))
         })
+    }
+
+    /// The memory that a stage gets where there is enough.
+    fn wish(&self, id: StageId) -> u64 {
+        let budget = self.goals.ceiling(&self.policy(id).goals, Metric::Memory);
+        let limits = self.request.memory.into_iter().chain(budget.map(|(most, _)| most as u64));
+        limits.fold(self.stages[&id].stage.memory, u64::min)
+    }
+
+    /// Whether the running stages leave it enough of each budget that it shares with them.
+    fn budgets_allow(&self, id: StageId) -> bool {
+        self.policy(id).goals.iter().all(|index| {
+            let goal = &self.goals.all[*index];
+            let (need, held): (f64, fn(&Attempt) -> f64) = match goal.metric() {
+                Metric::Memory => (self.wish(id) as f64, |attempt| attempt.memory as f64),
+                Metric::Cpus => (self.policy(id).cores.into(), |attempt| attempt.cores.into()),
+                _ => return true,
+            };
+            let sharing =
+                self.running_attempts().filter(|(it, _)| self.policy(*it).goals.contains(index));
+            let used: f64 = sharing.map(|(_, attempt)| held(attempt)).sum();
+            used == 0.0 || goal.ceiling().is_none_or(|budget| used + need <= budget)
+        })
+    }
+
+    /// The workers that are running the stage's sibling.
+    fn taken_by_sibling(&self, id: StageId) -> &[String] {
+        let sibling = self.policy(id).sibling.filter(|it| self.running.contains_key(it));
+        sibling.and_then(|it| self.stages[&it].attempt.as_ref()).map_or(&[], |it| &it.workers)
     }
 }
 
@@ -49,15 +79,15 @@ impl Scheduler {
         loop {
             let due = unblocked.iter().filter_map(|&index| {
                 let run = &self.runs[index];
-                let stage = run.due_stages(self.now).next().filter(|_| run.secrets.is_ok())?;
+                let may_go = |&id: &StageId| {
+                    run.budgets_allow(id) && self.candidates(run, id).next().is_some()
+                };
+                let stage =
+                    run.due_stages(self.now).find(may_go).filter(|_| run.secrets.is_ok())?;
                 Some((run.served, index, stage))
             });
             let Some((_, index, id)) = due.min() else { return };
-            let run = &self.runs[index];
-            let Some((team, memory)) = self.place(&run.stages[&id].stage, run.request.memory)
-            else {
-                return;
-            };
+            let Some((team, memory)) = self.place(&self.runs[index], id) else { return };
             self.start(index, id, &team, memory);
         }
     }
@@ -88,28 +118,39 @@ impl Scheduler {
         usage
     }
 
-    /// The workers for a stage, its leader first, and the memory that it gets on each.
-    fn place(&self, stage: &Stage, limit: Option<u64>) -> Option<(Vec<WorkerInfo>, u64)> {
+    fn candidates<'a>(&'a self, run: &'a Run, id: StageId) -> impl Iterator<Item = &'a WorkerInfo> {
+        let taken = run.taken_by_sibling(id);
+        let live = self.workers.values().filter(|worker| self.takes_work(worker));
+        live.map(|worker| &worker.info).filter(|worker| !taken.contains(&worker.id))
+    }
+
+    /// The workers for a stage, its leader first, each with the cores that it lends; and the memory
+    /// that the stage gets on each.
+    fn place(&self, run: &Run, id: StageId) -> Option<(Vec<WorkerInfo>, u64)> {
         let usage = self.usage();
         let used = |worker: &WorkerInfo| usage.get(worker.id.as_str()).copied().unwrap_or_default();
         let has_room = |worker: &WorkerInfo, memory: u64| {
             used(worker).stages < worker.cores.max(1).saturating_mul(STAGES_PER_CORE)
                 && memory <= worker.memory.saturating_sub(used(worker).memory)
         };
-        let live = self.workers.values().filter(|worker| self.takes_work(worker));
-        let mut live: Vec<_> = live.map(|worker| &worker.info).collect();
+        let mut live: Vec<_> = self.candidates(run, id).collect();
         // The least busy first, and of those the one heard from last, which is surest to be alive.
         live.sort_by_key(|it| (used(it).stages, std::cmp::Reverse(self.workers[&it.id].expires)));
-        let wish = stage.memory.min(limit.unwrap_or(u64::MAX));
-        if compile::is_spread(&stage.work) {
-            let memory = wish.min(live.iter().map(|worker| worker.memory).min()?);
-            let fits = live.iter().all(|worker| has_room(worker, memory));
-            fits.then(|| (live.into_iter().cloned().collect(), memory))
-        } else {
-            let worker =
-                live.into_iter().find(|worker| has_room(worker, wish.min(worker.memory)))?;
-            Some((vec![worker.clone()], wish.min(worker.memory)))
+        let (policy, wish) = (run.policy(id), run.wish(id));
+        if !policy.spread {
+            live = vec![live.into_iter().find(|worker| has_room(worker, wish.min(worker.memory)))?];
+        } else if policy.sibling.is_some() && run.taken_by_sibling(id).is_empty() {
+            live.truncate(live.len().div_ceil(2));
         }
+        let mut left = if policy.is_capped { policy.cores } else { u32::MAX };
+        let lend = |worker: &&WorkerInfo| {
+            let cores = worker.cores.max(1).min(left);
+            left -= cores;
+            (cores > 0).then(|| WorkerInfo { cores, ..(*worker).clone() })
+        };
+        let team: Vec<_> = live.iter().map_while(lend).collect();
+        let memory = wish.min(team.iter().map(|worker| worker.memory).min()?);
+        live[..team.len()].iter().all(|worker| has_room(worker, memory)).then_some((team, memory))
     }
 
     fn start(&mut self, index: usize, id: StageId, team: &[WorkerInfo], memory: u64) {
@@ -132,7 +173,9 @@ impl Scheduler {
                 workers: team.iter().map(|worker| worker.id.clone()).collect(),
                 leader_url: team[0].url.clone(),
                 memory,
+                cores: team.iter().map(|worker| worker.cores).sum(),
                 started: now,
+                lasted: Duration::ZERO,
             });
         });
         self.decision.save_stage(run, id);
@@ -141,7 +184,7 @@ impl Scheduler {
         let (stage, request) = (&run.stages[&id].stage, &run.request);
         let work = match &stage.work {
             Work::Inspect { .. } if request.action != Action::Undo => {
-                Work::Inspect { tables: request.plan.tables().unwrap_or_default() }
+                Work::Inspect { plan: Box::new(request.plan.clone()) }
             }
             work => work.clone(),
         };
@@ -160,6 +203,7 @@ impl Scheduler {
             work,
             inputs: stage.needs.iter().filter_map(|&need| run.output(need).cloned()).collect(),
             memory,
+            cores: run.policy(id).is_capped.then_some(team[0].cores),
             peers: if team.len() > 1 { team.iter().map(peer).collect() } else { Vec::new() },
         };
         let secrets = run.secrets.clone().unwrap_or_default();

@@ -10,10 +10,12 @@
 mod attempts;
 mod clock;
 mod dispatch;
+mod measure;
 mod records;
 mod requests;
 mod rounds;
 mod run;
+mod schedules;
 mod view;
 mod workers;
 
@@ -25,12 +27,17 @@ use lockstep_plan::{Error, Loaded};
 use lockstep_proto::session::{Heartbeat, Order, Secrets};
 use lockstep_proto::v1;
 
+pub(crate) use dispatch::STAGES_PER_CORE;
 pub use records::{Records, Write};
 pub use requests::Refusal;
 use run::Run;
-pub use run::{Action, Request};
+pub use run::{Action, Occasion, Request};
+pub(crate) use schedules::MAX_SCHEDULES;
+use schedules::Schedule;
 pub use view::{Census, Detail};
 use workers::Worker;
+
+use crate::optimiser::Costs;
 
 pub type Time = DateTime<Utc>;
 
@@ -46,7 +53,8 @@ pub struct Settings {
     pub max_queue: usize,
     /// How many ended runs are kept.
     pub keep_runs: usize,
-    /// Whether a restored scheduler goes on with unfinished runs.
+    /// Whether a restored scheduler goes on with unfinished runs and schedules. One that does not
+    /// is embedded in a command, and hears of no events.
     pub resume: bool,
     /// Whether plans may reach only the workers' named connections.
     pub confined: bool,
@@ -82,6 +90,20 @@ pub enum Event {
     Cancel {
         run: String,
     },
+    /// `id` names the schedule if the plan's name is new.
+    Register {
+        id: String,
+        request: Box<Request>,
+        secrets: Secrets,
+    },
+    Unregister {
+        plan: String,
+    },
+    /// Events have been stored.
+    Pushed {
+        warehouse: String,
+        stream: String,
+    },
     Heartbeat(Heartbeat),
     /// A worker's connection closed.
     Detached {
@@ -97,7 +119,7 @@ pub struct Decision {
     /// With the id of the worker that each is for.
     pub orders: Vec<(String, Order)>,
     pub notices: Vec<Notice>,
-    /// To a client's request: the id of its run.
+    /// To a client's request: the id of its run, or the name of its plan or stream.
     pub answer: Option<Result<String, Refusal>>,
 }
 
@@ -127,6 +149,10 @@ pub struct Scheduler {
     /// In order of submission.
     runs: Vec<Run>,
     workers: BTreeMap<String, Worker>,
+    /// By the plan's name.
+    schedules: BTreeMap<String, Schedule>,
+    /// By [`Costs::key`].
+    costs: BTreeMap<String, Costs>,
     now: Time,
     decision: Decision,
 }
@@ -134,6 +160,7 @@ pub struct Scheduler {
 impl Scheduler {
     pub fn step(&mut self, event: Event, now: Time) -> Decision {
         self.pass_time(now);
+        let may_fire = matches!(event, Event::Tick | Event::Register { .. });
         match event {
             Event::Submit { id, request, secrets } => {
                 self.decision.answer = Some(self.submit(id, *request, secrets));
@@ -142,11 +169,27 @@ impl Scheduler {
                 self.decision.answer = Some(self.retry(id, request_id, &run));
             }
             Event::Cancel { run } => self.decision.answer = Some(self.cancel(run)),
+            Event::Register { id, request, secrets } => {
+                self.decision.answer = Some(self.register(id, *request, secrets));
+            }
+            Event::Unregister { plan } => self.decision.answer = Some(self.unregister(plan)),
+            Event::Pushed { warehouse, stream } => {
+                self.note_events(&warehouse, &stream);
+                self.decision.answer = Some(Ok(stream));
+            }
             Event::Heartbeat(heartbeat) => self.hear(heartbeat),
             Event::Detached { worker } => self.detach(&worker),
             Event::Tick => self.enforce_deadlines(),
         }
-        self.prune();
+        let a_run_ended =
+            self.decision.notices.iter().any(|it| matches!(it, Notice::RunEnded { .. }));
+        // A schedule must learn how its run ended before that run is forgotten.
+        if may_fire || a_run_ended {
+            self.advance_schedules();
+        }
+        if a_run_ended {
+            self.prune();
+        }
         self.dispatch();
         self.release_drained();
         std::mem::take(&mut self.decision)

@@ -1,25 +1,32 @@
 //! The scheduler's state as keys and JSON values, and back.
 //!
-//! | Key                            | Value                                   |
-//! |--------------------------------|-----------------------------------------|
-//! | `version`                      | The version of this layout              |
-//! | `workers/ID/`                  | A worker's lease                        |
-//! | `runs/ID/request`              | The plan and options, written once      |
-//! | `runs/ID/state`                | Its round and phase                     |
-//! | `runs/ID/rounds/ROUND/STAGE`   | A stage that has started, and its result |
+//! | Key                          | Value                                    |
+//! |------------------------------|------------------------------------------|
+//! | `version`                    | The version of this layout               |
+//! | `workers/ID/`                | A worker's lease                         |
+//! | `runs/ID/request`            | The plan and options, written once       |
+//! | `runs/ID/state`              | Its round and phase                      |
+//! | `runs/ID/basis`              | What its round was compiled for          |
+//! | `runs/ID/rounds/ROUND/STAGE` | A stage that has started, and its result |
+//! | `schedules/ID/plan`          | A registered plan                        |
+//! | `schedules/ID/state`         | Its last firing, and events that wait    |
+//! | `costs/KEY/`                 | What a plan's runs have measured         |
 //!
 //! Restoring removes what a write that was cut short left behind.
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use lockstep_plan::{Error, Result, StageId};
 use lockstep_proto::session::{Secrets, WorkerInfo};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::run::{Request, Run, RunState, StageState, Status, Watch};
+use super::schedules::{Registration, Schedule};
 use super::workers::Worker;
 use super::{Decision, Scheduler, Settings, Time};
+use crate::optimiser::{Costs, FORMAT};
 
 const VERSION: u32 = 1;
 
@@ -55,6 +62,30 @@ impl Decision {
         self.put(format!("{}{id}", round_prefix(&run.id, run.state.round)), &run.stages[&id]);
     }
 
+    pub(super) fn save_basis(&mut self, run: &Run) {
+        self.put(format!("runs/{}/basis", run.id), &run.basis);
+    }
+
+    pub(super) fn save_registration(&mut self, schedule: &Schedule) {
+        self.put(format!("schedules/{}/plan", schedule.id), &schedule.registration);
+    }
+
+    pub(super) fn save_schedule(&mut self, schedule: &Schedule) {
+        self.put(format!("schedules/{}/state", schedule.id), &schedule.state);
+    }
+
+    pub(super) fn delete_schedule(&mut self, id: &str) {
+        self.writes.push(Write::Delete { prefix: format!("schedules/{id}/") });
+    }
+
+    pub(super) fn save_costs(&mut self, key: &str, costs: &Costs) {
+        self.put(format!("costs/{key}/"), costs);
+    }
+
+    pub(super) fn delete_costs(&mut self, key: &str) {
+        self.writes.push(Write::Delete { prefix: format!("costs/{key}/") });
+    }
+
     pub(super) fn save_worker(&mut self, worker: &WorkerInfo) {
         self.put(format!("workers/{}/", worker.id), worker);
     }
@@ -81,18 +112,27 @@ fn below<'a>(records: &'a Records, prefix: &'a str) -> impl Iterator<Item = &'a 
     keys.take_while(move |key| key.starts_with(prefix))
 }
 
+/// The second parts of the keys that start with `prefix`.
+fn ids<'a>(records: &'a Records, prefix: &'a str) -> impl Iterator<Item = &'a str> {
+    below(records, prefix).filter_map(|key| key.split('/').nth(1)).dedup()
+}
+
+fn read_or_default<T: DeserializeOwned + Default>(records: &Records, key: &str) -> Result<T> {
+    if records.contains_key(key) { read(records, key) } else { Ok(T::default()) }
+}
+
 fn read<T: DeserializeOwned>(records: &Records, key: &str) -> Result<T> {
     serde_json::from_slice(records.get(key).map_or(&[], Vec::as_slice)).map_err(|error| {
         Error::input(format!("the coordinator's state is damaged at `{key}`: {error}"))
-            .hint("remove it; it holds only the list of runs, and no warehouse depends on it")
+            .hint("remove it; no warehouse depends on it, but schedules must be added again")
     })
 }
 
 impl Scheduler {
     /// Goes on from `records`. The first step carries the writes that this needs.
     pub fn restore(settings: Settings, records: &Records, now: Time) -> Result<Self> {
-        let (runs, workers, decision) = Default::default();
-        let mut scheduler = Self { settings, runs, workers, now, decision };
+        let (runs, workers, schedules, costs, decision) = Default::default();
+        let mut scheduler = Self { settings, runs, workers, schedules, costs, now, decision };
         if records.is_empty() {
             scheduler.decision.put("version".to_owned(), &VERSION);
             return Ok(scheduler);
@@ -109,10 +149,15 @@ impl Scheduler {
             let worker = Worker::new(info, now + scheduler.settings.worker_lease);
             scheduler.workers.insert(worker.info.id.clone(), worker);
         }
-        let mut ids: Vec<_> =
-            below(records, "runs/").filter_map(|key| key.split('/').nth(1)).collect();
-        ids.dedup();
-        for id in ids {
+        for key in ids(records, "costs/") {
+            let costs = read::<Costs>(records, &format!("costs/{key}/")).ok();
+            let costs = costs.filter(|costs| costs.format == FORMAT);
+            scheduler.costs.extend(costs.map(|costs| (key.to_owned(), costs)));
+        }
+        for id in ids(records, "schedules/") {
+            scheduler.restore_schedule(records, id)?;
+        }
+        for id in ids(records, "runs/") {
             scheduler.restore_run(records, id)?;
         }
         scheduler.runs.sort_by_key(|run| run.state.number);
@@ -120,6 +165,20 @@ impl Scheduler {
             scheduler.take_over(index);
         }
         Ok(scheduler)
+    }
+
+    fn restore_schedule(&mut self, records: &Records, id: &str) -> Result<()> {
+        let registration: Registration = read(records, &format!("schedules/{id}/plan"))?;
+        let state = read_or_default(records, &format!("schedules/{id}/state"))?;
+        let plan = &registration.request.plan;
+        match self.cadence(plan).filter(|_| self.settings.resume) {
+            Some(cadence) => {
+                let (name, id, secrets) = (plan.name.clone(), id.to_owned(), Secrets::default());
+                self.schedules.insert(name, Schedule { id, registration, state, secrets, cadence });
+            }
+            None => self.decision.delete_schedule(id),
+        }
+        Ok(())
     }
 
     fn restore_run(&mut self, records: &Records, id: &str) -> Result<()> {
@@ -132,6 +191,7 @@ impl Scheduler {
         let request: Request = read(records, &format!("runs/{id}/request"))?;
         let secrets = if request.had_passwords { Err(self.now) } else { Ok(Secrets::default()) };
         let mut run = Run::new(id.to_owned(), request, state, secrets);
+        run.basis = read_or_default(records, &format!("runs/{id}/basis"))?;
         for key in below(records, &round_prefix(id, run.state.round)) {
             let mut stage: StageState = read(records, key)?;
             let number = stage.attempt.as_ref().map_or(0, |attempt| attempt.number);

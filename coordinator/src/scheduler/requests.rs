@@ -5,6 +5,7 @@ use lockstep_proto::session::Secrets;
 
 use super::run::{Phase, Request, Run, RunState};
 use super::{Notice, Scheduler};
+use crate::optimiser::range;
 
 /// Ended runs are also pruned past this many stages in all, which bounds the time to take over.
 const KEEP_STAGES: usize = 50_000;
@@ -17,15 +18,23 @@ pub enum Refusal {
     QueueFull(usize),
     NotFailed(String),
     PasswordsGone(String),
+    /// Each of these has the plan's name.
+    NoSuchSchedule(String),
+    NeverDue(String),
+    PasswordsInSchedule(String),
+    TooManySchedules,
 }
 
 impl Scheduler {
     pub(super) fn submit(
         &mut self,
         id: String,
-        request: Request,
+        mut request: Request,
         secrets: Secrets,
     ) -> Result<String, Refusal> {
+        let start = request.occasion.range_start.unwrap_or(range::BEGINNING);
+        let has_range = !range::fill(&mut request.plan, start).is_empty();
+        request.occasion.range_start = has_range.then_some(start);
         let known = self.runs.iter_mut().find(|run| run.request.request_id == request.request_id);
         if let Some(run) = known {
             if run.request != request {
@@ -47,6 +56,7 @@ impl Scheduler {
             build: self.settings.build.clone(),
             as_of: None,
             phase: Phase::Working,
+            measures: Vec::new(),
         };
         let run = Run::new(id.clone(), request, state, Ok(secrets));
         self.decision.save_request(&run);
@@ -70,7 +80,8 @@ impl Scheduler {
         if run.request.had_passwords {
             return Err(Refusal::PasswordsGone(run.id.clone()));
         }
-        self.submit(id, Request { request_id, ..run.request.clone() }, Secrets::default())
+        let request = Request { request_id, occasion: Default::default(), ..run.request.clone() };
+        self.submit(id, request, Secrets::default())
     }
 
     pub(super) fn cancel(&mut self, id: String) -> Result<String, Refusal> {
@@ -96,9 +107,6 @@ impl Scheduler {
 
     /// Forgets the runs that ended longest ago. The last to end always stays, for its client.
     pub(super) fn prune(&mut self) {
-        if !self.decision.notices.iter().any(|notice| matches!(notice, Notice::RunEnded { .. })) {
-            return;
-        }
         let ended = self.runs.iter().filter_map(|run| match run.state.phase {
             Phase::Ended { at, .. } => Some((at, run.state.number, run.stages.len())),
             _ => None,

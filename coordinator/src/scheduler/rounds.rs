@@ -4,11 +4,11 @@
 //! change of phase that its predecessor did not get to store.
 
 use lockstep_plan::{Error, ErrorKind, Output};
-use lockstep_proto::session::Order;
 
 use super::run::{Action, Phase, Run, Status};
 use super::{Notice, Scheduler};
 use crate::compile::{self, ABANDON, INSPECT};
+use crate::optimiser::{Input, optimise};
 
 const MAX_ROUNDS: u32 = 4;
 
@@ -16,12 +16,13 @@ impl Run {
     /// Adds the stages that follow from its inspection.
     pub(super) fn compile(&mut self) {
         let Some(inspection) = self.inspection() else { return };
-        let stages = match self.request.action {
-            Action::Undo => vec![compile::undo(inspection)],
-            Action::Load | Action::Explain => {
-                compile::load(&self.request.plan.tables().unwrap_or_default(), inspection)
-            }
-        };
+        if self.request.action == Action::Undo {
+            return self.add_stages(vec![compile::undo(inspection)]);
+        }
+        let (plan, range_start) = (&self.request.plan, self.request.occasion.range_start);
+        let (goals, basis) = (&self.goals, &self.basis);
+        self.physical = optimise(&Input { plan, goals, inspection, basis, range_start });
+        let stages = std::mem::take(&mut self.physical.stages);
         self.add_stages(stages);
     }
 
@@ -39,6 +40,11 @@ impl Scheduler {
         if same_build {
             run.compile();
         }
+        // A copy whose original was accepted just before the leader changed.
+        for id in run.running.keys().copied().filter(|&id| !run.allows(id)).collect::<Vec<_>>() {
+            self.stop_attempt(index, id);
+        }
+        let run = &mut self.runs[index];
         if let Phase::Abandoning { .. } = run.state.phase {
             run.add_abandon();
         }
@@ -120,11 +126,15 @@ impl Scheduler {
 
     fn end(&mut self, index: usize, error: Option<Error>) {
         self.stop_attempts(index);
+        let measured = self.measure(index, error.as_ref());
         let run = &mut self.runs[index];
         run.state.phase = Phase::Ended { at: self.now, error: error.clone() };
         run.ready.clear();
         run.secrets = Err(self.now);
         self.decision.save_state(run);
+        if let Some((key, costs)) = measured.and_then(|key| self.costs.get_key_value(&key)) {
+            self.decision.save_costs(key, costs);
+        }
         let loads = run.outputs().filter_map(|output| match output {
             Output::Loaded(loaded) if error.is_none() && !run.request.dry_run => {
                 Some(loaded.clone())
@@ -142,13 +152,8 @@ impl Scheduler {
 
     /// The run's new phase is what is stored; restoring it stops these attempts too.
     fn stop_attempts(&mut self, index: usize) {
-        let run = &mut self.runs[index];
-        for (_, attempt) in run.running_attempts() {
-            let order = Order::Forget(run.attempt_id(attempt));
-            self.decision.orders.push((attempt.workers[0].clone(), order));
-        }
-        for id in std::mem::take(&mut run.running).into_keys() {
-            run.stages.entry(id).and_modify(|it| it.status = Status::Waiting { not_before: None });
+        for id in self.runs[index].running.keys().copied().collect::<Vec<_>>() {
+            self.stop_attempt(index, id);
         }
     }
 }

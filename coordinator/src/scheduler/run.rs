@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Time;
 use crate::compile::{self, ABANDON, INSPECT};
+use crate::optimiser::{Basis, Goals, Physical, Policy};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -29,6 +30,18 @@ pub struct Request {
     pub dry_run: bool,
     pub allow_deletes: bool,
     pub memory: Option<u64>,
+    #[serde(default)]
+    pub occasion: Occasion,
+}
+
+/// What a schedule tells a run that it starts.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Occasion {
+    pub scheduled: bool,
+    /// When the oldest change came, if all changes are pushed.
+    pub waiting_since: Option<Time>,
+    /// Where the time range starts, if the plan extracts one.
+    pub range_start: Option<Time>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -43,6 +56,9 @@ pub(super) struct RunState {
     /// Set when the round starts, so that a run which waited is not older than the one before it.
     pub as_of: Option<Time>,
     pub phase: Phase,
+    /// One for each goal, once it has ended.
+    #[serde(default)]
+    pub measures: Vec<Option<f64>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -68,6 +84,10 @@ pub(super) struct StageState {
     pub attempt: Option<Attempt>,
     pub status: Status,
     pub last_error: Option<Error>,
+    /// The attempts that failed for a reason that may pass.
+    pub failures: u32,
+    /// What all its attempts took, times their cores.
+    pub core_time: Duration,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -86,7 +106,11 @@ pub(super) struct Attempt {
     pub leader_url: String,
     /// Reserved on each of them.
     pub memory: u64,
+    /// On all of them together.
+    pub cores: u32,
     pub started: Time,
+    /// Zero until it has ended.
+    pub lasted: Duration,
 }
 
 /// What the leader has heard of a running attempt.
@@ -106,6 +130,10 @@ pub(super) struct Run {
     pub id: String,
     pub request: Request,
     pub state: RunState,
+    pub goals: Goals,
+    /// What the present round was compiled for, and the result. Its stages are in `stages`.
+    pub basis: Basis,
+    pub physical: Physical,
     /// Those of the present round.
     pub stages: BTreeMap<StageId, StageState>,
     /// The waiting stages whose needs are done.
@@ -129,6 +157,9 @@ impl Run {
     ) -> Self {
         let mut run = Self {
             id,
+            goals: Goals::of(&request.plan).unwrap_or_default(),
+            basis: Basis::default(),
+            physical: Physical::default(),
             request,
             state,
             stages: BTreeMap::new(),
@@ -147,6 +178,7 @@ impl Run {
         self.stages.clear();
         self.dependants.clear();
         self.last_attempt = 0;
+        self.physical = Physical::preliminary(&self.goals);
         self.add_stages(vec![compile::inspect()]);
     }
 
@@ -162,6 +194,8 @@ impl Run {
                 attempt: None,
                 status: Status::Waiting { not_before: None },
                 last_error: None,
+                failures: 0,
+                core_time: Duration::ZERO,
             });
         }
         self.ready = self.stages.keys().copied().filter(|&id| self.may_start(id)).collect();
@@ -183,10 +217,20 @@ impl Run {
             && stage.needs.iter().rev().all(|&need| self.output(need).is_some())
     }
 
-    /// Whether the stage belongs to the run's phase.
+    pub fn policy(&self, id: StageId) -> &Policy {
+        static PLAIN: Policy = Policy::PLAIN;
+        self.physical.policies.get(&id).unwrap_or(&PLAIN)
+    }
+
+    /// The stage that takes this one's output: itself, unless it is a copy.
+    pub fn original(&self, id: StageId) -> StageId {
+        self.policy(id).sibling.filter(|_| self.policy(id).is_copy).unwrap_or(id)
+    }
+
+    /// Whether the stage belongs to the run's phase, and its output is still wanted.
     pub fn allows(&self, id: StageId) -> bool {
         match self.state.phase {
-            Phase::Working => id != ABANDON,
+            Phase::Working => id != ABANDON && self.output(self.original(id)).is_none(),
             Phase::Abandoning { .. } => id == ABANDON,
             Phase::Ended { .. } => false,
         }

@@ -8,6 +8,7 @@ use lockstep_proto::{timestamp, v1};
 use super::run::{Action, Phase, Run, StageState, Status};
 use super::{Refusal, Scheduler};
 use crate::compile;
+use crate::optimiser::report;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
@@ -29,6 +30,11 @@ impl Scheduler {
     pub fn run(&self, id: &str, detail: Detail) -> Result<v1::Run, Refusal> {
         let index = self.find(id)?;
         Ok(self.view(index, detail, &self.unblocked_runs()))
+    }
+
+    /// What a run was asked to do.
+    pub fn request(&self, id: &str) -> Result<super::Request, Refusal> {
+        Ok(self.runs[self.find(id)?].request.clone())
     }
 
     /// Newest first, each with the number that `before` takes to go on after it.
@@ -103,6 +109,10 @@ impl Scheduler {
             progress: run.progress(),
             waiting_for: self.obstacle(run, unblocked.contains(&index)).to_owned(),
             needs_passwords: !run.has_ended() && run.secrets.is_err(),
+            scheduled: run.request.occasion.scheduled,
+            objectives: run.objectives(),
+            estimate: run.physical.seconds.and_then(report::duration),
+            measured_runs: run.basis.costs.runs,
             ..Default::default()
         };
         for output in run.outputs() {
@@ -114,15 +124,35 @@ impl Scheduler {
                 _ => {}
             }
         }
+        let mut total = Counts::default();
+        for output in run.outputs() {
+            match output {
+                Output::Loaded(loaded) => total += loaded.counts,
+                Output::Undone(undone) => undone.tables.iter().for_each(|(_, it)| total += *it),
+                _ => {}
+            }
+        }
+        let Counts { inserted, updated, deleted, unchanged } = total;
+        view.total =
+            Some(v1::TableResult { inserted, updated, deleted, unchanged, ..Default::default() });
         let everything = detail == Detail::Full || (detail == Detail::Live && run.has_ended());
         if everything {
             let facts = run.inspection().into_iter().flat_map(|inspection| &inspection.tables);
             let samples = facts.map(|facts| (facts.table.as_str(), &facts.sample)).collect();
-            view.stages = run.stages.values().map(|state| stage(state, &samples)).collect();
+            view.stages = run.stages.values().map(|state| stage(run, state, &samples)).collect();
+            view.choices.clone_from(&run.physical.choices);
+            let traces = run.goals.traces.iter().cloned();
+            view.traces = traces.map(|(node, trace)| v1::NodeTrace { node, trace }).collect();
             view.tables = run.stages.values().flat_map(tables).collect();
         } else if detail == Detail::Live {
             let running = run.running.keys().map(|id| &run.stages[id]);
-            view.stages = running.map(|state| stage(state, &HashMap::new())).collect();
+            view.stages = running.map(|state| stage(run, state, &HashMap::new())).collect();
+        }
+        for stage in &mut view.stages {
+            if let Some(watch) = run.running.get(&stage.id).filter(|it| it.progress.total > 0) {
+                stage.progress =
+                    (watch.progress.done as f64 / watch.progress.total as f64).min(1.0);
+            }
         }
         view
     }
@@ -160,13 +190,25 @@ impl Run {
         }
     }
 
+    fn objectives(&self) -> Vec<v1::ObjectiveResult> {
+        let failed = self.is_measured() && self.public_state() == v1::RunState::Failed;
+        let goals =
+            self.goals.all.iter().enumerate().filter(|_| self.request.action != Action::Undo);
+        let results = goals.map(|(index, goal)| {
+            let measured = self.state.measures.get(index).copied().flatten();
+            report::objective(goal, self.physical.forecasts.get(index), measured, failed)
+        });
+        results.collect()
+    }
+
     /// Stages weigh as much as the memory that they ask for, which follows their tables' sizes.
     fn progress(&self) -> f64 {
         if let Phase::Ended { error: None, .. } = self.state.phase {
             return 1.0;
         }
         let (mut done, mut total) = (0.0, 0.0);
-        for (id, StageState { stage, status, .. }) in &self.stages {
+        let originals = self.stages.iter().filter(|(id, _)| !self.policy(**id).is_copy);
+        for (id, StageState { stage, status, .. }) in originals {
             let share = match (status, self.running.get(id).map(|watch| watch.progress)) {
                 (Status::Done { .. }, _) => 1.0,
                 (_, Some(it)) if it.total > 0 && self.stages.len() > 1 => {
@@ -181,7 +223,8 @@ impl Run {
     }
 }
 
-fn stage(state: &StageState, samples: &HashMap<&str, &PairSample>) -> v1::Stage {
+fn stage(run: &Run, state: &StageState, samples: &HashMap<&str, &PairSample>) -> v1::Stage {
+    let (policy, original) = (run.policy(state.stage.id), run.original(state.stage.id));
     let (table, diff) = match &state.stage.work {
         Work::Load { table, choice, .. } => {
             let sample = samples.get(table.as_str());
@@ -198,6 +241,7 @@ fn stage(state: &StageState, samples: &HashMap<&str, &PairSample>) -> v1::Stage 
         _ => (String::new(), None),
     };
     let (status, elapsed) = match state.status {
+        Status::Waiting { .. } if run.output(original).is_some() => (v1::StageState::Done, None),
         Status::Waiting { .. } => (v1::StageState::Waiting, None),
         Status::Running => (v1::StageState::Running, None),
         Status::Done { elapsed, .. } => (v1::StageState::Done, elapsed.try_into().ok()),
@@ -216,6 +260,13 @@ fn stage(state: &StageState, samples: &HashMap<&str, &PairSample>) -> v1::Stage 
         worker: state.attempt.as_ref().map(|it| it.leader_url.clone()).unwrap_or_default(),
         elapsed,
         last_error: state.last_error.as_ref().map(Into::into),
+        start_time: state.attempt.as_ref().map(|attempt| timestamp(attempt.started)),
+        progress: 0.0,
+        nodes: policy.nodes.clone(),
+        estimate: report::duration(policy.seconds()).filter(|_| !policy.pieces.is_empty()),
+        max_attempts: policy.max_attempts,
+        copy_of: policy.is_copy.then_some(original),
+        max_cores: policy.is_capped.then_some(policy.cores),
     }
 }
 

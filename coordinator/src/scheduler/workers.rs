@@ -52,7 +52,6 @@ impl Scheduler {
                 }
                 (Some((index, stage)), Report::Ended(Err(error))) => self.fail(index, stage, error),
                 (Some((index, stage)), Report::Ended(Ok(output))) => {
-                    self.decision.orders.push((id.clone(), Order::Forget(attempt)));
                     self.accept(index, stage, output);
                 }
                 (None, _) => self.decision.orders.push((id.clone(), Order::Forget(attempt))),

@@ -30,11 +30,17 @@ pub struct Api {
 
 impl Api {
     async fn submit(&self, request: SubmitRunRequest) -> Result<Run, Status> {
+        self.decide(self.check(request, intake::submission).await?).await
+    }
+
+    async fn check<T: Send + 'static>(
+        &self,
+        request: T,
+        check: fn(T, Redact) -> Result<Event, Error>,
+    ) -> Result<Event, Status> {
         let redact = self.redact;
-        let checked =
-            tokio::task::spawn_blocking(move || intake::submission(request, redact)).await;
-        let event = checked.map_err(|error| status_of(Code::Internal, &Error::bug(error)))?;
-        self.decide(event.map_err(invalid)?).await
+        let checked = tokio::task::spawn_blocking(move || check(request, redact)).await;
+        checked.map_err(|error| status_of(Code::Internal, &Error::bug(error)))?.map_err(invalid)
     }
 
     async fn decide(&self, event: Event) -> Result<Run, Status> {
@@ -67,7 +73,8 @@ impl LockstepService for Api {
             return Err(status_of(Code::FailedPrecondition, &error.into()));
         }
         run.stages.retain(|stage| stage.kind != "abandon");
-        Ok(Response::new(ExplainPlanResponse { stages: run.stages }))
+        let Run { stages, choices, objectives, traces, .. } = run;
+        Ok(Response::new(ExplainPlanResponse { stages, choices, objectives, traces }))
     }
 
     async fn get_run(&self, request: Request<GetRunRequest>) -> Answer<GetRunResponse> {
@@ -120,9 +127,46 @@ impl LockstepService for Api {
         let (workers, next_page_token) = page(later.map(|it| (it.id.clone(), it)), page_size);
         Ok(Response::new(ListWorkersResponse { workers, next_page_token }))
     }
+
+    async fn register_schedule(
+        &self,
+        request: Request<RegisterScheduleRequest>,
+    ) -> Answer<RegisterScheduleResponse> {
+        let event = self.check(request.into_inner(), intake::registration).await?;
+        let leader = self.coordinator.leader()?;
+        let plan = leader.request(event).await?;
+        let schedules = leader.look(|scheduler| scheduler.schedules()).await?;
+        let schedule = schedules.into_iter().find(|schedule| schedule.plan == plan);
+        Ok(Response::new(RegisterScheduleResponse { schedule }))
+    }
+
+    async fn list_schedules(
+        &self,
+        request: Request<ListSchedulesRequest>,
+    ) -> Answer<ListSchedulesResponse> {
+        let ListSchedulesRequest { page_size, page_token } = request.into_inner();
+        let schedules = self.coordinator.leader()?.look(|scheduler| scheduler.schedules()).await?;
+        let later = schedules.into_iter().filter(|schedule| schedule.plan > page_token);
+        let (schedules, next_page_token) = page(later.map(|it| (it.plan.clone(), it)), page_size);
+        Ok(Response::new(ListSchedulesResponse { schedules, next_page_token }))
+    }
+
+    async fn remove_schedule(
+        &self,
+        request: Request<RemoveScheduleRequest>,
+    ) -> Answer<RemoveScheduleResponse> {
+        let plan = request.into_inner().plan;
+        self.coordinator.leader()?.request(Event::Unregister { plan }).await?;
+        Ok(Response::new(RemoveScheduleResponse {}))
+    }
+
+    async fn push_events(&self, request: Request<PushEventsRequest>) -> Answer<PushEventsResponse> {
+        super::events::push(&self.coordinator, request.into_inner()).await?;
+        Ok(Response::new(PushEventsResponse {}))
+    }
 }
 
-fn invalid(error: Error) -> Status {
+pub(super) fn invalid(error: Error) -> Status {
     status_of(Code::InvalidArgument, &error)
 }
 

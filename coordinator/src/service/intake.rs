@@ -17,6 +17,20 @@ const MAX_REQUEST_ID_BYTES: usize = 128;
 const MIN_MEMORY: u64 = 1 << 20;
 
 pub fn submission(request: v1::SubmitRunRequest, redact: Redact) -> Result<Event> {
+    let (request, secrets) = check(request, redact)?;
+    Ok(Event::Submit { id: run_id(), request: Box::new(request), secrets })
+}
+
+pub fn registration(request: v1::RegisterScheduleRequest, redact: Redact) -> Result<Event> {
+    let v1::RegisterScheduleRequest { plan, warehouse, allow_deletes, memory_bytes } = request;
+    let run =
+        v1::SubmitRunRequest { plan, warehouse, allow_deletes, memory_bytes, ..Default::default() };
+    let (request, secrets) = check(run, redact)?;
+    let request = Box::new(Request { request_id: String::new(), ..request });
+    Ok(Event::Register { id: chance(), request, secrets })
+}
+
+fn check(request: v1::SubmitRunRequest, redact: Redact) -> Result<(Request, Secrets)> {
     let action = match v1::RunAction::try_from(request.action) {
         Ok(v1::RunAction::Unspecified | v1::RunAction::Load) => Action::Load,
         Ok(v1::RunAction::Undo) => Action::Undo,
@@ -48,8 +62,9 @@ pub fn submission(request: v1::SubmitRunRequest, redact: Redact) -> Result<Event
         dry_run: request.dry_run || action == Action::Explain,
         allow_deletes: request.allow_deletes,
         memory: request.memory_bytes,
+        occasion: Default::default(),
     };
-    Ok(Event::Submit { id: run_id(), request: Box::new(request), secrets })
+    Ok((request, secrets))
 }
 
 fn plan(source: Option<v1::PlanSource>, warehouse: Option<&str>) -> Result<Plan> {
@@ -66,13 +81,16 @@ fn plan(source: Option<v1::PlanSource>, warehouse: Option<&str>) -> Result<Plan>
     if plan.name.trim().is_empty() {
         return Err(Error::input("the plan has no name").hint("set `name`"));
     }
-    if plan.tables()?.is_empty() {
+    plan.refuse_placeholders(None)?;
+    let appends = |node: &lockstep_plan::Node| node.operator.word() == "append_file";
+    if plan.targets()?.is_empty() && !plan.nodes.iter().any(appends) {
         return Err(Error::input("the plan has no tables").hint("add one to `tables`"));
     }
     if plan.warehouse.is_none() {
         return Err(Error::input("the plan has no warehouse")
             .hint("add `warehouse: FOLDER` to it, or give --warehouse"));
     }
+    crate::optimiser::check(&plan)?;
     Ok(plan)
 }
 
@@ -85,6 +103,9 @@ pub fn request_id(given: String) -> Result<String> {
 
 /// The time, for people, and enough chance that no other process ever makes the same.
 pub fn run_id() -> String {
-    let chance = Uuid::new_v4().simple().to_string();
-    format!("{}-{}", Utc::now().format("%Y%m%d-%H%M%S"), &chance[..10])
+    format!("{}-{}", Utc::now().format("%Y%m%d-%H%M%S"), chance())
+}
+
+fn chance() -> String {
+    Uuid::new_v4().simple().to_string()[..10].to_owned()
 }

@@ -1,6 +1,7 @@
-//! The coordinator's port: the public API, the workers' sessions, probes and metrics.
+//! The coordinator's port: the public API, the console, the workers' sessions, probes and metrics.
 
 mod api;
+mod events;
 mod forward;
 mod intake;
 mod sessions;
@@ -17,9 +18,10 @@ use tokio::sync::oneshot;
 use tonic::service::Routes;
 use tonic::{Code, Status};
 
-use crate::Coordinator;
+pub(crate) use self::intake::run_id;
 use crate::leader::{Input, Leader, Role};
-use crate::scheduler::{Event, Refusal, Scheduler};
+use crate::scheduler::{Event, MAX_SCHEDULES, Refusal, Scheduler};
+use crate::{Coordinator, console};
 
 /// Gives a location without its password. The code that connects knows best where that is.
 pub type Redact = fn(&str) -> String;
@@ -48,7 +50,10 @@ impl Coordinator {
         let public = Routes::from(to_leader.wrap(self.api(redact)))
             .add_service(describe().build_v1().map_err(Error::bug)?)
             .add_service(describe().build_v1alpha().map_err(Error::bug)?);
+        let calls = to_leader.wrap(console::calls(self.clone(), None));
+        let console = console::routes(calls, access.client_token.clone());
         Ok(guarded(public.into_axum_router(), access.client_token, Token::CLIENT)
+            .merge(console)
             .merge(guarded(to_leader.wrap(self.sessions()), access.worker_token, Token::WORKER))
             .merge(operations(SERVICE_NAME, self.ready.subscribe(), self.observer.registry())))
     }
@@ -65,7 +70,7 @@ impl Coordinator {
         Routes::from(Router::new()).add_service(sessions).into_axum_router()
     }
 
-    fn leader(&self) -> Result<Leader, Status> {
+    pub(crate) fn leader(&self) -> Result<Leader, Status> {
         match &*self.role.borrow() {
             Role::Leading(leader) => Ok(leader.clone()),
             Role::Following(_) | Role::Waiting => Err(no_leader()),
@@ -75,13 +80,13 @@ impl Coordinator {
 
 impl Leader {
     /// Gives the id of the run that the event is about, once it is stored.
-    async fn request(&self, event: Event) -> Result<String, Status> {
+    pub(crate) async fn request(&self, event: Event) -> Result<String, Status> {
         let (reply, answer) = oneshot::channel();
         self.inputs.send(Input::Request(event, reply)).await.map_err(|_| no_leader())?;
         Ok(answer.await.map_err(|_| no_leader())??)
     }
 
-    async fn look<T: Send + 'static>(
+    pub(crate) async fn look<T: Send + 'static>(
         &self,
         look: impl FnOnce(&Scheduler) -> T + Send + 'static,
     ) -> Result<T, Status> {
@@ -126,6 +131,26 @@ impl From<Refusal> for Status {
                     "the plan of run {id} held passwords, which are never stored"
                 ))
                 .hint("submit the plan again, or use a named connection"),
+            ),
+            Refusal::NoSuchSchedule(plan) => (
+                Code::NotFound,
+                Error::input(format!("no plan called `{plan}` is registered"))
+                    .hint("`lockstep schedule list` shows them, and `schedule add` registers one"),
+            ),
+            Refusal::NeverDue(plan) => (
+                Code::InvalidArgument,
+                Error::input(format!("the plan `{plan}` does not say when to run"))
+                    .hint("add `objectives: {freshness: 15min}`, a `cycle`, or `schedule: CRON`"),
+            ),
+            Refusal::PasswordsInSchedule(plan) => (
+                Code::InvalidArgument,
+                Error::input(format!("the plan `{plan}` holds passwords, which are never stored"))
+                    .hint("use a named connection"),
+            ),
+            Refusal::TooManySchedules => (
+                Code::ResourceExhausted,
+                Error::input(format!("{MAX_SCHEDULES} plans are registered, which is the limit"))
+                    .hint("remove some"),
             ),
         };
         status_of(code, &error)

@@ -14,6 +14,7 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::Coordinator;
+use crate::console::Questions;
 use crate::leader::Input;
 
 pub struct Sessions(pub Arc<Coordinator>);
@@ -29,6 +30,7 @@ impl DispatchService for Sessions {
         let inputs = self.0.leader()?.inputs;
         let (session, orders) = mpsc::unbounded_channel();
         let mut heartbeats = request.into_inner();
+        let (coordinator, line) = (self.0.clone(), Questions::line(&session));
         tokio::spawn(async move {
             let mut worker = None;
             loop {
@@ -36,7 +38,8 @@ impl DispatchService for Sessions {
                     message = heartbeats.message() => message.ok().flatten().map(Heartbeat::from),
                     () = inputs.closed() => None,
                 };
-                let Some(heartbeat) = heartbeat else { break };
+                let Some(mut heartbeat) = heartbeat else { break };
+                coordinator.questions.overhear(&line, &mut heartbeat);
                 worker.get_or_insert_with(|| heartbeat.worker.id.clone());
                 let _ = inputs.send(Input::Heartbeat(heartbeat, session.clone())).await;
             }

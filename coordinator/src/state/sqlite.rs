@@ -33,6 +33,11 @@ impl Sqlite {
         Self { path: Some(path), durable: false }
     }
 
+    /// Keeps nothing past the process.
+    pub fn in_memory() -> Self {
+        Self { path: None, durable: false }
+    }
+
     fn begin(&self, lock: Option<File>) -> Result<Election> {
         let path = self.path.clone().unwrap_or(":memory:".into());
         let synchronous = if self.durable { "full" } else { "normal" };
@@ -65,7 +70,7 @@ impl Store for Sqlite {
             Err(TryLockError::WouldBlock) if self.durable => {
                 Ok(Election::Lost { leader: std::fs::read_to_string(&lock_path).map_err(failed)? })
             }
-            Err(TryLockError::WouldBlock) => Self { path: None, durable: false }.begin(None),
+            Err(TryLockError::WouldBlock) => Self::in_memory().begin(None),
             Err(TryLockError::Error(error)) => Err(failed(error)),
         }
     }
@@ -129,7 +134,7 @@ impl Term for SqliteTerm {
 fn failure(path: &Path, error: &rusqlite::Error) -> Error {
     let hint = match error.sqlite_error_code() {
         Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
-            "remove it; it holds only the list of runs, and no warehouse depends on it"
+            "remove it; no warehouse depends on it, but schedules must be added again"
         }
         _ => "check its disk's space and permissions, or move it with LOCKSTEP_STATE",
     };

@@ -2,14 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use chrono::NaiveDateTime;
 use lockstep_coordinator::scheduler::{Records, Request, Scheduler};
 use lockstep_plan::{Output, Work};
+use lockstep_proto::instant;
 use lockstep_proto::session::{AttemptId, Start};
 use lockstep_proto::v1::{Run, RunState};
 
 use super::warehouse::Warehouses;
 
 pub const PASSWORD: &str = "hunter2";
+pub const CYCLE_SECONDS: i64 = 3;
 
 #[derive(Default)]
 pub struct History {
@@ -41,6 +44,18 @@ pub fn a_stage_gets_all_it_needs(Start { assignment, secrets, .. }: &Start, requ
 pub fn memory_is_never_promised_twice(scheduler: &Scheduler) {
     for worker in scheduler.workers() {
         assert!(worker.reserved_bytes <= worker.memory_bytes, "{worker:?}");
+    }
+}
+
+/// `runs` are one schedule's, oldest first. Each id has the time and the number of its firing.
+pub fn a_schedule_fires_once_and_never_overlaps(runs: &[Run]) {
+    let fired = |run: &Run| NaiveDateTime::parse_and_remainder(&run.id, "%Y%m%d-%H%M%S").unwrap().0;
+    for (number, run) in (1..).zip(runs) {
+        assert!(run.id.ends_with(&format!("{number:04x}")), "firing {number} is lost: {runs:?}");
+    }
+    for [earlier, later] in runs.array_windows() {
+        assert!((fired(later) - fired(earlier)).num_seconds() >= CYCLE_SECONDS, "{runs:?}");
+        assert!(instant(earlier.end_time.unwrap()) <= instant(later.submit_time.unwrap()));
     }
 }
 

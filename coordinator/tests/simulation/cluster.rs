@@ -12,7 +12,7 @@ use lockstep_proto::session::{AttemptId, Heartbeat, Order, Report, Secrets, Work
 use lockstep_proto::v1::RunState;
 
 use super::Tally;
-use super::checks::{self, History, PASSWORD};
+use super::checks::{self, CYCLE_SECONDS, History, PASSWORD};
 use super::warehouse::Warehouses;
 use crate::fixtures::{self, BUILD, MIB};
 
@@ -56,6 +56,8 @@ struct World {
     leader: Option<Scheduler>,
     workers: BTreeMap<String, Worker>,
     clients: Vec<Client>,
+    /// Registered during the time of faults, and removed after it.
+    scheduled: Option<Request>,
     network: Vec<(u32, Message)>,
     warehouses: Warehouses,
     history: History,
@@ -67,6 +69,12 @@ pub fn simulate(seed: u64) -> Tally {
     let unrest = [0.0, 0.3, 1.0, 2.0][random.usize(..4)];
     let mut world = World { random, unrest, build: BUILD.to_owned(), ..World::default() };
     (0..world.random.usize(1..5)).for_each(|_| world.add_client());
+    if world.random.bool() {
+        let mut request = fixtures::request("scheduled", "/two", &[("a", &[])]);
+        request.plan.about.objectives =
+            fixtures::objectives(&[&format!("cycle = {CYCLE_SECONDS}s")]);
+        world.scheduled = Some(request);
+    }
     let mut calm_ticks = 0;
     while calm_ticks < 3 || !world.network.iter().all(|(_, it)| matches!(it, Message::ToLeader(_)))
     {
@@ -112,6 +120,10 @@ impl World {
             .unwrap_or(Action::Load);
         request.dry_run = request.action == Action::Explain || self.random.u8(..10) == 0;
         request.had_passwords = self.random.u8(..5) == 0;
+        let objectives = ["failure_probability <= 1e-40", "cpus <= 1", "memory <= 80MiB"];
+        let objectives =
+            self.random.choose_multiple(objectives, 3).split_off(self.random.usize(..=3));
+        request.plan.about.objectives = fixtures::objectives(&objectives);
         let (cancels, stays) = (self.random.u8(..4) == 0, self.random.bool());
         self.clients.push(Client {
             request,
@@ -134,6 +146,7 @@ impl World {
         }
         self.run_workers();
         (0..self.clients.len()).for_each(|client| self.run_client(client));
+        self.keep_schedule();
         let mut due: Vec<_> = self.network.extract_if(.., |(at, _)| *at <= self.tick).collect();
         self.random.shuffle(&mut due);
         for (_, message) in due {
@@ -192,7 +205,8 @@ impl World {
         self.leader.as_ref()?;
         for (worker, order) in decision.orders {
             if let Order::Start(start) = &order {
-                let mut requests = self.clients.iter().map(|client| &client.request);
+                let mut requests =
+                    self.clients.iter().map(|client| &client.request).chain(&self.scheduled);
                 let request =
                     requests.find(|it| it.plan.name == start.assignment.run.plan).unwrap();
                 checks::a_stage_gets_all_it_needs(start, request);
@@ -282,8 +296,19 @@ impl World {
         }
     }
 
+    fn keep_schedule(&mut self) {
+        let Some(request) = self.scheduled.clone() else { return };
+        if self.tick >= TICKS_OF_FAULTS {
+            self.step(Event::Unregister { plan: request.plan.name });
+        } else if self.random.u8(..10) == 0 {
+            let (id, secrets) = (self.name("schedule"), Secrets::default());
+            self.step(Event::Register { id, request: Box::new(request), secrets });
+        }
+    }
+
     fn all_ended(&self) -> bool {
-        self.clients.iter().all(|client| client.run.is_some())
+        (self.scheduled.is_none() || self.tick > TICKS_OF_FAULTS)
+            && self.clients.iter().all(|client| client.run.is_some())
             && self.leader.as_ref().is_some_and(|leader| leader.census().active_runs == 0)
     }
 
@@ -292,7 +317,15 @@ impl World {
         checks::no_password_is_stored(&self.records);
         let leader =
             Scheduler::restore(Settings::new(&self.build), &self.records, self.now()).unwrap();
-        assert_eq!(leader.runs(u64::MAX).count(), self.clients.len());
+        let (mut scheduled, submitted): (Vec<_>, Vec<_>) =
+            leader.runs(u64::MAX).map(|(_, run)| run).partition(|run| run.scheduled);
+        assert_eq!(submitted.len(), self.clients.len());
+        scheduled.reverse();
+        checks::a_schedule_fires_once_and_never_overlaps(&scheduled);
+        for run in &scheduled {
+            checks::the_report_matches_the_ledger(run, &self.warehouses);
+            self.note("schedule fired");
+        }
         for client in std::mem::take(&mut self.clients) {
             let run = leader.run(&client.run.unwrap(), Detail::Full).unwrap();
             assert!(run.state().is_final());
@@ -304,6 +337,9 @@ impl World {
             assert!(!(fails && succeeded) && (!was_calm || client.cancels || succeeded != fails));
 
             self.note(run.state().word());
+            if run.stages.iter().any(|stage| stage.copy_of.is_some() && stage.attempts > 0) {
+                self.note("a copy ran");
+            }
             let settled =
                 run.ledger_entry.is_some() && run.stages.iter().any(|it| it.kind == "abandon");
             if settled && client.cancels {

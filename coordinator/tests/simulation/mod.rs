@@ -34,6 +34,8 @@ fn every_run_ends_and_commits_at_most_once() {
         "zombie commit",
         "run started over",
         "cancel lost to the commit",
+        "schedule fired",
+        "a copy ran",
         "succeeded",
         "failed",
         "cancelled",

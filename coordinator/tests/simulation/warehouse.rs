@@ -26,7 +26,7 @@ impl Warehouses {
         };
         let lost = || Error::conflict("another run took the entry");
         match &assignment.work {
-            Work::Inspect { tables } => Ok(inspected(tables, Handle(ledger.len().to_string()))),
+            Work::Inspect { plan } => Ok(inspected(plan, Handle(ledger.len().to_string()))),
             Work::Load { table, .. } if table == "bad" => Err(Error::input("a duplicate key")),
             Work::Load { table, .. } => Ok(loaded(table, Handle(run.id.clone()))),
             Work::Commit { .. } | Work::Undo { .. } if run.dry_run => {
@@ -45,13 +45,14 @@ impl Warehouses {
                 None => Output::Done,
             }),
             Work::Check { .. } | Work::Abandon { pin: None } => Ok(Output::Done),
+            other => panic!("no simulated plan has {other:?}"),
         }
     }
 
     /// The entries that any round of this run created.
     pub fn commits(&self, run: &str) -> Vec<u64> {
         let entries = self.ledgers.values().flat_map(|ledger| (1..).zip(ledger));
-        let own = |id: &String| id.split('-').next() == Some(run);
+        let own = |id: &String| id == run || id.starts_with(&format!("{run}-"));
         entries.filter(|(_, id)| id.as_ref().is_some_and(own)).map(|(entry, _)| entry).collect()
     }
 }

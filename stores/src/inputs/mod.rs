@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::catalog::{find, list};
 use self::content::Content;
+pub(crate) use self::json_lines::{Members, Text};
 use self::parts::Part;
 use self::staging::{Records, Staged};
 use crate::damage::without_panic;

@@ -12,4 +12,4 @@ mod warehouse;
 
 pub(crate) use source::{extract_requests, key_of, list_tables};
 pub(crate) use sql::quoted;
-pub(crate) use warehouse::PostgresWarehouse;
+pub(crate) use warehouse::{EventTable, PostgresWarehouse};

@@ -10,6 +10,7 @@ mod changes;
 mod classify;
 mod commit;
 mod encode;
+mod events;
 mod keys;
 mod ledger;
 mod load;
@@ -23,11 +24,13 @@ use lockstep_diff::ChangeSink;
 use lockstep_plan::{CompareOptions, Counts, ReadOptions, Result};
 
 use self::classify::Classifier;
+pub(crate) use self::events::EventTable;
 use self::load::Load;
 use super::connection::Connection;
+use super::extract::{self, Selection, Snapshot};
 use crate::databases::redact;
 use crate::source::{Pair, Source};
-use crate::storage::Location;
+use crate::storage::{Location, PinnedFile};
 use crate::warehouse::{Diffed, Entry, Found, Rows, Spread, Staged, Target, Warehouse, to_value};
 
 pub(crate) struct PostgresWarehouse {
@@ -96,6 +99,16 @@ impl Warehouse for PostgresWarehouse {
     /// The commit numbers new rows, and moves the counter itself.
     fn stage(&self, diffed: &Diffed, _spread: Spread) -> Result<Staged> {
         Ok(Staged { detail: to_value(&Load::new(&self.connect()?, diffed)?)?, numbered: 0 })
+    }
+
+    fn preview(&self, diffed: &Diffed, staged: &Staged) -> Result<Vec<PinnedFile>> {
+        let (connection, load) = (self.connect()?, crate::warehouse::from_value(&staged.detail)?);
+        let rows = Classifier { load: &load, reshaped: false }.outcome();
+        let selection = Selection { name: load.name, rows: extract::Rows::Query(rows) };
+        let folder = diffed.target.scratch.join(uuid::Uuid::new_v4().simple());
+        let extracts =
+            Snapshot::begin(&self.url, &connection, [])?.extract(&[selection], &folder)?;
+        Ok(extracts.into_iter().flat_map(|extract| extract.files).collect())
     }
 
     fn commit(&self, entry: Entry) -> Result<()> {

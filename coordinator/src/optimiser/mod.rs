@@ -1,0 +1,182 @@
+//! Chooses the physical plan by which a plan's objectives should hold.
+//!
+//! It drafts the plain plan and forecasts every objective. If one would be missed, it drafts the
+//! other combinations of [`Tactics`], and takes the one that misses least. The result depends only
+//! on its [`Input`], so a new leader compiles the same stages again. No choice changes a result.
+
+mod cadence;
+mod costs;
+mod draft;
+mod flows;
+mod forecast;
+mod goals;
+mod loads;
+mod model;
+pub mod range;
+pub mod report;
+mod safeguards;
+mod timeline;
+
+use std::collections::BTreeMap;
+
+use itertools::{Itertools, iproduct};
+use lockstep_plan::{Inspection, Metric, Plan, Result, Stage, StageId};
+use lockstep_proto::v1::PlanChoice;
+
+pub use self::cadence::{Cadence, Course, stream_columns, streams};
+pub use self::costs::{Basis, Costs, FORMAT};
+use self::draft::{Drafter, Tactics};
+pub use self::goals::{Goal, Goals};
+pub use self::model::{Piece, rows_piece};
+pub use self::timeline::{Span, Timeline};
+use crate::compile::INSPECT;
+use crate::scheduler::Time;
+
+pub struct Input<'a> {
+    pub plan: &'a Plan,
+    pub goals: &'a Goals,
+    pub inspection: &'a Inspection,
+    pub basis: &'a Basis,
+    pub range_start: Option<Time>,
+}
+
+#[derive(Default)]
+pub struct Physical {
+    pub stages: Vec<Stage>,
+    pub policies: BTreeMap<StageId, Policy>,
+    pub choices: Vec<PlanChoice>,
+    /// One for each goal.
+    pub forecasts: Vec<Forecast>,
+    pub seconds: Option<f64>,
+}
+
+/// How the scheduler is to treat a stage.
+#[derive(Clone)]
+pub struct Policy {
+    pub nodes: Vec<String>,
+    /// The goals that bind it.
+    pub goals: Vec<usize>,
+    pub max_attempts: u32,
+    /// Whether the live workers share it.
+    pub spread: bool,
+    /// How many it is expected to use, and may at most if `is_capped`.
+    pub cores: u32,
+    pub is_capped: bool,
+    /// The stage with the same work. Whichever ends first is accepted for both.
+    pub sibling: Option<StageId>,
+    pub is_copy: bool,
+    /// What its estimate is made of.
+    pub pieces: Vec<Piece>,
+}
+
+pub struct Forecast {
+    pub value: Option<f64>,
+    /// If it misses its goal: the metrics that would be missed in its place.
+    pub conflicts: Vec<Metric>,
+}
+
+impl Policy {
+    pub const PLAIN: Self = Self {
+        nodes: Vec::new(),
+        goals: Vec::new(),
+        max_attempts: 6,
+        spread: false,
+        cores: 1,
+        is_capped: false,
+        sibling: None,
+        is_copy: false,
+        pieces: Vec::new(),
+    };
+
+    pub fn seconds(&self) -> f64 {
+        self.pieces.iter().map(|piece| piece.seconds).sum()
+    }
+}
+
+impl Physical {
+    /// All that can be said before the inspection.
+    pub fn preliminary(goals: &Goals) -> Self {
+        let over = goals.over([]);
+        let policy = Policy {
+            max_attempts: safeguards::attempts(goals, &over, Policy::PLAIN.max_attempts),
+            is_capped: draft::is_capped(goals, &over),
+            goals: over,
+            ..Policy::PLAIN
+        };
+        Self { policies: BTreeMap::from([(INSPECT, policy)]), ..Self::default() }
+    }
+
+    /// Each goal that is expected to be missed, with how far.
+    fn misses<'a>(&'a self, goals: &'a Goals) -> impl Iterator<Item = (usize, f64)> {
+        let forecasts = goals.all.iter().zip(&self.forecasts).enumerate();
+        forecasts.filter_map(|(index, (goal, forecast))| {
+            forecast.value.filter(|&it| !goal.holds(it)).map(|value| (index, goal.excess(value)))
+        })
+    }
+}
+
+/// The mistakes in a plan's objectives and schedule that show without its data.
+pub fn check(plan: &Plan) -> Result<()> {
+    Cadence::of(plan, &Goals::of(plan)?, true)?;
+    range::check(plan)
+}
+
+pub fn optimise(input: &Input) -> Physical {
+    let goals = input.goals;
+    let draft = |tactics: &Tactics| Drafter::new(input, tactics).draft();
+    let plain = draft(&Tactics::PLAIN);
+    let missed = plain.misses(goals).map(|(goal, _)| goal).collect_vec();
+    if missed.is_empty() {
+        return plain;
+    }
+    let outcomes = alternatives(input, &missed).map(|tactics| {
+        let misses: BTreeMap<_, _> = draft(&tactics).misses(goals).collect();
+        (tactics, misses)
+    });
+    let outcomes = outcomes.sorted_by(|(_, a), (_, b)| {
+        a.len().cmp(&b.len()).then(a.values().sum::<f64>().total_cmp(&b.values().sum()))
+    });
+    let outcomes = outcomes.collect_vec();
+    let Some((tactics, misses)) = outcomes.iter().find(|(tactics, _)| tactics.obeys_limits) else {
+        return plain;
+    };
+    let mut best = draft(tactics);
+    for goal in misses.keys() {
+        let Some((_, instead)) = outcomes.iter().find(|(_, it)| !it.contains_key(goal)) else {
+            continue;
+        };
+        let traded = instead.keys().filter(|other| !misses.contains_key(other));
+        let metrics = traded.map(|&other| goals.all[other].metric());
+        best.forecasts[*goal].conflicts = metrics.unique_by(|it| *it as usize).collect();
+    }
+    best
+}
+
+/// The tactics that could matter to these goals, the least drastic first.
+fn alternatives(input: &Input, missed: &[usize]) -> impl Iterator<Item = Tactics> {
+    use Metric::*;
+    let Input { goals, basis, .. } = input;
+    let either = |usual: bool, metrics: &[Metric]| {
+        let matters = metrics.iter().any(|&metric| goals.mention(metric));
+        [usual, !usual].into_iter().take(1 + usize::from(matters))
+    };
+    let is_helped_by_speed =
+        |goal: &usize| matches!(goals.all[*goal].metric(), ExecutionWindow | Freshness | Cost);
+    let hurried = missed.iter().copied().filter(is_helped_by_speed).collect_vec();
+    let all_cores = if goals.mention(Cost) { basis.workers * basis.cores_each } else { 0 };
+    let fewer = std::iter::successors(Some(all_cores / 2), |cores| Some(cores / 2));
+    let thrifty_cores = [u32::MAX].into_iter().chain(fewer.take_while(|cores| *cores > 0));
+    iproduct!(
+        either(true, &[Memory, Cpus, ToleratedFailures]),
+        either(true, &[Mttr]),
+        either(false, &[ToleratedFailures, FailureProbability]),
+        thrifty_cores.collect_vec()
+    )
+    .map(move |(obeys_limits, recovers, is_redundant, thrifty_cores)| Tactics {
+        hurried: hurried.clone(),
+        obeys_limits,
+        recovers,
+        is_redundant,
+        thrifty_cores,
+    })
+}

@@ -1,0 +1,71 @@
+//! Periodic extracts: `$range_start` in a plan's SQL stands for the start of the new time range.
+//!
+//! A table fed from such an extract must cover only that range, or its older rows would be deleted.
+
+use std::collections::{HashMap, HashSet};
+
+use chrono::TimeDelta;
+use lockstep_plan::{Error, Operator, Origin, Plan, Read, Result, Setting};
+
+use crate::scheduler::Time;
+
+const MARK: &str = "$range_start";
+/// 1900, where a run starts that follows no other.
+pub const BEGINNING: Time = Time::from_timestamp_nanos(-2_208_988_800_000_000_000);
+/// A range begins this long before the last run did, for rows that were committed late.
+pub const OVERLAP: TimeDelta = TimeDelta::minutes(5);
+
+/// The SQL of an operator that may hold the mark.
+fn sql(operator: &mut Operator) -> Vec<&mut String> {
+    match operator {
+        Operator::Read(Read { origin: Origin::Query { sql, .. }, .. }) => vec![sql],
+        Operator::Apply(apply) => apply.covers.iter_mut().collect(),
+        Operator::Activity(activity) => (activity.settings.0.iter_mut())
+            .filter_map(|(name, value)| match value {
+                Setting::Text(text) if name == "where" || name == "query" => Some(text),
+                _ => None,
+            })
+            .collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// Gives the nodes that had the mark.
+pub fn fill(plan: &mut Plan, start: Time) -> HashSet<String> {
+    let (literal, mut marked) = (start.format("'%Y-%m-%d %H:%M:%S'").to_string(), HashSet::new());
+    for node in &mut plan.nodes {
+        for text in sql(&mut node.operator).into_iter().filter(|text| text.contains(MARK)) {
+            *text = text.replace(MARK, &literal);
+            marked.insert(node.name.clone());
+        }
+    }
+    marked
+}
+
+/// For work that no scheduler sees.
+pub fn cover_all_time(plan: &mut Plan) {
+    fill(plan, BEGINNING);
+}
+
+pub fn check(plan: &Plan) -> Result<()> {
+    let marked = fill(&mut plan.clone(), BEGINNING);
+    let mut consumers = HashMap::<&str, Vec<&str>>::new();
+    for edge in plan.edges.iter().filter(|edge| !edge.disabled) {
+        consumers.entry(&edge.from).or_default().push(&edge.to);
+    }
+    let mut reached: HashSet<&str> = marked.iter().map(String::as_str).collect();
+    let mut open: Vec<_> = reached.iter().copied().collect();
+    while let Some(node) = open.pop() {
+        open.extend(consumers.get(node).into_iter().flatten().filter(|it| reached.insert(it)));
+    }
+    let whole = plan.nodes.iter().find(|node| {
+        matches!(node.operator, Operator::Apply(_))
+            && reached.contains(node.name.as_str())
+            && !marked.contains(&node.name)
+    });
+    whole.map_or(Ok(()), |node| {
+        let error =
+            Error::input("it gets only the new time range, and would delete all older rows");
+        Err(node.blame(error.hint(format!("give the table `where: COLUMN >= {MARK}` too"))))
+    })
+}

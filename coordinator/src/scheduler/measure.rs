@@ -1,0 +1,140 @@
+//! At a run's end: what it measured of each objective, and what it teaches of its plan's costs.
+
+use std::collections::{HashMap, HashSet};
+
+use lockstep_plan::{Error, ErrorKind, Metric, Output, Work};
+
+use super::run::{Action, Run, Status};
+use super::{Scheduler, Time};
+use crate::optimiser::{Basis, Costs, FORMAT, Goal, Piece, Span, Timeline, rows_piece};
+
+/// The costs of the plans that ran longest ago are forgotten past this many.
+const KEEP_COSTS: usize = 2000;
+
+impl Scheduler {
+    /// What a run that is compiled now would be compiled for.
+    pub(super) fn basis(&self, run: &Run) -> Basis {
+        let live = || self.workers.values().filter(|it| self.takes_work(it)).map(|it| &it.info);
+        Basis {
+            costs: self.costs.get(&Costs::key(&run.request.plan)).cloned().unwrap_or_default(),
+            workers: live().count().max(1) as u32,
+            cores_each: live().map(|worker| worker.cores).min().unwrap_or(1).max(1),
+            memory_each: (live().map(|worker| worker.memory).chain(run.request.memory).min())
+                .unwrap_or(u64::MAX),
+            time: self.now,
+            hears_events: self.settings.resume,
+        }
+    }
+
+    /// Only a real load that ran its course is measured. Gives the key of the costs that changed.
+    pub(super) fn measure(&mut self, index: usize, error: Option<&Error>) -> Option<String> {
+        let run = &mut self.runs[index];
+        let is_cancelled = error.is_some_and(|error| error.kind == ErrorKind::Cancelled);
+        let start = run.state.started.filter(|_| run.is_measured() && !is_cancelled)?;
+        let key = Costs::key(&run.request.plan);
+        let costs = self.costs.entry(key.clone()).or_default();
+        let seconds = |from: Time, to: Time| (to - from).as_seconds_f64().max(0.0);
+
+        let oldest_change = run.request.occasion.waiting_since.or(costs.last_load);
+        let timeline = Timeline {
+            spans: run.spans(start),
+            seconds: seconds(start, self.now),
+            waited: seconds(oldest_change.unwrap_or(run.state.submitted), start),
+            cycle: costs.last_start.map(|last| seconds(last, start)),
+        };
+        let mut measures = timeline.read(&run.goals);
+        (costs.format, costs.last_start) = (FORMAT, Some(start));
+        costs.lost_runs += u64::from(error.is_some_and(|error| error.kind == ErrorKind::Retry));
+        for state in run.stages.values() {
+            costs.attempts += u64::from(state.attempts);
+            costs.failed_attempts += u64::from(state.failures);
+        }
+        if error.is_none() {
+            costs.learn_run(start, timeline.seconds);
+            run.teach(costs);
+        }
+        for (goal, measure) in run.goals.all.iter().zip(&mut measures) {
+            *measure = match goal.metric() {
+                Metric::FailureProbability => {
+                    Some(costs.lost_runs as f64 / (costs.runs + costs.lost_runs).max(1) as f64)
+                }
+                _ => measure.filter(|_| error.is_none()),
+            };
+            if let Some((statistic, value)) = goal.objective.statistic.zip(*measure) {
+                *measure = Some(costs.summarise(series(goal), statistic, value));
+            }
+        }
+        run.state.measures = measures;
+        self.forget_oldest_costs(&key);
+        Some(key)
+    }
+
+    fn forget_oldest_costs(&mut self, newest: &str) {
+        let others = self.costs.iter().filter(|(key, _)| *key != newest);
+        let oldest = others.min_by_key(|(_, costs)| costs.last_start).map(|(key, _)| key.clone());
+        if let Some(key) = oldest.filter(|_| self.costs.len() > KEEP_COSTS) {
+            self.costs.remove(&key);
+            self.decision.delete_costs(&key);
+        }
+    }
+}
+
+/// Names an objective's measures, whatever its value.
+fn series(goal: &Goal) -> String {
+    format!("{:?} {} {}", goal.objective.statistic, goal.metric(), goal.scope)
+}
+
+impl Run {
+    pub(super) fn is_measured(&self) -> bool {
+        self.request.action == Action::Load && !self.request.dry_run
+    }
+
+    fn spans(&self, start: Time) -> Vec<Span<'_>> {
+        let started = self.stages.iter().filter_map(|(&id, state)| {
+            let (attempt, policy) = (state.attempt.as_ref()?, self.policy(id));
+            Some(Span {
+                goals: &policy.goals,
+                start: (attempt.started - start).as_seconds_f64(),
+                seconds: attempt.lasted.as_secs_f64(),
+                cores: attempt.cores,
+                memory: attempt.memory,
+                core_seconds: state.core_time.as_secs_f64(),
+                restarts: policy.max_attempts - 1,
+                ..Span::default()
+            })
+        });
+        started.collect()
+    }
+
+    /// A stage's time is shared among its pieces in proportion to their estimates.
+    fn teach(&self, costs: &mut Costs) {
+        let nodes = self.inspection().into_iter().flat_map(|inspection| &inspection.flows.nodes);
+        let estimated: HashMap<_, _> = nodes.map(|node| (&node.name, node.rows)).collect();
+        let mut known: HashSet<_> = estimated.keys().map(|node| rows_piece(node)).collect();
+        for (&id, state) in &self.stages {
+            let Status::Done { output, elapsed } = &state.status else { continue };
+            let policy = self.policy(id);
+            let ratio = elapsed.as_secs_f64() / policy.seconds();
+            for Piece { name, factor, .. } in &policy.pieces {
+                costs.learn(name, *factor, ratio);
+                let family = Piece::family(name);
+                if matches!(state.stage.work, Work::Load { .. }) {
+                    costs.learn(family, *factor, ratio);
+                }
+                known.insert(family.to_owned());
+            }
+            // A filter that went ahead changes the rows of the nodes that it passed.
+            if let (Work::Flow(flow), Output::Flowed(flowed)) = (&state.stage.work, output)
+                && flow.hoisted.is_empty()
+            {
+                for traffic in flowed.traffic.iter().filter(|it| it.port.outlet.is_none()) {
+                    let Some(&rows) = estimated.get(&traffic.port.node) else { continue };
+                    let ratio = traffic.rows as f64 / rows.max(1) as f64;
+                    costs.learn(&rows_piece(&traffic.port.node), 1.0, ratio);
+                }
+            }
+        }
+        let objectives: HashSet<_> = self.goals.all.iter().map(series).collect();
+        costs.retain(|piece| known.contains(Piece::family(piece)), |it| objectives.contains(it));
+    }
+}

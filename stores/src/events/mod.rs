@@ -1,0 +1,190 @@
+//! Pushed events, kept in the warehouse as a log of batches for each stream.
+//!
+//! A batch is stored whole or not at all, and never changes. A push that is repeated is stored
+//! again, and reading takes only the first event with each id. Everything here blocks.
+
+mod folder;
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use chrono::{DateTime, Utc};
+use itertools::Itertools;
+use lockstep_plan::{ColumnType, Error, Result, Settings, fold_name};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::databases::is_postgres;
+use crate::inputs::{Members, Text};
+use crate::parts::PartWriter;
+use crate::source::arrow_type;
+use crate::storage::Location;
+use crate::text::{Misfit, Spelling, convert};
+use crate::warehouse::{self, Rows};
+
+const FORMAT: u32 = 1;
+const MAX_NAME_BYTES: usize = 100;
+const MAX_ID_BYTES: usize = 256;
+const ROWS_AT_ONCE: usize = 8192;
+
+/// Where one stream's batches are kept.
+pub(crate) trait Log {
+    /// Returns once the batch would survive a power cut.
+    fn append(&self, batch: String) -> Result<()>;
+
+    /// Oldest first. Each piece is one batch or several.
+    fn read(&self, each: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()>;
+}
+
+#[derive(Serialize, Deserialize)]
+struct Batch<Events> {
+    format: u32,
+    time: DateTime<Utc>,
+    events: Events,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Event {
+    id: String,
+    /// As they were spelled, by folded name. NULL is left out.
+    values: BTreeMap<String, String>,
+}
+
+pub struct Stream {
+    name: String,
+    schema: SchemaRef,
+}
+
+impl Stream {
+    /// `columns` has a type for each name.
+    pub fn new(name: &str, columns: &Settings) -> Result<Self> {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
+        if name.is_empty() || name.len() > MAX_NAME_BYTES || !name.chars().all(is_plain) {
+            return Err(Error::input(format!("`{name}` cannot name a stream"))
+                .hint(format!("use up to {MAX_NAME_BYTES} letters, digits, `_` and `-`")));
+        }
+        let fields = columns.0.iter().map(|(column, kind)| {
+            let kind = kind.as_text().unwrap_or_default().parse::<ColumnType>();
+            let kind = kind.map_err(|error| error.within(format_args!("column `{column}`")))?;
+            Ok(Field::new(column, arrow_type(kind), true))
+        });
+        let fields = fields.collect::<Result<Vec<_>>>()?;
+        if fields.is_empty() {
+            return Err(Error::input(format!("the stream `{name}` has no columns"))
+                .hint("give them with their types, as in `columns: {id: integer}`"));
+        }
+        Ok(Self { name: fold_name(name), schema: Arc::new(Schema::new(fields)) })
+    }
+
+    pub fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    /// Makes events durable, all or none. Each is an id and a JSON object.
+    pub fn append(&self, warehouse: &str, events: &[(String, String)]) -> Result<()> {
+        let events: Vec<_> = events.iter().map(|(id, json)| self.parse(id, json)).try_collect()?;
+        // An event that no run could read must never be acknowledged.
+        self.rows(&events)?;
+        let batch = serde_json::to_string(&Batch { format: FORMAT, time: Utc::now(), events });
+        self.log(warehouse)?.append(batch.map_err(Error::bug)? + "\n")
+    }
+
+    /// Writes every event so far to one Parquet file, in the order in which they were stored.
+    pub fn pin(&self, warehouse: &str, file: &Location) -> Result<Rows> {
+        let mut writer = PartWriter::new(file, self.schema())?;
+        let (mut seen, mut waiting) = (HashSet::new(), Vec::new());
+        self.log(warehouse)?.read(&mut |piece| {
+            for batch in serde_json::Deserializer::from_slice(piece).into_iter() {
+                let events = self.decode(batch)?.into_iter();
+                waiting.extend(events.filter(|event| seen.insert(event.id.clone())));
+                if waiting.len() >= ROWS_AT_ONCE {
+                    writer.write(&self.rows(&std::mem::take(&mut waiting))?)?;
+                }
+            }
+            Ok(())
+        })?;
+        writer.write(&self.rows(&waiting)?)?;
+        Ok(Rows { schema: self.schema(), files: vec![writer.close()?.0.finish()?] })
+    }
+
+    fn log(&self, location: &str) -> Result<Box<dyn Log>> {
+        warehouse::open(location)?;
+        Ok(if is_postgres(location) {
+            Box::new(crate::postgres::EventTable::open(location, &self.name)?)
+        } else {
+            Box::new(folder::Folder(
+                Location::new(location).join("_lockstep/events").join(&self.name),
+            ))
+        })
+    }
+
+    fn parse(&self, id: &str, json: &str) -> Result<Event> {
+        if id.is_empty() || id.len() > MAX_ID_BYTES {
+            return Err(Error::input(format!("an event's id has {} bytes", id.len()))
+                .hint(format!("give each event its own id, of up to {MAX_ID_BYTES} bytes")));
+        }
+        let refuse = |why: String| Error::input(format!("event `{id}`: {why}"));
+        let malformed = |error| refuse(format!("{error}")).hint("send one JSON object");
+        let Members(members) = serde_json::from_str(json).map_err(malformed)?;
+        let names = || self.schema.fields().iter().map(|field| field.name());
+        let mut values = BTreeMap::new();
+        for (Text(name), raw) in members {
+            let value: String = match raw.get() {
+                "null" => continue,
+                quoted if quoted.starts_with('"') => {
+                    serde_json::from_str(quoted).map_err(malformed)?
+                }
+                // Numbers never pass through a float.
+                other => other.to_owned(),
+            };
+            let folded = fold_name(&name);
+            // The member that holds the id need not be a column.
+            if value != id && !names().any(|column| fold_name(column) == folded) {
+                return Err(refuse(format!("the stream `{}` has no column `{name}`", self.name))
+                    .hint(format!("its columns are: {}", names().unique().join(", "))));
+            }
+            if values.insert(folded, value).is_some() {
+                return Err(refuse(format!("`{name}` is given twice")).hint("give it once"));
+            }
+        }
+        Ok(Event { id: id.to_owned(), values })
+    }
+
+    fn decode(&self, batch: serde_json::Result<Batch<&RawValue>>) -> Result<Vec<Event>> {
+        let damaged = |error| {
+            Error::input(format!("a batch of the stream `{}` is damaged: {error}", self.name))
+                .hint("restore the warehouse's `_lockstep` from a backup")
+        };
+        let Batch { format, events, .. } = batch.map_err(damaged)?;
+        if format > FORMAT {
+            return Err(Error::input(format!(
+                "the stream `{}` has format {format}, and this Lockstep reads up to {FORMAT}",
+                self.name
+            ))
+            .hint("upgrade Lockstep"));
+        }
+        serde_json::from_str(events.get()).map_err(damaged)
+    }
+
+    fn rows(&self, events: &[Event]) -> Result<RecordBatch> {
+        let spelling = Spelling { declared: true, ..Spelling::default() };
+        let columns = self.schema.fields().iter().map(|field| {
+            let name = fold_name(field.name());
+            let cells = events.iter().map(|event| event.values.get(&name));
+            convert(cells, field.data_type(), &spelling).map_err(|Misfit(row)| {
+                let Event { id, values } = &events[row];
+                let value: String =
+                    values.get(&name).iter().flat_map(|it| it.chars()).take(80).collect();
+                let kind = lockstep_diff::values::type_name(field.data_type());
+                Error::input(format!(
+                    "event `{id}`, column `{}`: `{value}` is no {kind}",
+                    field.name()
+                ))
+                .hint("send a value of the column's type, or change the type in `columns`")
+            })
+        });
+        RecordBatch::try_new(self.schema(), columns.try_collect()?).map_err(Error::bug)
+    }
+}
