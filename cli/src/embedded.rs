@@ -1,9 +1,11 @@
 //! A coordinator and one worker inside this process. They speak the cluster's protocols to each
 //! other, without a socket.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use lockstep_coordinator::Coordinator;
+use lockstep_coordinator::console::{Journal, Recorder};
 use lockstep_coordinator::scheduler::Settings;
 use lockstep_coordinator::state::Sqlite;
 use lockstep_plan::{Error, Result};
@@ -28,6 +30,19 @@ pub async fn with_cluster<T>(
     client: impl AsyncFnOnce(Coordinators) -> Result<T>,
 ) -> Result<T> {
     let store = Sqlite::embedded(state_folder()?.join("embedded.db"));
+    with_store(store, memory, async |_, coordinators| client(coordinators).await).await
+}
+
+/// Where embedded clusters leave their runs for `lockstep ui`.
+pub fn journal() -> Result<Journal> {
+    Ok(Journal::new(&state_folder()?))
+}
+
+pub async fn with_store<T>(
+    store: Sqlite,
+    memory: Option<u64>,
+    client: impl AsyncFnOnce(&Arc<Coordinator>, Coordinators) -> Result<T>,
+) -> Result<T> {
     let settings = Settings {
         worker_lease: LEASE,
         keep_runs: KEEP_RUNS,
@@ -41,12 +56,16 @@ pub async fn with_cluster<T>(
 
     let never = CancellationToken::new();
     let attach = coordinators.clone();
+    let mut recorder = Recorder::new(coordinator.clone(), journal()?);
     let work = async {
         coordinator.ready().await;
-        tokio::select! {
-            result = client(coordinators) => result,
+        let result = tokio::select! {
+            result = client(&coordinator, coordinators) => result,
+            endless = recorder.follow() => match endless {},
             result = worker.work(|| Ok(attach), never.clone()) => ended_early(result),
-        }
+        };
+        recorder.catch_up().await;
+        result
     };
     tokio::select! {
         result = work => result,

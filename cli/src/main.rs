@@ -9,9 +9,12 @@ mod embedded;
 mod interrupt;
 mod logs;
 mod network;
+mod report;
+mod objectives;
 mod submit;
 mod summary;
 mod terminal;
+mod watch;
 
 use std::panic::AssertUnwindSafe;
 use std::process::ExitCode;

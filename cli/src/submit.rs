@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Utc};
-use lockstep_plan::{Error, Objectives, Plan, Result};
+use lockstep_plan::{Error, Plan, Result};
 use lockstep_proto::timestamp;
 use lockstep_proto::v1::plan_source::Form;
 use lockstep_proto::v1::{PlanSource, RunAction, SubmitRunRequest};
 
 use crate::client::ClusterArgs;
+use crate::report::{ReportArgs, run_page};
 use crate::terminal::Terminal;
 use crate::{blocking, summary};
 
@@ -23,14 +24,22 @@ pub struct PlanArgs {
 }
 
 impl PlanArgs {
-    pub async fn read(self, terminal: &Terminal) -> Result<Plan> {
-        let warehouse = self.warehouse.as_deref().map(locate).transpose()?;
-        let plan =
-            blocking(move || lockstep_formats::read_plan(&self.plan, warehouse.as_deref())).await?;
-        if plan.objectives != Objectives::default() {
-            terminal.note("The plan's objectives do not change how this version runs it.");
-        }
-        Ok(plan)
+    pub async fn read(self) -> Result<Plan> {
+        self.read_for(None, None).await
+    }
+
+    /// With another `warehouse`, or to run only one `node`. Placeholders are refused first of all.
+    pub async fn read_for(&self, warehouse: Option<String>, node: Option<String>) -> Result<Plan> {
+        let given = || self.warehouse.as_deref().map(locate).transpose();
+        let (warehouse, path) =
+            (warehouse.map_or_else(given, |it| Ok(Some(it))), self.plan.clone());
+        blocking(move || {
+            let plan = warehouse.and_then(|it| lockstep_formats::read_plan(&path, it.as_deref()));
+            let outline = plan.clone().or_else(|_| lockstep_formats::read_unexpanded(&path));
+            outline.map_or(Ok(()), |outline| outline.refuse_placeholders(node.as_deref()))?;
+            plan
+        })
+        .await
     }
 }
 
@@ -38,17 +47,17 @@ impl PlanArgs {
 pub struct RunArgs {
     /// When the snapshot was taken, such as 2031-01-31 or 2031-01-31T06:00:00Z [default: now]
     #[arg(long, value_name = "TIME", value_parser = instant)]
-    as_of: Option<DateTime<Utc>>,
+    pub as_of: Option<DateTime<Utc>>,
     /// Find and check the changes, and commit nothing
     #[arg(long)]
     dry_run: bool,
     /// Lift the guard against deleting most of a table
     #[arg(long)]
-    allow_deletes: bool,
+    pub allow_deletes: bool,
     /// The memory for rows, such as 512MiB; on a cluster, for each stage on each worker
     /// [default: half of the machine's]
     #[arg(long, value_name = "SIZE", value_parser = memory)]
-    memory: Option<u64>,
+    pub memory: Option<u64>,
     #[command(flatten)]
     pub cluster: ClusterArgs,
 }
@@ -66,10 +75,21 @@ impl RunArgs {
 }
 
 /// Runs the plan to its end, and prints what changed.
-pub async fn run_plan(plan: Plan, args: RunArgs, terminal: &Terminal) -> Result<()> {
+pub async fn run_plan(
+    plan: Plan,
+    args: RunArgs,
+    report: ReportArgs,
+    terminal: &Terminal,
+) -> Result<()> {
+    let report = report.create().await?;
     let request = args.request(plan);
     let run = args.cluster.or_embedded(args.memory, terminal, async |it| it.run(&request).await);
-    summary::show_result(run.await?, terminal)
+    let run = run.await?;
+    let written = match report {
+        Some(file) => file.write(run_page(&run)).await,
+        None => Ok(()),
+    };
+    summary::show_result(run, terminal).and(written)
 }
 
 pub fn request(plan: Plan, action: RunAction) -> SubmitRunRequest {

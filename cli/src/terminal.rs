@@ -155,6 +155,21 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
+/// A value's text, told apart from its look-alikes: it is quoted where it is empty, has outer spaces
+/// or spells NULL.
+pub fn spelled(text: &str) -> String {
+    // These take no room or look like a space, and some reverse the text around them.
+    let unseen = |c: char| {
+        matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}')
+            || matches!(c, '\u{2060}'..='\u{2069}' | '\u{feff}')
+            || (c.is_whitespace() && c != ' ')
+    };
+    let seen = |c: char| if unseen(c) { c.escape_default().to_string() } else { c.to_string() };
+    let shown = printable(&text.chars().map(seen).collect::<String>());
+    let misleads = text.is_empty() || text == "NULL" || text.trim() != text;
+    if misleads { format!("\"{shown}\"") } else { shown }
+}
+
 fn printable_lines(text: &str) -> String {
     text.lines().map(printable).collect::<Vec<_>>().join("\n")
 }

@@ -14,6 +14,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
 
+use crate::console::Questions;
 use crate::observe::Observer;
 use crate::scheduler::{Census, Decision, Event, Notice, Refusal, Scheduler, Settings};
 use crate::state::{Election, Store, Term};
@@ -55,12 +56,14 @@ pub struct Coordinator {
     pub(crate) role: watch::Sender<Role>,
     pub(crate) ready: watch::Sender<bool>,
     pub(crate) observer: Observer,
+    pub(crate) questions: Questions,
 }
 
 impl Coordinator {
     pub fn new(settings: Settings) -> Arc<Self> {
         let (role, ready) = (watch::Sender::new(Role::Waiting), watch::Sender::new(false));
-        Arc::new(Self { settings, role, ready, observer: Observer::default() })
+        let (observer, questions) = Default::default();
+        Arc::new(Self { settings, role, ready, observer, questions })
     }
 
     /// Leads whenever it can, until `stop`. Fails only if a person must repair the store.

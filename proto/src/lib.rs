@@ -2,6 +2,7 @@
 //! every Lockstep process listens and connects.
 
 mod convert;
+mod json;
 pub mod net;
 pub mod session;
 

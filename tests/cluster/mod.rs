@@ -3,7 +3,7 @@
 mod api;
 #[cfg(feature = "etcd")]
 mod failover;
-mod harness;
+pub mod harness;
 #[cfg(feature = "etcd")]
 mod partition;
 mod stores;

@@ -88,7 +88,7 @@ pub fn tool(name: &str) -> PathBuf {
     found.unwrap_or_else(|| panic!("`{name}` is not installed: run tests/run"))
 }
 
-/// Python with deltalake, polars, pyarrow and grpcio.
+/// Python with deltalake, polars, pyarrow, grpcio and playwright.
 pub fn python() -> Command {
     let python = tools().join("python/bin/python");
     assert!(python.exists(), "the tests' Python is not installed: run tests/run");

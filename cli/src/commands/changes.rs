@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use lockstep_plan::{CompareOptions, ReadOptions, Result, same_name};
-use lockstep_stores::source::Pair;
+use lockstep_plan::{Algorithm, Result};
+use lockstep_stores::warehouse::changed_rows;
 
 use super::{diff, ledger};
 use crate::blocking;
@@ -31,15 +31,11 @@ pub async fn run(args: Args, terminal: &Terminal) -> Result<ExitCode> {
     let opened = blocking(move || {
         let (warehouse, entry) = ledger::open(&warehouse, run)?;
         let names = entry.loads.iter().map(|load| load.table.as_str());
-        let load = entry.loads.iter().find(|load| same_name(&load.table, &table));
-        let load = load.ok_or_else(|| ledger::no_table(&table, &entry, names))?;
-        let [before, after] = warehouse.change_set(&entry, &load.table, &staged)?;
-        let key = entry.tables.get(&load.table).map(|state| state.layout.key.clone());
-        let compare = CompareOptions { key: key.unwrap_or_default(), ..CompareOptions::default() };
-        let pair = Pair::new(before, after, &ReadOptions::default(), &compare)?;
+        let load = entry.load(&table).ok_or_else(|| ledger::no_table(&table, &entry, names))?;
         Ok(diff::Opened {
-            pair,
-            algorithm: compare.algorithm,
+            title: format!("{} in run {} of {}", load.table, entry.number, warehouse.label()),
+            pair: changed_rows(&*warehouse, &entry, &load.table, &staged)?,
+            algorithm: Algorithm::Auto,
             unchanged: Some(load.counts.unchanged),
         })
     });

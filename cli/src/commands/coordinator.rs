@@ -22,7 +22,7 @@ if these are set. Off loopback they must be.";
 #[derive(clap::Args)]
 #[command(after_help = TOKENS)]
 pub struct Args {
-    /// The one port for gRPC, probes and metrics
+    /// The one port for gRPC, the console, probes and metrics
     #[arg(long, env = "LOCKSTEP_LISTEN", value_name = "ADDRESS", value_parser = address)]
     #[arg(default_value = "127.0.0.1:7400")]
     listen: SocketAddr,

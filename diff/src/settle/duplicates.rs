@@ -1,7 +1,8 @@
 //! Finds keys that repeat, and refuses or folds them.
 
-use arrow::array::make_comparator;
-use arrow::compute::SortOptions;
+use arrow::array::{ArrayRef, make_comparator};
+use arrow::compute::{SortOptions, cast};
+use arrow::datatypes::DataType;
 use itertools::Itertools;
 use lockstep_plan::{Error, Result};
 
@@ -10,7 +11,7 @@ use crate::exchange::{Content, Inbox};
 use crate::job::MAX_DOUBTED;
 use crate::rows::Rows;
 use crate::values::{cell_text, encode_rows};
-use crate::{Report, Side, Task, arrow_bug};
+use crate::{Layout, Report, Side, Task, arrow_bug};
 
 /// The key hashes of a partition's rows that never reach the join.
 pub(super) struct SiftedKeys {
@@ -85,9 +86,12 @@ pub(crate) fn refuse_duplicates(task: &Task, side: Side, rows: &Rows) -> Result<
         return Ok(());
     }
     let key = layout.block_key();
-    let places =
-        |&(a, b): &(usize, usize)| (rows.at[a].max(rows.at[b]), rows.at[a].min(rows.at[b]), a);
-    let Some((second, first, row)) = repeats(rows, &key)?.iter().map(places).min() else {
+    let places = |&(a, b): &(usize, usize)| {
+        let (a, b) = ((rows.at[a], a), (rows.at[b], b));
+        (a.max(b), a.min(b))
+    };
+    let Some(((second, repeat), (first, row))) = repeats(rows, &key)?.iter().map(places).min()
+    else {
         return Ok(());
     };
     let values = layout.key.iter().zip(&key).map(|(&field, &column)| {
@@ -98,7 +102,28 @@ pub(crate) fn refuse_duplicates(task: &Task, side: Side, rows: &Rows) -> Result<
     let first = task.snapshots.place(side, first.into())?;
     let second = task.snapshots.place(side, second.into())?;
     Err(Error::input(format!("duplicate key {}: at {first} and at {second}", values.format(", ")))
-        .hint("add columns to the key, or keep one row of each key with `latest by COLUMN` for duplicates"))
+        .hint("add columns to the key, or keep one row of each key with `latest by COLUMN` for duplicates")
+        .offenders(names(layout), [row, repeat].map(|row| cells(layout, rows, row))))
+}
+
+/// Of a block's columns.
+fn names(layout: &Layout) -> Vec<String> {
+    let name = |&field: &usize| layout.schema.field(field).name().clone();
+    match layout.raw_records {
+        true => layout.key.iter().map(name).chain(["whole record".to_owned()]).collect(),
+        false => layout.schema.fields().iter().map(|field| field.name().clone()).collect(),
+    }
+}
+
+fn cells(layout: &Layout, rows: &Rows, row: usize) -> Vec<Option<String>> {
+    let cell = |(index, column): (usize, &ArrayRef)| {
+        if layout.raw_records && index == layout.key.len() {
+            let record = cast(&column.slice(row, 1), &DataType::Utf8).ok()?;
+            return cell_text(&record, 0).map(|text| text.trim_end().to_owned());
+        }
+        cell_text(column, row)
+    };
+    rows.columns.iter().enumerate().map(cell).collect()
 }
 
 /// The rows with each key once. Of two that are equally late, the one further down wins.

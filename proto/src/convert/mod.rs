@@ -1,11 +1,12 @@
 //! Conversions between messages and the plan's types. An error keeps its kind and its hint.
 
 mod plan;
+mod table;
 
 use std::collections::HashMap;
 
 use chrono::{DateTime, Utc};
-use lockstep_plan::{Error, ErrorKind, WorkerShare};
+use lockstep_plan::{Error, ErrorKind, Offenders, WorkerShare};
 use prost_types::Timestamp;
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
@@ -23,10 +24,16 @@ const KINDS: [(ErrorKind, v1::ErrorKind); 5] = [
 impl From<&Error> for v1::RunError {
     fn from(error: &Error) -> Self {
         let kind = KINDS.iter().find(|(kind, _)| *kind == error.kind);
+        let offenders = error.offenders.iter();
+        let row = |row: &Vec<Option<String>>| v1::TextRow {
+            cells: row.iter().map(|text| v1::TextCell { text: text.clone() }).collect(),
+        };
         Self {
             kind: kind.map_or(0, |(_, kind)| *kind as i32),
             message: error.message.clone(),
             hint: error.hint.clone().unwrap_or_default(),
+            offending_columns: offenders.clone().flat_map(|it| it.columns.clone()).collect(),
+            offending_rows: offenders.flat_map(|it| it.rows.iter().map(row)).collect(),
         }
     }
 }
@@ -34,10 +41,14 @@ impl From<&Error> for v1::RunError {
 impl From<v1::RunError> for Error {
     fn from(error: v1::RunError) -> Self {
         let kind = KINDS.iter().find(|(_, kind)| *kind == error.kind());
+        let row = |row: v1::TextRow| row.cells.into_iter().map(|cell| cell.text).collect();
+        let rows = error.offending_rows.into_iter().map(row).collect();
+        let offenders = Offenders { columns: error.offending_columns, rows };
         Self {
             kind: kind.map_or(ErrorKind::Bug, |(kind, _)| *kind),
             message: error.message,
             hint: Some(error.hint).filter(|hint| !hint.is_empty()),
+            offenders: (!offenders.rows.is_empty()).then(|| Box::new(offenders)),
         }
     }
 }
@@ -72,6 +83,7 @@ pub fn status_error(status: &Status) -> Error {
         kind: v1::ErrorKind::from_str_name(&info.reason).unwrap_or_default().into(),
         message: status.message().to_owned(),
         hint: info.metadata.remove("hint").unwrap_or_default(),
+        ..Default::default()
     })
 }
 

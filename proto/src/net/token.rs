@@ -35,7 +35,7 @@ impl Token {
         headers.insert(AUTHORIZATION, self.0.clone());
     }
 
-    pub(super) fn admits(&self, headers: &HeaderMap) -> bool {
+    pub fn admits(&self, headers: &HeaderMap) -> bool {
         let given = headers.get(AUTHORIZATION);
         given.is_some_and(|given| given.as_bytes().ct_eq(self.0.as_bytes()).into())
     }

@@ -88,6 +88,11 @@ impl Entry {
         self.tables.get_key_value(name).or_else(alike)
     }
 
+    /// What the run did to a table.
+    pub fn load(&self, name: &str) -> Option<&TableRun> {
+        self.loads.iter().find(|load| same_name(&load.table, name))
+    }
+
     pub fn encode(&self) -> Result<String> {
         serde_json::to_string(self).map_err(Error::bug)
     }

@@ -52,6 +52,19 @@ pub fn open(location: &str) -> Result<Arc<dyn Warehouse>> {
     Ok(Arc::new(crate::delta::DeltaWarehouse::new(Location::new(location))))
 }
 
+/// Two snapshots whose diff is what `entry` changed in one of its loads' tables.
+pub fn changed_rows(
+    warehouse: &dyn Warehouse,
+    entry: &Entry,
+    table: &str,
+    scratch: &Location,
+) -> Result<Pair> {
+    let [before, after] = warehouse.change_set(entry, table, scratch)?;
+    let key = entry.tables.get(table).map(|state| state.layout.key.clone());
+    let compare = CompareOptions { key: key.unwrap_or_default(), ..CompareOptions::default() };
+    Pair::new(before, after, &ReadOptions::default(), &compare)
+}
+
 /// Runs each value through [`Warehouse::chore`] on some worker. The answers keep their order.
 pub type Spread<'a> = &'a dyn Fn(Vec<Value>) -> Result<Vec<Value>>;
 
@@ -97,6 +110,10 @@ pub trait Warehouse: Send + Sync {
 
     /// Prepares a table's commit, once its guards have passed.
     fn stage(&self, diffed: &Diffed, spread: Spread) -> Result<Staged>;
+
+    /// Every row that the table will have if `staged` is committed, surrogate keys and closed
+    /// versions too. The files hold the columns of [`Target::row_schema`].
+    fn preview(&self, diffed: &Diffed, staged: &Staged) -> Result<Vec<PinnedFile>>;
 
     /// One piece of the work that [`Warehouse::stage`] spread.
     fn chore(&self, chore: Value) -> Result<Value> {

@@ -10,7 +10,7 @@ use arrow::datatypes::DataType;
 use itertools::Itertools;
 use lockstep_diff::fingerprints;
 use lockstep_diff::values::{cell_text, common_type, conform};
-use lockstep_plan::{Error, Reference, Result};
+use lockstep_plan::{Error, Offenders, Reference, Result};
 
 use super::guards::no_column;
 use super::{Target, position};
@@ -50,11 +50,7 @@ impl Linked<'_> {
         mut each: impl FnMut(&[ArrayRef], Vec<u128>),
     ) -> Result<()> {
         let mut visit = |batch: RecordBatch| {
-            let column = |(name, data_type): (&String, _)| match position(&batch.schema(), name) {
-                Some(index) => conform(batch.column(index), data_type),
-                None => Err(Error::bug(format!("column `{name}` was not read"))),
-            };
-            let columns: Vec<_> = names.iter().zip(types).map(column).try_collect()?;
+            let columns = conformed(&batch, names, types)?;
             each(&columns, fingerprints(&columns, &columns)?.1);
             Ok(())
         };
@@ -64,6 +60,46 @@ impl Linked<'_> {
         self.pair.scan(Side::New, &wanted).try_for_each(|batch| visit(batch?))?;
         self.kept.iter().try_for_each(|file| PartReader::open(file)?.for_each(&mut visit))
     }
+
+    /// The first whole rows in which those columns have one of `hashes`.
+    fn rows_with(
+        &self,
+        names: &[String],
+        types: &[DataType],
+        hashes: &[u128],
+    ) -> Result<Vec<Vec<Option<String>>>> {
+        let schema = self.pair.schema();
+        let shown = self.shown(names);
+        let read: Vec<_> = (0..schema.fields().len()).collect();
+        let mut rows = Vec::new();
+        for batch in self.pair.scan(Side::New, &read) {
+            let batch = batch?;
+            let columns = conformed(&batch, names, types)?;
+            let found = fingerprints(&columns, &columns)?.1;
+            let found = found.iter().positions(|hash| hashes.contains(hash));
+            let cells = |row| shown.iter().map(|&at| cell_text(batch.column(at), row)).collect();
+            rows.extend(found.take(Offenders::MAX_ROWS).map(cells));
+            if rows.len() >= Offenders::MAX_ROWS {
+                break;
+            }
+        }
+        Ok(rows)
+    }
+
+    /// The key, then `names`, then the other columns that the snapshot supplies.
+    fn shown(&self, names: &[String]) -> Vec<usize> {
+        let schema = self.pair.schema();
+        let all = self.target.layout.key.iter().chain(names).chain(&self.target.supplied);
+        all.filter_map(|name| position(&schema, name)).unique().collect()
+    }
+}
+
+fn conformed(batch: &RecordBatch, names: &[String], types: &[DataType]) -> Result<Vec<ArrayRef>> {
+    let column = |(name, data_type): (&String, _)| match position(&batch.schema(), name) {
+        Some(index) => conform(batch.column(index), data_type),
+        None => Err(Error::bug(format!("column `{name}` was not read"))),
+    };
+    names.iter().zip(types).map(column).collect()
 }
 
 pub fn check_reference(
@@ -89,7 +125,7 @@ pub fn check_reference(
     let types: Vec<_> = types.map(|(ours, theirs)| common_type(&ours, &theirs)).collect();
 
     let passes = u128::from((parent.rows * BYTES_PER_KEY).div_ceil(memory.max(1 << 20)).max(1));
-    let (mut orphans, mut example) = (0_u64, None);
+    let (mut orphans, mut example, mut missing) = (0_u64, None, Vec::new());
     for pass in 0..passes {
         let in_pass = |hash: &u128| passes == 1 || hash % passes == pass;
         let mut present = HashSet::new();
@@ -103,6 +139,7 @@ pub fn check_reference(
                 {
                     orphans += 1;
                     example.get_or_insert_with(|| describe(ours, columns, row));
+                    missing.extend((missing.len() < Offenders::MAX_ROWS).then_some(*hash));
                 }
             }
         })?;
@@ -112,10 +149,13 @@ pub fn check_reference(
         1 => String::new(),
         _ => format!("; {orphans} rows in all lack their parent"),
     };
+    let schema = child.pair.schema();
+    let columns = child.shown(ours).into_iter().map(|at| schema.field(at).name().clone());
     Err(Error::input(format!(
         "table {name}: a row with {example} has no parent in {parent_name}{others}"
     ))
-    .hint("export both tables at the same moment, or remove the reference from the plan"))
+    .hint("export both tables at the same moment, or remove the reference from the plan")
+    .offenders(columns, child.rows_with(ours, &types, &missing)?))
 }
 
 fn describe(names: &[String], columns: &[ArrayRef], row: usize) -> String {

@@ -15,6 +15,8 @@ use lockstep_stores::inputs::STANDARD_INPUT;
 use lockstep_stores::output::{ChangeFile, RowFileOptions};
 use lockstep_stores::storage::Location;
 
+use crate::report::ReportArgs;
+
 const EXAMPLES: &str = "\
 Flags marked [SIDE=] apply to both snapshots, or to one after old= or new=.
 
@@ -113,6 +115,8 @@ pub struct Output {
     /// Exit with 1 if rows differ, or a column was added or removed
     #[arg(long)]
     pub exit_code: bool,
+    #[command(flatten)]
+    pub report: ReportArgs,
 }
 
 impl Output {

@@ -1,6 +1,7 @@
 //! `lockstep diff`: compares two snapshots on this machine, with the engine that workers use.
 
 mod args;
+mod page;
 mod scratch;
 mod summary;
 mod text;
@@ -34,6 +35,8 @@ pub async fn run(args: Args, terminal: &Terminal) -> Result<ExitCode> {
 
 /// Two snapshots, ready to compare.
 pub struct Opened {
+    /// What they are, without secrets.
+    pub title: String,
     pub pair: Pair,
     pub algorithm: Algorithm,
     /// The true count, if the snapshots leave out rows that are known not to have changed.
@@ -63,7 +66,8 @@ async fn open_both(args: &Args, scratch: &Scratch) -> Result<Opened> {
         tokio::try_join!(opening(&args.old, Side::Old), opening(&args.new, Side::New))?;
     let (read, algorithm) = (args.read.options(Side::New), compare.algorithm);
     let pair = blocking(move || Pair::new(old, new, &read, &compare)).await?;
-    Ok(Opened { pair, algorithm, unchanged: None })
+    let title = format!("{} → {}", databases::redact(&args.old), databases::redact(&args.new));
+    Ok(Opened { title, pair, algorithm, unchanged: None })
 }
 
 /// Runs the diff and reports it.
@@ -75,12 +79,17 @@ pub async fn compare(
     terminal: &Terminal,
 ) -> Result<ExitCode> {
     let out = output.file()?;
-    let examples = if terminal.json { 0 } else { output.sample };
+    let page_file = output.report.create().await?;
+    let examples = match page_file {
+        Some(_) => output.sample.max(page::ROWS),
+        None if terminal.json => 0,
+        None => output.sample,
+    };
     // It removes its file when dropped, as it is on failure and on Ctrl-C.
     let report = blocking(move || Report::new(out, examples)).await?;
 
     let bar = terminal.progress("opening the snapshots");
-    let Opened { pair, algorithm, unchanged } = opened.await?;
+    let Opened { title, pair, algorithm, unchanged } = opened.await?;
     let (choice, pair) =
         blocking(move || Ok((Choice::new(algorithm, &pair.sample()?), pair))).await?;
 
@@ -103,7 +112,12 @@ pub async fn compare(
 
     outcome.tally.counts.unchanged = unchanged.unwrap_or(outcome.tally.counts.unchanged);
     let summary = Summary::new(&outcome, choice, window.overflow);
-    terminal.show(&summary, || text::describe(&summary, &findings.examples))?;
+    if let Some(file) = page_file {
+        file.write(page::page(title, &summary, &findings.examples)).await?;
+    }
+    let kinds = findings.examples.chunk_by(|a, b| a.operation == b.operation);
+    let sample: Vec<_> = kinds.flat_map(|kind| kind.iter().take(output.sample).cloned()).collect();
+    terminal.show(&summary, || text::describe(&summary, &sample))?;
     if findings.guarded > 0 {
         terminal.note(format!(
             "note: {} that a spreadsheet would run as a formula got an apostrophe in front; \

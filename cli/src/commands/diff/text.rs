@@ -1,7 +1,4 @@
 //! A diff's result for people.
-//!
-//! Values that look alike are shown apart: NULL is a bare word, and text is quoted where it is
-//! empty, has outer spaces or spells that word. No control character reaches the terminal.
 
 use std::cmp::Reverse;
 
@@ -11,7 +8,7 @@ use lockstep_plan::Counts;
 use lockstep_stores::output::{Example, Operation};
 
 use super::summary::Summary;
-use crate::terminal::{count, printable, table};
+use crate::terminal::{count, printable, spelled, table};
 
 const COLUMNS_SHOWN: usize = 20;
 
@@ -132,15 +129,5 @@ fn head(key: &[String], example: &Example) -> String {
 }
 
 fn value(text: &Option<String>) -> String {
-    let Some(text) = text else { return "NULL".to_owned() };
-    // These take no room or look like a space, and some reverse the text around them.
-    let unseen = |c: char| {
-        matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}')
-            || matches!(c, '\u{2060}'..='\u{2069}' | '\u{feff}')
-            || (c.is_whitespace() && c != ' ')
-    };
-    let spelled = |c: char| if unseen(c) { c.escape_default().to_string() } else { c.to_string() };
-    let shown = printable(&text.chars().map(spelled).collect::<String>());
-    let misleads = text.is_empty() || text == "NULL" || text.trim() != text;
-    if misleads { format!("\"{shown}\"") } else { shown }
+    text.as_deref().map_or("NULL".to_owned(), spelled)
 }

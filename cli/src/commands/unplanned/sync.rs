@@ -9,6 +9,7 @@ use lockstep_stores::warehouse;
 
 use super::tables::{Choosing, examine, keyless, plan_name};
 use crate::commands::diff::Scratch;
+use crate::report::ReportArgs;
 use crate::terminal::{Terminal, printable};
 use crate::{blocking, submit};
 
@@ -25,6 +26,8 @@ pub struct Args {
     source: String,
     /// A folder, an s3:// address or a postgres:// URL
     warehouse: String,
+    #[command(flatten)]
+    report: ReportArgs,
     #[command(flatten)]
     run: submit::RunArgs,
     #[command(flatten)]
@@ -45,7 +48,7 @@ pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
         terminal.note(format!("note: {}, which holds on every row", printable(&key)));
     }
     let plan = Plan::from_tables(plan_name(&source), Some(warehouse), tables);
-    submit::run_plan(plan, args.run, terminal).await
+    submit::run_plan(plan, args.run, args.report, terminal).await
 }
 
 /// The tables, and words about each key that had to be found.

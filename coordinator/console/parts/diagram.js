@@ -1,0 +1,86 @@
+// `<process-diagram run="ID" verdicts="JSON">` shows a run's plan, and marks each flow and node
+// that has objectives with whether they held.
+
+import { headers, runPath } from "../api.js";
+import { svg } from "../dom.js";
+import { empty } from "./common.js";
+
+/** @typedef {Pick<Objective, "scope" | "state" | "objective" | "measured_text">} Verdict */
+
+/** A diagram shrinks to fit, but not so far that its text is lost. */
+const LEAST_SCALE = 0.72;
+
+class ProcessDiagram extends HTMLElement {
+  static observedAttributes = ["run", "verdicts"];
+  #shown = "";
+
+  connectedCallback() {
+    this.attributeChangedCallback();
+  }
+
+  attributeChangedCallback() {
+    const run = this.getAttribute("run") ?? "";
+    if (!this.isConnected) return;
+    if (run === this.#shown) return this.#judge();
+    this.#shown = run;
+    // The page's policy lets no script parse markup, so the browser does it while it loads.
+    const request = new XMLHttpRequest();
+    request.open("GET", `console/api/${runPath(run)}/diagram`);
+    Object.entries(headers()).forEach(([name, value]) => request.setRequestHeader(name, value));
+    request.onloadend = () => run === this.#shown && this.#show(request);
+    request.send();
+  }
+
+  /** @param {XMLHttpRequest} request */
+  #show({ responseXML, responseText, status }) {
+    const picture = responseXML?.documentElement;
+    if (picture instanceof SVGSVGElement) {
+      const { width } = picture.viewBox.baseVal;
+      this.replaceChildren(picture);
+      picture.style.cssText = `max-width: ${width}px; min-width: ${width * LEAST_SCALE}px`;
+      this.#judge();
+    } else {
+      this.replaceChildren(
+        empty("There is no diagram", status === 409 && JSON.parse(responseText).message),
+      );
+    }
+  }
+
+  #judge() {
+    /** @type {Verdict[]} */
+    const all = JSON.parse(this.getAttribute("verdicts") ?? "[]");
+    const byScope = Map.groupBy(all, ({ scope }) => scope);
+    this.querySelectorAll(".verdict").forEach((old) => old.remove());
+    for (const group of this.querySelectorAll("[data-flow], [data-node]")) {
+      const [flow, node] = [group.getAttribute("data-flow"), group.getAttribute("data-node")];
+      const verdicts = byScope.get(node === null ? `flow ${flow}` : `node ${node}`) ?? [];
+      const shape = group.querySelector(".shape, rect");
+      if (verdicts.length === 0 || !(shape instanceof SVGGraphicsElement)) continue;
+      const box = shape.getBBox();
+      let right = box.x + box.width - 8;
+      for (const verdict of verdicts.toReversed()) {
+        right -= pin(group, verdict, right, node === null ? box.y + 6 : box.y - 12) + 6;
+      }
+    }
+  }
+}
+
+/**
+ * Adds a label that ends at `right`, and gives its width.
+ * @param {Element} group
+ * @param {Verdict} verdict
+ * @param {number} right
+ * @param {number} top
+ */
+function pin(group, { state, objective, measured_text }, right, top) {
+  const sign = { met: "✓ ", missed: "✕ ", unmeasured: "", no_measure: "" }[state];
+  const words = sign + objective.replace("<=", "≤").replace(">=", "≥");
+  const text = svg("text", { x: right - 8, y: top + 14, "text-anchor": "end" }, words);
+  const label = svg(`g.verdict.${state}`, {}, svg("title", {}, `${state} ${measured_text}`), text);
+  group.append(label);
+  const width = (text instanceof SVGTextElement ? text.getComputedTextLength() : 0) + 16;
+  text.before(svg("rect", { x: right - width, y: top, width, height: 20, rx: 10 }));
+  return width;
+}
+
+customElements.define("process-diagram", ProcessDiagram);

@@ -1,0 +1,215 @@
+//! The JSON that the console's pages read. It is no public API, and changes with the pages.
+//!
+//! With a journal, a run that this coordinator does not know is looked for there.
+
+use std::io;
+use std::sync::Arc;
+
+use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use lockstep_plan::{Error, Question};
+use lockstep_proto::session::Secrets;
+use lockstep_proto::{status_error, status_of, v1};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tonic::{Code, Status};
+
+use super::Journal;
+use crate::Coordinator;
+use crate::scheduler::{Detail, Event, Refusal, Request};
+use crate::service::run_id;
+
+struct Console {
+    coordinator: Arc<Coordinator>,
+    journal: Option<Journal>,
+}
+
+type Shared = State<Arc<Console>>;
+type Answer<T> = Result<T, Failure>;
+
+pub fn calls(coordinator: Arc<Coordinator>, journal: Option<Journal>) -> Router {
+    Router::new()
+        .route("/console/api/cluster", get(cluster))
+        .route("/console/api/runs", get(runs))
+        .route("/console/api/runs/{id}", get(run))
+        .route("/console/api/runs/{id}/cancel", post(cancel))
+        .route("/console/api/runs/{id}/retry", post(retry))
+        .route("/console/api/runs/{id}/diagram", get(diagram))
+        .route("/console/api/runs/{id}/table", get(table))
+        .with_state(Arc::new(Console { coordinator, journal }))
+}
+
+async fn cluster(State(console): Shared) -> Answer<Json<Value>> {
+    let workers = console.workers().await?;
+    let schedules = console.coordinator.leader()?.look(|scheduler| scheduler.schedules()).await?;
+    let build = &console.coordinator.settings.build;
+    let embedded = console.journal.is_some();
+    Ok(Json(
+        json!({"build": build, "embedded": embedded, "workers": workers, "schedules": schedules}),
+    ))
+}
+
+#[derive(Clone, Deserialize)]
+struct Filter {
+    plan: Option<String>,
+    /// Only those that have not ended.
+    #[serde(default)]
+    active: bool,
+    limit: usize,
+}
+
+impl Filter {
+    fn apply(&self, runs: impl IntoIterator<Item = v1::Run>) -> Vec<v1::Run> {
+        runs.into_iter()
+            .filter(|run| run.action() != v1::RunAction::Explain)
+            .filter(|run| self.plan.as_ref().is_none_or(|plan| *plan == run.plan))
+            .filter(|run| !(self.active && run.state().is_final()))
+            .take(self.limit)
+            .collect()
+    }
+}
+
+async fn runs(State(console): Shared, Query(filter): Query<Filter>) -> Answer<Json<Vec<v1::Run>>> {
+    if let Some(journal) = console.journal.clone() {
+        return Ok(Json(blocking(move || filter.apply(journal.runs())).await?));
+    }
+    let leader = console.coordinator.leader()?;
+    Ok(Json(leader.look(move |it| filter.apply(it.runs(u64::MAX).map(|(_, run)| run))).await?))
+}
+
+async fn run(State(console): Shared, Path(id): Path<String>) -> Answer<Json<v1::Run>> {
+    Ok(Json(console.run(&id).await?))
+}
+
+async fn cancel(State(console): Shared, Path(id): Path<String>) -> Answer<Json<()>> {
+    let own = console.coordinator.leader()?.request(Event::Cancel { run: id.clone() }).await;
+    Ok(Json(console.or_journal(own.map(drop), id, Journal::ask_to_cancel).await?))
+}
+
+/// Gives the new run's id.
+async fn retry(State(console): Shared, Path(earlier): Path<String>) -> Answer<Json<String>> {
+    let (leader, id) = (console.coordinator.leader()?, run_id());
+    let request_id = id.clone();
+    if console.journal.is_none() {
+        return Ok(Json(leader.request(Event::Retry { id, request_id, run: earlier }).await?));
+    }
+    let request = Box::new(Request {
+        request_id,
+        occasion: Default::default(),
+        ..console.request(&earlier).await?
+    });
+    if console.run(&earlier).await?.error.is_none() {
+        return Err(Status::from(Refusal::NotFailed(earlier)).into());
+    } else if request.had_passwords {
+        return Err(Status::from(Refusal::PasswordsGone(earlier)).into());
+    }
+    Ok(Json(leader.request(Event::Submit { id, request, secrets: Secrets::default() }).await?))
+}
+
+async fn diagram(State(console): Shared, Path(id): Path<String>) -> Answer<Response> {
+    let plan = console.request(&id).await?.plan;
+    let picture = blocking(move || Err::<String, _>(Error::input(plan.name))).await??;
+    Ok(([(CONTENT_TYPE, "image/svg+xml")], picture).into_response())
+}
+
+#[derive(Deserialize)]
+struct TableQuery {
+    name: String,
+    /// Asks for this ledger entry's rows, in place of the history.
+    entry: Option<u64>,
+    before: Option<u64>,
+}
+
+/// The warehouse is always that of a run, never one that the caller names.
+async fn table(
+    State(console): Shared,
+    Path(id): Path<String>,
+    Query(TableQuery { name: table, entry, before }): Query<TableQuery>,
+) -> Answer<Response> {
+    let question = match entry {
+        Some(entry) => Question::Changes { table, entry },
+        None => Question::History { table, before },
+    };
+    let (request, workers) = (console.request(&id).await?, console.workers().await?);
+    let coordinator = &console.coordinator;
+    let confined = coordinator.settings.confined;
+    match coordinator.questions.ask(&workers, &request.plan, question, confined).await {
+        Ok(json) => Ok(([(CONTENT_TYPE, "application/json")], json).into_response()),
+        Err(error) if request.had_passwords => Err(error
+            .hint("a plan's passwords are never stored; use a named connection, or PGPASSWORD")
+            .into()),
+        Err(error) => Err(error.into()),
+    }
+}
+
+impl Console {
+    async fn workers(&self) -> Result<Vec<v1::Worker>, Status> {
+        self.coordinator.leader()?.look(|scheduler| scheduler.workers()).await
+    }
+
+    async fn run(&self, id: &str) -> Answer<v1::Run> {
+        let own_id = id.to_owned();
+        let own = self.coordinator.leader()?.look(move |it| it.run(&own_id, Detail::Full)).await?;
+        self.or_journal(own.map_err(Status::from), id.to_owned(), Journal::run).await
+    }
+
+    async fn request(&self, id: &str) -> Answer<Request> {
+        let own_id = id.to_owned();
+        let own = self.coordinator.leader()?.look(move |it| it.request(&own_id)).await?;
+        self.or_journal(own.map_err(Status::from), id.to_owned(), Journal::request).await
+    }
+
+    async fn or_journal<T: Send + 'static>(
+        &self,
+        own: Result<T, Status>,
+        id: String,
+        read: fn(&Journal, &str) -> io::Result<T>,
+    ) -> Answer<T> {
+        match (own, self.journal.clone()) {
+            (Err(unknown), Some(journal)) if unknown.code() == Code::NotFound => {
+                let place = format!("run {id}");
+                blocking(move || read(&journal, &id)).await?.map_err(|error| match error.kind() {
+                    io::ErrorKind::NotFound => unknown.into(),
+                    _ => Error::input(format!("{place} cannot be read: {error}")).into(),
+                })
+            }
+            (own, _) => Ok(own?),
+        }
+    }
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Answer<T> {
+    Ok(tokio::task::spawn_blocking(work).await.map_err(Error::bug)?)
+}
+
+/// A refusal of the API, as HTTP.
+pub struct Failure(Status);
+
+impl From<Status> for Failure {
+    fn from(status: Status) -> Self {
+        Self(status)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self(status_of(Code::FailedPrecondition, &error))
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let code = match self.0.code() {
+            Code::Unauthenticated => StatusCode::UNAUTHORIZED,
+            Code::PermissionDenied => StatusCode::FORBIDDEN,
+            Code::NotFound => StatusCode::NOT_FOUND,
+            Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::CONFLICT,
+        };
+        (code, Json(status_error(&self.0))).into_response()
+    }
+}

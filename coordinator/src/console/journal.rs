@@ -1,0 +1,124 @@
+//! The runs of every embedded coordinator of one user, as files that `lockstep ui` reads.
+//!
+//! | In `runs/v1/ID/` | Holds                                                               |
+//! |------------------|---------------------------------------------------------------------|
+//! | `request`        | The plan and options, as JSON. Locked while the run's process lives |
+//! | `full`, `brief`  | The API's `Run`, with and without its tables and stages             |
+//! | `cancel`         | Nothing. It asks the run's process to cancel it                     |
+//!
+//! Everything here blocks.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use lockstep_plan::Error;
+use lockstep_proto::{timestamp, v1};
+use prost::Message;
+
+use crate::scheduler::Request;
+
+const KEEP_RUNS: usize = 200;
+const REQUEST: &str = "request";
+const FULL: &str = "full";
+const BRIEF: &str = "brief";
+const CANCEL: &str = "cancel";
+
+#[derive(Clone)]
+pub struct Journal {
+    folder: PathBuf,
+}
+
+impl Journal {
+    pub fn new(state_folder: &Path) -> Self {
+        Self { folder: state_folder.join("runs/v1") }
+    }
+
+    /// Gives the lock, to be held until the run has ended.
+    pub(super) fn begin(&self, id: &str, request: &Request) -> io::Result<File> {
+        let path = self.file(id, REQUEST)?;
+        DirBuilder::new().recursive(true).mode(0o700).create(self.folder.join(id))?;
+        let mut file = File::create(path)?;
+        file.lock()?;
+        file.write_all(&serde_json::to_vec(request)?)?;
+        for old in self.ids().iter().skip(KEEP_RUNS).filter(|old| !self.is_live(old)) {
+            // Another process may be removing it too.
+            let _ = fs::remove_dir_all(self.folder.join(old));
+        }
+        Ok(file)
+    }
+
+    pub(super) fn write(&self, full: &v1::Run, brief: &v1::Run) -> io::Result<()> {
+        let unfinished = self.file(&full.id, "new")?;
+        for (name, run) in [(FULL, full), (BRIEF, brief)] {
+            fs::write(&unfinished, run.encode_to_vec())?;
+            fs::rename(&unfinished, self.file(&run.id, name)?)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn ask_to_cancel(&self, id: &str) -> io::Result<()> {
+        fs::write(self.file(id, CANCEL)?, [])
+    }
+
+    pub(super) fn should_cancel(&self, id: &str) -> bool {
+        self.file(id, CANCEL).is_ok_and(|path| path.exists())
+    }
+
+    /// Newest first, without their tables and stages.
+    pub(super) fn runs(&self) -> Vec<v1::Run> {
+        let mut runs: Vec<_> = self.ids().iter().flat_map(|id| self.read(id, BRIEF)).collect();
+        runs.sort_by_key(|run| std::cmp::Reverse(run.submit_time.map(|it| (it.seconds, it.nanos))));
+        runs
+    }
+
+    pub(super) fn run(&self, id: &str) -> io::Result<v1::Run> {
+        self.read(id, FULL)
+    }
+
+    pub(super) fn request(&self, id: &str) -> io::Result<Request> {
+        Ok(serde_json::from_slice(&fs::read(self.file(id, REQUEST)?)?)?)
+    }
+
+    fn read(&self, id: &str, name: &str) -> io::Result<v1::Run> {
+        // Asked first, since a process writes its run's end before it lets go.
+        let is_live = self.is_live(id);
+        let path = self.file(id, name)?;
+        let mut run = v1::Run::decode(&fs::read(&path)?[..])?;
+        if !is_live && !run.state().is_final() {
+            mark_killed(&mut run);
+            run.end_time = Some(timestamp(path.metadata()?.modified()?.into()));
+        }
+        Ok(run)
+    }
+
+    fn is_live(&self, id: &str) -> bool {
+        self.file(id, REQUEST).and_then(File::open).is_ok_and(|it| it.try_lock_shared().is_err())
+    }
+
+    /// Newest first, to the second.
+    fn ids(&self) -> Vec<String> {
+        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let mut ids: Vec<_> = entries.flat_map(|entry| entry.file_name().into_string()).collect();
+        ids.sort_unstable_by(|a, b| b.cmp(a));
+        ids
+    }
+
+    /// An id may come from a URL.
+    fn file(&self, id: &str, name: &str) -> io::Result<PathBuf> {
+        let is_id = !id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        is_id.then(|| self.folder.join(id).join(name)).ok_or(io::ErrorKind::NotFound.into())
+    }
+}
+
+fn mark_killed(run: &mut v1::Run) {
+    let error = Error::retry("the process that ran it ended; whether it committed is unknown")
+        .hint("`lockstep ledger WAREHOUSE` lists it if it did");
+    run.error = Some((&error).into());
+    run.set_state(v1::RunState::Failed);
+    run.waiting_for.clear();
+    for stage in run.stages.iter_mut().filter(|it| it.state() == v1::StageState::Running) {
+        stage.set_state(v1::StageState::Waiting);
+    }
+}

@@ -1,0 +1,88 @@
+//! Copies an embedded coordinator's runs to the journal as they go, and cancels those that it is
+//! asked to. A run never fails for its journal.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::fs::File;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::Utc;
+use lockstep_proto::{instant, v1};
+
+use super::Journal;
+use crate::Coordinator;
+use crate::scheduler::{Detail, Event, Refusal, Scheduler, Time};
+
+const EVERY: Duration = Duration::from_millis(250);
+
+pub struct Recorder {
+    coordinator: Arc<Coordinator>,
+    journal: Journal,
+    /// Earlier runs belong to the processes that this one took its state from.
+    since: Time,
+    /// The lock of each run, until its end is written.
+    runs: HashMap<String, Option<File>>,
+}
+
+impl Recorder {
+    pub fn new(coordinator: Arc<Coordinator>, journal: Journal) -> Self {
+        Self { coordinator, journal, since: Utc::now(), runs: HashMap::new() }
+    }
+
+    pub async fn follow(&mut self) -> Infallible {
+        loop {
+            tokio::time::sleep(EVERY).await;
+            self.catch_up().await;
+        }
+    }
+
+    /// Call it once more before the coordinator stops.
+    pub async fn catch_up(&mut self) {
+        let Ok(leader) = self.coordinator.leader() else { return };
+        let since = Some(self.since);
+        let own = leader.look(move |scheduler| {
+            let runs = scheduler.runs(u64::MAX).map(|(_, run)| run);
+            runs.filter(|run| run.action() != v1::RunAction::Explain)
+                .filter(|run| run.submit_time.and_then(instant) >= since)
+                .map(|run| run.id)
+                .collect::<Vec<_>>()
+        });
+        for id in own.await.unwrap_or_default() {
+            if self.runs.get(&id).is_some_and(Option::is_none) {
+                continue;
+            }
+            if let Err(error) = self.record(&id).await {
+                tracing::warn!(run = id, %error, "`lockstep ui` will not show this run");
+                self.runs.insert(id, None);
+            } else if self.journal.should_cancel(&id) {
+                let _ = leader.request(Event::Cancel { run: id }).await;
+            }
+        }
+    }
+
+    async fn record(&mut self, id: &str) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+        if !self.runs.contains_key(id) {
+            let request = self.look(id, |scheduler, id| scheduler.request(id)).await?;
+            self.runs.insert(id.to_owned(), Some(self.journal.begin(id, &request)?));
+        }
+        let views = |scheduler: &Scheduler, id: &str| {
+            Ok((scheduler.run(id, Detail::Full)?, scheduler.run(id, Detail::Brief)?))
+        };
+        let (full, brief) = self.look(id, views).await?;
+        self.journal.write(&full, &brief)?;
+        if full.state().is_final() {
+            self.runs.insert(full.id, None);
+        }
+        Ok(())
+    }
+
+    async fn look<T: Send + 'static>(
+        &self,
+        id: &str,
+        look: fn(&Scheduler, &str) -> Result<T, Refusal>,
+    ) -> Result<T, tonic::Status> {
+        let id = id.to_owned();
+        Ok(self.coordinator.leader()?.look(move |scheduler| look(scheduler, &id)).await??)
+    }
+}

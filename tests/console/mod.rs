@@ -1,0 +1,150 @@
+//! The console and the report files. `scenarios.py` drives Chromium against the servers here.
+
+mod report;
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use crate::cluster::harness::{LOCKSTEP, Node, eventually};
+use crate::support::{Finished, Postgres, Sandbox, python};
+
+const PLAN: &str = "
+name: shop
+source: in
+warehouse: out
+objectives: {execution_window: 1h, cost: 1ns}
+tables:
+  city: {key: id}
+  customer: {key: id, references: {city: city}}
+";
+
+fn shop() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("plan.yaml", PLAN);
+    sandbox.write("in/city.csv", "id,name\n1,Oulu\n2,Kuopio\n");
+    sandbox.write("in/customer.csv", "id,name,city\n1,Ada,1\n2,Bo,2\n");
+    sandbox
+}
+
+/// Later commands in the sandbox go to it.
+fn coordinator(sandbox: &mut Sandbox) -> Node {
+    let coordinator = Node::server(sandbox, "coordinator", &["--worker-lease", "10min"]);
+    coordinator.wait_for("INFO leading");
+    sandbox.set("LOCKSTEP_COORDINATOR", &coordinator.url);
+    coordinator
+}
+
+fn ui(sandbox: &Sandbox) -> Node {
+    let words = ["sh", "-c", r#"exec "$0" ui --listen 127.0.0.1:0 >&2"#, LOCKSTEP];
+    let mut ui = Node::start(sandbox, &words);
+    ui.wait_for("The console is at");
+    ui.url = ui.log().split_whitespace().last().unwrap().to_owned();
+    ui
+}
+
+#[track_caller]
+fn browse(sandbox: &Sandbox, scenario: &str, console: &Node) {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/console/scenarios.py");
+    let mut command = sandbox.program(python().get_program());
+    command.args(["-B", script, scenario, &console.url]).env("LOCKSTEP", LOCKSTEP);
+    Finished::from(command.output().unwrap()).success();
+}
+
+/// The whole answer to one of the console's calls.
+fn call(console: &Node, path: &str) -> String {
+    let mut stream = TcpStream::connect(console.address()).unwrap();
+    let headers = "Host: localhost\r\nLockstep-Console: 1\r\nConnection: close";
+    write!(stream, "GET /console/api/{path} HTTP/1.1\r\n{headers}\r\n\r\n").unwrap();
+    let mut answer = String::new();
+    stream.read_to_string(&mut answer).unwrap();
+    answer
+}
+
+#[test]
+fn a_run_is_followed_from_start_to_finish_through_a_follower() {
+    let mut sandbox = shop();
+    sandbox.set("LOCKSTEP_CLIENT_TOKEN", "the-clients-token-in-tests");
+    let leader = coordinator(&mut sandbox);
+    let follower = Node::server(&sandbox, "coordinator", &[]);
+    follower.wait_for("following");
+    let worker = Node::worker(&sandbox, &leader.url, &[]);
+    sandbox.set("WORKER", worker.id());
+    browse(&sandbox, "follow_a_run", &follower);
+}
+
+#[test]
+fn a_failed_run_shows_its_offending_rows_and_is_retried() {
+    let mut sandbox = shop();
+    let coordinator = coordinator(&mut sandbox);
+    let _worker = Node::worker(&sandbox, &coordinator.url, &[]);
+    browse(&sandbox, "open_a_failed_run", &coordinator);
+}
+
+#[test]
+fn markup_in_names_and_values_is_shown_as_text() {
+    let mut sandbox = Sandbox::new();
+    let coordinator = coordinator(&mut sandbox);
+    let _worker = Node::worker(&sandbox, &coordinator.url, &[]);
+    browse(&sandbox, "markup_stays_text", &coordinator);
+}
+
+#[test]
+fn another_site_can_neither_act_nor_read() {
+    let mut sandbox = shop();
+    let coordinator = coordinator(&mut sandbox);
+    browse(&sandbox, "other_sites_can_do_nothing", &coordinator);
+}
+
+#[test]
+fn ui_shows_cancels_and_retries_the_runs_of_other_commands() {
+    let sandbox = shop();
+    let tables = (0..45).map(|table| format!("  t{table}: {{key: id, from: in/city.csv}}\n"));
+    sandbox.write("plan.yaml", format!("warehouse: out\ntables:\n{}", tables.collect::<String>()));
+    browse(&sandbox, "other_commands_runs", &ui(&sandbox));
+}
+
+#[test]
+fn ui_stays_on_loopback_and_inside_its_folder() {
+    let sandbox = shop();
+    sandbox.run(&["ui", "--listen", "0.0.0.0:0"]).refused(&["off loopback", "ssh -L"]);
+    let run = sandbox.json(&["run", "plan.yaml"])["run"].as_str().unwrap().to_owned();
+    let ui = ui(&sandbox);
+    assert!(call(&ui, &format!("runs/{run}")).contains(r#""state":"succeeded""#));
+    assert!(call(&ui, &format!("runs/..%2Fv1%2F{run}")).starts_with("HTTP/1.1 404"));
+    ui.signal("INT");
+    ui.finish().success();
+}
+
+#[test]
+fn a_postgres_table_has_its_history_and_cells_also_after_an_undo() {
+    let (sandbox, database) = (shop(), Postgres::shared().database());
+    let on_postgres = |command| sandbox.json(&[command, "plan.yaml", "--warehouse", &database.url]);
+    on_postgres("run");
+    sandbox.write("in/city.csv", "id,name\n1,Oulu\n2,Lahti\n");
+    on_postgres("run");
+    let table = format!("runs/{}/table?name=CITY", on_postgres("undo")["run"].as_str().unwrap());
+    let ui = ui(&sandbox);
+    assert_eq!(call(&ui, &table).matches(r#""number":"#).count(), 3);
+    assert!(call(&ui, &format!("{table}&entry=3")).contains(r#""old":"Lahti","new":"Kuopio""#));
+    assert!(call(&ui, &format!("{table}&entry=4")).contains("has no run 4"));
+}
+
+#[test]
+fn rows_come_from_a_worker_within_its_connections_and_are_never_stored() {
+    let mut sandbox = shop();
+    let coordinator = coordinator(&mut sandbox);
+    let worker = Node::worker(&sandbox, &coordinator.url, &[]);
+    let run = sandbox.json(&["run", "plan.yaml"])["run"].as_str().unwrap().to_owned();
+    let cities = || call(&coordinator, &format!("runs/{run}/table?name=city&entry=1"));
+    assert!(cities().contains("Kuopio"));
+    let search = sandbox.program("grep").args(["-rl", "Kuopio", "state", "logs"]).output().unwrap();
+    assert_eq!(search.status.code(), Some(1));
+
+    drop(worker);
+    coordinator.wait_for("worker left");
+    assert!(cities().contains("none is ready"));
+    sandbox.write("connections.yaml", format!("exports: {}\n", sandbox.path("in").display()));
+    let flags = ["--connections", "connections.yaml"];
+    let _confined = Node::worker(&sandbox, &coordinator.url, &flags);
+    eventually(cities, || cities().contains("lies in no connection"));
+}

@@ -1,0 +1,205 @@
+"""What a person does in the console. mod.rs starts the servers, and writes the files."""
+
+import functools
+import http.server
+import os
+import signal
+import subprocess
+import threading
+import time
+from pathlib import Path
+
+from browser import LOCKSTEP, lockstep, main
+from playwright.sync_api import Locator, Page, expect
+
+
+def state(page: Page) -> Locator:
+    return page.locator(".heading .badge")
+
+
+def step(page: Page, name: str) -> Locator:
+    return page.locator(".graph").get_by_title(name, exact=True)
+
+
+def panel(page: Page, title: str) -> Locator:
+    return page.locator(".panel", has=page.get_by_role("heading", name=title, exact=True))
+
+
+def cancel(page: Page) -> None:
+    page.once("dialog", lambda dialog: dialog.accept())
+    with page.expect_response("**/cancel"):
+        page.get_by_role("button", name="Cancel run").click()
+
+
+def follow_a_run(page: Page, url: str) -> None:
+    page.goto(url)
+    for token, outcome in [("wrong", "is wrong"), (os.environ["LOCKSTEP_CLIENT_TOKEN"], "No runs")]:
+        page.get_by_label("LOCKSTEP_CLIENT_TOKEN").fill(token)
+        page.keyboard.press("Enter")
+        expect(page.locator("main")).to_contain_text(outcome)
+
+    worker = int(os.environ["WORKER"])
+    os.kill(worker, signal.SIGSTOP)
+    first, second = (lockstep("cluster", "submit", "plan.yaml") for _ in range(2))
+    page.get_by_role("link", name="Cluster").click()
+    expect(panel(page, "Workers")).to_contain_text("Ready")
+    expect(panel(page, "Queue").locator(".badge")).to_have_text(["Running", "Queued"])
+    page.get_by_role("link", name=second).click()
+    cancel(page)
+    expect(state(page)).to_have_text("Cancelled")
+
+    page.get_by_role("link", name="Runs").click()
+    page.get_by_role("link", name=first).click()
+    expect(state(page)).to_have_text("Running")
+    os.kill(worker, signal.SIGCONT)
+    expect(state(page)).to_have_text("Succeeded")
+    expect(page.locator(".level b")).to_have_text(["city", "customer"])
+    expect(page.locator("graph-edges path")).to_have_count(1)
+    expect(panel(page, "Timeline").locator(".lane i")).to_have_count(5)
+
+    page.keyboard.press("/")
+    for key in ["Tab", "ArrowRight", "Enter"]:
+        page.keyboard.press(key)
+    for fact in ["customer", "Inserted2", "Algorithm", "Workerhttp://127.0.0.1", "Attempts1"]:
+        expect(page.locator(".drawer")).to_contain_text(fact)
+    page.keyboard.press("Escape")
+    expect(step(page, "customer")).to_be_focused()
+
+    Path("in/customer.csv").write_text("id,name,city\n1,Ada,2\n3,,1\n2,Bo,2\n")
+    lockstep("run", "plan.yaml")
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name="History and changed cells").click()
+    page.get_by_role("link", name="Run 2").click()
+    expect(panel(page, "Updated").locator("td")).to_have_text(["1", "city", "1", "2"])
+    expect(panel(page, "Inserted").locator("td")).to_have_text(["3", "1"])
+
+    page.get_by_role("link", name="Plans").click()
+    page.get_by_role("link", name="shop").click()
+    for objective, verdict in [("execution_window ≤ 1h", "Met"), ("cost ≤ 1ns", "Missed")]:
+        expect(panel(page, objective).locator(".badge")).to_have_text(verdict)
+        expect(panel(page, objective).locator("circle")).to_have_count(2)
+    expect(page.locator("process-diagram > svg")).to_contain_text("customer")
+
+
+def open_a_failed_run(page: Page, url: str) -> None:
+    good = Path("in/customer.csv").read_text()
+    Path("in/customer.csv").write_text(good + "3,Cy,9\n4,,9\n")
+    lockstep("run", "plan.yaml", "--report", "failed.html", code=2)
+    for address in [Path("failed.html").absolute().as_uri(), url]:
+        page.goto(address)
+        if address == url:
+            page.locator("a.id").click()
+        expect(page.locator(".failure")).to_contain_text("has no parent in city")
+        expect(page.locator(".failure th")).to_have_text(["id", "city", "name"])
+        expect(page.locator(".failure td")).to_have_text(["3", "9", "Cy", "4", "9", "NULL"])
+    expect(step(page, "customer").get_by_label("failed")).to_be_visible()
+
+    Path("in/customer.csv").write_text(good)
+    page.get_by_role("button", name="Retry").click()
+    expect(state(page)).to_have_text("Succeeded")
+    assert "Ada" in lockstep("query", "out", "select name from customer")
+
+
+def markup_stays_text(page: Page, url: str) -> None:
+    column, cell = "<img src=x onerror=alert(1)>", "<script>alert(2)</script>"
+    Path("plan.yaml").write_text(
+        "{name: <script>, warehouse: out, tables: {<script>: {key: id, from: new.csv}}}"
+    )
+    for file, text in [("old.csv", "plain"), ("new.csv", "plain"), ("new.csv", cell)]:
+        Path(file).write_text(f"id,{column}\n1,{text}\n")
+        if file == "new.csv":
+            lockstep("run", "plan.yaml", "--report", "run.html")
+    lockstep("diff", "old.csv", "new.csv", "--key", "id", "--report", "diff.html")
+
+    def shows(selector: str, text: str) -> None:
+        expect(page.locator(selector).first).to_contain_text(text)
+        expect(page.locator("main script, main img")).to_have_count(0)
+
+    page.on("dialog", lambda dialog: os.abort())
+    page.goto(url)
+    shows("td.name", "<script>")
+    page.locator("a.id").first.click()
+    shows(".step", "<script>")
+    step(page, "<script>").click()
+    shows(".drawer h2", "<script>")
+    page.get_by_role("link", name="History and changed cells").click()
+    shows("ins", cell)
+    shows(".columns", column)
+    page.get_by_role("link", name="Plans").click()
+    page.get_by_role("link", name="<script>").click()
+    shows("process-diagram > svg", "<script>")
+
+    requests: list[str] = []
+    page.on("request", lambda request: requests.append(request.url))
+    for report, selector, text in [("run.html", "td", "<script>"), ("diff.html", "ins", cell)]:
+        page.goto(Path(report).absolute().as_uri())
+        shows(selector, text)
+    assert len([it for it in requests if not it.startswith(url)]) == 2, requests
+
+
+def other_sites_can_do_nothing(page: Page, url: str) -> None:
+    run = lockstep("cluster", "submit", "plan.yaml")
+    action = f"{url}/console/api/runs/{run}/cancel"
+    Path("site.html").write_text(
+        f'<iframe src="{url}"></iframe><form method="post" action="{action}"><button>Go</button>'
+    )
+    files = functools.partial(http.server.SimpleHTTPRequestHandler, directory=".")
+    site = http.server.ThreadingHTTPServer(("127.0.0.1", 0), files)
+    threading.Thread(target=site.serve_forever, daemon=True).start()
+
+    page.goto(f"http://127.0.0.1:{site.server_port}/site.html")
+    assert page.frames[1].url.startswith("chrome-error:"), "the console may be framed"
+    post = "([url, more]) => fetch(url, {method: 'POST', ...more}).then(() => 'sent', String)"
+    for more in [{"mode": "no-cors"}, {"headers": {"Lockstep-Console": "1"}}]:
+        assert "Failed to fetch" in page.evaluate(post, [action, more])
+    page.get_by_role("button").click()
+    expect(page.locator("body")).to_contain_text("only the console's own pages")
+
+    page.goto(url.replace("127.0.0.1", "rebound.test"))
+    expect(page.locator("main")).to_contain_text("answers only to localhost and IP addresses")
+    page.goto(f"{url}/#/run?id={run}")
+    expect(state(page)).to_have_text("Queued")
+
+
+def other_commands_runs(page: Page, url: str) -> None:
+    """The plan has enough tables for its run to be paused on the way."""
+
+    def paused_run() -> subprocess.Popen[str]:
+        earlier = set(Path("state").glob("runs/v1/*/brief"))
+        run = subprocess.Popen([LOCKSTEP, "run", "plan.yaml"], stderr=subprocess.PIPE, text=True)
+        while not (new := set(Path("state").glob("runs/v1/*/brief")) - earlier):
+            assert run.poll() is None, "the run left no record"
+            time.sleep(0.005)
+        run.send_signal(signal.SIGSTOP)
+        page.goto(f"{url}/#/run?id={new.pop().parent.name}")
+        return run
+
+    run = paused_run()
+    try:
+        expect(state(page)).to_have_text("Running")
+        cancel(page)
+    finally:
+        run.send_signal(signal.SIGCONT)
+    assert "cancelled" in run.communicate()[1]
+    expect(state(page)).to_have_text("Cancelled")
+
+    paused_run().kill()
+    expect(page.locator(".failure")).to_contain_text("the process that ran it ended")
+    page.get_by_role("button", name="Retry").click()
+    expect(state(page)).to_have_text("Succeeded")
+    expect(page.locator(".dense .step")).to_have_count(45)
+    page.get_by_role("searchbox").fill("t44")
+    expect(page.locator(".roomy .step")).to_have_count(1)
+    page.get_by_role("link", name="Runs").click()
+    expect(page.locator("td .badge")).to_have_text(["Succeeded", "Failed", "Cancelled"])
+
+
+main(
+    [
+        follow_a_run,
+        open_a_failed_run,
+        markup_stays_text,
+        other_sites_can_do_nothing,
+        other_commands_runs,
+    ]
+)
