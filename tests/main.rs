@@ -1,9 +1,13 @@
 //! End-to-end tests: the real binary against real servers, in one test binary.
 
 mod cluster;
+mod console;
 mod databases;
 mod diff;
+mod flows;
 mod levels;
+mod manual;
+mod objectives;
 mod postgres;
 mod run_command;
 mod s3;
