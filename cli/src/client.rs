@@ -35,6 +35,10 @@ pub struct ClusterArgs {
 }
 
 impl ClusterArgs {
+    pub fn is_given(&self) -> bool {
+        !self.coordinator.is_empty()
+    }
+
     pub fn connect<'a>(&self, terminal: &'a Terminal) -> Result<Client<'a>> {
         let dialer = self.trust.dialer(Token::from_variable(Token::CLIENT)?)?;
         Ok(self.client(Coordinators::dial(&self.coordinator, &dialer)?, terminal))
@@ -91,7 +95,9 @@ impl Client<'_> {
             } else if silence > self.patience.get() {
                 let hint =
                     error.hint.clone().unwrap_or("check --coordinator, and that it runs".into());
-                return Err(error.within(format!("no coordinator answers; {url}")).hint(hint));
+                // Only a coordinator's own refusal has a hint.
+                let silent = if error.hint.is_none() { "no coordinator answers; " } else { "" };
+                return Err(error.within(format!("{silent}{url}")).hint(hint));
             } else if silence > WORTH_TELLING && !std::mem::replace(&mut told, true) {
                 self.terminal.note(format_args!("Still trying the coordinators; {url}: {error}"));
             }

@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use lockstep_plan::{Counts, Loaded};
+use lockstep_proto::v1::ObjectiveResult;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -25,6 +26,7 @@ pub(crate) struct Observer {
     rows: Family<Label, Counter>,
     bytes: Family<Label, Counter>,
     retries: Counter,
+    misses: Family<[(&'static str, String); 1], Counter>,
     stage_seconds: Family<Label, Histogram>,
     scheduling_seconds: Counter<f64, AtomicU64>,
 }
@@ -41,6 +43,7 @@ impl Default for Observer {
             rows: Family::default(),
             bytes: Family::default(),
             retries: Counter::default(),
+            misses: Family::default(),
             stage_seconds: Family::new_with_constructor(|| {
                 Histogram::new(exponential_buckets(0.01, 4.0, 11))
             }),
@@ -67,6 +70,7 @@ impl Observer {
             registry.register(name, help, gauge.clone());
         }
         registry.register("runs", "Runs that ended", self.runs.clone());
+        registry.register("objectives_missed", "Objectives that runs missed", self.misses.clone());
         registry.register("rows", "Keys in committed loads", self.rows.clone());
         registry.register("bytes", "Bytes that committed loads moved", self.bytes.clone());
         registry.register(
@@ -100,6 +104,11 @@ impl Observer {
                 info!(run, state, error = error.map(|error| error.message), "run ended");
                 self.runs.get_or_create(&[("state", state)]).inc();
                 committed.iter().for_each(|load| self.count_load(load));
+            }
+            Notice::ObjectiveMissed { run, result } => {
+                let ObjectiveResult { objective, scope, measured_text, metric, .. } = *result;
+                info!(run, objective, scope, measured = measured_text, "objective missed");
+                self.misses.get_or_create(&[("metric", metric)]).inc();
             }
             Notice::StageStarted(StageNotice { run, name: stage, attempt, worker, .. }) => {
                 info!(run, stage, attempt, worker, "stage started");

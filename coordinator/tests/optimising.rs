@@ -85,6 +85,13 @@ fn a_flow_hands_its_budget_down_and_the_rest_of_the_plan_is_free() {
 }
 
 #[test]
+fn a_budget_in_which_no_stage_can_work_is_missed_and_not_obeyed() {
+    let mut bench = cluster(1);
+    let run = bench.begin(plan("r", &["t"], &["memory <= 1KB"]));
+    assert_eq!((&*run.objectives[0].nearest, bench.running[0].1.memory), ("memory <= 1MiB", MIB));
+}
+
+#[test]
 fn a_bound_on_cost_takes_fewer_cores() {
     let cores = ["cost <= 1h", "cost <= 800ms"].map(|objective| {
         let run = cluster(2).begin(plan("r", &["big"], &[objective]));

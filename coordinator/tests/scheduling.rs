@@ -147,6 +147,16 @@ fn a_new_leader_adopts_running_attempts_and_repeats_nothing() {
 }
 
 #[test]
+fn an_order_that_was_lost_with_the_leader_is_soon_given_again() {
+    let mut bench = Bench::with(&[worker("a", 1, 1000 * MIB)]);
+    bench.submit(one_table("r", "/w")).unwrap();
+    bench.running.clear();
+    bench.fail_over();
+    bench.wait(Duration::from_secs(2));
+    assert_eq!(bench.running.len(), 1);
+}
+
+#[test]
 fn the_queue_and_the_history_are_bounded() {
     let settings = Settings { max_queue: 3, keep_runs: 2, ..Settings::new(BUILD) };
     let mut bench = Bench::new(settings, &[worker("a", 1, 1000 * MIB)]);

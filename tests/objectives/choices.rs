@@ -23,8 +23,8 @@ tables:
 
 fn sales() -> Sandbox {
     let sandbox = Sandbox::new();
-    let sales: String = (0..3000).map(|id| format!("{id},{},{}\n", id % 50, id % 7)).collect();
-    let products: String = (0..3000).map(|id| format!("{id},{id:0>1000}\n")).collect();
+    let sales: String = (0..12_000).map(|id| format!("{id},{},{}\n", id % 50, id % 7)).collect();
+    let products: String = (0..12_000).map(|id| format!("{id},item {id}\n")).collect();
     sandbox.write("sale.csv", format!("id,product,quantity\n{sales}"));
     sandbox.write("product.csv", format!("id,name\n{products}"));
     sandbox
@@ -69,7 +69,7 @@ fn every_objective_changes_the_physical_plan_and_not_the_result() {
         ("{tolerated_failures: 9}", &["attempts"]),
         ("{failure_probability: 1e-30}", &["attempts", "redundancy"]),
         ("{execution_window: 1ms}", &["order", "partitions"]),
-        ("{memory: 8MiB, cpus: 1}", &["memory", "lookup", "cores"]),
+        ("{memory: 1MiB, cpus: 1}", &["memory", "lookup", "cores"]),
     ];
     for (objectives, topics) in cases {
         let (report, result) = run(objectives);
@@ -79,6 +79,7 @@ fn every_objective_changes_the_physical_plan_and_not_the_result() {
         }
         assert_eq!(result, expected, "{objectives}");
     }
+    assert!(coordinator.http("GET /metrics").contains(r#"missed_total{metric="mttr"} 1"#));
 }
 
 #[test]

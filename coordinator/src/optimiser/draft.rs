@@ -69,9 +69,6 @@ impl<'a> Drafter<'a> {
             };
             let mut policy = self.policy(nodes.cloned().unwrap_or_default());
             let Stage { name, work, memory, .. } = stage;
-            if let Some((most, _)) = self.limit(&policy.goals, Metric::Memory) {
-                *memory = (*memory).min(most as u64);
-            }
             match work {
                 Work::Flow(flow) => {
                     let reads = cuts.next().map_or(&[][..], |cut| &cut.reads);
@@ -81,6 +78,9 @@ impl<'a> Drafter<'a> {
                     self.tune_load(name, &tables[table].sample, choice, &mut policy);
                 }
                 other => policy.pieces = vec![self.piece(name.clone(), chore(other, &tables))],
+            }
+            if let Some((most, _)) = self.limit(&policy.goals, Metric::Memory) {
+                *memory = (*memory).min(most as u64).max(policy.least_memory);
             }
             physical.policies.insert(stage.id, policy);
         }

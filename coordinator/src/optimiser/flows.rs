@@ -7,15 +7,19 @@ use lockstep_plan::{FlowStage, JoinMethod, Metric, NodeFacts, Port, Shape};
 
 use super::draft::Drafter;
 use super::report::{size_text, time_text};
-use super::{Goal, Piece, Policy, model, rows_piece};
+use super::{Goal, Piece, Policy, bytes_piece, model, rows_piece};
 use crate::flows::partitions_for;
 
+const MIB: f64 = (1 << 20) as f64;
 /// Estimates are rough, so a stage is planned for only this share of its time to recover.
 const PLANNED_SHARE: f64 = 0.8;
 /// A hash table, and the rows that it is built from.
 const HASH_BYTES_PER_BYTE: f64 = 3.0;
 /// A larger side is cheaper to shuffle than to send to every worker.
-const MOST_BROADCAST_BYTES: f64 = (256 << 20) as f64;
+const MOST_BROADCAST_BYTES: f64 = 256.0 * MIB;
+/// Operators that spill still hold several batches of rows on each core, and no less than this.
+const ROWS_HELD: f64 = 8.0 * 8192.0;
+const LEAST_BYTES_HELD: f64 = 16.0 * MIB;
 /// A filter that keeps more than this saves nothing by going first.
 const MOST_KEPT: f64 = 0.95;
 
@@ -153,6 +157,17 @@ impl<'a> Drafter<'a> {
                 decided.push(("partitions", name.to_owned(), [decision, why]));
             }
         }
+        if let Some((budget, goal)) = self.limit(over, Metric::Memory) {
+            let each = self.least_memory(flow);
+            let fitting = ((budget / each) as u32).max(1);
+            if fitting < flow.partitions.min(self.input.basis.cores_each) {
+                let decision = format!("{fitting} in place of {}", flow.partitions);
+                let why = format!("{goal}: each needs {}", size_text(each));
+                decided.push(("partitions", name.to_owned(), [decision, why]));
+                flow.partitions = fitting;
+            }
+            policy.least_memory = each as u64;
+        }
         let (cores, spread) = self.cores_for(over, flow.partitions);
         if policy.is_capped && !spread {
             flow.partitions = cores;
@@ -199,14 +214,14 @@ impl<'a> Drafter<'a> {
         std::iter::successors(input(self.nodes[node]), move |node| input(node))
     }
 
-    /// By how much a node's rows differed from their estimate.
-    fn correction(&self, node: &NodeFacts) -> f64 {
-        self.input.basis.costs.factor(&rows_piece(&node.name)).unwrap_or(1.0)
+    /// An estimate, as earlier runs have corrected it.
+    fn corrected(&self, estimate: u64, piece: &str) -> f64 {
+        estimate as f64 * self.input.basis.costs.factor(piece).unwrap_or(1.0)
     }
 
     /// The share of its rows that a filter keeps.
     fn kept(&self, filter: &str) -> f64 {
-        let rows = |node: &NodeFacts| (node.rows as f64 * self.correction(node)).max(1.0);
+        let rows = |node: &NodeFacts| self.corrected(node.rows, &rows_piece(&node.name)).max(1.0);
         let input = self.before(filter).next();
         input.map_or(1.0, |input| (rows(self.nodes[filter]) / rows(input)).min(1.0))
     }
@@ -227,9 +242,22 @@ impl<'a> Drafter<'a> {
         hoists.collect()
     }
 
+    /// For each core.
+    fn least_memory(&self, flow: &FlowStage) -> f64 {
+        let held = flow.nodes.iter().map(|name| {
+            let node = self.nodes[&**name];
+            let rows = self.corrected(node.rows, &rows_piece(name));
+            self.corrected(node.bytes, &bytes_piece(name)) * (ROWS_HELD / rows).min(1.0)
+        });
+        (held.fold(LEAST_BYTES_HELD, f64::max) / MIB).ceil() * MIB
+    }
+
     fn held_bytes(&self, join: &NodeFacts) -> f64 {
         let sides = join.inputs.iter().map(|port| self.nodes[&*port.node]);
-        sides.map(|it| it.bytes as f64 * self.correction(it)).reduce(f64::min).unwrap_or_default()
+        sides
+            .map(|it| self.corrected(it.bytes, &bytes_piece(&it.name)))
+            .reduce(f64::min)
+            .unwrap_or_default()
     }
 
     fn join_method(&self, held: f64, over: &[usize], spread: bool) -> (JoinMethod, String) {

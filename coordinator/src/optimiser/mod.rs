@@ -27,10 +27,10 @@ pub use self::cadence::{Cadence, Course, stream_columns, streams};
 pub use self::costs::{Basis, Costs, FORMAT};
 use self::draft::{Drafter, Tactics};
 pub use self::goals::{Goal, Goals};
-pub use self::model::{Piece, rows_piece};
+pub use self::model::{Piece, bytes_piece, rows_piece};
 pub use self::timeline::{Span, Timeline};
 use crate::compile::INSPECT;
-use crate::scheduler::Time;
+use crate::scheduler::{MIN_MEMORY, Time};
 
 pub struct Input<'a> {
     pub plan: &'a Plan,
@@ -57,6 +57,8 @@ pub struct Policy {
     /// The goals that bind it.
     pub goals: Vec<usize>,
     pub max_attempts: u32,
+    /// It gets this much even if that misses an objective, since with less it would fail.
+    pub least_memory: u64,
     /// Whether the live workers share it.
     pub spread: bool,
     /// How many it is expected to use, and may at most if `is_capped`.
@@ -80,6 +82,7 @@ impl Policy {
         nodes: Vec::new(),
         goals: Vec::new(),
         max_attempts: 6,
+        least_memory: MIN_MEMORY,
         spread: false,
         cores: 1,
         is_capped: false,

@@ -36,9 +36,13 @@ impl Piece {
     }
 }
 
-/// The name of the factor by which a node's rows differed from their estimate.
+/// The names of the factors by which a node's rows and bytes differed from their estimates.
 pub fn rows_piece(node: &str) -> String {
-    format!("rows {node}")
+    format!("node {node}\trows")
+}
+
+pub fn bytes_piece(node: &str) -> String {
+    format!("node {node}\tbytes")
 }
 
 /// Twice the cores are not twice as fast, so fewer cores cost less.

@@ -36,9 +36,10 @@ impl Run {
 
     /// The memory that a stage gets where there is enough.
     fn wish(&self, id: StageId) -> u64 {
-        let budget = self.goals.ceiling(&self.policy(id).goals, Metric::Memory);
-        let limits = self.request.memory.into_iter().chain(budget.map(|(most, _)| most as u64));
-        limits.fold(self.stages[&id].stage.memory, u64::min)
+        let policy = self.policy(id);
+        let budget = self.goals.ceiling(&policy.goals, Metric::Memory);
+        let budget = budget.map(|(most, _)| policy.least_memory.max(most as u64));
+        self.request.memory.into_iter().chain(budget).fold(self.stages[&id].stage.memory, u64::min)
     }
 
     /// Whether the running stages leave it enough of each budget that it shares with them.

@@ -6,7 +6,9 @@ use lockstep_plan::{Error, ErrorKind, Metric, Output, Work};
 
 use super::run::{Action, Run, Status};
 use super::{Scheduler, Time};
-use crate::optimiser::{Basis, Costs, FORMAT, Goal, Piece, Span, Timeline, rows_piece};
+use crate::optimiser::{
+    Basis, Costs, FORMAT, Goal, Piece, Span, Timeline, bytes_piece, rows_piece,
+};
 
 /// The costs of the plans that ran longest ago are forgotten past this many.
 const KEEP_COSTS: usize = 2000;
@@ -109,8 +111,8 @@ impl Run {
     /// A stage's time is shared among its pieces in proportion to their estimates.
     fn teach(&self, costs: &mut Costs) {
         let nodes = self.inspection().into_iter().flat_map(|inspection| &inspection.flows.nodes);
-        let estimated: HashMap<_, _> = nodes.map(|node| (&node.name, node.rows)).collect();
-        let mut known: HashSet<_> = estimated.keys().map(|node| rows_piece(node)).collect();
+        let estimated: HashMap<_, _> = nodes.map(|node| (&node.name, node)).collect();
+        let mut known = HashSet::new();
         for (&id, state) in &self.stages {
             let Status::Done { output, elapsed } = &state.status else { continue };
             let policy = self.policy(id);
@@ -128,9 +130,10 @@ impl Run {
                 && flow.hoisted.is_empty()
             {
                 for traffic in flowed.traffic.iter().filter(|it| it.port.outlet.is_none()) {
-                    let Some(&rows) = estimated.get(&traffic.port.node) else { continue };
-                    let ratio = traffic.rows as f64 / rows.max(1) as f64;
-                    costs.learn(&rows_piece(&traffic.port.node), 1.0, ratio);
+                    let Some(node) = estimated.get(&traffic.port.node) else { continue };
+                    let ratio = |seen: u64, estimate: u64| seen as f64 / estimate.max(1) as f64;
+                    costs.learn(&rows_piece(&node.name), 1.0, ratio(traffic.rows, node.rows));
+                    costs.learn(&bytes_piece(&node.name), 1.0, ratio(traffic.bytes, node.bytes));
                 }
             }
         }

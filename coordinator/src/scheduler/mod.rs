@@ -41,6 +41,9 @@ use crate::optimiser::Costs;
 
 pub type Time = DateTime<Utc>;
 
+/// The least that a stage is given.
+pub(crate) const MIN_MEMORY: u64 = 1 << 20;
+
 #[derive(Clone, Debug)]
 pub struct Settings {
     /// Only workers of this build get work.
@@ -128,6 +131,7 @@ pub struct Decision {
 pub enum Notice {
     RunSubmitted { run: String, plan: String },
     RunEnded { run: String, state: v1::RunState, error: Option<Error>, committed: Vec<Loaded> },
+    ObjectiveMissed { run: String, result: Box<v1::ObjectiveResult> },
     StageStarted(StageNotice),
     StageDone(StageNotice, Duration),
     StageFailed { stage: StageNotice, error: Error, retried: bool },

@@ -4,6 +4,7 @@
 //! change of phase that its predecessor did not get to store.
 
 use lockstep_plan::{Error, ErrorKind, Output};
+use lockstep_proto::v1::ObjectiveState;
 
 use super::run::{Action, Phase, Run, Status};
 use super::{Notice, Scheduler};
@@ -135,6 +136,9 @@ impl Scheduler {
         if let Some((key, costs)) = measured.and_then(|key| self.costs.get_key_value(&key)) {
             self.decision.save_costs(key, costs);
         }
+        let missed = run.objectives().into_iter().filter(|it| it.state() == ObjectiveState::Missed);
+        let notice = |it| Notice::ObjectiveMissed { run: run.id.clone(), result: Box::new(it) };
+        self.decision.notices.extend(missed.map(notice));
         let loads = run.outputs().filter_map(|output| match output {
             Output::Loaded(loaded) if error.is_none() && !run.request.dry_run => {
                 Some(loaded.clone())

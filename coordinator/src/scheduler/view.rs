@@ -190,7 +190,7 @@ impl Run {
         }
     }
 
-    fn objectives(&self) -> Vec<v1::ObjectiveResult> {
+    pub(super) fn objectives(&self) -> Vec<v1::ObjectiveResult> {
         let failed = self.is_measured() && self.public_state() == v1::RunState::Failed;
         let goals =
             self.goals.all.iter().enumerate().filter(|_| self.request.action != Action::Undo);

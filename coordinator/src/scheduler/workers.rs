@@ -36,8 +36,12 @@ impl Scheduler {
             self.decision.notices.push(Notice::WorkerJoined { url: info.url.clone(), same_build });
             Worker::new(info, expires)
         });
+        let returns = !worker.attached;
         (worker.attached, worker.released, worker.expires) = (true, false, expires);
         worker.draining |= draining;
+        if returns {
+            self.doubt_attempts_of(&id);
+        }
 
         for (attempt, report) in attempts {
             match (self.led_by(&id, &attempt), report) {
@@ -55,6 +59,17 @@ impl Scheduler {
                     self.accept(index, stage, output);
                 }
                 (None, _) => self.decision.orders.push((id.clone(), Order::Forget(attempt))),
+            }
+        }
+    }
+
+    /// An order may have been lost with the last connection. That must not cost a whole lease.
+    fn doubt_attempts_of(&mut self, worker: &str) {
+        let heard = self.now - self.settings.worker_lease + TIME_TO_REATTACH;
+        for run in &mut self.runs {
+            let led = run.running_attempts().filter(|(_, attempt)| attempt.workers[0] == worker);
+            for stage in led.map(|(stage, _)| stage).collect::<Vec<_>>() {
+                run.running.entry(stage).and_modify(|watch| watch.heard = watch.heard.min(heard));
             }
         }
     }

@@ -57,7 +57,8 @@ pub async fn push(coordinator: &Coordinator, request: PushEventsRequest) -> Resu
     };
     let confined = coordinator.settings.confined;
     let start = Start { assignment, secrets: Secrets::default(), confined };
-    let answer = coordinator.questions.send(&workers, start).map_err(refusal)?;
+    let idle = |error| Error { message: "no worker is ready to store events".to_owned(), ..error };
+    let answer = coordinator.questions.send(&workers, start).map_err(idle).map_err(refusal)?;
     let answer = tokio::time::timeout(PATIENCE, answer).await.ok().and_then(Result::ok);
     let unknown = || Error::retry("the worker did not confirm the events").hint("push them again");
     answer.unwrap_or_else(|| Err(unknown())).map_err(refusal)?;

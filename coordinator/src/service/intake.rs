@@ -11,10 +11,9 @@ use lockstep_proto::{instant, v1};
 use uuid::Uuid;
 
 use super::Redact;
-use crate::scheduler::{Action, Event, Request};
+use crate::scheduler::{Action, Event, MIN_MEMORY, Request};
 
 const MAX_REQUEST_ID_BYTES: usize = 128;
-const MIN_MEMORY: u64 = 1 << 20;
 
 pub fn submission(request: v1::SubmitRunRequest, redact: Redact) -> Result<Event> {
     let (request, secrets) = check(request, redact)?;

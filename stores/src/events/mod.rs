@@ -12,7 +12,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
-use lockstep_plan::{ColumnType, Error, Result, Settings, fold_name};
+use lockstep_plan::{ColumnType, Error, ErrorKind, Result, Settings, fold_name};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -88,7 +88,10 @@ impl Stream {
         // An event that no run could read must never be acknowledged.
         self.rows(&events)?;
         let batch = serde_json::to_string(&Batch { format: FORMAT, time: Utc::now(), events });
-        self.log(warehouse)?.append(batch.map_err(Error::bug)? + "\n")
+        let batch = batch.map_err(Error::bug)? + "\n";
+        let stored = self.log(warehouse).and_then(|log| log.append(batch));
+        // The events are not at fault, so their sender must keep them.
+        stored.map_err(|error| Error { kind: ErrorKind::Retry, ..error })
     }
 
     /// Writes every event so far to one Parquet file, in the order in which they were stored.
@@ -140,8 +143,8 @@ impl Stream {
                 other => other.to_owned(),
             };
             let folded = fold_name(&name);
-            // The member that holds the id need not be a column.
-            if value != id && !names().any(|column| fold_name(column) == folded) {
+            // A misspelt member must not become a NULL. Only `id` need be no column.
+            if folded != "id" && !names().any(|column| fold_name(column) == folded) {
                 return Err(refuse(format!("the stream `{}` has no column `{name}`", self.name))
                     .hint(format!("its columns are: {}", names().unique().join(", "))));
             }
