@@ -39,6 +39,11 @@ pub fn read_plan(path: &Path, warehouse: Option<&str>) -> Result<Plan> {
     read_with(path, &variable, warehouse)
 }
 
+/// Reads a plan whatever the environment holds: each variable stands for itself.
+pub fn read_unexpanded(path: &Path) -> Result<Plan> {
+    read_with(path, &|name| Some(kept(name)), None)
+}
+
 /// The plan at `input`, and the files that hold it in the format of the absolute `output`.
 /// Variables stay variables, so no secret is written out.
 pub fn convert(input: &Path, output: &Path) -> Result<(Plan, Vec<(PathBuf, String)>)> {

@@ -3,7 +3,7 @@
 //! A stage writes the rows of some ports to scratch, so every cut between stages is a recovery
 //! point. Where the cuts go changes the time that a run takes, and never its result.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -50,7 +50,7 @@ pub struct FlowFacts {
     pub nodes: Vec<NodeFacts>,
     /// The tables that flows feed, each with the port that its load needs.
     pub feeds: Vec<(String, Port)>,
-    /// The ports that go to files. The commit needs them.
+    /// The ports that go to files, or end in a check of their rows. The commit needs them.
     pub files: Vec<Port>,
 }
 
@@ -73,7 +73,7 @@ pub struct NodeFacts {
     pub makes: Vec<String>,
     /// For a filter: how many of the nodes before it, along first inputs, it may go ahead of.
     pub may_pass: u32,
-    /// It may give other rows each time, so whoever shares its rows must share one cut.
+    /// It may give other rows each time, so it is computed once, in front of a cut.
     pub volatile: bool,
 }
 
@@ -171,30 +171,33 @@ impl FlowFacts {
     /// volatile to compute for each reader. Each comes after all that it depends on.
     pub fn needed_cuts<'a>(&self, ends: impl IntoIterator<Item = &'a Port>) -> Vec<Port> {
         let ends: HashSet<_> = ends.into_iter().collect();
-        let mut readers = HashMap::<&str, Vec<&Port>>::new();
-        ends.iter().for_each(|port| readers.entry(&port.node).or_default().push(port));
+        let mut readers = HashMap::<&str, BTreeMap<&Port, u32>>::new();
+        for &port in &ends {
+            readers.entry(&port.node).or_default().insert(port, 1);
+        }
         for node in self.nodes.iter().rev() {
-            if readers.contains_key(&*node.name) {
-                node.inputs.iter().for_each(|it| readers.entry(&it.node).or_default().push(it));
+            // Each of a node's ports reads its inputs anew.
+            let ports = readers.get(&*node.name).map_or(0, BTreeMap::len) as u32;
+            for input in node.inputs.iter().filter(|_| ports > 0) {
+                *readers.entry(&input.node).or_default().entry(input).or_default() += ports;
             }
         }
         let (mut cuts, mut uncut) = (Vec::new(), HashMap::<&Port, Backlog>::new());
         for node in &self.nodes {
-            let Some(readers) = readers.get(&*node.name) else { continue };
             let inputs = node.inputs.iter().filter_map(|port| uncut.get(port));
-            let mut backlog = inputs.fold(Backlog::default(), |a, b| a.with(*b));
-            backlog.depth += 1;
-            backlog.repeats = backlog.repeats.max(1).saturating_mul(readers.len() as u32);
-            backlog.costly |= node.volatile || matches!(node.shape, Shape::Join | Shape::Blocking);
-            let shared = readers.len() > 1 && (backlog.costly || backlog.repeats > MOST_REPEATS);
-            let is_cut = node.shape != Shape::Source && (shared || backlog.depth >= DEEPEST_STAGE);
-            if node.shape == Shape::Source {
-                backlog.repeats = 1;
-            }
-            for &port in readers.iter().collect::<BTreeSet<_>>() {
-                match is_cut || ends.contains(port) {
-                    true => cuts.push(port.clone()),
-                    false => drop(uncut.insert(port, backlog)),
+            let before = inputs.fold(Backlog::default(), |a, b| a.with(*b));
+            let costly = before.costly || matches!(node.shape, Shape::Join | Shape::Blocking);
+            for (&port, &count) in readers.get(&*node.name).into_iter().flatten() {
+                let (depth, repeats) = (before.depth + 1, before.repeats.max(1) * count);
+                let is_shared = count > 1 && (costly || repeats > MOST_REPEATS);
+                if ends.contains(port) || node.volatile {
+                    cuts.push(port.clone());
+                } else if node.shape == Shape::Source {
+                    uncut.insert(port, Backlog::default());
+                } else if is_shared || depth >= DEEPEST_STAGE {
+                    cuts.push(port.clone());
+                } else {
+                    uncut.insert(port, Backlog { depth, repeats, costly });
                 }
             }
         }

@@ -6,7 +6,7 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::{Choice, FlowFacts, FlowStage, Flowed, PairSample, Plan, Reference};
+use crate::{Choice, FlowFacts, FlowStage, Flowed, PairSample, Plan, Reference, Settings};
 
 pub type StageId = u32;
 
@@ -61,6 +61,9 @@ pub enum Work {
     Abandon { pin: Option<Handle> },
     /// No stage of any run: it only reads the warehouse. Gives [`Output::Answered`].
     Answer(Question),
+    /// No stage of any run: it makes events durable, each an id and a JSON object. `columns` has
+    /// the type of each member. Gives [`Output::Done`].
+    Append { stream: String, columns: Settings, events: Vec<(String, String)> },
 }
 
 /// What a person asks of a warehouse's past.
@@ -84,6 +87,8 @@ pub struct Assignment {
     pub inputs: Vec<Output>,
     /// The bytes that the attempt may use on each worker.
     pub memory: u64,
+    /// The most cores that it may use on the leading worker.
+    pub cores: Option<u32>,
     /// The live workers, the leading one included. Empty when it works alone.
     pub peers: Vec<Peer>,
 }

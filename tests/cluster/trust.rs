@@ -196,9 +196,12 @@ fn a_confined_plan_stays_inside_the_connections() {
             run,
             stage,
             attempt,
-            work: Work::Inspect { tables },
+            work: Work::Inspect {
+                plan: lockstep_plan::Plan::from_tables(String::new(), None, tables).into(),
+            },
             inputs,
             memory,
+            cores: None,
             peers,
         };
         reach.admit(Start { assignment, secrets, confined: true }).is_ok()

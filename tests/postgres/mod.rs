@@ -15,6 +15,11 @@ fn empty_database(_: &mut Sandbox) -> String {
 
 crate::every_warehouse!(empty_database);
 
+#[test]
+fn facts_meet_the_version_of_their_time() {
+    crate::flows::dimensions::facts_meet_the_version_of_their_time(empty_database);
+}
+
 /// A plan for `tables`, whose warehouse starts with `ddl`.
 fn site(ddl: &str, tables: &str) -> (Site, Database) {
     let site = Site::new(empty_database, tables);

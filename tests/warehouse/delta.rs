@@ -15,6 +15,11 @@ fn bucket(sandbox: &mut Sandbox) -> String {
 
 crate::every_warehouse!(folder);
 
+#[test]
+fn facts_meet_the_version_of_their_time() {
+    crate::flows::dimensions::facts_meet_the_version_of_their_time(folder);
+}
+
 mod in_a_bucket {
     crate::every_warehouse!(super::bucket;
         faults::of_two_runs_at_once_one_wins,

@@ -16,8 +16,9 @@ use datafusion::datasource::listing::{
     ListingOptions, ListingTable, ListingTableConfig, ListingTableUrl,
 };
 use datafusion::error::DataFusionError;
+use datafusion::execution::SessionState;
 use datafusion::execution::context::SQLOptions;
-use datafusion::logical_expr::ExprSchemable;
+use datafusion::logical_expr::{ExprSchemable, LogicalPlan};
 use datafusion::prelude::{SessionContext, ident};
 use datafusion::sql::parser::Statement as EngineStatement;
 use datafusion::sql::sqlparser::ast::{ExprWithAlias, Statement};
@@ -44,7 +45,7 @@ pub struct Answer {
     pub batches: BoxStream<'static, Result<RecordBatch>>,
 }
 
-fn mistake(error: impl std::fmt::Display) -> Error {
+pub(crate) fn mistake(error: impl std::fmt::Display) -> Error {
     Error::input(error).hint("check the SQL; the dialect is DataFusion's, which follows PostgreSQL")
 }
 
@@ -57,15 +58,17 @@ fn failed(error: DataFusionError) -> Error {
     }
 }
 
-fn parser(sql: &str, spellings: &mut HashMap<String, String>) -> Result<Parser<'static>> {
+pub(crate) fn parser(
+    sql: &str,
+    spellings: &mut HashMap<String, String>,
+) -> Result<Parser<'static>> {
     let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location();
     let mut tokens = tokens.map_err(mistake)?;
     for token in &mut tokens {
-        if let Token::Word(word) = &mut token.token
-            && word.quote_style.is_some()
-        {
+        if let Token::Word(word) = &mut token.token {
             let folded = fold_name(&word.value);
-            spellings.insert(folded.clone(), std::mem::replace(&mut word.value, folded));
+            let spelled = std::mem::replace(&mut word.value, folded.clone());
+            spellings.extend(word.quote_style.map(|_| (folded, spelled)));
         }
     }
     Ok(Parser::new(&GenericDialect).with_tokens_with_locations(tokens))
@@ -93,6 +96,26 @@ impl Query {
         Ok(named.iter().map(name).filter(|name| !is_function(name)).unique().collect())
     }
 
+    /// How the query spells a name that it quotes.
+    pub(crate) fn spelling(&self, folded: &str) -> Option<&String> {
+        self.spellings.get(folded)
+    }
+
+    /// Over the tables that `state` knows. It can only read.
+    pub(crate) async fn plan(
+        &self,
+        state: &SessionState,
+    ) -> datafusion::error::Result<LogicalPlan> {
+        let plan = state.statement_to_plan(self.statement.clone()).await?;
+        if plan.schema().fields().is_empty() {
+            return datafusion::common::plan_err!(
+                "the query selects no column; start it with SELECT"
+            );
+        }
+        let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false);
+        read_only.with_allow_statements(false).verify_plan(&plan).map(|()| plan)
+    }
+
     /// `tables` has one entry for each of [`Query::tables`].
     pub async fn run(
         mut self,
@@ -109,9 +132,7 @@ impl Query {
             let view = table.and_then(|table| table.select(folded)).map_err(failed)?.into_view();
             register(session, &name, view).map_err(failed)?;
         }
-        let plan = session.state().statement_to_plan(self.statement).await.map_err(failed)?;
-        let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false);
-        read_only.with_allow_statements(false).verify_plan(&plan).map_err(failed)?;
+        let plan = self.plan(&session.state()).await.map_err(failed)?;
         let frame = session.execute_logical_plan(plan).await.map_err(failed)?;
         let batches = frame.execute_stream().await.map_err(failed)?;
         let (fields, mut uses) = (batches.schema().fields().clone(), HashMap::new());
@@ -135,7 +156,7 @@ impl Query {
 }
 
 /// A name with a dot is a table in a schema, or one name in quotes: it is registered as both.
-fn register(
+pub(crate) fn register(
     session: &SessionContext,
     name: &str,
     table: Arc<dyn TableProvider>,

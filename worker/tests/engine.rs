@@ -12,15 +12,15 @@ use tokio::net::TcpListener;
 use tokio_stream::wrappers::TcpListenerStream;
 use tonic::transport::{Channel, Server};
 
-struct Cluster {
-    folder: TempDir,
-    leader: Engine,
-    peers: Vec<Peer>,
+pub struct Cluster {
+    pub folder: TempDir,
+    pub leader: Engine,
+    pub peers: Vec<Peer>,
 }
 
 impl Cluster {
     /// A worker for each of `cores`.
-    async fn start(cores: &[u32]) -> Self {
+    pub async fn start(cores: &[u32]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let connect: Connector = Arc::new(|url| {
             Ok(BoxCloneSyncChannel::new(

@@ -31,7 +31,8 @@ impl<'a> Run<'a> {
             apply: Apply { table: "item".to_owned(), ..Default::default() },
         };
         let mut run = Self { folder, id, attempts: 0, pin: Handle(String::new()), loads: vec![] };
-        let inspected = run.stage(Work::Inspect { tables: vec![table] }).await.unwrap();
+        let plan = lockstep_plan::Plan::from_tables(String::new(), None, vec![table]).into();
+        let inspected = run.stage(Work::Inspect { plan }).await.unwrap();
         let Output::Inspected(mut inspection) = inspected else { panic!("{inspected:?}") };
         let facts = inspection.tables.remove(0);
         let choice = Choice::new(Algorithm::Auto, &facts.sample);
@@ -55,7 +56,7 @@ impl<'a> Run<'a> {
         };
         let (attempt, inputs) = (self.attempts, self.loads.clone());
         let assignment =
-            Assignment { run, stage: 0, attempt, work, inputs, memory: MEMORY, peers: vec![] };
+            Assignment { run, stage: 0, attempt, work, inputs, memory: MEMORY, cores: None, peers: vec![] };
         let spill = self.folder.path().join("spill");
         let engine = Engine::new(EngineSettings { url: None, cores: 2, spill, connect: None })?;
         stages::run(&engine.team(&[], MEMORY), assignment).await

@@ -55,7 +55,8 @@ fn read_graph(Args { tables, edges }: Args) -> Result<TableGraph> {
         }
         None => {
             // The warehouse plays no part, so its variables need no values.
-            let tables = lockstep_formats::read_plan(tables.as_ref(), Some(""))?.tables()?;
+            let plan = lockstep_formats::read_plan(tables.as_ref(), Some(""))?;
+            let tables = plan.targets()?;
             Ok(TableGraph::new(tables.iter().map(|it| (&*it.apply.table, &*it.apply.references))))
         }
     }

@@ -2,16 +2,22 @@
 
 mod changes;
 mod cluster;
+mod convert;
 mod coordinator;
 mod explain;
 mod run;
+mod ui;
 mod undo;
 mod unplanned;
 mod worker;
 mod diff;
 mod ledger;
 mod levels;
+mod live;
+mod push;
+mod node;
 mod query;
+pub mod schedule;
 
 use std::process::ExitCode;
 
@@ -36,14 +42,22 @@ pub enum Command {
     Diff(Box<diff::Args>),
     /// Group tables by the order in which their foreign keys let them load
     Levels(levels::Args),
+    /// Write a plan in another format, or draw it
+    Convert(convert::Args),
     /// Run one SELECT over a warehouse
     Query(query::Args),
     /// List the runs that a warehouse has taken
     Ledger(ledger::Args),
     /// Show the rows that a run changed in a table
     Changes(changes::Args),
+    /// Serve the web console for the runs on this machine
+    Ui(ui::Args),
     /// Submit, watch and cancel a cluster's runs, and list its workers
     Cluster(cluster::Args),
+    /// Register plans for a cluster to run by itself, list them and remove them
+    Schedule(schedule::Args),
+    /// Send events to a plan's stream
+    Push(push::Args),
     /// Schedule a cluster's runs
     Coordinator(coordinator::Args),
     /// Run a cluster's stages
@@ -59,10 +73,14 @@ impl Command {
             Self::Explain(args) => explain::run(args, terminal).await?,
             Self::Undo(args) => undo::run(args, terminal).await?,
             Self::Cluster(args) => cluster::run(args, terminal).await?,
+            Self::Schedule(args) => schedule::run(args, terminal).await?,
+            Self::Push(args) => push::run(args, terminal).await?,
             Self::Coordinator(args) => coordinator::run(args, terminal).await?,
             Self::Worker(args) => worker::run(args, terminal).await?,
             Self::Diff(args) => return diff::run(*args, terminal).await,
             Self::Levels(args) => levels::run(args, terminal).await?,
+            Self::Convert(args) => convert::run(args, terminal).await?,
+            Self::Ui(args) => ui::run(args, terminal).await?,
             Self::Query(args) => query::run(args, terminal).await?,
             Self::Ledger(args) => ledger::run(args, terminal).await?,
             Self::Changes(args) => return changes::run(args, terminal).await,

@@ -20,7 +20,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
-    let plan = args.plan.read(terminal).await?;
+    let plan = args.plan.read().await?;
     let request = SubmitRunRequest { dry_run: args.dry_run, ..request(plan, RunAction::Undo) };
     let run = args.cluster.or_embedded(None, terminal, async |it| it.run(&request).await).await?;
     summary::show_result(run, terminal)

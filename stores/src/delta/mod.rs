@@ -25,7 +25,7 @@ use self::files::RunFolder;
 use self::log::Log;
 use self::manifest::{Change, Manifest, Prepared, Record};
 use crate::source::{Pair, Source};
-use crate::storage::Location;
+use crate::storage::{Location, PinnedFile};
 use crate::warehouse::{
     Diffed, Editor, Entry, Found, Rows, RunName, Spread, Staged, Target, Warehouse, from_value,
     to_value,
@@ -183,6 +183,12 @@ impl Warehouse for DeltaWarehouse {
             prepared.after = Manifest { files: prepared.after.files, ..before.clone() };
         }
         Ok(Staged { detail: to_value(&prepared)?, numbered })
+    }
+
+    fn preview(&self, diffed: &Diffed, staged: &Staged) -> Result<Vec<PinnedFile>> {
+        let Prepared { after, .. } = from_value(&staged.detail)?;
+        let folder = self.root.join(diffed.target.table());
+        Ok(after.files.iter().map(|file| file.pin(&folder)).collect())
     }
 
     fn chore(&self, chore: Value) -> Result<Value> {

@@ -50,6 +50,25 @@ impl RowFileOptions {
         Ok(Self { location, format, raw_text: false })
     }
 
+    /// CSV, whatever the extension.
+    pub fn separated(location: Location, separator: u8) -> Self {
+        Self { location, format: Kind::Separated(separator), raw_text: false }
+    }
+
+    /// The same format, in another file.
+    #[must_use]
+    pub fn at(&self, location: Location) -> Self {
+        Self { location, ..self.clone() }
+    }
+
+    pub fn has_header(&self) -> bool {
+        matches!(self.format, Kind::Separated(_))
+    }
+
+    pub fn is_text(&self) -> bool {
+        !matches!(self.format, Kind::Parquet)
+    }
+
     pub fn location(&self) -> &Location {
         &self.location
     }

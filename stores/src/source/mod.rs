@@ -11,6 +11,7 @@ mod parquet_reader;
 mod part;
 mod profiling;
 mod reader;
+mod typed;
 mod typing;
 
 use arrow::datatypes::{DataType, SchemaRef};
@@ -26,7 +27,8 @@ pub use self::pair::Pair;
 use self::parquet_file::ParquetFile;
 use self::part::Part;
 pub use self::reader::PairReader;
-pub use self::typing::SchemaChange;
+pub use self::typed::TypedSource;
+pub use self::typing::{SchemaChange, arrow_type};
 use crate::csv::CsvFile;
 use crate::parallel::in_parallel;
 use crate::storage::PinnedFile;
@@ -238,7 +240,7 @@ pub(crate) fn check_names(names: &[String]) -> Result<()> {
     }
 }
 
-pub(crate) fn require_columns(label: &str, wanted: &[String], names: &[String]) -> Result<()> {
+pub fn require_columns(label: &str, wanted: &[String], names: &[String]) -> Result<()> {
     let Some(missing) =
         wanted.iter().find(|wanted| !names.iter().any(|name| same_name(name, wanted)))
     else {

@@ -94,6 +94,14 @@ impl Pair {
         pair.with_spellings_settled()
     }
 
+    /// The same pair with other rows on its new side, under the same column names.
+    pub fn with_new_side(mut self, mut new: Source) -> Result<Self> {
+        self.profiles[1] = new.sample(&self.read)?;
+        self.sources[1] = new;
+        self.columns = self.evidence().columns(&self.compare.ignore);
+        self.with_spellings_settled()
+    }
+
     /// Whether this surveyed pair shows that every guess of `guessed` was right.
     pub fn confirms(&self, guessed: &Self) -> bool {
         let mut parts = self.sources.iter().flat_map(|source| &source.parts);

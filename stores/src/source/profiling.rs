@@ -140,7 +140,7 @@ impl Source {
         Ok(Profiles { columns: found, complete: false, rows })
     }
 
-    fn parquet_rows(&self) -> u64 {
+    pub(super) fn parquet_rows(&self) -> u64 {
         let files = self
             .parts
             .iter()

@@ -173,7 +173,7 @@ impl Evidence<'_> {
     }
 }
 
-fn arrow_type(declared: ColumnType) -> DataType {
+pub fn arrow_type(declared: ColumnType) -> DataType {
     match declared {
         ColumnType::Text => DataType::Utf8,
         ColumnType::Boolean => DataType::Boolean,

@@ -28,7 +28,7 @@ pub fn from_datafusion(error: DataFusionError) -> Error {
 }
 
 /// For the engine's own queries, where any error but ours comes from the disk or a lost peer.
-pub(super) fn from_shuffle(error: DataFusionError) -> Error {
+pub(crate) fn from_shuffle(error: DataFusionError) -> Error {
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
     carried(&error).unwrap_or_else(|| {
         match causes.filter_map(|cause| cause.downcast_ref()).last() {
@@ -38,7 +38,7 @@ pub(super) fn from_shuffle(error: DataFusionError) -> Error {
     })
 }
 
-fn carried(error: &DataFusionError) -> Option<Error> {
+pub(crate) fn carried(error: &DataFusionError) -> Option<Error> {
     let text = error.to_string();
     serde_json::Deserializer::from_str(text.split_once(MARKER)?.1).into_iter().next()?.ok()
 }

@@ -7,6 +7,7 @@
 mod chore;
 mod diff;
 mod errors;
+mod flow;
 mod hash_join;
 mod machine;
 mod query;
@@ -31,10 +32,12 @@ use url::Url;
 
 pub use self::chore::Chore;
 pub use self::diff::{DiffJob, DiffOutcome};
+pub(crate) use self::errors::{carried, from_shuffle};
 pub use self::errors::{from_datafusion, to_datafusion};
 pub use self::machine::{default_memory, state_folder};
 pub use self::sink::Sink;
 pub use self::team::Team;
+pub(crate) use self::team::lost;
 
 /// Gives the channel to a peer, with whatever TLS, credentials and keep-alive it needs.
 pub type Connector = Arc<dyn Fn(&Url) -> Result<BoxCloneSyncChannel> + Send + Sync>;
@@ -61,6 +64,13 @@ impl Engine {
         Ok(Self(Arc::new(EngineSettings { cores: settings.cores.max(1), ..settings })))
     }
 
+    /// This engine, on no more than `cores`.
+    #[must_use]
+    pub fn on_cores(&self, cores: Option<u32>) -> Self {
+        let cores = cores.map_or(self.0.cores, |cores| self.0.cores.min(cores.max(1) as usize));
+        Self(Arc::new(EngineSettings { cores, ..(*self.0).clone() }))
+    }
+
     /// The workers of one stage attempt, each of which may use `memory` bytes.
     pub fn team(&self, peers: &[Peer], memory: u64) -> Team {
         Team::new(self.clone(), peers, memory)
@@ -72,6 +82,11 @@ impl Engine {
         let engine = self.clone();
         let session = move |context: WorkerQueryContext| {
             let mut builder = context.builder;
+            if let Some(query) = Self::flow_of(&context.headers) {
+                return std::future::ready(
+                    engine.flow_session(builder, query).map(|it| it.build()),
+                );
+            }
             engine.configure(builder.config().get_or_insert_default(), TaskTracker::new());
             std::future::ready(Ok(builder.build()))
         };

@@ -120,7 +120,7 @@ impl RouteTasksHandler for Placement {
 
 /// The library distributes a physical plan only as part of planning a logical one.
 #[derive(Debug)]
-struct Prebuilt(Arc<dyn ExecutionPlan>);
+pub(super) struct Prebuilt(pub Arc<dyn ExecutionPlan>);
 
 #[async_trait]
 impl QueryPlanner for Prebuilt {

@@ -14,19 +14,27 @@ use super::query::Placement;
 use super::wire::{Message, Note, messages};
 use super::work::Work;
 use super::{Chore, Engine};
+use crate::stages::Busy;
 
 /// Dropping one of its futures stops that work on every worker.
 #[derive(Clone)]
 pub struct Team {
-    engine: Engine,
-    peers: Arc<[Peer]>,
-    memory: u64,
+    pub(super) engine: Engine,
+    pub(super) peers: Arc<[Peer]>,
+    pub(super) memory: u64,
     pub(super) progress: Arc<Mutex<Progress>>,
+    /// The run whose scratch files it writes.
+    run: Option<String>,
 }
 
 impl Team {
     pub(super) fn new(engine: Engine, peers: &[Peer], memory: u64) -> Self {
-        Self { engine, peers: peers.into(), memory, progress: Arc::default() }
+        Self { engine, peers: peers.into(), memory, progress: Arc::default(), run: None }
+    }
+
+    #[must_use]
+    pub(crate) fn for_run(&self, run: &str) -> Self {
+        Self { run: Some(run.to_owned()), ..self.clone() }
     }
 
     pub fn progress(&self) -> Progress {
@@ -84,6 +92,15 @@ impl Team {
     /// Returns all notes but those of progress.
     pub(super) async fn run(&self, placement: &Placement, work: Work) -> Result<Vec<Note>> {
         let threads = TaskTracker::new();
+        let running = threads.token();
+        threads.close();
+        // After a failure the run's files are removed, and no task may then create one. The tasks
+        // outlive this future if it is dropped, so another waits for them.
+        let (waited, busy) = (threads.clone(), self.run.as_deref().map(Busy::new));
+        let stopped = tokio::spawn(async move {
+            waited.wait().await;
+            drop(busy);
+        });
         let collect = async {
             let mut batches = placement
                 .start(&self.engine, work, self.memory, threads.clone())
@@ -107,14 +124,13 @@ impl Team {
             Ok(notes)
         };
         let notes = collect.await;
-        // After a failure the caller removes files, which no task may then create again.
-        threads.close();
-        threads.wait().await;
+        drop(running);
+        stopped.await.map_err(Error::bug)?;
         notes
     }
 }
 
 /// A stream can end early without an error, so leaders count what arrives.
-pub(super) fn lost() -> Error {
+pub(crate) fn lost() -> Error {
     Error::retry("a worker's share of the stage did not arrive")
 }

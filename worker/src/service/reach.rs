@@ -15,7 +15,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use itertools::Itertools;
 use lockstep_formats::Connection;
-use lockstep_plan::{Assignment, Error, Origin, Result, TableLoad, Work};
+use lockstep_plan::{Activity, Assignment, Error, Node, Operator, Origin, Result, Settings, Work};
 use lockstep_proto::session::{Secrets, Start};
 use lockstep_stores::databases::{is_database, is_postgres, redact};
 
@@ -40,35 +40,55 @@ impl Reach {
         let admission = Admission { connections: &self.connections, confined, secrets };
         let warehouse = &mut assignment.run.warehouse;
         *warehouse = admission.resolve(warehouse, true).map_err(|e| e.within("the warehouse"))?;
-        if let Work::Inspect { tables } = &mut assignment.work {
-            for table in tables {
-                let admitted = admission.table(table);
-                admitted
-                    .map_err(|error| error.within(format_args!("table {}", table.apply.table)))?;
-            }
+        if let Work::Inspect { plan } = &mut assignment.work {
+            plan.nodes.iter_mut().try_for_each(|node| admission.node(node))?;
         }
         Ok(assignment)
     }
 }
 
 impl Admission<'_> {
-    fn table(&self, table: &mut TableLoad) -> Result<()> {
-        let location = table.read.origin.location_mut();
-        *location = self.resolve(location, false)?;
-        if !self.confined {
-            return Ok(());
-        }
-        let name = &table.apply.table;
-        if name.contains('/') || !is_plain(name) {
+    fn node(&self, node: &mut Node) -> Result<()> {
+        let admitted = match &mut node.operator {
+            Operator::Read(read) => self.read(&mut read.origin),
+            Operator::Diff(_) => Ok(()),
+            Operator::Apply(apply) => self.table(&apply.table),
+            Operator::Activity(activity) => self.activity(&mut activity.settings),
+        };
+        let table = node.name.strip_suffix(".read").or(node.name.strip_suffix(".apply"));
+        admitted.map_err(|error| match table {
+            Some(table) => error.within(format_args!("table {table}")),
+            None => node.blame(error),
+        })
+    }
+
+    fn table(&self, name: &str) -> Result<()> {
+        if self.confined && (name.contains('/') || !is_plain(name)) {
             return Err(Error::input("this name could lead out of the warehouse").hint("rename it"));
         }
-        match &table.read.origin {
+        Ok(())
+    }
+
+    fn read(&self, origin: &mut Origin) -> Result<()> {
+        let location = origin.location_mut();
+        *location = self.resolve(location, false)?;
+        match &*origin {
+            _ if !self.confined => Ok(()),
             Origin::Query { source, sql } => check_select(source, sql),
             Origin::Files(location) if is_database(location) => {
                 Err(Error::input("a database is no file").hint("give it as the table's `source`"))
             }
             Origin::Files(_) | Origin::Named { .. } => Ok(()),
         }
+    }
+
+    fn activity(&self, settings: &mut Settings) -> Result<()> {
+        for name in Activity::LOCATIONS {
+            if let Some(location) = settings.text(name) {
+                settings.set(name, self.resolve(location, true)?);
+            }
+        }
+        settings.text("table").map_or(Ok(()), |table| self.table(table))
     }
 
     fn resolve(&self, location: &str, writes: bool) -> Result<String> {

@@ -1,19 +1,29 @@
 //! The two ends of a run. Both let the ledger decide: whoever created the entry has won.
 
 use itertools::Itertools;
-use lockstep_plan::{Committed, Error, Handle, Loaded, Output, Result, TableGraph, Undone};
+use lockstep_plan::{
+    Committed, Error, Handle, Loaded, Output, Result, TableGraph, Undone, Written,
+};
 use lockstep_stores::warehouse::{Action, Entry, RunName, crash_point, plan_undo};
 
-use super::Attempt;
 use super::load::StagedTable;
 use super::scratch::run_of;
+use super::{Attempt, files};
 
-pub fn commit(attempt: &Attempt, pin: &Handle, loads: &[Loaded]) -> Result<Output> {
+pub fn commit(
+    attempt: &Attempt,
+    pin: &Handle,
+    loads: &[Loaded],
+    written: &[Written],
+) -> Result<Output> {
     if attempt.run.dry_run {
         clean_up(attempt);
         return Ok(Output::Committed(Committed { entry: None }));
     }
-    settle(attempt, pin, |head| attempt.warehouse.commit(load_entry(attempt, head, loads)?))
+    settle(attempt, pin, |head| {
+        files::prepare(attempt, &run_of(pin)?, pin, written)?;
+        attempt.warehouse.commit(load_entry(attempt, head, loads)?)
+    })
 }
 
 pub fn undo(attempt: &Attempt, pin: &Handle) -> Result<Output> {
@@ -48,6 +58,7 @@ fn settle(
         (_, Err(error)) => return Err(explain(attempt, pin, error)),
         (None, Ok(())) => return Err(Error::bug(format!("ledger entry {number} was not written"))),
     };
+    files::publish(attempt, &run_of(pin)?)?;
     crash_point("before the clean-up");
     clean_up(attempt);
     Ok(report(attempt, entry))
@@ -72,6 +83,7 @@ pub fn abandon(attempt: &Attempt, pin: Option<&Handle>) -> Result<Output> {
             let entry = warehouse.entry(number)?.ok_or(error)?;
             if is_own(attempt, &entry) {
                 output = report(attempt, finish(attempt, entry));
+                files::publish(attempt, &run_of(pin)?)?;
             }
         }
     }

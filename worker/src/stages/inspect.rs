@@ -5,15 +5,18 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use lockstep_plan::{
-    Inspection, Output, PairSample, Reference, Result, TableFacts, TableLoad, fold_name, same_name,
+    FlowFacts, Inspection, PairSample, Port, Reference, Result, TableFacts, fold_name, same_name,
 };
 use lockstep_stores::inputs;
 use lockstep_stores::source::Pair;
 use lockstep_stores::warehouse::{Entry, Found, RunName, Target};
 use serde::{Deserialize, Serialize};
 
-use super::sources::{self, Input};
+use super::files::Ends;
+use super::sources::{self, Input, Wanted};
+use super::survey::{self, Slot};
 use super::{Attempt, in_table};
+use crate::flows::{Graph, Table};
 
 /// Opening a table mostly waits for storage.
 const TABLES_AT_ONCE: usize = 8;
@@ -27,39 +30,78 @@ pub struct Pinned {
     pub input: String,
     /// Its columns that take part in references, from either end.
     pub linked: Vec<String>,
+    /// The port whose rows are the new side of `pair`, which until then has only their columns.
+    pub feed: Option<Port>,
+    /// A flow reads the table as it will be.
+    pub is_awaited: bool,
 }
 
-struct Opened {
+pub struct Opened {
     /// As the plan spells it.
     name: String,
-    pinned: Pinned,
-    sample: PairSample,
+    pub pinned: Pinned,
+    pub sample: PairSample,
     /// The references that catalogs know.
     catalogued: Vec<Reference>,
 }
 
-pub async fn run(attempt: &Arc<Attempt>, tables: Vec<TableLoad>) -> Result<Output> {
-    let survey = move |attempt: &Attempt| {
-        let head = attempt.warehouse.head()?;
+/// The ledger's newest entry, and the run that means to write the next.
+pub struct Base {
+    pub head: Option<Entry>,
+    pub run: RunName,
+}
+
+pub async fn run(attempt: &Arc<Attempt>, graph: Graph) -> Result<Inspection> {
+    let pin = move |attempt: &Attempt| {
+        let (head, tables) = (attempt.warehouse.head()?, &graph.tables);
         let names = tables.iter().map(|table| stored_name(head.as_ref(), &table.apply.table));
         let found = attempt.warehouse.survey(head.as_ref(), &names.collect_vec())?;
         let entry = head.as_ref().map_or(1, |head| head.number + 1);
         let run = RunName { entry, id: attempt.run.id.clone() };
         attempt.scratch.announce(&run)?;
-        let inputs = sources::locate(&tables, &attempt.scratch.folder(&run))?;
-        Ok((Arc::new((head, run)), itertools::izip!(tables, inputs, found).collect_vec()))
+        let inputs = sources::locate(&wanted(&graph), &attempt.scratch.folder(&run))?;
+        Ok((Arc::new((Base { head, run }, graph)), found, inputs.into_iter()))
     };
-    let (base, tables) = attempt.blocking(survey).await?;
-    let opening = tables.into_iter().enumerate().map(|(index, (table, input, found))| {
-        let base = base.clone();
+    let (shared, found, mut inputs) = attempt.blocking(pin).await?;
+    let tables = shared.1.tables.iter().zip(found).enumerate().map(|(index, (table, found))| {
+        let (shared, input) = (shared.clone(), table.read.as_ref().and_then(|_| inputs.next()));
         attempt.blocking(move |attempt| {
-            let name = table.apply.table.clone();
-            open(attempt, &base, index, table, input, found).map_err(|error| in_table(&name, error))
+            let (Some(input), (base, graph)) = (input, &*shared) else {
+                return Ok(Slot::Fed(found));
+            };
+            Ok(Slot::Open(open(attempt, base, index, &graph.tables[index], input, found)?.into()))
         })
     });
-    let opening = opening.collect_vec();
-    let opened = stream::iter(opening).buffered(TABLES_AT_ONCE).try_collect().await?;
-    attempt.blocking(move |attempt| describe(attempt, &base.1, opened)).await
+    let tables = stream::iter(tables.collect_vec()).buffered(TABLES_AT_ONCE);
+    let reads = shared.1.steps.iter().positions(|step| shared.1.reads.contains_key(&step.name));
+    let reads = reads.zip(inputs).map(|(index, input)| {
+        let shared = shared.clone();
+        attempt.blocking(move |attempt| {
+            let ((base, graph), step) = (&*shared, &shared.1.steps[index]);
+            let source = survey::open_read(attempt, base, step, &graph.reads[&step.name], input);
+            Ok((step.name.clone(), source.map_err(|error| step.blame(error))?))
+        })
+    });
+    let reads = stream::iter(reads.collect_vec()).buffered(TABLES_AT_ONCE);
+    let (slots, reads) = (tables.try_collect().await?, reads.try_collect().await?);
+    let finish = move |attempt: &Attempt| {
+        let (opened, flows) = survey::run(attempt, &shared.0, &shared.1, slots, reads)?;
+        describe(attempt, &shared.0.run, opened, flows)
+    };
+    attempt.blocking(finish).await
+}
+
+/// The snapshots of the tables that have a read of their own, and then those of the flows' reads.
+fn wanted(graph: &Graph) -> Vec<Wanted<'_>> {
+    let tables = graph.tables.iter().filter_map(|table| {
+        let (origin, name) = (&table.read.as_ref()?.origin, &table.apply.table);
+        Some(Wanted { origin, name, place: format!("table {name}") })
+    });
+    let reads = graph.steps.iter().filter_map(|step| {
+        let origin = &graph.reads.get(&step.name)?.origin;
+        Some(Wanted { origin, name: &step.name, place: step.place.clone() })
+    });
+    tables.chain(reads).collect()
 }
 
 /// A table keeps the spelling of its first load.
@@ -67,15 +109,28 @@ fn stored_name(head: Option<&Entry>, table: &str) -> String {
     head.and_then(|head| head.table(table)).map_or(table, |(name, _)| name).to_owned()
 }
 
-fn open(
+pub fn open(
     attempt: &Attempt,
-    (head, run): &(Option<Entry>, RunName),
+    base: &Base,
     index: usize,
-    table: TableLoad,
+    table: &Table,
     input: Input,
     found: Option<Found>,
 ) -> Result<Opened> {
-    let TableLoad { read, compare, mut apply } = table;
+    pair(attempt, base, index, table, input, found)
+        .map_err(|error| in_table(&table.apply.table, error))
+}
+
+fn pair(
+    attempt: &Attempt,
+    Base { head, run }: &Base,
+    index: usize,
+    table: &Table,
+    input: Input,
+    found: Option<Found>,
+) -> Result<Opened> {
+    let (compare, mut apply) = (&table.compare, table.apply.clone());
+    let options = table.read.as_ref().map(|read| read.options.clone()).unwrap_or_default();
     let (head, name) = (head.as_ref(), apply.table.clone());
     apply.table = stored_name(head, &name);
     let scratch = attempt.scratch.folder(run).join(format_args!("{}.{index}", attempt.name));
@@ -95,7 +150,7 @@ fn open(
 
     let (input, new) = match input {
         Input::Files(location) => {
-            let source = inputs::open(&location, &key, &read.options, &scratch)?;
+            let source = inputs::open(&location, &key, &options, &scratch)?;
             (location, source)
         }
         Input::Extracted { label, source, references, .. } => {
@@ -105,14 +160,23 @@ fn open(
     };
     let mut target =
         Target::new(&attempt.run, head, apply, key, new.column_names(), found, scratch)?;
-    let pair = attempt.warehouse.pair(&mut target, new, &read.options, &compare)?;
+    // Even a dry run must stage the rows that a flow will read.
+    target.dry_run &= !table.is_awaited;
+    let pair = attempt.warehouse.pair(&mut target, new, &options, compare)?;
     // A mistake in the condition shows now, not when some row first goes missing.
     super::sink::covers(&target, &pair)?;
     let sample = pair.sample()?;
-    Ok(Opened { name, pinned: Pinned { target, pair, input, linked: vec![] }, sample, catalogued })
+    let (feed, is_awaited) = (table.read.is_none().then(|| table.input.clone()), table.is_awaited);
+    let pinned = Pinned { target, pair, input, linked: Vec::new(), feed, is_awaited };
+    Ok(Opened { name, pinned, sample, catalogued })
 }
 
-fn describe(attempt: &Attempt, run: &RunName, mut opened: Vec<Opened>) -> Result<Output> {
+fn describe(
+    attempt: &Attempt,
+    run: &RunName,
+    mut opened: Vec<Opened>,
+    flows: FlowFacts,
+) -> Result<Inspection> {
     let references = opened.iter().map(|table| references(table, &opened)).collect_vec();
     for (child, references) in references.into_iter().enumerate() {
         for reference in &references {
@@ -130,8 +194,12 @@ fn describe(attempt: &Attempt, run: &RunName, mut opened: Vec<Opened>) -> Result
         let references = pinned.target.apply.references;
         tables.push(TableFacts { table: name, references, sample, pin });
     }
-    let pin = attempt.scratch.put(run, &format!("pin-{}", attempt.name), run)?;
-    Ok(Output::Inspected(Inspection { pin, tables }))
+    let pin = attempt.scratch.put(
+        run,
+        &format!("pin-{}", attempt.name),
+        &Ends { flows: flows.pin.clone() },
+    )?;
+    Ok(Inspection { pin, tables, flows })
 }
 
 /// The plan's references, and those of the catalogs' whose two ends this run supplies. Each names

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use lockstep_diff::values::type_name;
-use lockstep_plan::{Choice, Error, Handle, Loaded, Output, Result};
-use lockstep_stores::source::{Pair, SchemaChange};
+use lockstep_plan::{Algorithm, Choice, Error, Handle, Loaded, Output, Result, Written};
+use lockstep_stores::source::{Pair, SchemaChange, TypedSource};
 use lockstep_stores::storage::PinnedFile;
 use lockstep_stores::warehouse::{
     Diffed, ScopeReceipt, Staged, TableRun, TableState, Target, check_deletes, from_value,
@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::inspect::Pinned;
 use super::scratch::run_of;
-use super::{Attempt, TableChore, TableSink};
+use super::{Attempt, TableChore, TableSink, flow};
 use crate::engine::{Chore, DiffJob, DiffOutcome, Sink, Team};
 
 /// What the check and the commit know of one table.
@@ -30,6 +30,8 @@ pub struct StagedTable {
     pub soft_deleted: Vec<PinnedFile>,
     /// No fewer than the table will have.
     pub rows: u64,
+    /// The table as it will be, if a flow reads it.
+    pub preview: Option<TypedSource>,
 }
 
 pub async fn run(
@@ -37,11 +39,23 @@ pub async fn run(
     attempt: &Arc<Attempt>,
     table: &str,
     pin: &Handle,
-    choice: Choice,
+    mut choice: Choice,
+    written: Vec<Written>,
 ) -> Result<Output> {
     let (run, pin) = (run_of(pin)?, pin.clone());
-    let Pinned { target, pair, input, linked } =
-        attempt.blocking(move |attempt| attempt.scratch.get(&pin)).await?;
+    let open = move |attempt: &Attempt| {
+        let mut pinned: Pinned = attempt.scratch.get(&pin)?;
+        if let Some(port) = &pinned.feed {
+            let rows = flow::saved(attempt, &written, port)?.into_snapshot();
+            pinned.pair = pinned.pair.with_new_side(rows)?;
+        }
+        if choice.algorithm == Algorithm::Auto {
+            choice = Choice::new(Algorithm::Auto, &pinned.pair.sample()?);
+        }
+        Ok((pinned, choice))
+    };
+    let (Pinned { target, pair, input, linked, is_awaited, .. }, choice) =
+        attempt.blocking(open).await?;
     let (warehouse, name) = (attempt.run.warehouse.clone(), attempt.name.clone());
     let sink = TableSink { warehouse, target: target.clone(), linked, attempt: name };
     let job = DiffJob { pair, choice, window: Default::default(), sink: Sink::Table(sink.into()) };
@@ -61,7 +75,7 @@ pub async fn run(
             runtime.block_on(dropped.run_until_cancelled(work)).unwrap_or(Err(Error::cancelled()))
         };
         let shares = outcome.shares.clone();
-        let staged = stage(attempt, target, input, outcome, &spread)?;
+        let staged = stage(attempt, target, input, is_awaited, outcome, &spread)?;
         let handle = attempt.scratch.put(&run, &format!("staged-{}", attempt.name), &staged)?;
         let TableRun { counts, notes, .. } = staged.run;
         Ok(Output::Loaded(Loaded { table, counts, notes, shares, staged: handle }))
@@ -73,6 +87,7 @@ fn stage(
     attempt: &Attempt,
     target: Target,
     input: String,
+    is_awaited: bool,
     outcome: DiffOutcome,
     spread: lockstep_stores::warehouse::Spread,
 ) -> Result<StagedTable> {
@@ -91,15 +106,21 @@ fn stage(
     if !attempt.run.allow_deletes {
         check_deletes(&diffed.target.apply, &diffed.counts)?;
     }
-    let Staged { detail, numbered } = match attempt.run.dry_run {
+    let staged = match diffed.target.dry_run {
         true => Staged::default(),
         false => attempt.warehouse.stage(&diffed, spread)?,
     };
+    let preview = is_awaited.then(|| {
+        let (name, files) = (diffed.target.table(), attempt.warehouse.preview(&diffed, &staged)?);
+        let schema = diffed.target.row_schema(&diffed.pair.schema())?;
+        TypedSource::parquet(&format!("table {name}"), files, &schema)
+    });
+    let (preview, Staged { detail, numbered }) = (preview.transpose()?, staged);
     let Diffed { target, pair, counts, .. } = diffed;
     let (table, notes) = (target.table().to_owned(), notes(&target, &pair));
     let (run, state) =
         (TableRun { table, input, counts, notes, detail }, target.state_after(numbered));
-    Ok(StagedTable { target, pair, run, state, uncovered, soft_deleted, rows })
+    Ok(StagedTable { target, pair, run, state, uncovered, soft_deleted, rows, preview })
 }
 
 fn notes(target: &Target, pair: &Pair) -> Vec<String> {

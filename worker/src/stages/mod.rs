@@ -1,39 +1,60 @@
-//! The stages of a run: inspect, load, check, and then commit or abandon.
+//! The stages of a run: inspect, flow, load, check, and then commit or abandon.
 //!
 //! Any attempt may be repeated, on any worker. It writes only files of its own, and only the commit
 //! changes what readers see.
 
+mod answer;
 mod check;
 mod commit;
+mod export;
+mod files;
+mod flow;
 mod inspect;
 mod load;
 mod scratch;
 mod sink;
 mod sources;
+mod survey;
 
 use std::sync::Arc;
 
-use lockstep_plan::{Assignment, Error, Output, Result, RunContext, Work};
+use lockstep_plan::{Assignment, Error, Output, Result, RunContext, Work, Written};
+use lockstep_stores::events::Stream;
 use lockstep_stores::warehouse::{self, Warehouse};
 
-use self::scratch::{Busy, Scratch};
+pub use self::export::{Exported, export, needs_warehouse};
+pub(crate) use self::scratch::Busy;
+use self::scratch::Scratch;
 pub use self::sink::{TableChore, TableSink};
 use crate::engine::Team;
+use crate::flows::Graph;
 
 pub async fn run(team: &Team, assignment: Assignment) -> Result<Output> {
     let Assignment { run, stage, attempt, work, inputs, memory, .. } = assignment;
-    let warehouse = warehouse::open(&run.warehouse)?;
-    let scratch = Scratch::new(&*warehouse)?;
-    let attempt = Arc::new(Attempt { run, name: format!("{stage}.{attempt}"), warehouse, scratch });
+    let team = &team.for_run(&run.id);
+    let attempt = Attempt::new(run, format!("{stage}.{attempt}"))?;
+    let written = written_by(&inputs);
     let loads = inputs.into_iter().filter_map(|input| match input {
         Output::Loaded(loaded) => Some(loaded),
         _ => None,
     });
     let loads: Vec<_> = loads.collect();
     let (handle, outcome) = match work {
-        Work::Inspect { tables } => return inspect::run(&attempt, tables).await,
+        Work::Inspect { plan } => {
+            return inspect::run(&attempt, Graph::new(&plan, None)?).await.map(Output::Inspected);
+        }
+        Work::Flow(stage) => {
+            let pin = stage.pin.clone();
+            (Some(pin), flow::run(team, &attempt, stage, written, loads).await.map(Output::Flowed))
+        }
         Work::Commit { pin } => {
-            return attempt.blocking(move |attempt| commit::commit(attempt, &pin, &loads)).await;
+            return attempt.blocking(move |it| commit::commit(it, &pin, &loads, &written)).await;
+        }
+        Work::Answer(question) => return answer::run(team, &attempt, question).await,
+        Work::Append { stream, columns, events } => {
+            let stream = Stream::new(&stream, &columns)?;
+            attempt.blocking(move |it| stream.append(&it.run.warehouse, &events)).await?;
+            return Ok(Output::Done);
         }
         Work::Undo { pin } => return attempt.blocking(move |it| commit::undo(it, &pin)).await,
         Work::Abandon { pin } => {
@@ -41,7 +62,7 @@ pub async fn run(team: &Team, assignment: Assignment) -> Result<Output> {
             return attempt.blocking(move |attempt| commit::abandon(attempt, pin.as_ref())).await;
         }
         Work::Load { table, pin, choice } => {
-            let outcome = load::run(team, &attempt, &table, &pin, choice).await;
+            let outcome = load::run(team, &attempt, &table, &pin, choice, written).await;
             (Some(pin), outcome.map_err(|error| in_table(&table, error)))
         }
         Work::Check { table } => {
@@ -66,6 +87,12 @@ struct Attempt {
 }
 
 impl Attempt {
+    fn new(run: RunContext, name: String) -> Result<Arc<Self>> {
+        let warehouse = warehouse::open(&run.warehouse)?;
+        let scratch = Scratch::new(&*warehouse)?;
+        Ok(Arc::new(Self { run, name, warehouse, scratch }))
+    }
+
     async fn blocking<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
@@ -77,6 +104,15 @@ impl Attempt {
         };
         tokio::task::spawn_blocking(work).await.map_err(Error::bug)?
     }
+}
+
+/// The rows that the flow stages among `outputs` saved.
+fn written_by(outputs: &[Output]) -> Vec<Written> {
+    let written = outputs.iter().filter_map(|output| match output {
+        Output::Flowed(flowed) => Some(&flowed.outputs),
+        _ => None,
+    });
+    written.flatten().cloned().collect()
 }
 
 fn in_table(table: &str, error: Error) -> Error {

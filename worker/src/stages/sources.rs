@@ -2,13 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use lockstep_plan::{Origin, Reference, Result, TableLoad, same_name};
+use lockstep_plan::{Origin, Reference, Result, same_name};
 use lockstep_stores::databases::{self, CatalogTable, Request, is_database, redact};
 use lockstep_stores::inputs;
 use lockstep_stores::source::Source;
 use lockstep_stores::storage::Location;
 
-use super::in_table;
+/// A snapshot to find.
+pub struct Wanted<'a> {
+    pub origin: &'a Origin,
+    /// Of the table or node that it is for.
+    pub name: &'a String,
+    /// What errors call that.
+    pub place: String,
+}
 
 pub enum Input {
     /// Opened later, once the key is known that tells which line is the header.
@@ -28,8 +35,8 @@ enum Place {
     Database(String, Request),
 }
 
-fn place(table: &TableLoad) -> Result<Place> {
-    Ok(match &table.read.origin {
+fn place(table: &Wanted) -> Result<Place> {
+    Ok(match table.origin {
         Origin::Files(location) if is_database(location) => {
             let (url, request) = databases::request_in(location)?;
             Place::Database(url.to_owned(), request)
@@ -40,18 +47,18 @@ fn place(table: &TableLoad) -> Result<Place> {
         }
         Origin::Named { source, name } => Place::Files(inputs::find(source, name)?),
         Origin::Query { source, sql } => {
-            let request = Request::Query { name: table.apply.table.clone(), sql: sql.clone() };
+            let request = Request::Query { name: table.name.clone(), sql: sql.clone() };
             Place::Database(source.clone(), request)
         }
     })
 }
 
-/// One input for each table, in order.
-pub fn locate(tables: &[TableLoad], scratch: &Location) -> Result<Vec<Input>> {
+/// One input for each, in order.
+pub fn locate(tables: &[Wanted], scratch: &Location) -> Result<Vec<Input>> {
     let mut inputs = BTreeMap::new();
     let mut wanted = BTreeMap::<String, (Vec<usize>, Vec<Request>)>::new();
     for (index, table) in tables.iter().enumerate() {
-        match place(table).map_err(|error| in_table(&table.apply.table, error))? {
+        match place(table).map_err(|error| error.within(&table.place))? {
             Place::Files(location) => drop(inputs.insert(index, Input::Files(location))),
             Place::Database(url, request) => {
                 let (indexes, requests) = wanted.entry(url).or_default();
@@ -66,7 +73,7 @@ pub fn locate(tables: &[TableLoad], scratch: &Location) -> Result<Vec<Input>> {
         let in_plan = |reference: &Reference| {
             let parent =
                 listed.iter().position(|t| t.is_some_and(|t| t.name == reference.parent))?;
-            let parent = tables[indexes[parent]].apply.table.clone();
+            let parent = tables[indexes[parent]].name.clone();
             Some(Reference { parent, ..reference.clone() })
         };
         for (place, source) in databases::extract(&url, &requests, scratch)?.into_iter().enumerate()

@@ -67,8 +67,8 @@ impl Classifier<'_> {
         )
     }
 
-    /// Current rows, in the types that the load leaves them in.
-    fn live(&self) -> String {
+    /// All rows, in the types that the load leaves them in.
+    fn stored(&self) -> String {
         let value = |field: &Field| {
             let name = quoted(&field.column.name);
             match (&field.stored, &field.role, self.load.history_starts) {
@@ -87,7 +87,12 @@ impl Classifier<'_> {
         if !self.load.exists {
             return format!("(select null::tid as _lockstep_place, {values} where false)");
         }
-        let all = format!("(select ctid as _lockstep_place, {values} from {})", self.load.sql());
+        format!("(select ctid as _lockstep_place, {values} from {})", self.load.sql())
+    }
+
+    /// The current rows among them.
+    fn live(&self) -> String {
+        let all = self.stored();
         if !self.load.layout.versioned {
             return all;
         }
@@ -208,6 +213,29 @@ impl Classifier<'_> {
             Role::Untouched => format!("case when not ({is_new}) then {stored} end"),
             Role::Surrogate | Role::ValidTo => stored,
         }
+    }
+
+    /// A SELECT of all rows as they will be once the change set is applied.
+    pub fn outcome(&self) -> String {
+        let (load, stored) = (self.load, self.stored());
+        let cast =
+            |it: &Field| format!("t.{0}::{1} as {0}", quoted(&it.column.name), it.column.kept_as());
+        let columns = load.fields.iter().map(cast).join(", ");
+        if load.counts.changed() == 0 {
+            return format!("select {columns} from {stored} t");
+        }
+        let [removed, old, new, added] = [Op::Removed, Op::Old, Op::New, Op::Added].map(Op::word);
+        let is_current = match load.layout.versioned {
+            true => format!("{} is null", self.own(VALID_TO)),
+            false => "true".to_owned(),
+        };
+        format!(
+            "with changes as ({}) select {columns} from {stored} t where not exists (
+                select from changes s where {OP} in ('{removed}', '{old}') and {} and {is_current})
+             union all select {columns} from changes t where {OP} in ('{new}', '{added}')",
+            self.change_set(),
+            same_key(&load.key(), "s", "t"),
+        )
     }
 
     /// A SELECT of the change set's rows.

@@ -1,0 +1,78 @@
+//! `run --node`, placeholders, rejected rows and files.
+
+use crate::support::{Sandbox, counts};
+
+const PLAN: &str = "
+source: .
+warehouse: ${WAREHOUSE}
+nodes:
+  item: {op: read}
+  good: {op: validate, input: item, rules: {not positive: qty > 0}}
+  sorted: {op: sort, input: good, by: [qty desc]}
+  log: {op: append_file, input: sorted, file: log.csv}
+tables:
+  stock: {input: sorted, key: id}
+  problems: {input: good.rejected, key: id}
+";
+
+fn shop() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("plan.yaml", PLAN);
+    sandbox.write("item.csv", "id,qty\n1,5\n2,0\n3,7\n");
+    sandbox
+}
+
+const RUN: [&str; 4] = ["run", "plan.yaml", "--warehouse", "out"];
+
+#[test]
+fn one_node_needs_no_warehouse_and_changes_nothing() {
+    let sandbox = shop();
+    for (node, rows) in [
+        ("log", "id,qty\n3,7\n1,5\n"),
+        ("stock", "id,qty\n3,7\n1,5\n"),
+        ("good.rejected", "id,qty,_reason\n2,0,not positive\n"),
+    ] {
+        let report = sandbox.json(&["run", "plan.yaml", "--node", node, "--out", "rows.csv"]);
+        assert_eq!(sandbox.read("rows.csv"), rows);
+        assert_eq!(report["written"], rows.lines().count() - 1);
+    }
+    assert!(!sandbox.path("log.csv").exists());
+    let misspelt = sandbox.run(&["run", "plan.yaml", "--node", "sortd", "--out", "rows.csv"]);
+    misspelt.refused(&["no node `sortd`", "did you mean `sorted`?"]);
+}
+
+#[test]
+fn placeholders_are_refused_before_anything_else() {
+    let sandbox = shop();
+    let unfinished =
+        PLAN.replace("op: sort, input: good, by: [qty desc]", "op: placeholder, input: good");
+    sandbox.write("plan.yaml", &unfinished);
+    sandbox.json(&["run", "plan.yaml", "--node", "good", "--out", "rows.csv"]);
+    sandbox.write("plan.yaml", unfinished.replace("source: .", "source: ${UNSET}"));
+    sandbox.run(&["run", "plan.yaml"]).refused(&["line 7", "`sorted` is a placeholder"]);
+}
+
+#[test]
+fn a_file_gets_the_rows_of_each_committed_run_once() {
+    let sandbox = shop();
+    let report = sandbox.json(&RUN);
+    assert_eq!(["stock", "problems"].map(|it| counts(&report["tables"][it])[0]), [2, 1]);
+    sandbox.json(&[&RUN[..], &["--dry-run"]].concat());
+    sandbox.write("item.csv", "id,qty\n1,5\n1,6\n2,0\n");
+    sandbox.run(&RUN).refused(&["table stock", "duplicate key"]);
+    sandbox.write("item.csv", "id,qty\n1,6\n2,0\n3,7\n");
+    sandbox.json(&RUN);
+    assert_eq!(sandbox.read("log.csv"), "id,qty\n3,7\n1,5\n3,7\n1,6\n");
+
+    sandbox.write("log.csv", "something,else\n");
+    sandbox.run(&RUN).refused(&["node `log`", "does not start with the header id,qty"]);
+}
+
+#[test]
+fn a_table_cannot_feed_itself() {
+    let sandbox = shop();
+    let plan =
+        "nodes: {old: {op: warehouse, table: stock}}\ntables: {stock: {input: old, key: id}}";
+    sandbox.write("plan.yaml", plan);
+    sandbox.run(&RUN).refused(&["node `old`", "needed to compute its own rows"]);
+}

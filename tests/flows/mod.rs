@@ -1,0 +1,5 @@
+//! Flows from the command line. `worker/tests/flows` has the cases of single operators.
+
+mod commands;
+mod daily_revenue;
+pub mod dimensions;

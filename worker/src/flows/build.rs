@@ -1,0 +1,133 @@
+//! Builds the logical plans of a stage's ports, from sources and from what earlier stages saved.
+
+use std::collections::HashMap;
+
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{LogicalPlanBuilder, SortExpr, ident};
+use itertools::Itertools;
+use lockstep_plan::{Error, Port, Result, fold_name};
+use lockstep_stores::source::{Source, TypedSource};
+use serde::{Deserialize, Serialize};
+
+use super::call::Call;
+use super::errors::mistake;
+use super::graph::Step;
+use super::meter::meter;
+use super::rows::{Column, Rows, order_key};
+use super::scan::{ROW, ScanTable};
+
+/// A port's rows in scratch: the columns that people see, and then the keys of their order.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Saved {
+    pub source: TypedSource,
+    /// For each key: whether it ascends, and whether NULL comes first.
+    pub order: Vec<(bool, bool)>,
+}
+
+impl Saved {
+    pub fn visible(&self) -> usize {
+        self.source.schema().fields().len() - self.order.len()
+    }
+
+    pub fn into_snapshot(self) -> Source {
+        let visible = self.visible();
+        self.source.into_source(visible)
+    }
+
+    /// `table` names it in the plan.
+    pub(super) fn rows(&self, table: &str) -> Result<Rows> {
+        let mut rows = scan(table, &self.source)?;
+        rows.columns.truncate(self.visible());
+        let key = |(at, &(asc, nulls_first))| SortExpr::new(ident(order_key(at)), asc, nulls_first);
+        rows.order = self.order.iter().enumerate().map(key).collect();
+        as_input(rows)
+    }
+}
+
+/// A source's rows, in the order of its files.
+pub(super) fn scan(table: &str, source: &TypedSource) -> Result<Rows> {
+    let provider = datafusion::datasource::provider_as_source(ScanTable::shared(source.clone()));
+    let table = datafusion::common::TableReference::bare(table);
+    let plan = LogicalPlanBuilder::scan(table, provider, None).and_then(LogicalPlanBuilder::build);
+    let names = source.schema().fields().iter().map(|field| field.name());
+    let columns = names.map(|name| Column::new(name, ident(fold_name(name)))).collect();
+    Ok(Rows::new(plan.map_err(mistake)?, columns, vec![ident(ROW).sort(true, false)], source.rows))
+}
+
+/// As the next node finds them.
+pub(super) fn as_input(mut rows: Rows) -> Result<Rows> {
+    rows.columns.iter_mut().for_each(|column| column.is_made = false);
+    Rows { is_porous: true, ..rows }.settle()
+}
+
+/// Runs a step's operator. Its main output comes first.
+pub(super) fn call<'a>(
+    step: &'a Step,
+    state: &'a SessionState,
+    mut inputs: Vec<Rows>,
+) -> Result<(Call<'a>, Vec<(Port, Rows)>)> {
+    if let Some(source) = &step.source {
+        inputs.push(as_input(scan("source", source)?)?);
+    }
+    let call = Call::new(step, state, inputs)?;
+    let main = (call.operator.build)(&call)?;
+    let outlets = call.outlets.take().into_iter().map(|(outlet, rows)| (Some(outlet), rows));
+    let outputs = [(None, main)].into_iter().chain(outlets);
+    let port = |outlet| Port { node: step.name.clone(), outlet };
+    let outputs = outputs.map(|(outlet, rows)| Ok((port(outlet), rows.finish()?)));
+    Ok((call, outputs.collect::<Result<_>>()?))
+}
+
+/// The rows of each of `outputs`. `steps` are in running order, and no others are needed.
+pub(super) fn build(
+    state: &SessionState,
+    mut steps: Vec<Step>,
+    given: &[(Port, Saved)],
+    mut outputs: Vec<Port>,
+    hoisted: &[(String, u32)],
+) -> Result<Vec<Rows>> {
+    let goal = |step: &Step| {
+        let (_, passes) = hoisted.iter().find(|(filter, _)| *filter == step.name)?;
+        Some((step.name.clone(), furthest(&steps, &outputs, step, *passes)?))
+    };
+    // Later filters first, so that each passes only the nodes that it was allowed to, and filters.
+    for (filter, goal) in steps.iter().rev().filter_map(goal).collect_vec() {
+        hoist(&mut steps, &mut outputs, &filter, &goal);
+    }
+    let mut known = HashMap::new();
+    for (port, saved) in given {
+        known.insert(port.clone(), saved.rows("saved")?);
+    }
+    let find = |known: &HashMap<Port, Rows>, port: &Port| {
+        known.get(port).cloned().ok_or_else(|| Error::bug(format!("no stage gave `{port}`")))
+    };
+    for step in &steps {
+        let inputs = step.inputs.iter().map(|port| find(&known, port)).try_collect()?;
+        for (port, rows) in call(step, state, inputs).map_err(|error| step.blame(error))?.1 {
+            let metered = meter(as_input(rows)?, &port, &step.place);
+            known.entry(port).or_insert(metered);
+        }
+    }
+    outputs.iter().map(|port| find(&known, port)).collect()
+}
+
+/// The earliest of the `passes` steps before a filter that lie in this stage.
+fn furthest(steps: &[Step], outputs: &[Port], filter: &Step, passes: u32) -> Option<String> {
+    let before = |step: &&Step| {
+        let input = step.inputs.first().filter(|input| !outputs.contains(input))?;
+        steps.iter().find(|step| step.name == input.node && !step.inputs.is_empty())
+    };
+    let chain = std::iter::successors(before(&filter), before).take(passes as usize);
+    chain.last().map(|step| step.name.clone())
+}
+
+/// Moves a filter to just before the step `goal`.
+fn hoist(steps: &mut Vec<Step>, outputs: &mut [Port], filter: &str, goal: &str) {
+    let place = |name: &str| steps.iter().position(|step| step.name == name);
+    let Some((from, to)) = place(filter).zip(place(goal)) else { return };
+    let (port, mut filter) = (Port::main(filter), steps.remove(from));
+    let readers = steps.iter_mut().flat_map(|step| &mut step.inputs).chain(outputs);
+    readers.filter(|it| **it == port).for_each(|it| it.clone_from(&filter.inputs[0]));
+    filter.inputs[0] = std::mem::replace(&mut steps[to].inputs[0], port);
+    steps.insert(to, filter);
+}

@@ -1,0 +1,77 @@
+//! Sorts DataFusion's errors into mistakes in a plan, bad rows, and what another attempt may cure.
+
+use arrow::datatypes::DataType;
+use arrow::error::ArrowError;
+use datafusion::common::SchemaError;
+use datafusion::error::DataFusionError;
+use lockstep_diff::values::type_name;
+use lockstep_plan::Error;
+use lockstep_stores::source::require_columns;
+
+use crate::engine::{carried, from_datafusion, from_shuffle};
+
+/// An error while a node's query is planned.
+pub(super) fn mistake(error: DataFusionError) -> Error {
+    if let Some(error) = carried(&error) {
+        return error;
+    }
+    let message = match error.find_root() {
+        DataFusionError::SchemaError(cause, _) => {
+            if let SchemaError::FieldNotFound { field, valid_fields } = &**cause {
+                let known: Vec<_> = valid_fields.iter().map(|it| it.name.clone()).collect();
+                if let Err(error) =
+                    require_columns("its input", std::slice::from_ref(&field.name), &known)
+                {
+                    return error;
+                }
+            }
+            cause.to_string()
+        }
+        DataFusionError::ArrowError(cause, _) => cause.to_string(),
+        root => root.message().into_owned(),
+    };
+    Error::input(message.replace("Utf8View", "text"))
+        .hint("check the SQL; the dialect is DataFusion's, which follows PostgreSQL")
+}
+
+pub(super) fn mismatch(what: impl std::fmt::Display, a: &DataType, b: &DataType) -> Error {
+    let (a, b) = (type_name(a), type_name(b));
+    Error::input(format!("type mismatch: {what} mixes {a} with {b}"))
+        .hint("cast one of them, or declare the column's type where it is read")
+}
+
+/// The error of an expression that met a value which it cannot work on, if it is one.
+pub(super) fn bad_value(error: &DataFusionError) -> Option<Error> {
+    use ArrowError::*;
+    let message = match error.find_root() {
+        _ if carried(error).is_some() => return None,
+        DataFusionError::ArrowError(cause, _) => match &**cause {
+            DivideByZero
+            | ArithmeticOverflow(_)
+            | CastError(_)
+            | ParseError(_)
+            | ComputeError(_)
+            | InvalidArgumentError(_) => cause.to_string(),
+            _ => return None,
+        },
+        // The shuffle library reports a task that never got its plan in the same way.
+        DataFusionError::Execution(message) if !message.starts_with("Worker::") => message.clone(),
+        _ => return None,
+    };
+    let hint = "send such rows elsewhere with a filter, or allow for them with nullif or try_cast";
+    Some(Error::input(message).hint(hint))
+}
+
+pub(super) fn is_out_of_memory(error: &DataFusionError) -> bool {
+    matches!(error.find_root(), DataFusionError::ResourcesExhausted(_))
+}
+
+/// An error while a query runs.
+pub(super) fn failure(error: DataFusionError, is_spread: bool) -> Error {
+    if is_out_of_memory(&error) {
+        tracing::info!("{}", error.strip_backtrace());
+        return Error::input("the flow needs more memory than it may use")
+            .hint("allow more with --memory, or with the plan's `memory` resource");
+    }
+    if is_spread { from_shuffle(error) } else { from_datafusion(error) }
+}

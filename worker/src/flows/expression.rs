@@ -1,0 +1,94 @@
+//! The SQL expressions in a node's settings, and the types that values take in a flow.
+
+use std::collections::HashMap;
+
+use arrow::datatypes::DataType;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::expr::Case;
+use datafusion::logical_expr::{Expr, Operator, cast, lit};
+use datafusion::sql::sqlparser::ast::ExprWithAlias;
+use datafusion::sql::sqlparser::tokenizer::Token;
+use lockstep_diff::values::{common_type, plain_type};
+use lockstep_plan::{Error, Result};
+
+use super::errors::{mismatch, mistake};
+use crate::sql;
+
+/// Longer chains of operators would overflow the stack of whoever walks them.
+const MAX_TOKENS: usize = 20_000;
+
+pub(super) fn parse(state: &SessionState, text: &str, columns: &DFSchema) -> Result<Expr> {
+    let mut parser = sql::parser(text, &mut HashMap::new())?;
+    if parser.peek_nth_token_ref(MAX_TOKENS).token != Token::EOF {
+        return Err(Error::input(format!("an expression may have at most {MAX_TOKENS} words"))
+            .hint("put long lists of values in a table, and look them up"));
+    }
+    let expr = parser.parse_expr().map_err(sql::mistake)?;
+    parser.expect_token(&Token::EOF).map_err(sql::mistake)?;
+    let expr =
+        state.create_logical_expr_from_sql_expr(ExprWithAlias { expr, alias: None }, columns);
+    Ok(expr.map_err(mistake)?.unalias_nested().data)
+}
+
+pub(super) fn contains(expr: &Expr, is_sought: impl Fn(&Expr) -> bool) -> bool {
+    expr.exists(|part| Ok(is_sought(part))).unwrap_or(true)
+}
+
+/// Whether no value can make it fail, so that it may see rows which another node would have kept away.
+pub(super) fn is_safe(expr: &Expr) -> bool {
+    use Operator::*;
+    !contains(expr, |part| match part {
+        Expr::BinaryExpr(it) => !matches!(it.op, Eq | NotEq | Lt | LtEq | Gt | GtEq | And | Or),
+        Expr::Cast(it) => !matches!(*it.expr, Expr::Literal(..)),
+        Expr::Column(_) | Expr::Literal(..) | Expr::Not(_) | Expr::Like(_) => false,
+        Expr::IsNull(_) | Expr::IsNotNull(_) | Expr::InList(_) | Expr::Between(_) => false,
+        _ => true,
+    })
+}
+
+/// The value of the first condition that holds.
+pub(super) fn choose(cases: impl IntoIterator<Item = (Expr, Expr)>, otherwise: Expr) -> Expr {
+    let cases: Vec<_> = cases.into_iter().map(|(when, then)| (when.into(), then.into())).collect();
+    match cases.is_empty() {
+        true => otherwise,
+        false => Expr::Case(Case::new(None, cases, Some(otherwise.into()))),
+    }
+}
+
+pub(super) fn null() -> Expr {
+    lit(ScalarValue::Null)
+}
+
+/// Text from a plan as a value of a column's type. Numbers compare by value, never after rounding.
+pub(super) fn equals_text(value: Expr, data_type: &DataType, text: Option<&str>) -> Expr {
+    let Some(text) = text else { return value.is_null() };
+    let wanted = match data_type {
+        DataType::Null => return lit(false),
+        DataType::Decimal128(_, scale) => {
+            let digits = text.split_once('.').map_or(0, |(_, digits)| digits.len().min(38));
+            DataType::Decimal128(38, (digits as i8).max(*scale))
+        }
+        other => other.clone(),
+    };
+    value.eq(cast(lit(text), wanted))
+}
+
+/// The type in which values of this type pass from node to node.
+pub(super) fn flow_type(data_type: &DataType) -> DataType {
+    match plain_type(data_type) {
+        DataType::Utf8 => DataType::Utf8View,
+        other => other,
+    }
+}
+
+/// The type that holds both, unless only text would.
+pub(super) fn unify(what: impl std::fmt::Display, a: &DataType, b: &DataType) -> Result<DataType> {
+    let common = common_type(a, b);
+    let is_text = |it: &DataType| it.is_string() || it.is_null();
+    if common.is_string() && !(is_text(a) && is_text(b)) {
+        return Err(mismatch(what, a, b));
+    }
+    Ok(flow_type(&common))
+}

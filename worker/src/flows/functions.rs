@@ -1,0 +1,198 @@
+//! Where DataFusion's own rules would give a wrong answer in silence, and the functions that mend them.
+//!
+//! Its integers wrap around, its floats compare bit for bit, and it compares text with numbers.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray};
+use arrow::compute::kernels::numeric;
+use arrow::datatypes::{DataType, Float64Type};
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchema, Result, ScalarValue, internal_err};
+use datafusion::config::ConfigOptions;
+use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
+use datafusion::logical_expr::{
+    BinaryExpr, ColumnarValue, Expr, ExprSchemable, Operator, ScalarFunctionArgs, ScalarUDF,
+    ScalarUDFImpl, Signature, Volatility, cast, lit,
+};
+use datafusion::physical_expr_common::datum::apply;
+use itertools::Itertools;
+use lockstep_diff::values::cell_text;
+use lockstep_plan::Error;
+
+use super::errors::mismatch;
+use crate::engine::to_datafusion;
+
+/// How many of a refused row's values its message shows.
+const SHOWN_VALUES: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Function {
+    Add,
+    Subtract,
+    Multiply,
+    /// One zero and one NaN.
+    Canonical,
+    /// Takes a condition, an error with column names as JSON, and those columns. It fails if any
+    /// row meets the condition.
+    Refuse,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Implementation(Function, Signature);
+
+impl Function {
+    fn udf(self) -> ScalarUDF {
+        let signature = match self {
+            Self::Refuse => Signature::variadic_any(Volatility::Volatile),
+            Self::Canonical => Signature::exact(vec![DataType::Float64], Volatility::Immutable),
+            _ => Signature::exact(vec![DataType::Int64; 2], Volatility::Immutable),
+        };
+        Implementation(self, signature).into()
+    }
+}
+
+pub(super) fn all() -> [Arc<ScalarUDF>; 5] {
+    use Function::*;
+    [Add, Subtract, Multiply, Canonical, Refuse].map(|function| Arc::new(function.udf()))
+}
+
+impl ScalarUDFImpl for Implementation {
+    fn name(&self) -> &str {
+        ["_add", "_subtract", "_multiply", "_canonical", "_refuse"][self.0 as usize]
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.1
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(match self.0 {
+            Function::Refuse => DataType::Boolean,
+            Function::Canonical => DataType::Float64,
+            _ => DataType::Int64,
+        })
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        match (self.0, &call.args[..]) {
+            (Function::Add, [a, b]) => apply(a, b, numeric::add),
+            (Function::Subtract, [a, b]) => apply(a, b, numeric::sub),
+            (Function::Multiply, [a, b]) => apply(a, b, numeric::mul),
+            (Function::Canonical, [floats]) => {
+                let floats = floats.to_array(call.number_rows)?;
+                let canonical = |x: f64| if x.is_nan() { f64::NAN } else { x + 0.0 };
+                let floats =
+                    floats.as_primitive::<Float64Type>().unary::<_, Float64Type>(canonical);
+                Ok(ColumnarValue::Array(Arc::new(floats)))
+            }
+            (Function::Refuse, [bad, ColumnarValue::Scalar(json), shown @ ..]) => {
+                let bad = bad.to_array(call.number_rows)?;
+                if bad.as_boolean().true_count() == 0 {
+                    return Ok(ColumnarValue::Scalar(ScalarValue::Boolean(Some(true))));
+                }
+                let shown: Vec<_> = shown.iter().map(|it| it.to_array(bad.len())).try_collect()?;
+                let rows = bad.as_boolean().iter().positions(|bad| bad == Some(true));
+                let rows = rows.map(|row| shown.iter().map(|it| cell_text(it, row)).collect());
+                Err(to_datafusion(refusal(json.try_as_str().flatten().unwrap_or_default(), rows)))
+            }
+            _ => internal_err!("wrong arguments for {}", self.name()),
+        }
+    }
+}
+
+fn refusal(json: &str, rows: impl Iterator<Item = Vec<Option<String>>>) -> Error {
+    let (mut error, names): (Error, Vec<String>) = match serde_json::from_str(json) {
+        Ok(parsed) => parsed,
+        Err(error) => return Error::bug(error),
+    };
+    let mut rows = rows.peekable();
+    let cells = names.iter().zip(rows.peek().into_iter().flatten()).take(SHOWN_VALUES);
+    let mut cells =
+        cells.map(|(name, cell)| format!("{name} = {:.200}", cell.as_deref().unwrap_or("NULL")));
+    error.message += &format!(": {}", cells.join(", "));
+    error.offenders(names, rows)
+}
+
+/// True, unless `bad` is: then the query fails with `error`, followed by the `shown` values.
+pub(super) fn refuse(bad: Expr, error: &Error, shown: Vec<(String, Expr)>) -> Expr {
+    let (names, values): (Vec<_>, Vec<_>) = shown.into_iter().unzip();
+    let json = serde_json::to_string(&(error, names)).unwrap_or_default();
+    Function::Refuse.udf().call([bad, lit(json)].into_iter().chain(values).collect())
+}
+
+/// As a key: values that are equal have equal bits.
+pub(super) fn canonical(value: Expr, data_type: &DataType) -> Expr {
+    match data_type.is_floating() {
+        true => Function::Canonical.udf().call(vec![cast(value, DataType::Float64)]),
+        false => value,
+    }
+}
+
+/// Applies the rules above to every expression of a query.
+#[derive(Debug)]
+pub(super) struct Strict;
+
+impl FunctionRewrite for Strict {
+    fn name(&self) -> &str {
+        "strict"
+    }
+
+    fn rewrite(
+        &self,
+        expr: Expr,
+        schema: &DFSchema,
+        _: &ConfigOptions,
+    ) -> Result<Transformed<Expr>> {
+        use Operator::*;
+        // What has no type is reported by DataFusion's own checks.
+        let type_of = |expr: &Expr| expr.get_type(schema).unwrap_or(DataType::Null);
+        let check = |a: &Expr, b: &Expr| {
+            // Quoted text stands for a value of whatever type it meets.
+            let is_text = |it: &Expr| type_of(it).is_string() && !matches!(it, Expr::Literal(..));
+            let is_other = |it: &Expr| !type_of(it).is_string() && !type_of(it).is_null();
+            match (is_text(a) && is_other(b)) || (is_text(b) && is_other(a)) {
+                true => {
+                    let what = format!("`{}`", expr.human_display());
+                    Err(to_datafusion(mismatch(what, &type_of(a), &type_of(b))))
+                }
+                false => Ok(()),
+            }
+        };
+        let (left, op, right) = match &expr {
+            Expr::BinaryExpr(BinaryExpr { left, op, right }) => (&**left, *op, &**right),
+            Expr::InList(it) => {
+                it.list.iter().try_for_each(|item| check(&it.expr, item))?;
+                return Ok(Transformed::no(expr));
+            }
+            Expr::Between(it) => {
+                check(&it.expr, &it.low).and_then(|()| check(&it.expr, &it.high))?;
+                return Ok(Transformed::no(expr));
+            }
+            _ => return Ok(Transformed::no(expr)),
+        };
+        let function = match op {
+            Plus => Function::Add,
+            Minus => Function::Subtract,
+            Multiply => Function::Multiply,
+            Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom => {
+                check(left, right)?;
+                if !type_of(left).is_floating() && !type_of(right).is_floating() {
+                    return Ok(Transformed::no(expr));
+                }
+                let [left, right] =
+                    [left, right].map(|it| canonical(it.clone(), &DataType::Float64));
+                return Ok(Transformed::yes(datafusion::logical_expr::binary_expr(
+                    left, op, right,
+                )));
+            }
+            _ => return Ok(Transformed::no(expr)),
+        };
+        let are_integers = type_of(left).is_integer() && type_of(right).is_integer();
+        if !are_integers || type_of(&expr) != DataType::Int64 {
+            return Ok(Transformed::no(expr));
+        }
+        let operands = [left, right].map(|it| cast(it.clone(), DataType::Int64));
+        Ok(Transformed::yes(function.udf().call(operands.into())))
+    }
+}

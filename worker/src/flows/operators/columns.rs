@@ -1,0 +1,143 @@
+//! Operators that compute columns.
+
+use arrow::datatypes::TimeUnit;
+use datafusion::functions::datetime::expr_fn::{date_part, date_trunc};
+use lockstep_diff::values::type_name;
+
+use super::prelude::*;
+
+const UNITS: &[&str] = &["days", "seconds", "minutes", "hours", "weeks", "months", "years"];
+
+pub const OPERATORS: &[Operator] = &[
+    Operator {
+        name: "project",
+        about: "Chooses, renames and orders columns",
+        settings: &[
+            Parameter::optional(
+                "columns",
+                Kind::ListOrMap,
+                "the columns to keep, or each one's name and expression",
+            ),
+            Parameter::optional("drop", Kind::List, "the columns to leave out"),
+        ],
+        build: project,
+        ..Operator::PLAIN
+    },
+    Operator {
+        name: "function",
+        about: "Adds or replaces columns",
+        settings: &[Parameter::required(
+            "set",
+            Kind::Map,
+            "each column's name and expression, which may use those before it",
+        )],
+        build: function,
+        ..Operator::PLAIN
+    },
+    Operator {
+        name: "number",
+        about: "Numbers the rows from 1, in their order",
+        settings: &[Parameter::required("column", Kind::Text, "the new column")],
+        shape: Shape::Blocking,
+        build: number,
+        ..Operator::PLAIN
+    },
+    Operator {
+        name: "date_diff",
+        about: "The whole units of time from one date or timestamp to another",
+        settings: &[
+            Parameter::required("from", Kind::Text, "the column of the start"),
+            Parameter::required("to", Kind::Text, "the column of the end"),
+            Parameter::optional("unit", Kind::Word(UNITS), "what to count"),
+            Parameter::required("as", Kind::Text, "the new column"),
+        ],
+        build: date_diff,
+        ..Operator::PLAIN
+    },
+];
+
+fn project(call: &Call) -> Result<Rows> {
+    let mut rows = call.input(0);
+    if call.is_map("columns") {
+        let mut columns = Vec::new();
+        for (name, text) in call.pairs("columns") {
+            let value = call.expression(&mut rows, name, text)?;
+            let is_made = rows.find(name).is_none_or(|it| it.value != value);
+            columns.push(Column { name: name.to_owned(), value, is_made });
+        }
+        rows.columns = columns;
+    } else if !call.entries("columns").is_empty() {
+        rows.columns = call.columns("columns")?;
+    }
+    let dropped = call.columns("drop")?;
+    rows.columns
+        .retain(|it| !dropped.iter().any(|own| lockstep_plan::same_name(&own.name, &it.name)));
+    Ok(rows)
+}
+
+fn function(call: &Call) -> Result<Rows> {
+    let mut rows = call.input(0);
+    for (name, text) in call.pairs("set") {
+        let value = call.expression(&mut rows, name, text)?;
+        rows.set(name, value);
+    }
+    Ok(rows)
+}
+
+fn number(call: &Call) -> Result<Rows> {
+    let mut rows = call.input(0);
+    let place = rows.rank(&[], false)?;
+    rows.set(call.text("column"), place.clone());
+    Ok(Rows { order: vec![place.sort(true, false)], ..rows })
+}
+
+/// A column of dates or timestamps, and whether it is of dates.
+pub fn moment(call: &Call, setting: &str) -> Result<(Expr, bool)> {
+    let Column { name, value, .. } = call.column(setting)?;
+    match call.inputs[0].type_of(&value)? {
+        DataType::Date32 | DataType::Null => Ok((cast(value, DataType::Date32), true)),
+        DataType::Timestamp(..) => Ok((value, false)),
+        other => Err(Error::input(format!(
+            "type mismatch: `{setting}` needs a date or a timestamp, and `{name}` is {}",
+            type_name(&other)
+        ))
+        .hint("cast it, or declare the column's type where it is read")),
+    }
+}
+
+fn date_diff(call: &Call) -> Result<Rows> {
+    let (mut rows, unit) = (call.input(0), call.word("unit"));
+    let [(from, from_date), (to, to_date)] = [moment(call, "from")?, moment(call, "to")?];
+    let whole = |value: Expr| cast(value, DataType::Int64);
+    let instant =
+        |value: &Expr| cast(value.clone(), DataType::Timestamp(TimeUnit::Microsecond, None));
+    let seconds = [
+        ("seconds", 1),
+        ("minutes", 60),
+        ("hours", 3600),
+        ("days", 86_400),
+        ("weeks", 604_800_i64),
+    ];
+    let count = match seconds.iter().find(|(name, _)| *name == unit) {
+        _ if from_date && to_date && unit == "days" => {
+            whole(cast(to, DataType::Int32) - cast(from, DataType::Int32))
+        }
+        Some((_, seconds)) => {
+            (whole(instant(&to)) - whole(instant(&from))) / lit(seconds * 1_000_000)
+        }
+        None => {
+            let part = |name: &str, value: &Expr| whole(date_part(lit(name), instant(value)));
+            let month = |value| part("year", value) * lit(12_i64) + part("month", value);
+            let rest =
+                |value| whole(instant(value)) - whole(date_trunc(lit("month"), instant(value)));
+            let (months, rest) = (month(&to) - month(&from), rest(&to) - rest(&from));
+            // The last month counts only once its day and time have come round.
+            let is_short = months.clone().gt(lit(0_i64)).and(rest.clone().lt(lit(0_i64)));
+            let is_over = months.clone().lt(lit(0_i64)).and(rest.gt(lit(0_i64)));
+            (months - whole(is_short) + whole(is_over))
+                / lit(if unit == "years" { 12_i64 } else { 1 })
+        }
+    };
+    rows.set(call.text("as"), count);
+    Ok(rows)
+}

@@ -1,0 +1,51 @@
+//! The operator that writes rows to a file outside the warehouse.
+
+use lockstep_plan::Settings;
+use lockstep_stores::output::RowFileOptions;
+use lockstep_stores::storage::Location;
+
+use super::prelude::*;
+use crate::flows::catalogue::Destination;
+
+pub const OPERATORS: &[Operator] = &[Operator {
+    name: "append_file",
+    about: "Passes its rows on, and adds them to a file if the run commits",
+    settings: &[
+        Parameter::required(
+            "file",
+            Kind::Text,
+            "a .jsonl, .tsv or .parquet file; any other is CSV",
+        ),
+        Parameter::optional("replace", Kind::Flag, "replaces what the file holds"),
+        Parameter::optional("delimiter", Kind::Text, "the character between a CSV file's fields"),
+        Parameter::optional(
+            "raw_text",
+            Kind::Flag,
+            "puts no apostrophe before text that a spreadsheet would run",
+        ),
+    ],
+    role: Role::File(destination),
+    ..Operator::PLAIN
+}];
+
+fn destination(settings: &Settings) -> Result<Destination> {
+    let location = Location::new(settings.text("file").unwrap_or_default());
+    let mut file = match settings.text("delimiter").map(str::as_bytes) {
+        None => RowFileOptions::new(location.clone())
+            .unwrap_or(RowFileOptions::separated(location, b',')),
+        Some(&[delimiter]) if !b"\"\r\n".contains(&delimiter) => {
+            RowFileOptions::separated(location, delimiter)
+        }
+        Some(_) => {
+            return Err(Error::input("this `delimiter` cannot split fields")
+                .hint("give one ASCII character other than a quote or line end"));
+        }
+    };
+    file.raw_text = settings.text("raw_text") == Some("true");
+    let replaces = settings.text("replace") == Some("true");
+    if !file.is_text() && !replaces {
+        return Err(Error::input("nothing can be added to a Parquet file")
+            .hint("set `replace: true`, or write a .csv or .jsonl file"));
+    }
+    Ok(Destination { file, replaces })
+}

@@ -1,0 +1,157 @@
+//! Operators that change what one row stands for: groups of rows into one, and one into several.
+
+use datafusion::common::JoinType;
+use datafusion::functions_aggregate::expr_fn::{
+    avg, count, first_value, last_value, max, min, sum,
+};
+use datafusion::logical_expr::{LogicalPlanBuilder, ident};
+
+use super::prelude::*;
+use crate::flows::errors::mistake;
+use crate::flows::expression::{equals_text, unify};
+use crate::flows::relations::Joined;
+
+const BY: Parameter =
+    Parameter::optional("by", Kind::List, "the columns whose values make a group");
+const SET: Parameter = Parameter::optional(
+    "set",
+    Kind::Map,
+    "each new column's name and aggregate, such as sum(amount)",
+);
+const AGGREGATES: &[&str] = &["only", "sum", "min", "max", "avg", "count", "first", "last"];
+const GROUPING: Operator = Operator { shape: Shape::Blocking, build: aggregate, ..Operator::PLAIN };
+
+pub const OPERATORS: &[Operator] = &[
+    Operator {
+        name: "aggregate",
+        about: "One row for each group of rows",
+        settings: &[BY, SET],
+        ..GROUPING
+    },
+    Operator {
+        name: "rollup",
+        about: "Rolls a cube up to fewer dimensions",
+        settings: &[
+            BY,
+            SET,
+            Parameter::optional(
+                "subtotals",
+                Kind::Flag,
+                "adds a row for each start of `by`, with NULL in the rest",
+            ),
+        ],
+        ..GROUPING
+    },
+    Operator {
+        name: "pivot",
+        about: "Turns rows into columns",
+        settings: &[
+            BY,
+            Parameter::required("column", Kind::Text, "the column that says where a value goes"),
+            Parameter::required("value", Kind::Text, "the column of the values"),
+            Parameter::required(
+                "into",
+                Kind::ListOrMap,
+                "each new column's name, and the value of `column` that it stands for",
+            ),
+            Parameter::optional(
+                "aggregate",
+                Kind::Word(AGGREGATES),
+                "what to make of several values for one cell; `only` refuses them",
+            ),
+        ],
+        build: pivot,
+        ..GROUPING
+    },
+    Operator {
+        name: "unpivot",
+        about: "Turns columns into rows",
+        settings: &[
+            Parameter::required(
+                "columns",
+                Kind::ListOrMap,
+                "the columns, or each one and its label",
+            ),
+            Parameter::optional("name", Kind::Text, "the new column of labels; name by default"),
+            Parameter::optional("value", Kind::Text, "the new column of values; value by default"),
+        ],
+        build: unpivot,
+        ..Operator::PLAIN
+    },
+];
+
+fn aggregate(call: &Call) -> Result<Rows> {
+    let (mut rows, by) = (call.input(0), call.columns("by")?);
+    let mut set = Vec::new();
+    for (name, text) in call.pairs("set") {
+        set.push(Column::new(name, call.aggregate(&mut rows, name, text)?));
+    }
+    if by.is_empty() && set.is_empty() {
+        return Err(Error::input("it has neither `by` nor `set`").hint("give one of them, or both"));
+    }
+    rows.group(&by, set, call.flag("subtotals"))
+}
+
+fn pivot(call: &Call) -> Result<Rows> {
+    let (mut rows, by) = (call.input(0), call.columns("by")?);
+    let (column, value) = (call.column("column")?, call.column("value")?.value);
+    let (data_type, word) = (rows.type_of(&column.value)?, call.word("aggregate"));
+    let places = call.entries("into").into_iter();
+    let places =
+        places.map(|(name, text)| (name, equals_text(column.value.clone(), &data_type, text)));
+    let places = places.collect_vec();
+    if word == "only" {
+        let key = by.iter().chain([&column]).cloned().collect_vec();
+        let is_wanted = places.iter().fold(lit(false), |any, (_, is_here)| any.or(is_here.clone()));
+        let is_repeated = rows.rank(&key, false)?.gt(lit(1_i64)).and(is_wanted);
+        let error = call.error(
+            "several rows have a value for one cell",
+            "say how to combine them, with `aggregate`",
+        );
+        rows = rows.refuse(is_repeated, &error, key.iter().map(Column::shown).collect())?;
+    }
+    let cell = |(name, is_here): (&str, Expr)| {
+        let mut cell = match (word, value.clone()) {
+            ("sum", value) => sum(value),
+            ("min", value) => min(value),
+            ("max" | "only", value) => max(value),
+            ("avg", value) => avg(value),
+            ("count", value) => count(value),
+            ("first", value) => first_value(value, Vec::new()),
+            (_, value) => last_value(value, Vec::new()),
+        };
+        if let Expr::AggregateFunction(call) = &mut cell {
+            call.params.filter = Some(is_here.into());
+        }
+        Column::new(name, cell)
+    };
+    rows.group(&by, places.into_iter().map(cell).collect(), false)
+}
+
+fn unpivot(call: &Call) -> Result<Rows> {
+    let (rows, columns) = (call.input(0), call.columns("columns")?);
+    let mut common = DataType::Null;
+    for column in &columns {
+        common =
+            unify(format!("column `{}`", column.name), &common, &rows.type_of(&column.value)?)?;
+    }
+    let labels = (0_i64..).zip(call.entries("columns"));
+    let labels =
+        labels.map(|(at, (name, label))| vec![lit(at), lit(label.unwrap_or(name))]).collect();
+    let labels =
+        LogicalPlanBuilder::values(labels).and_then(LogicalPlanBuilder::build).map_err(mistake)?;
+    let (count, both) =
+        (columns.len() as u64, ["column1", "column2"].map(|it| Column::new(it, ident(it))));
+    let labels = Rows::new(labels, both.into(), Vec::new(), count);
+    let Joined { mut rows, right, .. } = rows.join(labels, JoinType::Inner, &[], false)?;
+    let (number, label) = (right[0].value.clone(), right[1].value.clone());
+    let cases = (0_i64..).zip(&columns);
+    let cases =
+        cases.map(|(at, it)| (number.clone().eq(lit(at)), cast(it.value.clone(), common.clone())));
+    let value = choose(cases, cast(null(), common.clone()));
+    rows.columns.retain(|it| columns.iter().all(|own| own.name != it.name));
+    rows.columns.push(Column::new(call.optional("name").unwrap_or("name"), label));
+    rows.columns.push(Column::new(call.optional("value").unwrap_or("value"), value));
+    rows.order.push(number.sort(true, false));
+    Ok(Rows { estimate: rows.estimate.saturating_mul(count), ..rows })
+}

@@ -1,0 +1,148 @@
+//! Operators that match the rows of two inputs.
+
+use datafusion::common::JoinType;
+use datafusion::logical_expr::utils::disjunction;
+use datafusion::logical_expr::{Operator as Comparison, binary_expr};
+use lockstep_plan::same_name;
+
+use super::prelude::*;
+use crate::flows::expression::unify;
+use crate::flows::relations::Joined;
+
+const KINDS: &[&str] = &["inner", "left", "right", "full", "cross", "semi", "anti"];
+
+pub const NULLS_EQUAL: Parameter =
+    Parameter::optional("nulls_equal", Kind::Flag, "NULL matches NULL");
+
+pub const OPERATORS: &[Operator] = &[
+    Operator {
+        name: "join",
+        about: "Pairs the rows of two inputs whose keys are equal",
+        inputs: 2..=2,
+        settings: &[
+            Parameter::optional("kind", Kind::Word(KINDS), "which rows to give"),
+            Parameter::optional(
+                "on",
+                Kind::ListOrMap,
+                "columns of both inputs, or each left column and its right one",
+            ),
+            NULLS_EQUAL,
+            Parameter::optional(
+                "suffix",
+                Kind::Text,
+                "ends a right column's name that the left has too; _1 by default",
+            ),
+        ],
+        shape: Shape::Join,
+        build: join,
+        ..Operator::PLAIN
+    },
+    Operator {
+        name: "diff",
+        about: "The inserts, updates and deletes that turn the first input into the second",
+        inputs: 2..=2,
+        settings: &[
+            Parameter::required("key", Kind::List, "the columns that identify a row"),
+            Parameter::optional("ignore", Kind::List, "columns whose changes make no update"),
+            Parameter::optional(
+                "column",
+                Kind::Text,
+                "the column that tells the change; _op by default",
+            ),
+            Parameter::optional("unchanged", Kind::Flag, "keeps unchanged rows too"),
+        ],
+        shape: Shape::Blocking,
+        build: diff,
+        ..Operator::PLAIN
+    },
+];
+
+fn join(call: &Call) -> Result<Rows> {
+    let (word, [left, right]) = (call.word("kind"), [0, 1].map(|side| call.input(side)));
+    let keys = match word {
+        "cross" if call.entries("on").is_empty() => Vec::new(),
+        "cross" => {
+            return Err(Error::input("a cross join has no `on`").hint("remove it, or change `kind`"));
+        }
+        _ => call.keys(1)?,
+    };
+    let (kind, estimate) = match word {
+        "left" => (JoinType::Left, left.estimate),
+        "right" => (JoinType::Right, right.estimate),
+        "full" => (JoinType::Full, left.estimate.max(right.estimate)),
+        "semi" => (JoinType::LeftSemi, left.estimate),
+        "anti" => (JoinType::LeftAnti, left.estimate),
+        "cross" => (JoinType::Inner, left.estimate.saturating_mul(right.estimate)),
+        _ => (JoinType::Inner, left.estimate.max(right.estimate)),
+    };
+    let Joined { mut rows, right, right_order, is_matched } =
+        left.join(right, kind, &keys, call.flag("nulls_equal"))?;
+    rows.estimate = estimate;
+    if matches!(kind, JoinType::LeftSemi | JoinType::LeftAnti) {
+        return Ok(rows);
+    }
+    rows.order.extend(right_order);
+    let suffix = call.optional("suffix").filter(|it| !it.trim().is_empty()).unwrap_or("_1");
+    for Column { mut name, value, .. } in right.iter().cloned() {
+        // As with SQL's USING, a key that is listed by its one name gives one column.
+        let shared = keys.iter().find(|(_, key)| !call.is_map("on") && key.name == name);
+        if let Some((own, _)) = shared {
+            if matches!(kind, JoinType::Right | JoinType::Full) {
+                let is_left = own.value.clone().is_not_null().or(!is_matched.clone());
+                rows.set(&name, choose([(is_left, own.value.clone())], value));
+            }
+            continue;
+        }
+        let own = name.clone();
+        while rows.find(&name).is_some()
+            || right.iter().any(|it| it.name != own && same_name(&it.name, &name))
+        {
+            name += suffix;
+        }
+        rows.set(&name, value);
+    }
+    Ok(rows)
+}
+
+fn diff(call: &Call) -> Result<Rows> {
+    let pair = |(name, _)| Ok((call.named("key", 1, name)?, call.named("key", 0, name)?));
+    let keys: Vec<_> = call.entries("key").into_iter().map(pair).collect::<Result<_>>()?;
+    if keys.is_empty() {
+        return Err(Error::input("`key` names no column").hint("name those that identify a row"));
+    }
+    let ignored = call.entries("ignore").into_iter().map(|(name, _)| call.named("ignore", 1, name));
+    let ignored: Vec<_> = ignored.try_collect()?;
+    let unique = |side: usize, key: Vec<Column>| {
+        let message = format!("{} has a duplicate key", call.label(side));
+        call.input(side).unique(&key, &call.error(message, "remove the duplicates with `distinct`"))
+    };
+    let (new_key, old_key): (Vec<_>, Vec<_>) = keys.iter().cloned().unzip();
+    let (old, mut new) = (unique(0, old_key)?, unique(1, new_key.clone())?);
+    let is_new = new.stash("new", vec![lit(true)])?.remove(0).is_not_null();
+    let Joined { mut rows, right, is_matched, .. } = new.join(old, JoinType::Full, &keys, true)?;
+
+    let (mut differences, mut columns) = (Vec::new(), Vec::new());
+    for Column { name, value, .. } in &rows.columns {
+        let old = right
+            .iter()
+            .find(|it| same_name(&it.name, name))
+            .map_or_else(null, |it| it.value.clone());
+        let common =
+            unify(format!("column `{name}`"), &rows.type_of(&old)?, &rows.type_of(value)?)?;
+        let [old, new] = [old, value.clone()].map(|it| cast(it, common.clone()));
+        if !common.is_null() && !ignored.iter().chain(&new_key).any(|it| it.name == *name) {
+            differences.push(binary_expr(old.clone(), Comparison::IsDistinctFrom, new.clone()));
+        }
+        columns.push(Column::new(name, choose([(is_new.clone(), new)], old)));
+    }
+    let differs = disjunction(differences).unwrap_or(lit(false));
+    let cases = [(!is_matched, "insert"), (!is_new, "delete"), (differs, "update")];
+    let change = choose(cases.map(|(is, word)| (is, lit(word))), lit("unchanged"));
+    let change = rows.stash("change", vec![change])?.remove(0);
+    let is_key = |it: &&Column| new_key.iter().any(|key| key.name == it.name);
+    rows.order =
+        columns.iter().filter(is_key).map(|it| it.value.clone().sort(true, false)).collect();
+    columns.insert(0, Column::new(call.optional("column").unwrap_or("_op"), change.clone()));
+    rows.columns = columns;
+    if call.flag("unchanged") { Ok(rows) } else { rows.filter(change.not_eq(lit("unchanged"))) }
+}

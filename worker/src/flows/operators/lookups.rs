@@ -1,0 +1,235 @@
+//! Operators that find one match for each row. A row without one fails the run, unless the plan
+//! says what else becomes of it.
+
+use datafusion::common::JoinType;
+use lockstep_diff::values::type_name;
+use lockstep_plan::same_name;
+
+use super::joins::NULLS_EQUAL;
+use super::prelude::*;
+use super::routes::REASON;
+use crate::flows::expression::unify;
+use crate::flows::relations::{Joined, KeyPair};
+
+pub const MISSING: Parameter = Parameter::optional(
+    "missing",
+    Kind::Word(&["fail", "null", "reject"]),
+    "what becomes of a row without a match",
+);
+pub const LOOKUP: Operator =
+    Operator { inputs: 2..=2, outlets: Outlets::Rejected, shape: Shape::Join, ..Operator::PLAIN };
+
+pub const OPERATORS: &[Operator] = &[
+    Operator {
+        name: "lookup",
+        about: "Adds columns from the one row of the second input that has the same key",
+        settings: &[
+            Parameter::required(
+                "on",
+                Kind::ListOrMap,
+                "columns of both inputs, or each row's column and the second input's",
+            ),
+            Parameter::optional(
+                "take",
+                Kind::ListOrMap,
+                "the columns to add, or each one's new name and old; all others by default",
+            ),
+            MISSING,
+            Parameter::optional(
+                "default",
+                Kind::Map,
+                "for taken columns, the expression that a row without a match gets",
+            ),
+            Parameter::optional(
+                "duplicates",
+                Kind::Word(&["fail", "first", "last"]),
+                "which row counts if the second input repeats a key",
+            ),
+            NULLS_EQUAL,
+        ],
+        build: lookup,
+        ..LOOKUP
+    },
+    Operator {
+        name: "currency",
+        about: "Converts an amount at the rate that the second input gives for its currency",
+        settings: &[
+            Parameter::required("amount", Kind::Text, "the column of the amount"),
+            Parameter::required(
+                "currency",
+                Kind::Text,
+                "the column of the currency's code, in both inputs",
+            ),
+            Parameter::required("to", Kind::Text, "the code of the currency that needs no rate"),
+            Parameter::optional(
+                "on",
+                Kind::ListOrMap,
+                "more columns that must match, such as the day",
+            ),
+            Parameter::optional(
+                "rate",
+                Kind::Text,
+                "the column of what one unit is worth; rate by default",
+            ),
+            Parameter::optional(
+                "as",
+                Kind::Text,
+                "the new column; by default the amount is replaced",
+            ),
+            MISSING,
+        ],
+        build: currency,
+        ..LOOKUP
+    },
+];
+
+/// The rows that go on, once those that are `missing` have been dealt with as the plan says.
+/// `lack` tells what they lack, and `key` which values were looked for.
+pub fn settle_missing(
+    call: &Call,
+    rows: Rows,
+    missing: Expr,
+    lack: &str,
+    key: &[Column],
+) -> Result<Rows> {
+    let said = call.step.settings.get(MISSING.name).is_some();
+    let rule = match call.word(MISSING.name) {
+        _ if !said && call.is_wired(REJECTED) => "reject",
+        _ if !said && !call.entries("default").is_empty() => "null",
+        rule => rule,
+    };
+    let outlet = format!("{}.{REJECTED}", call.step.name);
+    match (rule, call.is_wired(REJECTED)) {
+        ("reject", true) => {
+            let mut rejected = rows.clone().filter(missing.clone())?;
+            rejected.set(REASON, lit(lack));
+            call.outlet(REJECTED, || Ok(rejected))?;
+            rows.filter(!missing)
+        }
+        ("reject", false) => {
+            Err(Error::input(format!("nothing reads `{outlet}`, so rejected rows would be lost"))
+                .hint(format!("load them into a table with `input: {outlet}`")))
+        }
+        (_, true) => Err(Error::input(format!("`{outlet}` is read, but `missing` is {rule}"))
+            .hint("set `missing: reject`")),
+        ("null", false) => Ok(rows),
+        (_, false) => {
+            let error = call.error(lack, "add the missing row, or set `missing` to null or reject");
+            rows.refuse(missing, &error, key.iter().map(Column::shown).collect())
+        }
+    }
+}
+
+/// An input with at most one row for each key that can match.
+pub fn one_per_key(call: &Call, input: usize, key: &[Column], nulls_equal: bool) -> Result<Rows> {
+    let mut rows = call.input(input);
+    for column in key.iter().filter(|_| !nulls_equal) {
+        rows = rows.filter(column.value.clone().is_not_null())?;
+    }
+    match call.word("duplicates") {
+        word @ ("first" | "last") => {
+            let place = rows.rank(key, word == "last")?;
+            rows.filter(place.eq(lit(1_i64)))
+        }
+        _ => {
+            let message = format!("{} has several rows for one key", call.label(input));
+            rows.unique(key, &call.error(message, "remove all but one, as `distinct` does"))
+        }
+    }
+}
+
+fn find(call: &Call, keys: &[KeyPair]) -> Result<(Joined, Vec<Column>)> {
+    let ((ours, theirs), nulls_equal): ((Vec<_>, Vec<_>), _) =
+        (keys.iter().cloned().unzip(), call.flag("nulls_equal"));
+    let table = one_per_key(call, 1, &theirs, nulls_equal)?;
+    Ok((call.input(0).join(table, JoinType::Left, keys, nulls_equal)?, ours))
+}
+
+pub fn value_of(columns: &[Column], name: &str) -> Expr {
+    columns.iter().find(|it| same_name(&it.name, name)).map_or_else(null, |it| it.value.clone())
+}
+
+fn lookup(call: &Call) -> Result<Rows> {
+    let keys = call.keys(1)?;
+    let mut taken = Vec::new();
+    for (name, theirs) in call.pairs("take") {
+        taken.push((name.to_owned(), call.named("take", 1, theirs)?.name));
+    }
+    if call.step.settings.get("take").is_none() {
+        let others = call.inputs[1]
+            .names()
+            .into_iter()
+            .filter(|it| keys.iter().all(|key| key.1.name != *it));
+        taken.extend(others.map(|name| (name.clone(), name)));
+        if let Some((name, _)) = taken.iter().find(|(name, _)| call.inputs[0].find(name).is_some())
+        {
+            return Err(Error::input(format!("both inputs have a column `{name}`"))
+                .hint(format!("say what to add with `take`, as in {{other_{name}: {name}}}")));
+        }
+    }
+    let (Joined { rows, right, is_matched, .. }, key) = find(call, &keys)?;
+    let lack = format!("no match in {}", call.label(1));
+    let mut rows = settle_missing(call, rows, !is_matched.clone(), &lack, &key)?;
+    let value = |(name, theirs): &(String, String)| Column::new(name, value_of(&right, theirs));
+    let mut columns = taken.iter().map(value).collect_vec();
+    for (name, text) in call.pairs("default") {
+        let Some(column) = columns.iter_mut().find(|it| same_name(&it.name, name)) else {
+            return Err(Error::input(format!("`default` names `{name}`, which is not taken"))
+                .hint("add it to `take`"));
+        };
+        let (default, found) =
+            (call.expression(&mut rows, name, text)?, rows.type_of(&column.value)?);
+        let common = match &default {
+            // A plain value takes the column's type, where that holds it.
+            Expr::Literal(value, _)
+                if value
+                    .cast_to(&found)
+                    .and_then(|it| it.cast_to(&value.data_type()))
+                    .is_ok_and(|it| it == *value) =>
+            {
+                found
+            }
+            _ => unify(format!("the default of `{name}`"), &found, &rows.type_of(&default)?)?,
+        };
+        let matched = (is_matched.clone(), cast(column.value.clone(), common.clone()));
+        column.value = choose([matched], cast(default, common));
+    }
+    columns.into_iter().for_each(|column| rows.set(&column.name, column.value));
+    Ok(rows)
+}
+
+fn currency(call: &Call) -> Result<Rows> {
+    let (amount, code) = (call.column("amount")?, call.column("currency")?);
+    let rate = call.named("rate", 1, call.optional("rate").unwrap_or("rate"))?;
+    for (input, column) in [&amount, &rate].into_iter().enumerate() {
+        let found = call.inputs[input].type_of(&column.value)?;
+        if !found.is_numeric() && !found.is_null() {
+            let message =
+                format!("type mismatch: `{}` is {}, not a number", column.name, type_name(&found));
+            return Err(Error::input(message).hint("cast it, or declare its type where it is read"));
+        }
+    }
+    let mut keys = vec![(code.clone(), call.named("currency", 1, &code.name)?)];
+    if !call.entries("on").is_empty() {
+        keys.extend(call.keys(1)?);
+    }
+    let (Joined { rows, right, .. }, key) = find(call, &keys)?;
+    let (rate, is_home) =
+        (value_of(&right, &rate.name), code.value.eq(lit(call.text("to"))).is_true());
+    let missing =
+        (!is_home.clone()).and(rate.clone().is_null()).and(amount.value.clone().is_not_null());
+    let mut rows =
+        settle_missing(call, rows, missing, &format!("no rate in {}", call.label(1)), &key)?;
+    let one = match rows.type_of(&rate)? {
+        DataType::Null => lit(1_i64),
+        DataType::Decimal128(precision, scale) => {
+            cast(lit(1_i64), DataType::Decimal128(precision.max(scale as u8 + 1), scale))
+        }
+        other => cast(lit(1_i64), other),
+    };
+    rows.set(
+        call.optional("as").unwrap_or(&amount.name),
+        amount.value * choose([(is_home, one)], rate),
+    );
+    Ok(rows)
+}

@@ -1,0 +1,48 @@
+//! The library. To add an operator, add its entry to the `OPERATORS` of the file where it belongs.
+
+mod columns;
+mod dimensions;
+mod files;
+mod groups;
+mod joins;
+mod lookups;
+mod routes;
+mod sources;
+mod sql;
+
+use super::catalogue::Operator;
+
+pub(super) const LIBRARY: &[&[Operator]] = &[
+    sources::OPERATORS,
+    routes::OPERATORS,
+    columns::OPERATORS,
+    joins::OPERATORS,
+    lookups::OPERATORS,
+    groups::OPERATORS,
+    dimensions::OPERATORS,
+    sql::OPERATORS,
+    files::OPERATORS,
+];
+
+/// Steps that no plan names as an activity.
+pub(super) const HELPERS: &[&Operator] =
+    &[&sources::READER, &dimensions::MEMBERS, &dimensions::UNITED];
+
+pub(super) const READ: &str = "read";
+pub(super) const WAREHOUSE: &str = "warehouse";
+pub(super) const WITH_MEMBERS: &str = "with_members";
+
+/// What every file of operators needs.
+mod prelude {
+    pub use arrow::datatypes::DataType;
+    pub use datafusion::logical_expr::{Expr, cast, lit};
+    pub use itertools::Itertools;
+    pub use lockstep_plan::{Error, Result, Shape};
+
+    pub(in crate::flows) use crate::flows::call::Call;
+    pub(in crate::flows) use crate::flows::catalogue::{
+        Kind, Operator, Outlets, Parameter, REJECTED, Role,
+    };
+    pub(in crate::flows) use crate::flows::expression::{choose, null};
+    pub(in crate::flows) use crate::flows::rows::{Column, Rows};
+}

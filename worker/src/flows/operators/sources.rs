@@ -1,0 +1,140 @@
+//! Operators that have no input.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use datafusion::logical_expr::{LogicalPlanBuilder, ident};
+use lockstep_plan::{ReadOptions, Setting, Settings};
+use lockstep_stores::events::Stream;
+use lockstep_stores::parts::PartWriter;
+use lockstep_stores::source::{ParquetInput, Source, TypedSource, Untyped};
+use lockstep_stores::warehouse::{DELETED_AT, VALID_FROM, VALID_TO};
+
+use super::prelude::*;
+use super::{READ, WAREHOUSE};
+use crate::flows::catalogue::Site;
+use crate::flows::errors::mistake;
+
+const SOURCE: Operator = Operator { inputs: 0..=0, shape: Shape::Source, ..Operator::PLAIN };
+const COLUMNS: Parameter = Parameter::required("columns", Kind::Map, "each column's name and type");
+
+pub const READER: Operator = Operator { name: READ, ..SOURCE };
+
+pub const OPERATORS: &[Operator] = &[
+    Operator {
+        name: WAREHOUSE,
+        about: "A table of the warehouse, as it will be after this run",
+        settings: &[
+            Parameter::required("table", Kind::Table, "the table"),
+            Parameter::optional(
+                "versions",
+                Kind::Word(&["current", "all"]),
+                "`all` adds closed versions and soft-deleted rows",
+            ),
+        ],
+        build: warehouse,
+        ..SOURCE
+    },
+    Operator {
+        name: "events",
+        about: "Every event that has been pushed to a stream",
+        settings: &[Parameter::required("stream", Kind::Text, "the stream's name"), COLUMNS],
+        role: Role::Source(events),
+        ..SOURCE
+    },
+    Operator {
+        name: "values",
+        about: "Rows that are written in the plan",
+        settings: &[
+            COLUMNS,
+            Parameter::optional(
+                "rows",
+                Kind::Grid,
+                "each row's values, in the order of the columns",
+            ),
+        ],
+        role: Role::Source(values),
+        ..SOURCE
+    },
+    Operator {
+        name: "series",
+        about: "The numbers from 1 up",
+        settings: &[
+            Parameter::required("column", Kind::Text, "the name of the one column"),
+            Parameter::required("count", Kind::Count, "how many rows"),
+        ],
+        build: series,
+        ..SOURCE
+    },
+];
+
+fn warehouse(call: &Call) -> Result<Rows> {
+    let (mut rows, layout) = (call.input(0), &call.step.layout);
+    let key = layout.key.iter().map(String::as_str).chain(layout.versioned.then_some(VALID_FROM));
+    // Where a row lies in the warehouse's files is an accident.
+    rows.order = key
+        .filter_map(|name| rows.find(name))
+        .map(|it| it.value.clone().sort(true, false))
+        .collect();
+    if rows.order.is_empty() {
+        rows.order_by_values()?;
+    }
+    let ends = [(layout.versioned, VALID_TO), (layout.soft_deletes, DELETED_AT)];
+    for (_, end) in ends.into_iter().filter(|(has, _)| *has && call.word("versions") == "current") {
+        let is_current = rows.column("the table", end)?.value.clone().is_null();
+        rows = rows.filter(is_current)?;
+    }
+    Ok(rows)
+}
+
+fn declared(settings: &Settings) -> &Settings {
+    static NONE: Settings = Settings(Vec::new());
+    match settings.get("columns") {
+        Some(Setting::Map(columns)) => columns,
+        _ => &NONE,
+    }
+}
+
+fn events(settings: &Settings, site: &Site) -> Result<TypedSource> {
+    let name = settings.text("stream").unwrap_or_default();
+    let rows = Stream::new(name, declared(settings))?.pin(site.warehouse, &site.file)?;
+    TypedSource::parquet(&format!("stream {name}"), rows.files, &rows.schema)
+}
+
+/// The values are read as the fields of a CSV file would be.
+fn values(settings: &Settings, site: &Site) -> Result<TypedSource> {
+    let (columns, rows) =
+        (&declared(settings).0, settings.get("rows").map_or(&[][..], Setting::items));
+    if let Some(at) = rows.iter().position(|row| row.items().len().max(1) != columns.len()) {
+        let (has, wanted) = (rows[at].items().len(), columns.len());
+        return Err(Error::input(format!("row {} has {has} values, for {wanted} columns", at + 1))
+            .hint("give one for each column, or null"));
+    }
+    let (mut options, mut arrays) = (ReadOptions::default(), Vec::new());
+    for (at, (name, kind)) in columns.iter().enumerate() {
+        options.types.insert(name.clone(), kind.as_text().unwrap_or_default().parse()?);
+        let cells: StringArray = rows.iter().map(|row| row.items().get(at)?.as_text()).collect();
+        arrays.push((name, Arc::new(cells) as ArrayRef, true));
+    }
+    let batch = RecordBatch::try_from_iter_with_nullable(arrays);
+    let batch = batch
+        .map_err(|_| Error::input("`columns` is empty").hint("declare one, as in {id: integer}"))?;
+    let mut writer = PartWriter::new(&site.file, batch.schema())?;
+    writer.write(&batch)?;
+    let mut input = ParquetInput::from(writer.close()?.0.finish()?);
+    "`rows`".clone_into(&mut input.file.label);
+    input.untyped = columns.iter().map(|(name, _)| (name.clone(), Untyped::Free)).collect();
+    let source = TypedSource::survey(Source::parquet("`rows`", vec![input], None)?, &options)?;
+    let all = (0..columns.len()).collect_vec();
+    (0..source.splits()).try_for_each(|split| source.read(split, &all, false, |_, _| Ok(())))?;
+    Ok(source)
+}
+
+fn series(call: &Call) -> Result<Rows> {
+    let count: u32 = call.text("count").parse().unwrap_or_default();
+    let sql = format!("select value from generate_series(1, {count})");
+    let plan = futures::executor::block_on(call.state.create_logical_plan(&sql));
+    let plan = plan.and_then(|plan| LogicalPlanBuilder::from(plan).build()).map_err(mistake)?;
+    let columns = vec![Column::new(call.text("column"), ident("value"))];
+    Ok(Rows::new(plan, columns, vec![ident("value").sort(true, false)], count.into()))
+}

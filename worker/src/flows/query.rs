@@ -1,0 +1,187 @@
+//! Runs a flow stage as one DataFusion query, with a branch for each port that it writes.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use datafusion::error::DataFusionError;
+use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
+use datafusion::logical_expr::{LogicalPlan, ident};
+use datafusion::physical_plan::union::UnionExec;
+use datafusion::physical_plan::{ExecutionPlan, displayable};
+use datafusion::prelude::SessionConfig;
+use datafusion_distributed::{
+    DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExt, DistributedMetricsFormat,
+    rewrite_distributed_plan_with_metrics,
+};
+use itertools::Itertools;
+use lockstep_plan::{Error, FlowStage, Flowed, JoinMethod, Port, Result, RunContext, fold_name};
+use lockstep_stores::source::TypedSource;
+use lockstep_stores::storage::Location;
+
+use super::build::{Saved, build};
+use super::codec::FlowCodec;
+use super::errors::{failure, is_out_of_memory, mistake};
+use super::functions::{self, Strict};
+use super::meter::{Planner, traffic};
+use super::rows::Rows;
+use super::scan::ScanExec;
+use super::survey::{Outline, directions, stored_schema};
+use super::write::{Receipt, Write, WriteExec};
+use crate::engine::{Team, from_datafusion, lost};
+
+/// As many rows as a source reads at once, which a core's cache holds.
+const BATCH_ROWS: usize = 4096;
+/// With less for each partition, DataFusion's sorts cannot hold one batch, and so cannot spill.
+const MEMORY_TO_SORT: u64 = 48 << 20;
+/// The counts of a query that has ended are not worth a longer wait.
+const WAIT_FOR_COUNTS: Duration = Duration::from_secs(2);
+
+/// The worker that a task finds itself on, as its peers know it.
+pub(super) struct Host(pub String);
+
+/// What the leader and its peers must all have. Settings do not travel with a plan.
+pub fn equip(mut builder: SessionStateBuilder, worker: &str, memory: u64) -> SessionStateBuilder {
+    builder.scalar_functions().get_or_insert_default().extend(functions::all());
+    let config = builder.config().get_or_insert_default();
+    *config = std::mem::take(config).with_batch_size(BATCH_ROWS);
+    let reserve = &mut config.options_mut().execution.sort_spill_reservation_bytes;
+    *reserve = (*reserve).min(memory as usize / 64);
+    config.set_extension(Arc::new(Host(worker.to_owned())));
+    config.set_distributed_user_codec(FlowCodec);
+    builder
+}
+
+fn state(partitions: usize, joins: JoinMethod, as_of: DateTime<Utc>) -> Result<SessionState> {
+    // DataFusion sorts and merges only over several partitions.
+    let least = if joins == JoinMethod::Merge { 2 } else { 1 };
+    let mut config = SessionConfig::new().with_target_partitions(partitions.max(least));
+    let options = config.options_mut();
+    options.sql_parser.parse_float_as_decimal = true;
+    options.optimizer.prefer_hash_join = joins != JoinMethod::Merge;
+    let broadcast = if joins == JoinMethod::Broadcast { usize::MAX } else { 0 };
+    options.optimizer.hash_join_single_partition_threshold = broadcast;
+    options.optimizer.hash_join_single_partition_threshold_rows = broadcast;
+    // No source can use them, and they could take rows away from a check.
+    options.optimizer.enable_dynamic_filter_pushdown = false;
+    options.optimizer.enable_join_dynamic_filter_pushdown = false;
+    options.optimizer.enable_topk_dynamic_filter_pushdown = false;
+    options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+    // Such a subquery cannot be sent to a peer.
+    options.optimizer.enable_physical_uncorrelated_scalar_subquery = false;
+    let builder = SessionStateBuilder::new_with_default_features().with_config(config);
+    let mut state = equip(builder, "", u64::MAX).with_query_planner(Arc::new(Planner)).build();
+    state.register_function_rewrite(Arc::new(Strict)).map_err(from_datafusion)?;
+    // So now() is the same in every stage, and in every attempt.
+    state.execution_props_mut().query_execution_start_time = Some(as_of);
+    Ok(state)
+}
+
+pub(super) fn planning_state(as_of: DateTime<Utc>) -> Result<SessionState> {
+    state(1, JoinMethod::default(), as_of)
+}
+
+pub struct Query<'a> {
+    pub run: &'a RunContext,
+    pub stage: &'a FlowStage,
+    /// With the rows of the tables that its steps await.
+    pub outline: Outline,
+    /// What earlier stages saved.
+    pub given: Vec<(Port, Saved)>,
+    /// Of this attempt alone.
+    pub folder: Location,
+}
+
+impl Query<'_> {
+    /// The rows of each output, and a report that lacks only them.
+    pub async fn run(&self, team: &Team) -> Result<(Vec<Saved>, Flowed)> {
+        match self.try_with(team, self.stage.joins).await? {
+            Err(error) if is_out_of_memory(&error) && self.stage.joins != JoinMethod::Merge => {
+                tracing::info!("a hash join did not fit in memory, so the stage sorts and merges");
+                self.try_with(team, JoinMethod::Merge).await?
+            }
+            outcome => outcome,
+        }
+        .map_err(|error| failure(error, team.is_spread()))
+    }
+
+    async fn try_with(
+        &self,
+        team: &Team,
+        joins: JoinMethod,
+    ) -> Result<Result<(Vec<Saved>, Flowed), DataFusionError>> {
+        let Self { run, stage, outline, given, .. } = self;
+        let (workers, partitions) = team.shares(stage.partitions as usize);
+        let state = state(partitions, joins, run.as_of)?;
+        let steps = outline.steps.iter().filter(|step| stage.nodes.contains(&step.name));
+        let (steps, outputs) = (steps.cloned().collect(), stage.outputs.clone());
+        let outputs = build(&state, steps, given, outputs, &stage.hoisted)?;
+
+        let mut branches = Vec::new();
+        for (output, (port, rows)) in stage.outputs.iter().zip(&outputs).enumerate() {
+            let plan =
+                state.create_physical_plan(&self.to_write(port, rows)?).await.map_err(mistake)?;
+            let write = Write { run: run.id.clone(), folder: self.folder.join(joins), output };
+            branches.push(WriteExec::shared(write, plan));
+        }
+        let plan = UnionExec::try_new(branches).map_err(from_datafusion)?;
+        tracing::debug!("{}", displayable(&*plan).indent(false));
+        let sorts = state.config().target_partitions() as u64;
+        let least_memory = if joins == JoinMethod::Merge { sorts * MEMORY_TO_SORT } else { 0 };
+        let (plan, batches) = match team.run_flow(plan, workers, least_memory, tasks_for).await {
+            Ok(finished) => finished,
+            Err(error) => return Ok(Err(error)),
+        };
+        let receipts: Vec<_> = batches.iter().map(Receipt::all_in).flatten_ok().try_collect()?;
+        let mut saved = Vec::new();
+        for (output, (port, rows)) in stage.outputs.iter().zip(&outputs).enumerate() {
+            let own = receipts.iter().filter(|receipt| receipt.output == output);
+            let own = own.sorted_by_key(|receipt| receipt.part).collect_vec();
+            if !Receipt::are_all(&own) {
+                return Err(lost());
+            }
+            let files = own.iter().filter_map(|receipt| receipt.file.clone()).collect();
+            let (name, schema) = (format!("the output of `{port}`"), stored_schema(rows)?);
+            let open = move || TypedSource::parquet(&name, files, &schema);
+            let source = tokio::task::spawn_blocking(open).await.map_err(Error::bug)??;
+            saved.push(Saved { source, order: directions(rows) });
+        }
+        let workers: BTreeSet<_> = receipts.into_iter().map(|receipt| receipt.worker).collect();
+        let (traffic, workers) = (counts(plan).await, workers.into_iter().collect());
+        Ok(Ok((saved, Flowed { outputs: Vec::new(), traffic, workers, joins })))
+    }
+
+    /// Only the columns that later nodes use.
+    fn to_write(&self, port: &Port, rows: &Rows) -> Result<LogicalPlan> {
+        let needed = self.outline.needed.iter().find(|(known, _)| known == port).map(|(_, it)| it);
+        let all = stored_schema(rows)?.fields.iter().map(|it| fold_name(it.name())).collect_vec();
+        let mut kept =
+            all.iter().filter(|name| needed.is_none_or(|it| it.contains(*name))).collect_vec();
+        // A file needs a column to have rows.
+        kept.extend(all.first().filter(|_| kept.is_empty()));
+        let order = rows.order.clone();
+        let rows = rows.clone().then(|plan| plan.project(kept.into_iter().map(ident)))?;
+        match self.outline.ordered.contains(port) && !order.is_empty() {
+            true => Ok(rows.then(|plan| plan.sort(order))?.plan),
+            false => Ok(rows.plan),
+        }
+    }
+}
+
+fn tasks_for(
+    event: DesiredTaskCountEvent,
+) -> Option<datafusion::error::Result<DesiredTaskCountEventResponse>> {
+    let tasks = event.plan.downcast_ref::<ScanExec>()?.scan.most_tasks()?;
+    Some(Ok(DesiredTaskCountEventResponse::desired(tasks)))
+}
+
+/// Nothing rests on them, so they may be missing.
+async fn counts(plan: Arc<dyn ExecutionPlan>) -> Vec<lockstep_plan::Traffic> {
+    let gathered =
+        rewrite_distributed_plan_with_metrics(plan, DistributedMetricsFormat::Aggregated);
+    match tokio::time::timeout(WAIT_FOR_COUNTS, gathered).await {
+        Ok(Ok(plan)) => traffic(&plan).unwrap_or_default(),
+        _ => Vec::new(),
+    }
+}

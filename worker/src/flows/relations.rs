@@ -1,0 +1,211 @@
+//! The relational steps that operators are made of: joins, groups, ranks and unions.
+//!
+//! Each keeps the rules of values, whatever DataFusion would do, and gives its rows an order.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::common::{JoinType, NullEquality};
+use datafusion::functions_window::expr_fn::row_number;
+use datafusion::logical_expr::{
+    Expr, ExprFunctionExt, GroupingSet, LogicalPlan, SortExpr, Union, cast, ident, lit,
+};
+use itertools::Itertools;
+use lockstep_plan::{Error, Result, fold_name};
+
+use super::errors::mistake;
+use super::expression::{null, unify};
+use super::functions::canonical;
+use super::rows::{Column, HIDDEN, Rows};
+
+/// Aggregates whose value depends on the order of their rows.
+const ORDERED_AGGREGATES: [&str; 5] =
+    ["first_value", "last_value", "nth_value", "string_agg", "array_agg"];
+/// A guess at how many rows make one group.
+const ROWS_PER_GROUP: u64 = 8;
+
+/// Two columns that a join compares: one of each side.
+pub(super) type KeyPair = (Column, Column);
+
+pub(super) struct Joined {
+    /// With the left side's columns and order.
+    pub rows: Rows,
+    pub right: Vec<Column>,
+    pub right_order: Vec<SortExpr>,
+    /// Whether the row has a right side.
+    pub is_matched: Expr,
+}
+
+impl Rows {
+    /// Without keys, every row meets every row.
+    pub fn join(
+        self,
+        right: Rows,
+        kind: JoinType,
+        keys: &[KeyPair],
+        nulls_equal: bool,
+    ) -> Result<Joined> {
+        self.join_where(right, kind, keys, nulls_equal, |_| None)
+    }
+
+    /// A match must also meet the condition that `also` makes of the right side's columns.
+    pub fn join_where(
+        mut self,
+        mut right: Rows,
+        kind: JoinType,
+        keys: &[KeyPair],
+        nulls_equal: bool,
+        also: impl FnOnce(&[Column]) -> Option<Expr>,
+    ) -> Result<Joined> {
+        let (mut ours, visible) = (Vec::new(), right.columns.len());
+        for (at, (a, b)) in keys.iter().enumerate() {
+            let what = format!("matching `{}` with `{}`", a.name, b.name);
+            let common = match unify(what, &self.type_of(&a.value)?, &right.type_of(&b.value)?)? {
+                DataType::Null => DataType::Boolean,
+                common => common,
+            };
+            let key = |it: &Column| canonical(cast(it.value.clone(), common.clone()), &common);
+            ours.push(key(a));
+            right.columns.push(Column::new(format!("{HIDDEN}key_{at}"), key(b)));
+        }
+        right.columns.push(Column::new(format!("{HIDDEN}matched"), lit(true)));
+        let ours = self.stash("key", ours)?;
+        let mut right =
+            right.settle_as(&format!("{HIDDEN}{}_", self.plan.schema().fields().len()))?;
+        let mut theirs =
+            right.columns.split_off(visible).into_iter().map(|it| it.value).collect_vec();
+        let is_matched = theirs.pop().unwrap_or_default().is_not_null();
+
+        let columns =
+            |keys: Vec<Expr>| keys.iter().filter_map(Expr::try_as_col).cloned().collect_vec();
+        let nulls = match nulls_equal {
+            true => NullEquality::NullEqualsNull,
+            false => NullEquality::NullEqualsNothing,
+        };
+        let also = also(&right.columns);
+        self.is_porous &= !matches!(kind, JoinType::Right | JoinType::Full);
+        let rows = self.then(|plan| match keys {
+            [] => plan.cross_join(right.plan),
+            _ => {
+                plan.join_detailed(right.plan, kind, (columns(ours), columns(theirs)), also, nulls)
+            }
+        })?;
+        Ok(Joined { rows, right: right.columns, right_order: right.order, is_matched })
+    }
+
+    fn keys(&mut self, by: &[Column]) -> Result<Vec<Expr>> {
+        let key = |it: &Column| Ok(canonical(it.value.clone(), &self.type_of(&it.value)?));
+        self.stash("key", by.iter().map(key).collect::<Result<_>>()?)
+    }
+
+    /// A window function over each group's rows in `order`.
+    pub fn window(&mut self, function: Expr, by: &[Column], order: Vec<SortExpr>) -> Result<Expr> {
+        let keys = self.keys(by)?;
+        let window = function.partition_by(keys);
+        let window = if order.is_empty() { window } else { window.order_by(order) };
+        let window = window.build().map_err(mistake)?;
+        let name = format!("{HIDDEN}window_{}", self.plan.schema().fields().len());
+        *self = self.clone().then(|plan| plan.window([window.alias(&name)]))?;
+        self.is_porous = false;
+        Ok(ident(name))
+    }
+
+    /// Each row's place in its group, from 1, counted from the first row or from the last.
+    pub fn rank(&mut self, by: &[Column], from_last: bool) -> Result<Expr> {
+        let order =
+            self.order.iter().map(|key| if from_last { key.reverse() } else { key.clone() });
+        Ok(cast(self.window(row_number(), by, order.collect())?, DataType::Int64))
+    }
+
+    /// Fails the run with `error` if two rows have one key.
+    pub fn unique(mut self, key: &[Column], error: &Error) -> Result<Self> {
+        let place = self.window(row_number(), key, Vec::new())?;
+        self.refuse(place.gt(lit(1_u64)), error, key.iter().map(Column::shown).collect())
+    }
+
+    /// One row for each group, in the order of `by`, whose columns come before those of `set`.
+    pub fn group(mut self, by: &[Column], set: Vec<Column>, subtotals: bool) -> Result<Self> {
+        let keys = self.keys(by)?;
+        let mut columns =
+            by.iter().zip(&keys).map(|(it, key)| Column::new(&it.name, key.clone())).collect_vec();
+        let mut aggregates = Vec::<Expr>::new();
+        let aggregate_name = |at: usize| format!("{HIDDEN}aggregate_{at}");
+        for Column { name, value, .. } in set {
+            let mut loose = None;
+            let rebased = value.transform_down(|part| {
+                let outer = match (part, by.iter().zip(&keys)) {
+                    (Expr::AggregateFunction(mut call), _) => {
+                        let is_ordered = ORDERED_AGGREGATES.contains(&call.func.name());
+                        if is_ordered && !call.params.distinct {
+                            call.params.order_by.extend(self.order.clone());
+                        }
+                        let call = Expr::AggregateFunction(call);
+                        let known = aggregates.iter().position(|known| *known == call);
+                        aggregates.extend(known.is_none().then_some(call));
+                        ident(aggregate_name(known.unwrap_or(aggregates.len() - 1)))
+                    }
+                    (part @ Expr::Column(_), mut by) => match by.find(|(it, _)| it.value == part) {
+                        Some((_, key)) => key.clone(),
+                        None => loose.insert(part).clone(),
+                    },
+                    (part, _) => return Ok(Transformed::no(part)),
+                };
+                Ok(Transformed::new(outer, true, TreeNodeRecursion::Jump))
+            });
+            columns.push(Column::new(&name, rebased.data().map_err(mistake)?));
+            if let Some(loose) = loose {
+                return Err(Error::input(format!("`{name}` uses `{loose}` outside any aggregate"))
+                    .hint(format!("add it to `by`, or write something like max({loose})")));
+            }
+        }
+        let order = keys.iter().map(|key| key.clone().sort(true, false)).collect();
+        let estimate = if by.is_empty() { 1 } else { self.estimate.div_ceil(ROWS_PER_GROUP) };
+        let groups = match subtotals && !keys.is_empty() {
+            true => vec![Expr::GroupingSet(GroupingSet::Rollup(keys))],
+            false => keys,
+        };
+        let named = aggregates.into_iter().enumerate().map(|(at, it)| it.alias(aggregate_name(at)));
+        let plan = self.then(|plan| plan.aggregate(groups, named))?.plan;
+        Ok(Self::new(plan, columns, order, estimate))
+    }
+
+    /// All rows of each in turn. Columns match by name, and are NULL where an input lacks them.
+    pub fn union(inputs: Vec<Rows>) -> Result<Self> {
+        let mut columns = Vec::<(String, DataType)>::new();
+        let mut keys = Vec::new();
+        for (number, rows) in inputs.iter().enumerate() {
+            for Column { name, value, .. } in &rows.columns {
+                let found = rows.type_of(value)?;
+                match columns.iter_mut().find(|(known, _)| fold_name(known) == fold_name(name)) {
+                    Some((_, known)) => *known = unify(format!("column `{name}`"), known, &found)?,
+                    None => columns.push((name.clone(), found)),
+                }
+            }
+            for key in &rows.order {
+                keys.push((number, key.clone(), rows.type_of(&key.expr)?));
+            }
+        }
+        let estimate = inputs.iter().map(|rows| rows.estimate).fold(0, u64::saturating_add);
+        let aligned = inputs.into_iter().enumerate().map(|(number, rows)| {
+            let values = columns.iter().map(|(name, data_type)| {
+                let value = rows.find(name).map_or_else(null, |it| it.value.clone());
+                Column::new(name, cast(value, data_type.clone()))
+            });
+            let own = keys.iter().map(|(owner, key, data_type)| match *owner == number {
+                true => key.clone(),
+                false => key.with_expr(cast(null(), data_type.clone())),
+            });
+            let order = [lit(number as i64).sort(true, false)].into_iter().chain(own).collect();
+            let values = values.collect();
+            Self::new(rows.plan, values, order, estimate).settle()
+        });
+        let mut aligned: Vec<_> = aligned.try_collect()?;
+        let plans = aligned.iter().map(|rows| Arc::new(rows.plan.clone())).collect_vec();
+        let mut all = aligned.pop().ok_or_else(|| Error::bug("a union of nothing"))?;
+        if plans.len() > 1 {
+            all.plan = LogicalPlan::Union(Union::try_new_with_loose_types(plans).map_err(mistake)?);
+        }
+        Ok(all)
+    }
+}

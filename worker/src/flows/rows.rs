@@ -1,0 +1,212 @@
+//! Rows on their way through a node: a logical plan, the columns that people see, and their order.
+//!
+//! Order is data. Every row carries keys that say where it belongs, which survive any shuffle, and
+//! which DataFusion drops unread unless some node asks for the order. So a result is the same on
+//! any number of cores, and a `sort` costs nothing until its order matters.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema};
+use datafusion::common::DFSchema;
+use datafusion::logical_expr::{
+    Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Projection, SortExpr, cast, ident, lit,
+};
+use itertools::Itertools;
+use lockstep_diff::values::type_name;
+use lockstep_plan::{Error, Result, fold_name, same_name};
+use lockstep_stores::source::require_columns;
+
+use super::errors::mistake;
+use super::expression::flow_type;
+use super::functions;
+use super::meter::fence_unions;
+
+/// Starts the name of every column that people do not see.
+pub(super) const HIDDEN: &str = "_lockstep_";
+
+#[derive(Clone, Debug)]
+pub(super) struct Column {
+    /// As people spelled it. DataFusion sees it folded.
+    pub name: String,
+    /// Over the columns of the plan.
+    pub value: Expr,
+    /// The node made it, or changed it.
+    pub is_made: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Rows {
+    pub plan: LogicalPlan,
+    pub columns: Vec<Column>,
+    pub order: Vec<SortExpr>,
+    /// How many there may be.
+    pub estimate: u64,
+    /// A filter on columns that the node did not make could as well have come before it.
+    pub is_porous: bool,
+}
+
+pub(super) fn order_key(number: usize) -> String {
+    format!("{HIDDEN}order_{number}")
+}
+
+impl Column {
+    pub fn new(name: impl Into<String>, value: Expr) -> Self {
+        Self { name: name.into(), value, is_made: true }
+    }
+
+    pub fn shown(&self) -> (String, Expr) {
+        (self.name.clone(), self.value.clone())
+    }
+}
+
+impl Rows {
+    pub fn new(
+        plan: LogicalPlan,
+        columns: Vec<Column>,
+        order: Vec<SortExpr>,
+        estimate: u64,
+    ) -> Self {
+        Self { plan, columns, order, estimate, is_porous: false }
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.columns.iter().map(|column| column.name.clone()).collect()
+    }
+
+    pub fn find(&self, name: &str) -> Option<&Column> {
+        self.columns.iter().find(|column| same_name(&column.name, name))
+    }
+
+    /// `owner` names these rows in the error.
+    pub fn column(&self, owner: &str, name: &str) -> Result<&Column> {
+        self.find(name).ok_or_else(|| {
+            let missing = require_columns(owner, &[name.to_owned()], &self.names());
+            missing.err().unwrap_or_else(|| Error::bug(format!("column `{name}` is lost")))
+        })
+    }
+
+    pub fn type_of(&self, value: &Expr) -> Result<DataType> {
+        value.get_type(self.plan.schema()).map_err(mistake)
+    }
+
+    /// The columns that people see, as they spelled them.
+    pub fn schema(&self) -> Result<Schema> {
+        let field = |it: &Column| Ok(Field::new(&it.name, self.type_of(&it.value)?, true));
+        Ok(Schema::new(self.columns.iter().map(field).collect::<Result<Vec<_>>>()?))
+    }
+
+    /// The same as expressions see them.
+    pub fn scope(&self) -> Result<DFSchema> {
+        let fields = self.schema()?.fields;
+        let folded = fields.iter().map(|it| Field::clone(it).with_name(fold_name(it.name())));
+        DFSchema::try_from(Schema::new(folded.collect_vec())).map_err(mistake)
+    }
+
+    /// Adds a column, or replaces one in its place.
+    pub fn set(&mut self, name: &str, value: Expr) {
+        match self.columns.iter_mut().find(|column| same_name(&column.name, name)) {
+            Some(column) => *column = Column::new(&column.name, value),
+            None => self.columns.push(Column::new(name, value)),
+        }
+    }
+
+    /// The columns with the same values, and other rows or more scratch columns beneath them.
+    pub fn then(
+        self,
+        step: impl FnOnce(LogicalPlanBuilder) -> datafusion::error::Result<LogicalPlanBuilder>,
+    ) -> Result<Self> {
+        let plan = step(self.plan.into()).and_then(LogicalPlanBuilder::build).map_err(mistake)?;
+        Ok(Self { plan, ..self })
+    }
+
+    pub fn filter(self, condition: Expr) -> Result<Self> {
+        self.then(|plan| plan.filter(condition))
+    }
+
+    /// Fails the run with `error` if any row is `bad`.
+    pub fn refuse(self, bad: Expr, error: &Error, shown: Vec<(String, Expr)>) -> Result<Self> {
+        Ok(Self { is_porous: false, ..self.filter(functions::refuse(bad, error, shown))? })
+    }
+
+    /// Computes `values` beside all that the plan has, and gives the columns that hold them.
+    pub fn stash(&mut self, purpose: &str, values: Vec<Expr>) -> Result<Vec<Expr>> {
+        let known = self.plan.schema().columns();
+        let names = (0..values.len()).map(|at| format!("{HIDDEN}{purpose}_{}", known.len() + at));
+        let names = names.collect_vec();
+        let added = values.into_iter().zip(&names).map(|(value, name)| value.alias(name));
+        self.project(known.into_iter().map(Expr::Column).chain(added).collect())?;
+        Ok(names.into_iter().map(ident).collect())
+    }
+
+    fn project(&mut self, values: Vec<Expr>) -> Result<()> {
+        let input = Arc::new(std::mem::take(&mut self.plan));
+        self.plan = LogicalPlan::Projection(Projection::try_new(values, input).map_err(mistake)?);
+        Ok(())
+    }
+
+    /// Makes each column and each order key a column of the plan, and drops the plan's others.
+    /// With a `prefix`, their names clash with those of no other rows.
+    pub fn settle_as(mut self, prefix: &str) -> Result<Self> {
+        if let Some(twice) = self.columns.iter().duplicates_by(|it| fold_name(&it.name)).next() {
+            return Err(Error::input(format!("two columns are named `{}`", twice.name))
+                .hint("give one of them another name"));
+        }
+        let columns = self.columns.iter_mut().map(|it| (fold_name(&it.name), &mut it.value));
+        let keys = self.order.iter_mut().enumerate().map(|(at, it)| (order_key(at), &mut it.expr));
+        let mut values = Vec::new();
+        for (name, value) in columns.chain(keys) {
+            let name = format!("{prefix}{name}");
+            values.push(std::mem::replace(value, ident(&name)).alias(name));
+        }
+        if values.is_empty() {
+            values.push(lit(true).alias(format!("{prefix}{HIDDEN}row")));
+        }
+        self.project(values)?;
+        Ok(self)
+    }
+
+    pub fn settle(self) -> Result<Self> {
+        self.settle_as("")
+    }
+
+    /// As a node hands them on: in types that a cut can store, so that a cut changes nothing.
+    pub fn finish(mut self) -> Result<Self> {
+        self.plan = fence_unions(self.plan, self.estimate).map_err(mistake)?;
+        let schema = self.plan.schema().clone();
+        let columns =
+            self.columns.iter_mut().map(|it| (it.name.as_str(), it.is_made, &mut it.value));
+        let keys = self.order.iter_mut().map(|key| ("the sort key", false, &mut key.expr));
+        for (name, is_made, value) in columns.chain(keys) {
+            let found = value.get_type(&schema).map_err(mistake)?;
+            let wanted = match flow_type(&found) {
+                DataType::Interval(_) => {
+                    let message = format!("`{name}` has the type {}", type_name(&found));
+                    return Err(Error::input(message).hint(
+                        "a column cannot hold an interval: make it a number with date_diff",
+                    ));
+                }
+                _ if is_made && fold_name(name).starts_with(HIDDEN) => {
+                    return Err(
+                        Error::input(format!("the name `{name}` is reserved")).hint("rename it")
+                    );
+                }
+                other => other,
+            };
+            if wanted != found {
+                *value = cast(std::mem::take(value), wanted);
+            }
+        }
+        self.settle()
+    }
+
+    /// Orders rows that have no order of their own by all their values.
+    pub fn order_by_values(&mut self) -> Result<()> {
+        for column in &self.columns {
+            let data_type = self.type_of(&column.value)?;
+            if !data_type.is_nested() && !data_type.is_null() {
+                self.order.push(column.value.clone().sort(true, false));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,181 @@
+//! The root of each output of a stage: every partition writes a Parquet file, and gives a receipt.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+
+use arrow::array::{AsArray, RecordBatch, StringArray};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::Result;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::parquet::basic::Compression;
+use datafusion::parquet::file::properties::EnabledStatistics;
+use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
+};
+use datafusion_distributed::DistributedTaskContext;
+use futures::{TryStreamExt, stream};
+use itertools::Itertools;
+use lockstep_plan::Error;
+use lockstep_stores::parts::{PartWriter, properties};
+use lockstep_stores::storage::{Location, PinnedFile};
+use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc::{Receiver, channel};
+
+use super::query::Host;
+use crate::engine::to_datafusion;
+use crate::stages::Busy;
+
+static RECEIPTS: LazyLock<SchemaRef> =
+    LazyLock::new(|| Schema::new(vec![Field::new("receipt", DataType::Utf8, false)]).into());
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Write {
+    pub run: String,
+    /// Of this try at the query alone.
+    pub folder: Location,
+    pub output: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Receipt {
+    pub output: usize,
+    pub part: usize,
+    parts: usize,
+    pub worker: String,
+    /// `None` if the part has no rows.
+    pub file: Option<PinnedFile>,
+}
+
+impl Receipt {
+    pub fn all_in(batch: &RecordBatch) -> lockstep_plan::Result<Vec<Self>> {
+        let texts = batch.column(0).as_string::<i32>().iter().flatten();
+        texts.map(|json| serde_json::from_str(json).map_err(Error::bug)).collect()
+    }
+
+    /// A stream can end early without an error, so the leader counts.
+    pub fn are_all(receipts: &[&Self]) -> bool {
+        let parts: BTreeSet<_> = receipts.iter().map(|receipt| receipt.part).collect();
+        !parts.is_empty() && receipts.iter().all(|receipt| receipt.parts == parts.len())
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct WriteExec {
+    pub write: Write,
+    input: Arc<dyn ExecutionPlan>,
+    properties: Arc<PlanProperties>,
+}
+
+impl WriteExec {
+    pub fn shared(write: Write, input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new(RECEIPTS.clone()),
+            Partitioning::UnknownPartitioning(input.output_partitioning().partition_count()),
+            EmissionType::Final,
+            Boundedness::Bounded,
+        );
+        Arc::new(Self { write, input, properties: properties.into() })
+    }
+}
+
+/// `None` ends the rows. If the channel closes before that, the query has failed.
+fn write_file(
+    file: &Location,
+    mut batches: Receiver<Option<RecordBatch>>,
+) -> lockstep_plan::Result<Option<PinnedFile>> {
+    // These files are read once and soon, so only a bucket's are worth compressing.
+    let compression =
+        if file.local().is_some() { Compression::UNCOMPRESSED } else { Compression::SNAPPY };
+    let settings = properties().into_builder().set_compression(compression);
+    let settings =
+        settings.set_statistics_enabled(EnabledStatistics::None).set_dictionary_enabled(false);
+    let mut open = None;
+    while let Some(batch) = batches.blocking_recv().ok_or_else(Error::cancelled)? {
+        let writer = match &mut open {
+            Some(writer) => writer,
+            None => open.insert(PartWriter::with(file, batch.schema(), settings.clone().build())?),
+        };
+        writer.write(&batch)?;
+    }
+    open.map(|writer| writer.close()?.0.finish()).transpose()
+}
+
+impl DisplayAs for WriteExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "WriteExec: {}", self.write.output)
+    }
+}
+
+impl ExecutionPlan for WriteExec {
+    fn name(&self) -> &str {
+        "WriteExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        vec![&self.input]
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(Self::shared(self.write.clone(), children[0].clone()))
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let place = DistributedTaskContext::from_ctx(&context);
+        let partitions = self.properties.partitioning.partition_count();
+        let (part, parts) =
+            (place.task_index * partitions + partition, place.task_count * partitions);
+        let host = context.session_config().get_extension::<Host>();
+        let worker = host.map(|host| host.0.clone()).unwrap_or_default();
+        let Write { run, folder, output } = self.write.clone();
+        let mut input = self.input.execute(partition, context)?;
+        // Whatever the plan says of them, all columns are stored as nullable.
+        let fields = self.input.schema().fields().clone();
+        let fields =
+            fields.iter().map(|field| Field::new(field.name(), field.data_type().clone(), true));
+        let schema = Arc::new(Schema::new(fields.collect_vec()));
+        let write = async move {
+            let ((sender, batches), busy) = (channel(4), Busy::new(&run));
+            let thread = tokio::task::spawn_blocking(move || {
+                let _busy = busy;
+                write_file(&folder.join(format_args!("{output}-{part}.parquet")), batches)
+            });
+            // A send fails only if the thread has, which then tells why.
+            while let Some(batch) = input.try_next().await? {
+                let batch = RecordBatch::try_new(schema.clone(), batch.columns().to_vec())?;
+                if batch.num_rows() > 0 && sender.send(Some(batch)).await.is_err() {
+                    break;
+                }
+            }
+            sender.send(None).await.ok();
+            let file = thread.await.map_err(Error::bug).flatten().map_err(to_datafusion)?;
+            let receipt = serde_json::to_string(&Receipt { output, part, parts, worker, file });
+            let receipt =
+                StringArray::from(vec![receipt.map_err(|it| to_datafusion(Error::bug(it)))?]);
+            Ok(RecordBatch::try_new(RECEIPTS.clone(), vec![Arc::new(receipt)])?)
+        };
+        Ok(Box::pin(RecordBatchStreamAdapter::new(RECEIPTS.clone(), stream::once(write))))
+    }
+}
