@@ -1,10 +1,15 @@
 //! Plans and graphs as files. A plan file's extension picks its format.
 
+mod bpmn;
+mod conceptual;
 mod edge_list;
 mod locations;
+mod picture;
+mod requirements;
 mod text;
 mod xlm;
 pub mod xml;
+mod xpdl;
 mod yaml;
 
 use std::path::{Path, PathBuf};
@@ -14,8 +19,11 @@ use lockstep_plan::{Error, Plan, Result};
 
 pub use edge_list::read_edge_list;
 pub use locations::locate;
-pub use yaml::{Connection, operator_from_text, operator_to_text, write_yaml};
+pub use picture::{draw_dot, draw_mermaid, draw_svg};
+pub use yaml::{Connection, write_yaml};
 
+use self::conceptual::{Model, translate};
+use self::requirements::{are_requirements, read_requirements};
 use self::yaml::variables::{kept, restore};
 
 pub const MAX_PLAN_BYTES: ByteSize = ByteSize::mib(4);
@@ -36,31 +44,54 @@ pub struct Surroundings<'a> {
 
 /// Reads a plan with this process's variables. `warehouse` replaces the plan's.
 pub fn read_plan(path: &Path, warehouse: Option<&str>) -> Result<Plan> {
-    read_with(path, &variable, warehouse)
+    read_with(path, &variable, warehouse, parse_plan)
 }
 
 /// Reads a plan whatever the environment holds: each variable stands for itself.
 pub fn read_unexpanded(path: &Path) -> Result<Plan> {
-    read_with(path, &|name| Some(kept(name)), None)
+    read_with(path, &|name| Some(kept(name)), None, parse_plan)
 }
 
 /// The plan at `input`, and the files that hold it in the format of the absolute `output`.
 /// Variables stay variables, so no secret is written out.
 pub fn convert(input: &Path, output: &Path) -> Result<(Plan, Vec<(PathBuf, String)>)> {
-    let plan = read_with(input, &|name| Some(kept(name)), None)
-        .map_err(|error| Error { message: restore(&error.message), ..error })?;
-    let files = write_plan(&plan, output)?;
-    Ok((plan, files))
+    let converted = read_with(input, &|name| Some(kept(name)), None, |file, text, around| {
+        let plan = parse_plan(file, text, around)?;
+        // Their model shows more than their plan: the scheduler, and the operational processes.
+        let files = match diagram_writer(output).filter(|_| are_requirements(text)) {
+            Some(write) => {
+                let model =
+                    read_requirements(file, text, around, output.parent().unwrap_or(output))?;
+                vec![(output.to_owned(), restore(&write(&model)?))]
+            }
+            None => write_plan(&plan, output)?,
+        };
+        Ok((plan, files))
+    });
+    converted.map_err(|error| Error { message: restore(&error.message), ..error })
 }
 
-fn read_with(path: &Path, variables: Variables, warehouse: Option<&str>) -> Result<Plan> {
+fn diagram_writer(path: &Path) -> Option<fn(&Model) -> Result<String>> {
+    match extension(path).as_str() {
+        "bpmn" => Some(bpmn::write_bpmn),
+        "xpdl" => Some(xpdl::write_xpdl),
+        _ => None,
+    }
+}
+
+fn read_with<T>(
+    path: &Path,
+    variables: Variables,
+    warehouse: Option<&str>,
+    parse: impl FnOnce(&str, &str, Surroundings) -> Result<T>,
+) -> Result<T> {
     let text = match extension(path).as_str() {
         "yaml" | "yml" | "json" | "" => text::read_text(path, MAX_PLAN_BYTES)?,
         _ => text::read_xml(path, MAX_PLAN_BYTES)?,
     };
     let absolute = std::path::absolute(path).map_err(|error| Error::io(path.display(), &error))?;
     let around = Surroundings { folder: absolute.parent(), variables: Some(variables), warehouse };
-    parse_plan(&path.to_string_lossy(), &text, around)
+    parse(&path.to_string_lossy(), &text, around)
 }
 
 /// `file` names the text in errors, and picks its format.
@@ -70,8 +101,14 @@ pub fn parse_plan(file: &str, text: &str, around: Surroundings) -> Result<Plan> 
             .hint("split the plan"));
     }
     match extension(Path::new(file)).as_str() {
+        "yaml" | "yml" | "json" | "" if are_requirements(text) => {
+            let folder = around.folder.unwrap_or(Path::new(""));
+            translate(file, &read_requirements(file, text, around, folder)?, around)
+        }
         "yaml" | "yml" | "json" | "" => yaml::parse_plan(file, text, around),
         "xlm" => xlm::parse_plan(file, text, around),
+        "bpmn" | "bpmn2" => translate(file, &bpmn::read_bpmn(file, text)?, around),
+        "xpdl" => translate(file, &xpdl::read_xpdl(file, text)?, around),
         other => Err(Error::input(format!("{file}: `.{other}` is not a format of plans"))
             .hint("a plan ends in .yaml; `lockstep init SOURCE` writes one")),
     }
@@ -84,6 +121,11 @@ pub fn write_plan(plan: &Plan, path: &Path) -> Result<Vec<(PathBuf, String)>> {
     let files = match extension(path).as_str() {
         "yaml" | "yml" => one(write_yaml(plan, folder)?),
         "xlm" => one(xlm::write_xlm(plan, folder)?),
+        "bpmn" => one(bpmn::write_bpmn(&conceptual::draw(plan, folder)?)?),
+        "xpdl" => one(xpdl::write_xpdl(&conceptual::draw(plan, folder)?)?),
+        "svg" => one(draw_svg(plan)?),
+        "dot" | "gv" => one(draw_dot(plan)),
+        "mmd" | "mermaid" => one(draw_mermaid(plan)),
         other => {
             return Err(Error::input(format!("{}: cannot write `.{other}`", path.display()))
                 .hint("`lockstep convert --help` lists the formats"));

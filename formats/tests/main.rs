@@ -2,6 +2,7 @@
 
 mod flows;
 mod mistakes;
+mod models;
 mod random_plan;
 mod reading;
 mod round_trip;

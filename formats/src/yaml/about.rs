@@ -28,7 +28,7 @@ fn pairs(reader: &mut Reader, node: Option<&Node>, example: &str) -> BTreeMap<St
 }
 
 /// `{METRIC: VALUE}`, or a list of whole objectives.
-fn objectives(reader: &mut Reader, node: &Node) -> Vec<Objective> {
+pub fn objectives(reader: &mut Reader, node: &Node) -> Vec<Objective> {
     match &*node.value {
         Value::List(items) => items.iter().filter_map(|item| reader.word(item)).collect(),
         Value::Text(_) => reader.word(node).into_iter().collect(),
@@ -71,7 +71,7 @@ pub fn schemata(reader: &mut Reader, node: &Node) -> Schemata {
 }
 
 /// `[NAME]`, or `{NAME: TYPE}` where a type may be left out.
-fn columns(reader: &mut Reader, node: &Node) -> Vec<Column> {
+pub fn columns(reader: &mut Reader, node: &Node) -> Vec<Column> {
     if let Value::List(_) | Value::Text(_) = *node.value {
         let names = reader.names(node).unwrap_or_default();
         return names.into_iter().map(|name| Column { name, kind: None }).collect();

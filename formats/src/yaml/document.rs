@@ -24,19 +24,24 @@ pub struct Document<'a> {
 }
 
 impl<'a> Document<'a> {
-    /// For single operators. Paths in `folder` are written relative to it.
-    pub fn new(folder: &'a Path) -> Self {
-        Self { folder, source: None, tables: None, nodes: HashMap::new(), inputs: HashMap::new() }
+    /// For single operators, which need not name `source`. Paths in `folder` are written relative to it.
+    pub fn with_source(folder: &'a Path, source: Option<&'a String>) -> Self {
+        Self { folder, source, tables: None, nodes: HashMap::new(), inputs: HashMap::new() }
     }
 
-    pub fn of(plan: &'a Plan, folder: &'a Path) -> Self {
-        let source = plan.nodes.iter().find_map(|node| match &node.operator {
+    /// That of the first read which has one.
+    pub fn source_of(plan: &Plan) -> Option<&String> {
+        plan.nodes.iter().find_map(|node| match &node.operator {
             Operator::Read(read) => match &read.origin {
                 Origin::Named { source, .. } | Origin::Query { source, .. } => Some(source),
                 Origin::Files(_) => None,
             },
             _ => None,
-        });
+        })
+    }
+
+    pub fn of(plan: &'a Plan, folder: &'a Path) -> Self {
+        let source = Self::source_of(plan);
         let tables = plan.nodes.iter().filter_map(|node| match &node.operator {
             Operator::Apply(apply) => Some(fold_name(&apply.table)),
             _ => None,

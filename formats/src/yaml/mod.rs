@@ -8,13 +8,11 @@ pub mod node;
 pub mod options;
 pub mod plan;
 pub mod reader;
-mod snippet;
 pub mod table;
 pub mod tree;
 pub mod variables;
-mod write;
+pub mod write;
 
 pub use connections::{Connection, parse_connections};
 pub use plan::parse_plan;
-pub use snippet::{operator_from_text, operator_to_text};
 pub use write::write_yaml;

@@ -63,7 +63,7 @@ fn settings(reader: &mut Reader, node: &Node, depth: usize) -> Settings {
     Settings(settings)
 }
 
-fn setting(reader: &mut Reader, node: &Node, depth: usize) -> Setting {
+pub fn setting(reader: &mut Reader, node: &Node, depth: usize) -> Setting {
     if depth > MAX_SETTING_DEPTH {
         reader.refuse(node.place, lockstep_plan::settings_too_deep());
         return Setting::Null;

@@ -79,7 +79,7 @@ fn alone(value: &Setting) -> String {
     }
 }
 
-fn inline(value: &Setting) -> String {
+pub fn inline(value: &Setting) -> String {
     match value {
         Setting::Null => "null".to_owned(),
         Setting::Text(text) => scalar(text, ""),

@@ -1,0 +1,136 @@
+//! Reads one text. After `op:`, every line must mean something, so that no mistyped setting is
+//! taken for a note.
+
+use lockstep_plan::{About, Error, Metric, Result, closest_name, fold_name};
+
+use super::lines::{Entry, entries};
+use super::{Annotation, TRACED, absorb};
+use crate::Surroundings;
+use crate::yaml::reader::Reader;
+use crate::yaml::tree::{self, Node, Place, Value};
+use crate::yaml::{about, node};
+
+impl Annotation {
+    /// `place` names the text in errors. `fields` are the settings of the element itself.
+    pub fn read(
+        place: &str,
+        text: &str,
+        fields: &[&'static str],
+        around: Surroundings,
+    ) -> Result<Self> {
+        Reader::run(place, around, |reader| {
+            let entries = entries(text);
+            let op_line = entries.iter().find(|entry| entry.op().is_some()).map(|entry| entry.line);
+            let (mut annotation, mut yaml) = (Self::default(), Yaml::default());
+            for entry in &entries {
+                let at = Place { line: entry.line, column: 1 };
+                let after_op = op_line.is_some_and(|line| line <= entry.line);
+                let key = entry.keyed().map(|(key, _)| key);
+                let is_setting = key.is_some_and(|key| {
+                    let known = fields.contains(&key) || about::SETTINGS.contains(&key);
+                    known || after_op || op_line.is_some() && key == key.to_lowercase()
+                });
+                match annotation.read_line(reader, entry) {
+                    Err(error) => reader.refuse(at, error),
+                    Ok(true) => {}
+                    Ok(false) if is_setting => yaml.push(entry),
+                    Ok(false) if after_op => reader.refuse(at, not_understood()),
+                    Ok(false) => annotation.about.notes.push(entry.text.trim().to_owned()),
+                }
+            }
+            if let Some(root) = parse(reader, &yaml.text) {
+                annotation.read_settings(reader, &root, fields);
+            }
+            annotation
+        })
+    }
+
+    pub fn of_notes(text: &str) -> Self {
+        let notes = entries(text).iter().map(|entry| entry.text.trim().to_owned()).collect();
+        Self { about: About { notes, ..About::default() }, ..Self::default() }
+    }
+
+    /// Whether the entry is a schema, an objective, a note or part of the trace.
+    fn read_line(&mut self, reader: &mut Reader, entry: &Entry) -> Result<bool> {
+        let keyed = entry.keyed().map(|(key, value)| (fold_name(key), value));
+        if let Some((side, number, columns)) = entry.schema() {
+            let mapping = format!("{}{{{columns}}}", "\n".repeat(entry.line - 1));
+            let columns = parse(reader, &mapping).map(|node| about::columns(reader, &node));
+            let schemata = &mut self.schemata;
+            let own = if side == "in" {
+                schemata.inputs.resize(schemata.inputs.len().max(number), Vec::new());
+                &mut schemata.inputs[number - 1]
+            } else {
+                &mut schemata.output
+            };
+            own.extend(columns.unwrap_or_default());
+            return Ok(true);
+        }
+        match keyed {
+            Some((key, note)) if key == "note" => self.about.notes.push(note.to_owned()),
+            Some((key, value)) if TRACED.contains(&&*key) => {
+                self.about.trace.push(format!("{key}: {value}"));
+            }
+            Some((key, value)) if Metric::WORDS.contains(&&*key) => {
+                self.about.objectives.push(about::short_objective(&key, value)?);
+            }
+            None if is_objective(&entry.text) => self.about.objectives.push(entry.text.parse()?),
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    fn read_settings(&mut self, reader: &mut Reader, root: &Node, fields: &[&'static str]) {
+        let mut general = Vec::new();
+        for (key, value) in reader.entries(root, node::EXAMPLE) {
+            let name = key.as_text().unwrap_or_default();
+            if let Some(field) = fields.iter().find(|field| **field == name) {
+                self.fields.extend(reader.text(&value).map(|text| (*field, text)));
+            } else if name.eq_ignore_ascii_case("op") {
+                self.op = reader.text(&value);
+            } else if about::SETTINGS.contains(&name) {
+                general.push((key, value));
+            } else {
+                self.settings.push((key, value));
+            }
+        }
+        let general = Node::new(root.place, Value::Map(general));
+        let general = reader.fields(&general, about::SETTINGS, node::EXAMPLE);
+        absorb(&mut self.about, about::read(reader, &general));
+    }
+}
+
+/// The settings, each on the line that it had.
+#[derive(Default)]
+struct Yaml {
+    text: String,
+    lines: usize,
+}
+
+impl Yaml {
+    fn push(&mut self, entry: &Entry) {
+        self.text += &"\n".repeat(entry.line - 1 - self.lines);
+        self.text.extend([&entry.text, "\n"]);
+        self.lines = entry.line + entry.text.matches('\n').count();
+    }
+}
+
+fn parse(reader: &mut Reader, yaml: &str) -> Option<Node> {
+    tree::parse(yaml).map_err(|(place, error)| reader.refuse(place, error)).ok()
+}
+
+/// Whether a metric, or a long word much like one, stands before a comparison.
+fn is_objective(text: &str) -> bool {
+    let Some((subject, _)) = text.split_once(['<', '>', '=', '!', '≤', '≥', '≠']) else {
+        return false;
+    };
+    let metric = subject.rsplit('(').next().unwrap_or(subject).trim().trim_end_matches(')');
+    let metric = fold_name(metric).replace(' ', "_");
+    let closest = closest_name(&metric, Metric::WORDS.iter().copied());
+    closest.is_some_and(|closest| closest == metric || metric.len() > 6)
+}
+
+fn not_understood() -> Error {
+    Error::input("this line is no setting, schema or objective")
+        .hint("write a setting as `NAME: VALUE`; put prose above `op:`, or start it with `note:`")
+}

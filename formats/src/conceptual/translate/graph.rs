@@ -1,0 +1,145 @@
+//! The graph that the patterns rewrite. Its first vertices are the model's steps, in their order.
+
+use std::collections::HashMap;
+
+use lockstep_plan::{Edge, Operator, Spot};
+
+use crate::Surroundings;
+use crate::conceptual::annotation::Annotation;
+use crate::conceptual::vocabulary::{gives_no_rows, operator_for};
+use crate::conceptual::{Kind, Link, Model, Scope, Step, Tie};
+
+pub struct Graph<'a> {
+    pub file: &'a str,
+    pub model: &'a Model,
+    pub around: Surroundings<'a>,
+    /// What is said of the whole plan.
+    pub head: Annotation,
+    /// What is said of each pool and sub-process.
+    pub scopes: HashMap<Scope, Annotation>,
+    /// For a pool that a step calls, where that step stands.
+    pub callers: HashMap<usize, Scope>,
+    pub vertices: Vec<Vertex>,
+    pub arrows: Vec<Arrow>,
+}
+
+pub struct Vertex {
+    pub step: Step,
+    pub annotation: Annotation,
+    pub role: Role,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Role {
+    /// Rows pass through it unchanged.
+    Through,
+    /// Its annotation names an operator.
+    Written,
+    /// A pattern gave it an operator.
+    Made(Box<Operator>),
+    /// It belongs to an operational process, or is only a document.
+    Outside,
+}
+
+#[derive(Clone, Default)]
+pub struct Arrow {
+    pub link: Link,
+    /// What it says of the edge that runs along it.
+    pub edge: Edge,
+    /// Which input it is, from one.
+    pub position: Option<usize>,
+}
+
+impl Role {
+    pub fn made(operator: Operator) -> Self {
+        Self::Made(Box::new(operator))
+    }
+}
+
+impl Vertex {
+    pub fn op(&self) -> Option<&str> {
+        match &self.role {
+            Role::Written => self.annotation.op.as_deref().map(operator_for),
+            Role::Made(operator) => Some(operator.word()),
+            Role::Through | Role::Outside => None,
+        }
+    }
+
+    pub fn is(&self, fact: fn(&str) -> bool) -> bool {
+        self.op().is_some_and(fact)
+    }
+
+    /// An operator that was written is kept as a note.
+    pub fn give_up(&mut self, reason: impl Into<String>) {
+        if self.role == Role::Written {
+            self.annotation.about.notes.extend(self.step.texts.iter().map(|it| it.trim().into()));
+        }
+        self.role = Role::made(Operator::placeholder(reason));
+    }
+}
+
+impl Graph<'_> {
+    pub fn spot(&self, line: u32) -> Spot {
+        Spot { file: self.file.to_owned(), line }
+    }
+
+    /// Adds a vertex in the same place as `beside`.
+    pub fn add(&mut self, beside: usize, kind: Kind, name: &str, role: Role) -> usize {
+        let Step { scope, line, .. } = self.vertices[beside].step;
+        let step = Step { line, ..Step::new(scope, kind, name) };
+        self.vertices.push(Vertex { step, annotation: Annotation::default(), role });
+        self.vertices.len() - 1
+    }
+
+    pub fn connect(&mut self, from: usize, to: usize) {
+        self.arrows.push(Arrow { link: Link::new(from, to, Tie::Sequence), ..Arrow::default() });
+    }
+
+    /// For each vertex, the arrows that leave it.
+    pub fn leaving(&self, only: Option<Tie>) -> Vec<Vec<usize>> {
+        self.by_end(only, |link| link.from)
+    }
+
+    pub fn arriving(&self, only: Option<Tie>) -> Vec<Vec<usize>> {
+        self.by_end(only, |link| link.to)
+    }
+
+    fn by_end(&self, only: Option<Tie>, end: fn(&Link) -> usize) -> Vec<Vec<usize>> {
+        let mut arrows = vec![Vec::new(); self.vertices.len()];
+        for (at, Arrow { link, .. }) in self.arrows.iter().enumerate() {
+            if only.is_none_or(|kind| kind == link.kind) {
+                arrows[end(link)].push(at);
+            }
+        }
+        arrows
+    }
+
+    /// For each vertex, whether it is a node or leads to one.
+    pub fn live(&self) -> Vec<bool> {
+        self.spread(|vertex| vertex.op().is_some(), &self.arriving(None), |link| link.from)
+    }
+
+    /// For each vertex, whether rows leave it.
+    pub fn carrying(&self) -> Vec<bool> {
+        self.spread(|it| it.is(|op| !gives_no_rows(op)), &self.leaving(None), |link| link.to)
+    }
+
+    fn spread(
+        &self,
+        seed: fn(&Vertex) -> bool,
+        arrows: &[Vec<usize>],
+        end: fn(&Link) -> usize,
+    ) -> Vec<bool> {
+        let mut reached: Vec<_> = self.vertices.iter().map(seed).collect();
+        let mut waiting: Vec<_> = (0..reached.len()).filter(|&at| reached[at]).collect();
+        while let Some(at) = waiting.pop() {
+            for next in arrows[at].iter().map(|&arrow| end(&self.arrows[arrow].link)) {
+                if !reached[next] && self.vertices[next].role == Role::Through {
+                    reached[next] = true;
+                    waiting.push(next);
+                }
+            }
+        }
+        reached
+    }
+}

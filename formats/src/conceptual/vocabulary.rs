@@ -1,0 +1,71 @@
+//! The words that may follow `op:` in a diagram, beside the operators, and what patterns need to
+//! know of the operators.
+
+/// Reads a business event, from its table or as it is pushed.
+pub const EXTRACT: &str = "extract";
+/// An entry of `tables:`.
+pub const LOAD: &str = "load";
+/// Does nothing to rows.
+pub const NONE: &str = "none";
+
+const TEMPLATES: [(&str, &str); 7] = [
+    ("idResolve", "id_resolve"),
+    ("lkupTable", "lookup"),
+    ("dateDiff", "date_diff"),
+    ("currCvt", "currency"),
+    ("appendFile", "append_file"),
+    ("rollUp", "rollup"),
+    ("SKassign", "surrogate_key"),
+];
+
+/// The operator that implements a template. Any other word stays.
+pub fn operator_for(word: &str) -> &str {
+    let template = TEMPLATES.iter().find(|(template, _)| template.eq_ignore_ascii_case(word));
+    template.map_or(word, |(_, op)| op)
+}
+
+/// An arrow to such a step only says when it runs.
+pub fn takes_no_rows(op: &str) -> bool {
+    matches!(op, EXTRACT | "read" | "warehouse" | "events" | "values" | "series")
+}
+
+/// An arrow from such a step only says what runs next.
+pub fn gives_no_rows(op: &str) -> bool {
+    matches!(op, LOAD | "apply")
+}
+
+/// It takes any number of inputs, and treats them alike.
+pub fn gathers(op: &str) -> bool {
+    matches!(op, "union" | lockstep_plan::Activity::PLACEHOLDER)
+}
+
+pub fn takes_several(op: &str) -> bool {
+    gathers(op) || matches!(op, "join" | "diff" | "sql" | "lookup" | "currency" | "id_resolve")
+}
+
+/// It works on one row at a time, and keeps the columns that it gets.
+pub fn adds_columns(op: &str) -> bool {
+    matches!(op, "function" | "lookup" | "currency" | "id_resolve" | "surrogate_key" | "date_diff")
+}
+
+/// The digits of a label such as `in2`.
+pub fn input_number(label: &str) -> Option<&str> {
+    let (word, number) = label.split_at_checked(2)?;
+    Some(number.trim()).filter(|it| word.eq_ignore_ascii_case("in") && it.parse::<u16>().is_ok())
+}
+
+/// Whether a timer holds a cron expression, not a period or a date.
+pub fn is_cron(timer: &str) -> bool {
+    timer.starts_with('@') || timer.split_whitespace().count() >= 5
+}
+
+/// `DailyRevenue` and `Daily revenue` as `daily_revenue`.
+pub fn table_name(label: &str) -> String {
+    let mut spaced = String::new();
+    for letter in label.chars() {
+        let starts_word = letter.is_uppercase() && spaced.ends_with(char::is_lowercase);
+        spaced.extend(starts_word.then_some(' ').into_iter().chain([letter]));
+    }
+    let words = spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    words.map(str::to_lowercase).collect::<Vec<_>>().join("_")
+}

@@ -1,0 +1,217 @@
+//! Draws requirements as pools: the operational processes, the scheduler, the extract flow, a fact
+//! flow for each view, and the load flow.
+
+use itertools::Itertools;
+use lockstep_plan::{Error, Metric, Result};
+
+use super::{Event, Requirements, Rule, Task, View};
+use crate::conceptual::annotation::{about_text, objectives_text};
+use crate::conceptual::vocabulary::is_cron;
+use crate::conceptual::{Gate, Guard, Kind, Model, Moment, Repeat, Scope, Step, Tie, Trigger};
+use crate::picture::layout::check_size;
+
+/// The last step drawn, and the label and guard of the link that is to leave it.
+struct Pen {
+    at: usize,
+    branch: Option<(&'static str, Guard)>,
+}
+
+impl Pen {
+    fn at(at: usize) -> Self {
+        Self { at, branch: None }
+    }
+
+    fn branch(at: usize, label: &'static str, guard: Guard) -> Self {
+        Self { at, branch: Some((label, guard)) }
+    }
+
+    fn lead_to(self, model: &mut Model, step: usize) -> Self {
+        let link = model.link(self.at, step, Tie::Sequence);
+        if let Some((label, guard)) = self.branch {
+            (model.links[link].name, model.links[link].guard) = (label.to_owned(), guard);
+        }
+        Self::at(step)
+    }
+
+    fn then(self, model: &mut Model, kind: Kind, name: &str) -> Self {
+        let step = model.add(Step::new(model.steps[self.at].scope, kind, name));
+        self.lead_to(model, step)
+    }
+
+    fn work(self, model: &mut Model, kind: Kind, task: Task) -> Self {
+        let step = add(model, model.steps[self.at].scope, kind, task);
+        self.lead_to(model, step)
+    }
+}
+
+fn add(
+    model: &mut Model,
+    scope: Scope,
+    kind: Kind,
+    Task { label, text, line, store }: Task,
+) -> usize {
+    let step = model.add(Step { texts: vec![text], line, ..Step::new(scope, kind, &label) });
+    if let Some(store) = store {
+        let store = add(model, scope, Kind::Store, *store);
+        model.link(store, step, Tie::Data);
+    }
+    step
+}
+
+pub fn draw(requirements: Requirements) -> Result<Model> {
+    let timer = timer(&requirements)?;
+    let Requirements { name, head, service_levels, processes, events, dimensions, views, .. } =
+        requirements;
+    let model = &mut Model { name, texts: vec![head], ..Model::default() };
+    let raises =
+        |process: usize| events.iter().any(|it| it.raised_by.is_some_and(|it| it.0 == process));
+    let senders = processes.iter().enumerate().map(|(at, (name, steps))| match raises(at) {
+        true => operational(model, name, steps),
+        false => Vec::new(),
+    });
+    let senders = senders.collect_vec();
+    let [opens, closes] = scheduler(model, timer, objectives_text(&service_levels));
+
+    let scope = model.add_pool("Extract", String::new());
+    let (mut entries, mut cubes) = (Vec::new(), Vec::new());
+    for Event { raised_by, extract, gather } in events {
+        let name = extract.label.clone();
+        let receive = add(model, scope, Kind::Receive, extract);
+        raised_by.map(|(process, step)| model.link(senders[process][step], receive, Tie::Message));
+        let pen =
+            gather.into_iter().fold(Pen::at(receive), |pen, it| pen.work(model, Kind::Task, it));
+        let pen = pen.then(model, Kind::message(Moment::Catch), "Period ends");
+        model.link(closes, pen.at, Tie::Message);
+        cubes.push((pen.then(model, Kind::message(Moment::End), "Send the batch").at, name));
+        entries.push(receive);
+    }
+    if let Some(start) = model.start(&entries) {
+        (model.steps[start].kind, model.steps[start].name) =
+            (Kind::message(Moment::Start), "Period starts".into());
+        model.link(opens, start, Tie::Message);
+    }
+
+    let facts = views.into_iter().map(|view| fact(model, &cubes, view)).collect_vec();
+    let scope = model.add_pool("Load", String::new());
+    let mut entries = Vec::new();
+    for (sent, load) in facts {
+        let catch =
+            model.add(Step::new(scope, Kind::message(Moment::Catch), &model.steps[sent].name));
+        model.link(sent, catch, Tie::Message);
+        Pen::at(catch).work(model, Kind::Task, load).then(model, Kind::END, "");
+        entries.push(catch);
+    }
+    for dimension in dimensions {
+        let load = add(model, scope, Kind::Task, dimension);
+        model.follow(load, Kind::END, "");
+        entries.push(load);
+    }
+    model.start(&entries);
+    check_size(model.steps.len(), model.links.len())?;
+    Ok(std::mem::take(model))
+}
+
+/// The schedule, or else the tightest cycle or freshness. With neither, a person starts each run.
+fn timer(requirements: &Requirements) -> Result<Option<String>> {
+    let abouts =
+        requirements.views.iter().map(|view| &view.about).chain([&requirements.service_levels]);
+    let paces = abouts.flat_map(|about| &about.objectives);
+    let paces = paces.filter(|it| matches!(it.metric, Metric::Cycle | Metric::Freshness));
+    let period = paces.filter_map(|it| it.amount().ok()?).min_by(f64::total_cmp).map(|seconds| {
+        let units = [(86_400.0, "P", 'D'), (3600.0, "PT", 'H'), (60.0, "PT", 'M')];
+        let unit = units.into_iter().find(|(length, ..)| seconds % length == 0.0);
+        let (length, start, letter) = unit.unwrap_or((1.0, "PT", 'S'));
+        format!("{start}{}{letter}", seconds / length)
+    });
+    match &requirements.schedule {
+        Some(other) if !is_cron(other) => Err(Error::input(format!("`{other}` is no schedule"))
+            .hint("give a cron expression, such as \"0 2 * * *\"")),
+        schedule => Ok(schedule.clone().or(period)),
+    }
+}
+
+fn operational(model: &mut Model, name: &str, names: &[String]) -> Vec<usize> {
+    let scope = model.add_pool(name, String::new());
+    let mut last = model.add(Step::new(scope, Kind::START, ""));
+    let next = |name: &String| {
+        last = model.follow(last, Kind::Task, name);
+        last
+    };
+    let steps = names.iter().map(next).collect();
+    model.follow(last, Kind::END, "");
+    steps
+}
+
+/// Gives the events that start and stop the extract.
+fn scheduler(model: &mut Model, timer: Option<String>, objectives: String) -> [usize; 2] {
+    let scope = model.add_pool("Scheduler", String::new());
+    let start = model.add(Step::new(scope, Kind::START, ""));
+    model.annotate(start, objectives);
+    let again = timer.as_ref().map(|_| model.follow(start, Kind::Gateway(Gate::Exclusive), ""));
+    let opens =
+        model.follow(again.unwrap_or(start), Kind::message(Moment::Throw), "Start the extract");
+    let waits = timer.map(|it| {
+        model.follow(opens, Kind::Event(Moment::Catch, Trigger::Timer(it)), "Wait one period")
+    });
+    let moment = if again.is_some() { Moment::Throw } else { Moment::End };
+    let closes = model.follow(waits.unwrap_or(opens), Kind::message(moment), "Stop the extract");
+    again.map(|again| model.link(closes, again, Tie::Sequence));
+    [opens, closes]
+}
+
+/// Gives the event that sends the facts, and the task that is to load them.
+fn fact(model: &mut Model, cubes: &[(usize, String)], view: View) -> (usize, Task) {
+    let View { name, event, about, rules, roll_up, load } = view;
+    let (cube, event) = &cubes[event];
+    let scope = model.add_pool(&format!("{name} fact"), about_text(&about));
+    let start =
+        model.add(Step::new(scope, Kind::message(Moment::Start), &format!("{event} batch")));
+    model.link(*cube, start, Tie::Message);
+    model.annotate(start, objectives_text(&about));
+    let mut pen = Pen::at(start);
+    if !rules.is_empty() {
+        pen = pen.then(model, Kind::SubProcess, &format!("{name} rules, for each row"));
+        model.steps[pen.at].repeat = Repeat::Parallel(None);
+        let inner = model.add(Step::new(Scope { within: Some(pen.at), ..scope }, Kind::START, ""));
+        let mut inner = rules.into_iter().fold(Pen::at(inner), |pen, it| rule(model, pen, it));
+        // A branch that went straight to an end would drop its rows.
+        if inner.branch.is_some() {
+            inner = inner.then(model, Kind::Event(Moment::Throw, Trigger::None), "Kept");
+        }
+        inner.then(model, Kind::END, "");
+    }
+    let pen = roll_up.into_iter().fold(pen, |pen, task| pen.work(model, Kind::Task, task));
+    (pen.then(model, Kind::message(Moment::End), &format!("{name} facts")).at, load)
+}
+
+fn rule(model: &mut Model, pen: Pen, rule: Rule) -> Pen {
+    let exclusive = Kind::Gateway(Gate::Exclusive);
+    match rule {
+        Rule::Always(task) => pen.work(model, Kind::Task, task),
+        Rule::Test { gateway, condition, keeps } => {
+            let at = pen.work(model, exclusive, gateway).at;
+            let guards = (Guard::When(condition), Guard::Otherwise);
+            let (kept, dropped) = if keeps { guards } else { (guards.1, guards.0) };
+            Pen::branch(at, "drop", dropped).then(model, Kind::END, "");
+            Pen::branch(at, "keep", kept)
+        }
+        Rule::When { condition, task, otherwise } => {
+            let gateway = |label: String| Task {
+                label,
+                text: format!("rule: {}\n", task.label),
+                line: task.line,
+                store: None,
+            };
+            let (split, merge) = (gateway(format!("{}?", task.label)), gateway(String::new()));
+            let at = pen.work(model, exclusive.clone(), split).at;
+            let applied =
+                Pen::branch(at, "applies", Guard::When(condition)).work(model, Kind::Task, task);
+            let merge = applied.work(model, exclusive, merge).at;
+            let rest = Pen::branch(at, "otherwise", Guard::Otherwise);
+            otherwise
+                .into_iter()
+                .fold(rest, |pen, task| pen.work(model, Kind::Task, task))
+                .lead_to(model, merge)
+        }
+    }
+}
