@@ -24,7 +24,7 @@ fn field(value: Option<&str>, delimiter: char, random: &mut Rng) -> String {
 
 #[test]
 fn any_rows_survive_any_dialect() {
-    let folder = Folder::new();
+    let folder = Folder::default();
     for seed in 0..400 {
         let mut random = Rng::with_seed(seed);
         let delimiter = random.choice([',', ';', '\t', '|']).unwrap();
@@ -58,7 +58,7 @@ fn any_rows_survive_any_dialect() {
 
 #[test]
 fn no_bytes_cause_a_panic() {
-    let folder = Folder::new();
+    let folder = Folder::default();
     let mut refused = 0;
     for seed in 0..1500 {
         let mut random = Rng::with_seed(seed);
@@ -87,7 +87,7 @@ fn a_fault_is_named_by_the_line_that_an_editor_shows() {
         (b"\n,,\n", "new.csv is empty"),
     ];
     for (bytes, expected) in cases {
-        let error = Folder::new().alone(bytes, &as_text()).unwrap_err();
+        let error = Folder::default().alone(bytes, &as_text()).unwrap_err();
         assert!(error.message.ends_with(expected), "{error}");
     }
 }
@@ -97,7 +97,7 @@ fn a_split_that_starts_inside_quotes_is_noticed_and_mended() {
     // Each value holds lines that read as good records, so no guess can tell.
     let value = format!("\"{}\"", "7,inner\n".repeat(5000));
     let text = (0..130).fold("id,v\n".to_owned(), |text, id| text + &format!("{id},{value}\n"));
-    let folder = Folder::new();
+    let folder = Folder::default();
     let source = folder.csv("new.csv", text, &as_text()).unwrap();
     let pair = Pair::new(Source::empty("old"), source, &as_text(), &by_id()).unwrap();
     assert!(!pair.is_guessed() || rows(&pair, Side::New).is_err());
@@ -106,7 +106,7 @@ fn a_split_that_starts_inside_quotes_is_noticed_and_mended() {
 
 #[test]
 fn a_file_that_is_rewritten_while_pinned_is_a_conflict() {
-    let folder = Folder::new();
+    let folder = Folder::default();
     let pair = folder.alone("id\n1\n", &as_text()).unwrap();
     std::fs::write(folder.location("new.csv").as_str(), "id\n1\n2\n").unwrap();
     assert_eq!(rows(&pair, Side::New).unwrap_err().kind, ErrorKind::Conflict);
@@ -115,6 +115,6 @@ fn a_file_that_is_rewritten_while_pinned_is_a_conflict() {
 #[test]
 fn too_many_columns_are_refused() {
     let header = (0..10_000).fold("id".to_owned(), |header, n| header + &format!(",c{n}"));
-    let error = Folder::new().alone(header, &as_text()).unwrap_err();
+    let error = Folder::default().alone(header, &as_text()).unwrap_err();
     assert!(error.message.ends_with("10001 columns, and the limit is 10000"), "{error}");
 }

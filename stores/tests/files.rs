@@ -10,11 +10,13 @@ pub struct Folder(TempDir);
 
 pub type Row = Vec<Option<String>>;
 
-impl Folder {
-    pub fn new() -> Self {
+impl Default for Folder {
+    fn default() -> Self {
         Self(tempfile::tempdir().unwrap())
     }
+}
 
+impl Folder {
     pub fn location(&self, name: &str) -> Location {
         self.0.path().join(name).into()
     }

@@ -29,7 +29,7 @@ fn open(folder: &Folder, bytes: &[u8]) -> Result<Pair> {
 
 #[test]
 fn a_large_row_group_is_read_in_splits_and_any_row_can_be_fetched() {
-    let folder = Folder::new();
+    let folder = Folder::default();
     let pair =
         open(&folder, &encode(vec![("id", Arc::new(Int64Array::from_iter_values(0..600_001)))]))
             .unwrap();
@@ -57,7 +57,7 @@ fn damage_anywhere_is_an_input_error_and_never_a_panic() {
         StringArray::from_iter((0..40).map(|n| (n % 3 > 0).then(|| format!("name {}", n % 7))));
     let whole =
         encode(vec![("id", Arc::new(Int64Array::from_iter_values(0..40))), ("v", Arc::new(names))]);
-    let (folder, mut random, mut refused) = (Folder::new(), fastrand::Rng::with_seed(1), 0);
+    let (folder, mut random, mut refused) = (Folder::default(), fastrand::Rng::with_seed(1), 0);
     for at in 0..whole.len() {
         let mut flipped = whole.clone();
         flipped[at] ^= random.u8(1..);

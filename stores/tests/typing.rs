@@ -64,7 +64,7 @@ fn values_alone_decide_a_type() {
     ];
     for (values, expected) in cases {
         assert_eq!(
-            read(Folder::new().alone(column(values), &ReadOptions::default())).unwrap(),
+            read(Folder::default().alone(column(values), &ReadOptions::default())).unwrap(),
             *expected
         );
     }
@@ -73,7 +73,7 @@ fn values_alone_decide_a_type() {
 #[test]
 fn a_comma_between_thousands_is_never_taken_for_a_decimal_mark() {
     let with_tabs = |values, options| {
-        read(Folder::new().alone(column(values).replace(';', "\t"), options)).unwrap()
+        read(Folder::default().alone(column(values).replace(';', "\t"), options)).unwrap()
     };
     let plain = ReadOptions::default();
     assert_eq!(with_tabs(&["1,234", "12,000"], &plain), "text: 1,234 | 12,000");
@@ -88,13 +88,13 @@ fn a_comma_between_thousands_is_never_taken_for_a_decimal_mark() {
 #[test]
 fn a_date_that_could_be_misread_needs_its_format() {
     let text = column(&["01/02/2031", "03/04/2031 10:00"]);
-    let error = read(Folder::new().alone(&text, &ReadOptions::default())).unwrap_err();
+    let error = read(Folder::default().alone(&text, &ReadOptions::default())).unwrap_err();
     assert!(
         error.message.contains("`v`: the date 01/02/2031")
             && error.hint.unwrap().contains("--date-format")
     );
     let options = ReadOptions { date_format: Some("%m/%d/%Y".into()), ..ReadOptions::default() };
-    let found = read(Folder::new().alone(&text, &options)).unwrap();
+    let found = read(Folder::default().alone(&text, &options)).unwrap();
     assert_eq!(found, "timestamp: 2031-01-02 00:00:00 | 2031-03-04 10:00:00");
 }
 
@@ -103,7 +103,7 @@ fn a_declared_type_wins_and_a_value_that_does_not_fit_it_is_named() {
     let declared = |name: &str, values: &[&str]| {
         let types = [("V".to_owned(), name.parse().unwrap())].into();
         let options = ReadOptions { types, null: Some("NA".into()), ..ReadOptions::default() };
-        read(Folder::new().alone(column(values), &options))
+        read(Folder::default().alone(column(values), &options))
     };
     assert_eq!(declared("integer", &["007", "+5", "NA"]).unwrap(), "integer: 7 | 5 | ∅");
     assert_eq!(declared("text", &["1", "NA", "\"NA\""]).unwrap(), "text: 1 | ∅ | NA");
@@ -143,7 +143,7 @@ fn text_takes_the_type_of_a_typed_other_side_or_widens_it() {
         (list(), &["[2, null]", "[]", ""], "list of int32: [2,null] | [] | ∅"),
     ];
     let against = |old: ArrayRef, values: &[&str]| {
-        let (folder, options) = (Folder::new(), ReadOptions::default());
+        let (folder, options) = (Folder::default(), ReadOptions::default());
         let batch = RecordBatch::try_from_iter([
             ("id", Arc::new(Int64Array::from(vec![0])) as ArrayRef),
             ("v", old),

@@ -6,7 +6,6 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use itertools::Itertools;
 use lockstep_plan::Error;
 use saphyr_parser::{Event, Marker, Parser, ScalarStyle, Span};
 
@@ -146,7 +145,7 @@ impl<'a> Builder<'a> {
             Event::MappingStart(anchor, _) => {
                 let mut nodes = self.children(depth, &mut weight, &mut height)?.into_iter();
                 let entries = std::iter::from_fn(|| nodes.next().zip(nodes.next()));
-                (Value::Map(entries.coalesce(rejoin_decimal).collect()), anchor)
+                (Value::Map(rejoin_decimals(entries)), anchor)
             }
             Event::Alias(anchor) => {
                 return match self.anchors.get(&anchor) {
@@ -188,21 +187,22 @@ impl<'a> Builder<'a> {
     }
 }
 
-type Entry = (Node, Node);
-
 /// Between braces, YAML ends an entry at the comma of `decimal(12,2)`.
-fn rejoin_decimal(first: Entry, second: Entry) -> Result<Entry, (Entry, Entry)> {
+fn rejoin_decimals(entries: impl Iterator<Item = (Node, Node)>) -> Vec<(Node, Node)> {
     let is_number = |text: &str| text.trim().parse::<u8>().is_ok();
-    match (first.1.as_text(), second.0.as_text(), &*second.1.value) {
-        (Some(start), Some(end), Value::Empty)
-            if start.split_once('(').is_some_and(|(_, precision)| is_number(precision))
-                && end.strip_suffix(')').is_some_and(is_number) =>
+    let mut joined = Vec::<(Node, Node)>::new();
+    for (key, value) in entries {
+        if let (Some((_, last)), Value::Empty) = (joined.last_mut(), &*value.value)
+            && let (Some(start), Some(end)) = (last.as_text(), key.as_text())
+            && start.split_once('(').is_some_and(|(_, precision)| is_number(precision))
+            && end.strip_suffix(')').is_some_and(is_number)
         {
-            let value = Rc::new(Value::Text(format!("{start},{end}")));
-            Ok((first.0, Node { value, ..first.1 }))
+            last.value = Rc::new(Value::Text(format!("{start},{end}")));
+        } else {
+            joined.push((key, value));
         }
-        _ => Err((first, second)),
     }
+    joined
 }
 
 /// Whether `node` stays within the size limit when it stands in `places` places.
