@@ -3,6 +3,7 @@
 mod bpmn;
 mod conceptual;
 mod edge_list;
+mod kettle;
 mod locations;
 mod picture;
 mod requirements;
@@ -18,6 +19,7 @@ use bytesize::ByteSize;
 use lockstep_plan::{Error, Plan, Result};
 
 pub use edge_list::read_edge_list;
+pub use kettle::declare_columns;
 pub use locations::locate;
 pub use picture::{draw_dot, draw_mermaid, draw_svg};
 pub use yaml::{Connection, write_yaml};
@@ -25,6 +27,17 @@ pub use yaml::{Connection, write_yaml};
 use self::conceptual::{Model, translate};
 use self::requirements::{are_requirements, read_requirements};
 use self::yaml::variables::{kept, restore};
+
+/// The names of the settings that each part of a YAML plan may have.
+pub mod settings {
+    pub use crate::yaml::about::SETTINGS as ABOUT;
+    pub use crate::yaml::design::{SETTINGS as FLOW, TABLE_OPS};
+    pub use crate::yaml::node::SETTINGS as NODE;
+    pub use crate::yaml::plan::SETTINGS as PLAN;
+    pub use crate::yaml::table::{
+        APPLY_SETTINGS as APPLY, COMPARE_SETTINGS as COMPARE, READ_SETTINGS as READ,
+    };
+}
 
 pub const MAX_PLAN_BYTES: ByteSize = ByteSize::mib(4);
 
@@ -109,6 +122,7 @@ pub fn parse_plan(file: &str, text: &str, around: Surroundings) -> Result<Plan> 
         "xlm" => xlm::parse_plan(file, text, around),
         "bpmn" | "bpmn2" => translate(file, &bpmn::read_bpmn(file, text)?, around),
         "xpdl" => translate(file, &xpdl::read_xpdl(file, text)?, around),
+        "ktr" | "kjb" | "hpl" | "hwf" => kettle::parse_plan(file, text, around),
         other => Err(Error::input(format!("{file}: `.{other}` is not a format of plans"))
             .hint("a plan ends in .yaml; `lockstep init SOURCE` writes one")),
     }
@@ -126,6 +140,7 @@ pub fn write_plan(plan: &Plan, path: &Path) -> Result<Vec<(PathBuf, String)>> {
         "svg" => one(draw_svg(plan)?),
         "dot" | "gv" => one(draw_dot(plan)),
         "mmd" | "mermaid" => one(draw_mermaid(plan)),
+        "ktr" | "kjb" => kettle::write_files(plan, path)?,
         other => {
             return Err(Error::input(format!("{}: cannot write `.{other}`", path.display()))
                 .hint("`lockstep convert --help` lists the formats"));

@@ -21,7 +21,7 @@ fn absolute(path: &str, folder: Option<&Path>) -> Result<String> {
         return Err(Error::input("the location is empty").hint("give a path or a URL"));
     }
     if path.starts_with(KEPT) {
-        return Ok(path.to_owned());
+        return Ok(with_default(path, |default| locate(default, folder).ok()));
     }
     let joined = folder.unwrap_or(Path::new("")).join(path);
     if joined.is_relative() {
@@ -45,10 +45,22 @@ fn absolute(path: &str, folder: Option<&Path>) -> Result<String> {
 
 /// The inverse of [`locate`], for what lies in `folder`.
 pub fn relative(location: &str, folder: &Path) -> String {
+    if location.starts_with(KEPT) {
+        return with_default(location, |default| Some(relative(default, folder)));
+    }
     match Path::new(location).strip_prefix(folder) {
         Ok(_) if !location.starts_with('/') => location.to_owned(),
         Ok(inside) if inside.as_os_str().is_empty() => ".".to_owned(),
         Ok(inside) => inside.to_string_lossy().into_owned(),
         Err(_) => location.to_owned(),
     }
+}
+
+/// Changes the default of the variable that `location` starts with, which is a path like any other.
+fn with_default(location: &str, change: impl Fn(&str) -> Option<String>) -> String {
+    let changed = location.split_once('}').and_then(|(variable, rest)| {
+        let (name, default) = variable.split_once(":-")?;
+        Some(format!("{name}:-{}}}{rest}", change(default).filter(|it| !it.contains('}'))?))
+    });
+    changed.unwrap_or_else(|| location.to_owned())
 }

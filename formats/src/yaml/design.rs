@@ -13,7 +13,7 @@ use super::{about, node};
 pub const SETTINGS: &[&str] = &["nodes", "tables", "flows"];
 pub const TABLES_EXAMPLE: &str = "tables: {city: {key: [id]}}";
 /// Under `nodes:`, these stand for an entry of `tables:`.
-const TABLE_OPS: [&str; 4] = ["table", "scd1", "scd2", "scd3"];
+pub const TABLE_OPS: [&str; 4] = ["table", "scd1", "scd2", "scd3"];
 
 pub struct Entry {
     pub key: Node,

@@ -1,0 +1,213 @@
+//! Dimension lookup/update and Combination lookup/update: a table with a surrogate key, which
+//! never loses a member, and a lookup of that key.
+
+use itertools::Itertools;
+use lockstep_plan::{Apply, History, Settings, same_name};
+
+use super::step::{ROW, Step, one};
+use super::stream::{Field, Stream, quoted};
+use super::tables::{NEVER_DELETES, is_on_warehouse, load, mapped, query, table_name};
+use crate::kettle::kind::Kind;
+use crate::kettle::{Outcome, unsupported};
+
+/// What the two steps share.
+struct Dimension {
+    table: String,
+    /// Each of the table's key columns, with the stream's field for it.
+    keys: Vec<(Field, String)>,
+    on: Settings,
+    surrogate: String,
+    /// The field that the step adds.
+    result: Field,
+}
+
+impl Dimension {
+    fn of(step: &Step, input: &Stream) -> Outcome<Self> {
+        let setup = step.setup;
+        setup.ignore("fields/return/creation_method fields/return/use_autoinc sequence");
+        let keys = mapped(step, input, "fields/key", ["lookup", "name"])?;
+        if keys.is_empty() {
+            unsupported!("it has no keys");
+        }
+        Ok(Self {
+            table: table_name(step, "")?,
+            keys,
+            on: setup.all("fields/key").map(|it| (it.text("name"), it.text("lookup"))).collect(),
+            surrogate: setup.text("fields/return/name"),
+            result: Field::new(
+                setup.either("fields/return/rename", "fields/return/name"),
+                Kind::Integer,
+            ),
+        })
+    }
+
+    /// Whether an earlier step loads the table. If so, it must agree on the surrogate key.
+    fn is_loaded(&self, step: &Step) -> Outcome<bool> {
+        match step.design.table(&self.table).filter(|_| is_on_warehouse(step)) {
+            None => Ok(false),
+            Some(it)
+                if it
+                    .apply
+                    .surrogate_key
+                    .as_ref()
+                    .is_some_and(|own| same_name(own, &self.surrogate)) =>
+            {
+                Ok(true)
+            }
+            Some(_) => {
+                unsupported!("another step writes `{}` without this technical key", self.table)
+            }
+        }
+    }
+
+    fn load(
+        &self,
+        step: &mut Step,
+        input: &Stream,
+        others: Vec<(Field, String)>,
+        history: History,
+    ) -> Outcome<()> {
+        let rows = step.project(input, [self.keys.clone(), others].concat());
+        let members = step.add("distinct", Settings::default(), &[&rows]);
+        let apply = Apply {
+            table: self.table.clone(),
+            history,
+            surrogate_key: Some(self.surrogate.clone()),
+            covers: Some(NEVER_DELETES.to_owned()),
+            ..Apply::default()
+        };
+        load(step, &members, self.keys.iter().map(|(key, _)| key.name.clone()).collect(), apply)
+    }
+
+    /// Adds the surrogate key, by the operator `op`.
+    fn look_up(&self, step: &mut Step, input: &Stream, op: &str, more: Settings) -> Stream {
+        let mut like = input.clone();
+        let name = like.push(self.result.clone());
+        let mut settings = one("table", &*self.table).with("on", self.on.clone()).with("as", name);
+        settings.0.extend(more.0);
+        step.make(op, settings, &[input], like)
+    }
+}
+
+pub fn combination(step: &mut Step) -> Outcome<Stream> {
+    let input = step.input()?;
+    step.setup.ignore("crcfield");
+    let dimension = Dimension::of(step, &input)?;
+    let op = if dimension.is_loaded(step)? {
+        "id_resolve"
+    } else {
+        dimension.load(step, &input, Vec::new(), History::None)?;
+        "surrogate_key"
+    };
+    let rows = dimension.look_up(step, &input, op, Settings::default());
+    let replaced =
+        if step.setup.flag("replace") { step.setup.texts("fields/key/name") } else { Vec::new() };
+    Ok(step.drop(&rows, &replaced))
+}
+
+pub fn dimension(step: &mut Step) -> Outcome<Stream> {
+    let (setup, input) = (step.setup, step.input()?);
+    setup.ignore("fields/return/version fields/date/from fields/date/to min_year max_year");
+    let dimension = Dimension::of(step, &input)?;
+    let at = Some(setup.text("fields/date/name")).filter(|name| !name.is_empty());
+    let at = at.map(|name| input.field(&name)).transpose()?;
+    let when: Settings = at.iter().map(|at| ("at", &*at.name)).collect();
+    let is_loaded = dimension.is_loaded(step)?;
+    if !setup.flag("update") {
+        return match is_loaded {
+            true => look_up_loaded(step, &input, &dimension, when),
+            false => look_up_stored(step, &input, &dimension, at),
+        };
+    }
+    let others = mapped(step, &input, "fields/field", ["lookup", "name"])?;
+    if others.is_empty() && is_loaded {
+        return Ok(dimension.look_up(step, &input, "id_resolve", when));
+    }
+    let ways = setup.texts("fields/field/update");
+    let versioned = others.iter().zip(&ways).filter(|(_, way)| *way == "Insert");
+    let versioned: Vec<_> = versioned.map(|((field, _), _)| field.name.clone()).collect();
+    for way in &ways {
+        // With one version of each member, changing all versions is an update.
+        let is_update = way == "Update" || way.starts_with("Punch") && versioned.is_empty();
+        if way != "Insert" && !is_update {
+            unsupported!("the type of update `{way}` is not supported");
+        }
+    }
+    if at.is_some() && !versioned.is_empty() {
+        unsupported!("its versions start at a field's date, and Lockstep's at the run's");
+    }
+    let history = if versioned.is_empty() { History::None } else { History::Columns(versioned) };
+    dimension.load(step, &input, others, history)?;
+    step.notes.push("The table has Lockstep's columns for versions, and no row 0.".to_owned());
+    Ok(dimension.look_up(step, &input, "surrogate_key", Settings::default()))
+}
+
+/// The columns that a lookup returns: each one's new field, and its name in the table.
+fn returned(step: &Step) -> Vec<(Field, String)> {
+    step.setup.ignore("fields/field/update");
+    let fields = step.setup.all("fields/field");
+    fields
+        .map(|it| (Field::new(it.either("name", "lookup"), Kind::Unknown), it.text("lookup")))
+        .collect()
+}
+
+/// In a table that the plan loads. A row with no member gets the key 0.
+fn look_up_loaded(
+    step: &mut Step,
+    input: &Stream,
+    dimension: &Dimension,
+    when: Settings,
+) -> Outcome<Stream> {
+    let mut rows = dimension.look_up(step, input, "surrogate_key", when.with("missing", "null"));
+    let key = rows.fields[input.fields.len()].clone();
+    rows = step.add(
+        "function",
+        one("set", one(&key.name, format!("coalesce({}, 0)", key.sql()))),
+        &[&rows],
+    );
+    let mut like = rows.clone();
+    let take: Settings =
+        returned(step).into_iter().map(|(field, column)| (like.push(field), column)).collect();
+    if take.0.is_empty() {
+        return Ok(rows);
+    }
+    let table = step.add("warehouse", one("table", &*dimension.table).with("versions", "all"), &[]);
+    let settings =
+        one("on", one(&key.name, &*dimension.surrogate)).with("take", take).with("missing", "null");
+    Ok(step.make("lookup", settings, &[&rows, &table], like))
+}
+
+/// In a table that Kettle keeps, by its own columns for the start and end of a version.
+fn look_up_stored(
+    step: &mut Step,
+    input: &Stream,
+    dimension: &Dimension,
+    at: Option<Field>,
+) -> Outcome<Stream> {
+    let table = query(step, format!("select * from {}", dimension.table))?;
+    let column = |name: &str| format!("d.{}", quoted(name));
+    let [from, to] =
+        ["from", "to"].map(|end| column(&step.setup.text(&format!("fields/date/{end}"))));
+    let at = at.map_or("now()".to_owned(), |at| format!("s.{}", at.sql()));
+    let numbered = step.number(input);
+    let mut like = numbered.clone();
+    let key = (dimension.result.clone(), format!("coalesce({}, 0)", column(&dimension.surrogate)));
+    let others = returned(step).into_iter().map(|(field, name)| (field, column(&name)));
+    let mut added = std::iter::once(key)
+        .chain(others)
+        .map(|(field, sql)| format!("{sql} as {}", quoted(&like.push(field))));
+    let query = format!(
+        "select s.*, {} from input s left join input2 d on {} \
+         and ({from} is null or {from} <= {at}) and {at} < {to} order by {ROW}",
+        added.join(", "),
+        dimension
+            .keys
+            .iter()
+            .map(|(key, own)| format!("s.{own} = {}", column(&key.name)))
+            .join(" and "),
+    );
+    let found = step.make("sql", one("query", query), &[&numbered, &table], like);
+    // Kettle takes one of several versions that overlap.
+    let single = step.add("distinct", one("by", vec![ROW]), &[&found]);
+    Ok(step.drop(&single, &[ROW]))
+}

@@ -1,0 +1,188 @@
+//! The steps that read and write a database's tables. What they write to is the plan's warehouse.
+
+use lockstep_plan::{Apply, CompareOptions, Operator, Origin, Read, same_name};
+
+use super::connections;
+use super::design::Table;
+use super::step::{Step, one};
+use super::stream::{Field, Stream, names};
+use crate::kettle::kind::Kind;
+use crate::kettle::{Outcome, Unsupported, unsupported};
+
+/// For `where`: the snapshot covers no stored row, so none is ever deleted.
+pub const NEVER_DELETES: &str = "false";
+
+pub fn input(step: &mut Step) -> Outcome<Stream> {
+    let mut sql = step.setup.text("sql").trim().trim_end_matches(';').to_owned();
+    if step.setup.flag("variables_active") {
+        sql = step.scope().expand(&sql)?;
+    }
+    let limit = step.scope().number(step.setup, "limit", 0)?;
+    if limit > 0 {
+        sql = format!("select * from ({sql}\n) as limited limit {limit}");
+    }
+    let words = || sql.split(|c: char| !c.is_alphanumeric() && c != '_');
+    let is_named = |table: &&Table| {
+        let name = table.apply.table.rsplit('.').next().unwrap_or_default();
+        table.writer < step.design.transformations && words().any(|word| same_name(word, name))
+    };
+    let written = step.design.tables.iter().find(is_named).filter(|_| is_on_warehouse(step));
+    let plain = plain_select(&sql);
+    let rows = match (written, &plain) {
+        (None, _) => query(step, sql)?,
+        // A query would see the table as it was before the run.
+        (Some(Table { apply, .. }), Some((_, table))) if same_name(table, &apply.table) => {
+            let (table, open) = (apply.table.clone(), Stream { open: true, ..Stream::default() });
+            step.make("warehouse", one("table", table), &[], open)
+        }
+        (Some(Table { apply, .. }), _) => {
+            unsupported!("it queries `{}`, which the same job writes", apply.table)
+        }
+    };
+    let columns = plain.map(|(columns, _)| columns).unwrap_or_default();
+    let fields: Vec<_> = columns.into_iter().map(|name| Field::new(name, Kind::Unknown)).collect();
+    if fields.is_empty() {
+        return Ok(rows);
+    }
+    Ok(step.project(&rows, fields.into_iter().map(|it| (it.clone(), it.sql())).collect()))
+}
+
+pub fn query(step: &mut Step, sql: String) -> Outcome<Stream> {
+    let origin = Origin::Query { source: connections::url(step)?, sql };
+    let read = Operator::Read(Read { origin, options: Default::default() });
+    Ok(step.node(read, &[], Stream { open: true, ..Stream::default() }))
+}
+
+/// The columns and the table of `select a, b from t`. For `*` there are no columns.
+fn plain_select(sql: &str) -> Option<(Vec<String>, String)> {
+    let spaced = sql.replace(',', " , ").replace(['"', '`'], "");
+    let words: Vec<_> = spaced.split_whitespace().collect();
+    let [select, columns @ .., from, table] = &words[..] else { return None };
+    let is_name = |word: &str| word.chars().all(|c| c.is_alphanumeric() || c == '_');
+    let name = |words: &[&str]| match words {
+        [name] if is_name(name) && !name.starts_with(char::is_numeric) => Some((*name).to_owned()),
+        _ => None,
+    };
+    let columns = match columns {
+        ["*"] => Vec::new(),
+        _ => columns.split(|word| *word == ",").map(name).collect::<Option<_>>()?,
+    };
+    let is_plain = select.eq_ignore_ascii_case("select") && from.eq_ignore_ascii_case("from");
+    let table = table.strip_prefix("public.").unwrap_or(table);
+    (is_plain && table.split('.').all(is_name)).then(|| (columns, table.to_owned()))
+}
+
+pub fn is_on_warehouse(step: &Step) -> bool {
+    let url = connections::url(step).ok();
+    step.design.connection == Some(step.setup.text("connection"))
+        || url.is_some() && url == step.design.plan.warehouse
+}
+
+/// The table that the options at `prefix` name.
+pub fn table_name(step: &Step, prefix: &str) -> Outcome<String> {
+    let part = |name| step.scope().expand(&step.setup.text(&format!("{prefix}{name}")));
+    match (part("schema")?.as_str(), part("table")?) {
+        (_, table) if table.trim().is_empty() => unsupported!("it names no table"),
+        ("" | "public", table) => Ok(table),
+        (schema, table) => Ok(format!("{schema}.{table}")),
+    }
+}
+
+/// Makes `rows` the snapshot of a table.
+pub fn load(step: &mut Step, rows: &Stream, key: Vec<String>, apply: Apply) -> Outcome<()> {
+    if step.design.table(&apply.table).is_some() {
+        unsupported!("another step writes the table `{}`", apply.table);
+    }
+    if step.design.connection.is_none() {
+        step.design.connection = Some(step.setup.text("connection"));
+        let reason = match connections::url(step) {
+            Ok(url) if url.starts_with("postgres:") => {
+                step.design.plan.warehouse.replace(url).and(None)
+            }
+            Ok(_) => Some("it is not PostgreSQL".to_owned()),
+            Err(Unsupported(reason)) => Some(reason),
+        };
+        let note =
+            reason.map(|it| format!("Give the plan a warehouse. Its own is not used: {it}."));
+        step.design.plan.about.notes.extend(note);
+    }
+    if !is_on_warehouse(step) {
+        unsupported!("it writes to a second database, and a plan has one warehouse");
+    }
+    let (compare, writer) =
+        (CompareOptions { key, ..Default::default() }, step.design.transformations);
+    step.design.tables.push(Table { rows: rows.clone(), compare, apply, writer });
+    Ok(())
+}
+
+/// The stream's fields under their columns' names, from the two options of each element at `path`.
+pub fn mapped(
+    step: &Step,
+    rows: &Stream,
+    path: &str,
+    [column, field]: [&str; 2],
+) -> Outcome<Vec<(Field, String)>> {
+    let pairs = step.setup.all(path).map(|it| {
+        let own = rows.field(&it.text(field))?;
+        Ok((Field { name: it.text(column), ..own.clone() }, own.sql()))
+    });
+    pairs.collect()
+}
+
+pub fn output(step: &mut Step) -> Outcome<Stream> {
+    let (setup, input) = (step.setup, step.input()?);
+    setup.ignore("partitioning_daily partitioning_monthly tablename_in_table");
+    let mut apply = Apply { table: table_name(step, "")?, ..Apply::default() };
+    let (mut rows, mut key) = (input.clone(), input.unique.clone());
+    if setup.flag("specify_fields") {
+        let columns = mapped(step, &input, "fields/field", ["column_name", "stream_name"])?;
+        let column = |name: &String| {
+            let sql = input.field(name).ok()?.sql();
+            columns.iter().find(|it| it.1 == sql).map(|it| it.0.name.clone())
+        };
+        key = key.iter().map(column).collect::<Option<_>>().unwrap_or_default();
+        rows = step.project(&input, columns);
+    }
+    setup.ignore("fields");
+    if !setup.flag("truncate") {
+        // What is unique in one run's rows need not be so in the table.
+        (key, apply.covers) = (Vec::new(), Some(NEVER_DELETES.to_owned()));
+        step.notes.push("Kettle appends. Here a row replaces one with the same key.".to_owned());
+    }
+    load(step, &rows, key, apply)?;
+    Ok(if step.next.is_empty() { rows } else { input })
+}
+
+pub fn insert_or_update(step: &mut Step) -> Outcome<Stream> {
+    let (setup, input) = (step.setup, step.input()?);
+    setup.all("lookup/key").try_for_each(|key| key.require("condition", &["="]))?;
+    let keys = mapped(step, &input, "lookup/key", ["field", "name"])?;
+    let columns = mapped(step, &input, "lookup/value", ["name", "rename"])?;
+    let is_among = |all: &[(Field, String)], (own, sql): &(Field, String)| {
+        all.iter().any(|it| same_name(&it.0.name, &own.name) && it.1 == *sql)
+    };
+    if keys.is_empty() || !keys.iter().all(|key| is_among(&columns, key)) {
+        unsupported!("it does not insert the key that it looks up");
+    }
+    for (it, column) in setup.all("lookup/value").zip(&columns) {
+        if !it.flag_or("update", true) && !is_among(&keys, column) {
+            unsupported!("it inserts `{}` and never updates it", column.0.name);
+        }
+    }
+    let key = names(&keys.into_iter().map(|(field, _)| field).collect::<Vec<_>>());
+    let table = table_name(step, "lookup/")?;
+    let rows = step.project(&input, columns);
+    // Each row overwrites the one before it, so the last of a key stays.
+    let numbered = step.number(&rows);
+    let backwards =
+        step.add("sort", one("by", vec![format!("{} desc", super::step::ROW)]), &[&numbered]);
+    let last = step.add("distinct", one("by", key.clone()), &[&backwards]);
+    let rows = step.drop(&last, &[super::step::ROW]);
+    load(
+        step,
+        &rows,
+        key,
+        Apply { table, covers: Some(NEVER_DELETES.to_owned()), ..Apply::default() },
+    )?;
+    Ok(if step.next.is_empty() { rows } else { input })
+}

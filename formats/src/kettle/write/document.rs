@@ -1,0 +1,226 @@
+//! The XML of a transformation and of a job.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+use lockstep_plan::{About, Plan, Result};
+
+use super::canvas::{Canvas, Step, flag, group, options};
+use super::variables::{HERE, Variables};
+use crate::xml::Element;
+
+/// From one step to the next, across and down.
+const SPACING: (i64, i64) = (160, 96);
+
+pub fn transformation(name: &str, about: &About, canvas: &Canvas) -> Result<String> {
+    let Canvas { steps, hops, variables, .. } = canvas;
+    let name_of = |at: usize| &*steps[at].name;
+    let positions = positions(canvas);
+    // A step that another names must run as one copy, and so must one that names another.
+    let is_single =
+        |at: usize| steps.iter().any(|it| it.references.iter().any(|(_, to)| *to == at));
+    let copies =
+        |at: usize| if steps[at].copies > 1 && !is_single(at) { steps[at].copies } else { 1 };
+    let drawn = steps.iter().enumerate().map(|(at, it)| step(it, steps, copies(at), positions[at]));
+    let partitioned = (0..steps.len()).filter(|&at| steps[at].partition_by.is_some());
+    let schemas = partitioned.map(copies).filter(|count| *count > 1).unique().map(|count| {
+        let partitions = (1..=count).map(|id| group("partition", &[("id", &format!("P{id}"))]));
+        group("partitionschema", &[("name", &schema_name(count))])
+            .children(partitions)
+            .children(options(&[("dynamic", "N"), ("partitions_per_slave", "")]))
+    });
+    let hop = |&(from, to): &(usize, usize)| {
+        group("hop", &[("from", name_of(from)), ("to", name_of(to)), ("enabled", "Y")])
+    };
+    let handler = |&(from, to): &(usize, usize)| {
+        let unset = "nr_valuename descriptions_valuename fields_valuename codes_valuename max_errors max_pct_errors min_pct_rows";
+        group(
+            "error",
+            &[("source_step", name_of(from)), ("target_step", name_of(to)), ("is_enabled", "Y")],
+        )
+        .children(unset.split(' ').map(Element::new))
+    };
+    let below = positions.iter().map(|(_, y)| y + SPACING.1).max().unwrap_or_default();
+    let mut body = Element::new("transformation")
+        .child(notepads(about, &canvas.notes, below))
+        .children(canvas.connections.iter().map(|(_, it)| it.clone()))
+        .child(Element::new("order").children(hops.iter().map(hop)))
+        .children(drawn)
+        .child(Element::new("step_error_handling").children(canvas.error_hops.iter().map(handler)))
+        .child(Element::new("slave-step-copy-partition-distribution"))
+        .child(Element::text("slave_transformation", "N"));
+    let text = body.to_document()?;
+    let info = group(
+        "info",
+        &[("name", name), ("description", ""), ("trans_type", "Normal"), ("directory", "/")],
+    )
+    .child(parameters(variables, |name| text.contains(&format!("${{{name}}}"))))
+    .child(Element::text("size_rowset", 10_000))
+    .child(Element::new("partitionschemas").children(schemas));
+    body.children.insert(0, info);
+    body.to_document()
+}
+
+fn schema_name(partitions: u32) -> String {
+    format!("{partitions} partitions")
+}
+
+fn step(step: &Step, all: &[Step], copies: u32, (x, y): (i64, i64)) -> Element {
+    let (copies, partitioning) = match &step.partition_by {
+        Some(field) if copies > 1 => {
+            let own = [
+                ("method", "ModPartitioner"),
+                ("schema_name", &schema_name(copies)),
+                ("field_name", field),
+            ];
+            (1, group("partitioning", &own))
+        }
+        _ => (copies, group("partitioning", &[("method", "none"), ("schema_name", "")])),
+    };
+    let own = [
+        ("name", &*step.name),
+        ("type", step.kind),
+        ("description", &step.description),
+        ("distribute", "N"),
+        ("custom_distribution", ""),
+        ("copies", &copies.to_string()),
+    ];
+    group("step", &own)
+        .child(partitioning)
+        .children(step.references.iter().map(|(option, to)| Element::text(*option, &all[*to].name)))
+        .children(step.options.iter().cloned())
+        .child(Element::new("cluster_schema"))
+        .child(group("remotesteps", &[("input", ""), ("output", "")]))
+        .child(group("GUI", &[("xloc", &x.to_string()), ("yloc", &y.to_string()), ("draw", "Y")]))
+}
+
+/// The plan's own, if it has them all. Otherwise each step stands right of its inputs.
+fn positions(canvas: &Canvas) -> Vec<(i64, i64)> {
+    if let Some(own) = canvas.steps.iter().map(|step| step.position).collect() {
+        return own;
+    }
+    // Hops are in the order of the steps that they lead to.
+    let mut columns = vec![0; canvas.steps.len()];
+    canvas.hops.iter().for_each(|&(from, to)| columns[to] = columns[to].max(columns[from] + 1));
+    let mut heights = HashMap::new();
+    let place = |column: i64| {
+        let row = *heights.entry(column).and_modify(|row| *row += 1).or_insert(0);
+        (64 + column * SPACING.0, 64 + row * SPACING.1)
+    };
+    columns.into_iter().map(place).collect()
+}
+
+fn parameters(variables: &Variables, is_used: impl Fn(&str) -> bool) -> Element {
+    let defaults = variables.defaults.borrow();
+    Element::new("parameters").children(defaults.iter().filter(|(name, _)| is_used(name)).map(
+        |(name, default)| {
+            group("parameter", &[("name", name), ("default_value", default), ("description", "")])
+        },
+    ))
+}
+
+fn notepads(about: &About, more: &[String], top: i64) -> Element {
+    let objectives = about.objectives.iter().map(|it| format!("Objective: {it}"));
+    let notes = about.notes.iter().cloned().chain(objectives).chain(more.iter().cloned());
+    Element::new("notepads").children(notes.zip((top..).step_by(48)).map(|(note, y)| {
+        // Kettle spells `heigth` so.
+        group(
+            "notepad",
+            &[
+                ("note", &note),
+                ("xloc", "64"),
+                ("yloc", &y.to_string()),
+                ("width", "480"),
+                ("heigth", "32"),
+            ],
+        )
+    }))
+}
+
+/// A job that runs each of the files in turn, as long as they succeed.
+pub fn job(plan: &Plan, files: &[(String, String)], variables: &Variables) -> Result<String> {
+    let (timer, mut notes) = (plan.schedule.as_deref().and_then(timer), Vec::new());
+    notes.extend(plan.schedule.iter().map(|cron| match timer {
+        Some(_) => format!("Schedule: {cron}. Kettle follows its machine's time zone."),
+        None => format!("Kettle cannot repeat a job as `{cron}` does. Start it from cron."),
+    }));
+    let [kind, interval, hour, minute, weekday, day] =
+        timer.unwrap_or([0, 60, 12, 0, 1, 1]).map(|it| it.to_string());
+    let start = group(
+        "entry",
+        &[
+            ("name", "Start of job"),
+            ("description", ""),
+            ("type", "SPECIAL"),
+            ("start", "Y"),
+            ("dummy", "N"),
+            ("repeat", flag(timer.is_some())),
+            ("schedulerType", &kind),
+            ("intervalSeconds", "0"),
+            ("intervalMinutes", &interval),
+            ("hour", &hour),
+            ("minutes", &minute),
+            ("weekDay", &weekday),
+            ("DayOfMonth", &day),
+        ],
+    );
+    let runs = files.iter().map(|(name, file)| {
+        let off = "arg_from_previous params_from_previous exec_per_row clear_rows clear_files set_logfile cluster";
+        group("entry", &[("name", name), ("description", ""), ("type", "TRANS"), ("specification_method", "filename"), ("filename", &format!("{HERE}/{file}"))])
+            .children(off.split(' ').map(|name| Element::text(name, "N")))
+            .children(options(&[("loglevel", "Basic"), ("wait_until_finished", "Y")]))
+            .child(group("parameters", &[("pass_all_parameters", "Y")]))
+    });
+    let entries = std::iter::once(start).chain(runs).zip(0..).map(|(entry, at)| {
+        let x = (64 + at * SPACING.0).to_string();
+        entry.children(options(&[
+            ("parallel", "N"),
+            ("draw", "Y"),
+            ("nr", "0"),
+            ("xloc", &x),
+            ("yloc", "64"),
+        ]))
+    });
+    let names = std::iter::once("Start of job").chain(files.iter().map(|(name, _)| &**name));
+    let hops = names.tuple_windows().enumerate().map(|(at, (from, to))| {
+        group(
+            "hop",
+            &[
+                ("from", from),
+                ("to", to),
+                ("from_nr", "0"),
+                ("to_nr", "0"),
+                ("enabled", "Y"),
+                ("evaluation", "Y"),
+                ("unconditional", flag(at == 0)),
+            ],
+        )
+    });
+    group("job", &[("name", &plan.name), ("description", ""), ("directory", "/")])
+        .child(parameters(variables, |_| true))
+        .child(Element::new("entries").children(entries))
+        .child(Element::new("hops").children(hops))
+        .child(notepads(&plan.about, &notes, 64 + SPACING.1))
+        .to_document()
+}
+
+/// A Start entry's kind of schedule, interval, hour, minute, weekday and day of the month.
+fn timer(cron: &str) -> Option<[u32; 6]> {
+    let words: Vec<_> = cron
+        .split_whitespace()
+        .filter(|it| !it.contains(char::is_alphabetic) || it.len() < 4 && *it != "UTC")
+        .collect();
+    let number = |word: &str| word.parse::<u32>().ok();
+    let every = |word: &str, whole: u32| {
+        number(word.strip_prefix("*/")?).filter(|it| whole.checked_rem(*it) == Some(0))
+    };
+    Some(match words[..] {
+        [minutes, "*", "*", "*", "*"] => [1, every(minutes, 60)?, 12, 0, 1, 1],
+        [minute, hour, "*", "*", "*"] => [2, 60, number(hour)?, number(minute)?, 1, 1],
+        [minute, hour, "*", "*", day] => {
+            [3, 60, number(hour)?, number(minute)?, number(day)? % 7, 1]
+        }
+        [minute, hour, day, "*", "*"] => [4, 60, number(hour)?, number(minute)?, 1, number(day)?],
+        _ => return None,
+    })
+}

@@ -1,0 +1,319 @@
+//! The operators that work on the rows of one input, and `union`.
+
+use itertools::Itertools;
+use lockstep_plan::{Setting, same_name};
+
+use super::Call;
+use super::canvas::{Canvas, Column, Pipe, flag, group, options};
+use super::expression::{Expr, NULL, call, case, column, literal, parse, parse_start};
+use super::formulas::Bench;
+use crate::kettle::kind::Kind;
+use crate::kettle::{Outcome, unsupported};
+use crate::xml::Element;
+
+pub const REJECTED: &str = "rejected";
+
+/// The rows that meet a condition.
+pub fn keep(canvas: &mut Canvas, input: &Pipe, test: &Expr) -> Outcome<Pipe> {
+    let mut bench = Bench::new(canvas, input);
+    bench.keep(test)?;
+    bench.finish()
+}
+
+/// The rows that meet a condition, and the others.
+pub fn split(canvas: &mut Canvas, input: &Pipe, test: &Expr) -> Outcome<[Pipe; 2]> {
+    let [met, others] = Bench::new(canvas, input).split(test)?;
+    Ok([canvas.select(&met, &input.kept())?, canvas.select(&others, &input.kept())?])
+}
+
+pub fn with_column(canvas: &mut Canvas, input: &Pipe, name: &str, value: &Expr) -> Outcome<Pipe> {
+    let mut bench = Bench::new(canvas, input);
+    bench.set(name, value)?;
+    bench.finish()
+}
+
+pub fn filter(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+    let (input, test) = (node.input(0)?, parse(node.text("where")?)?);
+    if node.wired.is_empty() {
+        return keep(canvas, &input, &test);
+    }
+    let [met, others] = split(canvas, &input, &test)?;
+    node.outlets.push((REJECTED.to_owned(), others));
+    Ok(met)
+}
+
+pub fn router(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+    node.pairs("routes").into_iter().try_fold(node.input(0)?, |rest, (outlet, test)| {
+        let [met, others] = split(canvas, &rest, &parse(test)?)?;
+        node.outlets.push((outlet.to_owned(), met));
+        Ok(others)
+    })
+}
+
+pub fn validate(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+    let (mut rows, mut rejected) = (node.input(0)?, Vec::new());
+    for (reason, test) in node.pairs("rules") {
+        let [good, bad] = split(canvas, &rows, &parse(test)?)?;
+        match node.wired.is_empty() {
+            true => _ = canvas.abort(&bad, reason),
+            false => {
+                rejected.push(with_column(canvas, &bad, "_reason", &literal(reason, Kind::Text))?)
+            }
+        }
+        rows = good;
+    }
+    if !rejected.is_empty() {
+        node.outlets.push((REJECTED.to_owned(), canvas.dummy(&rejected.iter().collect_vec())));
+    }
+    Ok(rows)
+}
+
+pub fn function(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+    let mut bench = Bench::new(canvas, &node.input(0)?);
+    node.pairs("set").into_iter().try_for_each(|(name, sql)| bench.set(name, &parse(sql)?))?;
+    bench.finish()
+}
+
+pub fn project(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+    let (mut bench, mut columns) = (Bench::new(canvas, &node.input(0)?), Vec::new());
+    for (name, sql) in node.pairs("columns") {
+        let value = if node.is_map("columns") { parse(sql)? } else { column(name) };
+        columns.push((name.to_owned(), bench.named(name, &value)?.name));
+    }
+    if !columns.is_empty() {
+        bench.visible = columns;
+    }
+    let dropped = node.list("drop");
+    bench.visible.retain(|(name, _)| !dropped.iter().any(|it| same_name(it, name)));
+    bench.finish()
+}
+
+pub fn slice(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+    let (input, mut tests) = (node.input(0)?, Vec::new());
+    let Some(Setting::Map(at)) = node.settings.get("at") else { unsupported!("it lacks `at`") };
+    for (name, value) in &at.0 {
+        tests.push(match value.as_text() {
+            Some(text) => call("=", [column(name), literal(text, Kind::Text)]),
+            None => call("is null", [column(name)]),
+        });
+    }
+    let mut kept: Vec<_> =
+        node.list("columns").iter().map(|&it| (it.to_owned(), it.to_owned())).collect();
+    if kept.is_empty() {
+        kept = input.kept();
+    }
+    let rows = keep(canvas, &input, &call("and", tests))?;
+    canvas.select(&rows, &kept)
+}
+
+pub fn date_diff(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+    let unit = literal(node.text("unit").unwrap_or("days"), Kind::Text);
+    let value = call("date diff", [unit, column(node.text("to")?), column(node.text("from")?)]);
+    with_column(canvas, &node.input(0)?, node.text("as")?, &value)
+}
+
+pub fn distinct(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+    let (input, by) = (node.input(0)?, node.list("by"));
+    if !by.is_empty() {
+        input.in_order()?;
+    }
+    canvas.unique(&input, &by, None)
+}
+
+pub fn number(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+    let input = node.input(0)?;
+    input.in_order()?;
+    sequence(canvas, &input, node.text("column")?)
+}
+
+pub fn sequence(canvas: &mut Canvas, input: &Pipe, name: &str) -> Outcome<Pipe> {
+    if input.find(name).is_some() {
+        unsupported!("its input already has a column `{name}`");
+    }
+    // Steps whose counters have one name would share them.
+    let (counter, limit) = (format!("counter {}", canvas.steps.len()), i64::MAX.to_string());
+    let own = [
+        ("valuename", name),
+        ("use_database", "N"),
+        ("use_counter", "Y"),
+        ("counter_name", &counter),
+        ("start_at", "1"),
+        ("increment_by", "1"),
+        ("max_value", &limit),
+    ];
+    let mut rows = canvas.add("Sequence", options(&own), &[input]);
+    rows.columns.push(Column::new(name, Kind::Integer));
+    Ok(rows)
+}
+
+pub fn sort(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+    let (input, mut keys) = (node.input(0)?, Vec::new());
+    let mut bench = Bench::new(canvas, &input);
+    for term in node.list("by") {
+        let (value, rest) = match input.find(term) {
+            Some(_) => (column(term), String::new()),
+            None => parse_start(term)?,
+        };
+        let ascends = !rest.starts_with("desc");
+        let nulls_first = match rest.trim_start_matches("asc").trim_start_matches("desc").trim() {
+            "" => !ascends,
+            "nulls first" => true,
+            "nulls last" => false,
+            other => unsupported!("it cannot sort by `{other}`"),
+        };
+        // To Kettle NULL is the least value.
+        if nulls_first != ascends {
+            let is_null = case(
+                call("is null", [value.clone()]),
+                literal(1, Kind::Integer),
+                literal(0, Kind::Integer),
+            );
+            keys.push((bench.value(&is_null)?.name, ascends));
+        }
+        // A field that was sorted downwards would compare backwards ever after.
+        let field = bench.value(&value)?;
+        let field =
+            if ascends { field } else { bench.calculate("COPY_FIELD", &[&field.name], field.kind) };
+        keys.push((field.name, ascends));
+    }
+    bench.flush(|_| true);
+    let keyed = bench.pipe;
+    let sorted = Pipe { is_shuffled: false, ..canvas.sort(&keyed, &keys) };
+    canvas.select(&sorted, &input.kept())
+}
+
+pub fn union(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+    let all = node.inputs.iter().flat_map(|input| &input.columns);
+    let names =
+        all.map(|it| &it.name).unique_by(|name| lockstep_plan::fold_name(name)).collect_vec();
+    let mut aligned = Vec::<Pipe>::new();
+    for input in &node.inputs {
+        let (mut bench, mut columns) = (Bench::new(canvas, input), Vec::new());
+        for &name in &names {
+            let kinds =
+                node.inputs.iter().filter_map(|it| Some(Expr::Literal(None, it.find(name)?.kind)));
+            let kind = bench.common_kind(&kinds.collect_vec())?;
+            let value = input.find(name).map_or(NULL, |_| column(name));
+            columns.push((name.clone(), bench.value_as(&value, kind)?.name));
+        }
+        bench.visible = columns;
+        let rows = bench.finish()?;
+        // Two steps can have only one hop between them.
+        let is_repeated = aligned.iter().any(|it| it.step == rows.step);
+        aligned.push(if is_repeated { canvas.dummy(&[&rows]) } else { rows });
+    }
+    Ok(canvas.dummy(&aligned.iter().collect_vec()))
+}
+
+pub fn unpivot(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+    let (input, pairs) = (node.input(0)?, node.pairs("columns"));
+    let (name, value) =
+        (node.text("name").unwrap_or("name"), node.text("value").unwrap_or("value"));
+    let kinds: Vec<_> =
+        pairs.iter().map(|(own, _)| input.column(own).map(|it| it.kind)).try_collect()?;
+    let Ok(&kind) = kinds.iter().all_equal_value() else {
+        unsupported!("its columns differ in type")
+    };
+    if input.find(name).or(input.find(value)).is_some() {
+        unsupported!("its input already has a column `{name}` or `{value}`");
+    }
+    let fields = pairs
+        .iter()
+        .map(|(own, label)| group("field", &[("name", own), ("value", label), ("norm", value)]));
+    let own = vec![Element::text("typefield", name), Element::new("fields").children(fields)];
+    let mut rows = canvas.add("Normaliser", own, &[&input]);
+    rows.columns.retain(|it| !pairs.iter().any(|(own, _)| same_name(own, &it.name)));
+    rows.columns.extend([Column::new(name, Kind::Text), Column::new(value, kind)]);
+    Ok(rows)
+}
+
+/// Computes the aggregates' arguments, groups, and then computes what surrounds the aggregates.
+pub fn aggregate(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+    let input = node.input(0)?;
+    let columns: Vec<_> = node.list("by").into_iter().map(|it| input.column(it)).try_collect()?;
+    let by = Element::new("group")
+        .children(columns.iter().map(|it| group("field", &[("name", &it.name)])));
+    let mut kept = Pipe { columns, ..Pipe::default() };
+    let mut grouping =
+        Grouping { bench: Bench::new(canvas, &input), rows: kept.clone(), fields: Vec::new() };
+    let mut results = Vec::new();
+    for (name, sql) in node.pairs("set") {
+        results.push((name, grouping.extract(name, parse(sql)?)?));
+    }
+    let Grouping { mut bench, rows, fields } = grouping;
+    bench.flush(|name| fields.iter().any(|it| it.children[1].text == name));
+    let own = vec![
+        Element::text("give_back_row", flag(kept.columns.is_empty())),
+        by,
+        Element::new("fields").children(fields),
+    ];
+    let prepared = bench.pipe;
+    kept.step = canvas.add("MemoryGroupBy", own, &[&prepared]).step;
+    let mut bench = Bench::new(canvas, &Pipe { step: kept.step, is_shuffled: true, ..rows });
+    let mut visible = kept.kept();
+    for (name, value) in results {
+        visible.push((name.to_owned(), bench.named(name, &value)?.name));
+    }
+    bench.visible = visible;
+    bench.finish()
+}
+
+struct Grouping<'a, 'b> {
+    bench: Bench<'a, 'b>,
+    /// The columns after grouping.
+    rows: Pipe,
+    fields: Vec<Element>,
+}
+
+impl Grouping<'_, '_> {
+    /// `expr` with each aggregate replaced by its field, which is called `name` if that is free.
+    fn extract(&mut self, name: &str, expr: Expr) -> Outcome<Expr> {
+        let inner = format!("_{name}");
+        let mut all = |parts: Vec<Expr>| {
+            parts.into_iter().map(|it| self.extract(&inner, it)).collect::<Outcome<Vec<_>>>()
+        };
+        let (function, arguments) = match expr {
+            Expr::Call(function, arguments) => (function, arguments),
+            Expr::Cast(value, to) => {
+                return Ok(Expr::Cast(all(vec![*value])?.remove(0).into(), to));
+            }
+            Expr::Case(parts) => {
+                let mut parts = all(parts.to_vec())?;
+                return Ok(case(parts.remove(0), parts.remove(0), parts.remove(0)));
+            }
+            plain => return Ok(plain),
+        };
+        let word = match (function.as_str(), arguments.len()) {
+            ("count", 0) => "COUNT_ANY",
+            ("count", 1) => "COUNT_ALL",
+            ("count distinct", 1) => "COUNT_DISTINCT",
+            ("sum", 1) => "SUM",
+            ("avg", 1) => "AVERAGE",
+            ("min", 1) => "MIN",
+            ("max", 1) => "MAX",
+            ("stddev_pop", 1) => "STD_DEV",
+            _ => return Ok(Expr::Call(function, all(arguments)?)),
+        };
+        let subject = match arguments.first() {
+            // Kettle's mean of integers is an integer.
+            Some(value)
+                if word == "STD_DEV"
+                    || word == "AVERAGE" && self.bench.kind(value)? == Kind::Integer =>
+            {
+                self.bench.value_as(value, Kind::Float)?
+            }
+            Some(value) => self.bench.value(value)?,
+            None => self.bench.pipe.columns[0].clone(),
+        };
+        let name = self.rows.free(name);
+        self.rows.columns.push(Column::new(
+            &name,
+            if word.starts_with("COUNT") { Kind::Integer } else { subject.kind },
+        ));
+        self.fields.push(group(
+            "field",
+            &[("aggregate", &name), ("subject", &subject.name), ("type", word), ("valuefield", "")],
+        ));
+        Ok(column(&name))
+    }
+}

@@ -1,0 +1,301 @@
+//! Where rows come from, and the files that they go to.
+
+use std::io::{BufRead, BufReader, Read as _};
+use std::path::Path;
+
+use itertools::Itertools;
+use lockstep_plan::{
+    ColumnType, Format, Operator, Origin, Plan, Port, Read, ReadOptions, Result, same_name,
+};
+
+use super::Call;
+use super::canvas::{Canvas, Column, Pipe, flag, group, mask, options};
+use super::formulas::spelled;
+use super::rows::sequence;
+use crate::kettle::kind::Kind;
+use crate::kettle::{Outcome, unsupported};
+use crate::xml::Element;
+use crate::yaml::variables::{expand, restore};
+
+/// Finds the columns of a local file, with their types.
+type Examine<'a> = &'a dyn Fn(&str, &ReadOptions) -> Result<Vec<lockstep_plan::Column>>;
+
+const TEXT_FILES: [(&str, char); 4] = [("csv", ','), ("tsv", '\t'), ("psv", '|'), ("txt", ',')];
+
+fn is_database(source: &str) -> bool {
+    let is_file = [".sqlite", ".sqlite3", ".db"].iter().any(|ending| source.ends_with(ending));
+    is_file
+        || ["postgres", "mysql:", "mariadb:", "sqlite:"]
+            .iter()
+            .any(|start| source.starts_with(start))
+}
+
+/// The file that a location names in this process's environment, if there is one.
+fn on_disk(location: &str) -> Option<String> {
+    expand(&restore(location), Some(&crate::variable)).ok().filter(|path| Path::new(path).is_file())
+}
+
+/// Kettle must be told each file's name, separator and columns, which a plan may leave to be found.
+pub fn declare_columns(plan: &mut Plan, examine: Examine) -> Result<()> {
+    for node in &mut plan.nodes {
+        let Operator::Read(Read { origin, options }) = &mut node.operator else { continue };
+        let candidates = match &*origin {
+            Origin::Files(file) => vec![file.clone()],
+            Origin::Named { source, name } if !is_database(source) => {
+                let endings = TEXT_FILES.iter().map(|(ending, _)| format!(".{ending}"));
+                endings
+                    .chain([String::new()])
+                    .map(|ending| format!("{source}/{name}{ending}"))
+                    .collect()
+            }
+            _ => continue,
+        };
+        let found = candidates.into_iter().find_map(|file| Some((on_disk(&file)?, file)));
+        let Some((path, file)) = found.filter(|(_, file)| separator(file, options).is_some())
+        else {
+            continue;
+        };
+        for column in &node.schemata.output {
+            options.types.extend(column.kind.map(|kind| (column.name.clone(), kind)));
+        }
+        let columns = examine(&path, options).map_err(|error| node.spot.blame(error))?;
+        let header = std::fs::File::open(&path)
+            .ok()
+            .and_then(|it| BufReader::new(it.take(1 << 20)).split(b'\n').next()?.ok());
+        let splits = |mark: &char| {
+            header.iter().flatten().filter(|&&byte| char::from(byte) == *mark).count() + 1
+                == columns.len()
+        };
+        options.delimiter = options.delimiter.or([',', ';', '\t', '|'].into_iter().find(splits));
+        (*origin, node.schemata.output) = (Origin::Files(file), columns);
+    }
+    Ok(())
+}
+
+/// `None` for a file that is no delimited text.
+fn separator(file: &str, options: &ReadOptions) -> Option<char> {
+    let usual =
+        TEXT_FILES.iter().find(|(ending, _)| file.to_lowercase().ends_with(&format!(".{ending}")));
+    match (options.format, usual) {
+        (None | Some(Format::Csv), Some((_, usual))) => Some(options.delimiter.unwrap_or(*usual)),
+        _ => None,
+    }
+}
+
+/// A field as the steps that read and write text declare one.
+fn declared(name: &str, kind: ColumnType) -> Outcome<Element> {
+    let (length, precision) = match kind {
+        ColumnType::Decimal { precision, scale } => (precision.to_string(), scale.to_string()),
+        _ => ("-1".to_owned(), "-1".to_owned()),
+    };
+    let kind = Kind::of(kind)?;
+    let point = if kind.is_number() { "." } else { "" };
+    Ok(group(
+        "field",
+        &[
+            ("name", name),
+            ("type", kind.word()),
+            ("format", mask(kind)),
+            ("currency", ""),
+            ("decimal", point),
+            ("group", ""),
+            ("length", &length),
+            ("precision", &precision),
+        ],
+    ))
+}
+
+pub fn read(canvas: &mut Canvas, read: &Read, schema: &[lockstep_plan::Column]) -> Outcome<Pipe> {
+    let (mut fields, mut columns) = (Vec::new(), Vec::new());
+    for lockstep_plan::Column { name, kind } in schema {
+        let set =
+            read.options.types.iter().find(|(own, _)| same_name(own, name)).map(|(_, kind)| *kind);
+        let Some(kind) = kind.or(set) else { unsupported!("it must be told the type of `{name}`") };
+        let trim = if Kind::of(kind)?.is_number() { "both" } else { "none" };
+        fields.push(declared(name, kind)?.child(Element::text("trim_type", trim)));
+        columns.push(Column::new(name, Kind::of(kind)?));
+    }
+    if columns.is_empty() {
+        unsupported!(
+            "it reads CSV files, and tables whose columns `schemata: {{output: ...}}` gives"
+        );
+    }
+    let (source, sql) = match &read.origin {
+        Origin::Query { source, sql } => (source, canvas.variables.text(sql)),
+        Origin::Named { source, name } if is_database(source) => {
+            (source, format!("select {} from {name}", columns.iter().map(|it| &it.name).join(", ")))
+        }
+        Origin::Named { name, .. } => unsupported!("its source has no CSV file `{name}`"),
+        Origin::Files(file) => {
+            return Ok(Pipe { columns, ..csv_input(canvas, file, &read.options, fields)? });
+        }
+    };
+    let connection = canvas.connect("source", Some(source))?;
+    query(canvas, &connection, &sql, columns)
+}
+
+fn csv_input(
+    canvas: &mut Canvas,
+    file: &str,
+    read: &ReadOptions,
+    fields: Vec<Element>,
+) -> Outcome<Pipe> {
+    let Some(separator) = separator(file, read).filter(|_| !file.contains('*')) else {
+        unsupported!("it is written only for one CSV file");
+    };
+    if read.null.is_some() || read.date_format.is_some() {
+        unsupported!("it has nothing for `null` and `date_format`");
+    }
+    let mut own = options(&[
+        ("filename", &canvas.variables.path(file)?),
+        ("filename_field", ""),
+        ("rownum_field", ""),
+        ("include_filename", "N"),
+        ("separator", &separator.to_string()),
+        ("enclosure", "\""),
+        ("header", "Y"),
+        ("buffer_size", "50000"),
+        ("lazy_conversion", "N"),
+        ("add_filename_result", "N"),
+        ("parallel", "N"),
+        ("newline_possible", "Y"),
+        ("encoding", read.encoding.as_deref().unwrap_or("UTF-8")),
+    ]);
+    own.push(Element::new("fields").children(fields));
+    Ok(canvas.add("CsvInput", own, &[]))
+}
+
+/// A Table input, and a step that gives its fields the types that later steps count on.
+pub fn query(
+    canvas: &mut Canvas,
+    connection: &str,
+    sql: &str,
+    columns: Vec<Column>,
+) -> Outcome<Pipe> {
+    let own = [
+        ("connection", connection),
+        ("sql", sql),
+        ("limit", "0"),
+        ("lookup", ""),
+        ("execute_each_row", "N"),
+        ("variables_active", flag(sql.contains("${"))),
+        ("lazy_conversion_active", "N"),
+    ];
+    let rows = canvas.add("TableInput", options(&own), &[]);
+    let typed = |it: &Column| {
+        group(
+            "meta",
+            &[
+                ("name", &it.name),
+                ("rename", &it.name),
+                ("type", it.kind.word()),
+                ("length", "-2"),
+                ("precision", "-2"),
+            ],
+        )
+    };
+    let fields = Element::new("fields")
+        .children(columns.iter().map(|it| group("field", &[("name", &it.name)])))
+        .child(Element::text("select_unspecified", "N"))
+        .children(columns.iter().map(typed));
+    Ok(Pipe { columns, ..canvas.add("SelectValues", vec![fields], &[&rows]) })
+}
+
+pub fn values(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+    let (mut fields, mut data, mut columns) =
+        (Element::new("fields"), Element::new("data"), Vec::new());
+    for (name, kind) in node.pairs("columns") {
+        let kind = if node.is_map("columns") { kind.parse()? } else { ColumnType::Text };
+        fields.children.push(declared(name, kind)?.child(Element::text("set_empty_string", "N")));
+        columns.push(Column::new(name, Kind::of(kind)?));
+    }
+    if columns.is_empty() {
+        unsupported!("it has no columns");
+    }
+    for row in node.settings.get("rows").iter().flat_map(|rows| rows.items()) {
+        let item = |(cell, it): (&lockstep_plan::Setting, &Column)| {
+            Ok(Element::text("item", spelled(cell.as_text(), Kind::Text, it.kind)?))
+        };
+        data.children
+            .push(Element::new("line").children(
+                row.items().iter().zip(&columns).map(item).collect::<Outcome<Vec<_>>>()?,
+            ));
+    }
+    Ok(Pipe { columns, ..canvas.add("DataGrid", vec![fields, data], &[]) })
+}
+
+pub fn series(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+    let (count, name) = (canvas.variables.text(node.text("count")?), node.text("column")?);
+    let rows = canvas.add(
+        "RowGenerator",
+        options(&[("fields", ""), ("limit", &count), ("never_ending", "N")]),
+        &[],
+    );
+    let numbered = sequence(canvas, &rows, name)?;
+    // Saying which fields there are spares a reader the rows that have none.
+    let fields = Element::new("fields")
+        .child(group("field", &[("name", name)]))
+        .child(Element::text("select_unspecified", "N"));
+    Ok(canvas.add("SelectValues", vec![fields], &[&numbered]))
+}
+
+pub fn file_output(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+    let (input, file) = (node.input(0)?, node.text("file")?);
+    let chosen = ReadOptions {
+        delimiter: node.text("delimiter").ok().and_then(|it| it.chars().next()),
+        ..Default::default()
+    };
+    let Some(separator) = separator(file, &chosen) else {
+        unsupported!("it is written only for a CSV file")
+    };
+    let path = canvas.variables.path(file)?;
+    let (name, ending) = path.rsplit_once('.').unwrap_or_default();
+    let mut own = options(&[
+        ("separator", &separator.to_string()),
+        ("enclosure", "\""),
+        ("enclosure_forced", "N"),
+        ("enclosure_fix_disabled", "N"),
+        ("header", "Y"),
+        ("footer", "N"),
+        ("format", "UNIX"),
+        ("compression", "None"),
+        ("encoding", "UTF-8"),
+        ("create_parent_folder", "Y"),
+    ]);
+    own.push(group(
+        "file",
+        &[
+            ("name", name),
+            ("extention", ending),
+            ("append", flag(!node.flag("replace"))),
+            ("split", "N"),
+            ("splitevery", "0"),
+        ],
+    ));
+    let field = |it: &Column| {
+        Ok(declared(&it.name, it.kind.column_type(20))?.child(Element::text("trim_type", "none")))
+    };
+    own.push(
+        Element::new("fields")
+            .children(input.columns.iter().map(field).collect::<Outcome<Vec<_>>>()?),
+    );
+    Ok(canvas.add("TextFileOutput", own, &[&input]))
+}
+
+/// Saves rows, with their types, for a later transformation.
+pub fn serialize(canvas: &mut Canvas, port: &Port, file: &str, rows: &Pipe) {
+    let file = group(
+        "file",
+        &[("name", file), ("add_to_result_filenames", "N"), ("do_not_open_newfile_init", "N")],
+    );
+    let step = canvas.add("CubeOutput", vec![file], &[rows]).step;
+    canvas.steps[step].name = canvas.names.claim(&format!("{port}: save"));
+}
+
+pub fn deserialize(canvas: &mut Canvas, port: &Port, file: &str, like: &Pipe) -> Pipe {
+    let mut own = vec![group("file", &[("name", file)])];
+    own.extend(options(&[("limit", "0"), ("addfilenameresult", "N")]));
+    let step = canvas.add("CubeInput", own, &[]).step;
+    canvas.steps[step].name = canvas.names.claim(&format!("{port}: saved"));
+    Pipe { step, ..like.clone() }
+}

@@ -1,0 +1,262 @@
+//! The warehouse's tables: loading them, reading them, and looking up their surrogate keys.
+
+use itertools::Itertools;
+use lockstep_plan::{
+    Apply, CompareOptions, Deletes, Duplicates, History, Operator, fold_name, same_name,
+};
+
+use super::Call;
+use super::canvas::{Canvas, Column, Pipe, flag, group, options};
+use super::expression::{call, column, literal};
+use super::joins::{Lookup, extended, settle_missing};
+use super::sources::query;
+use crate::kettle::kind::Kind;
+use crate::kettle::{Outcome, unsupported};
+use crate::xml::Element;
+
+/// The options that name a table and its connection. Kettle cannot write Delta, so for any
+/// warehouse but PostgreSQL the job's parameters name a database.
+fn place(canvas: &mut Canvas, node: &Call, table: &str) -> Outcome<Vec<Element>> {
+    let url = node
+        .plan
+        .warehouse
+        .as_deref()
+        .filter(|url| url.starts_with("postgres") && url.contains("://"));
+    let connection = canvas.connect("warehouse", url)?;
+    let (schema, table) = table.split_once('.').unwrap_or(("", table));
+    Ok(options(&[("connection", &connection), ("schema", schema), ("table", table)]))
+}
+
+pub fn load(
+    canvas: &mut Canvas,
+    node: &Call,
+    compare: &CompareOptions,
+    apply: &Apply,
+) -> Outcome<Pipe> {
+    let never_deletes = apply.covers.as_deref() == Some("false");
+    let beyond = [
+        ("ignore", !compare.ignore.is_empty()),
+        ("tolerance", compare.tolerance.is_some()),
+        ("duplicates", compare.duplicates != Duplicates::Refuse),
+        ("previous", !apply.previous.is_empty()),
+        ("deletes", apply.deletes == Deletes::Soft),
+        ("max_deletes", apply.max_deletes.is_some()),
+        ("where", apply.covers.is_some() && !never_deletes),
+    ];
+    if let Some((setting, _)) = beyond.iter().find(|(_, is_set)| *is_set) {
+        unsupported!("it has nothing for `{setting}`");
+    }
+    let (mut rows, key) = (node.input(0)?, compare.key.iter().map(String::as_str).collect_vec());
+    if !key.is_empty() {
+        rows = canvas.unique(&rows, &key, Some(&format!("a duplicate key for {}", apply.table)))?;
+    } else if never_deletes || apply.surrogate_key.is_some() {
+        unsupported!("it must be told the table's `key`");
+    }
+    let is_key = |column: &Column| key.iter().any(|key| same_name(key, &column.name));
+    let mut own = place(canvas, node, &apply.table)?;
+    canvas.tables.insert(fold_name(&apply.table), rows.columns.clone());
+
+    if let Some(surrogate) = &apply.surrogate_key {
+        let others = rows.columns.iter().filter(|it| !is_key(it)).map(|Column { name, .. }| {
+            let is_versioned = match &apply.history {
+                History::Columns(names) => names.iter().any(|it| same_name(it, name)),
+                history => *history == History::All,
+            };
+            group(
+                "field",
+                &[
+                    ("name", name),
+                    ("lookup", name),
+                    ("update", if is_versioned { "Insert" } else { "Update" }),
+                ],
+            )
+        });
+        let keys = key.iter().map(|&key| (key, key)).collect_vec();
+        let dimension = Dimension { keys: &keys, at: "", surrogate, updates: true };
+        if !never_deletes {
+            canvas.notes.push(format!(
+                "Kettle keeps the members of {} that leave its source.",
+                apply.table
+            ));
+        }
+        return Ok(dimension.draw(canvas, &rows, own, others.collect()).0);
+    }
+    if apply.history != History::None {
+        unsupported!("it keeps history only in a table with a `surrogate_key`");
+    }
+    if never_deletes {
+        let keys = key.iter().map(|key| {
+            group("key", &[("name", key), ("field", key), ("condition", "="), ("name2", "")])
+        });
+        let values = rows.columns.iter().map(|it| {
+            group(
+                "value",
+                &[("name", &it.name), ("rename", &it.name), ("update", flag(!is_key(it)))],
+            )
+        });
+        let lookup =
+            Element::new("lookup").children(own.split_off(1)).children(keys).children(values);
+        own.extend([Element::text("commit", 1000), Element::text("update_bypassed", "N"), lookup]);
+        return Ok(canvas.add("InsertUpdate", own, &[&rows]));
+    }
+    let fields = rows
+        .columns
+        .iter()
+        .map(|it| group("field", &[("column_name", &it.name), ("stream_name", &it.name)]));
+    own.extend(options(&[
+        ("commit", "1000"),
+        ("truncate", "Y"),
+        ("ignore_errors", "N"),
+        ("use_batch", "Y"),
+        ("specify_fields", "Y"),
+        ("partitioning_enabled", "N"),
+        ("tablename_in_field", "N"),
+        ("return_keys", "N"),
+    ]));
+    own.push(Element::new("fields").children(fields));
+    Ok(canvas.add("TableOutput", own, &[&rows]))
+}
+
+/// A Dimension lookup/update.
+struct Dimension<'a> {
+    keys: &'a [(&'a str, &'a str)],
+    /// The field that holds each row's time, if one does.
+    at: &'a str,
+    surrogate: &'a str,
+    /// It adds the members that it does not find.
+    updates: bool,
+}
+
+impl Dimension<'_> {
+    /// The rows, and the field that holds their surrogate key.
+    fn draw(
+        &self,
+        canvas: &mut Canvas,
+        input: &Pipe,
+        mut own: Vec<Element>,
+        others: Vec<Element>,
+    ) -> (Pipe, String) {
+        let result = input.free(self.surrogate);
+        let fields = Element::new("fields")
+            .children(
+                self.keys
+                    .iter()
+                    .map(|(field, column)| group("key", &[("name", field), ("lookup", column)])),
+            )
+            .child(group("date", &[("name", self.at), ("from", "date_from"), ("to", "date_to")]))
+            .children(others)
+            .child(group(
+                "return",
+                &[
+                    ("name", self.surrogate),
+                    ("rename", &result),
+                    ("creation_method", "tablemax"),
+                    ("use_autoinc", "N"),
+                    ("version", "version"),
+                ],
+            ));
+        own.extend([
+            Element::text("commit", 1000),
+            Element::text("update", flag(self.updates)),
+            fields,
+        ]);
+        own.extend(options(&[
+            ("sequence", ""),
+            ("min_year", "1900"),
+            ("max_year", "2199"),
+            ("cache_size", "5000"),
+            ("preload_cache", "N"),
+            ("use_start_date_alternative", "N"),
+            ("start_date_alternative", "none"),
+            ("start_date_field_name", ""),
+            ("useBatch", "N"),
+        ]));
+        let mut rows = canvas.add("DimensionLookup", own, &[input]);
+        rows.columns.push(Column::new(&result, Kind::Integer));
+        (rows, result)
+    }
+}
+
+fn target<'a>(node: &Call<'a>) -> Outcome<&'a Apply> {
+    let table = node.text("table")?;
+    let found = node.plan.nodes.iter().find_map(|it| match &it.operator {
+        Operator::Apply(apply) if same_name(&apply.table, table) => Some(apply),
+        _ => None,
+    });
+    found.map_or_else(
+        || unsupported!("the plan does not load `{table}`, so its columns are unknown"),
+        Ok,
+    )
+}
+
+/// Adds the surrogate key to `input`. Kettle gives 0 where it finds none.
+fn assign(canvas: &mut Canvas, node: &mut Call, input: &Pipe, updates: bool) -> Outcome<Pipe> {
+    let Apply { table, surrogate_key: Some(surrogate), .. } = target(node)? else {
+        unsupported!("its table has no surrogate key");
+    };
+    let (keys, at) = (node.pairs("on"), node.text("at").unwrap_or(""));
+    let mut named = keys.iter().map(|(own, _)| *own).chain((!at.is_empty()).then_some(at));
+    named.try_for_each(|name| input.column(name).map(drop))?;
+    let own = place(canvas, node, table)?;
+    let (mut rows, result) =
+        Dimension { keys: &keys, at, surrogate, updates }.draw(canvas, input, own, Vec::new());
+    let (mut key, zero) = (column(&result), literal(0, Kind::Integer));
+    if !updates {
+        rows = settle_missing(
+            canvas,
+            node,
+            &rows,
+            &call("=", [key.clone(), zero.clone()]),
+            &format!("no match in table {table}"),
+        )?;
+    }
+    if !updates && node.text("missing").is_ok_and(|rule| rule == "null") {
+        key = call("nullif", [key, zero]);
+    }
+    extended(canvas, &rows, input, vec![(node.text("as").unwrap_or(surrogate), key)])
+}
+
+pub fn surrogate_key(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+    assign(canvas, node, &node.input(0)?, false)
+}
+
+pub fn id_resolve(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+    let (mut rows, alias, on) = (node.input(0)?, node.pairs("alias"), node.list("on"));
+    if !node.wired.is_empty() || node.text("missing").is_ok_and(|rule| rule != "fail") {
+        unsupported!("it has nothing for `missing`");
+    }
+    let end = |end: &str| alias.iter().find(|(own, _)| *own == end).map(|(_, name)| *name);
+    if let (Some(from), Some(to), [own]) = (end("from"), end("to"), &on[..]) {
+        let lookup = Lookup {
+            keys: &[(own, from)],
+            nulls_equal: false,
+            duplicates: "fail",
+            take: vec![(to, String::new())],
+        };
+        let (found, identity) = lookup.draw(canvas, &rows, &node.input(1)?)?;
+        rows = extended(
+            canvas,
+            &found,
+            &rows,
+            vec![(own, call("coalesce", [column(&identity[0]), column(own)]))],
+        )?;
+    } else if !alias.is_empty() {
+        unsupported!("aliases need `from`, `to` and a key of one column");
+    }
+    // Kettle would add a member for each NULL key.
+    let is_null = call("or", on.iter().map(|key| call("is null", [column(key)])).collect_vec());
+    let rows = settle_missing(canvas, node, &rows, &is_null, "a NULL key")?;
+    assign(canvas, node, &rows, true)
+}
+
+pub fn warehouse(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+    let apply = target(node)?;
+    if apply.surrogate_key.is_some() {
+        unsupported!("its dimensions have other columns than Lockstep's");
+    }
+    let columns = canvas.tables.get(&fold_name(&apply.table)).cloned().unwrap_or_default();
+    let connection = place(canvas, node, &apply.table)?.remove(0).text;
+    let sql =
+        format!("select {} from {}", columns.iter().map(|it| &it.name).join(", "), apply.table);
+    query(canvas, &connection, &sql, columns)
+}

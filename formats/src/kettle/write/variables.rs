@@ -1,0 +1,120 @@
+//! A plan's variables as Kettle's parameters, its paths from the job's folder, and its databases
+//! as connections. A password becomes a variable, and is never written.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::canvas::options;
+use crate::kettle::{Outcome, unsupported};
+use crate::locations::relative;
+use crate::xml::Element;
+use crate::yaml::variables::KEPT;
+
+/// The folder of the job or transformation.
+pub const HERE: &str = "${Internal.Entry.Current.Directory}";
+
+pub struct Variables<'a> {
+    folder: &'a Path,
+    /// The default of each variable met so far.
+    pub defaults: RefCell<BTreeMap<String, String>>,
+}
+
+impl<'a> Variables<'a> {
+    pub fn new(folder: &'a Path) -> Self {
+        Self { folder, defaults: RefCell::default() }
+    }
+
+    /// Kettle's spelling of `text`. `default` gives that of the default of a variable at its start.
+    fn spell(&self, text: &str, first_default: impl Fn(&str) -> String) -> String {
+        let mut parts = text.split(KEPT);
+        let start = parts.next().unwrap_or_default().to_owned();
+        parts.fold(start, |text, part| {
+            let (inside, rest) = part.trim_start_matches('{').split_once('}').unwrap_or((part, ""));
+            let (name, default) = inside.split_once(":-").unwrap_or((inside, ""));
+            let is_first = text.is_empty() && !default.is_empty();
+            let default = if is_first { first_default(default) } else { default.to_owned() };
+            self.defaults.borrow_mut().entry(name.to_owned()).or_insert(default);
+            format!("{text}${{{name}}}{rest}")
+        })
+    }
+
+    pub fn text(&self, text: &str) -> String {
+        self.spell(text, str::to_owned)
+    }
+
+    pub fn path(&self, location: &str) -> Outcome<String> {
+        if location.contains("://") {
+            unsupported!("it is written only for files on a disk");
+        }
+        let from_here = |path: &str| match relative(path, self.folder) {
+            path if path.starts_with(['/', KEPT]) => path,
+            path => format!("{HERE}/{path}"),
+        };
+        let location = if location.starts_with(KEPT) { location } else { &from_here(location) };
+        Ok(self.spell(location, from_here))
+    }
+
+    /// A connection called `name`. With no URL, variables give all its parts.
+    pub fn connection(&self, name: &str, url: Option<&str>) -> Outcome<Element> {
+        let variable = |part: &str, default: &str| {
+            let name = name.to_uppercase().replace(' ', "_");
+            self.text(&format!("{KEPT}{{{name}_{part}:-{default}}}"))
+        };
+        let (system, [user, host, port, database]) = match url {
+            None => {
+                let parts = [("USER", ""), ("HOST", ""), ("PORT", "5432"), ("DATABASE", "")];
+                ("POSTGRESQL", parts.map(|(part, default)| variable(part, default)))
+            }
+            Some(url) => self.parts(url)?,
+        };
+        let password = format!("${{{}_PASSWORD}}", name.to_uppercase().replace(' ', "_"));
+        let mut attributes =
+            vec![("SUPPORTS_BOOLEAN_DATA_TYPE", "Y"), ("SUPPORTS_TIMESTAMP_DATA_TYPE", "Y")];
+        attributes.extend((!port.is_empty()).then_some(("PORT_NUMBER", &*port)));
+        let attribute = |(code, value)| {
+            Element::new("attribute").children(options(&[("code", code), ("attribute", value)]))
+        };
+        Ok(Element::new("connection")
+            .children(options(&[
+                ("name", name),
+                ("server", &host),
+                ("type", system),
+                ("access", "Native"),
+                ("database", &database),
+                ("port", &port),
+                ("username", &user),
+                ("password", if system == "SQLITE" { "" } else { &password }),
+                ("servername", ""),
+                ("data_tablespace", ""),
+                ("index_tablespace", ""),
+            ]))
+            .child(Element::new("attributes").children(attributes.into_iter().map(attribute))))
+    }
+
+    /// The system, and the user, host, port and database.
+    fn parts(&self, url: &str) -> Outcome<(&'static str, [String; 4])> {
+        let Some((scheme, rest)) = url.split_once("://") else {
+            let file = self.path(url.strip_prefix("sqlite:").unwrap_or(url))?;
+            return Ok(("SQLITE", ["", "", "", &file].map(str::to_owned)));
+        };
+        let (system, usual_port) = match scheme {
+            "postgres" | "postgresql" => ("POSTGRESQL", "5432"),
+            "mysql" | "mariadb" => ("MYSQL", "3306"),
+            _ => unsupported!("it has no connection of this kind"),
+        };
+        let (credentials, place) = rest.rsplit_once('@').unwrap_or(("", rest));
+        if rest.contains('?') {
+            unsupported!("a connection has no place for the settings after its URL's `?`");
+        }
+        // A colon within a variable starts its default, not a password.
+        let in_variable =
+            |at: usize| credentials[..at].rsplit('}').next().is_some_and(|it| it.contains(KEPT));
+        let end = credentials.match_indices(':').map(|(at, _)| at).find(|&at| !in_variable(at));
+        let (user, place) =
+            (self.text(&credentials[..end.unwrap_or(credentials.len())]), self.text(place));
+        let (address, database) = place.split_once('/').unwrap_or((&place, ""));
+        let (host, port) = address.rsplit_once(':').unwrap_or((address, usual_port));
+        Ok((system, [&user.replace("%40", "@"), host, port, database].map(str::to_owned)))
+    }
+}
