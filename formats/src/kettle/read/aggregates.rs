@@ -72,9 +72,7 @@ impl Aggregates {
             "CONCAT_COMMA" => joined(", ")?,
             "CONCAT_STRING" => joined(value)?,
             "CONCAT_STRING_CRLF" => joined("\r\n")?,
-            "CONCAT_DISTINCT" if kind == Text => {
-                (format!("string_agg(distinct {x}, {} order by {x})", string(value)), Text)
-            }
+
             "STD_DEV" if is_number => (format!("stddev_pop({float})"), Float),
             "STD_DEV_SAMPLE" if is_number => {
                 let sql = format!(

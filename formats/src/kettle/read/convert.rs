@@ -148,6 +148,8 @@ pub fn constant(text: &str, field: &Field) -> Outcome<Option<String>> {
     let trimmed = text.trim();
     let value = match field.kind {
         _ if text.is_empty() => return Ok(None),
+        // Some versions of Hop fill one in, and Kettle does not.
+        _ if text.contains("${") => unsupported!("the value of `{}` holds a variable", field.name),
         Unknown | Text => Some(text.to_owned()),
         _ if trimmed.is_empty() => return Ok(None),
         Boolean => Some(TRUE_WORDS.contains(&&*text.to_uppercase()).to_string()),

@@ -178,7 +178,9 @@ fn add_nodes(step: &mut Step, handler: Option<Setup>) -> Stream {
         main = step.add("splitter", Settings::default(), &[&main]);
     }
     let Design { plan, node_names, .. } = &mut *step.design;
-    let own = node_names.claim(&name);
+    // Names that end so belong to a table's own nodes.
+    let is_reserved = [".diff", ".apply"].iter().any(|ending| name.trim().ends_with(ending));
+    let own = node_names.claim(&if is_reserved { name.replace('.', " ") } else { name.clone() });
     for node in &mut plan.nodes[first..] {
         node.about.trace.push(format!("step: {}", name.trim()));
     }

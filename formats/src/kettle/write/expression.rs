@@ -4,7 +4,6 @@ use lockstep_plan::ColumnType;
 
 use crate::kettle::kind::Kind;
 use crate::kettle::{Outcome, unsupported};
-use crate::yaml::variables::KEPT;
 
 /// These bound the depth of every walk over an expression, and the steps that it can become.
 const MAX_TOKENS: usize = 500;
@@ -81,7 +80,7 @@ fn tokens(sql: &str) -> Outcome<Vec<Token>> {
             _ if tokens.len() == MAX_TOKENS => {
                 unsupported!("an expression has over {MAX_TOKENS} words")
             }
-            _ if sql.contains(KEPT) => unsupported!("a calculation cannot hold a variable"),
+
             '\'' | '"' => {
                 // A doubled quote stands for one.
                 let mut ends = rest.match_indices(first).map(|(at, _)| at + 1).skip(1).step_by(2);

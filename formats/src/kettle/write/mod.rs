@@ -24,6 +24,7 @@ use self::canvas::{Canvas, Pipe};
 pub use self::sources::declare_columns;
 use self::variables::Variables;
 use super::{Names, Outcome, Unsupported, unsupported};
+use crate::yaml::variables::KEPT;
 
 /// A node being written.
 struct Call<'a> {
@@ -126,7 +127,7 @@ pub fn write_files(plan: &Plan, path: &Path) -> Result<Vec<(PathBuf, String)>> {
         let text =
             document::transformation(if is_job { &name } else { &plan.name }, about, &canvas)?;
         export.tables = canvas.tables;
-        let file = format!("{stem}-{name}.ktr");
+        let file = format!("{stem}-{}.ktr", name.replace(' ', "."));
         files.push((if is_job { path.with_file_name(&file) } else { path.to_owned() }, text));
         entries.push((name, file));
     }
@@ -197,7 +198,7 @@ impl<'a> Export<'a> {
                         "Kettle cannot express this `{}`: {reason}",
                         node.operator.word()
                     )))
-                    .hint("see docs/kettle.md for what can be exported")
+                    .hint("rewrite the node with what docs/kettle.md lists, or run the plan in Lockstep")
                 },
             )?;
             let partitioning = inputs.first().and_then(|edge| edge.partitioning.as_deref());
@@ -245,7 +246,19 @@ fn write_node<'a>(
         if !is_off && !known.split(' ').any(|known| known == name) {
             unsupported!("it has nothing for `{name}`");
         }
+        if !["file", "count"].contains(&&**name) && has_variable(value) {
+            unsupported!("it fills in no variable in `{name}`");
+        }
     }
     call.settings = &activity.settings;
     writer(canvas, call)
+}
+
+fn has_variable(setting: &Setting) -> bool {
+    match setting {
+        Setting::Null => false,
+        Setting::Text(text) => text.contains(KEPT),
+        Setting::List(items) => items.iter().any(has_variable),
+        Setting::Map(map) => map.0.iter().any(|(_, value)| has_variable(value)),
+    }
 }

@@ -5,10 +5,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use lockstep_plan::{Error, Flow, Node, Operator, Plan, Result, fold_name};
+use lockstep_plan::{Error, Flow, Metric, Node, Operator, Plan, Result, fold_name};
 use petgraph::Direction::Incoming;
 use petgraph::algo::toposort;
 use petgraph::graphmap::DiGraphMap;
+
+const MAX_COPIES: u32 = 256;
 
 pub struct Part<'a> {
     pub flow: Option<&'a Flow>,
@@ -25,7 +27,16 @@ pub fn split(plan: &Plan, by_flow: bool) -> Result<Vec<Part<'_>>> {
         plan.nodes[cycle.node_id()].blame(error.hint("take out a reference of the cycle"))
     })?;
     left.reverse();
-    let flow_of = |at: usize| plan.nodes[at].flow.as_deref().filter(|_| by_flow);
+    let mut flows: Vec<_> =
+        plan.nodes.iter().map(|it| it.flow.as_deref().filter(|_| by_flow)).collect();
+    // A table in no flow is loaded where its rows are made.
+    for &at in &left {
+        if matches!(plan.nodes[at].operator, Operator::Diff(_) | Operator::Apply(_)) {
+            let input = graph.edges_directed(at, Incoming).find(|(.., is_table)| !**is_table);
+            flows[at] = flows[at].or(input.and_then(|(from, ..)| flows[from]));
+        }
+    }
+    let flow_of = |at: usize| flows[at];
     let (mut done, mut parts) = (HashSet::new(), Vec::new());
     while !left.is_empty() {
         // What each flow could do next, and whether that is all of it.
@@ -103,14 +114,17 @@ fn waits(plan: &Plan) -> DiGraphMap<usize, bool> {
     graph
 }
 
-/// How many copies of a node's steps to start: its `cpus`, or those of the nearest flow with any.
+/// How many copies of a node's steps to start: its `parallelism` or `cpus`, or else its flow's.
 /// Copies shuffle rows, so a plan that minds their order gets none.
 pub fn copies(plan: &Plan, node: &Node) -> u32 {
     let flow = |name: &Option<String>| plan.flows.iter().find(|it| Some(&it.name) == name.as_ref());
     let flows = std::iter::successors(flow(&node.flow), |it| flow(&it.parent)).map(|it| &it.about);
     let mut abouts = std::iter::once(&node.about).chain(flows).chain([&plan.about]);
-    let cpus = abouts.find_map(|about| about.resources.get("cpus")?.parse().ok());
-    cpus.filter(|cpus| *cpus > 1 && !minds_order(plan)).unwrap_or(1)
+    let cpus = abouts.find_map(|about| {
+        let objective = about.objectives.iter().find(|it| it.metric == Metric::Parallelism);
+        objective.map(|it| &it.value).or(about.resources.get("cpus"))?.parse().ok()
+    });
+    cpus.filter(|cpus| (2..=MAX_COPIES).contains(cpus) && !minds_order(plan)).unwrap_or(1)
 }
 
 fn minds_order(plan: &Plan) -> bool {

@@ -121,6 +121,9 @@ pub fn read(canvas: &mut Canvas, read: &Read, schema: &[lockstep_plan::Column]) 
         );
     }
     let (source, sql) = match &read.origin {
+        Origin::Query { source, .. } if !is_database(source) => {
+            unsupported!("it must be told which kind of database `source` is")
+        }
         Origin::Query { source, sql } => (source, canvas.variables.text(sql)),
         Origin::Named { source, name } if is_database(source) => {
             (source, format!("select {} from {name}", columns.iter().map(|it| &it.name).join(", ")))

@@ -23,7 +23,8 @@ fn place(canvas: &mut Canvas, node: &Call, table: &str) -> Outcome<Vec<Element>>
         .as_deref()
         .filter(|url| url.starts_with("postgres") && url.contains("://"));
     let connection = canvas.connect("warehouse", url)?;
-    let (schema, table) = table.split_once('.').unwrap_or(("", table));
+    let table = canvas.variables.text(table);
+    let (schema, table) = table.split_once('.').unwrap_or(("", &table));
     Ok(options(&[("connection", &connection), ("schema", schema), ("table", table)]))
 }
 
