@@ -58,15 +58,21 @@ class Trial:
         self.workers[0].kill()
         self.workers[0] = self.cluster.worker(self.cores[0], self.url)
 
-    def run(self, kill_after: float | None = None) -> dict[str, Any]:
+    def clean(self) -> dict[str, Any]:
         wait_for(self.url, "lockstep_workers", 2)
-        if kill_after is not None:
-            threading.Timer(kill_after, self.replace_a_worker).start()
-        report = self.cluster.run("--coordinator", self.url)
-        retried = any(stage["attempts"] > 1 for stage in report["stages"])
-        if retried != (kill_after is not None):
-            raise RuntimeError("the fault did not strike as it was meant to; give more --rows")
-        return report
+        return self.cluster.run("--coordinator", self.url)
+
+    def killed(self, after: float) -> dict[str, Any]:
+        """A kill that falls between two stages costs nothing, and does not count."""
+        for _ in range(3):
+            wait_for(self.url, "lockstep_workers", 2)
+            timer = threading.Timer(after, self.replace_a_worker)
+            timer.start()
+            report = self.cluster.run("--coordinator", self.url)
+            timer.cancel()
+            if any(stage["attempts"] > 1 for stage in report["stages"]):
+                return report
+        raise RuntimeError("the kill never struck a stage; give more --rows")
 
 
 def main() -> None:
@@ -83,12 +89,12 @@ def main() -> None:
         trial, file = Trial(cluster), cluster.folder / "plan.yaml"
         # The first run loads the table and measures the costs. No later one may change a row.
         file.write_text(plan(options.rows, ""))
-        trial.run()
+        trial.clean()
         for objective in ("mttr: 1h", f"mttr: {options.mttr}"):
             file.write_text(plan(options.rows, objective))
-            clean = [trial.run() for _ in range(options.runs)]
+            clean = [trial.clean() for _ in range(options.runs)]
             seconds = statistics.median(run["seconds"] for run in clean)
-            killed = [trial.run(seconds * LATE) for _ in range(options.runs)]
+            killed = [trial.killed(seconds * LATE) for _ in range(options.runs)]
             for counts in (run["tables"]["totals"] for run in clean + killed):
                 if counts["inserted"] + counts["updated"] + counts["deleted"]:
                     raise RuntimeError(f"the result changed: {counts}")

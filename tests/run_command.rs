@@ -37,12 +37,14 @@ fn a_run_prints_its_tables_by_level() {
 fn explain_shows_the_stages_and_loads_nothing() {
     let sandbox = shop();
     insta::assert_snapshot!(sandbox.run(&["explain", "shop/plan.yaml"]).success(), @r"
-    level  stage        ~rows  memory     partitions  algorithm  because
-           inspect             256.0 MiB
-        0  load city        2  64.0 MiB            1  hash       one snapshot is empty
-        1  load store       1  64.0 MiB            1  window     asked for
-        1  check store         64.0 MiB
-           commit              256.0 MiB
+    level  stage        ~rows  ~seconds  memory     partitions  algorithm  because
+           inspect                 0.03  256.0 MiB
+        0  load city        2      0.02  64.0 MiB            1  hash       one snapshot is empty
+        1  load store       1      0.02  64.0 MiB            1  window     asked for
+        1  check store             0.02  64.0 MiB
+           commit                  0.03  256.0 MiB
+
+    About 0.10 s, by a rough model; a run measures the real costs.
     ");
     let levels = json!([["city"], ["store"]]);
     assert_eq!(sandbox.json(&["explain", "shop/plan.yaml"])["levels"], levels);

@@ -54,16 +54,24 @@ pub fn traces_json(run: &Run) -> Value {
     run.traces.iter().map(|it| (it.node.clone(), json!(it.trace))).collect::<Map<_, _>>().into()
 }
 
+pub fn verdict(result: &ObjectiveResult) -> &'static str {
+    match result.state() {
+        ObjectiveState::Met => "met",
+        ObjectiveState::Missed => "MISSED",
+        ObjectiveState::NoMeasure => "has no measure",
+        ObjectiveState::Unmeasured | ObjectiveState::Unspecified => "not measured",
+    }
+}
+
 /// What a run measured. `None` if it has nothing to say.
 pub fn measured_text(run: &Run) -> Option<String> {
     let row = |it: &ObjectiveResult| {
-        let verdict = match it.state() {
-            ObjectiveState::Met => "met",
-            ObjectiveState::Missed => "MISSED",
-            ObjectiveState::NoMeasure => "has no measure",
-            ObjectiveState::Unmeasured | ObjectiveState::Unspecified => "not measured",
-        };
-        vec![it.objective.clone(), it.scope.clone(), it.measured_text.clone(), verdict.to_owned()]
+        vec![
+            it.objective.clone(),
+            it.scope.clone(),
+            it.measured_text.clone(),
+            verdict(it).to_owned(),
+        ]
     };
     let header = ["objective", "of", "measured", "verdict"];
     (!run.objectives.is_empty() && !run.dry_run)

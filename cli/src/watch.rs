@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use lockstep_plan::{Error, Plan, Result};
-use lockstep_proto::v1::{
-    ListRunsRequest, ObjectiveState, RemoveScheduleRequest, Run, RunState, SubmitRunRequest,
-};
+use lockstep_proto::v1::{ListRunsRequest, RemoveScheduleRequest, Run, RunState, SubmitRunRequest};
 
 use crate::client::Client;
 use crate::commands::schedule::{register, when};
+use crate::objectives::verdict;
 use crate::submit::RunArgs;
 use crate::summary::{self, run_json};
 use crate::terminal::{self, Terminal, printable};
@@ -71,11 +70,12 @@ fn show(run: Run, terminal: &Terminal) -> Result<()> {
     if terminal.json {
         terminal.print(run_json(&run))?;
     } else if run.state() == RunState::Succeeded {
-        let missed = run.objectives.iter().filter(|it| it.state() == ObjectiveState::Missed);
-        let missed: String =
-            missed.map(|it| format!(" Missed {}: {}.", it.objective, it.measured_text)).collect();
+        let measured = run.objectives.iter().filter(|it| it.measured.is_some());
+        let verdicts =
+            measured.map(|it| format!("  {}: {}, {}", it.objective, it.measured_text, verdict(it)));
+        let verdicts: String = verdicts.collect();
         let time = summary::time(run.end_time.map(|it| prost_types::Timestamp { nanos: 0, ..it }));
-        let line = format!("{}  {}{missed}", time.unwrap_or_default(), summary::verdict(&run));
+        let line = format!("{}  {}{verdicts}", time.unwrap_or_default(), summary::verdict(&run));
         terminal.print(printable(&line))?;
     }
     if let Some(error) = run.error.clone().filter(|_| run.state() == RunState::Failed) {

@@ -22,7 +22,8 @@ pub fn one_table() -> Sandbox {
 /// Runs `examples/client/submit.py` as its own instructions say.
 pub fn python_client(sandbox: &Sandbox, address: &str) -> Finished {
     let interpreter = python().get_program().to_owned();
-    let protos = ["plan", "run", "service"].map(|name| format!("lockstep/v1/{name}.proto"));
+    let protos = ["objective", "plan", "run", "schedule", "service"]
+        .map(|name| format!("lockstep/v1/{name}.proto"));
     let mut generate = sandbox.program(&interpreter);
     generate.args(["-m", "grpc_tools.protoc", "--python_out=.", "--grpc_python_out=.", "-I"]);
     output_of(generate.arg(checkout("proto")).args(protos));

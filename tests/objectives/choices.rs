@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{choices, rows};
 use crate::cluster::harness::Node;
-use crate::support::Sandbox;
+use crate::support::{Postgres, Sandbox};
 
 const FLOW: &str = "
 name: sales
@@ -41,24 +41,21 @@ fn every_objective_changes_the_physical_plan_and_not_the_result() {
     let flags = ["--cores", "2", "--coordinator", &coordinator.url];
     let workers = [(); 2].map(|()| Node::server(&sandbox, "worker", &flags));
     workers.iter().for_each(|worker| worker.wait_for("attached"));
-    let mut runs = 0;
-    let mut run = |objectives: &str| {
+    let run = |objectives: &str, out: &str| {
         aim(&sandbox, objectives);
-        runs += 1;
-        let out = format!("out{runs}");
         let report = sandbox.json(&[
             "run",
             "plan.yaml",
             "--warehouse",
-            &out,
+            out,
             "--coordinator",
             &coordinator.url,
         ]);
         let sql = "select *, (select sum(quantity) from sales) as sold from revenue order by name";
-        (report, rows(&sandbox, &out, sql))
+        (report, rows(&sandbox, out, sql))
     };
     let loose = "{freshness: 1d, mttr: 1h, execution_window: 1h, memory: 1GiB, cost: 1h}";
-    let (plain, expected) = run(loose);
+    let (plain, expected) = run(loose, "plain");
     assert_eq!(expected.as_array().unwrap().len(), 50);
     assert!(plain["objectives"].as_array().unwrap().iter().all(|it| it["state"] == "met"));
 
@@ -71,14 +68,17 @@ fn every_objective_changes_the_physical_plan_and_not_the_result() {
         ("{execution_window: 1ms}", &["order", "partitions"]),
         ("{memory: 1MiB, cpus: 1}", &["memory", "lookup", "cores"]),
     ];
-    for (objectives, topics) in cases {
-        let (report, result) = run(objectives);
+    for (case, (objectives, topics)) in cases.into_iter().enumerate() {
+        let (report, result) = run(objectives, &format!("out{case}"));
         for topic in topics {
             let chosen = choices(&report, topic);
             assert!(!chosen.is_empty() && chosen != choices(&plain, topic), "{topic}: {report:#}");
         }
         assert_eq!(result, expected, "{objectives}");
     }
+    let database = Postgres::shared().database();
+    let (report, result) = run("{failure_probability: 1e-30}", &database.url);
+    assert_eq!((choices(&report, "redundancy").len(), result), (1, expected));
     assert!(coordinator.http("GET /metrics").contains(r#"missed_total{metric="mttr"} 1"#));
 }
 

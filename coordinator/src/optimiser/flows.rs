@@ -60,8 +60,9 @@ impl<'a> Drafter<'a> {
         }
     }
 
-    fn start(&self, node: &str, spread: bool) -> Piece {
-        self.piece(format!("node {node}\tstart"), self.overhead(spread))
+    fn start(&self, node: &str, cores: u32, spread: bool) -> Piece {
+        let seconds = self.overhead(spread) + model::PARTITION * f64::from(cores);
+        self.piece(format!("node {node}\tstart"), seconds)
     }
 
     /// Walks down the flows, and cuts an input wherever the work since the last cuts would take too
@@ -76,7 +77,7 @@ impl<'a> Drafter<'a> {
             let over = self.goals_over([&node.name]);
             let (cores, spread) = self.cores_for(&over, partitions_for(self.rows_in(node)));
             let times = self.times(node, JoinMethod::default(), cores);
-            let ending = times.save.seconds + self.start(&node.name, spread).seconds;
+            let ending = times.save.seconds + self.start(&node.name, cores, spread).seconds;
             (node.name.as_str(), (times, ending, goals.ceiling(&over, Metric::Mttr)))
         });
         let nodes: HashMap<_, _> = nodes.collect();
@@ -109,13 +110,17 @@ impl<'a> Drafter<'a> {
                 let worth = node.inputs.iter().filter(|port| gain(port) > restore(port));
                 let best = worth.max_by(|a, b| gain(a).total_cmp(&gain(b)));
                 let broken = whole.limit.filter(|(most, _)| whole.seconds + ending > *most);
-                let Some((port, (_, goal))) = best.zip(broken) else {
+                let Some((port, (most, goal))) = best.zip(broken) else {
                     backlogs.insert(&node.name, whole);
                     break;
                 };
                 let (saved, lost) = (&nodes[&*port.node], time_text(whole.seconds + ending));
+                let planned = time_text(most);
                 let price = time_text(saved.1 + restore(port));
-                let why = format!("{goal}: a failure in {} would cost {lost}", node.name);
+                let why = format!(
+                    "{goal}: a failure in {} would cost {lost}, and {planned} is planned for",
+                    node.name
+                );
                 let seconds = behind(port).seconds + saved.1;
                 let decision = format!("its rows are saved, which adds {price}");
                 self.choose("recovery point", &port.to_string(), [decision, why], seconds);
@@ -205,7 +210,10 @@ impl<'a> Drafter<'a> {
         });
         let last = &flow.outputs[0].node;
         let restoring = reads.iter().map(|port| times(&port.node).restore);
-        computing.chain(restoring).chain([times(last).save, self.start(last, spread)]).collect()
+        computing
+            .chain(restoring)
+            .chain([times(last).save, self.start(last, cores, spread)])
+            .collect()
     }
 
     /// The nodes before one, along first inputs.

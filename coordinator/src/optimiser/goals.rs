@@ -9,6 +9,7 @@ use lockstep_plan::{About, Comparison, Metric, Objective, Plan, Result};
 
 /// A run starts a moment after it is due, which does not break its cycle.
 const CYCLE_SLACK_SECONDS: f64 = 1.0;
+const MAX_BOUND_LINKS: usize = 32;
 
 pub struct Goal {
     pub objective: Objective,
@@ -17,9 +18,24 @@ pub struct Goal {
     /// `None` if its metric has no measure.
     pub amount: Option<f64>,
     pub trace: Vec<String>,
+    /// How many links at the end of `trace` come from its nodes.
+    bound: usize,
 }
 
 impl Goal {
+    /// A goal leads back to the rules of the nodes that it binds, and last to their events.
+    fn bind(&mut self, node: &About) {
+        let own = self.trace.len() - self.bound;
+        let is_origin = |link: &&String| link.starts_with("rule: ") || link.starts_with("event: ");
+        for link in node.trace.iter().filter(is_origin) {
+            if self.bound < MAX_BOUND_LINKS && !self.trace.contains(link) {
+                self.trace.push(link.clone());
+                self.bound += 1;
+            }
+        }
+        self.trace[own..].sort_by_key(|link| link.starts_with("event: "));
+    }
+
     pub fn metric(&self) -> Metric {
         self.objective.metric
     }
@@ -108,6 +124,9 @@ impl Goals {
             let above = node.flow.as_deref().and_then(|it| flows.get(it)).unwrap_or(&top);
             let added = goals.add(format!("node {}", node.name), &node.about, above);
             let Heritage { goals: own, trace } = added.map_err(|error| node.spot.blame(error))?;
+            for goal in (0..goals.of_plan).chain(own.iter().copied()) {
+                goals.all[goal].bind(&node.about);
+            }
             if !own.is_empty() {
                 goals.of_node.insert(node.name.clone(), own);
             }
@@ -125,7 +144,13 @@ impl Goals {
         for objective in about.objectives.iter().cloned().chain(budgets(about)) {
             let amount = objective.amount().map_err(|error| error.within(&scope))?;
             goals.push(self.all.len());
-            self.all.push(Goal { objective, scope: scope.clone(), amount, trace: trace.clone() });
+            self.all.push(Goal {
+                objective,
+                scope: scope.clone(),
+                amount,
+                trace: trace.clone(),
+                bound: 0,
+            });
         }
         Ok(Heritage { goals, trace })
     }
