@@ -57,6 +57,7 @@ interface Stage {
   nodes: string[];
   copy_of: number | null;
   memory_bytes: number;
+  rows: number | null;
   diff: { algorithm: string; reason: string; partitions: number; new_rows: number } | null;
   state: "waiting" | "running" | "done";
   attempts: number;

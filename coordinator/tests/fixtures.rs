@@ -68,7 +68,7 @@ pub fn inspected(plan: &Plan, pin: Handle) -> Output {
 
 pub fn loaded(table: &str, staged: Handle) -> Output {
     let (counts, notes, shares) = Default::default();
-    Output::Loaded(Loaded { table: table.to_owned(), counts, notes, shares, staged })
+    Output::Loaded(Loaded { table: table.to_owned(), counts, notes, shares, staged, chosen: None })
 }
 
 pub fn apply(records: &mut Records, writes: impl IntoIterator<Item = Write>) {

@@ -137,6 +137,8 @@ pub struct Loaded {
     pub notes: Vec<String>,
     pub shares: Vec<WorkerShare>,
     pub staged: Handle,
+    /// What it chose, if that was left to it.
+    pub chosen: Option<Choice>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

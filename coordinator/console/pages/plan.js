@@ -53,7 +53,7 @@ export function planPage() {
     ),
     panel(
       "Process",
-      shown.objectives.length === 0 && h("span.muted", {}, "This plan states no objectives"),
+      h("span.muted", {}, "Solid lines carry rows"),
       h("process-diagram.scroll", {
         run: shown.id,
         verdicts,
@@ -86,8 +86,8 @@ function measure(title, runs, of, format) {
     h(
       "article.panel.measure",
       {},
-      h("div.line", {}, h("h3", {}, title)),
-      h("p.muted", {}, "whole plan"),
+      h("div.line.muted", {}, "Whole plan"),
+      h("h3", {}, title),
       h("div.line", {}, h("strong", {}, points.at(-1)?.text)),
       trend(points, null),
       h("p.muted", {}, `Over ${counted(points.length, "successful run")}`),

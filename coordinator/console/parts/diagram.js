@@ -4,6 +4,7 @@
 import { headers, runPath } from "../api.js";
 import { svg } from "../dom.js";
 import { empty } from "./common.js";
+import { worded } from "./objectives.js";
 
 /** @typedef {Pick<Objective, "scope" | "state" | "objective" | "measured_text">} Verdict */
 
@@ -49,11 +50,13 @@ class ProcessDiagram extends HTMLElement {
   #judge() {
     /** @type {Verdict[]} */
     const all = JSON.parse(this.getAttribute("verdicts") ?? "[]");
-    const byScope = Map.groupBy(all, ({ scope }) => scope);
+    // A table's nodes are drawn as one.
+    const byScope = Map.groupBy(all, ({ scope }) => scope.replace(/\.(read|diff|apply)$/, ""));
     this.querySelectorAll(".verdict").forEach((old) => old.remove());
     for (const group of this.querySelectorAll("[data-flow], [data-node]")) {
       const [flow, node] = [group.getAttribute("data-flow"), group.getAttribute("data-node")];
-      const verdicts = byScope.get(node === null ? `flow ${flow}` : `node ${node}`) ?? [];
+      const verdicts =
+        byScope.get(node === null ? `flow ${flow}` : `node ${node.replace(/\.apply$/, "")}`) ?? [];
       const shape = group.querySelector(".shape, rect");
       if (verdicts.length === 0 || !(shape instanceof SVGGraphicsElement)) continue;
       const box = shape.getBBox();
@@ -74,7 +77,7 @@ class ProcessDiagram extends HTMLElement {
  */
 function pin(group, { state, objective, measured_text }, right, top) {
   const sign = { met: "✓ ", missed: "✕ ", unmeasured: "", no_measure: "" }[state];
-  const words = sign + objective.replace("<=", "≤").replace(">=", "≥");
+  const words = sign + worded(objective);
   const text = svg("text", { x: right - 8, y: top + 14, "text-anchor": "end" }, words);
   const label = svg(`g.verdict.${state}`, {}, svg("title", {}, `${state} ${measured_text}`), text);
   group.append(label);

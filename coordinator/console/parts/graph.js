@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { brief, counted, duration, percent } from "../format.js";
 import { parameter } from "../place.js";
-import { changed, changes, empty, mark, matcher, rows } from "./common.js";
+import { changed, changes, empty, mark, matcher } from "./common.js";
 import { choose } from "./drawer.js";
 import "./edges.js";
 import { stageTime } from "./steps.js";
@@ -116,10 +116,8 @@ function edges(steps, chosen) {
 function card({ name, state, main, stages, result, parents, level }) {
   const inCycle = parents.some((parent) => parent.level >= level);
   const attempts = Math.max(...stages.map((stage) => stage.attempts));
-  const size = result
-    ? `${brief(rows(result))} rows`
-    : main.nodes.length > 0 && !main.table && counted(main.nodes.length, "node");
-  const algorithm = main.diff?.algorithm;
+  const size = main.rows !== null && (main.rows === 1 ? "1 row" : `${brief(main.rows)} rows`);
+  const method = main.diff?.algorithm ?? counted(main.nodes.length, "node");
   return [
     h(
       "span.line",
@@ -135,7 +133,7 @@ function card({ name, state, main, stages, result, parents, level }) {
       result ? changes(result) : h("span.muted", {}, state === "done" ? "flow" : state),
       h("span.muted", {}, duration(stageTime(main))),
     ),
-    h("span.line.apart.muted", {}, h("span", {}, size), h("span", {}, algorithm)),
+    h("span.line.apart.muted", {}, h("span", {}, size), h("span", {}, method)),
     main.state === "running" && h("i.progress", { style: `width: ${percent(main.progress)}` }),
   ];
 }

@@ -1,13 +1,19 @@
 // Objectives: whether each held, and how its measure has moved from run to run.
 
 import { h, svg } from "../dom.js";
-import { moment } from "../format.js";
+import { moment, sentence } from "../format.js";
 import { address } from "../place.js";
 import { badge, mark } from "./common.js";
 
-/** @typedef {{run: Run, value: number, state: string, text: string}} Point */
+/** @typedef {{run: Run, value: number | null, state: string, text: string}} Point */
 
 export const RUNS_IN_A_TREND = 30;
+const FAR_OFF = 5;
+
+/** @param {string} objective */
+export function worded(objective) {
+  return objective.replace("<=", "≤").replace(">=", "≥");
+}
 
 /**
  * Such as "3 of 4 met".
@@ -28,7 +34,7 @@ export function objectiveCard(result, runs) {
   const { objective, scope, state, target, nearest, conflicts, trace } = result;
   const points = runs.flatMap((run) => {
     const same = run.objectives.find((it) => it.objective === objective && it.scope === scope);
-    if (same?.measured == null) return [];
+    if (!same || (same.measured === null && same.state !== "missed")) return [];
     return [{ run, value: same.measured, state: same.state, text: same.measured_text }];
   });
   const held = points.filter((point) => point.state === "met").length;
@@ -36,16 +42,16 @@ export function objectiveCard(result, runs) {
     "article.panel.measure",
     {},
     h(
-      "div.line.apart",
-      {},
-      h("h3", {}, objective.replace("<=", "≤").replace(">=", "≥")),
+      "div.line.apart.muted",
+      { title: trace.join("\n") },
+      scope === "plan" ? "Whole plan" : sentence(scope),
       badge(state),
     ),
-    h("p.muted", { title: trace.join("\n") }, scope === "plan" ? "whole plan" : scope),
+    h("h3", {}, worded(objective)),
     h(
       "div.line.apart",
       {},
-      h("strong", {}, result.measured_text || "–"),
+      h(`strong.${result.measured === null ? "muted" : ""}`, {}, result.measured_text || "–"),
       result.estimate_text && h("span.muted", {}, `expected ${result.estimate_text}`),
     ),
     points.length > 0 && [
@@ -63,21 +69,25 @@ export function objectiveCard(result, runs) {
 }
 
 /**
- * A line through the points, each of which links to its run.
+ * A line through the points, each of which links to its run. One without a value lies on top.
  * @param {Point[]} points
- * @param {number | null} target Drawn as a dashed line.
+ * @param {number | null} target A dashed line, unless it is so far off that all else would be flat.
  */
 export function trend(points, target) {
-  const top = Math.max(target ?? 0, ...points.map(({ value }) => value)) || 1;
+  const highest = Math.max(0, ...points.map(({ value }) => value ?? 0));
+  const limit = target !== null && (target <= FAR_OFF * highest || highest === 0) ? target : null;
+  const top = Math.max(limit ?? 0, highest) || 1;
   /** @param {number} index */
   const x = (index) => `${points.length > 1 ? (100 * index) / (points.length - 1) : 100}%`;
-  /** @param {number} value */
-  const y = (value) => `${100 - (100 * value) / top}%`;
-  const lines = points
-    .slice(1)
-    .map(({ value }, index) =>
-      svg("line", { x1: x(index), y1: y(points[index].value), x2: x(index + 1), y2: y(value) }),
-    );
+  /** @param {number | null} value */
+  const y = (value) => `${100 - (100 * (value ?? top)) / top}%`;
+  const measured = points.flatMap(({ value }, index) =>
+    value === null ? [] : [[x(index), y(value)]],
+  );
+  const lines = measured.slice(1).map(([x2, y2], index) => {
+    const [x1, y1] = measured[index];
+    return svg("line", { x1, y1, x2, y2 });
+  });
   const dots = points.map(({ run, value, state, text }, index) =>
     svg(
       "a",
@@ -90,7 +100,7 @@ export function trend(points, target) {
     "svg.trend",
     { role: "img", "aria-label": points.map(({ text }) => text).join(", ") },
     svg("line.floor", { x1: 0, x2: "100%", y1: "100%", y2: "100%" }),
-    target !== null && svg("line.target", { x1: 0, x2: "100%", y1: y(target), y2: y(target) }),
+    limit !== null && svg("line.target", { x1: 0, x2: "100%", y1: y(limit), y2: y(limit) }),
     lines,
     dots,
   );

@@ -60,7 +60,7 @@ export function stepsOf(run) {
   const steps = new Map();
   for (const [key, stages] of Map.groupBy(run.stages, keyOf)) {
     const copies = stages.filter(({ kind }) => kind !== "check");
-    const main = copies.find(({ state }) => state === "done") ?? copies[0] ?? stages[0];
+    const main = copies.find(({ elapsed }) => elapsed !== null) ?? copies[0] ?? stages[0];
     const counted = stages.filter((stage) => stage === main || stage.kind === "check");
     const states = counted.map((stage) => stageState(run, stage));
     const name = main.table || key.replace(/^flow /, "");

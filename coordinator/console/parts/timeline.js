@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { count, duration, percent } from "../format.js";
 import { adjust, parameter } from "../place.js";
-import { changes, mark, matcher, numeric, rows, runTime, table } from "./common.js";
+import { changes, mark, matcher, numeric, runTime, table } from "./common.js";
 import { stageState, stageTime } from "./steps.js";
 
 const FIRST_ROWS = 60;
@@ -25,10 +25,13 @@ export function timeline(run, steps) {
   found.sort((a, b) => rank(a.stage) - rank(b.stage));
   const shown = parameter("stages") === "all" ? found : found.slice(0, FIRST_ROWS);
 
+  // An attempt that did not finish has no time of its own, and lasted until about then.
+  const stopTime = run.stages.find(({ kind }) => kind === "abandon")?.start_time ?? 0;
   const body = shown.map(({ step, stage, state }) => {
     const result = stage === step.main ? step.result : undefined;
     const [start, time] = [(stage.start_time ?? 0) - (run.start_time ?? 0), stageTime(stage)];
-    const style = `left: ${percent(Math.min(start / span, 1))}; width: ${percent((time ?? 0) / span)}`;
+    const length = time ?? Math.max(0, stopTime - (stage.start_time ?? stopTime));
+    const style = `left: ${percent(Math.min(start / span, 1))}; width: ${percent(length / span)}`;
     return h(
       "tr",
       {},
@@ -42,7 +45,7 @@ export function timeline(run, steps) {
           h("span", {}, stage.name),
         ),
       ),
-      h("td.number", {}, result && count(rows(result))),
+      h("td.number", {}, stage.rows !== null && count(stage.rows)),
       h("td", {}, result && changes(result)),
       h("td.muted", {}, stage.diff?.algorithm),
       h("td.muted", {}, stage.worker.replace(/^https?:\/\//, "")),

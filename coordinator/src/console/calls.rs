@@ -18,7 +18,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tonic::{Code, Status};
 
-use super::Journal;
+use super::{Journal, process};
 use crate::Coordinator;
 use crate::scheduler::{Detail, Event, Refusal, Request};
 use crate::service::run_id;
@@ -112,7 +112,7 @@ async fn retry(State(console): Shared, Path(earlier): Path<String>) -> Answer<Js
 
 async fn diagram(State(console): Shared, Path(id): Path<String>) -> Answer<Response> {
     let plan = console.request(&id).await?.plan;
-    let picture = blocking(move || Err::<String, _>(Error::input(plan.name))).await??;
+    let picture = blocking(move || process::diagram(&plan)).await??;
     Ok(([(CONTENT_TYPE, "image/svg+xml")], picture).into_response())
 }
 

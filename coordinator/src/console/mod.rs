@@ -7,6 +7,7 @@ mod assets;
 mod calls;
 mod guard;
 mod journal;
+mod process;
 mod questions;
 mod recorder;
 

@@ -225,8 +225,20 @@ impl Run {
 
 fn stage(run: &Run, state: &StageState, samples: &HashMap<&str, &PairSample>) -> v1::Stage {
     let (policy, original) = (run.policy(state.stage.id), run.original(state.stage.id));
+    let output = run.output(original);
+    let rows = match output {
+        Some(Output::Flowed(flowed)) => Some(flowed.outputs.iter().map(|it| it.rows).sum()),
+        Some(Output::Loaded(it)) => {
+            Some(it.counts.inserted + it.counts.updated + it.counts.unchanged)
+        }
+        _ => None,
+    };
     let (table, diff) = match &state.stage.work {
         Work::Load { table, choice, .. } => {
+            let choice = match output {
+                Some(Output::Loaded(loaded)) => loaded.chosen.as_ref().unwrap_or(choice),
+                _ => choice,
+            };
             let sample = samples.get(table.as_str());
             let diff = v1::DiffChoice {
                 algorithm: choice.algorithm.to_string(),
@@ -262,6 +274,7 @@ fn stage(run: &Run, state: &StageState, samples: &HashMap<&str, &PairSample>) ->
         last_error: state.last_error.as_ref().map(Into::into),
         start_time: state.attempt.as_ref().map(|attempt| timestamp(attempt.started)),
         progress: 0.0,
+        rows,
         nodes: policy.nodes.clone(),
         estimate: report::duration(policy.seconds()).filter(|_| !policy.pieces.is_empty()),
         max_attempts: policy.max_attempts,

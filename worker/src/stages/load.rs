@@ -42,14 +42,14 @@ pub async fn run(
     mut choice: Choice,
     written: Vec<Written>,
 ) -> Result<Output> {
-    let (run, pin) = (run_of(pin)?, pin.clone());
+    let (run, pin, chooses) = (run_of(pin)?, pin.clone(), choice.algorithm == Algorithm::Auto);
     let open = move |attempt: &Attempt| {
         let mut pinned: Pinned = attempt.scratch.get(&pin)?;
         if let Some(port) = &pinned.feed {
             let rows = flow::saved(attempt, &written, port)?.into_snapshot();
             pinned.pair = pinned.pair.with_new_side(rows)?;
         }
-        if choice.algorithm == Algorithm::Auto {
+        if chooses {
             choice = Choice::new(Algorithm::Auto, &pinned.pair.sample()?);
         }
         Ok((pinned, choice))
@@ -58,6 +58,7 @@ pub async fn run(
         attempt.blocking(open).await?;
     let (warehouse, name) = (attempt.run.warehouse.clone(), attempt.name.clone());
     let sink = TableSink { warehouse, target: target.clone(), linked, attempt: name };
+    let chosen = chooses.then(|| choice.clone());
     let job = DiffJob { pair, choice, window: Default::default(), sink: Sink::Table(sink.into()) };
     let outcome = team.diff(job).await?;
 
@@ -78,7 +79,7 @@ pub async fn run(
         let staged = stage(attempt, target, input, is_awaited, outcome, &spread)?;
         let handle = attempt.scratch.put(&run, &format!("staged-{}", attempt.name), &staged)?;
         let TableRun { counts, notes, .. } = staged.run;
-        Ok(Output::Loaded(Loaded { table, counts, notes, shares, staged: handle }))
+        Ok(Output::Loaded(Loaded { table, counts, notes, shares, staged: handle, chosen }))
     };
     attempt.blocking(finish).await
 }
