@@ -2,7 +2,7 @@
 
 mod mysql;
 mod postgres;
-mod sqlite;
+pub mod sqlite;
 mod unplanned;
 
 use serde_json::Value;

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::support::{Postgres, Sandbox, counts, output_of, python};
 
-fn execute(sandbox: &Sandbox, sql: &str) {
+pub fn execute(sandbox: &Sandbox, sql: &str) {
     let script = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.argv[2])";
     output_of(python().args(["-c", script]).arg(sandbox.path("shop.db")).arg(sql));
 }

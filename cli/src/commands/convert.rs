@@ -1,12 +1,20 @@
 //! `lockstep convert`: a plan in another format, or a picture of it.
 
+use std::ffi::OsStr;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use lockstep_plan::{Activity, Error, Node, Operator, Result};
+use lockstep_diff::values::type_name;
+use lockstep_plan::{
+    Activity, Column, ColumnType, CompareOptions, Error, Node, Operator, Plan, Result,
+};
+use lockstep_stores::inputs;
+use lockstep_stores::source::{Pair, Source};
+use lockstep_stores::storage::Location;
 use serde::Serialize;
 use serde_json::json;
 
+use super::Scratch;
 use crate::blocking;
 use crate::terminal::{Terminal, printable, table};
 
@@ -30,7 +38,11 @@ pub async fn run(Args { input, output }: Args, terminal: &Terminal) -> Result<()
     let (plan, names) = blocking(move || {
         let absolute =
             std::path::absolute(&output).map_err(|it| Error::io(output.display(), &it))?;
-        let (plan, files) = lockstep_formats::convert(&input, &absolute)?;
+        let is_kettle = |it: &OsStr| ["kjb", "ktr"].iter().any(|own| it.eq_ignore_ascii_case(own));
+        let (plan, files) = match output.extension().is_some_and(is_kettle) {
+            true => for_kettle(&input, &absolute)?,
+            false => lockstep_formats::convert(&input, &absolute)?,
+        };
         let mut names = Vec::new();
         for (path, text) in files {
             let name = output.with_file_name(path.file_name().unwrap_or_default());
@@ -51,6 +63,27 @@ pub async fn run(Args { input, output }: Args, terminal: &Terminal) -> Result<()
         }
         text
     })
+}
+
+/// Kettle must be told the columns that a run would find, so this reads the plan's local files.
+fn for_kettle(input: &Path, output: &Path) -> Result<(Plan, Vec<(PathBuf, String)>)> {
+    let mut plan = lockstep_formats::read_unexpanded(input)?;
+    lockstep_formats::declare_columns(&mut plan, &|file, options| {
+        let scratch = Scratch::create()?;
+        let folder = Location::new(scratch.path().to_string_lossy());
+        let source = inputs::open(file, &[], options, &folder)?;
+        let key = source.column_names().into_iter().take(1).collect();
+        let compare = CompareOptions { key, ..CompareOptions::default() };
+        let schema =
+            Pair::new(Source::empty(file), source, options, &compare)?.surveyed()?.schema();
+        let columns = schema.fields().iter().map(|field| Column {
+            name: field.name().clone(),
+            kind: Some(type_name(field.data_type()).parse().unwrap_or(ColumnType::Text)),
+        });
+        Ok(columns.collect())
+    })?;
+    let files = lockstep_formats::write_plan(&plan, output)?;
+    Ok((plan, files))
 }
 
 fn placeholder(node: &Node) -> Option<Placeholder<'_>> {
