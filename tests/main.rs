@@ -1,12 +1,15 @@
 //! End-to-end tests: the real binary against real servers, in one test binary.
 
 mod cluster;
+mod command_line;
 mod console;
 mod databases;
 mod diff;
 mod flows;
+mod kettle;
 mod levels;
 mod manual;
+mod models;
 mod objectives;
 mod postgres;
 mod run_command;

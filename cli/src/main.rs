@@ -6,6 +6,7 @@
 mod client;
 mod commands;
 mod embedded;
+mod examples;
 mod interrupt;
 mod logs;
 mod network;
@@ -20,7 +21,7 @@ use std::panic::AssertUnwindSafe;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 use futures::FutureExt;
 use lockstep_plan::{Error, Result};
 
@@ -35,6 +36,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("SOURCE_DIGEST"));
 const FAILURE: u8 = 2;
 /// How long cancelled work gets to remove its scratch files.
+/// DataFusion walks plans and expressions by recursion. Only what is used takes memory.
+const STACK_BYTES: usize = 32 << 20;
 const CLEAN_UP: Duration = Duration::from_secs(3);
 
 /// Keeps a warehouse in step with sources that only give full snapshots.
@@ -49,7 +52,8 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let matches = examples::add_to(Arguments::command()).get_matches();
+    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     // Two providers are linked, so rustls cannot pick one itself.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     logs::start(arguments.command.is_server(), arguments.json);
@@ -65,6 +69,7 @@ fn main() -> ExitCode {
 
 fn execute(Arguments { command, json }: Arguments) -> Result<ExitCode> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
+        .thread_stack_size(STACK_BYTES)
         .enable_all()
         .build()
         .map_err(|error| Error::io("starting threads", &error))?;

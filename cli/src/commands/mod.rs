@@ -2,6 +2,7 @@
 
 mod changes;
 mod cluster;
+mod completions;
 mod convert;
 mod coordinator;
 mod explain;
@@ -18,6 +19,7 @@ mod push;
 mod node;
 mod query;
 pub mod schedule;
+mod schema;
 
 use std::process::ExitCode;
 
@@ -62,6 +64,10 @@ pub enum Command {
     Coordinator(coordinator::Args),
     /// Run a cluster's stages
     Worker(worker::Args),
+    /// Print a JSON Schema of plan files, for editors
+    Schema,
+    /// Print a script that lets a shell complete commands and flags
+    Completions(completions::Args),
 }
 
 impl Command {
@@ -78,6 +84,8 @@ impl Command {
             Self::Coordinator(args) => coordinator::run(args, terminal).await?,
             Self::Worker(args) => worker::run(args, terminal).await?,
             Self::Diff(args) => return diff::run(*args, terminal).await,
+            Self::Schema => schema::run(terminal)?,
+            Self::Completions(args) => completions::run(args, terminal)?,
             Self::Levels(args) => levels::run(args, terminal).await?,
             Self::Convert(args) => convert::run(args, terminal).await?,
             Self::Ui(args) => ui::run(args, terminal).await?,

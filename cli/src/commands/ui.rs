@@ -12,11 +12,7 @@ use crate::network::address;
 use crate::terminal::Terminal;
 
 const NOTES: &str = "It shows the runs that share this LOCKSTEP_STATE, and asks for \
-LOCKSTEP_CLIENT_TOKEN if that is set. A coordinator serves the console of its cluster itself.
-
-Examples:
-  lockstep ui
-  lockstep ui --listen 127.0.0.1:8080";
+LOCKSTEP_CLIENT_TOKEN if that is set. A coordinator serves the console of its cluster itself.";
 
 #[derive(clap::Args)]
 #[command(after_help = NOTES)]

@@ -17,17 +17,10 @@ use lockstep_stores::storage::Location;
 
 use crate::report::ReportArgs;
 
-const EXAMPLES: &str = "\
-Flags marked [SIDE=] apply to both snapshots, or to one after old= or new=.
-
-Examples:
-  lockstep diff monday.csv tuesday.csv --key id
-  lockstep diff 'old/*.parquet' new.xlsx --key region,code --out changes.parquet
-  lockstep diff orders orders --key id --delta-version old=3
-  lockstep diff 'postgres://localhost/shop#orders' orders.csv --encoding new=windows-1252";
+const SIDES: &str = "Flags marked [SIDE=] apply to both snapshots, or to one after old= or new=.";
 
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = SIDES)]
 pub struct Args {
     /// The earlier snapshot: a file, folder, glob, s3:// address, DATABASE_URL#TABLE, or - for
     /// standard input

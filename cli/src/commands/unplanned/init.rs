@@ -14,13 +14,7 @@ use crate::commands::diff::Scratch;
 use crate::terminal::{Terminal, printable};
 use crate::{blocking, submit};
 
-const EXAMPLES: &str = "\
-Examples:
-  lockstep init exports --out plan.yaml
-  lockstep init postgres://localhost/shop --warehouse s3://lake/shop --history > plan.yaml";
-
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// A folder or bucket of exports, one file, a database URL or a SQLite file
     source: String,

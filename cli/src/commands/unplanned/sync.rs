@@ -13,14 +13,7 @@ use crate::report::ReportArgs;
 use crate::terminal::{Terminal, printable};
 use crate::{blocking, submit};
 
-const EXAMPLES: &str = "\
-Examples:
-  lockstep sync exports warehouse
-  lockstep sync mysql://reader@localhost/shop postgres://loader@localhost/reports --history
-  lockstep sync shop.sqlite s3://lake/shop --except sessions --key visits=day,page";
-
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// A folder or bucket of exports, one file, a database URL or a SQLite file
     source: String,

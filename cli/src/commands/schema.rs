@@ -1,0 +1,205 @@
+//! `lockstep schema`: a JSON Schema of plan files, with which editors complete and check them.
+//!
+//! Names come from the YAML reader and the library of operators, so a new one shows up by itself.
+
+use lockstep_formats::settings::{ABOUT, APPLY, COMPARE, FLOW, NODE, PLAN, READ, TABLE_OPS};
+use lockstep_plan::{Activity, Algorithm, Deletes, Format, Metric, Result};
+use lockstep_worker::flows::catalogue::{Kind, Parameter, operators};
+use serde_json::{Map, Value, json};
+
+use crate::terminal::Terminal;
+
+pub fn run(terminal: &Terminal) -> Result<()> {
+    let table = [READ, COMPARE, APPLY].concat();
+    let mut schema = object(settings(&[PLAN, FLOW, ABOUT]));
+    schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
+    schema["title"] = "A Lockstep plan".into();
+    schema["definitions"] = json!({
+        "value": {"type": ["string", "number", "boolean", "null"]},
+        "defaults": object(settings(&[&table])),
+        "table": object(settings(&[&table, &["table"], NODE, ABOUT])),
+        "flow": object(settings(&[FLOW, ABOUT])),
+        "node": node(&table),
+    });
+    terminal.print(format_args!("{schema:#}"))
+}
+
+/// What a node may have depends on its `op`.
+fn node(table: &[&str]) -> Value {
+    let mut ops = vec![
+        ("read", "Reads a snapshot", settings(&[READ]), vec![]),
+        (
+            "compare",
+            "Compares its input with the table of the next node",
+            settings(&[COMPARE]),
+            vec![],
+        ),
+        ("apply", "Applies a comparison's changes", settings(&[APPLY, &["table"]]), vec![]),
+        (
+            Activity::PLACEHOLDER,
+            "Stands for a step that is yet to be written",
+            settings(&[&["reason"]]),
+            vec![],
+        ),
+    ];
+    let tables = TABLE_OPS.iter();
+    ops.extend(tables.map(|op| (*op, "Loads a table", settings(&[table, &["table"]]), vec![])));
+    ops.extend(operators().map(|it| {
+        let required = it.settings.iter().filter(|it| it.required).map(|it| it.name).collect();
+        (it.name, it.about, it.settings.iter().map(parameter).collect(), required)
+    }));
+    let names: Vec<_> =
+        ops.iter().map(|(op, about, ..)| json!({"const": op, "description": about})).collect();
+    let cases = ops.into_iter().map(|(op, _, mut own, required)| {
+        // Their shapes are given once, below.
+        own.extend([NODE, ABOUT].concat().into_iter().map(|name| (name.to_owned(), true.into())));
+        let mut then = object(own);
+        then["required"] = required.into();
+        json!({"if": {"properties": {"op": {"const": op}}, "required": ["op"]}, "then": then})
+    });
+    let mut common = settings(&[NODE, ABOUT]);
+    common["op"]["oneOf"] = names.into();
+    json!({"type": "object", "required": ["op"], "properties": common, "allOf": cases.collect::<Value>()})
+}
+
+fn object(properties: Map<String, Value>) -> Value {
+    json!({
+        "type": ["object", "null"],
+        "properties": properties,
+        "patternProperties": {"^(x-|<<$)": true},
+        "additionalProperties": false,
+    })
+}
+
+fn defined(name: &str) -> Value {
+    json!({"$ref": format!("#/definitions/{name}")})
+}
+
+fn any_of(shapes: impl IntoIterator<Item = Value>) -> Value {
+    json!({"anyOf": Value::from_iter(shapes)})
+}
+
+/// One item counts as a list of one.
+fn list_of(item: Value) -> Value {
+    any_of([json!({"type": "array", "items": item}), item])
+}
+
+fn map_of(item: Value) -> Value {
+    json!({"type": ["object", "null"], "additionalProperties": item})
+}
+
+/// A variable may stand for any value.
+fn or_variable(shape: Value) -> Value {
+    any_of([shape, json!({"type": "string", "pattern": r"\$\{"}), json!({"type": "null"})])
+}
+
+fn word(words: &[&str]) -> Value {
+    or_variable(json!({"enum": words}))
+}
+
+fn flag() -> Value {
+    or_variable(json!({"enum": [true, false, "true", "false", "yes", "no"]}))
+}
+
+/// Offers these words, and takes any other too.
+fn such_as(words: &[&str]) -> Value {
+    any_of([json!({"enum": words}), defined("value")])
+}
+
+fn described(name: &str, shape: Value, about: &str) -> (String, Value) {
+    // Whatever stands beside a `$ref` is ignored.
+    let mut shape = if shape.get("$ref").is_some() { json!({"allOf": [shape]}) } else { shape };
+    shape["description"] = about.into();
+    (name.to_owned(), shape)
+}
+
+fn parameter(Parameter { name, kind, about, .. }: &Parameter) -> (String, Value) {
+    let value = || defined("value");
+    let shape = match kind {
+        Kind::Text | Kind::Table | Kind::Count => value(),
+        Kind::Flag => flag(),
+        Kind::Word(words) => word(words),
+        Kind::List => list_of(value()),
+        Kind::Map => map_of(value()),
+        Kind::ListOrMap => any_of([list_of(value()), map_of(value())]),
+        Kind::Grid => list_of(list_of(value())),
+    };
+    described(name, shape, about)
+}
+
+fn settings(names: &[&[&str]]) -> Map<String, Value> {
+    names.concat().into_iter().map(setting).collect()
+}
+
+fn setting(name: &str) -> (String, Value) {
+    let (value, names) = (defined("value"), list_of(defined("value")));
+    let types = map_of(such_as(&[
+        "text",
+        "boolean",
+        "integer",
+        "decimal(12,2)",
+        "float",
+        "date",
+        "time",
+        "timestamp",
+        "timestamptz",
+    ]));
+    let (shape, about) = match name {
+        "name" => (value, "Names the plan in the ledger. By default the file's name"),
+        "source" => (value, "A folder, a bucket, a database, or a name from `sources`"),
+        "sources" => (map_of(value), "Sources, by name"),
+        "warehouse" => (value, "A folder or bucket of Delta tables, or a PostgreSQL URL"),
+        "schedule" => (value, "A cron expression, and after it perhaps a time zone"),
+        "defaults" => (defined("defaults"), "Settings for the tables that do not give their own"),
+        "tables" => (map_of(defined("table")), "The tables, by their names in the warehouse"),
+        "nodes" => (map_of(defined("node")), "Operators, by name"),
+        "flows" => (map_of(defined("flow")), "Groups of nodes and tables, by name"),
+        "objectives" => {
+            let mut metrics = map_of(value.clone());
+            metrics["properties"] = Metric::WORDS.iter().map(|&it| (it, value.clone())).collect();
+            (any_of([metrics, names]), "The worst that will do, as in {freshness: 15min}")
+        }
+        "resources" => (map_of(value), "What it may use, such as `memory` and `cpus`"),
+        "layout" => (map_of(value), "How it is drawn, such as `x` and `y`"),
+        "notes" => (names, "For the designer"),
+        "trace" => (names, "The task, rule and event that it comes from"),
+        "op" => (json!({"type": "string"}), "The operator"),
+        "input" => (list_of(any_of([value.clone(), map_of(value)])), "NODE or NODE.OUTLET"),
+        "schemata" => {
+            let columns = any_of([names, types]);
+            let parts = [("input", list_of(columns.clone())), ("output", columns)];
+            let parts =
+                parts.map(|(side, shape)| described(side, shape, "Names, or names and types"));
+            (object(parts.into_iter().collect()), "The columns that must be there")
+        }
+        "table" => (value, "The table's name, if it is not the node's"),
+        "reason" => (value, "What is left to do"),
+        "from" => (value, "A name in the source, or with a slash a path"),
+        "query" => (value, "One SELECT against the source"),
+        "types" => (types, "Columns' types, where the data does not show them"),
+        "text" => (flag(), "Reads every column as text"),
+        "format" => (word(Format::WORDS), "By default found from the file"),
+        "delimiter" => (such_as(&[",", ";", "|", "tab"]), "The character between fields"),
+        "encoding" => (value, "Such as windows-1252"),
+        "null" => (value, "Text that stands for NULL, beside the empty field"),
+        "date_format" => (value, "Such as %d/%m/%Y"),
+        "sheet" => (value, "A workbook's sheet"),
+        "record" => (value, "The XML element that holds one record"),
+        "version" => (value, "A Delta table's version"),
+        "key" => (names, "The columns that identify a row"),
+        "duplicates" => (such_as(&["refuse", "latest by COLUMN"]), "If a key comes twice"),
+        "ignore" => (names, "Columns whose changes make no update"),
+        "tolerance" => (value, "Numbers that differ by no more than this are equal"),
+        "algorithm" => (word(Algorithm::WORDS), "How changes are found. All give the same answer"),
+        "references" => (list_of(map_of(names)), "Foreign keys, as in {city_id: city}"),
+        "where" => (value, "The snapshot covers only the table's rows that meet this condition"),
+        "history" => (list_of(such_as(&["all", "none"])), "The columns that open a new version"),
+        "previous" => (names, "Columns whose value before the last change is kept"),
+        "surrogate_key" => (value, "A column that numbers each row or version"),
+        "deletes" => (word(Deletes::WORDS), "What becomes of a row that leaves the snapshot"),
+        "max_deletes" => (value, "Rows, as 100, or a share, as 10%"),
+        "allow_missing_columns" => (flag(), "Lets a column that earlier loads supplied be absent"),
+        _ => (json!({}), ""),
+    };
+    described(name, shape, about)
+}
