@@ -39,6 +39,22 @@ pub fn case(test: Expr, then: Expr, otherwise: Expr) -> Expr {
     Expr::Case(Box::new([test, then, otherwise]))
 }
 
+/// A copy of a value that is compared several times. Copies within copies would multiply.
+fn repeated(value: &Expr) -> Outcome<Expr> {
+    fn size(expr: &Expr) -> usize {
+        1 + match expr {
+            Expr::Column(_) | Expr::Literal(..) => 0,
+            Expr::Call(_, parts) => parts.iter().map(size).sum(),
+            Expr::Cast(value, _) => size(value),
+            Expr::Case(parts) => parts.iter().map(size).sum(),
+        }
+    }
+    if size(value) > MAX_DEPTH {
+        unsupported!("a value that is compared several times is too long; give it a column");
+    }
+    Ok(value.clone())
+}
+
 #[derive(Clone, PartialEq)]
 enum Token {
     /// A keyword, a plain name or a symbol.
@@ -177,11 +193,11 @@ impl Parser {
                 "or",
                 self.list()?
                     .into_iter()
-                    .map(|it| call("=", [value.clone(), it]))
-                    .collect::<Vec<_>>(),
+                    .map(|it| Ok(call("=", [repeated(&value)?, it])))
+                    .collect::<Outcome<Vec<_>>>()?,
             )
         } else if self.take("between") {
-            let low = call(">=", [value.clone(), self.binary(COMPARISON + 1)?]);
+            let low = call(">=", [repeated(&value)?, self.binary(COMPARISON + 1)?]);
             self.expect("and")?;
             call("and", [low, call("<=", [value, self.binary(COMPARISON + 1)?])])
         } else if is_negated {
@@ -259,7 +275,7 @@ impl Parser {
     }
 
     fn case(&mut self) -> Outcome<Expr> {
-        let subject = if self.take("when") { None } else { Some(self.binary(0)?) };
+        let subject = if self.take("when") { None } else { Some(repeated(&self.binary(0)?)?) };
         subject.iter().try_for_each(|_| self.expect("when"))?;
         let mut branches = Vec::new();
         while branches.is_empty() || self.take("when") {

@@ -9,7 +9,7 @@ use super::Call;
 use super::canvas::{Canvas, Column, Pipe, group, options};
 use super::expression::{Expr, call, case, column, literal, parse};
 use super::formulas::{Bench, spelled};
-use super::rows::{REJECTED, keep, with_column};
+use super::rows::{REASON, REJECTED, keep, with_column};
 use crate::kettle::kind::Kind;
 use crate::kettle::{Outcome, unsupported};
 use crate::xml::Element;
@@ -133,7 +133,7 @@ pub fn settle_missing(
     let [lacking, found] = Bench::new(canvas, rows).split(missing)?;
     if rule(node) == "reject" {
         let lacking = canvas.select(&lacking, &node.input(0)?.kept())?;
-        let rejected = with_column(canvas, &lacking, "_reason", &literal(lack, Kind::Text))?;
+        let rejected = with_column(canvas, &lacking, REASON, &literal(lack, Kind::Text))?;
         node.outlets.push((REJECTED.to_owned(), rejected));
     } else {
         canvas.abort(&lacking, lack);
@@ -244,11 +244,14 @@ pub fn join(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
         }
         "cross" => {
             let other = canvas.dummy(&[&right]);
-            let own = options(&[
+            let mut own = options(&[
                 ("directory", "%%java.io.tmpdir%%"),
                 ("prefix", "out"),
                 ("cache_size", "500"),
             ]);
+            let no_test =
+                [("negated", "N"), ("leftvalue", ""), ("function", "="), ("rightvalue", "")];
+            own.push(Element::new("compare").child(group("condition", &no_test)));
             let rows = canvas.add("JoinRows", own, &[&left, &other]);
             canvas.refer(&rows, "main", &left);
             rows

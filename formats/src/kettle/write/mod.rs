@@ -97,7 +97,7 @@ const WRITERS: &[(&str, &str, Writer)] = &[
     ("slice", "at columns", rows::slice),
     ("sort", "by", rows::sort),
     ("splitter", "", |canvas, call| Ok(canvas.dummy(&[&call.input(0)?]))),
-    ("surrogate_key", "table on as missing", tables::surrogate_key),
+    ("surrogate_key", "table on as at missing", tables::surrogate_key),
     ("union", "", rows::union),
     ("unpivot", "columns name value", rows::unpivot),
     ("validate", "rules", rows::validate),

@@ -12,6 +12,7 @@ use crate::kettle::{Outcome, unsupported};
 use crate::xml::Element;
 
 pub const REJECTED: &str = "rejected";
+pub const REASON: &str = "_reason";
 
 /// The rows that meet a condition.
 pub fn keep(canvas: &mut Canvas, input: &Pipe, test: &Expr) -> Outcome<Pipe> {
@@ -51,21 +52,26 @@ pub fn router(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
 }
 
 pub fn validate(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
-    let (mut rows, mut rejected) = (node.input(0)?, Vec::new());
-    for (reason, test) in node.pairs("rules") {
-        let [good, bad] = split(canvas, &rows, &parse(test)?)?;
-        match node.wired.is_empty() {
-            true => _ = canvas.abort(&bad, reason),
-            false => {
-                rejected.push(with_column(canvas, &bad, "_reason", &literal(reason, Kind::Text))?)
-            }
-        }
-        rows = good;
+    let (input, rules) = (node.input(0)?, node.pairs("rules"));
+    let tests: Vec<_> = rules.iter().map(|(_, test)| parse(test)).try_collect()?;
+    if node.wired.is_empty() {
+        return rules.iter().zip(&tests).try_fold(input, |rows, ((reason, _), test)| {
+            let [good, bad] = split(canvas, &rows, test)?;
+            canvas.abort(&bad, reason);
+            Ok(good)
+        });
     }
-    if !rejected.is_empty() {
-        node.outlets.push((REJECTED.to_owned(), canvas.dummy(&rejected.iter().collect_vec())));
+    let [good, bad] = split(canvas, &input, &call("and", tests.clone()))?;
+    // A row gets the reason of every rule that it breaks.
+    let mut bench = Bench::new(canvas, &bad);
+    bench.set(REASON, &NULL)?;
+    for ((reason, _), test) in rules.into_iter().zip(tests) {
+        let longer = call("||", [column(REASON), literal(format!("; {reason}"), Kind::Text)]);
+        let broken = call("coalesce", [longer, literal(reason, Kind::Text)]);
+        bench.set(REASON, &case(test, column(REASON), broken))?;
     }
-    Ok(rows)
+    node.outlets.push((REJECTED.to_owned(), bench.finish()?));
+    Ok(good)
 }
 
 pub fn function(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
