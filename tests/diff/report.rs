@@ -66,7 +66,8 @@ fn help_and_mistakes_show_the_way() {
     let sandbox = stock();
     let mistakes = [
         "old.csv new.csv",
-        "old.csv new.csv -k idd",
+        // Both sides open at once, so either may be named.
+        "old.csv old.csv -k idd",
         "old.csv nwe.csv -k id",
         "old.csv https://example.invalid/new.csv -k id",
         "old.csv new.csv -k id --ignore prize",
