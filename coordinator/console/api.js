@@ -45,7 +45,11 @@ export function setToken(token) {
 export async function call(path, options) {
   try {
     const response = await fetch(`console/api/${path}`, { ...options, headers: headers() });
-    const body = await response.json();
+    const isOurs = response.headers.get("Content-Type") === "application/json";
+    const isMalformed = !isOurs && [400, 404].includes(response.status);
+    const body = isMalformed
+      ? { kind: "input", message: "this address names nothing" }
+      : await response.json();
     return response.ok ? { data: body } : { problem: { ...body, status: response.status } };
   } catch {
     return { problem: { kind: "retry", message: "the coordinator does not answer", status: 503 } };

@@ -48,12 +48,10 @@ export function planPage() {
       "div.measures",
       {},
       shown.objectives.map((objective) => objectiveCard(objective, past)),
-      measure("Time", succeeded, (run) => runTime(run) ?? 0, duration),
-      measure("Changes", succeeded, (run) => changed(run.total), count),
     ),
     panel(
       "Process",
-      h("span.muted", {}, "Solid lines carry rows"),
+      h("span.muted", {}, "Solid lines carry rows; dashed ones, such as foreign keys, do not"),
       h("process-diagram.scroll", {
         run: shown.id,
         verdicts,
@@ -61,6 +59,12 @@ export function planPage() {
         role: "group",
         "aria-label": "Process diagram",
       }),
+    ),
+    h(
+      "div.measures",
+      {},
+      measure("Time", succeeded, (run) => runTime(run) ?? 0, duration),
+      measure("Changes", succeeded, (run) => changed(run.total), count),
     ),
     panel("Latest runs", null, runTable(runs.slice(0, RUNS_LISTED))),
   ];
@@ -82,11 +86,11 @@ function measure(title, runs, of, format) {
     text: format(of(run)),
   }));
   return (
-    points.length > 0 &&
+    points.length > 1 &&
     h(
       "article.panel.measure",
       {},
-      h("div.line.muted", {}, "Whole plan"),
+
       h("h3", {}, title),
       h("div.line", {}, h("strong", {}, points.at(-1)?.text)),
       trend(points, null),

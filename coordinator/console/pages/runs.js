@@ -69,7 +69,9 @@ export function noRuns() {
     "No runs yet",
     "Start one with ",
     h("code", {}, "lockstep run PLAN"),
-    ", and it appears here.",
+    ". For a cluster, add ",
+    h("code", {}, "--coordinator URL"),
+    ".",
   );
 }
 

@@ -16,6 +16,7 @@ class ProcessDiagram extends HTMLElement {
   #shown = "";
 
   connectedCallback() {
+    this.onpointerover = ({ target }) => this.#light(target);
     this.attributeChangedCallback();
   }
 
@@ -43,6 +44,22 @@ class ProcessDiagram extends HTMLElement {
     } else {
       this.replaceChildren(
         empty("There is no diagram", status === 409 && JSON.parse(responseText).message),
+      );
+    }
+  }
+
+  /**
+   * Lights the lines of the node under the pointer.
+   * @param {EventTarget | null} target
+   */
+  #light(target) {
+    const node =
+      target instanceof Element && target.closest("[data-node]")?.getAttribute("data-node");
+    for (const edge of this.querySelectorAll(".edge")) {
+      const ends = ["data-from", "data-to"].map((end) => edge.getAttribute(end));
+      edge.classList.toggle(
+        "lit",
+        ends.some((end) => end === node),
       );
     }
   }

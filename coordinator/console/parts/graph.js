@@ -11,6 +11,7 @@ import { stageTime } from "./steps.js";
 /** @typedef {import("./steps.js").Step} Step */
 
 const MOST_CARDS = 40;
+const ALPHABET = new Intl.Collator("en", { numeric: true });
 
 /** @param {Step[]} all */
 export function graph(all) {
@@ -66,7 +67,7 @@ export function graph(all) {
  * @param {Step[]} steps
  */
 function arrange(steps) {
-  const byName = steps.toSorted((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
+  const byName = steps.toSorted((a, b) => ALPHABET.compare(a.name, b.name));
   const levels = [...Map.groupBy(byName, ({ level }) => level).values()];
   levels.sort((a, b) => a[0].level - b[0].level);
   if (steps.length > MOST_CARDS) return levels;

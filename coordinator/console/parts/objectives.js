@@ -37,6 +37,7 @@ export function objectiveCard(result, runs) {
     if (!same || (same.measured === null && same.state !== "missed")) return [];
     return [{ run, value: same.measured, state: same.state, text: same.measured_text }];
   });
+  const owner = scope.replace(/^node (.*)\.apply$/, "table $1");
   const held = points.filter((point) => point.state === "met").length;
   return h(
     "article.panel.measure",
@@ -44,7 +45,7 @@ export function objectiveCard(result, runs) {
     h(
       "div.line.apart.muted",
       { title: trace.join("\n") },
-      scope === "plan" ? "Whole plan" : sentence(scope),
+      h("span.scope", {}, scope === "plan" ? "Whole plan" : sentence(owner)),
       badge(state),
     ),
     h("h3", {}, worded(objective)),
@@ -62,7 +63,7 @@ export function objectiveCard(result, runs) {
       h(
         "p.note",
         {},
-        `The nearest that can hold is ${nearest}.`,
+        `The nearest that can hold is ${worded(nearest)}.`,
         conflicts.length > 0 && ` It conflicts with ${conflicts.join(", ")}.`,
       ),
   );
