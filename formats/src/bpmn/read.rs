@@ -13,6 +13,8 @@ struct Reader<'a> {
     sketch: Sketch<'a>,
     by_id: HashMap<&'a str, Tag<'a>>,
     bounds: HashMap<&'a str, [f64; 4]>,
+    /// Each flow's place among the outgoing flows of a shape, and among the incoming ones.
+    ranks: [HashMap<&'a str, usize>; 2],
 }
 
 pub fn read_bpmn(file: &str, text: &str) -> Result<Model> {
@@ -28,6 +30,10 @@ pub fn read_bpmn(file: &str, text: &str) -> Result<Model> {
         sketch: Sketch::new(&xml, root.attribute("name"), texts),
         by_id: root.descendants().filter_map(|tag| Some((tag.attribute("id")?, tag))).collect(),
         bounds: root.descendants().filter_map(bounds).collect(),
+        ranks: ["outgoing", "incoming"].map(|list| {
+            let listed = root.descendants().flat_map(|shape| children(shape, list).enumerate());
+            listed.filter_map(|(at, flow)| Some((local(flow.text()?), at))).collect()
+        }),
     };
     for pool in collaborations().flat_map(|it| children(it, "participant")) {
         let ids = [reference(pool, "processRef"), id(pool)];
@@ -74,22 +80,18 @@ impl<'a> Reader<'a> {
     fn read(&mut self, parent: Tag<'a>, scope: Option<Scope>) {
         for tag in parent.children().filter(Tag::is_element) {
             match name(tag) {
+                "sequenceFlow" => self.read_link(tag, Tie::Sequence),
                 "messageFlow" => self.read_link(tag, Tie::Message),
                 "association" => self.read_link(tag, Tie::Association),
                 _ => self.read_step(tag, scope),
             }
         }
-        let listed = parent.children().flat_map(|step| children(step, "outgoing").enumerate());
-        let ranks: HashMap<_, _> =
-            listed.filter_map(|(at, it)| Some((local(it.text()?), at))).collect();
-        let flows = children(parent, "sequenceFlow").collect();
-        for flow in Sketch::as_listed(flows, "sourceRef", |it| ranks.get(id(it)).copied()) {
-            self.read_link(flow, Tie::Sequence);
-        }
     }
 
     fn read_step(&mut self, tag: Tag<'a>, scope: Option<Scope>) {
-        let Some(kind) = self.kind(tag) else { return };
+        let Some(kind) = self.kind(tag).filter(|_| self.sketch.check_size().is_ok()) else {
+            return;
+        };
         let shared = ["dataStoreRef", "dataObjectRef"].map(|it| self.target(tag, it));
         let mut texts = Sketch::texts(children(tag, "text"));
         texts.extend(shared.into_iter().flatten().chain([tag]).flat_map(documentation));
@@ -167,6 +169,7 @@ impl<'a> Reader<'a> {
         let ends = ["sourceRef", "targetRef"].map(|end| reference(tag, end));
         let link = self.sketch.link(tag, ends, kind, tag.attribute("name"));
         link.texts = documentation(tag);
+        link.ranks = self.ranks.each_ref().map(|ranks| ranks.get(id(tag)).copied());
         link.guard = if is_default {
             Guard::Otherwise
         } else {

@@ -21,7 +21,7 @@ pub struct Model {
     pub pools: Vec<Pool>,
     /// Each after the step that it lies within.
     pub steps: Vec<Step>,
-    /// A gateway tries its links in this order.
+
     pub links: Vec<Link>,
 }
 
@@ -113,6 +113,9 @@ pub struct Link {
     pub kind: Tie,
     pub name: String,
     pub guard: Guard,
+    /// Its place among the links that its source lists, and among those of its target. A tool keeps
+    /// these when it moves elements about in the file.
+    pub ranks: [Option<usize>; 2],
     pub texts: Vec<String>,
     pub line: u32,
 }

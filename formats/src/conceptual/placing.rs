@@ -71,11 +71,8 @@ fn size(step: &Step) -> (i32, i32) {
         }
         _ => {
             let longest = step.name.split(' ').map(|word| word.chars().count()).max().unwrap_or(0);
-            let letters = longest.clamp(13, 26);
-            (
-                LETTER_WIDTH * letters as i32 / 2 * 2 + 10,
-                (text_size(&step.name, letters).1 + 24).max(80),
-            )
+            let letters = longest.clamp(11, 26);
+            (8 * letters as i32 + 12, (text_size(&step.name, letters + 2).1 + 24).max(80))
         }
     }
 }
@@ -91,7 +88,11 @@ fn beside(drawing: &Drawing, step: &Step, shape: &Rect) -> Rect {
         [(centred, first), (centred, second), (middle + 8, first), (middle - width - 8, first)];
     let places = places.map(|(x, y)| Rect { x, y, width, height });
     let lines = || drawing.routes.iter().flat_map(|route| route.windows(2));
-    places.into_iter().find(|place| !lines().any(|line| place.is_cut_by(line))).unwrap_or(places[0])
+    let others = || drawing.shapes.iter().filter(|other| !other.overlaps(shape));
+    let is_free = |place: &Rect| {
+        !others().any(|other| other.overlaps(place)) && !lines().any(|line| place.is_cut_by(line))
+    };
+    places.into_iter().find(is_free).unwrap_or(places[0])
 }
 
 /// Beside the start of a line.

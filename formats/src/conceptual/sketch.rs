@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use bytesize::ByteSize;
 use itertools::Itertools;
 use lockstep_plan::{Error, Result, Spot};
 
@@ -10,6 +11,8 @@ use crate::xml::{Tag, Xml, text_of};
 
 /// Shapes and lines together. A file of the largest size, with its layout, holds fewer.
 const MAX_ELEMENTS: usize = 20_000;
+/// A text counts once for each shape that shares it.
+const MAX_TEXT: ByteSize = ByteSize::mib(16);
 
 pub struct Sketch<'a> {
     pub xml: &'a Xml<'a>,
@@ -19,13 +22,16 @@ pub struct Sketch<'a> {
     /// Stores and notes that lie in no process. Each joins the step that it is tied to.
     loose: Vec<(String, Step)>,
     links: Vec<([String; 2], Link)>,
+    /// The sequence and message flows among `links`, by id.
+    flows: HashMap<String, usize>,
+    text_bytes: usize,
 }
 
 impl<'a> Sketch<'a> {
     pub fn new(xml: &'a Xml<'a>, name: Option<&str>, texts: Vec<String>) -> Self {
         let model = Model { name: one_line(name), texts, ..Model::default() };
-        let (steps, pools, loose, links) = Default::default();
-        Self { xml, model, steps, pools, loose, links }
+        let (steps, pools, loose, links, flows, text_bytes) = Default::default();
+        Self { xml, model, steps, pools, loose, links, flows, text_bytes }
     }
 
     /// A pool and its process are two elements, and either may come first.
@@ -55,31 +61,41 @@ impl<'a> Sketch<'a> {
     }
 
     pub fn add(&mut self, id: &str, scope: Scope, step: Step) -> usize {
+        self.text_bytes += text_bytes(&step);
         let at = self.model.add(Step { scope, ..step });
         self.steps.insert(id.to_owned(), at);
         at
     }
 
     pub fn add_loose(&mut self, id: &str, step: Step) {
+        self.text_bytes += text_bytes(&step);
         self.loose.push((id.to_owned(), step));
     }
 
     pub fn link(&mut self, tag: Tag, ends: [&str; 2], kind: Tie, name: Option<&str>) -> &mut Link {
         let (at, line) = (self.links.len(), self.xml.spot(tag).line);
         let link = Link { kind, name: one_line(name), line, ..Link::default() };
+        let id = tag.attribute("id").or(tag.attribute("Id"));
+        self.flows.extend(id.filter(|_| kind <= Tie::Message).map(|id| (id.to_owned(), at)));
         self.links.push((ends.map(|id| id.trim().to_owned()), link));
         &mut self.links[at].1
     }
 
+    pub fn check_size(&self) -> Result<()> {
+        let Model { pools, steps, links, .. } = &self.model;
+        let count = pools.len() + steps.len() + links.len() + self.links.len() + self.loose.len();
+        let limit = match self.text_bytes as u64 > MAX_TEXT.as_u64() {
+            true => format!("{MAX_TEXT} of text, with each shared text written out"),
+            false if count > MAX_ELEMENTS => format!("{MAX_ELEMENTS} shapes and lines"),
+            false => return Ok(()),
+        };
+        Err(Error::input(format!("{} has more than {limit}", self.xml.file))
+            .hint("split the model"))
+    }
+
     pub fn finish(mut self) -> Result<Model> {
-        let count = self.model.pools.len() + self.model.steps.len() + self.links.len();
-        if count + self.loose.len() > MAX_ELEMENTS {
-            let file = self.xml.file;
-            return Err(Error::input(format!(
-                "{file} has more than {MAX_ELEMENTS} shapes and lines"
-            ))
-            .hint("split the model"));
-        }
+        self.check_size()?;
+        self.give_flows_their_notes();
         let both_ways = self.links.iter().flat_map(|([a, b], _)| [(a, b), (b, a)]);
         let scopes = both_ways.filter_map(|(own, other)| {
             Some((own.clone(), self.model.steps[*self.steps.get(other)?].scope))
@@ -104,7 +120,35 @@ impl<'a> Sketch<'a> {
                 _ => {}
             }
         }
-        Ok(self.model)
+        let ends = self
+            .model
+            .links
+            .iter()
+            .flat_map(|link| [link.from, link.to])
+            .map(|it| &self.model.steps[it]);
+        self.text_bytes += ends
+            .filter(|it| matches!(it.kind, Kind::Note | Kind::Store))
+            .map(text_bytes)
+            .sum::<usize>();
+        self.check_size().map(|()| self.model)
+    }
+
+    fn give_flows_their_notes(&mut self) {
+        let loose: HashMap<_, _> =
+            self.loose.iter().map(|(id, _)| id.clone()).zip(0_usize..).collect();
+        let ties = self.links.iter().filter(|(_, link)| link.kind != Tie::Sequence);
+        let ties = ties.flat_map(|([a, b], _)| [(a, b), (b, a)]);
+        let ties = ties.filter_map(|(note, flow)| Some((note.clone(), *self.flows.get(flow)?)));
+        for (id, flow) in ties.collect_vec() {
+            let note = match (self.steps.get(&id), loose.get(&id)) {
+                (Some(&at), _) => &mut self.model.steps[at],
+                (_, Some(&at)) => &mut self.loose[at].1,
+                _ => continue,
+            };
+            if note.kind == Kind::Note {
+                self.links[flow].1.texts.append(&mut note.texts);
+            }
+        }
     }
 
     /// A message may end at the border of a pool. That is as if an event stood there.
@@ -116,28 +160,14 @@ impl<'a> Sketch<'a> {
         })
     }
 
-    /// A gateway tries its flows in the order in which it lists them. The flows of each source swap
-    /// places among themselves, so that a union's inputs keep the order of the file.
-    pub fn as_listed<'t>(
-        mut flows: Vec<Tag<'t>>,
-        source: &str,
-        rank: impl Fn(Tag<'t>) -> Option<usize>,
-    ) -> Vec<Tag<'t>> {
-        let places = (0..flows.len()).into_group_map_by(|&at| flows[at].attribute(source));
-        for places in places.values() {
-            let sorted = places
-                .iter()
-                .map(|&at| flows[at])
-                .sorted_by_key(|&it| rank(it).unwrap_or(usize::MAX));
-            places.iter().zip(sorted).for_each(|(&at, flow)| flows[at] = flow);
-        }
-        flows
-    }
-
     /// The texts of these elements, leaving out the blank ones.
     pub fn texts<'t>(tags: impl IntoIterator<Item = Tag<'t>>) -> Vec<String> {
         tags.into_iter().map(text_of).filter(|text| !text.trim().is_empty()).collect()
     }
+}
+
+fn text_bytes(step: &Step) -> usize {
+    step.name.len() + step.texts.iter().map(String::len).sum::<usize>()
 }
 
 /// Tools break a label into lines.

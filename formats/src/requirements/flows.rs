@@ -170,7 +170,7 @@ fn fact(model: &mut Model, cubes: &[(usize, String)], view: View) -> (usize, Tas
     model.annotate(start, objectives_text(&about));
     let mut pen = Pen::at(start);
     if !rules.is_empty() {
-        pen = pen.then(model, Kind::SubProcess, &format!("{name} rules, for each row"));
+        pen = pen.then(model, Kind::SubProcess, &format!("{name} rules for each row"));
         model.steps[pen.at].repeat = Repeat::Parallel(None);
         let inner = model.add(Step::new(Scope { within: Some(pen.at), ..scope }, Kind::START, ""));
         let mut inner = rules.into_iter().fold(Pen::at(inner), |pen, it| rule(model, pen, it));

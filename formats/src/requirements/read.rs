@@ -251,7 +251,7 @@ impl Parts<'_, '_> {
             let label = if by.is_empty() {
                 "Roll up".to_owned()
             } else {
-                format!("Roll up by {}", by.join(", "))
+                format!("Roll up by {}", by.join(" and "))
             };
             Task::new(label, at, self.activity("rollUp", settings))
         });

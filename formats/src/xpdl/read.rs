@@ -139,12 +139,12 @@ impl<'a> Process<'a, '_> {
                 self.read(set, Scope { within: Some(at), ..scope }, depth + 1);
             }
         }
-        let transitions = listed(parent, "Transitions").collect();
-        for tag in Sketch::as_listed(transitions, "From", |it| ranks.get(id(it)).copied()) {
+        for tag in listed(parent, "Transitions") {
             let [from, to] = [("From", "exit"), ("To", "entry")]
                 .map(|(end, side)| key(tag.attribute(end).unwrap_or_default(), side));
             let link = self.sketch.link(tag, [&from, &to], Tie::Sequence, tag.attribute("Name"));
             (link.guard, link.texts) = (guard(tag), texts(tag));
+            link.ranks[0] = ranks.get(id(tag)).copied();
         }
     }
 

@@ -19,7 +19,11 @@ fn every_kind_of_line_is_read() {
     let text = "Owner: the tax office; op: lkupTable; on: [state]; default:;   rate: 0; \
         in2 [state, rate: decimal(5,4)]; OUT [rate]; max(memory) ≤ 1GiB; MTTR: 2min; \
         rule: US tax; note: op: none; node: taxed";
-    let plan = process(&[task("Tax", text), note("Tax", "Ask first.; cpus = 2")]).unwrap();
+    let plan = process(&[
+        task("Tax", text),
+        note("Tax", "Ask first.; cpus = 2; missing: reject; https://tax.example"),
+    ])
+    .unwrap();
     assert_snapshot!(write_yaml(&plan, FOLDER.as_ref()).unwrap(), @r#"
     name: plan
     nodes:
@@ -27,9 +31,10 @@ fn every_kind_of_line_is_read() {
         op: lookup
         "on": [state]
         default: {rate: 0}
+        missing: reject
         schemata: {input: [[], {state: null, rate: "decimal(5,4)"}], output: [rate]}
         objectives: ["max(memory) <= 1GiB", "mttr <= 2min", "cpus = 2"]
-        notes: ["Owner: the tax office", "op: none", Ask first.]
+        notes: ["Owner: the tax office", "op: none", Ask first., "https://tax.example"]
         trace: ["task: Tax", "template: lkupTable", "rule: US tax"]
     "#);
 }
@@ -68,6 +73,20 @@ fn a_data_object_gives_schemata_and_a_store_gives_rows() {
 }
 
 #[test]
+fn an_annotation_on_a_flow_may_hold_its_condition() {
+    let shapes = [
+        task("r", "op: read"),
+        shape("exclusiveGateway", "g", ""),
+        task("a", "op: sort"),
+        shape("endEvent", "e", ""),
+    ];
+    let flows = [path("r g e"), path("g a"), note("g-a", "Only paid ones.; where: paid")];
+    let plan = process(&[&shapes[..], &flows].concat()).unwrap();
+    assert_eq!(logic(&plan), "r() read\ng(r) filter; where: paid\na(g) sort\n");
+    assert_eq!(node(&plan, "a").about.notes, ["Only paid ones."]);
+}
+
+#[test]
 fn prose_in_another_tools_diagram_is_never_a_mistake() {
     let plan = process(&[task("Approve", "cost > 5000; notes: [unclosed")]).unwrap();
     assert_eq!(node(&plan, "Approve").about.notes, ["cost > 5000", "notes: [unclosed"]);
@@ -94,6 +113,20 @@ fn mistakes_name_their_task_and_line() {
         process(&["<task>\n</tasks>".to_owned()]),
         parse_file("plan.bpmn", "<Package/>"),
         parse_file("plan.bpmn", "<!DOCTYPE a [<!ENTITY b SYSTEM 'other.xml'>]><definitions/>"),
+        process(&[
+            note("t", &"words ".repeat(9_000)),
+            "<association sourceRef='t' targetRef='t-note'/>".repeat(400),
+            task("t", ""),
+        ]),
+        process(&[task(
+            "t",
+            &format!(
+                "op: sort; a: &a [{0}]; b: &b [{1}]; c: [{2}]",
+                "x,".repeat(30),
+                "*a,".repeat(30),
+                "*b,".repeat(30)
+            ),
+        )]),
         process(&["<task/>".repeat(20_001)]),
     ];
     assert_snapshot!(in_texts.into_iter().chain(in_models).map(refusal).join("\n"));

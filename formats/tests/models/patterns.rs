@@ -220,8 +220,8 @@ fn freshness_decides_how_an_event_is_extracted() {
     cube(x) slice; columns: [id]
     staging_cube.diff(cube) compare; key: [id]
     staging_cube.apply(staging_cube.diff) apply; table: staging_cube; max_deletes: 100%
-    cube, staged() warehouse; table: staging_cube
-    a(cube, staged) function; set: {a: 1}
+    cube staged() warehouse; table: staging_cube
+    a(cube staged) function; set: {a: 1}
     ");
 }
 
@@ -244,6 +244,22 @@ fn what_has_no_certain_meaning_is_a_placeholder_and_a_loop_stays() {
     "#);
     assert_eq!(node(&plan, "Write").about.notes, ["Use the template."]);
     assert_eq!(node(&plan, "Print").spot.line, 4);
+}
+
+#[test]
+fn a_union_keeps_the_order_that_its_shape_lists() {
+    let union = documentation("op: union") + "<incoming>b-u</incoming><incoming>a-u</incoming>";
+    let shapes = [read("a"), read("b"), shape("task", "u", &union), path("a u"), path("b u")];
+    assert!(translated(&shapes).ends_with("u(b, a) union\n"));
+}
+
+#[test]
+fn processes_that_call_each_other_still_open() {
+    let call = |process| {
+        [format!("<callActivity id='to-{process}' name='call' calledElement='{process}'/>")]
+    };
+    let plan = model("", &[("A", &call("B")), ("B", &call("A"))]).unwrap();
+    assert_eq!(node(&plan, "call").operator.word(), "placeholder");
 }
 
 #[test]

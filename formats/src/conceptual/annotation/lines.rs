@@ -10,6 +10,24 @@ pub struct Entry {
     pub text: String,
 }
 
+pub enum Side {
+    /// From zero.
+    Input(usize),
+    Output,
+}
+
+impl Side {
+    pub fn of(word: &str) -> Option<Self> {
+        match word {
+            "out" | "out1" => Some(Self::Output),
+            "in" => Some(Self::Input(0)),
+            _ => Some(Self::Input(
+                word.strip_prefix("in")?.parse::<u8>().ok()?.checked_sub(1)?.into(),
+            )),
+        }
+    }
+}
+
 impl Entry {
     /// The word before a colon, and what follows.
     pub fn keyed(&self) -> Option<(&str, &str)> {
@@ -24,16 +42,11 @@ impl Entry {
         self.keyed().filter(|(key, _)| key.eq_ignore_ascii_case("op")).map(|(_, op)| op)
     }
 
-    /// `in2 [a, b]` gives `in`, 2 and `a, b`.
-    pub fn schema(&self) -> Option<(String, usize, &str)> {
+    /// `in2 [a, b]` as the YAML `in2: {a, b}`.
+    pub fn schema(&self) -> Option<Self> {
         let (head, columns) = self.text.trim_end().strip_suffix(']')?.split_once('[')?;
-        let head = head.trim_end().trim_end_matches(':');
-        let (side, number) =
-            head.split_at(head.trim_end_matches(|c: char| c.is_ascii_digit()).len());
-        let number = if number.is_empty() { 1 } else { number.parse::<u8>().ok()?.into() };
-        let side = side.trim_end().to_lowercase();
-        (side == "in" && number > 0 || side == "out" && number == 1)
-            .then_some((side, number, columns))
+        let head = head.trim_end().trim_end_matches(':').replace(' ', "").to_lowercase();
+        Side::of(&head).map(|_| Self { line: self.line, text: format!("{head}: {{{columns}}}") })
     }
 }
 

@@ -1,21 +1,24 @@
 //! Reads one text. After `op:`, every line must mean something, so that no mistyped setting is
 //! taken for a note.
 
-use lockstep_plan::{About, Error, Metric, Result, closest_name, fold_name};
+use lockstep_plan::{About, Error, Metric, Result, Schemata, closest_name, fold_name};
 
-use super::lines::{Entry, entries};
+use super::lines::{Entry, Side, entries};
 use super::{Annotation, TRACED, absorb};
-use crate::Surroundings;
+
 use crate::yaml::reader::Reader;
 use crate::yaml::tree::{self, Node, Place, Value};
 use crate::yaml::{about, node};
+use crate::{MAX_PLAN_BYTES, Surroundings};
 
 impl Annotation {
-    /// `place` names the text in errors. `fields` are the settings of the element itself.
+    /// `place` names the text in errors. `fields` are the settings of the element itself, and
+    /// `has_op` says whether this or another of its texts names an operator.
     pub fn read(
         place: &str,
         text: &str,
         fields: &[&'static str],
+        has_op: bool,
         around: Surroundings,
     ) -> Result<Self> {
         Reader::run(place, around, |reader| {
@@ -27,10 +30,15 @@ impl Annotation {
                 let after_op = op_line.is_some_and(|line| line <= entry.line);
                 let key = entry.keyed().map(|(key, _)| key);
                 let is_setting = key.is_some_and(|key| {
+                    let is_url = entry.text[key.len()..].starts_with("://");
                     let known = fields.contains(&key) || about::SETTINGS.contains(&key);
-                    known || after_op || op_line.is_some() && key == key.to_lowercase()
+                    known || after_op || has_op && key == key.to_lowercase() && !is_url
                 });
-                match annotation.read_line(reader, entry) {
+                if let Some(schema) = entry.schema() {
+                    yaml.push(&schema);
+                    continue;
+                }
+                match annotation.read_line(entry) {
                     Err(error) => reader.refuse(at, error),
                     Ok(true) => {}
                     Ok(false) if is_setting => yaml.push(entry),
@@ -38,8 +46,14 @@ impl Annotation {
                     Ok(false) => annotation.about.notes.push(entry.text.trim().to_owned()),
                 }
             }
-            if let Some(root) = parse(reader, &yaml.text) {
-                annotation.read_settings(reader, &root, fields);
+            // Aliases may not make more of this text than a whole file of such texts could hold.
+            let share = MAX_PLAN_BYTES.as_u64() as usize / (4 * text.len().max(1));
+            match tree::parse(&yaml.text) {
+                Ok(root) if tree::fits(&root, share) => {
+                    annotation.read_settings(reader, &root, fields)
+                }
+                Ok(root) => reader.refuse(root.place, tree::too_large()),
+                Err((place, error)) => reader.refuse(place, error),
             }
             annotation
         })
@@ -50,23 +64,9 @@ impl Annotation {
         Self { about: About { notes, ..About::default() }, ..Self::default() }
     }
 
-    /// Whether the entry is a schema, an objective, a note or part of the trace.
-    fn read_line(&mut self, reader: &mut Reader, entry: &Entry) -> Result<bool> {
-        let keyed = entry.keyed().map(|(key, value)| (fold_name(key), value));
-        if let Some((side, number, columns)) = entry.schema() {
-            let mapping = format!("{}{{{columns}}}", "\n".repeat(entry.line - 1));
-            let columns = parse(reader, &mapping).map(|node| about::columns(reader, &node));
-            let schemata = &mut self.schemata;
-            let own = if side == "in" {
-                schemata.inputs.resize(schemata.inputs.len().max(number), Vec::new());
-                &mut schemata.inputs[number - 1]
-            } else {
-                &mut schemata.output
-            };
-            own.extend(columns.unwrap_or_default());
-            return Ok(true);
-        }
-        match keyed {
+    /// Whether the entry is an objective, a note or part of the trace.
+    fn read_line(&mut self, entry: &Entry) -> Result<bool> {
+        match entry.keyed().map(|(key, value)| (fold_name(key), value)) {
             Some((key, note)) if key == "note" => self.about.notes.push(note.to_owned()),
             Some((key, value)) if TRACED.contains(&&*key) => {
                 self.about.trace.push(format!("{key}: {value}"));
@@ -88,6 +88,16 @@ impl Annotation {
                 self.fields.extend(reader.text(&value).map(|text| (*field, text)));
             } else if name.eq_ignore_ascii_case("op") {
                 self.op = reader.text(&value);
+            } else if let Some(side) = Side::of(name) {
+                let Schemata { inputs, output } = &mut self.schemata;
+                let own = match side {
+                    Side::Output => output,
+                    Side::Input(at) => {
+                        inputs.resize(inputs.len().max(at + 1), Vec::new());
+                        &mut inputs[at]
+                    }
+                };
+                own.extend(about::columns(reader, &value));
             } else if about::SETTINGS.contains(&name) {
                 general.push((key, value));
             } else {
@@ -113,10 +123,6 @@ impl Yaml {
         self.text.extend([&entry.text, "\n"]);
         self.lines = entry.line + entry.text.matches('\n').count();
     }
-}
-
-fn parse(reader: &mut Reader, yaml: &str) -> Option<Node> {
-    tree::parse(yaml).map_err(|(place, error)| reader.refuse(place, error)).ok()
 }
 
 /// Whether a metric, or a long word much like one, stands before a comparison.

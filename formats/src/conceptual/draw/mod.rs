@@ -128,7 +128,7 @@ impl<'a> Drawer<'a> {
         // An edge that would be read as mere order of work counts once it has a number.
         let odd = takes_no_rows(op(node)) || lines.iter().any(|line| gives_no_rows(op(line.from)));
         let mut door = step;
-        if in_sequence.iter().filter(|it| **it).count() > 1 {
+        if !gathers(op(node)) && in_sequence.iter().filter(|it| **it).count() > 1 {
             let scope = self.model.steps[step].scope;
             door = self.model.add(Step::new(scope, Kind::Gateway(Gate::Parallel), ""));
             self.model.link(door, step, Tie::Sequence);
@@ -203,7 +203,7 @@ impl<'a> Drawer<'a> {
                         schedule.take_if(|it| is_free && is_plain(it) && is_cron(it))
                     {
                         model.steps[start].kind =
-                            Kind::Event(Moment::Start, Trigger::Timer(cron.clone()));
+                            Kind::Event(Moment::Start, Trigger::Timer(escape(cron)));
                     }
                     model.annotate(
                         start,

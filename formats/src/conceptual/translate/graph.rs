@@ -91,26 +91,32 @@ impl Graph<'_> {
         self.vertices.len() - 1
     }
 
-    pub fn connect(&mut self, from: usize, to: usize) {
-        self.arrows.push(Arrow { link: Link::new(from, to, Tie::Sequence), ..Arrow::default() });
+    pub fn connect(&mut self, from: usize, to: usize, kind: Tie) {
+        self.arrows.push(Arrow { link: Link::new(from, to, kind), ..Arrow::default() });
     }
 
-    /// For each vertex, the arrows that leave it.
+    /// For each vertex, the arrows that leave it, in the order in which it tries them.
     pub fn leaving(&self, only: Option<Tie>) -> Vec<Vec<usize>> {
-        self.by_end(only, |link| link.from)
+        self.by_end(only, |link| (link.from, link.ranks[0]))
     }
 
     pub fn arriving(&self, only: Option<Tie>) -> Vec<Vec<usize>> {
-        self.by_end(only, |link| link.to)
+        self.by_end(only, |link| (link.to, link.ranks[1]))
     }
 
-    fn by_end(&self, only: Option<Tie>, end: fn(&Link) -> usize) -> Vec<Vec<usize>> {
+    fn by_end(
+        &self,
+        only: Option<Tie>,
+        end: fn(&Link) -> (usize, Option<usize>),
+    ) -> Vec<Vec<usize>> {
         let mut arrows = vec![Vec::new(); self.vertices.len()];
         for (at, Arrow { link, .. }) in self.arrows.iter().enumerate() {
             if only.is_none_or(|kind| kind == link.kind) {
-                arrows[end(link)].push(at);
+                arrows[end(link).0].push(at);
             }
         }
+        let rank = |&at: &usize| end(&self.arrows[at].link).1.unwrap_or(usize::MAX);
+        arrows.iter_mut().for_each(|own| own.sort_by_key(rank));
         arrows
     }
 

@@ -6,10 +6,12 @@
 mod flows;
 mod graph;
 mod inputs;
+mod links;
 mod nodes;
 mod outside;
 mod patterns;
 mod reading;
+mod texts;
 mod trace;
 
 use std::path::Path;

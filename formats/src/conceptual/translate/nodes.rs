@@ -8,7 +8,7 @@ use lockstep_plan::{
 
 use super::graph::{Graph, Role, Vertex};
 use super::inputs::Input;
-use super::reading::{called, place};
+use super::texts::{called, place};
 use super::trace::trace_of;
 use crate::conceptual::Scope;
 use crate::conceptual::annotation::Annotation;
@@ -172,7 +172,7 @@ impl Builder {
                 Apply { table, max_deletes: Some(DeleteLimit::Percent(100.0)), ..Apply::default() };
             let compare = CompareOptions { key, ..CompareOptions::default() };
             piece.plan.add_target(Edge::new(&name, ""), compare, apply);
-            let mut staged = Node::new(format!("{name}, staged"), read);
+            let mut staged = Node::new(format!("{name} staged"), read);
             staged.about.trace.push(format!("task: {name}"));
             piece.plan.nodes.push(staged);
         }

@@ -6,9 +6,8 @@ use itertools::Itertools;
 use lockstep_plan::{About, Operator, Plan};
 
 use super::graph::{Role, Vertex};
-use super::reading::lacks_event;
 
-use crate::conceptual::vocabulary::operator_for;
+use crate::conceptual::vocabulary::{EXTRACT, operator_for};
 use crate::picture::numbered_edges;
 
 /// No more than this is handed on to one node.
@@ -21,7 +20,9 @@ pub fn trace_of(vertex: &Vertex) -> Vec<String> {
     let task = (!step.name.is_empty() && kind != "event").then(|| format!("{kind}: {}", step.name));
     let written = annotation.op.as_deref().filter(|_| vertex.role == Role::Written);
     let template = written.filter(|op| operator_for(op) != *op).map(|op| format!("template: {op}"));
-    let event = lacks_event(vertex).then(|| format!("event: {}", step.name));
+    let has_event = annotation.about.trace.iter().any(|entry| entry.starts_with("event: "));
+    let event =
+        (vertex.op() == Some(EXTRACT) && !has_event).then(|| format!("event: {}", step.name));
     task.into_iter().chain(template).chain(annotation.about.trace.clone()).chain(event).collect()
 }
 
@@ -45,7 +46,13 @@ pub fn hand_on(plan: &mut Plan) {
     }
     for kind in ["rule: ", "event: "] {
         let of_kind = |about: &About| {
-            about.trace.iter().filter(|entry| entry.starts_with(kind)).cloned().collect_vec()
+            about
+                .trace
+                .iter()
+                .filter(|entry| entry.starts_with(kind))
+                .take(MAX_ENTRIES)
+                .cloned()
+                .collect_vec()
         };
         let mut known = plan.nodes.iter().map(|node| of_kind(&node.about)).collect_vec();
         let mut waiting = (0..known.len()).filter(|&at| !known[at].is_empty()).collect_vec();
@@ -67,7 +74,7 @@ pub fn hand_on(plan: &mut Plan) {
 /// Whether anything was new.
 fn add(trace: &mut Vec<String>, entries: &[String]) -> bool {
     let before = trace.len();
-    for entry in entries {
+    for entry in entries.iter().take(MAX_ENTRIES) {
         if trace.len() < MAX_ENTRIES && !trace.contains(entry) {
             trace.push(entry.clone());
         }

@@ -6,7 +6,7 @@ use lockstep_plan::{Operator, Settings};
 
 use crate::conceptual::translate::graph::{Arrow, Graph, Role};
 use crate::conceptual::vocabulary::{takes_no_rows, takes_several};
-use crate::conceptual::{Gate, Guard, Kind, Tie};
+use crate::conceptual::{Gate, Guard, Kind, Link, Tie};
 use crate::yaml::variables::expand;
 
 /// Or else why it cannot be translated.
@@ -101,9 +101,12 @@ fn exclusive(graph: &mut Graph, arrows: &[usize], onward: &[usize]) -> Translate
 /// From any step but an exclusive gateway, a row takes every branch whose condition it meets.
 fn filter_branch(graph: &mut Graph, arrows: &[usize], arrow: usize) {
     let link = graph.arrows[arrow].link.clone();
+    let is_default = |other: &&usize| graph.arrows[**other].link.guard == Guard::Otherwise;
+    let is_first_default = || arrows.iter().find(is_default) == Some(&arrow);
     let sql = match link.guard {
         Guard::Always => return,
         Guard::When(_) => condition(graph, arrow).map(Option::unwrap_or_default),
+        Guard::Otherwise if !is_first_default() => Err("there is another default flow".to_owned()),
         Guard::Otherwise => {
             let others: Translated<Vec<_>> =
                 arrows.iter().map(|&it| condition(graph, it)).collect();
@@ -115,8 +118,8 @@ fn filter_branch(graph: &mut Graph, arrows: &[usize], arrow: usize) {
     let gate = graph.add(link.from, Kind::Gateway(Gate::Exclusive), name.trim(), role);
     let position = graph.arrows[arrow].position.take();
     graph.arrows[arrow].link.to = gate;
-    graph.connect(gate, link.to);
-    graph.arrows.last_mut().into_iter().for_each(|onward| onward.position = position);
+    let link = Link { ranks: link.ranks, ..Link::new(gate, link.to, Tie::Sequence) };
+    graph.arrows.push(Arrow { link, position, ..Arrow::default() });
 }
 
 /// Flows that meet anywhere but at a parallel or inclusive gateway are alternatives.
@@ -143,7 +146,7 @@ pub fn merge(graph: &mut Graph) {
         } else {
             let gate = graph.add(at, Kind::Gateway(Gate::Exclusive), "", union);
             arrows.iter().for_each(|&arrow| graph.arrows[arrow].link.to = gate);
-            graph.connect(gate, at);
+            graph.connect(gate, at, Tie::Sequence);
         }
     }
 }

@@ -43,7 +43,7 @@ fn follow_link_events(graph: &mut Graph) {
     let catches: HashMap<_, _> = events(Moment::Catch).into_iter().collect();
     for (name, throw) in events(Moment::Throw) {
         match catches.get(&name) {
-            Some(&catch) => graph.connect(throw, catch),
+            Some(&catch) => graph.connect(throw, catch, Tie::Sequence),
             None => graph.vertices[throw].give_up("no event catches this link"),
         }
     }
@@ -75,9 +75,8 @@ fn mark_steps(graph: &mut Graph, opened: &[bool]) {
             Kind::Task | Kind::Receive | Kind::SubProcess => {
                 vertex.give_up("it has no operator; add a line such as `op: filter` to its text");
             }
-            Kind::Call(_) => {
-                vertex.give_up("it calls a process that is elsewhere, empty or shared")
-            }
+            Kind::Call(_) => vertex
+                .give_up("the process that it calls is elsewhere, empty, or called more than once"),
             Kind::Gateway(Gate::Other) => {
                 vertex.give_up("this kind of gateway has no meaning for rows")
             }

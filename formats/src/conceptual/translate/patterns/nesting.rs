@@ -12,9 +12,7 @@ pub fn open(graph: &mut Graph) -> Vec<bool> {
     let members = inside.map(|(at, vertex)| (vertex.step.scope, at)).into_group_map();
     let bodies = graph.vertices.iter().enumerate().map(|(at, vertex)| match vertex.step.kind {
         Kind::SubProcess => Some(Scope { within: Some(at), ..vertex.step.scope }),
-        Kind::Call(Some(pool)) if pool != vertex.step.scope.pool => {
-            Some(Scope { pool, within: None })
-        }
+        Kind::Call(Some(pool)) => Some(Scope { pool, within: None }),
         _ => None,
     });
     let bodies: Vec<_> = bodies.collect();
@@ -26,6 +24,11 @@ pub fn open(graph: &mut Graph) -> Vec<bool> {
     for (at, body) in bodies.iter().enumerate() {
         let Some(body) = body.filter(|body| uses[body] == 1) else { continue };
         let Some(members) = members.get(&body) else { continue };
+        let outer = |pool: &usize| graph.callers.get(pool).map(|caller| caller.pool);
+        let mut callers = std::iter::successors(Some(graph.vertices[at].step.scope.pool), outer);
+        if body.within.is_none() && callers.contains(&body.pool) {
+            continue;
+        }
         if graph.vertices[at].role == Role::Written {
             graph.vertices[at].give_up("it has both an operator and steps of its own");
             continue;
@@ -64,13 +67,13 @@ pub fn open(graph: &mut Graph) -> Vec<bool> {
                 dropped.iter().for_each(|&arrow| graph.arrows[arrow].link.to = drain);
             }
             if starts {
-                graph.connect(at, member);
+                graph.connect(at, member, Tie::Sequence);
             }
             if ends {
                 last_steps.push((member, exit));
             }
         }
     }
-    last_steps.into_iter().for_each(|(step, exit)| graph.connect(exits[step], exit));
+    last_steps.into_iter().for_each(|(step, exit)| graph.connect(exits[step], exit, Tie::Sequence));
     opened
 }

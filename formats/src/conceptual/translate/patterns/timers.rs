@@ -5,6 +5,7 @@ use lockstep_plan::{Levels, Objective};
 use crate::conceptual::translate::graph::{Graph, Role};
 use crate::conceptual::vocabulary::{is_cron, takes_no_rows};
 use crate::conceptual::{Gate, Kind, Moment, Tie, Trigger};
+use crate::yaml::variables::expand;
 
 pub fn find_schedule(graph: &mut Graph) {
     let links: Vec<_> = graph.arrows.iter().map(|arrow| (arrow.link.from, arrow.link.to)).collect();
@@ -43,6 +44,7 @@ pub fn find_schedule(graph: &mut Graph) {
 }
 
 fn set_schedule(graph: &mut Graph, timer: &str) -> Result<(), String> {
+    let timer = &expand(timer, graph.around.variables).map_err(|error| error.message)?;
     if is_cron(timer) {
         let schedule = graph.head.fields.entry("schedule").or_insert_with(|| timer.to_owned());
         let clash = || format!("the plan already has the schedule `{schedule}`");
