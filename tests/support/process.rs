@@ -95,6 +95,13 @@ pub fn python() -> Command {
     Command::new(python)
 }
 
+/// The folder that holds bpmn-js.
+pub fn node_modules() -> PathBuf {
+    let folder = tools().join("node/node_modules");
+    assert!(folder.exists(), "the tests' npm packages are not installed: run tests/run");
+    folder
+}
+
 /// Standard output, after exit code 0.
 #[track_caller]
 pub fn output_of(command: &mut Command) -> String {
