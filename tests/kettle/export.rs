@@ -93,7 +93,10 @@ fn a_failed_lookup_still_fails() {
 
 #[test]
 fn what_kettle_cannot_express_names_its_node() {
+    let nested = format!("{}k{}", "(".repeat(35), " in (1, 2))".repeat(35));
+    let nested = format!("  odd: {{op: filter, input: a, where: '{nested}'}}");
     let cases = [
+        (&*nested, "too long"),
         ("  odd: {op: sql, input: a, query: select 1}", "no step"),
         ("  odd: {op: function, input: a, set: {h: md5(s)}}", "`md5`"),
         (

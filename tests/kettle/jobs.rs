@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{grid, rows, step, table, transformation, xml};
-use crate::support::Sandbox;
+use crate::support::{Postgres, Sandbox};
 
 const WAREHOUSE: &str = "connection{ name=dw type=POSTGRESQL access=Native server=db.invalid \
     port=5432 database=dw username=loader password=Encrypted~hunter2 }";
@@ -78,6 +78,15 @@ fn a_star_is_loaded_over_two_nights() {
         "tier,email,now gold,a,false tin,b,true lead,c,true"
     );
     assert_eq!(table(&sandbox, "w", "select count(*) as n from junk"), "n 3");
+
+    let dated = "connection=dw table=customer update=N \
+        fields{ key{ name=id lookup=id } date{ name=day } return{ name=customer_sk } }";
+    let days = grid("g", "id:Integer day:Date:yyyyMMdd", "1,20250301 1,20250302");
+    let steps = [WAREHOUSE.to_owned(), days, step("then", "DimensionLookup", dated)];
+    sandbox.write("facts.ktr", transformation(&steps, "g>then"));
+    let node = ["run", "job.kjb", "--warehouse", "w", "--node", "then", "--out", "then.csv"];
+    sandbox.run(&node).success();
+    assert_eq!(sandbox.read("then.csv"), "id,day,customer_sk\n1,2025-03-01,1\n1,2025-03-02,3\n");
 }
 
 #[test]
@@ -159,4 +168,39 @@ fn a_database_s_own_types_decide_calculations() {
     assert_eq!(rows(&sandbox, "t.ktr", "d"), "i,x,k,whole,part,sk 10,2.6,A,3,26,0 7,2.4,b,3,17,5");
     // Kettle would write a number by a mask that only the database's column decides.
     sandbox.run(&["run", "t.ktr", "--node", "text", "--out", "x.csv"]).refused(&["`text`"]);
+}
+
+#[test]
+fn a_transformation_appends_within_its_own_database() {
+    let (mut sandbox, database) = (Sandbox::new(), Postgres::shared().database());
+    database.execute(
+        "create table inbox (id int, price numeric(6, 2)); insert into inbox values (2, 1.25);
+         create table sale (id int primary key, total numeric); insert into sale values (1, 9)",
+    );
+    let parts = database.url.strip_prefix("postgres://").unwrap().split(['@', '/']).collect_vec();
+
+    let (user, (host, port)) = (parts[0], parts[1].split_once(':').unwrap());
+
+    sandbox.set("DB_NAME", parts[2]);
+    let steps = [
+        format!(
+            "connection{{ name=db type=POSTGRESQL server={host} port={port} \
+             database=${{DB.NAME}} username={user} }}"
+        ),
+        step("i", "TableInput", "connection=db sql=select~*~from~inbox"),
+        step(
+            "c",
+            "Calculator",
+            "calculation{ field_name=sum calc_type=MULTIPLY field_a=price field_b=id value_type=BigNumber }",
+        ),
+        step(
+            "o",
+            "TableOutput",
+            "connection=db table=sale truncate=N specify_fields=Y \
+            fields{ field{ column_name=id stream_name=id } field{ column_name=total stream_name=sum } }",
+        ),
+    ];
+    sandbox.write("t.ktr", transformation(&steps, "i>c>o"));
+    sandbox.run(&["run", "t.ktr"]).success();
+    assert_eq!(database.rows("select * from sale order by id"), ["1|9", "2|2.50"]);
 }

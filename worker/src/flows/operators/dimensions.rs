@@ -21,12 +21,18 @@ const ON: Parameter = Parameter::required(
 const AS: Parameter =
     Parameter::optional("as", Kind::Text, "the new column; by default named as in the table");
 
+const AT: Parameter = Parameter::optional(
+    "at",
+    Kind::Text,
+    "the column of the time; without it, the current version",
+);
+
 pub const OPERATORS: &[Operator] = &[
     Operator {
         name: "surrogate_key",
-        about: "Adds the surrogate key of a dimension's current row",
+        about: "Adds the surrogate key of a dimension's row",
         inputs: 1..=1,
-        settings: &[TABLE, ON, AS, MISSING],
+        settings: &[TABLE, ON, AS, AT, MISSING],
         build: |call| assign(call, call.input(0), call.keys(1)?),
         ..LOOKUP
     },
@@ -43,11 +49,7 @@ pub const OPERATORS: &[Operator] = &[
                 Kind::Map,
                 "`from` and `to`: the second input's columns of an alias and of its identity",
             ),
-            Parameter::optional(
-                "at",
-                Kind::Text,
-                "the column of the time; without it, the current version",
-            ),
+            AT,
             MISSING,
         ],
         role: Role::AddsMembers(MEMBERS.name),
