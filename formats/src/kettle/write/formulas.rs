@@ -225,6 +225,8 @@ impl<'a, 'b> Bench<'a, 'b> {
             ("coalesce", [first, rest @ ..]) if rest.len() > 1 => {
                 return self.value_as(&call(name, [first.clone(), call(name, rest)]), kind);
             }
+            // To Kettle, empty text is NULL already.
+            ("nullif", [value, empty]) if *empty == literal("", Text) => return self.value(value),
             ("nullif", [value, _]) => {
                 return self.value_as(&case(call("=", arguments), NULL, value.clone()), kind);
             }

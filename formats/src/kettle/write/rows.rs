@@ -96,8 +96,11 @@ pub fn project(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
 
 pub fn slice(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
     let (input, mut tests) = (node.input(0)?, Vec::new());
-    let Some(Setting::Map(at)) = node.settings.get("at") else { unsupported!("it lacks `at`") };
-    for (name, value) in &at.0 {
+    let at = match node.settings.get("at") {
+        Some(Setting::Map(at)) => &at.0[..],
+        _ => &[],
+    };
+    for (name, value) in at {
         tests.push(match value.as_text() {
             Some(text) => call("=", [column(name), literal(text, Kind::Text)]),
             None => call("is null", [column(name)]),
@@ -108,7 +111,7 @@ pub fn slice(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
     if kept.is_empty() {
         kept = input.kept();
     }
-    let rows = keep(canvas, &input, &call("and", tests))?;
+    let rows = if tests.is_empty() { input } else { keep(canvas, &input, &call("and", tests))? };
     canvas.select(&rows, &kept)
 }
 

@@ -2,7 +2,8 @@
 
 use itertools::Itertools;
 use lockstep_plan::{
-    Apply, CompareOptions, Deletes, Duplicates, History, Operator, fold_name, same_name,
+    Apply, CompareOptions, DeleteLimit, Deletes, Duplicates, History, Operator, fold_name,
+    same_name,
 };
 
 use super::Call;
@@ -41,7 +42,7 @@ pub fn load(
         ("duplicates", compare.duplicates != Duplicates::Refuse),
         ("previous", !apply.previous.is_empty()),
         ("deletes", apply.deletes == Deletes::Soft),
-        ("max_deletes", apply.max_deletes.is_some()),
+        ("max_deletes", apply.max_deletes.is_some_and(|it| it != DeleteLimit::Percent(100.0))),
         ("where", apply.covers.is_some() && !never_deletes),
     ];
     if let Some((setting, _)) = beyond.iter().find(|(_, is_set)| *is_set) {
