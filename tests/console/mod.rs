@@ -98,8 +98,9 @@ fn another_site_can_neither_act_nor_read() {
 #[test]
 fn ui_shows_cancels_and_retries_the_runs_of_other_commands() {
     let sandbox = shop();
-    let tables = (0..45).map(|table| format!("  t{table}: {{key: id, from: in/city.csv}}\n"));
-    sandbox.write("plan.yaml", format!("warehouse: out\ntables:\n{}", tables.collect::<String>()));
+    let tables = (0..40).map(|table| format!("  t{table}: {{key: id, from: in/city.csv}}\n"));
+    let start = "warehouse: out\ntables:\n  held: {key: id, from: held.csv}\n".to_owned();
+    sandbox.write("plan.yaml", tables.fold(start, |plan, table| plan + &table));
     browse(&sandbox, "other_commands_runs", &ui(&sandbox));
 }
 

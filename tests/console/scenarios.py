@@ -1,12 +1,14 @@
 """What a person does in the console. mod.rs starts the servers, and writes the files."""
 
+import contextlib
 import functools
 import http.server
 import os
+import re
 import signal
 import subprocess
 import threading
-import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from browser import LOCKSTEP, lockstep, main
@@ -162,33 +164,35 @@ def other_sites_can_do_nothing(page: Page, url: str) -> None:
 
 
 def other_commands_runs(page: Page, url: str) -> None:
-    """The plan has enough tables for its run to be paused on the way."""
+    """One of the plan's tables comes from a pipe, which holds a run until it is written."""
+    os.mkfifo("held.csv")
+    page.goto(url)
 
-    def paused_run() -> subprocess.Popen[str]:
-        earlier = set(Path("state").glob("runs/v1/*/brief"))
+    @contextlib.contextmanager
+    def held_run() -> Iterator[subprocess.Popen[str]]:
         run = subprocess.Popen([LOCKSTEP, "run", "plan.yaml"], stderr=subprocess.PIPE, text=True)
-        while not (new := set(Path("state").glob("runs/v1/*/brief")) - earlier):
-            assert run.poll() is None, "the run left no record"
-            time.sleep(0.005)
-        run.send_signal(signal.SIGSTOP)
-        page.goto(f"{url}/#/run?id={new.pop().parent.name}")
-        return run
+        try:
+            page.get_by_role("link", name="Runs").click()
+            page.get_by_role("row", name="Running").locator("a.id").click()
+            yield run
+        finally:
+            run.kill()
 
-    run = paused_run()
-    try:
-        expect(state(page)).to_have_text("Running")
+    with held_run() as run:
         cancel(page)
-    finally:
-        run.send_signal(signal.SIGCONT)
-    assert "cancelled" in run.communicate()[1]
-    expect(state(page)).to_have_text("Cancelled")
+        expect(state(page)).to_have_text(re.compile("Stopping|Cancelled"))
+        os.close(os.open("held.csv", os.O_RDWR))
+        assert "cancelled" in run.communicate()[1]
+        expect(state(page)).to_have_text("Cancelled")
 
-    paused_run().kill()
+    with held_run():
+        expect(state(page)).to_have_text("Running")
     expect(page.locator(".failure")).to_contain_text("the process that ran it ended")
+    Path("in/customer.csv").replace("held.csv")
     page.get_by_role("button", name="Retry").click()
     expect(state(page)).to_have_text("Succeeded")
-    expect(page.locator(".dense .step")).to_have_count(45)
-    page.get_by_role("searchbox").fill("t44")
+    expect(page.locator(".dense .step")).to_have_count(41)
+    page.get_by_role("searchbox").fill("held")
     expect(page.locator(".roomy .step")).to_have_count(1)
     page.get_by_role("link", name="Runs").click()
     expect(page.locator("td .badge")).to_have_text(["Succeeded", "Failed", "Cancelled"])
