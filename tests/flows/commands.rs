@@ -69,6 +69,19 @@ fn a_file_gets_the_rows_of_each_committed_run_once() {
 }
 
 #[test]
+fn sql_may_be_deep_up_to_a_limit() {
+    let sandbox = shop();
+    let run = |terms: usize| {
+        let sum = vec!["qty"; terms].join(" + ");
+        sandbox.write("plan.yaml", PLAN.replace("qty > 0", &format!("{sum} > 0")));
+        sandbox.run(&["run", "plan.yaml", "--node", "good", "--out", "rows.csv"])
+    };
+    run(195).success();
+    run(12_000).refused(&["node `good`", "nest more than 200 deep"]);
+    run(100_000).refused(&["node `good`", "longer than"]);
+}
+
+#[test]
 fn a_table_cannot_feed_itself() {
     let sandbox = shop();
     let plan =

@@ -4,6 +4,7 @@
 //! engine sees folded names only, and results get their spelling back.
 
 use std::collections::HashMap;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
@@ -21,7 +22,9 @@ use datafusion::execution::context::SQLOptions;
 use datafusion::logical_expr::{ExprSchemable, LogicalPlan};
 use datafusion::prelude::{SessionContext, ident};
 use datafusion::sql::parser::Statement as EngineStatement;
-use datafusion::sql::sqlparser::ast::{ExprWithAlias, Statement};
+use datafusion::sql::sqlparser::ast::{
+    Expr, ExprWithAlias, Select, Statement, TableFactor, Visit, Visitor,
+};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
@@ -32,6 +35,10 @@ use lockstep_plan::{Error, Result, fold_name};
 use lockstep_stores::storage::Location;
 use lockstep_stores::warehouse::{Covers, Rows};
 use url::Url;
+
+const MAX_TOKENS: usize = 50_000;
+/// Deeper SQL would overflow the stack of whoever walks it.
+const MAX_DEPTH: usize = 200;
 
 /// One SELECT.
 pub struct Query {
@@ -45,7 +52,7 @@ pub struct Answer {
     pub batches: BoxStream<'static, Result<RecordBatch>>,
 }
 
-pub(crate) fn mistake(error: impl std::fmt::Display) -> Error {
+fn mistake(error: impl std::fmt::Display) -> Error {
     Error::input(error).hint("check the SQL; the dialect is DataFusion's, which follows PostgreSQL")
 }
 
@@ -58,12 +65,12 @@ fn failed(error: DataFusionError) -> Error {
     }
 }
 
-pub(crate) fn parser(
-    sql: &str,
-    spellings: &mut HashMap<String, String>,
-) -> Result<Parser<'static>> {
+fn parser(sql: &str, spellings: &mut HashMap<String, String>) -> Result<Parser<'static>> {
     let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location();
     let mut tokens = tokens.map_err(mistake)?;
+    if tokens.len() > MAX_TOKENS {
+        return Err(too_large(format!("be longer than {MAX_TOKENS} words, signs and spaces")));
+    }
     for token in &mut tokens {
         if let Token::Word(word) = &mut token.token {
             let folded = fold_name(&word.value);
@@ -74,12 +81,59 @@ pub(crate) fn parser(
     Ok(Parser::new(&GenericDialect).with_tokens_with_locations(tokens))
 }
 
+fn too_large(what: String) -> Error {
+    Error::input(format!("SQL may not {what}"))
+        .hint("use IN (...) for a chain of ORs, a table for many values, or several steps")
+}
+
+/// Each operator of a chain counts as a level, and so does each SELECT and each table.
+fn check_depth(sql: &impl Visit) -> Result<()> {
+    struct Depth(usize);
+    impl Depth {
+        fn descend(&mut self) -> ControlFlow<()> {
+            self.0 += 1;
+            if self.0 > MAX_DEPTH { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        }
+    }
+    impl Visitor for Depth {
+        type Break = ();
+
+        fn pre_visit_select(&mut self, _: &Select) -> ControlFlow<()> {
+            self.descend()
+        }
+
+        fn pre_visit_table_factor(&mut self, _: &TableFactor) -> ControlFlow<()> {
+            self.descend()
+        }
+
+        fn pre_visit_expr(&mut self, _: &Expr) -> ControlFlow<()> {
+            self.descend()
+        }
+
+        fn post_visit_expr(&mut self, _: &Expr) -> ControlFlow<()> {
+            self.0 -= 1;
+            ControlFlow::Continue(())
+        }
+    }
+    let is_too_deep = sql.visit(&mut Depth(0)).is_break();
+    if is_too_deep { Err(too_large(format!("nest more than {MAX_DEPTH} deep"))) } else { Ok(()) }
+}
+
+/// One expression, with its names folded.
+pub(crate) fn expression(sql: &str) -> Result<ExprWithAlias> {
+    let mut parser = parser(sql, &mut HashMap::new())?;
+    let expr = parser.parse_expr().map_err(mistake)?;
+    parser.expect_token(&Token::EOF).map_err(mistake)?;
+    check_depth(&expr).map(|()| ExprWithAlias { expr, alias: None })
+}
+
 impl Query {
     pub fn parse(sql: &str) -> Result<Self> {
         let mut spellings = HashMap::new();
         let statements = parser(sql, &mut spellings)?.parse_statements().map_err(mistake)?;
         match statements.into_iter().exactly_one() {
             Ok(query @ Statement::Query(_)) => {
+                check_depth(&query)?;
                 Ok(Self { statement: EngineStatement::Statement(Box::new(query)), spellings })
             }
             _ => Err(Error::input("a query is one SELECT")
@@ -192,16 +246,13 @@ fn file_url(session: &SessionContext, file: &Location) -> Result<ListingTableUrl
 
 /// A condition on rows of `schema`.
 pub(crate) fn condition(sql: &str, schema: &Schema) -> Result<Covers> {
-    let mut parser = parser(sql, &mut HashMap::new())?;
-    let expr = parser.parse_expr().map_err(mistake)?;
-    parser.expect_token(&Token::EOF).map_err(mistake)?;
+    let expr = expression(sql)?;
     let fields = schema.fields().iter();
     let fields = fields.map(|f| Field::new(fold_name(f.name()), f.data_type().clone(), true));
     let folded = Arc::new(Schema::new(fields.collect_vec()));
     let (state, columns) = (SessionContext::new().state(), DFSchema::try_from(folded.clone()));
     let columns = columns.map_err(failed)?;
-    let expr =
-        state.create_logical_expr_from_sql_expr(ExprWithAlias { expr, alias: None }, &columns);
+    let expr = state.create_logical_expr_from_sql_expr(expr, &columns);
     let expr = expr.map_err(failed)?;
     if expr.get_type(&columns).map_err(failed)? != DataType::Boolean {
         return Err(Error::input(format!("`{sql}` is not true or false"))

@@ -67,13 +67,9 @@ impl Engine {
 }
 
 impl Team {
-    pub(crate) fn is_spread(&self) -> bool {
-        self.peers.len() > 1 && self.engine.0.connect.is_some()
-    }
-
     /// How many workers share a query of up to `cores` cores, and its partitions on each.
     pub(crate) fn shares(&self, cores: usize) -> (usize, usize) {
-        if !self.is_spread() || cores < 2 {
+        if self.peers.len() < 2 || self.engine.0.connect.is_none() || cores < 2 {
             return (1, cores.clamp(1, self.engine.0.cores));
         }
         let workers = self.peers.len().min(cores);

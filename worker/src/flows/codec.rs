@@ -1,10 +1,12 @@
-//! Sends a flow's own operators to a peer.
+//! Sends a flow's own operators to a peer: a line of JSON, and after it a meter's input.
 
 use std::sync::Arc;
 
 use datafusion::common::{Result, internal_err};
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion_distributed::DistributedCodec;
+use datafusion_proto::bytes::physical_plan_from_bytes_with_proto_converter;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use lockstep_plan::Error;
 use serde::{Deserialize, Serialize};
@@ -29,14 +31,24 @@ impl PhysicalExtensionCodec for FlowCodec {
         &self,
         bytes: &[u8],
         inputs: &[Arc<dyn ExecutionPlan>],
-        _: &TaskContext,
-        _: &dyn PhysicalProtoConverterExtension,
+        context: &TaskContext,
+        converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Arc<dyn ExecutionPlan>> {
+        let (json, packed) = bytes.split_at(bytes.iter().position(|&it| it == b'\n').unwrap_or(0));
         let sent =
-            serde_json::from_slice(bytes).map_err(|error| to_datafusion(Error::bug(error)))?;
+            serde_json::from_slice(json).map_err(|error| to_datafusion(Error::bug(error)))?;
         match (sent, inputs) {
             (Sent::Scan(scan), []) => Ok(Arc::new(ScanExec::new(scan)?)),
-            (Sent::Meter(meter), [input]) => Ok(MeterExec::shared(meter, input.clone())),
+            (Sent::Meter(meter), [_]) => {
+                let codec = DistributedCodec::new_combined_with_user(context.session_config());
+                let input = physical_plan_from_bytes_with_proto_converter(
+                    &packed[1..],
+                    context,
+                    &codec,
+                    converter,
+                )?;
+                Ok(MeterExec::shared(meter, input))
+            }
             (Sent::Write(write), [input]) => Ok(WriteExec::shared(write, input.clone())),
             _ => internal_err!("an operator came with {} inputs", inputs.len()),
         }
@@ -54,6 +66,10 @@ impl PhysicalExtensionCodec for FlowCodec {
         let Some(sent) = scan.or(meter).or(write) else {
             return internal_err!("{} cannot be sent to another worker", node.name());
         };
-        serde_json::to_writer(bytes, &sent).map_err(|error| to_datafusion(Error::bug(error)))
+        serde_json::to_writer(&mut *bytes, &sent)
+            .map_err(|error| to_datafusion(Error::bug(error)))?;
+        bytes.push(b'\n');
+        bytes.extend(node.downcast_ref::<MeterExec>().into_iter().flat_map(|it| &it.packed));
+        Ok(())
     }
 }

@@ -10,6 +10,8 @@ use lockstep_stores::source::require_columns;
 
 use crate::engine::{carried, from_datafusion, from_shuffle};
 
+const CAST_OR_DECLARE: &str = "cast the value, or declare the column's type where it is read";
+
 /// An error while a node's query is planned.
 pub(super) fn mistake(error: DataFusionError) -> Error {
     if let Some(error) = carried(&error) {
@@ -30,14 +32,24 @@ pub(super) fn mistake(error: DataFusionError) -> Error {
         DataFusionError::ArrowError(cause, _) => cause.to_string(),
         root => root.message().into_owned(),
     };
-    Error::input(message.replace("Utf8View", "text"))
+    let message = message.replace("Utf8View", "text");
+    // DataFusion goes on to list every signature that it tried.
+    let call =
+        message.split_once("given name and argument types '").and_then(|it| it.1.split_once('\''));
+    let mismatch = match call {
+        Some((call, _)) => Some(format!("there is no {call}")),
+        None => message.contains("Cannot coerce").then(|| message.clone()),
+    };
+    if let Some(mismatch) = mismatch {
+        return Error::input(format!("type mismatch: {mismatch}")).hint(CAST_OR_DECLARE);
+    }
+    Error::input(message)
         .hint("check the SQL; the dialect is DataFusion's, which follows PostgreSQL")
 }
 
 pub(super) fn mismatch(what: impl std::fmt::Display, a: &DataType, b: &DataType) -> Error {
     let (a, b) = (type_name(a), type_name(b));
-    Error::input(format!("type mismatch: {what} mixes {a} with {b}"))
-        .hint("cast one of them, or declare the column's type where it is read")
+    Error::input(format!("type mismatch: {what} mixes {a} with {b}")).hint(CAST_OR_DECLARE)
 }
 
 /// The error of an expression that met a value which it cannot work on, if it is one.
@@ -64,6 +76,14 @@ pub(super) fn bad_value(error: &DataFusionError) -> Option<Error> {
 
 pub(super) fn is_out_of_memory(error: &DataFusionError) -> bool {
     matches!(error.find_root(), DataFusionError::ResourcesExhausted(_))
+}
+
+/// Whether a spread query failed for its plan, which may hold an operator that cannot be
+/// sent, and not for its rows or its workers.
+pub(super) fn cannot_be_spread(error: &DataFusionError) -> bool {
+    use DataFusionError::{Internal, NotImplemented, Plan};
+    carried(error).is_none()
+        && matches!(error.find_root(), Internal(_) | NotImplemented(_) | Plan(_))
 }
 
 /// An error while a query runs.

@@ -1,35 +1,62 @@
 //! The SQL expressions in a node's settings, and the types that values take in a flow.
 
-use std::collections::HashMap;
+use std::sync::Arc;
 
-use arrow::datatypes::DataType;
-use datafusion::common::tree_node::TreeNode;
+use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::expr::Case;
-use datafusion::logical_expr::{Expr, Operator, cast, lit};
-use datafusion::sql::sqlparser::ast::ExprWithAlias;
-use datafusion::sql::sqlparser::tokenizer::Token;
+use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
+use datafusion::logical_expr::planner::TypePlanner;
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{Expr, ExprSchemable, Operator, cast, lit};
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::sql::sqlparser::ast::{DataType as SqlType, TimezoneInfo};
 use lockstep_diff::values::{common_type, plain_type};
-use lockstep_plan::{Error, Result};
+use lockstep_plan::Result;
 
 use super::errors::{mismatch, mistake};
+use super::functions::Strict;
 use crate::sql;
 
-/// Longer chains of operators would overflow the stack of whoever walks them.
-const MAX_TOKENS: usize = 20_000;
+/// Aggregates that DataFusion refuses for a column which has held no value, and so has no type.
+const NUMERIC_AGGREGATES: [&str; 7] =
+    ["sum", "avg", "median", "stddev", "stddev_pop", "var", "var_pop"];
 
 pub(super) fn parse(state: &SessionState, text: &str, columns: &DFSchema) -> Result<Expr> {
-    let mut parser = sql::parser(text, &mut HashMap::new())?;
-    if parser.peek_nth_token_ref(MAX_TOKENS).token != Token::EOF {
-        return Err(Error::input(format!("an expression may have at most {MAX_TOKENS} words"))
-            .hint("put long lists of values in a table, and look them up"));
+    let give_type = |mut part: Expr| {
+        if let Expr::AggregateFunction(call) = &mut part
+            && let [value] = &mut call.params.args[..]
+            && NUMERIC_AGGREGATES.contains(&call.func.name())
+            && value.get_type(columns)?.is_null()
+        {
+            *value = cast(value.clone(), DataType::Int64);
+        }
+        // Until its branches are given one type, a CASE claims that of the first.
+        if let Expr::Case(_) = part {
+            let strict =
+                part.transform_up(|part| Strict.rewrite(part, columns, state.config_options()))?;
+            let context = SimplifyContext::builder().with_schema(Arc::new(columns.clone())).build();
+            part = ExprSimplifier::new(context).coerce(strict.data, columns)?;
+        }
+        Ok(Transformed::yes(part))
+    };
+    let expr = state.create_logical_expr_from_sql_expr(sql::expression(text)?, columns);
+    expr.and_then(|expr| expr.unalias_nested().data.transform_up(give_type)).data().map_err(mistake)
+}
+
+/// SQL's timestamps are those of the warehouse. DataFusion's own end in the year 2262.
+#[derive(Debug)]
+pub(super) struct Microseconds;
+
+impl TypePlanner for Microseconds {
+    fn plan_type_field(&self, written: &SqlType) -> datafusion::error::Result<Option<FieldRef>> {
+        let SqlType::Timestamp(None, zone) = written else { return Ok(None) };
+        let zone =
+            matches!(zone, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone).then(|| "UTC".into());
+        Ok(Some(Field::new("", DataType::Timestamp(TimeUnit::Microsecond, zone), true).into()))
     }
-    let expr = parser.parse_expr().map_err(sql::mistake)?;
-    parser.expect_token(&Token::EOF).map_err(sql::mistake)?;
-    let expr =
-        state.create_logical_expr_from_sql_expr(ExprWithAlias { expr, alias: None }, columns);
-    Ok(expr.map_err(mistake)?.unalias_nested().data)
 }
 
 pub(super) fn contains(expr: &Expr, is_sought: impl Fn(&Expr) -> bool) -> bool {
@@ -79,6 +106,8 @@ pub(super) fn equals_text(value: Expr, data_type: &DataType, text: Option<&str>)
 pub(super) fn flow_type(data_type: &DataType) -> DataType {
     match plain_type(data_type) {
         DataType::Utf8 => DataType::Utf8View,
+        // As in 1e3. Parquet has no such decimals.
+        DataType::Decimal128(_, ..0) => DataType::Decimal128(38, 0),
         other => other,
     }
 }

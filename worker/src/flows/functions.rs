@@ -13,7 +13,7 @@ use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
 use datafusion::logical_expr::{
     BinaryExpr, ColumnarValue, Expr, ExprSchemable, Operator, ScalarFunctionArgs, ScalarUDF,
-    ScalarUDFImpl, Signature, Volatility, cast, lit,
+    ScalarUDFImpl, Signature, Volatility, binary_expr, cast, lit,
 };
 use datafusion::physical_expr_common::datum::apply;
 use itertools::Itertools;
@@ -28,9 +28,9 @@ const SHOWN_VALUES: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Function {
-    Add,
-    Subtract,
-    Multiply,
+    /// Takes signs as text, and one more integer than those, which it works through from the left.
+    /// Nested calls would take DataFusion minutes to plan for a long sum.
+    Integers,
     /// One zero and one NaN.
     Canonical,
     /// Takes a condition, an error with column names as JSON, and those columns. It fails if any
@@ -46,20 +46,26 @@ impl Function {
         let signature = match self {
             Self::Refuse => Signature::variadic_any(Volatility::Volatile),
             Self::Canonical => Signature::exact(vec![DataType::Float64], Volatility::Immutable),
-            _ => Signature::exact(vec![DataType::Int64; 2], Volatility::Immutable),
+            Self::Integers => Signature::variadic_any(Volatility::Immutable),
         };
         Implementation(self, signature).into()
     }
+
+    /// If `expr` is a call of this function.
+    fn arguments(self, expr: &Expr) -> Option<&[Expr]> {
+        let Expr::ScalarFunction(call) = expr else { return None };
+        (*call.func == self.udf()).then_some(&call.args)
+    }
 }
 
-pub(super) fn all() -> [Arc<ScalarUDF>; 5] {
+pub(super) fn all() -> [Arc<ScalarUDF>; 3] {
     use Function::*;
-    [Add, Subtract, Multiply, Canonical, Refuse].map(|function| Arc::new(function.udf()))
+    [Integers, Canonical, Refuse].map(|function| Arc::new(function.udf()))
 }
 
 impl ScalarUDFImpl for Implementation {
     fn name(&self) -> &str {
-        ["_add", "_subtract", "_multiply", "_canonical", "_refuse"][self.0 as usize]
+        ["_integers", "_canonical", "_refuse"][self.0 as usize]
     }
 
     fn signature(&self) -> &Signature {
@@ -70,15 +76,20 @@ impl ScalarUDFImpl for Implementation {
         Ok(match self.0 {
             Function::Refuse => DataType::Boolean,
             Function::Canonical => DataType::Float64,
-            _ => DataType::Int64,
+            Function::Integers => DataType::Int64,
         })
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         match (self.0, &call.args[..]) {
-            (Function::Add, [a, b]) => apply(a, b, numeric::add),
-            (Function::Subtract, [a, b]) => apply(a, b, numeric::sub),
-            (Function::Multiply, [a, b]) => apply(a, b, numeric::mul),
+            (Function::Integers, [ColumnarValue::Scalar(signs), first, rest @ ..]) => {
+                let signs = signs.try_as_str().flatten().unwrap_or_default().chars();
+                signs.zip(rest).try_fold(first.clone(), |so_far, (sign, next)| match sign {
+                    '+' => apply(&so_far, next, numeric::add),
+                    '-' => apply(&so_far, next, numeric::sub),
+                    _ => apply(&so_far, next, numeric::mul),
+                })
+            }
             (Function::Canonical, [floats]) => {
                 let floats = floats.to_array(call.number_rows)?;
                 let canonical = |x: f64| if x.is_nan() { f64::NAN } else { x + 0.0 };
@@ -123,7 +134,7 @@ pub(super) fn refuse(bad: Expr, error: &Error, shown: Vec<(String, Expr)>) -> Ex
 
 /// As a key: values that are equal have equal bits.
 pub(super) fn canonical(value: Expr, data_type: &DataType) -> Expr {
-    match data_type.is_floating() {
+    match data_type.is_floating() && Function::Canonical.arguments(&value).is_none() {
         true => Function::Canonical.udf().call(vec![cast(value, DataType::Float64)]),
         false => value,
     }
@@ -165,34 +176,44 @@ impl FunctionRewrite for Strict {
                 it.list.iter().try_for_each(|item| check(&it.expr, item))?;
                 return Ok(Transformed::no(expr));
             }
+            Expr::ScalarFunction(it)
+                if ["coalesce", "nvl", "nullif", "greatest", "least"].contains(&it.name()) =>
+            {
+                it.args.iter().tuple_combinations().try_for_each(|(a, b)| check(a, b))?;
+                return Ok(Transformed::no(expr));
+            }
             Expr::Between(it) => {
                 check(&it.expr, &it.low).and_then(|()| check(&it.expr, &it.high))?;
                 return Ok(Transformed::no(expr));
             }
             _ => return Ok(Transformed::no(expr)),
         };
-        let function = match op {
-            Plus => Function::Add,
-            Minus => Function::Subtract,
-            Multiply => Function::Multiply,
+        let types = [left, right].map(type_of);
+        match op {
+            Plus | Minus | Multiply if types.iter().all(DataType::is_integer) => {
+                let whole = |it: &Expr| it.clone().cast_to(&DataType::Int64, schema);
+                if type_of(&expr) != DataType::Int64 {
+                    return Ok(Transformed::no(expr));
+                }
+                let mut operands = match Function::Integers.arguments(left) {
+                    Some(earlier) => earlier.to_vec(),
+                    None => vec![lit(""), whole(left)?],
+                };
+                let signs = operands[0].as_literal().and_then(|it| it.try_as_str()?);
+                operands[0] = lit(format!("{}{op}", signs.unwrap_or_default()));
+                operands.push(whole(right)?);
+                Ok(Transformed::yes(Function::Integers.udf().call(operands)))
+            }
             Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom => {
                 check(left, right)?;
-                if !type_of(left).is_floating() && !type_of(right).is_floating() {
+                if !types.iter().any(DataType::is_floating) {
                     return Ok(Transformed::no(expr));
                 }
                 let [left, right] =
                     [left, right].map(|it| canonical(it.clone(), &DataType::Float64));
-                return Ok(Transformed::yes(datafusion::logical_expr::binary_expr(
-                    left, op, right,
-                )));
+                Ok(Transformed::yes(binary_expr(left, op, right)))
             }
-            _ => return Ok(Transformed::no(expr)),
-        };
-        let are_integers = type_of(left).is_integer() && type_of(right).is_integer();
-        if !are_integers || type_of(&expr) != DataType::Int64 {
-            return Ok(Transformed::no(expr));
+            _ => Ok(Transformed::no(expr)),
         }
-        let operands = [left, right].map(|it| cast(it.clone(), DataType::Int64));
-        Ok(Transformed::yes(function.udf().call(operands.into())))
     }
 }

@@ -7,6 +7,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::datatypes::Schema;
 use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::common::stats::Precision;
@@ -19,13 +20,17 @@ use datafusion::logical_expr::{
     Expr, Extension, LogicalPlan, UserDefinedLogicalNode, UserDefinedLogicalNodeCore,
 };
 use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr};
+use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::execution_plan::CardinalityEffect;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
+use datafusion::physical_plan::proto::ExecutionPlanEncodeCtx;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs,
 };
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
+use datafusion_proto::physical_plan::AsExecutionPlan;
+use datafusion_proto::protobuf::PhysicalPlanNode;
 use futures::TryStreamExt;
 use itertools::Itertools;
 use lockstep_plan::{Port, Traffic};
@@ -146,6 +151,8 @@ pub(super) struct MeterExec {
     input: Arc<dyn ExecutionPlan>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
+    /// Only on its way to a peer: its real input, encoded.
+    pub packed: Vec<u8>,
 }
 
 impl MeterExec {
@@ -160,7 +167,13 @@ impl MeterExec {
                 known.boundedness,
             )),
         };
-        Arc::new(Self { meter, input, properties, metrics: ExecutionPlanMetricsSet::new() })
+        Arc::new(Self {
+            meter,
+            input,
+            properties,
+            metrics: ExecutionPlanMetricsSet::new(),
+            packed: Vec::new(),
+        })
     }
 }
 
@@ -217,6 +230,21 @@ impl ExecutionPlan for MeterExec {
     ) -> Result<Arc<Statistics>> {
         let rows = Precision::Inexact(self.meter.estimate as usize);
         Ok(Statistics::new_unknown(&self.schema()).with_num_rows(rows).into())
+    }
+
+    /// Messages may nest only 100 deep, which a few joins reach. So the input travels as bytes.
+    fn try_to_proto(&self, context: &ExecutionPlanEncodeCtx) -> Result<Option<PhysicalPlanNode>> {
+        if !self.packed.is_empty() {
+            return Ok(None);
+        }
+        let mut packed = Vec::new();
+        context.encode_child(&self.input)?.try_encode(&mut packed)?;
+        let (meter, properties, metrics) =
+            (self.meter.clone(), self.properties.clone(), Default::default());
+        let input = Arc::new(EmptyExec::new(Schema::empty().into()));
+        let carrier: Arc<dyn ExecutionPlan> =
+            Arc::new(Self { meter, input, properties, metrics, packed });
+        context.encode_child(&carrier).map(Some)
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, SubsecRound, Utc};
 use datafusion::error::DataFusionError;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{LogicalPlan, ident};
@@ -22,7 +22,8 @@ use lockstep_stores::storage::Location;
 
 use super::build::{Saved, build};
 use super::codec::FlowCodec;
-use super::errors::{failure, is_out_of_memory, mistake};
+use super::errors::{cannot_be_spread, failure, is_out_of_memory, mistake};
+use super::expression::Microseconds;
 use super::functions::{self, Strict};
 use super::meter::{Planner, traffic};
 use super::rows::Rows;
@@ -70,11 +71,13 @@ fn state(partitions: usize, joins: JoinMethod, as_of: DateTime<Utc>) -> Result<S
     options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
     // Such a subquery cannot be sent to a peer.
     options.optimizer.enable_physical_uncorrelated_scalar_subquery = false;
-    let builder = SessionStateBuilder::new_with_default_features().with_config(config);
+    let builder = SessionStateBuilder::new_with_default_features()
+        .with_config(config)
+        .with_type_planner(Arc::new(Microseconds));
     let mut state = equip(builder, "", u64::MAX).with_query_planner(Arc::new(Planner)).build();
     state.register_function_rewrite(Arc::new(Strict)).map_err(from_datafusion)?;
     // So now() is the same in every stage, and in every attempt.
-    state.execution_props_mut().query_execution_start_time = Some(as_of);
+    state.execution_props_mut().query_execution_start_time = Some(as_of.trunc_subsecs(6));
     Ok(state)
 }
 
@@ -96,23 +99,33 @@ pub struct Query<'a> {
 impl Query<'_> {
     /// The rows of each output, and a report that lacks only them.
     pub async fn run(&self, team: &Team) -> Result<(Vec<Saved>, Flowed)> {
-        match self.try_with(team, self.stage.joins).await? {
-            Err(error) if is_out_of_memory(&error) && self.stage.joins != JoinMethod::Merge => {
-                tracing::info!("a hash join did not fit in memory, so the stage sorts and merges");
-                self.try_with(team, JoinMethod::Merge).await?
+        let (mut joins, (mut workers, partitions)) =
+            (self.stage.joins, team.shares(self.stage.partitions as usize));
+        loop {
+            match self.try_with(team, joins, workers, partitions).await? {
+                Err(error) if is_out_of_memory(&error) && joins != JoinMethod::Merge => {
+                    tracing::info!(
+                        "a hash join did not fit in memory, so the stage sorts and merges"
+                    );
+                    joins = JoinMethod::Merge;
+                }
+                Err(error) if workers > 1 && cannot_be_spread(&error) => {
+                    tracing::warn!("this worker runs the stage alone: {}", error.strip_backtrace());
+                    workers = 1;
+                }
+                outcome => return outcome.map_err(|error| failure(error, workers > 1)),
             }
-            outcome => outcome,
         }
-        .map_err(|error| failure(error, team.is_spread()))
     }
 
     async fn try_with(
         &self,
         team: &Team,
         joins: JoinMethod,
+        workers: usize,
+        partitions: usize,
     ) -> Result<Result<(Vec<Saved>, Flowed), DataFusionError>> {
         let Self { run, stage, outline, given, .. } = self;
-        let (workers, partitions) = team.shares(stage.partitions as usize);
         let state = state(partitions, joins, run.as_of)?;
         let steps = outline.steps.iter().filter(|step| stage.nodes.contains(&step.name));
         let (steps, outputs) = (steps.cloned().collect(), stage.outputs.clone());
@@ -122,7 +135,11 @@ impl Query<'_> {
         for (output, (port, rows)) in stage.outputs.iter().zip(&outputs).enumerate() {
             let plan =
                 state.create_physical_plan(&self.to_write(port, rows)?).await.map_err(mistake)?;
-            let write = Write { run: run.id.clone(), folder: self.folder.join(joins), output };
+            let write = Write {
+                run: run.id.clone(),
+                folder: self.folder.join(format_args!("{joins}-{workers}")),
+                output,
+            };
             branches.push(WriteExec::shared(write, plan));
         }
         let plan = UnionExec::try_new(branches).map_err(from_datafusion)?;

@@ -17,7 +17,7 @@ use lockstep_plan::{Error, Result, fold_name, same_name};
 use lockstep_stores::source::require_columns;
 
 use super::errors::mistake;
-use super::expression::flow_type;
+use super::expression::{choose, flow_type, unify};
 use super::functions;
 use super::meter::fence_unions;
 
@@ -100,6 +100,13 @@ impl Rows {
         let fields = self.schema()?.fields;
         let folded = fields.iter().map(|it| Field::clone(it).with_name(fold_name(it.name())));
         DFSchema::try_from(Schema::new(folded.collect_vec())).map_err(mistake)
+    }
+
+    /// For the column `name`: `then` where `condition` holds, in a type that holds both values.
+    pub fn either(&self, name: &str, condition: Expr, then: Expr, otherwise: Expr) -> Result<Expr> {
+        let common =
+            unify(format!("column `{name}`"), &self.type_of(&then)?, &self.type_of(&otherwise)?)?;
+        Ok(choose([(condition, cast(then, common.clone()))], cast(otherwise, common)))
     }
 
     /// Adds a column, or replaces one in its place.

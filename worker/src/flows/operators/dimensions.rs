@@ -94,7 +94,7 @@ fn resolved(call: &Call, has_aliases: bool) -> Result<Rows> {
     let own = call.named("on", 0, call.pairs("on")[0].0)?;
     let Joined { mut rows, right, is_matched, .. } =
         call.input(0).join(aliases, JoinType::Left, &[(own.clone(), from)], false)?;
-    rows.set(&own.name, choose([(is_matched, value_of(&right, &to.name))], own.value));
+    rows.set(&own.name, rows.either(&own.name, is_matched, value_of(&right, &to.name), own.value)?);
     rows.settle()
 }
 

@@ -62,7 +62,9 @@ fn join(call: &Call) -> Result<Rows> {
     let keys = match word {
         "cross" if call.entries("on").is_empty() => Vec::new(),
         "cross" => {
-            return Err(Error::input("a cross join has no `on`").hint("remove it, or change `kind`"));
+            return Err(
+                Error::input("a cross join has no `on`").hint("remove it, or change `kind`")
+            );
         }
         _ => call.keys(1)?,
     };
@@ -89,7 +91,7 @@ fn join(call: &Call) -> Result<Rows> {
         if let Some((own, _)) = shared {
             if matches!(kind, JoinType::Right | JoinType::Full) {
                 let is_left = own.value.clone().is_not_null().or(!is_matched.clone());
-                rows.set(&name, choose([(is_left, own.value.clone())], value));
+                rows.set(&name, rows.either(&name, is_left, own.value.clone(), value)?);
             }
             continue;
         }

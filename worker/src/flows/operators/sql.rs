@@ -54,7 +54,12 @@ fn sql(call: &Call) -> Result<Rows> {
         crate::sql::register(&session, &name, Arc::new(view)).map_err(mistake)?;
         call.uses.borrow_mut().extend(call.inputs[at].names().iter().map(|it| fold_name(it)));
     }
-    let plan = futures::executor::block_on(query.plan(call.state)).map_err(mistake)?;
+    let plan = futures::executor::block_on(query.plan(call.state));
+    // Only the analyser settles the types of what the query gives.
+    let analyse = |plan| {
+        call.state.analyzer().execute_and_check(plan, call.state.config_options(), |_, _| {})
+    };
+    let plan = plan.and_then(analyse).map_err(mistake)?;
     let note_volatile = |plan: &LogicalPlan| {
         // Rows in no order, or tied in one, may be cut off or numbered differently each time.
         let may_tie = matches!(plan, LogicalPlan::Limit(_) | LogicalPlan::Window(_));
