@@ -91,7 +91,8 @@ pub fn figures(counts: Counts, footer: Markup) -> Markup {
         section.panel {
             dl.figures {
                 @for (rows, title, class) in operations(counts) {
-                    div { dt { (title) } dd.(if rows > 0 { class } else { "muted" }) { (count(rows)) } }
+                    @let class = if rows > 0 { class } else { "muted" };
+                    div { dt { (title) } dd.(class) { (count(rows)) } }
                 }
                 div { dt { "Unchanged" } dd { (count(counts.unchanged)) } }
             }

@@ -62,7 +62,8 @@ fn failure(error: &RunError) -> Markup {
 
 fn objectives(run: &Run) -> Markup {
     let headings = html! {
-        th { "State" } th { "Objective" } th { "Of" } th.number { "Expected" } th.number { "Measured" }
+        th { "State" } th { "Objective" } th { "Of" }
+        th.number { "Expected" } th.number { "Measured" }
     };
     let rows = html! {
         @for result in &run.objectives {
@@ -88,14 +89,19 @@ fn tables(run: &Run) -> Markup {
     let most = run.tables.iter().map(|result| counts(result).changed()).max().unwrap_or(0) as f64;
     let headings = html! {
         th { "Table" }
-        @for title in ["Level", "Inserted", "Updated", "Deleted", "Unchanged"] { th.number { (title) } }
+        @for title in ["Level", "Inserted", "Updated", "Deleted", "Unchanged"] {
+            th.number { (title) }
+        }
         th {}
     };
     let rows = html! {
         @for result in &run.tables {
             @let changes = operations(counts(result));
             tr {
-                td.prose.strong { (result.table) @for note in &result.notes { small { (prose(note)) } } }
+                td.prose.strong {
+                    (result.table)
+                    @for note in &result.notes { small { (prose(note)) } }
+                }
                 td.number.muted { (result.level) }
                 @for (rows, _, class) in changes {
                     td.number.(if rows > 0 { class } else { "muted" }) { (count(rows)) }
@@ -103,7 +109,7 @@ fn tables(run: &Run) -> Markup {
                 td.number { (count(result.unchanged)) }
                 td.wide {
                     span.bar {
-                        @for (rows, _, class) in changes.into_iter().filter(|(rows, ..)| *rows > 0) {
+                        @for (rows, _, class) in changes.into_iter().filter(|it| it.0 > 0) {
                             i.(class) style={ "width: " (percent(rows as f64, most)) } {}
                         }
                     }
@@ -124,7 +130,8 @@ fn timeline(run: &Run) -> Markup {
     let mut started: Vec<_> = run.stages.iter().filter_map(|it| Some((start(it)?, it))).collect();
     started.sort_by(|a, b| a.0.total_cmp(&b.0));
     let headings = html! {
-        th { "Stage" } th { "Algorithm" } th { "Worker" } th.number { "Attempts" } th.number { "Time" }
+        th { "Stage" } th { "Algorithm" } th { "Worker" }
+        th.number { "Attempts" } th.number { "Time" }
         th.axis { div { span { "0" } span { (format!("{whole:.2} s")) } } }
     };
     let rows = html! {
@@ -144,7 +151,8 @@ fn timeline(run: &Run) -> Markup {
                 td.number.muted { (stage.attempts) }
                 td.number { @if let Some(took) = took { (format!("{took:.2} s")) } }
                 td.lane {
-                    @let (left, width) = (percent(start, whole), percent(took.unwrap_or(0.0), whole));
+                    @let left = percent(start, whole);
+                    @let width = percent(took.unwrap_or(0.0), whole);
                     div { i.(state).(stage.kind) style={ "left: " (left) "; width: " (width) } {} }
                 }
             }

@@ -1,4 +1,4 @@
-//! A plan as the business view draws it: each table is one shape, after the tables that it refers to.
+//! A plan as the business view draws it: each table is one shape, after its parents.
 
 use std::collections::{HashMap, HashSet};
 

@@ -18,11 +18,12 @@ pub fn page(title: String, summary: &Summary, examples: &[Example]) -> Page {
     let [inserted, updated, deleted] = operations(summary.counts);
     let kinds =
         [(Operation::Update, updated), (Operation::Insert, inserted), (Operation::Delete, deleted)];
+    let method = html! { "Compared by " (summary.algorithm) ": " (summary.reason) };
     let body = html! {
         div.heading {
             div { h1 { (title) } p.about { span { "Key " code { (summary.key.join(", ")) } } } }
         }
-        (figures(summary.counts, html! { "Compared by " (summary.algorithm) ": " (summary.reason) }))
+        (figures(summary.counts, method))
         @if summary.folded > 0 {
             p.note { (counted(summary.folded, "repeated row")) " gave way to a later one" }
         }
@@ -33,10 +34,11 @@ pub fn page(title: String, summary: &Summary, examples: &[Example]) -> Page {
         @if !summary.changes_per_column.is_empty() { (per_column(summary)) }
         @for (operation, (all, title, _)) in kinds {
             @let shown = examples.iter().filter(|it| it.operation == operation).collect_vec();
-            @let part = if (shown.len() as u64) < all { format!("{} of ", shown.len()) } else { String::new() };
+            @let part = ((shown.len() as u64) < all).then(|| format!("{} of ", shown.len()));
+            @let size = part.unwrap_or_default() + &counted(all, "row");
             @let list = if operation == Operation::Update { cells } else { whole_rows };
             @if !shown.is_empty() {
-                (panel(title, &(part + &counted(all, "row")), list(&summary.key, &shown)))
+                (panel(title, &size, list(&summary.key, &shown)))
             }
         }
     };
@@ -51,7 +53,9 @@ fn per_column(summary: &Summary) -> Markup {
                 @let share = percent(*rows as f64, summary.counts.updated as f64);
                 dt { (name) }
                 dd.number { (count(*rows)) }
-                dd { span.bar title={ (share) " of updates" } { i.update style={ "width: " (share) } {} } }
+                dd title={ (share) " of updates" } {
+                    span.bar { i.update style={ "width: " (share) } {} }
+                }
             }
         }
     };
