@@ -1,6 +1,6 @@
 //! `run --node`, placeholders, rejected rows and files.
 
-use crate::support::{Sandbox, counts};
+use crate::support::{Postgres, Sandbox, counts};
 
 const PLAN: &str = "
 source: .
@@ -79,6 +79,42 @@ fn sql_may_be_deep_up_to_a_limit() {
     run(195).success();
     run(12_000).refused(&["node `good`", "nest more than 200 deep"]);
     run(100_000).refused(&["node `good`", "longer than"]);
+}
+
+#[test]
+fn a_flow_reads_a_database_and_a_table_that_another_plan_loads() {
+    let (sandbox, database) = (shop(), Postgres::shared().database());
+    sandbox.json(&RUN);
+    database
+        .execute("create table price (id int, cents numeric); insert into price values (3, 1.5)");
+    let nodes = "
+  price: {op: read}
+  stock: {op: warehouse, table: stock}
+  worth: {op: join, input: [stock, price], on: [id]}";
+    sandbox
+        .write("plan.yaml", format!("source: '{}'\nwarehouse: out\nnodes:{nodes}", database.url));
+    sandbox.json(&["run", "plan.yaml", "--node", "worth", "--out", "rows.csv"]);
+    assert_eq!(sandbox.read("rows.csv"), "id,qty,cents\n3,7,1.5\n");
+}
+
+#[test]
+fn a_large_file_is_read_exactly_whether_or_not_its_types_are_declared() {
+    let sandbox = Sandbox::new();
+    // Each note looks like more rows, and only the last number needs a point.
+    let row = format!("1,\"{}\"\n", "7,x\n".repeat(300));
+    sandbox.write("item.csv", format!("qty,note\n{}0.5,x\n", row.repeat(8000)));
+    let run = |types: &str| {
+        let total = "total: {op: aggregate, input: item, set: {qty: sum(qty)}}";
+        let plan =
+            format!("source: .\nnodes:\n  item: {{op: read, types: {{{types}}}}}\n  {total}");
+        sandbox.write("plan.yaml", plan);
+        sandbox.run(&["run", "plan.yaml", "--node", "total", "--out", "rows.csv"])
+    };
+    for types in ["", "qty: 'decimal(9,1)', note: text"] {
+        run(types).success();
+        assert_eq!(sandbox.read("rows.csv"), "qty\n8000.5\n");
+    }
+    run("qty: integer, note: text").refused(&["item.csv", "line 2408002", "does not fit integer"]);
 }
 
 #[test]

@@ -53,7 +53,8 @@ impl Source {
         }
     }
 
-    pub(super) fn survey(&mut self, options: &ReadOptions) -> Result<Profiles> {
+    /// Proves where each split starts.
+    pub(super) fn recut(&mut self) -> Result<()> {
         self.parts = in_parallel(&self.parts, |_, part| {
             let mut part = part.clone();
             if let Part::Csv(csv) = &mut part
@@ -63,6 +64,11 @@ impl Source {
             }
             Ok(part)
         })?;
+        Ok(())
+    }
+
+    pub(super) fn survey(&mut self, options: &ReadOptions) -> Result<Profiles> {
+        self.recut()?;
         let splits = if self.columns_to_read().is_empty() { 0 } else { self.splits() };
         let profiles = self.profile(&(0..splits).collect_vec(), usize::MAX, options)?;
         Ok(Profiles { complete: true, ..profiles })

@@ -9,7 +9,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use itertools::Itertools;
 use lockstep_diff::values::plain_type;
-use lockstep_plan::{ReadOptions, Result};
+use lockstep_plan::{ReadOptions, Result, same_name};
 use serde::{Deserialize, Serialize};
 
 use super::part::{Request, Wanted};
@@ -29,7 +29,8 @@ pub struct TypedSource {
 }
 
 impl TypedSource {
-    /// Reads text files in full. A source without columns takes the declared ones.
+    /// Reads text files in full, unless all their types are declared. A source without columns
+    /// takes the declared ones.
     pub fn survey(mut source: Source, options: &ReadOptions) -> Result<Self> {
         if source.columns.is_empty() {
             let fields = options.types.iter().map(|(n, t)| Field::new(n, arrow_type(*t), true));
@@ -37,8 +38,14 @@ impl TypedSource {
         }
         let declared = options.types.keys().cloned().collect_vec();
         require_columns(&source.name, &declared, &source.column_names())?;
-        let profiles = [Profiles::default(), source.survey(options)?];
-        let sources = [Source::empty(""), source];
+        let mut profiles = [Profiles::default(), source.sample(options)?];
+        let mut sources = [Source::empty(""), source];
+        if !profiles[1].complete {
+            match is_settled(&Evidence { sources: &sources, profiles: &profiles, options })? {
+                true => sources[1].recut()?,
+                false => profiles[1] = sources[1].survey(options)?,
+            }
+        }
         let evidence = Evidence { sources: &sources, profiles: &profiles, options };
         let columns = evidence.columns(&[]);
         for column in &columns {
@@ -111,4 +118,17 @@ impl TypedSource {
         let mut pieces = self.source.parts[part].read(split, None, request)?;
         pieces.try_for_each(|piece| piece.and_then(|(marks, columns)| each(marks, columns)))
     }
+}
+
+/// Whether a sample is enough: each column's type is declared, and its spelling has been seen.
+fn is_settled(evidence: &Evidence) -> Result<bool> {
+    for (column, profile) in evidence.columns(&[]).iter().zip(&evidence.profiles[1].columns) {
+        let Some(profile) = profile else { continue };
+        let is_declared = evidence.options.types.keys().any(|name| same_name(name, &column.name));
+        let is_seen = column.data_type.is_string() || !profile.own_type().is_null();
+        if !is_declared || !is_seen || evidence.needs_every_value(column)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }

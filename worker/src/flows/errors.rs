@@ -78,12 +78,13 @@ pub(super) fn is_out_of_memory(error: &DataFusionError) -> bool {
     matches!(error.find_root(), DataFusionError::ResourcesExhausted(_))
 }
 
-/// Whether a spread query failed for its plan, which may hold an operator that cannot be
-/// sent, and not for its rows or its workers.
+/// Whether a spread query failed for its plan, and not for its rows or its workers. It may hold an
+/// operator that cannot be sent, or a task that waited so long for its turn that it expired.
 pub(super) fn cannot_be_spread(error: &DataFusionError) -> bool {
-    use DataFusionError::{Internal, NotImplemented, Plan};
-    carried(error).is_none()
-        && matches!(error.find_root(), Internal(_) | NotImplemented(_) | Plan(_))
+    use DataFusionError::{Execution, Internal, NotImplemented, Plan};
+    let is_of_plan =
+        matches!(error.find_root(), Execution(_) | Internal(_) | NotImplemented(_) | Plan(_));
+    is_of_plan && carried(error).is_none()
 }
 
 /// An error while a query runs.

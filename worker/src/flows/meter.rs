@@ -4,6 +4,7 @@
 //! the plan says it does, and a check cannot be optimised away by a later filter.
 
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, RecordBatch};
@@ -31,9 +32,9 @@ use datafusion::physical_plan::{
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
 use datafusion_proto::physical_plan::AsExecutionPlan;
 use datafusion_proto::protobuf::PhysicalPlanNode;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
-use lockstep_plan::{Port, Traffic};
+use lockstep_plan::{Error, Port, Traffic};
 use serde::{Deserialize, Serialize};
 
 use super::errors::bad_value;
@@ -262,10 +263,14 @@ impl ExecutionPlan for MeterExec {
         let rows = MetricBuilder::new(&self.metrics).output_rows(partition);
         let bytes = MetricBuilder::new(&self.metrics).counter(BYTES, partition);
         let place = self.meter.place.clone();
-        let batches = self.input.execute(partition, context)?.inspect_ok(move |batch| {
-            rows.add(batch.num_rows());
-            bytes.add(size(batch));
-        });
+        // On a peer, a panic would look like the end of the rows.
+        let batches = AssertUnwindSafe(self.input.execute(partition, context)?).catch_unwind();
+        let panicked = |_| Err(to_datafusion(Error::bug("an operator panicked")));
+        let batches =
+            batches.map(move |caught| caught.unwrap_or_else(panicked)).inspect_ok(move |batch| {
+                rows.add(batch.num_rows());
+                bytes.add(size(batch));
+            });
         let batches = batches.map_err(move |error| {
             bad_value(&error).map_or(error, |error| to_datafusion(error.within(&place)))
         });

@@ -129,11 +129,11 @@ impl<'a> Run<'a> {
     }
 
     fn last_flow(&self) -> &Flowed {
-        let flows = self
+        let mut flows = self
             .done
             .iter()
             .filter_map(|it| if let Output::Flowed(it) = it { Some(it) } else { None });
-        flows.last().unwrap()
+        flows.next_back().unwrap()
     }
 }
 
