@@ -46,6 +46,17 @@ fn daily_revenue_read_back_gives_the_same_table() {
 }
 
 #[test]
+fn so_does_the_plan_that_its_requirements_give() {
+    let (sandbox, requirements) = (Sandbox::new(), format!("{EXAMPLE}/requirements.yaml"));
+    sandbox.run(&["convert", &requirements, "revenue.kjb"]).success();
+    let [own, read_back] = [(&*requirements, "own"), ("revenue.kjb", "back")].map(|(plan, to)| {
+        sandbox.run(&["run", plan, "--warehouse", to, "--as-of", "2025-03-07"]).success();
+        table(&sandbox, to, "select * from daily_revenue order by 1, 2")
+    });
+    assert_eq!(own, read_back);
+}
+
+#[test]
 fn each_operator_survives() {
     let nodes = [
         "op: filter, input: a, where: \"not (k = 1 or x > 3) or s like 'a._'\"",
@@ -58,6 +69,7 @@ fn each_operator_survives() {
         "op: join, input: [a, b], on: [k], kind: anti",
         "op: join, input: [b, b], kind: cross",
         "op: lookup, input: [a, b], on: [k], take: {word: s}, default: {word: \"'?'\"}",
+        "op: project, input: a, columns: {s: \"nullif(s, '')\", k: 'nullif(k, 2)'}",
         "op: union, input: [a, b, a]",
         "op: distinct, input: a, by: [k]",
         "op: number, input: sorted, column: place",

@@ -178,9 +178,7 @@ fn a_transformation_appends_within_its_own_database() {
          create table sale (id int primary key, total numeric); insert into sale values (1, 9)",
     );
     let parts = database.url.strip_prefix("postgres://").unwrap().split(['@', '/']).collect_vec();
-
     let (user, (host, port)) = (parts[0], parts[1].split_once(':').unwrap());
-
     sandbox.set("DB_NAME", parts[2]);
     let steps = [
         format!(
