@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array, UInt64Array};
 use arrow::buffer::{Buffer, ScalarBuffer};
-use arrow::compute::{cast, concat, interleave, take};
+use arrow::compute::{cast, concat, take};
 use arrow::datatypes::{DataType, UInt64Type};
-use arrow::error::ArrowError;
 use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
+use itertools::Itertools;
 use lockstep_plan::{Error, Result};
 
 use crate::values::{Flat, key_hashes};
@@ -74,33 +74,15 @@ impl Rows {
         Ok(self)
     }
 
-    /// Row `r` of part `p`, for each `(p, r)`. There must be a part.
-    pub fn gather(parts: &[Self], picks: &[(usize, usize)]) -> Result<Self> {
-        Ok(Self {
-            columns: Self::by_column(parts, |arrays| interleave(arrays, picks))?,
-            hashes: picks.iter().map(|&(part, row)| parts[part].hashes[row]).collect(),
-            at: picks.iter().map(|&(part, row)| parts[part].at[row]).collect(),
-        })
-    }
-
     /// There must be a part.
     pub fn concat(parts: &[Self]) -> Result<Self> {
         let join = |of: fn(&Self) -> &[u64]| parts.iter().map(of).collect::<Vec<_>>().concat();
+        let column = |c: usize| concat(&parts.iter().map(|part| &*part.columns[c]).collect_vec());
         Ok(Self {
-            columns: Self::by_column(parts, concat)?,
+            columns: (0..parts[0].columns.len()).map(column).try_collect().map_err(arrow_bug)?,
             hashes: join(|part| &part.hashes).into(),
             at: join(|part| &part.at).into(),
         })
-    }
-
-    fn by_column(
-        parts: &[Self],
-        combine: impl Fn(&[&dyn Array]) -> Result<ArrayRef, ArrowError>,
-    ) -> Result<Vec<ArrayRef>> {
-        (0..parts[0].columns.len())
-            .map(|c| combine(&parts.iter().map(|part| &*part.columns[c]).collect::<Vec<_>>()))
-            .collect::<Result<_, _>>()
-            .map_err(arrow_bug)
     }
 
     /// As an Arrow IPC stream, with the hashes and positions as its last two columns.

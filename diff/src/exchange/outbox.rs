@@ -63,15 +63,18 @@ impl<'a> Outbox<'a> {
         self.waiting_bytes = 0;
         for side in Side::BOTH {
             let parts = std::mem::take(&mut self.waiting[side as usize]);
+            if parts.is_empty() {
+                continue;
+            }
+            // There may be thousands of small parts, and each partition would have to visit all.
+            let rows = Rows::concat(&parts)?;
+            drop(parts);
             let mut picks = vec![Vec::new(); self.partitions as usize];
-            for (part, rows) in parts.iter().enumerate() {
-                for (row, hash) in rows.hashes.iter().enumerate() {
-                    let partition = partition_of(hash.wrapping_mul(self.remix), self.partitions);
-                    picks[partition].push((part, row));
-                }
+            for (row, hash) in (0..).zip(&rows.hashes) {
+                picks[partition_of(hash.wrapping_mul(self.remix), self.partitions)].push(row);
             }
             for (route, picks) in (0..).zip(picks).filter(|(_, picks)| !picks.is_empty()) {
-                let bytes = Rows::gather(&parts, &picks)?.encode()?;
+                let bytes = rows.take(&picks)?.encode()?;
                 self.post(Parcel { route, content: Content::Rows(side), bytes })?;
             }
         }
