@@ -28,3 +28,11 @@ fn parse_file(file: &str, text: &str) -> Result<Plan> {
     let (folder, warehouse) = (Some(Path::new(FOLDER)), None);
     parse_plan(file, text, Surroundings { folder, variables: Some(&variables), warehouse })
 }
+
+/// Without the orders that mean nothing.
+fn sorted(mut plan: Plan) -> Plan {
+    plan.flows.sort_by(|a, b| a.name.cmp(&b.name));
+    plan.nodes.sort_by(|a, b| a.name.cmp(&b.name));
+    plan.edges.sort_by(|a, b| a.to.cmp(&b.to));
+    plan
+}

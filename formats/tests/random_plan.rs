@@ -205,11 +205,3 @@ pub fn random_plan(seed: u64) -> Plan {
     dice.add_flows(&mut plan);
     plan
 }
-
-/// Without the orders that mean nothing.
-pub fn sorted(mut plan: Plan) -> Plan {
-    plan.flows.sort_by(|a, b| a.name.cmp(&b.name));
-    plan.nodes.sort_by(|a, b| a.name.cmp(&b.name));
-    plan.edges.sort_by(|a, b| a.to.cmp(&b.to));
-    plan
-}

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use lockstep_formats::{write_plan, write_yaml};
 
-use crate::random_plan::{random_plan, sorted};
-use crate::{FOLDER, parse, parse_file};
+use crate::random_plan::random_plan;
+use crate::{FOLDER, parse, parse_file, sorted};
 
 #[test]
 fn any_plan_survives_yaml_to_xlm_to_yaml() {

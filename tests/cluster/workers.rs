@@ -13,7 +13,7 @@ const ROWS: u64 = 110_000;
 fn large_table(night: u64) -> String {
     let row = |place: u64| {
         let id = place * (7919 + night * 8) % ROWS + night * 100;
-        format!("{id},{}\n", id % 50 + u64::from(id % 10 == 0) * night)
+        format!("{id},{}\n", id % 50 + u64::from(id.is_multiple_of(10)) * night)
     };
     format!("id,value\n{}", (0..ROWS).map(row).collect::<String>())
 }
