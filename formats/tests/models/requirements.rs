@@ -67,7 +67,7 @@ fn the_example_means_the_same_as_bpmn_and_as_xpdl() {
         std::fs::write(&file, text).unwrap();
         let mut plan = read_plan(&file, None).unwrap();
         plan.nodes.iter_mut().for_each(|node| node.about.layout.clear());
-        assert_eq!(crate::random_plan::sorted(plan), crate::random_plan::sorted(expected.clone()));
+        assert_eq!(crate::sorted(plan), crate::sorted(expected.clone()));
     }
 }
 

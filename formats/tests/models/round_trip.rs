@@ -5,6 +5,7 @@ use lockstep_plan::{About, Edge, Flow, Node, Operator, Plan, Settings};
 use super::{logic, written};
 use crate::parse_file;
 use crate::random_plan::random_plan;
+use crate::sorted;
 
 /// A diagram has a layout of its own, and adds each node's shape to its trace.
 fn without_drawing(mut plan: Plan) -> Plan {
