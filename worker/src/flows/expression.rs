@@ -33,13 +33,6 @@ pub(super) fn parse(state: &SessionState, text: &str, columns: &DFSchema) -> Res
         {
             *value = cast(value.clone(), DataType::Int64);
         }
-        // Were the analyser to cast the digits, `round` would no longer narrow a decimal's scale.
-        if let Expr::ScalarFunction(call) = &mut part
-            && call.name() == "round"
-            && let [_, Expr::Literal(digits @ ScalarValue::Int64(_), _)] = &mut call.args[..]
-        {
-            *digits = digits.cast_to(&DataType::Int32)?;
-        }
         // Until its branches are given one type, a CASE claims that of the first.
         if let Expr::Case(_) = part {
             let strict =

@@ -182,6 +182,14 @@ impl FunctionRewrite for Strict {
                 it.args.iter().tuple_combinations().try_for_each(|(a, b)| check(a, b))?;
                 return Ok(Transformed::no(expr));
             }
+            // Were the analyser to cast the digits, `round` would no longer narrow a decimal's scale.
+            Expr::ScalarFunction(it) if it.name() == "round" => {
+                let [value, Expr::Literal(digits @ ScalarValue::Int64(_), _)] = &it.args[..] else {
+                    return Ok(Transformed::no(expr));
+                };
+                let digits = lit(digits.cast_to(&DataType::Int32)?);
+                return Ok(Transformed::yes(it.func.call(vec![value.clone(), digits])));
+            }
             Expr::Between(it) => {
                 check(&it.expr, &it.low).and_then(|()| check(&it.expr, &it.high))?;
                 return Ok(Transformed::no(expr));

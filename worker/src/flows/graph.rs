@@ -252,7 +252,9 @@ impl Graph {
             let port = Port::main(&step.name);
             match step.operator().map(|operator| operator.role) {
                 Ok(Role::File(_)) => self.ends.push(port),
-                Ok(Role::Check) if !read.contains(&port) => self.ends.push(port),
+                Ok(Role::Check) if step.wired.is_empty() && !read.contains(&port) => {
+                    self.ends.push(port);
+                }
                 _ => {}
             }
         }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, RecordBatchOptions};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
@@ -110,12 +110,24 @@ impl Scan {
                 let rows = marks.iter().map(|&mark| i64::from(split) << 32 | i64::from(mark));
                 arrays.insert(at, Arc::new(Int64Array::from_iter_values(rows)) as ArrayRef);
             }
-            let typed = arrays.iter().zip(schema.fields()).map(|(it, to)| cast(it, to.data_type()));
+            let typed = arrays
+                .iter()
+                .zip(schema.fields())
+                .map(|(it, to)| cast(it, to.data_type()).map(unburdened));
             let options = RecordBatchOptions::new().with_row_count(Some(marks.len()));
             let batch =
                 |arrays| RecordBatch::try_new_with_options(schema.clone(), arrays, &options);
             send(typed.try_collect().and_then(batch).map_err(Error::bug)?)
         })
+    }
+}
+
+/// Short texts lie in their views. A join would gather the idle buffers of all its batches, and hand
+/// thousands on with every batch that it gives.
+fn unburdened(column: ArrayRef) -> ArrayRef {
+    match column.as_string_view_opt() {
+        Some(text) if text.total_buffer_bytes_used() == 0 => Arc::new(text.gc()),
+        _ => column,
     }
 }
 
