@@ -18,17 +18,26 @@ from typing import Any
 
 from cluster import Cluster, wait_for
 
+PARTS = 8
 STEPS = 12
 LATE = 0.8
 
 
-def plan(rows: int, objectives: str) -> str:
+def write_ids(folder: Path, rows: int) -> None:
+    """In several files, so that both workers have a share from the start."""
+    folder.mkdir()
+    for part in range(PARTS):
+        ids = "".join(f"{row}\n" for row in range(part, rows, PARTS))
+        (folder / f"{part}.csv").write_text(f"id\n{ids}")
+
+
+def plan(objectives: str) -> str:
     """A chain of costly functions over generated rows, rolled up into a small table."""
     lines = [
         "warehouse: out",
         f"objectives: {{{objectives}}}",
         "nodes:",
-        f"  ids: {{op: series, column: id, count: {rows}}}",
+        "  ids: {op: read, from: ids}",
         "  step0: {op: function, input: ids, set: {code: 'cast(id * 7919 as text)'}}",
     ]
     for step in range(1, STEPS + 1):
@@ -78,8 +87,8 @@ class Trial:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lockstep", type=Path, required=True, help="a release binary")
-    parser.add_argument("--rows", type=int, default=4_000_000)
-    parser.add_argument("--mttr", default="2s")
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--mttr", default="1500ms")
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
 
@@ -87,11 +96,12 @@ def main() -> None:
     print("|---|--:|--:|--:|--:|--:|")
     with Cluster(options.lockstep.resolve(), Path(tempfile.gettempdir())) as cluster:
         trial, file = Trial(cluster), cluster.folder / "plan.yaml"
+        write_ids(cluster.folder / "ids", options.rows)
         # The first run loads the table and measures the costs. No later one may change a row.
-        file.write_text(plan(options.rows, ""))
+        file.write_text(plan(""))
         trial.clean()
         for objective in ("mttr: 1h", f"mttr: {options.mttr}"):
-            file.write_text(plan(options.rows, objective))
+            file.write_text(plan(objective))
             clean = [trial.clean() for _ in range(options.runs)]
             seconds = statistics.median(run["seconds"] for run in clean)
             killed = [trial.killed(seconds * LATE) for _ in range(options.runs)]
