@@ -1,5 +1,5 @@
 //! Tests of `lockstep-worker`, in one binary.
 
-mod stages;
 mod engine;
 mod flows;
+mod stages;

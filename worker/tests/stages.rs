@@ -55,8 +55,16 @@ impl<'a> Run<'a> {
             allow_deletes: false,
         };
         let (attempt, inputs) = (self.attempts, self.loads.clone());
-        let assignment =
-            Assignment { run, stage: 0, attempt, work, inputs, memory: MEMORY, cores: None, peers: vec![] };
+        let assignment = Assignment {
+            run,
+            stage: 0,
+            attempt,
+            work,
+            inputs,
+            memory: MEMORY,
+            cores: None,
+            peers: vec![],
+        };
         let spill = self.folder.path().join("spill");
         let engine = Engine::new(EngineSettings { url: None, cores: 2, spill, connect: None })?;
         stages::run(&engine.team(&[], MEMORY), assignment).await

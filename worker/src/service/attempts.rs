@@ -43,7 +43,8 @@ impl Attempts {
             return;
         }
         let span = info_span!("stage", run = id.run, stage = assignment.stage, attempt = id.number);
-        let team = self.engine.on_cores(assignment.cores).team(&assignment.peers, assignment.memory);
+        let team =
+            self.engine.on_cores(assignment.cores).team(&assignment.peers, assignment.memory);
         let (reach, own_team, own_id) = (self.reach.clone(), team.clone(), id.clone());
         let attempt = async move {
             info!("attempt started");

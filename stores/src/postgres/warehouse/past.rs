@@ -118,12 +118,17 @@ pub(super) fn change_set(
     let mut written = kept.clone();
     written.retain(|column| record.written.contains(&column.name));
     let (filled, supplied): (Vec<_>, Vec<_>) = written.iter().partition(|it| has(&own, &it.name));
-    let ends = filled.iter().filter(|it| [VALID_TO, DELETED_AT].iter().any(|end| same_name(end, &it.name)));
-    let current = ends.map(|it| format!("{} is null", quoted(&it.name))).chain(["true".into()]).join(" and ");
+    let ends = filled
+        .iter()
+        .filter(|it| [VALID_TO, DELETED_AT].iter().any(|end| same_name(end, &it.name)));
+    let current =
+        ends.map(|it| format!("{} is null", quoted(&it.name))).chain(["true".into()]).join(" and ");
     let supplied = names(supplied.iter().map(|column| &column.name));
     let selections = [Op::BEFORE, Op::AFTER].map(|ops| {
-        let sql =
-            format!("select {supplied} from {} s where {current}", record.images(&ops, &kept, &written));
+        let sql = format!(
+            "select {supplied} from {} s where {current}",
+            record.images(&ops, &kept, &written)
+        );
         Selection { name: table.to_owned(), rows: Rows::Query(sql) }
     });
     let mut extracts =
