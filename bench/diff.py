@@ -30,7 +30,7 @@ def contents(out: Path, shape: Shape) -> tuple[dict[str, int], int]:
     """The rows of each operation, and a checksum of them all."""
     typed = ", ".join(f"{column}::{kind}" for column, kind in shape.types.items())
     query = f"select _op::text, count(*), sum(hash(_op::text, {typed})) from '{out}' group by 1"
-    found = duckdb.sql(query).fetchall()
+    found = duckdb.execute(query).fetchall()
     return {op: rows for op, rows, _ in found}, sum(checksum for _, _, checksum in found)
 
 

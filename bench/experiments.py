@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from matplotlib import pyplot, ticker
+from matplotlib.figure import Figure
 from measure import Measured, measure, typical
 from snapshots import Shape
 
@@ -39,7 +40,7 @@ class Lab:
         axes[0][0].legend(frameon=False)
         self.save(name, figure)
 
-    def save(self, name: str, figure: pyplot.Figure) -> None:
+    def save(self, name: str, figure: Figure) -> None:
         figure.tight_layout()
         figure.savefig(self.plots / f"{name}.svg", metadata={"Date": None})
 

@@ -28,11 +28,12 @@ def load_delta(snapshot: str, warehouse: str) -> None:
     versions = f"{', '.join(COLUMNS)}, {validity}"
     duckdb.sql("set timezone = 'UTC'")
     if not DeltaTable.is_deltatable(path):
-        write_deltalake(path, duckdb.sql(f"select {versions} from '{snapshot}'"))
+        rows = duckdb.execute(f"select {versions} from '{snapshot}'")
+        write_deltalake(path, rows.to_arrow_reader())
         return
     table = DeltaTable(path)
     current = f"(from read_parquet({table.file_uris()}) where _valid_to is null)"
-    changes = duckdb.sql(f"""
+    changes = duckdb.execute(f"""
         with changed as materialized ({changes_sql(current, repr(snapshot), ["id"], [*COLUMNS])})
         select id as closes, {versions} from changed where _op <> 'insert'
         union all select null, {versions} from changed where _op <> 'delete'""").to_arrow_table()
@@ -75,7 +76,7 @@ def totals(warehouse: str, is_delta: bool) -> list[tuple[object, ...]]:
     if not is_delta:
         return execute(warehouse, f"{sums} from orders")
     files = DeltaTable(f"{warehouse}/orders").file_uris()
-    return duckdb.sql(f"{sums}, count(_valid_to) from read_parquet({files})").fetchall()
+    return duckdb.execute(f"{sums}, count(_valid_to) from read_parquet({files})").fetchall()
 
 
 def second_night(tool: str, url: str | None, args: argparse.Namespace) -> tuple[Measured, object]:

@@ -76,7 +76,7 @@ class Shape:
     def expected(self) -> dict[str, int]:
         """How many rows of each operation a diff must find."""
         updated = self.updated_per_mille
-        [(updates, deletes)] = duckdb.sql(f"""
+        [(updates, deletes)] = duckdb.execute(f"""
             select count_if(fate < {updated}), count_if(fate between {updated} and {updated + 4})
             from ({self._rows(0, self.rows)})""").fetchall()
         return {"insert": self.rows // 200, "update": int(updates), "delete": int(deletes)}
