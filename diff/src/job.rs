@@ -1,9 +1,12 @@
 //! One try at a diff: its steps, its ranges and its budgets. Every task gets the same job.
 
+use std::sync::Arc;
+
 use lockstep_plan::{Algorithm, Choice, Result, WindowOverflow};
 use serde::{Deserialize, Serialize};
 
 use crate::align::{self, Stretch};
+use crate::sift::OldRows;
 use crate::{Report, Side, Snapshots};
 
 /// A larger aging buffer is no faster: rows that moved further are cheaper to fingerprint.
@@ -53,6 +56,8 @@ pub struct Job {
     /// Sorted key hashes that an earlier try met too often. Their rows skip the sift.
     pub(crate) doubted: Vec<u64>,
     pub(crate) hash_mask: u64,
+    #[serde(skip)]
+    pub(crate) old_rows: Option<Arc<OldRows>>,
 }
 
 impl Job {
@@ -79,8 +84,30 @@ impl Job {
             Sift::Merge | Sift::Window => align::aligned(snapshots, tasks)?,
             _ => align::even(snapshots, tasks),
         };
-        let partitions = choice.partitions.max(1);
-        Ok(Self { sift, partitions, window, memory, stretches, doubted: vec![], hash_mask: !0 })
+        Ok(Self {
+            sift,
+            partitions: choice.partitions.max(1),
+            window,
+            memory,
+            stretches,
+            doubted: Vec::new(),
+            hash_mask: !0,
+            old_rows: None,
+        })
+    }
+
+    /// For a job whose tasks all run in this process. The old snapshot has about `rows` rows.
+    #[must_use]
+    pub fn in_one_process(self, snapshots: &dyn Snapshots, rows: u64) -> Self {
+        // Raw records cost little to fetch.
+        if self.sift != Sift::Fingerprint || snapshots.layout().raw_records {
+            return self;
+        }
+        let room = self.memory / 8 * self.stretches.len() as u64;
+        Self {
+            old_rows: OldRows::new(rows, snapshots.splits(Side::Old), room).map(Arc::new),
+            ..self
+        }
     }
 
     /// Keeps only these bits of every key hash, so that tests can force collisions.
@@ -104,7 +131,7 @@ impl Job {
         if report.doubted.is_empty() {
             return None;
         }
-        let mut job = self.clone();
+        let mut job = Self { old_rows: None, ..self.clone() };
         job.doubted.extend(&report.doubted);
         job.doubted.sort_unstable();
         job.doubted.dedup();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use lockstep_diff::Changes;
-use lockstep_plan::Counts;
+use lockstep_plan::{Algorithm, Counts};
 
 use crate::harness::{ALGORITHMS, Row, Settings, Tables, rows, run};
 use crate::random::{Nights, numbers};
@@ -114,4 +114,15 @@ fn a_first_load_keeps_the_order_of_its_rows() {
     };
     let (changes, _) = run(&tables, Settings::new(ALGORITHMS[0])).unwrap();
     assert_eq!(changes.iter().flat_map(inserted).collect::<Vec<_>>(), rows(&new));
+}
+
+#[test]
+fn fingerprints_in_one_process_read_the_new_rows_once() {
+    let new = (0..1000).rev().map(|n| (n, i64::from(n % 50 == 0)));
+    let tables = Tables::new(numbers((0..1000).map(|n| (n, 0))), numbers(new), 1);
+    for (old_rows, fetched) in [(None, [20, 20]), (Some(1000), [20, 0])] {
+        let settings = Settings { tasks: 1, old_rows, ..Settings::new(Algorithm::Fingerprint) };
+        assert_eq!(run(&tables, settings).unwrap().1.tally.counts.updated, 20);
+        assert_eq!(std::mem::take(&mut *tables.fetched.lock()), fetched);
+    }
 }

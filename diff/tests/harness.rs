@@ -16,6 +16,8 @@ pub struct Tables {
     pub sides: [RecordBatch; 2],
     pub split_rows: usize,
     pub block_rows: usize,
+    /// How many rows of each side were read a second time.
+    pub fetched: Mutex<[usize; 2]>,
 }
 
 impl Tables {
@@ -29,7 +31,13 @@ impl Tables {
             tolerance: None,
             raw_records: false,
         };
-        Self { layout, sides: [old, new], split_rows: 100, block_rows: 16 }
+        Self {
+            layout,
+            sides: [old, new],
+            split_rows: 100,
+            block_rows: 16,
+            fetched: Mutex::default(),
+        }
     }
 
     fn block(&self, side: Side, split: u32, marks: &[u32], need: Need) -> Block {
@@ -68,7 +76,10 @@ impl Snapshots for Tables {
     fn read<'a>(&'a self, side: Side, split: u32, need: Need<'a>) -> Result<Blocks<'a>> {
         let left = self.sides[side as usize].num_rows() - split as usize * self.split_rows;
         let marks = match need {
-            Need::Marked(marks) => marks.to_vec(),
+            Need::Marked(marks) => {
+                self.fetched.lock()[side as usize] += marks.len();
+                marks.to_vec()
+            }
             _ => (0..left.min(self.split_rows) as u32).collect(),
         };
         let blocks =
@@ -97,6 +108,8 @@ pub struct Settings {
     pub memory: u64,
     pub window: WindowSettings,
     pub hash_mask: u64,
+    /// An estimate of the old rows, if the tasks know that they share a process.
+    pub old_rows: Option<u64>,
 }
 
 pub const ALGORITHMS: [Algorithm; 4] =
@@ -105,7 +118,15 @@ pub const ALGORITHMS: [Algorithm; 4] =
 impl Settings {
     pub fn new(algorithm: Algorithm) -> Self {
         let window = WindowSettings::default();
-        Self { algorithm, partitions: 4, tasks: 2, memory: 64 << 20, window, hash_mask: !0 }
+        Self {
+            algorithm,
+            partitions: 4,
+            tasks: 2,
+            memory: 64 << 20,
+            window,
+            hash_mask: !0,
+            old_rows: None,
+        }
     }
 
     pub fn random(algorithm: Algorithm, random: &mut fastrand::Rng) -> Self {
@@ -116,6 +137,7 @@ impl Settings {
         settings.window.bytes =
             random.choice([None, Some(0), Some(1 << 10), Some(8 << 10)]).unwrap();
         settings.hash_mask = random.choice([!0, !0, 0xF000_0000_0000_000F, 0]).unwrap();
+        settings.old_rows = random.choice([None, Some(0), Some(1000), Some(1000)]).unwrap();
         settings
     }
 }
@@ -135,9 +157,12 @@ impl ChangeSink for Collect {
 
 /// The changes in the order in which they were written.
 pub fn run(tables: &Tables, settings: Settings) -> Result<(Vec<Changes>, Report)> {
-    let Settings { algorithm, partitions, tasks, memory, window, hash_mask } = settings;
+    let Settings { algorithm, partitions, tasks, memory, window, hash_mask, old_rows } = settings;
     let choice = Choice { algorithm, partitions, reason: String::new() };
     let mut job = Job::new(tables, &choice, window, tasks, memory)?.with_hash_mask(hash_mask);
+    if let Some(rows) = old_rows {
+        job = job.in_one_process(tables, rows);
+    }
     let spill = tempfile::tempdir().unwrap();
     loop {
         let changes = Arc::new(Mutex::new(Vec::new()));

@@ -2,6 +2,7 @@
 
 mod fingerprint;
 mod merge;
+mod old_rows;
 mod sifter;
 mod waiting;
 mod window;
@@ -9,6 +10,7 @@ mod window;
 use lockstep_plan::Result;
 
 pub(crate) use fingerprint::{compare, fetch};
+pub(crate) use old_rows::OldRows;
 use sifter::Sifter;
 
 use crate::exchange::Outbox;

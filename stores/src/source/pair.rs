@@ -150,6 +150,11 @@ impl Pair {
         self.profiles[0].rows + self.profiles[1].rows
     }
 
+    /// An estimate.
+    pub fn old_rows(&self) -> u64 {
+        self.profiles[0].rows
+    }
+
     pub(super) fn layout(&self) -> Layout {
         let latest_by = match &self.compare.duplicates {
             Duplicates::Refuse => None,

@@ -60,8 +60,13 @@ impl Team {
         let (tasks, memory) = (placement.tasks(), self.memory_per_task(&placement));
         let DiffJob { pair, mut choice, window, .. } = diff.clone();
         choice.partitions = choice.partitions.next_multiple_of(tasks as u32);
-        let mut job =
-            blocking(move || Job::new(&pair.reader(), &choice, window, tasks, memory)).await?;
+        let is_local = placement.workers.is_empty();
+        let mut job = blocking(move || {
+            let snapshots = pair.reader();
+            let job = Job::new(&snapshots, &choice, window, tasks, memory)?;
+            Ok(if is_local { job.in_one_process(&snapshots, pair.old_rows()) } else { job })
+        })
+        .await?;
         loop {
             {
                 let mut progress = self.progress.lock();
