@@ -12,10 +12,14 @@ from pathlib import Path
 import duckdb
 from measure import Measured, measure, typical
 from peers import PEERS
+from plots import new_figure, save
 from snapshots import Shape
 
 FORMATS = ("parquet", "csv")
-CASES = ("sorted", "heap", "shuffled", "text-key", "composite-key", "half-changed")
+LAYOUTS = ("sorted", "heap", "shuffled")
+CASES = (*LAYOUTS, "text-key", "composite-key", "half-changed")
+NAMES = {name.lower(): name for name in ("Lockstep", "DuckDB", "Polars", "Parquet", "CSV")}
+COLOURS = ("#2563eb", "#8b95a5", "#c5cbd5")
 
 
 def shape_of(case: str, rows: int, kind: str) -> Shape:
@@ -55,6 +59,24 @@ def compare(shape: Shape, args: argparse.Namespace) -> dict[str, Measured]:
     return {tool: typical(measured) for tool, measured in runs.items()}
 
 
+def draw(results: dict[tuple[str, str], dict[str, Measured]], args: argparse.Namespace) -> None:
+    """A bar for each tool, in a panel for each format."""
+    cases, tools = [case for case in args.cases if case in LAYOUTS], ["lockstep", *args.peers]
+    figure, panels = new_figure(len(args.formats))
+    for panel, kind in zip(panels, args.formats, strict=True):
+        for index, (tool, colour) in enumerate(zip(tools, COLOURS, strict=False)):
+            places = [place + index / (len(tools) + 1) for place in range(len(cases))]
+            seconds = [results[kind, case][tool].seconds for case in cases]
+            bars = panel.barh(places, seconds, 0.9 / (len(tools) + 1), color=colour)
+            panel.bar_label(bars, [f"{NAMES[tool]} {time:.1f} s" for time in seconds], padding=3)
+        panel.set_yticks([place + 0.25 for place in range(len(cases))], cases)
+        panel.set(title=f"Diff of {args.rows:,} rows in {NAMES[kind]}", xticks=[])
+        panel.margins(x=0.35)
+        panel.invert_yaxis()
+        panel.spines[["top", "right", "bottom"]].set_visible(False)
+    save(figure, args.chart)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lockstep", required=True, help="a release binary")
@@ -64,16 +86,19 @@ def main() -> None:
     parser.add_argument("--formats", nargs="+", default=FORMATS, choices=FORMATS)
     parser.add_argument("--cases", nargs="+", default=CASES, choices=CASES)
     parser.add_argument("--peers", nargs="+", default=list(PEERS), choices=PEERS)
-    args = parser.parse_args()
+    parser.add_argument("--chart", type=Path, help="an SVG file to draw the times in")
+    args, table = parser.parse_args(), {}
     print(f"| Format | Case | {' | '.join(args.peers)} | Lockstep | Algorithm | Times as fast |")
     print("|---|---|" + "--:|" * (len(args.peers) + 1) + "---|--:|")
     for kind in args.formats:
         for case in args.cases:
-            results = compare(shape_of(case, args.rows, kind), args)
+            results = table[kind, case] = compare(shape_of(case, args.rows, kind), args)
             ours = results["lockstep"]
             speedup = min(results[peer].seconds for peer in args.peers) / ours.seconds
             cells = [kind, case, *results.values(), ours.report["algorithm"], f"{speedup:.1f}"]
             print(f"| {' | '.join(map(str, cells))} |", flush=True)
+    if args.chart:
+        draw(table, args)
 
 
 if __name__ == "__main__":

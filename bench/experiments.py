@@ -6,9 +6,9 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from matplotlib import pyplot, ticker
-from matplotlib.figure import Figure
+from matplotlib import ticker
 from measure import Measured, measure, typical
+from plots import new_figure, save
 from snapshots import Shape
 
 ALGORITHMS = ("hash", "merge", "window", "fingerprint")
@@ -28,8 +28,8 @@ class Lab:
 
     def plot(self, name: str, x_label: str, panels: Mapping[str, Lines]) -> None:
         print(json.dumps({name: panels}), flush=True)
-        figure, axes = pyplot.subplots(1, len(panels), figsize=(9, 3.4), squeeze=False)
-        for panel, (y_label, lines) in zip(axes[0], panels.items(), strict=True):
+        figure, axes = new_figure(len(panels))
+        for panel, (y_label, lines) in zip(axes, panels.items(), strict=True):
             for (label, points), marker in zip(lines.items(), "os^Dvx", strict=False):
                 panel.plot(list(points), list(points.values()), marker=marker, label=label)
             panel.set(xlabel=x_label, ylabel=y_label, xscale="log", ylim=(0, None))
@@ -37,12 +37,8 @@ class Lab:
             panel.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,.10g}"))
             panel.minorticks_off()
             panel.grid(alpha=0.3)
-        axes[0][0].legend(frameon=False)
-        self.save(name, figure)
-
-    def save(self, name: str, figure: Figure) -> None:
-        figure.tight_layout()
-        figure.savefig(self.plots / f"{name}.svg", metadata={"Date": None})
+        axes[0].legend(frameon=False)
+        save(figure, self.plots / f"{name}.svg")
 
 
 def io_against_size(lab: Lab) -> None:
@@ -96,7 +92,7 @@ def sorting_first(lab: Lab) -> None:
     sort = f"copy (from '{new}' order by id) to '{new.with_name('resorted.parquet')}'"
     sorting = measure([sys.executable, "-c", "import duckdb, sys; duckdb.sql(sys.argv[1])", sort])
     print(json.dumps({"sorting": seconds, "sorting one snapshot": sorting.seconds}), flush=True)
-    figure, panel = pyplot.subplots(figsize=(9, 3.4))
+    figure, [panel] = new_figure(1)
     for index, layout in enumerate(layouts):
         places = [place + (index - 1) / 4 for place in range(len(ALGORITHMS))]
         panel.bar(places, seconds[layout], width=0.25, label=layout)
@@ -104,7 +100,7 @@ def sorting_first(lab: Lab) -> None:
     panel.set_xticks(range(len(ALGORITHMS)), ALGORITHMS)
     panel.set_ylabel("seconds")
     panel.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
-    lab.save("sorting", figure)
+    save(figure, lab.plots / "sorting.svg")
 
 
 def buffer_sizes(lab: Lab) -> None:
@@ -130,8 +126,6 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--plots", type=Path, default=Path(__file__).parent.parent / "docs/plots")
     lab = Lab(parser.parse_args())
-    lab.plots.mkdir(parents=True, exist_ok=True)
-    pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "lockstep"})
     for experiment in (io_against_size, needless_pairs, sorting_first, buffer_sizes):
         experiment(lab)
 

@@ -28,8 +28,9 @@ def load_delta(snapshot: str, warehouse: str) -> None:
     versions = f"{', '.join(COLUMNS)}, {validity}"
     duckdb.sql("set timezone = 'UTC'")
     if not DeltaTable.is_deltatable(path):
-        rows = duckdb.execute(f"select {versions} from '{snapshot}'")
-        write_deltalake(path, rows.to_arrow_reader())
+        rows = duckdb.execute(f"select {versions} from '{snapshot}'").to_arrow_reader()
+        assert rows is not None
+        write_deltalake(path, rows)
         return
     table = DeltaTable(path)
     current = f"(from read_parquet({table.file_uris()}) where _valid_to is null)"
@@ -37,6 +38,7 @@ def load_delta(snapshot: str, warehouse: str) -> None:
         with changed as materialized ({changes_sql(current, repr(snapshot), ["id"], [*COLUMNS])})
         select id as closes, {versions} from changed where _op <> 'insert'
         union all select null, {versions} from changed where _op <> 'delete'""").to_arrow_table()
+    assert changes is not None
     closes = "t.id = s.closes and t._valid_to is null"
     merge = table.merge(changes, closes, source_alias="s", target_alias="t")
     merge = merge.when_matched_update({"_valid_to": "s._valid_from"})
