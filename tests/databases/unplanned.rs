@@ -19,7 +19,7 @@ fn init_proposes_only_what_holds_and_its_plan_runs() {
     sandbox.run(&["init", "exports", "--out", "plan.yaml"]).success();
     let expected = "name: exports\nsource: exports\nwarehouse: warehouse\ntables:
   cities:\n    key: [id]
-  shop:\n    key: [\"Shop ID\"]\n    references: {home_city_id: cities}
+  shop:\n    key: [Shop ID]\n    references: {home_city_id: cities}
   stock:\n    key: [shop_id, item_no]\n    references: {shop_id: shop}
   till:\n    key: [code]\n";
     assert_eq!(sandbox.read("plan.yaml"), expected);
