@@ -81,7 +81,7 @@ fn scan_block(sifter: &mut Sifter, side: Side, rows: &Rows, tray: &mut Tray<28>)
         (Some(old_rows), Side::New) => {
             let changed = old_rows.lacks(&hashes);
             // They pass through two more steps, so many are cheaper to read again.
-            if changed.len() <= rows.len() / 8 {
+            if changed.len() <= rows.len().div_ceil(8) {
                 changed.iter().for_each(|&row| positions[row as usize] = SENT);
                 sifter.outbox.rows(side, rows.take(&changed)?)?;
             }
