@@ -35,9 +35,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// A coordinator gives work only to workers of its own build.
 const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("SOURCE_DIGEST"));
 const FAILURE: u8 = 2;
-/// How long cancelled work gets to remove its scratch files.
 /// DataFusion walks plans and expressions by recursion. Only what is used takes memory.
 const STACK_BYTES: usize = 32 << 20;
+/// How long cancelled work gets to remove its scratch files.
 const CLEAN_UP: Duration = Duration::from_secs(3);
 
 /// Keeps a warehouse in step with sources that only give full snapshots.
