@@ -246,6 +246,16 @@ fn failed_dry_and_killed_runs_leave_no_files() {
 }
 
 #[test]
+fn a_query_refuses_integers_that_overflow() {
+    let site = Site::new(folder, "item: {key: [id]}");
+    site.export("item", "id\n9000000000000000000\n9000000000000000001\n");
+    site.run(1, &[]).success();
+    let query = |sql: &str| site.sandbox.run(&["query", &site.warehouse, sql]);
+    query("select sum(id) from item").refused(&["out of range"]);
+    query("select id * 2 from item").refused(&["verflow"]);
+}
+
+#[test]
 fn a_query_only_reads() {
     let site = Site::new(folder, "Item: {key: [id]}");
     site.export("item", "id,UnitPrice\n1,2.5\n");

@@ -5,3 +5,4 @@ pub mod flows;
 pub mod service;
 pub mod sql;
 pub mod stages;
+mod sums;

@@ -17,10 +17,10 @@ use datafusion::datasource::listing::{
     ListingOptions, ListingTable, ListingTableConfig, ListingTableUrl,
 };
 use datafusion::error::DataFusionError;
-use datafusion::execution::SessionState;
 use datafusion::execution::context::SQLOptions;
+use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::{ExprSchemable, LogicalPlan};
-use datafusion::prelude::{SessionContext, ident};
+use datafusion::prelude::{DataFrame, SessionContext, ident};
 use datafusion::sql::parser::Statement as EngineStatement;
 use datafusion::sql::sqlparser::ast::{
     Expr, ExprWithAlias, Select, Statement, TableFactor, Visit, Visitor,
@@ -35,6 +35,8 @@ use lockstep_plan::{Error, Result, fold_name};
 use lockstep_stores::storage::Location;
 use lockstep_stores::warehouse::{Covers, Rows};
 use url::Url;
+
+use crate::flows::Strict;
 
 const MAX_TOKENS: usize = 50_000;
 /// Deeper SQL would overflow the stack of whoever walks it.
@@ -167,7 +169,8 @@ impl Query {
             );
         }
         let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false);
-        read_only.with_allow_statements(false).verify_plan(&plan).map(|()| plan)
+        read_only.with_allow_statements(false).verify_plan(&plan)?;
+        Ok(plan.transform_up_with_subqueries(crate::sums::checked)?.data)
     }
 
     /// `tables` has one entry for each of [`Query::tables`].
@@ -186,9 +189,10 @@ impl Query {
             let view = table.and_then(|table| table.select(folded)).map_err(failed)?.into_view();
             register(session, &name, view).map_err(failed)?;
         }
-        let plan = self.plan(&session.state()).await.map_err(failed)?;
-        let frame = session.execute_logical_plan(plan).await.map_err(failed)?;
-        let batches = frame.execute_stream().await.map_err(failed)?;
+        let mut state = session.state();
+        state.register_function_rewrite(Arc::new(Strict)).map_err(failed)?;
+        let plan = self.plan(&state).await.map_err(failed)?;
+        let batches = DataFrame::new(state, plan).execute_stream().await.map_err(failed)?;
         let (fields, mut uses) = (batches.schema().fields().clone(), HashMap::new());
         let fields = fields.iter().map(|field| {
             let name = self.spellings.get(field.name()).unwrap_or(field.name());

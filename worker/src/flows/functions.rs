@@ -142,7 +142,7 @@ pub(super) fn canonical(value: Expr, data_type: &DataType) -> Expr {
 
 /// Applies the rules above to every expression of a query.
 #[derive(Debug)]
-pub(super) struct Strict;
+pub(crate) struct Strict;
 
 impl FunctionRewrite for Strict {
     fn name(&self) -> &str {

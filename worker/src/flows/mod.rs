@@ -22,6 +22,7 @@ mod write;
 
 pub(crate) use self::build::Saved;
 pub(crate) use self::catalogue::{Destination, Site};
+pub(crate) use self::functions::Strict;
 pub(crate) use self::graph::{Graph, Step, Table, port_named};
 pub(crate) use self::query::{Query, equip};
 pub(crate) use self::survey::{Outline, Survey};

@@ -167,6 +167,7 @@ impl Rows {
         };
         let named = aggregates.into_iter().enumerate().map(|(at, it)| it.alias(aggregate_name(at)));
         let plan = self.then(|plan| plan.aggregate(groups, named))?.plan;
+        let plan = crate::sums::checked(plan).data().map_err(mistake)?;
         Ok(Self::new(plan, columns, order, estimate))
     }
 
