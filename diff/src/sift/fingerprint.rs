@@ -12,31 +12,37 @@ use crate::settle::{HashIndex, refuse_duplicates};
 use crate::values::{record_hashes, row_hashes};
 use crate::{Need, Parcel, Position, Report, Side, Task};
 
-/// The low half of the key's hash, the row's position, and the row's hash. The key's high bits have
-/// picked the partition.
-type Entry = [u8; 28];
+/// The low bytes of the key's hash; its high bits have picked the partition. With four, most splits
+/// of a large snapshot would be read again for a collision.
+const KEY: usize = 5;
+/// Where the row's hash starts.
+const ROW: usize = KEY + 8;
+const ENTRY: usize = ROW + 16;
+
+/// The key's hash, the row's position, and the row's hash.
+type Entry = [u8; ENTRY];
 
 /// The position of a row that has gone to the join already. It matches nothing.
 const SENT: u64 = u64::MAX;
 
 #[inline]
 fn entry(key: u64, at: u64, row: u128) -> Entry {
-    let mut entry = [0; 28];
-    entry[..4].copy_from_slice(&(key as u32).to_le_bytes());
-    entry[4..12].copy_from_slice(&at.to_le_bytes());
-    entry[12..].copy_from_slice(&row.to_le_bytes());
+    let mut entry = [0; ENTRY];
+    entry[..KEY].copy_from_slice(&key.to_le_bytes()[..KEY]);
+    entry[KEY..ROW].copy_from_slice(&at.to_le_bytes());
+    entry[ROW..].copy_from_slice(&row.to_le_bytes());
     entry
 }
 
 #[inline]
 fn key_of(entry: &Entry) -> u64 {
-    u32::from_le_bytes(entry.as_chunks().0[0]).into()
+    u64::from_le_bytes(entry.as_chunks().0[0]) & ((1 << (8 * KEY)) - 1)
 }
 
 /// `None` if the row need not be fetched.
 #[inline]
 fn position_of(entry: &Entry) -> Option<Position> {
-    let at = u64::from_le_bytes(entry[4..].as_chunks().0[0]);
+    let at = u64::from_le_bytes(entry[KEY..].as_chunks().0[0]);
     (at != SENT).then(|| at.into())
 }
 
@@ -70,7 +76,7 @@ pub(super) fn scan(sifter: &mut Sifter) -> Result<()> {
     Ok(())
 }
 
-fn scan_block(sifter: &mut Sifter, side: Side, rows: &Rows, tray: &mut Tray<28>) -> Result<()> {
+fn scan_block(sifter: &mut Sifter, side: Side, rows: &Rows, tray: &mut Tray<ENTRY>) -> Result<()> {
     let hashes = match sifter.task.snapshots.layout().raw_records {
         true => record_hashes(&rows.columns[sifter.key.len()]),
         false => row_hashes(&rows.flat(&sifter.identity)?),
@@ -144,7 +150,7 @@ pub(crate) fn compare(
             if let Some(twin) = index.find(key, |other| key_of(&old[other]) == key) {
                 match std::mem::replace(&mut met[twin], Met::Other) {
                     Met::Nothing
-                        if old[twin][12..] == entry[12..] && position_of(entry).is_some() =>
+                        if old[twin][ROW..] == entry[ROW..] && position_of(entry).is_some() =>
                     {
                         met[twin] = Met::Equal(row as u32);
                         continue;

@@ -14,8 +14,11 @@ use crate::warehouse::{Entry, crash_point, retention};
 const SCHEMA_LOCK: &str = "select pg_advisory_xact_lock(7813573191525557616)";
 
 /// A client that hangs or vanishes must not keep its locks, and no policy may hide rows from it.
+/// The tables have just been read, so finding a few rows by index costs less than the planner thinks.
 const BEGIN_COMMIT: &str = "begin isolation level read committed;
     set local idle_in_transaction_session_timeout = '60s'; set local row_security = off;
+    select set_config(name, '1.1', true) from pg_settings
+        where name = 'random_page_cost' and source = 'default';
     select set_config(name, '1s', true) from pg_settings
         where name = 'client_connection_check_interval' and version() ilike '%linux%';
     lock table _lockstep.ledger in exclusive mode";
