@@ -142,7 +142,7 @@ impl Job {
     }
 
     pub(crate) fn window_bytes(&self) -> usize {
-        self.window.bytes.unwrap_or((self.memory / 8).min(DEFAULT_WINDOW)) as usize
+        self.window.bytes.unwrap_or((self.memory / 16).min(DEFAULT_WINDOW)) as usize
     }
 
     /// What a task gathers before it sends.

@@ -15,7 +15,8 @@ use crate::exchange::{Content, Parcel};
 use crate::rows::Rows;
 use crate::values::mark_differences;
 
-/// A block that has gone this many turns without a match, and is mostly matched, leaves early.
+/// A block that has gone this many turns without a match leaves early, if it or a later one is mostly
+/// matched: the other side has then passed it.
 const IDLE_TURNS: u64 = 6;
 /// Steering looks at one match in this many.
 const SAMPLE_EVERY: usize = 32;
@@ -178,9 +179,9 @@ impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
         let buffer = &self.buffers[side as usize];
         let Some(oldest) = buffer.blocks.front() else { return false };
         // Leaving early keeps the window in cache, but would add needless pairs to emitted rows.
-        let spent = self.inserts.is_none()
-            && oldest.last_match + IDLE_TURNS <= self.turn
-            && oldest.waiting * 8 <= oldest.held.rows.len();
+        let is_idle = |block: &Aging| block.last_match + IDLE_TURNS <= self.turn;
+        let is_spent = |block: &Aging| is_idle(block) && block.waiting * 8 <= block.held.rows.len();
+        let spent = self.inserts.is_none() && is_idle(oldest) && buffer.blocks.iter().any(is_spent);
         let overflows =
             buffer.blocks.len() > 1 && buffer.bytes > self.sifter.task.job.window_bytes();
         oldest.waiting == 0 || spent || overflows
