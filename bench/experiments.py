@@ -37,7 +37,7 @@ class Lab:
             panel.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,.10g}"))
             panel.minorticks_off()
             panel.grid(alpha=0.3)
-        axes[0].legend(frameon=False)
+        figure.legend(handles=axes[0].lines, frameon=False, loc="outside upper center", ncols=4)
         save(figure, self.plots / f"{name}.svg")
 
 

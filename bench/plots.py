@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 
 def new_figure(panels: int) -> tuple[Figure, list[Axes]]:
-    figure, axes = pyplot.subplots(1, panels, figsize=(9, 3.4), squeeze=False, layout="tight")
-    return figure, list(axes[0])
+    figure = pyplot.figure(figsize=(9, 3.4), layout="constrained")
+    return figure, list(figure.subplots(1, panels, squeeze=False)[0])
 
 
 def save(figure: Figure, path: Path) -> None:
