@@ -33,10 +33,7 @@ pub(crate) fn from_shuffle(error: DataFusionError) -> Error {
     carried(&error).unwrap_or_else(|| {
         match causes.filter_map(|cause| cause.downcast_ref()).last() {
             Some(cause) => Error::io("shuffling rows", cause),
-            None => Error::retry(format!(
-                "another worker was lost, or failed: {}",
-                error.strip_backtrace()
-            )),
+            None => Error::retry(format!("shuffling rows: {}", error.strip_backtrace())),
         }
     })
 }
