@@ -5,12 +5,14 @@
 
 mod chunks;
 mod fingerprint_file;
+mod pages;
 mod pair;
 mod parquet_file;
 mod parquet_reader;
 mod part;
 mod profiling;
 mod reader;
+mod snappy;
 mod typed;
 mod typing;
 

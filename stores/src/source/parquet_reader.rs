@@ -9,13 +9,12 @@ use arrow::datatypes::DataType;
 use itertools::Itertools;
 use lockstep_diff::values::{conform, plain_type};
 use lockstep_plan::{Error, Result, same_name};
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{
-    ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder, RowSelection,
-};
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowSelection, RowSelector};
+use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
 
 use super::Untyped;
 use super::chunks::Chunks;
+use super::pages::GroupPages;
 use super::parquet_file::{Footer, ParquetFile};
 use super::part::{Origin, Piece, Request, Wanted};
 use crate::damage::damaged;
@@ -84,26 +83,31 @@ impl<'a> ParquetReader<'a> {
         }
         let group_rows = group.num_rows() as usize;
         let row_bytes = group.total_byte_size().unsigned_abs() as usize / group_rows.max(1);
+        let selection = match marks {
+            Some(marks) => {
+                let rows = marks.iter().map(|mark| extent.skip + *mark as usize);
+                Some(RowSelection::from_consecutive_ranges(
+                    rows.map(|row| row..row + 1),
+                    group_rows,
+                ))
+            }
+            None => (extent.rows < group_rows).then(|| {
+                vec![RowSelector::skip(extent.skip), RowSelector::select(extent.rows)].into()
+            }),
+        };
         let batches = chunks.decode(&input.label, || {
             let metadata = footer.retyped(|column, data_type| match plain_type(data_type) {
                 DataType::Utf8 if as_views[column] => DataType::Utf8View,
                 DataType::Utf8 => DataType::Utf8,
                 _ => data_type.clone(),
             })?;
-            let mut builder =
-                ParquetRecordBatchReaderBuilder::new_with_metadata(chunks.clone(), metadata)
-                    .with_projection(projection)
-                    .with_row_groups(vec![extent.group])
-                    .with_batch_size((BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS));
-            if let Some(marks) = marks {
-                let rows = marks.iter().map(|mark| extent.skip + *mark as usize);
-                let rows =
-                    RowSelection::from_consecutive_ranges(rows.map(|row| row..row + 1), group_rows);
-                builder = builder.with_row_selection(rows);
-            } else if extent.rows < group_rows {
-                builder = builder.with_offset(extent.skip).with_limit(extent.rows);
-            }
-            builder.build()
+            let types = Some(metadata.schema().fields());
+            ParquetRecordBatchReader::try_new_with_row_groups(
+                &parquet_to_arrow_field_levels(metadata.parquet_schema(), projection, types)?,
+                &GroupPages { chunks: &chunks, file: metadata.metadata(), group },
+                (BATCH_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS),
+                selection,
+            )
         })?;
         let marks: Box<dyn ExactSizeIterator<Item = u32> + Send> = match marks {
             Some(marks) => Box::new(Vec::from(marks).into_iter()),
