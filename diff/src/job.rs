@@ -26,7 +26,8 @@ pub struct WindowSettings {
 pub enum Step {
     /// Reads a stretch of both snapshots, and sifts it.
     Scan,
-    /// Joins the fingerprints of some partitions, and asks for the rows that differ.
+    /// Joins the fingerprints of some partitions, and asks for the rows that differ. In one
+    /// process, looks up a stretch of new rows instead.
     Compare,
     /// Reads the rows that were asked for.
     Fetch,
@@ -99,11 +100,11 @@ impl Job {
     /// For a job whose tasks all run in this process. The old snapshot has about `rows` rows.
     #[must_use]
     pub fn in_one_process(self, snapshots: &dyn Snapshots, rows: u64) -> Self {
-        // Raw records cost little to fetch.
-        if self.sift != Sift::Fingerprint || snapshots.layout().raw_records {
+        // Keys that are meant to repeat would spoil the table.
+        if self.sift != Sift::Fingerprint || snapshots.layout().latest_by.is_some() {
             return self;
         }
-        let room = self.memory / 8 * self.stretches.len() as u64;
+        let room = (self.memory / 8 * 5).saturating_mul(self.stretches.len() as u64);
         Self {
             old_rows: OldRows::new(rows, snapshots.splits(Side::Old), room).map(Arc::new),
             ..self
@@ -118,6 +119,9 @@ impl Job {
 
     pub fn steps(&self) -> &'static [Step] {
         match self.sift {
+            Sift::Fingerprint if self.old_rows.is_some() => {
+                &[Step::Scan, Step::Compare, Step::Settle]
+            }
             Sift::Fingerprint => &[Step::Scan, Step::Compare, Step::Fetch, Step::Settle],
             _ => &[Step::Scan, Step::Settle],
         }
@@ -128,7 +132,7 @@ impl Job {
     /// A sift keeps only a hash of each key that it drops. A hash met twice is a duplicate key or
     /// a collision, and only the join can tell which.
     pub fn again(&self, report: &Report) -> Option<Self> {
-        if report.doubted.is_empty() {
+        if report.doubted.is_empty() && !self.old_rows.as_deref().is_some_and(OldRows::is_spoiled) {
             return None;
         }
         let mut job = Self { old_rows: None, ..self.clone() };
@@ -152,7 +156,9 @@ impl Job {
 
     /// What a task keeps of what it received, before it spills.
     pub(crate) fn inbox_bytes(&self) -> usize {
-        (self.memory / 2) as usize
+        let table =
+            self.old_rows.as_ref().map_or(0, |table| table.bytes() / self.stretches.len() as u64);
+        (self.memory / 2).min(self.memory / 4 * 3 - table) as usize
     }
 
     /// The most that one join takes in. It copies its rows twice.

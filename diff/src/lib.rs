@@ -2,8 +2,8 @@
 //!
 //! A diff is a chain of [`Step`]s, each run as many [`Task`]s, with [`Parcel`]s shuffled between
 //! them. The early steps only *sift*: they drop pairs of rows that they have shown to be equal. All
-//! other rows are hash-partitioned by key and *settled* by an outer join. So a sift that does badly
-//! costs time, and never changes the answer.
+//! other rows are *settled*: hash-partitioned by key and outer joined, unless the sift has paired
+//! them already. So a sift that does badly costs time, and never changes the answer.
 //!
 //! This crate does no shuffling and opens no source: callers bring both.
 

@@ -4,19 +4,20 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array, UInt64Array};
 use arrow::buffer::{Buffer, ScalarBuffer};
-use arrow::compute::{cast, concat, take};
+use arrow::compute::{cast, concat, interleave, take};
 use arrow::datatypes::{DataType, UInt64Type};
 use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
 use itertools::Itertools;
 use lockstep_plan::{Error, Result};
 
-use crate::values::{Flat, key_hashes};
+use crate::values::{Flat, key_hashes, mark_differences};
 use crate::{Block, Position, arrow_bug};
 
 #[derive(Clone)]
 pub(crate) struct Rows {
     pub columns: Vec<ArrayRef>,
+    /// In a parcel of successors, the packed positions of their old rows instead.
     pub hashes: ScalarBuffer<u64>,
     /// Packed [`Position`]s.
     pub at: ScalarBuffer<u64>,
@@ -37,6 +38,20 @@ impl Rows {
 
     pub fn flat(&self, columns: &[usize]) -> Result<Vec<Flat>> {
         Flat::each(columns.iter().map(|&column| &self.columns[column]))
+    }
+
+    /// For each pair of a row here and one of `other`, whether they differ in these columns.
+    pub fn differs(
+        &self,
+        other: &Self,
+        columns: &[usize],
+        pairs: &[(u32, u32)],
+    ) -> Result<Vec<bool>> {
+        let mut differs = vec![false; pairs.len()];
+        for (x, y) in self.flat(columns)?.iter().zip(&other.flat(columns)?) {
+            mark_differences(x, y, pairs, &mut differs)?;
+        }
+        Ok(differs)
     }
 
     /// The bytes that these rows take, leaving out the rest of any buffer that they share.
@@ -82,6 +97,19 @@ impl Rows {
             columns: (0..parts[0].columns.len()).map(column).try_collect().map_err(arrow_bug)?,
             hashes: join(|part| &part.hashes).into(),
             at: join(|part| &part.at).into(),
+        })
+    }
+
+    /// Each pick is a part, and a row of it. There must be a part.
+    pub fn gather(parts: &[Self], picks: &[(usize, usize)]) -> Result<Self> {
+        let pick =
+            |of: fn(&Self) -> &[u64]| picks.iter().map(|&(p, row)| of(&parts[p])[row]).collect();
+        let column =
+            |c: usize| interleave(&parts.iter().map(|part| &*part.columns[c]).collect_vec(), picks);
+        Ok(Self {
+            columns: (0..parts[0].columns.len()).map(column).try_collect().map_err(arrow_bug)?,
+            hashes: pick(|part| &part.hashes),
+            at: pick(|part| &part.at),
         })
     }
 

@@ -47,6 +47,9 @@ impl Task<'_> {
         let mut outbox = Outbox::new(self.job.partitions, self.job.outbox_bytes(), send);
         match step {
             Step::Scan => sift::scan(self, index, &mut outbox, &mut output)?,
+            Step::Compare if self.job.old_rows.is_some() => {
+                sift::look_up(self, index, &mut outbox, &mut output)?;
+            }
             Step::Compare => sift::compare(self, inbox, &mut outbox, &mut output.report)?,
             Step::Fetch => sift::fetch(self, inbox, &mut outbox)?,
             Step::Settle => Settler::new(self, &mut output).settle_all(inbox)?,

@@ -126,3 +126,45 @@ fn fingerprints_in_one_process_read_the_new_rows_once() {
         assert_eq!(std::mem::take(&mut *tables.fetched.lock()), fetched);
     }
 }
+
+#[test]
+fn a_look_up_agrees_with_a_sorted_map_under_any_budget_and_collision() {
+    let (mut looked_up, mut started_again) = (0, 0);
+    for seed in 0..300 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let tables = Nights::new(&mut random).tables(&mut random);
+        let mut settings = Settings::random(Algorithm::Fingerprint, &mut random);
+        settings.old_rows = Some(tables.sides[0].num_rows() as u64);
+        // With few bits, an inserted key now and then has the hash of a deleted one.
+        settings.hash_mask = random.choice([!0, 0xFC00_0000_0000_00FF, 0xF]).unwrap();
+        let (changes, report) = run(&tables, settings).unwrap();
+        let (expected, unchanged) = oracle(&tables);
+        assert_eq!(answer(&tables, &changes), expected, "seed {seed}, {settings:?}");
+        assert_eq!(report.tally.counts.unchanged, unchanged, "seed {seed}, {settings:?}");
+        if report.tally.counts.updated > 0 {
+            let new_rows_fetched = tables.fetched.lock()[1];
+            *(if new_rows_fetched == 0 { &mut looked_up } else { &mut started_again }) += 1;
+        }
+    }
+    assert!(looked_up > 10 && started_again > 10, "{looked_up} and {started_again}");
+}
+
+#[test]
+fn a_new_key_with_the_hash_of_an_old_one_is_no_update() {
+    let tables = Tables::new(numbers([(1, 5)]), numbers([(2, 6)]), 1);
+    let settings =
+        Settings { hash_mask: 0, old_rows: Some(1), ..Settings::new(Algorithm::Fingerprint) };
+    let counts = run(&tables, settings).unwrap().1.tally.counts;
+    assert_eq!(counts, Counts { inserted: 1, deleted: 1, ..Counts::default() });
+}
+
+#[test]
+fn many_updates_in_place_are_reported_without_a_shuffle() {
+    let rows = |changed| numbers((0..2000).map(move |n| (n, changed * (n % 2))));
+    let tables = Tables { split_rows: 1000, block_rows: 500, ..Tables::new(rows(0), rows(1), 1) };
+    for algorithm in [Algorithm::Merge, Algorithm::Window] {
+        let (_, report) = run(&tables, Settings::new(algorithm)).unwrap();
+        assert_eq!(report.tally.counts.updated, 1000);
+        assert_eq!(report.bytes_sent, 8 * 2000, "only the keys' hashes travel");
+    }
+}

@@ -137,7 +137,7 @@ impl Settings {
         settings.window.bytes =
             random.choice([None, Some(0), Some(1 << 10), Some(8 << 10)]).unwrap();
         settings.hash_mask = random.choice([!0, !0, 0xF000_0000_0000_000F, 0]).unwrap();
-        settings.old_rows = random.choice([None, Some(0), Some(1000), Some(1000)]).unwrap();
+        settings.old_rows = random.choice([None, Some(0), Some(250), Some(250)]).unwrap();
         settings
     }
 }

@@ -10,7 +10,7 @@ pub(crate) use outbox::{Outbox, Tray};
 
 use crate::Side;
 
-/// Bytes for whichever task owns `route`: a partition, or for [`Content::Wanted`] a split.
+/// Bytes for whichever task owns `route`: a partition, unless the content says otherwise.
 #[derive(Clone, Debug)]
 pub struct Parcel {
     pub route: u32,
@@ -29,12 +29,16 @@ pub enum Content {
     /// The key hashes of matched pairs of rows.
     MatchedKeys,
     Fingerprints(Side),
-    /// The marks of rows to fetch.
+    /// The marks of a split's rows to fetch.
     Wanted(Side),
+    /// A bit for each row of an old split: whether a new row has its key's hash.
+    Claims,
+    /// New rows that differ from the rows of an old split which they claimed.
+    Successors,
 }
 
 impl Content {
-    const ALL: [Self; 11] = [
+    const ALL: [Self; 13] = [
         Self::Rows(Side::Old),
         Self::Rows(Side::New),
         Self::Expired(Side::Old),
@@ -46,6 +50,8 @@ impl Content {
         Self::Fingerprints(Side::New),
         Self::Wanted(Side::Old),
         Self::Wanted(Side::New),
+        Self::Claims,
+        Self::Successors,
     ];
 
     /// Its number on the wire, between workers of one build.

@@ -1,12 +1,14 @@
 //! Sorts what a task produces into parcels, a bounded amount at a time.
 
+use std::collections::BTreeMap;
+
 use arrow::buffer::Buffer;
 use lockstep_plan::Result;
 use prefetch_index::prefetch_index;
 
 use super::{Content, Parcel, partition_of};
-use crate::Side;
 use crate::rows::Rows;
+use crate::{Position, Side};
 
 /// Enough to make the cost of a send negligible.
 const BYTES_PER_SEND: usize = 1 << 20;
@@ -16,7 +18,7 @@ pub(crate) struct Outbox<'a> {
     capacity: usize,
     /// Turns a key hash into the number that picks the partition.
     remix: u64,
-    waiting: [Vec<Rows>; 2],
+    waiting: BTreeMap<Content, Vec<Rows>>,
     waiting_bytes: usize,
     ready: Vec<Parcel>,
     ready_bytes: usize,
@@ -50,32 +52,41 @@ impl<'a> Outbox<'a> {
 
     /// Sends rows to the join.
     pub fn rows(&mut self, side: Side, rows: Rows) -> Result<()> {
+        self.wait(Content::Rows(side), rows)
+    }
+
+    /// Sends new rows to the splits of the old rows at these packed positions.
+    pub fn successors(&mut self, rows: Rows, old_at: Vec<u64>) -> Result<()> {
+        self.wait(Content::Successors, Rows { hashes: old_at.into(), ..rows })
+    }
+
+    fn wait(&mut self, content: Content, rows: Rows) -> Result<()> {
         if rows.len() == 0 {
             return Ok(());
         }
         let rows = rows.compact()?;
         self.waiting_bytes += rows.bytes();
-        self.waiting[side as usize].push(rows);
+        self.waiting.entry(content).or_default().push(rows);
         if self.waiting_bytes >= self.capacity { self.partition_rows() } else { Ok(()) }
     }
 
     fn partition_rows(&mut self) -> Result<()> {
         self.waiting_bytes = 0;
-        for side in Side::BOTH {
-            let parts = std::mem::take(&mut self.waiting[side as usize]);
-            if parts.is_empty() {
-                continue;
-            }
+        for (content, parts) in std::mem::take(&mut self.waiting) {
             // There may be thousands of small parts, and each partition would have to visit all.
             let rows = Rows::concat(&parts)?;
             drop(parts);
-            let mut picks = vec![Vec::new(); self.partitions as usize];
-            for (row, hash) in (0..).zip(&rows.hashes) {
-                picks[partition_of(hash.wrapping_mul(self.remix), self.partitions)].push(row);
+            let mut picks = Vec::new();
+            for (row, &hash) in (0..).zip(&rows.hashes) {
+                let route = match content {
+                    Content::Successors => Position::from(hash).split as usize,
+                    _ => partition_of(hash.wrapping_mul(self.remix), self.partitions),
+                };
+                picks.resize(picks.len().max(route + 1), Vec::new());
+                picks[route].push(row);
             }
             for (route, picks) in (0..).zip(picks).filter(|(_, picks)| !picks.is_empty()) {
-                let bytes = rows.take(&picks)?.encode()?;
-                self.post(Parcel { route, content: Content::Rows(side), bytes })?;
+                self.post(Parcel { route, content, bytes: rows.take(&picks)?.encode()? })?;
             }
         }
         Ok(())

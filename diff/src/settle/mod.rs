@@ -1,5 +1,6 @@
 //! The last step: for each partition, find duplicate keys, join the rows, and report the changes.
 
+mod claims;
 mod duplicates;
 mod index;
 mod join;
@@ -33,6 +34,12 @@ impl<'s, 'a> Settler<'s, 'a> {
 
     pub fn settle_all(&mut self, mut inbox: Inbox) -> Result<()> {
         for route in inbox.routes() {
+            if let Some(table) = &self.task.job.old_rows {
+                claims::settle(self.task, table, &mut inbox, route, self.output)?;
+            }
+            if route >= self.task.job.partitions {
+                continue;
+            }
             let sifted = SiftedKeys::new(&mut inbox, route, &mut self.output.report)?;
             self.settle(&mut inbox, route, &sifted, 0)?;
             self.output.report.partitions += 1;

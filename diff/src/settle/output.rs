@@ -6,7 +6,7 @@ use arrow::compute::{filter, filter_record_batch};
 use lockstep_plan::Result;
 
 use crate::rows::Rows;
-use crate::values::{differing, mark_differences};
+use crate::values::differing;
 use crate::{ChangeSink, Changes, Parcel, Report, Side, Task, Unpacked, arrow_bug};
 
 pub(crate) struct Output<'a> {
@@ -43,28 +43,23 @@ impl<'a> Output<'a> {
 
     /// Pairs of rows with equal keys.
     pub fn matched(&mut self, old: &Rows, new: &Rows, pairs: &[(u32, u32)]) -> Result<()> {
-        let layout = self.task.snapshots.layout();
-        let identity = layout.block_identity();
-        let mut differs = vec![false; pairs.len()];
-        for (x, y) in old.flat(&identity)?.iter().zip(&new.flat(&identity)?) {
-            mark_differences(x, y, pairs, &mut differs)?;
-        }
+        let differs = old.differs(new, &self.task.snapshots.layout().block_identity(), pairs)?;
         let (old_rows, new_rows): (Vec<_>, Vec<_>) = pairs
             .iter()
             .zip(differs)
             .filter(|(_, differs)| *differs)
             .map(|(pair, _)| *pair)
             .unzip();
-        let updates = match old_rows.is_empty() {
-            true => 0,
-            false => self.update(&old.take(&old_rows)?, &new.take(&new_rows)?)?,
-        };
-        self.report.tally.counts.unchanged += (pairs.len() - updates) as u64;
-        Ok(())
+        self.report.tally.counts.unchanged += (pairs.len() - old_rows.len()) as u64;
+        if old_rows.is_empty() {
+            return Ok(());
+        }
+        self.updated(&old.take(&old_rows)?, &new.take(&new_rows)?)
     }
 
-    /// Reports the pairs that differ by value and beyond the tolerance, and returns their number.
-    fn update(&mut self, old: &Rows, new: &Rows) -> Result<usize> {
+    /// Rows with equal keys, in one order. Those that differ by value and beyond the tolerance are
+    /// updates.
+    pub fn updated(&mut self, old: &Rows, new: &Rows) -> Result<()> {
         let layout = self.task.snapshots.layout();
         let (before, after) = (self.unpack(Side::Old, old)?, self.unpack(Side::New, new)?);
         let mut any = BooleanBuffer::new_unset(old.len());
@@ -80,8 +75,8 @@ impl<'a> Output<'a> {
         }
 
         let old_at: Vec<_> = any.set_indices().map(|row| old.at[row].into()).collect();
-        let updates = old_at.len();
-        if updates > 0 {
+        self.report.tally.counts.unchanged += (old.len() - old_at.len()) as u64;
+        if !old_at.is_empty() {
             let kept = BooleanArray::new(any, None);
             let rows =
                 |columns| filter_record_batch(&self.batch(columns)?, &kept).map_err(arrow_bug);
@@ -98,7 +93,7 @@ impl<'a> Output<'a> {
                 changed,
             })?;
         }
-        Ok(updates)
+        Ok(())
     }
 
     fn unpack(&self, side: Side, rows: &Rows) -> Result<Unpacked> {

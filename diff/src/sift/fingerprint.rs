@@ -8,9 +8,8 @@ use lockstep_plan::Result;
 use super::Sifter;
 use crate::exchange::{Content, Inbox, Outbox, Tray};
 use crate::rows::Rows;
-use crate::settle::{HashIndex, refuse_duplicates};
-use crate::values::{record_hashes, row_hashes};
-use crate::{Need, Parcel, Position, Report, Side, Task};
+use crate::settle::HashIndex;
+use crate::{Fingerprints, Need, Position, Report, Side, Task};
 
 /// The low bytes of the key's hash; its high bits have picked the partition. With four, most splits
 /// of a large snapshot would be read again for a collision.
@@ -21,9 +20,6 @@ const ENTRY: usize = ROW + 16;
 
 /// The key's hash, the row's position, and the row's hash.
 type Entry = [u8; ENTRY];
-
-/// The position of a row that has gone to the join already. It matches nothing.
-const SENT: u64 = u64::MAX;
 
 #[inline]
 fn entry(key: u64, at: u64, row: u128) -> Entry {
@@ -39,74 +35,27 @@ fn key_of(entry: &Entry) -> u64 {
     u64::from_le_bytes(entry.as_chunks().0[0]) & ((1 << (8 * KEY)) - 1)
 }
 
-/// `None` if the row need not be fetched.
 #[inline]
-fn position_of(entry: &Entry) -> Option<Position> {
-    let at = u64::from_le_bytes(entry[KEY..].as_chunks().0[0]);
-    (at != SENT).then(|| at.into())
+fn position_of(entry: &Entry) -> Position {
+    u64::from_le_bytes(entry[KEY..].as_chunks().0[0]).into()
 }
 
 pub(super) fn scan(sifter: &mut Sifter) -> Result<()> {
     for side in Side::BOTH {
-        let mut tray = sifter.outbox.tray(Content::Fingerprints(side), None);
-        let mut first = true;
-        let old_rows = sifter.task.job.old_rows.as_deref().filter(|_| side == Side::Old);
+        let mut tray: Tray<ENTRY> = sifter.outbox.tray(Content::Fingerprints(side), None);
         for split in sifter.stretch.splits(side) {
-            if let Some(stored) = sifter.task.snapshots.stored_fingerprints(side, split)? {
-                sifter.count(stored.marks.len())?;
-                old_rows.inspect(|old_rows| old_rows.add(&stored.rows));
-                for ((mark, key), row) in stored.marks.into_iter().zip(stored.keys).zip(stored.rows)
-                {
-                    let (key, at) = (key & sifter.task.job.hash_mask, Position { split, mark });
-                    tray.put_by_hash(key, entry(key, at.into(), row), sifter.outbox)?;
+            sifter.fingerprints(side, split, |outbox, Fingerprints { marks, keys, rows }| {
+                for ((mark, key), row) in marks.into_iter().zip(keys).zip(rows) {
+                    tray.put_by_hash(
+                        key,
+                        entry(key, Position { split, mark }.into(), row),
+                        outbox,
+                    )?;
                 }
-            } else {
-                for block in sifter.task.snapshots.read(side, split, Need::Rows)? {
-                    let rows = sifter.hashed(block?)?;
-                    if std::mem::take(&mut first) {
-                        refuse_duplicates(sifter.task, side, &rows)?;
-                    }
-                    scan_block(sifter, side, &rows, &mut tray)?;
-                }
-            }
-            old_rows.inspect(|old_rows| old_rows.end_split());
+                Ok(())
+            })?;
         }
         tray.finish(sifter.outbox)?;
-    }
-    Ok(())
-}
-
-fn scan_block(sifter: &mut Sifter, side: Side, rows: &Rows, tray: &mut Tray<ENTRY>) -> Result<()> {
-    let hashes = match sifter.task.snapshots.layout().raw_records {
-        true => record_hashes(&rows.columns[sifter.key.len()]),
-        false => row_hashes(&rows.flat(&sifter.identity)?),
-    };
-    let mut positions = rows.at.to_vec();
-    match (&sifter.task.job.old_rows, side) {
-        (Some(old_rows), Side::Old) => old_rows.add(&hashes),
-        (Some(old_rows), Side::New) => {
-            let changed = old_rows.lacks(&hashes);
-            // They pass through two more steps, so many are cheaper to read again.
-            if changed.len() <= rows.len().div_ceil(8) {
-                changed.iter().for_each(|&row| positions[row as usize] = SENT);
-                sifter.outbox.rows(side, rows.take(&changed)?)?;
-            }
-        }
-        (None, _) => {}
-    }
-    for ((&key, at), row) in rows.hashes.iter().zip(positions).zip(hashes) {
-        tray.put_by_hash(key, entry(key, at, row), sifter.outbox)?;
-    }
-    Ok(())
-}
-
-/// Hands on the rows that the scan sent to the join.
-fn pass_on(inbox: &mut Inbox, outbox: &mut Outbox) -> Result<()> {
-    let content = Content::Rows(Side::New);
-    for route in inbox.routes() {
-        for bytes in inbox.take(route, content) {
-            outbox.post(Parcel { route, content, bytes: bytes? })?;
-        }
     }
     Ok(())
 }
@@ -128,9 +77,8 @@ pub(crate) fn compare(
 ) -> Result<()> {
     let mut trays: [Tray<4>; 2] = Side::BOTH
         .map(|side| outbox.tray(Content::Wanted(side), Some(task.snapshots.splits(side))));
-    pass_on(&mut inbox, outbox)?;
     let mut want = |side: Side, entry: &Entry| {
-        let Some(Position { split, mark }) = position_of(entry) else { return Ok(()) };
+        let Position { split, mark } = position_of(entry);
         trays[side as usize].put(split as usize, mark.to_le_bytes(), outbox)
     };
     for route in inbox.routes() {
@@ -149,9 +97,7 @@ pub(crate) fn compare(
             let key = key_of(entry);
             if let Some(twin) = index.find(key, |other| key_of(&old[other]) == key) {
                 match std::mem::replace(&mut met[twin], Met::Other) {
-                    Met::Nothing
-                        if old[twin][ROW..] == entry[ROW..] && position_of(entry).is_some() =>
-                    {
+                    Met::Nothing if old[twin][ROW..] == entry[ROW..] => {
                         met[twin] = Met::Equal(row as u32);
                         continue;
                     }
@@ -173,7 +119,6 @@ pub(crate) fn compare(
 
 pub(crate) fn fetch(task: &Task, mut inbox: Inbox, outbox: &mut Outbox) -> Result<()> {
     let key = task.snapshots.layout().block_key();
-    pass_on(&mut inbox, outbox)?;
     for split in inbox.routes() {
         for side in Side::BOTH {
             let marks = inbox.take_entries(split, Content::Wanted(side))?;

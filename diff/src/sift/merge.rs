@@ -32,7 +32,7 @@ pub(super) fn sift(sifter: &mut Sifter) -> Result<()> {
                 }
             }
             next_row = [i, j];
-            sifter.drop_equal(old, new, &pairs)?;
+            sifter.settle(Side::Old, old, new, &pairs)?;
         }
         let alone = blocks.iter().any(Option::is_none);
         for (index, side) in Side::BOTH.into_iter().enumerate() {

@@ -1,6 +1,7 @@
 //! The steps before the join. They drop the rows that they can show to be unchanged.
 
 mod fingerprint;
+mod lookup;
 mod merge;
 mod old_rows;
 mod sifter;
@@ -18,14 +19,13 @@ use crate::job::Sift;
 use crate::settle::Output;
 use crate::{Side, Task};
 
-pub(crate) fn scan(
+pub(crate) fn scan<'o>(
     task: &Task,
     index: usize,
-    outbox: &mut Outbox,
-    output: &mut Output,
+    outbox: &mut Outbox<'o>,
+    output: &mut Output<'o>,
 ) -> Result<()> {
-    let Some(stretch) = task.job.stretches.get(index) else { return Ok(()) };
-    let mut sifter = Sifter::new(task, stretch, outbox);
+    let Some(mut sifter) = Sifter::new(task, index, outbox, output) else { return Ok(()) };
     match task.job.sift {
         Sift::Nothing => {
             for side in Side::BOTH {
@@ -39,12 +39,27 @@ pub(crate) fn scan(
             let mut reader = sifter.reader(Side::New);
             while let Some(rows) = sifter.next(&mut reader)? {
                 sifter.note_unjoined(Side::New, &rows)?;
-                output.unmatched(Side::New, rows.compact()?)?;
+                sifter.output.unmatched(Side::New, rows.compact()?)?;
             }
         }
         Sift::Merge => merge::sift(&mut sifter)?,
         Sift::Window => window::sift(&mut sifter)?,
-        Sift::Fingerprint => fingerprint::scan(&mut sifter)?,
+        Sift::Fingerprint => match &task.job.old_rows {
+            Some(table) => lookup::add_old(&mut sifter, table)?,
+            None => fingerprint::scan(&mut sifter)?,
+        },
     }
-    sifter.finish(&mut output.report)
+    sifter.finish()
+}
+
+pub(crate) fn look_up<'o>(
+    task: &Task,
+    index: usize,
+    outbox: &mut Outbox<'o>,
+    output: &mut Output<'o>,
+) -> Result<()> {
+    match (Sifter::new(task, index, outbox, output), &task.job.old_rows) {
+        (Some(mut sifter), Some(table)) => lookup::look_up_new(&mut sifter, table),
+        _ => Ok(()),
+    }
 }

@@ -1,74 +1,210 @@
-//! A Bloom filter of the old rows' hashes, shared by the scans of one process.
+//! The fingerprints of all old rows, in one table that the tasks of a process share.
 //!
-//! A new row that it lacks has changed, and can go to the join while it is at hand. That saves
-//! decoding the new snapshot a second time. A wrong answer either way only costs time, so the scans
-//! neither lock it nor wait for each other.
+//! One step fills it, and later ones only read. It is of use only if every key's hash is alone in
+//! it: a duplicate, a collision or too many rows spoil it, and the diff starts again without.
 
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use prefetch_index::prefetch_index;
 
-/// About one changed row in 50,000 then looks unchanged, and each costs a split a second reading.
-const ROWS_PER_LINE: u64 = 16;
-/// How many rows before it is needed a line is asked for.
-const AHEAD: usize = 16;
+use crate::{Fingerprints, Position};
 
-/// One cache line. A hash sets one bit in each word.
-#[derive(Debug, Default)]
-#[repr(align(64))]
-struct Line([AtomicU64; 8]);
+/// How many rows before it is needed memory is asked for.
+const AHEAD: usize = 24;
 
 #[derive(Debug)]
 pub(crate) struct OldRows {
-    lines: Vec<Line>,
-    splits_missing: AtomicU32,
+    /// Open addressing. Zero, or the low bits of a key's hash above its row's number.
+    slots: Vec<AtomicU64>,
+    number_bits: u32,
+    /// Rows are numbered in runs of two to this power, so that a number tells its run. Each split
+    /// starts one. The first run is empty, so no row's slot is zero.
+    run_bits: u32,
+    next_number: AtomicUsize,
+    most_numbers: usize,
+    splits: Vec<OnceLock<Split>>,
+    spoiled: AtomicBool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Split {
+    /// A multiple of eight.
+    pub first_number: usize,
+    hashes: Vec<u128>,
+    /// Empty if they count up from zero.
+    marks: Vec<u32>,
+}
+
+impl Split {
+    pub fn len(&self) -> usize {
+        self.hashes.len()
+    }
+
+    pub fn mark(&self, row: usize) -> u32 {
+        self.marks.get(row).copied().unwrap_or(row as u32)
+    }
 }
 
 impl OldRows {
-    /// `None` if it would take more than `room` bytes.
+    /// For about `rows` rows. `None` if it would take more than `room` bytes.
     pub fn new(rows: u64, splits: u32, room: u64) -> Option<Self> {
-        let lines = rows / ROWS_PER_LINE + 1;
-        (lines <= room / size_of::<Line>() as u64).then(|| Self {
-            lines: (0..lines).map(|_| Line::default()).collect(),
-            splits_missing: splits.into(),
+        let run_bits = (rows / 8 / u64::from(splits.max(1))).clamp(8, 4096).ilog2();
+        let numbers = usize::try_from(rows).ok()?.checked_add((splits as usize + 1) << run_bits)?;
+        let slots = numbers.checked_mul(3)? / 2;
+        (Self::bytes_with(slots) <= room).then(|| Self {
+            // Made from zeros, the slots cost nothing until a task touches them.
+            slots: vec![0; slots].into_iter().map(AtomicU64::new).collect(),
+            number_bits: slots.ilog2() + 1,
+            run_bits,
+            next_number: (1 << run_bits).into(),
+            most_numbers: slots / 8 * 7,
+            splits: (0..splits).map(|_| OnceLock::new()).collect(),
+            spoiled: false.into(),
         })
     }
 
-    pub fn add(&self, hashes: &[u128]) {
-        for (line, hash) in self.lines_of(hashes) {
-            bits(line, hash).for_each(|(word, bit)| word.store(word.load(Relaxed) | bit, Relaxed));
+    /// Two slots in three have a row, with its hash and its mark.
+    fn bytes_with(slots: usize) -> u64 {
+        (slots as u64).saturating_mul(8 + (16 + 4) * 2 / 3)
+    }
+
+    pub fn bytes(&self) -> u64 {
+        Self::bytes_with(self.slots.len())
+    }
+
+    pub fn spoil(&self) {
+        self.spoiled.store(true, Relaxed);
+    }
+
+    pub fn is_spoiled(&self) -> bool {
+        self.spoiled.load(Relaxed)
+    }
+
+    pub fn add(&self, split: u32, Fingerprints { mut marks, keys, mut rows }: Fingerprints) {
+        let numbers = rows.len().next_multiple_of(1 << self.run_bits);
+        let first_number = self.next_number.fetch_add(numbers, Relaxed);
+        if first_number + rows.len() > self.most_numbers {
+            return self.spoil();
         }
-    }
-
-    pub fn end_split(&self) {
-        self.splits_missing.fetch_sub(1, Relaxed);
-    }
-
-    /// The numbers of the `hashes` that no old row has. None while old rows are still being read.
-    pub fn lacks(&self, hashes: &[u128]) -> Vec<u32> {
-        if self.splits_missing.load(Relaxed) > 0 {
-            return Vec::new();
-        }
-        let is_absent = |(line, hash)| {
-            bits(line, hash).fold(0, |unset, (word, bit)| unset | bit & !word.load(Relaxed)) != 0
-        };
-        let answers = (0..).zip(self.lines_of(hashes).map(is_absent));
-        answers.filter_map(|(row, absent)| absent.then_some(row)).collect()
-    }
-
-    fn lines_of(&self, hashes: &[u128]) -> impl Iterator<Item = (&Line, u128)> {
-        let place = |hash: u128| (((hash >> 64) * self.lines.len() as u128) >> 64) as usize;
-        hashes.iter().enumerate().map(move |(row, &hash)| {
-            if let Some(&later) = hashes.get(row + AHEAD) {
-                prefetch_index(&self.lines, place(later));
+        for ((home, tag), number) in self.homes_and_tags(&keys).zip(first_number as u64..) {
+            let mut slot = home;
+            while let Err(taken) =
+                self.slots[slot].compare_exchange(0, tag | number, Relaxed, Relaxed)
+            {
+                if self.number_in(taken, tag).is_some() {
+                    return self.spoil();
+                }
+                slot = self.after(slot);
             }
-            (&self.lines[place(hash)], hash)
+        }
+        if marks.last().is_some_and(|&last| last as usize + 1 == marks.len()) {
+            marks.clear();
+        }
+        marks.shrink_to_fit();
+        rows.shrink_to_fit();
+        self.splits[split as usize].get_or_init(|| Split { first_number, hashes: rows, marks });
+    }
+
+    /// Those that were added, with their numbers.
+    pub fn splits(&self) -> impl Iterator<Item = (u32, &Split)> {
+        (0..).zip(&self.splits).filter_map(|(number, split)| Some((number, split.get()?)))
+    }
+
+    pub fn split(&self, number: u32) -> Option<&Split> {
+        self.splits.get(number as usize)?.get()
+    }
+
+    /// Once all splits are in. `None` if the table is spoiled.
+    pub fn finder(&self) -> Option<Finder<'_>> {
+        if self.is_spoiled() {
+            return None;
+        }
+        let mut runs = vec![Run::default(); self.next_number.load(Relaxed) >> self.run_bits];
+        for (number, split) in self.splits() {
+            let own = &mut runs[split.first_number >> self.run_bits..];
+            for (run, hashes) in own.iter_mut().zip(split.hashes.chunks(1 << self.run_bits)) {
+                *run = Run { hashes, split: number };
+            }
+        }
+        Some(Finder { table: self, runs })
+    }
+
+    /// Each key's first slot, from its hash's high bits, and what its slot holds of the low ones.
+    #[inline]
+    fn homes_and_tags(&self, keys: &[u64]) -> impl Iterator<Item = (usize, u64)> {
+        let home = |key: u64| ((u128::from(key) * self.slots.len() as u128) >> 64) as usize;
+        keys.iter().enumerate().map(move |(row, &key)| {
+            if let Some(&later) = keys.get(row + AHEAD) {
+                prefetch_index(&self.slots, home(later));
+                prefetch_index(&self.slots, home(later) + 3);
+            }
+            (home(key), key << self.number_bits)
         })
+    }
+
+    #[inline]
+    fn after(&self, slot: usize) -> usize {
+        if slot + 1 == self.slots.len() { 0 } else { slot + 1 }
+    }
+
+    /// The row in a slot that is taken, if it has this tag.
+    #[inline]
+    fn number_in(&self, slot: u64, tag: u64) -> Option<usize> {
+        ((slot ^ tag) >> self.number_bits == 0).then_some((slot ^ tag) as usize)
     }
 }
 
-#[inline]
-fn bits(line: &Line, hash: u128) -> impl Iterator<Item = (&AtomicU64, u64)> {
-    line.0.iter().zip((hash as u64).to_le_bytes()).map(|(word, byte)| (word, 1 << (byte % 64)))
+#[derive(Clone, Copy, Default)]
+struct Run<'a> {
+    hashes: &'a [u128],
+    split: u32,
+}
+
+pub(crate) struct Finder<'a> {
+    table: &'a OldRows,
+    runs: Vec<Run<'a>>,
+}
+
+impl Finder<'_> {
+    /// More than any row's number.
+    pub fn numbers(&self) -> usize {
+        self.runs.len() << self.table.run_bits
+    }
+
+    /// For each key's hash, the number of the only old row that may have that key.
+    pub fn find(&self, keys: &[u64]) -> Vec<Option<usize>> {
+        let find = |(mut slot, tag): (usize, u64)| loop {
+            let taken = self.table.slots[slot].load(Relaxed);
+            if taken == 0 {
+                return None;
+            }
+            if let Some(number) = self.table.number_in(taken, tag) {
+                let (run, row) = self.run_of(number);
+                prefetch_index(run.hashes, row);
+                return Some(number);
+            }
+            slot = self.table.after(slot);
+        };
+        self.table.homes_and_tags(keys).map(find).collect()
+    }
+
+    #[inline]
+    pub fn hash(&self, number: usize) -> u128 {
+        let (run, row) = self.run_of(number);
+        run.hashes[row]
+    }
+
+    #[inline]
+    fn run_of(&self, number: usize) -> (&Run<'_>, usize) {
+        let bits = self.table.run_bits;
+        (&self.runs[number >> bits], number & ((1 << bits) - 1))
+    }
+
+    pub fn position(&self, number: usize) -> Option<Position> {
+        let split = self.run_of(number).0.split;
+        let rows = self.table.split(split)?;
+        Some(Position { split, mark: rows.mark(number - rows.first_number) })
+    }
 }

@@ -3,25 +3,30 @@
 //! Every row that is read ends in one of two ways: it is sent to the join, or its key's hash is.
 //! That is what lets the last step find a duplicate key wherever it lies.
 
-use lockstep_plan::Result;
+use lockstep_plan::{Result, WindowOverflow};
 
 use crate::align::Stretch;
 use crate::exchange::{Content, Outbox, Tray};
 use crate::rows::Rows;
-use crate::settle::refuse_duplicates;
-use crate::values::{Flat, mark_differences};
-use crate::{Block, Report, Side, Task};
+use crate::settle::{Output, refuse_duplicates};
+use crate::values::{Flat, mark_differences, record_hashes, row_hashes};
+use crate::{Block, Fingerprints, Need, Side, Task};
+
+/// Updates are reported at once if they are one in this many of a block's rows. Fewer go to the join,
+/// which gathers them into batches.
+const DENSE_UPDATES: usize = 16;
 
 pub(super) struct Sifter<'a, 'o> {
     pub task: &'a Task<'a>,
     pub stretch: &'a Stretch,
     pub outbox: &'a mut Outbox<'o>,
+    pub output: &'a mut Output<'o>,
     pub key: Vec<usize>,
     pub identity: Vec<usize>,
-    pub rows_read: u64,
     /// Reading again: whatever the first reading sent must not be sent twice.
     pub replaying: bool,
-    unchanged: u64,
+    /// Whether a block of each side has been read.
+    started: [bool; 2],
     matched: Tray<8>,
     unjoined: [Tray<8>; 2],
 }
@@ -29,7 +34,6 @@ pub(super) struct Sifter<'a, 'o> {
 pub(super) struct Reader<'a> {
     side: Side,
     blocks: Box<dyn Iterator<Item = Result<Block>> + 'a>,
-    started: bool,
 }
 
 /// A block of rows, with those that still have to go to the join.
@@ -40,35 +44,37 @@ pub(super) struct Held {
 }
 
 impl<'a, 'o> Sifter<'a, 'o> {
-    pub fn new(task: &'a Task, stretch: &'a Stretch, outbox: &'a mut Outbox<'o>) -> Self {
+    /// `None` if task number `index` has no stretch.
+    pub fn new(
+        task: &'a Task,
+        index: usize,
+        outbox: &'a mut Outbox<'o>,
+        output: &'a mut Output<'o>,
+    ) -> Option<Self> {
         let layout = task.snapshots.layout();
-        Self {
+        Some(Self {
             task,
-            stretch,
+            stretch: task.job.stretches.get(index)?,
             key: layout.block_key(),
             identity: layout.block_identity(),
-            rows_read: 0,
             replaying: false,
-            unchanged: 0,
+            started: [false; 2],
             matched: outbox.tray(Content::MatchedKeys, None),
             unjoined: Side::BOTH.map(|side| outbox.tray(Content::Keys(side), None)),
             outbox,
-        }
+            output,
+        })
     }
 
     pub fn reader(&self, side: Side) -> Reader<'a> {
         let blocks = Box::new(self.stretch.blocks(self.task.snapshots, side));
-        Reader { side, blocks, started: false }
+        Reader { side, blocks }
     }
 
     /// The next rows that may be sifted. There is at least one.
     pub fn next(&mut self, reader: &mut Reader) -> Result<Option<Rows>> {
         for block in &mut reader.blocks {
-            let mut rows = self.hashed(block?)?;
-            if !std::mem::replace(&mut reader.started, true) {
-                // A wrong key repeats at once. Say so before reading everything.
-                refuse_duplicates(self.task, reader.side, &rows)?;
-            }
+            let mut rows = self.hashed(reader.side, block?)?;
             let doubted = &self.task.job.doubted;
             if !doubted.is_empty() {
                 let is_doubted =
@@ -87,13 +93,46 @@ impl<'a, 'o> Sifter<'a, 'o> {
         Ok(None)
     }
 
-    pub fn hashed(&mut self, block: Block) -> Result<Rows> {
+    pub fn hashed(&mut self, side: Side, block: Block) -> Result<Rows> {
         self.count(block.marks.len())?;
-        Rows::new(block, &self.key, self.task.job.hash_mask)
+        let rows = Rows::new(block, &self.key, self.task.job.hash_mask)?;
+        if !std::mem::replace(&mut self.started[side as usize], true) {
+            // A wrong key repeats at once. Say so before reading everything.
+            refuse_duplicates(self.task, side, &rows)?;
+        }
+        Ok(rows)
     }
 
-    pub fn count(&mut self, rows: usize) -> Result<()> {
-        self.rows_read += rows as u64;
+    pub fn row_hashes(&self, rows: &Rows) -> Result<Vec<u128>> {
+        Ok(match self.task.snapshots.layout().raw_records {
+            true => record_hashes(&rows.columns[self.key.len()]),
+            false => row_hashes(&rows.flat(&self.identity)?),
+        })
+    }
+
+    /// Hands a split's fingerprints to `take`, some at a time. Stored ones spare reading its rows.
+    pub fn fingerprints(
+        &mut self,
+        side: Side,
+        split: u32,
+        mut take: impl FnMut(&mut Outbox, Fingerprints) -> Result<()>,
+    ) -> Result<()> {
+        if let Some(mut stored) = self.task.snapshots.stored_fingerprints(side, split)? {
+            self.count(stored.marks.len())?;
+            stored.keys.iter_mut().for_each(|key| *key &= self.task.job.hash_mask);
+            return take(self.outbox, stored);
+        }
+        for block in self.task.snapshots.read(side, split, Need::Rows)? {
+            let block = block?;
+            let (marks, rows) = (block.marks.clone(), self.hashed(side, block)?);
+            let hashes = self.row_hashes(&rows)?;
+            take(self.outbox, Fingerprints { marks, keys: rows.hashes.into(), rows: hashes })?;
+        }
+        Ok(())
+    }
+
+    fn count(&mut self, rows: usize) -> Result<()> {
+        self.output.report.rows_read += rows as u64;
         (self.task.advance)(rows as u64)
     }
 
@@ -103,19 +142,44 @@ impl<'a, 'o> Sifter<'a, 'o> {
         Ok(Some(Held { rows, identity, unsettled }))
     }
 
-    /// Settles the pairs whose rows are equal. The two blocks are of different sides.
-    pub fn drop_equal(&mut self, a: &mut Held, b: &mut Held, pairs: &[(u32, u32)]) -> Result<()> {
-        let mut differs = vec![false; pairs.len()];
+    /// Settles the pairs whose rows are equal, and updates if there are many.
+    pub fn settle(
+        &mut self,
+        side_of_a: Side,
+        a: &mut Held,
+        b: &mut Held,
+        pairs: &[(u32, u32)],
+    ) -> Result<()> {
+        let mut left = vec![false; pairs.len()];
         for (x, y) in a.identity.iter().zip(&b.identity) {
-            mark_differences(x, y, pairs, &mut differs)?;
+            mark_differences(x, y, pairs, &mut left)?;
         }
-        for (&(i, j), _) in pairs.iter().zip(differs).filter(|(_, differs)| !differs) {
+        let differing = left.iter().filter(|differs| **differs).count();
+        if !self.replaying {
+            self.output.report.tally.counts.unchanged += (pairs.len() - differing) as u64;
+        }
+        // Emitted rows have an order, which only the last step keeps.
+        if differing * DENSE_UPDATES >= a.rows.len()
+            && self.task.job.window.overflow == WindowOverflow::Join
+        {
+            let other_key = a.rows.differs(&b.rows, &self.key, pairs)?;
+            let updates = pairs
+                .iter()
+                .zip(&left)
+                .zip(&other_key)
+                .filter(|((_, left), other)| **left && !**other);
+            let (i, j): (Vec<_>, Vec<_>) = updates.map(|((pair, _), _)| *pair).unzip();
+            let (x, y) = (a.rows.take(&i)?.compact()?, b.rows.take(&j)?.compact()?);
+            let (old, new) = if side_of_a == Side::Old { (x, y) } else { (y, x) };
+            self.output.updated(&old, &new)?;
+            left = other_key;
+        }
+        for (&(i, j), _) in pairs.iter().zip(left).filter(|(_, left)| !left) {
             a.unsettled[i as usize] = false;
             b.unsettled[j as usize] = false;
             if !self.replaying {
                 let hash = a.rows.hashes[i as usize];
                 self.matched.put_by_hash(hash, hash.to_le_bytes(), self.outbox)?;
-                self.unchanged += 1;
             }
         }
         Ok(())
@@ -140,9 +204,7 @@ impl<'a, 'o> Sifter<'a, 'o> {
             .try_for_each(|&hash| tray.put_by_hash(hash, hash.to_le_bytes(), self.outbox))
     }
 
-    pub fn finish(self, report: &mut Report) -> Result<()> {
-        report.rows_read += self.rows_read;
-        report.tally.counts.unchanged += self.unchanged;
+    pub fn finish(self) -> Result<()> {
         self.unjoined
             .into_iter()
             .chain([self.matched])

@@ -13,7 +13,6 @@ use super::waiting::{Place, Waiting};
 use crate::Side;
 use crate::exchange::{Content, Parcel};
 use crate::rows::Rows;
-use crate::values::mark_differences;
 
 /// A block that has gone this many turns without a match leaves early, if it or a later one is mostly
 /// matched: the other side has then passed it.
@@ -158,7 +157,7 @@ impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
                 .step_by(SAMPLE_EVERY)
                 .map(|&(i, j)| between + i64::from(i) - i64::from(j));
             offsets.extend(ahead.map(|rows| if side == Side::Old { rows } else { -rows }));
-            self.sifter.drop_equal(&mut arrived.held, &mut aged.held, &pairs)?;
+            self.sifter.settle(side, &mut arrived.held, &mut aged.held, &pairs)?;
             if self.inserts.is_some() {
                 note_pairs(&self.sifter.key, &mut arrived, aged, &pairs)?;
             }
@@ -229,10 +228,7 @@ impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
 
 /// Marks the pairs whose keys are equal, and not only their hashes.
 fn note_pairs(key: &[usize], a: &mut Aging, b: &mut Aging, pairs: &[(u32, u32)]) -> Result<()> {
-    let mut differs = vec![false; pairs.len()];
-    for (x, y) in a.held.rows.flat(key)?.iter().zip(&b.held.rows.flat(key)?) {
-        mark_differences(x, y, pairs, &mut differs)?;
-    }
+    let differs = a.held.rows.differs(&b.held.rows, key, pairs)?;
     for (&(i, j), differs) in pairs.iter().zip(differs) {
         (a.paired[i as usize], b.paired[j as usize]) = (!differs, !differs);
     }

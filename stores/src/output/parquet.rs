@@ -27,7 +27,7 @@ impl ParquetFile {
             .set_compression(Compression::SNAPPY)
             // A column with many distinct values gives up on its dictionary after one batch.
             .set_dictionary_page_size_limit(4 << 10)
-            // Changes come in order of hash, so minima and maxima would let readers skip nothing.
+            // Changes come in no useful order, so minima and maxima would let readers skip nothing.
             .set_statistics_enabled(EnabledStatistics::None)
             .set_offset_index_disabled(true)
             // Pages that fit the processor's cache are still there when they are compressed.

@@ -1,0 +1,67 @@
+//! The fingerprint algorithm in one process: new rows look up their key among the [`OldRows`].
+//!
+//! The new snapshot is then read once, and no fingerprint is partitioned. A new row *claims* the old
+//! row that it finds, and if their hashes differ it travels to that row's split.
+
+use arrow::buffer::Buffer;
+use arrow::util::bit_util::{get_bit, set_bit};
+use lockstep_plan::{Error, Result};
+
+use super::{OldRows, Sifter};
+use crate::exchange::{Content, Parcel};
+use crate::{Fingerprints, Need, Side};
+
+pub(super) fn add_old(sifter: &mut Sifter, table: &OldRows) -> Result<()> {
+    let mut longest = 0;
+    for split in sifter.stretch.splits(Side::Old).take_while(|_| !table.is_spoiled()) {
+        let mut all = Fingerprints::default();
+        all.rows.reserve(longest);
+        sifter.fingerprints(Side::Old, split, |_, some| {
+            all.marks.extend(some.marks);
+            all.keys.extend(some.keys);
+            all.rows.extend(some.rows);
+            Ok(())
+        })?;
+        longest = longest.max(all.rows.len());
+        table.add(split, all);
+    }
+    Ok(())
+}
+
+pub(super) fn look_up_new(sifter: &mut Sifter, table: &OldRows) -> Result<()> {
+    let Some(finder) = table.finder() else { return Ok(()) };
+    let mut claims = vec![0_u8; finder.numbers() / 8];
+    for split in sifter.stretch.splits(Side::New).take_while(|_| !table.is_spoiled()) {
+        for block in sifter.task.snapshots.read(Side::New, split, Need::Rows)? {
+            let rows = sifter.hashed(Side::New, block?)?;
+            // Hashing the rows gives the old hashes time to arrive.
+            let found = finder.find(&rows.hashes);
+            let hashes = sifter.row_hashes(&rows)?;
+            let (mut inserted, mut changed, mut old_at) = (Vec::new(), Vec::new(), Vec::new());
+            for ((row, number), hash) in (0..).zip(found).zip(hashes) {
+                let Some(number) = number else {
+                    inserted.push(row);
+                    continue;
+                };
+                if get_bit(&claims, number) {
+                    table.spoil();
+                }
+                set_bit(&mut claims, number);
+                if finder.hash(number) != hash {
+                    let at = finder.position(number);
+                    old_at.push(u64::from(at.ok_or_else(|| Error::bug("a row has no split"))?));
+                    changed.push(row);
+                }
+            }
+            let unchanged = rows.len() - inserted.len() - changed.len();
+            sifter.output.report.tally.counts.unchanged += unchanged as u64;
+            sifter.outbox.rows(Side::New, rows.take(&inserted)?)?;
+            sifter.outbox.successors(rows.take(&changed)?, old_at)?;
+        }
+    }
+    for (route, split) in table.splits() {
+        let bytes = Buffer::from(&claims[split.first_number / 8..][..split.len().div_ceil(8)]);
+        sifter.outbox.post(Parcel { route, content: Content::Claims, bytes })?;
+    }
+    Ok(())
+}
