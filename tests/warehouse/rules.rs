@@ -106,6 +106,8 @@ pub fn a_partial_snapshot_leaves_other_rows_alone(maker: Maker) {
     site.run(3, &[]).refused(&["table sale", "item = 3"]);
     site.plan(&plan("zome = 'west'"));
     site.run(3, &[]).refused(&["table item", "`where`", "zome"]);
+    site.plan(&plan("id * 9223372036854775807 < 0"));
+    site.run(3, &[]).refused(&["table item", "`where`", "overflow"]);
     site.plan(&plan("true; drop table item"));
     site.run(3, &[]).refused(&["table item", "`where`"]);
 }

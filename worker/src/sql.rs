@@ -257,7 +257,7 @@ pub(crate) fn condition(sql: &str, schema: &Schema) -> Result<Covers> {
     let (state, columns) = (SessionContext::new().state(), DFSchema::try_from(folded.clone()));
     let columns = columns.map_err(failed)?;
     let expr = state.create_logical_expr_from_sql_expr(expr, &columns);
-    let expr = expr.map_err(failed)?;
+    let expr = expr.and_then(|expr| Strict::throughout(expr, &columns)).map_err(failed)?;
     if expr.get_type(&columns).map_err(failed)? != DataType::Boolean {
         return Err(Error::input(format!("`{sql}` is not true or false"))
             .hint("write a condition, such as region = 'north'"));

@@ -7,7 +7,6 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::expr::Case;
-use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
 use datafusion::logical_expr::planner::TypePlanner;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, ExprSchemable, Operator, cast, lit};
@@ -35,10 +34,9 @@ pub(super) fn parse(state: &SessionState, text: &str, columns: &DFSchema) -> Res
         }
         // Until its branches are given one type, a CASE claims that of the first.
         if let Expr::Case(_) = part {
-            let strict =
-                part.transform_up(|part| Strict.rewrite(part, columns, state.config_options()))?;
+            let strict = Strict::throughout(part, columns)?;
             let context = SimplifyContext::builder().with_schema(Arc::new(columns.clone())).build();
-            part = ExprSimplifier::new(context).coerce(strict.data, columns)?;
+            part = ExprSimplifier::new(context).coerce(strict, columns)?;
         }
         Ok(Transformed::yes(part))
     };

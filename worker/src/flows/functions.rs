@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray};
 use arrow::compute::kernels::numeric;
 use arrow::datatypes::{DataType, Float64Type};
-use datafusion::common::tree_node::Transformed;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result, ScalarValue, internal_err};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
@@ -143,6 +143,14 @@ pub(super) fn canonical(value: Expr, data_type: &DataType) -> Expr {
 /// Applies the rules above to every expression of a query.
 #[derive(Debug)]
 pub(crate) struct Strict;
+
+impl Strict {
+    /// For an expression that no query's analyser will see.
+    pub fn throughout(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+        let options = ConfigOptions::default();
+        Ok(expr.transform_up(|part| Self.rewrite(part, schema, &options))?.data)
+    }
+}
 
 impl FunctionRewrite for Strict {
     fn name(&self) -> &str {
