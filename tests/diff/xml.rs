@@ -32,6 +32,13 @@ fn attributes_and_children_are_columns() {
 }
 
 #[test]
+fn a_decimal_comma_is_read_unless_it_could_mark_thousands() {
+    let xml = |price| format!("<all><part><k>1</k><price>{price}</price></part></all>");
+    assert_eq!(compare("k,price\n1,12.5\n", xml("12,50"), "-k k"), SAME);
+    assert_eq!(compare("k,price\n1,12.5\n", xml("12,500"), "-k k"), [0, 1, 0]);
+}
+
+#[test]
 fn children_that_repeat_are_a_list_and_never_the_records() {
     let old = "<all><order k='1'><line k='1'>a</line><line k='2'>b</line></order></all>";
     assert_eq!(compare(old, old.replace("><", ">\n  <"), "-k k"), SAME);

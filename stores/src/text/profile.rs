@@ -92,8 +92,7 @@ impl Profile {
         self.attempt(Reading::Flag, || parse_flag(text));
         self.attempt(Reading::Json, || matches!(text[0], b'[' | b'{').then_some(()));
 
-        let comma =
-            self.delimiter.is_some_and(|delimiter| delimiter != b',') && text.contains(&b',');
+        let comma = self.delimiter != Some(b',') && text.contains(&b',');
         let mark = if comma { b',' } else { b'.' };
         self.has_comma |= comma;
         // Files are separated by semicolons just where the comma is the decimal mark.
