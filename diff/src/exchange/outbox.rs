@@ -12,6 +12,8 @@ use crate::{Position, Side};
 
 /// Enough to make the cost of a send negligible.
 const BYTES_PER_SEND: usize = 1 << 20;
+/// Enough to make the cost of a parcel negligible.
+const ROWS_PER_PARCEL: usize = 1024;
 
 pub(crate) struct Outbox<'a> {
     partitions: u32,
@@ -57,7 +59,14 @@ impl<'a> Outbox<'a> {
 
     /// Sends new rows to the splits of the old rows at these packed positions.
     pub fn successors(&mut self, rows: Rows, old_at: Vec<u64>) -> Result<()> {
-        self.wait(Content::Successors, Rows { hashes: old_at.into(), ..rows })
+        let (content, rows) = (Content::Successors, Rows { hashes: old_at.into(), ..rows });
+        // Where rows kept their order, a block's go to few splits. Waiting would only copy them.
+        let picks = self.picks(content, &rows);
+        if rows.len() >= picks.len() * ROWS_PER_PARCEL {
+            self.post_picks(content, &rows, picks)
+        } else {
+            self.wait(content, rows)
+        }
     }
 
     fn wait(&mut self, content: Content, rows: Rows) -> Result<()> {
@@ -76,20 +85,34 @@ impl<'a> Outbox<'a> {
             // There may be thousands of small parts, and each partition would have to visit all.
             let rows = Rows::concat(&parts)?;
             drop(parts);
-            let mut picks = Vec::new();
-            for (row, &hash) in (0..).zip(&rows.hashes) {
-                let route = match content {
-                    Content::Successors => Position::from(hash).split as usize,
-                    _ => partition_of(hash.wrapping_mul(self.remix), self.partitions),
-                };
-                picks.resize(picks.len().max(route + 1), Vec::new());
-                picks[route].push(row);
-            }
-            for (route, picks) in (0..).zip(picks).filter(|(_, picks)| !picks.is_empty()) {
-                self.post(Parcel { route, content, bytes: rows.take(&picks)?.encode()? })?;
-            }
+            self.post_picks(content, &rows, self.picks(content, &rows))?;
         }
         Ok(())
+    }
+
+    /// Each route that has rows, with their numbers.
+    fn picks(&self, content: Content, rows: &Rows) -> Vec<(u32, Vec<u32>)> {
+        let mut picks = Vec::new();
+        for (row, &hash) in (0..).zip(&rows.hashes) {
+            let route = match content {
+                Content::Successors => Position::from(hash).split as usize,
+                _ => partition_of(hash.wrapping_mul(self.remix), self.partitions),
+            };
+            picks.resize(picks.len().max(route + 1), Vec::new());
+            picks[route].push(row);
+        }
+        (0..).zip(picks).filter(|(_, picks)| !picks.is_empty()).collect()
+    }
+
+    fn post_picks(
+        &mut self,
+        content: Content,
+        rows: &Rows,
+        picks: Vec<(u32, Vec<u32>)>,
+    ) -> Result<()> {
+        picks.into_iter().try_for_each(|(route, picks)| {
+            self.post(Parcel { route, content, bytes: rows.take(&picks)?.compact()?.encode()? })
+        })
     }
 
     pub fn post(&mut self, parcel: Parcel) -> Result<()> {
