@@ -27,7 +27,7 @@ pub enum Step {
     /// Reads a stretch of both snapshots, and sifts it.
     Scan,
     /// Joins the fingerprints of some partitions, and asks for the rows that differ. In one
-    /// process, looks up a stretch of new rows instead.
+    /// process, looks up new rows instead.
     Compare,
     /// Reads the rows that were asked for.
     Fetch,
@@ -97,7 +97,7 @@ impl Job {
         })
     }
 
-    /// For a job whose tasks all run in this process. The old snapshot has about `rows` rows.
+    /// For a job whose tasks all run in this process, once. The old snapshot has about `rows` rows.
     #[must_use]
     pub fn in_one_process(self, snapshots: &dyn Snapshots, rows: u64) -> Self {
         // Keys that are meant to repeat would spoil the table.

@@ -11,9 +11,9 @@ use super::{OldRows, Sifter};
 use crate::exchange::{Content, Parcel};
 use crate::{Fingerprints, Need, Side};
 
-pub(super) fn add_old(sifter: &mut Sifter, table: &OldRows) -> Result<()> {
+pub(super) fn add_old(sifter: &mut Sifter, index: usize, table: &OldRows) -> Result<()> {
     let mut longest = 0;
-    for split in sifter.stretch.splits(Side::Old).take_while(|_| !table.is_spoiled()) {
+    for split in table.deal(sifter.task, index, Side::Old) {
         let mut all = Fingerprints::default();
         all.rows.reserve(longest);
         sifter.fingerprints(Side::Old, split, |_, some| {
@@ -28,10 +28,10 @@ pub(super) fn add_old(sifter: &mut Sifter, table: &OldRows) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn look_up_new(sifter: &mut Sifter, table: &OldRows) -> Result<()> {
+pub(super) fn look_up_new(sifter: &mut Sifter, index: usize, table: &OldRows) -> Result<()> {
     let Some(finder) = table.finder() else { return Ok(()) };
     let mut claims = vec![0_u8; finder.numbers() / 8];
-    for split in sifter.stretch.splits(Side::New).take_while(|_| !table.is_spoiled()) {
+    for split in table.deal(sifter.task, index, Side::New) {
         for block in sifter.task.snapshots.read(Side::New, split, Need::Rows)? {
             let rows = sifter.hashed(Side::New, block?)?;
             // Hashing the rows gives the old hashes time to arrive.

@@ -45,7 +45,7 @@ pub(crate) fn scan<'o>(
         Sift::Merge => merge::sift(&mut sifter)?,
         Sift::Window => window::sift(&mut sifter)?,
         Sift::Fingerprint => match &task.job.old_rows {
-            Some(table) => lookup::add_old(&mut sifter, table)?,
+            Some(table) => lookup::add_old(&mut sifter, index, table)?,
             None => fingerprint::scan(&mut sifter)?,
         },
     }
@@ -59,7 +59,7 @@ pub(crate) fn look_up<'o>(
     output: &mut Output<'o>,
 ) -> Result<()> {
     match (Sifter::new(task, index, outbox, output), &task.job.old_rows) {
-        (Some(mut sifter), Some(table)) => lookup::look_up_new(&mut sifter, table),
+        (Some(mut sifter), Some(table)) => lookup::look_up_new(&mut sifter, index, table),
         _ => Ok(()),
     }
 }

@@ -5,11 +5,11 @@
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
 use prefetch_index::prefetch_index;
 
-use crate::{Fingerprints, Position};
+use crate::{Fingerprints, Position, Side, Task};
 
 /// How many rows before it is needed memory is asked for.
 const AHEAD: usize = 24;
@@ -25,6 +25,8 @@ pub(crate) struct OldRows {
     next_number: AtomicUsize,
     most_numbers: usize,
     splits: Vec<OnceLock<Split>>,
+    /// How many splits of each side were dealt, beyond each task's first.
+    dealt: [AtomicU32; 2],
     spoiled: AtomicBool,
 }
 
@@ -61,6 +63,7 @@ impl OldRows {
             next_number: (1 << run_bits).into(),
             most_numbers: slots / 8 * 7,
             splits: (0..splits).map(|_| OnceLock::new()).collect(),
+            dealt: Default::default(),
             spoiled: false.into(),
         })
     }
@@ -80,6 +83,16 @@ impl OldRows {
 
     pub fn is_spoiled(&self) -> bool {
         self.spoiled.load(Relaxed)
+    }
+
+    /// The splits for task number `index` to read, each dealt when it is ready for one.
+    ///
+    /// Equal shares would leave cores idle: a heap has all of its changed rows at the end.
+    pub fn deal(&self, task: &Task, index: usize, side: Side) -> impl Iterator<Item = u32> {
+        let (tasks, splits) = (task.job.stretches.len() as u32, task.snapshots.splits(side));
+        let next = move || tasks + self.dealt[side as usize].fetch_add(1, Relaxed);
+        let turns = std::iter::once(index as u32).chain(std::iter::repeat_with(next));
+        turns.take_while(move |&split| split < splits && !self.is_spoiled())
     }
 
     pub fn add(&self, split: u32, Fingerprints { mut marks, keys, mut rows }: Fingerprints) {
