@@ -62,7 +62,7 @@ impl<'a> Writer<'a> {
         match &column.cells {
             Cells::Fixed { width, bytes } => Self::Fixed(column, *width, bytes),
             Cells::Offsets(array) => Self::Offsets(column, Offsets::new(array)),
-            Cells::Views(array) => Self::Views(column, Views::new(array)),
+            Cells::Views { array, .. } => Self::Views(column, Views::new(array)),
         }
     }
 

@@ -28,9 +28,18 @@ pub(crate) fn mark_differences(
         {
             by_width!(*width, mark_fixed(mark, x, y))
         }
-        (Cells::Views(x), Cells::Views(y)) => mark.strings(&Views::new(x), &Views::new(y)),
-        (Cells::Views(x), Cells::Offsets(y)) => mark.strings(&Views::new(x), &Offsets::new(y)),
-        (Cells::Offsets(x), Cells::Views(y)) => mark.strings(&Offsets::new(x), &Views::new(y)),
+        (Cells::Views { array: x, inline: true }, Cells::Views { array: y, inline: true }) => {
+            mark_fixed::<16>(mark, x.views().inner(), y.views().inner())
+        }
+        (Cells::Views { array: x, .. }, Cells::Views { array: y, .. }) => {
+            mark.strings(&Views::new(x), &Views::new(y))
+        }
+        (Cells::Views { array: x, .. }, Cells::Offsets(y)) => {
+            mark.strings(&Views::new(x), &Offsets::new(y))
+        }
+        (Cells::Offsets(x), Cells::Views { array: y, .. }) => {
+            mark.strings(&Offsets::new(x), &Views::new(y))
+        }
         (Cells::Offsets(x), Cells::Offsets(y)) => mark.strings(&Offsets::new(x), &Offsets::new(y)),
         _ => return Err(Error::bug("two compared columns have different types")),
     }
@@ -44,8 +53,8 @@ struct Marker<'a> {
     differs: &'a mut [bool],
 }
 
-/// Paired rows lie scattered, and waiting for memory is most of what comparing them costs. So it is
-/// asked for this many pairs before it is needed.
+/// The rows of `b` lie scattered, and waiting for memory is most of what comparing them costs. So it
+/// is asked for this many pairs before it is needed.
 const AHEAD: usize = 32;
 
 impl Marker<'_> {
@@ -68,17 +77,13 @@ impl Marker<'_> {
         let mut values = [[(&[][..], 0); 2]; AHEAD];
         for (chunk, pairs) in self.pairs.chunks(AHEAD).enumerate() {
             let these = chunk * AHEAD..chunk * AHEAD + pairs.len();
-            for &(i, j) in self.pairs[these.end..].iter().take(AHEAD) {
-                x.prefetch(i as usize);
+            for &(_, j) in self.pairs[these.end..].iter().take(AHEAD) {
                 y.prefetch(j as usize);
             }
             for (both, &(i, j)) in values.iter_mut().zip(pairs) {
                 *both = [x.tail(i as usize), y.tail(j as usize)];
-                for (tail, length) in *both {
-                    [0, length / 2, length.max(SHORT) - 1]
-                        .into_iter()
-                        .for_each(|at| prefetch_index(tail, at));
-                }
+                prefetch_index(both[1].0, 0);
+                prefetch_index(both[1].0, SHORT - 1);
             }
             self.unless(these, |n, _, _| same_string(values[n]));
         }

@@ -2,7 +2,7 @@
 //!
 //! Hashing and comparing then need to know three shapes, not every Arrow type.
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BinaryViewArray};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BinaryViewArray, MAX_INLINE_VIEW_LEN};
 use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Float32Type, Float64Type};
 use lockstep_plan::{Error, Result};
@@ -16,7 +16,11 @@ pub(crate) enum Cells {
         bytes: Buffer,
     },
     Offsets(BinaryArray),
-    Views(BinaryViewArray),
+    Views {
+        array: BinaryViewArray,
+        /// Each view holds its whole value, padded with zeros.
+        inline: bool,
+    },
 }
 
 pub(crate) struct Flat {
@@ -76,8 +80,8 @@ fn cells(array: &dyn Array) -> Result<Cells> {
         }
         DataType::Utf8 => Cells::Offsets(array.as_string::<i32>().clone().into()),
         DataType::Binary => Cells::Offsets(array.as_binary().clone()),
-        DataType::Utf8View => Cells::Views(array.as_string_view().clone().to_binary_view()),
-        DataType::BinaryView => Cells::Views(array.as_binary_view().clone()),
+        DataType::Utf8View => views(array.as_string_view().clone().to_binary_view()),
+        DataType::BinaryView => views(array.as_binary_view().clone()),
         DataType::Struct(_) => {
             let fields = Flat::each(array.as_struct().columns())?;
             Cells::Offsets(encode_rows(&fields, array.len())?)
@@ -103,6 +107,11 @@ fn cells(array: &dyn Array) -> Result<Cells> {
             }
         }
     })
+}
+
+fn views(array: BinaryViewArray) -> Cells {
+    let inline = array.views().iter().all(|&view| view as u32 <= MAX_INLINE_VIEW_LEN);
+    Cells::Views { array, inline }
 }
 
 /// A list's bytes are those of its elements, one after another.
