@@ -56,13 +56,7 @@ impl Rows {
 
     /// The bytes that these rows take, leaving out the rest of any buffer that they share.
     pub fn bytes(&self) -> usize {
-        let of_views = |views: &[u128]| views.iter().map(|&v| 16 + v as u32 as usize).sum();
-        let of_column = |column: &ArrayRef| match column.data_type() {
-            DataType::Utf8View => of_views(column.as_string_view().views()),
-            DataType::BinaryView => of_views(column.as_binary_view().views()),
-            _ => column.to_data().get_slice_memory_size().unwrap_or_default(),
-        };
-        16 * self.len() + self.columns.iter().map(of_column).sum::<usize>()
+        16 * self.len() + self.columns.iter().map(|column| bytes_of(column)).sum::<usize>()
     }
 
     pub fn take(&self, rows: &[u32]) -> Result<Self> {
@@ -74,6 +68,14 @@ impl Rows {
             hashes: pick(&self.hashes),
             at: pick(&self.at),
         })
+    }
+
+    pub fn slice(&self, first: usize, len: usize) -> Self {
+        Self {
+            columns: self.columns.iter().map(|column| column.slice(first, len)).collect(),
+            hashes: self.hashes.slice(first, len),
+            at: self.at.slice(first, len),
+        }
     }
 
     /// Copies what views point at, so that the rows hold on to no buffer of their block.
@@ -138,5 +140,23 @@ impl Rows {
         };
         let (at, hashes) = (numbers()?, numbers()?);
         Ok(Self { columns, hashes, at })
+    }
+}
+
+fn bytes_of(column: &dyn Array) -> usize {
+    let of_views = |views: &[u128]| views.iter().map(|&v| 16 + v as u32 as usize).sum();
+    let of_elements = |all: &dyn Array, offsets: &[i32]| {
+        let (first, last) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
+        size_of_val(offsets) + bytes_of(&all.slice(first, last - first))
+    };
+    match column.data_type() {
+        DataType::Utf8View => of_views(column.as_string_view().views()),
+        DataType::BinaryView => of_views(column.as_binary_view().views()),
+        DataType::List(_) => {
+            of_elements(column.as_list::<i32>().values(), column.as_list::<i32>().offsets())
+        }
+        DataType::Map(..) => of_elements(column.as_map().entries(), column.as_map().offsets()),
+        DataType::Struct(_) => column.as_struct().columns().iter().map(|c| bytes_of(c)).sum(),
+        _ => column.to_data().get_slice_memory_size().unwrap_or_default(),
     }
 }

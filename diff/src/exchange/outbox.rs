@@ -110,9 +110,15 @@ impl<'a> Outbox<'a> {
         rows: &Rows,
         picks: Vec<(u32, Vec<u32>)>,
     ) -> Result<()> {
-        picks.into_iter().try_for_each(|(route, picks)| {
-            self.post(Parcel { route, content, bytes: rows.take(&picks)?.compact()?.encode()? })
-        })
+        // Taking all at once reads each column while it is in cache, however many routes there are.
+        let order: Vec<_> = picks.iter().flat_map(|(_, picks)| picks).copied().collect();
+        let (rows, mut first) = (rows.take(&order)?.compact()?, 0);
+        for (route, picks) in picks {
+            let bytes = rows.slice(first, picks.len()).encode()?;
+            first += picks.len();
+            self.post(Parcel { route, content, bytes })?;
+        }
+        Ok(())
     }
 
     pub fn post(&mut self, parcel: Parcel) -> Result<()> {
