@@ -1,7 +1,7 @@
 //! Decompresses Snappy, the usual codec of Parquet pages.
 //!
-//! That is nearly half of a Parquet diff. Column data makes short elements whose kinds follow no
-//! pattern, so the decoder here has no branch on the kind, and is 1.7 times as fast as `snap`.
+//! That is the largest part of a Parquet diff. Column data makes short elements whose kinds follow
+//! no pattern, so unlike `snap`, the decoder here has no branch on the kind.
 
 use std::hint::select_unpredictable;
 
