@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use chrono::Utc;
 use lockstep_plan::{Error, ErrorKind, Result};
 use lockstep_proto::session::{Heartbeat, Order};
+use lockstep_proto::v1::WorkerState;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
@@ -109,6 +110,17 @@ impl Coordinator {
     /// Waits until this coordinator leads, or knows who does.
     pub async fn ready(&self) {
         let _ = self.ready.subscribe().wait_for(|ready| *ready).await;
+    }
+
+    /// Returns once it leads and a worker takes work.
+    pub async fn staffed(&self) {
+        let is_staffed = async || {
+            let workers = self.leader().ok()?.look(|scheduler| scheduler.workers()).await.ok()?;
+            Some(workers.iter().any(|worker| worker.state() == WorkerState::Ready))
+        };
+        while is_staffed().await != Some(true) {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
     }
 
     fn take_role(&self, role: Role) {

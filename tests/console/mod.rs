@@ -125,7 +125,9 @@ fn a_postgres_table_has_its_history_and_cells_also_after_an_undo() {
     on_postgres("run");
     let table = format!("runs/{}/table?name=CITY", on_postgres("undo")["run"].as_str().unwrap());
     let ui = ui(&sandbox);
-    assert_eq!(call(&ui, &table).matches(r#""number":"#).count(), 3);
+    // It can read tables from the moment that it prints its address.
+    let history = call(&ui, &table);
+    assert_eq!(history.matches(r#""number":"#).count(), 3, "{history}");
     assert!(call(&ui, &format!("{table}&entry=3")).contains(r#""old":"Lahti","new":"Kuopio""#));
     assert!(call(&ui, &format!("{table}&entry=4")).contains("has no run 4"));
 }
