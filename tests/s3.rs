@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use crate::support::{Finished, S3, Sandbox, counts, python};
+use crate::support::{Finished, S3, Sandbox, counts, python_script};
 
 fn bucket() -> (Sandbox, &'static S3, String) {
     let (mut sandbox, s3) = (Sandbox::new(), S3::shared());
@@ -17,7 +17,7 @@ fn other_reader(s3: &S3, script: &str) -> String {
          files = pyarrow.fs.S3FileSystem(endpoint_override=os.environ['AWS_ENDPOINT_URL'], \
          region='us-east-1', access_key='dummy', secret_key='dummy-secret')\n{script}"
     );
-    Finished::from(python().envs(s3.env()).args(["-c", &script]).output().unwrap()).success()
+    Finished::from(python_script(&script).envs(s3.env()).output().unwrap()).success()
 }
 
 #[test]

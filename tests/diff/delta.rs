@@ -6,7 +6,7 @@ use arrow::array::Int64Array;
 use serde_json::{Value, json};
 
 use super::{SAME, changes, diff, sandbox_with, write_parquet};
-use crate::support::{Finished, Sandbox, python};
+use crate::support::{Finished, Sandbox, python_script};
 
 #[test]
 fn versions_of_another_writers_partitioned_table_compare() {
@@ -18,7 +18,7 @@ def rows(k, v):
 deltalake.write_deltalake(sys.argv[1], rows([1, 2], ['a', 'b']), partition_by=['area', 'day'])
 deltalake.write_deltalake(sys.argv[1], rows([1, 3], ['b', 'c']), mode='overwrite')
 deltalake.DeltaTable(sys.argv[1]).create_checkpoint()";
-    let written = python().args(["-c", script]).arg(sandbox.path("table")).output().unwrap();
+    let written = python_script(script).arg(sandbox.path("table")).output().unwrap();
     Finished::from(written).success();
     assert_eq!(changes(&sandbox, "table now.csv -k k"), SAME);
     assert_eq!(changes(&sandbox, "table table -k k --delta-version old=0"), [1, 1, 1]);

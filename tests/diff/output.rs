@@ -9,7 +9,7 @@ use arrow::datatypes::Int64Type;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
 use super::{SAME, changes, csv, diff, sandbox_with, write_parquet};
-use crate::support::{Finished, Sandbox, python};
+use crate::support::{Finished, Sandbox, python_script};
 
 fn one_of_each() -> Sandbox {
     sandbox_with(&[
@@ -80,7 +80,7 @@ fn another_reader_opens_the_parquet_file() {
     diff(&sandbox, "old.csv new.csv -k k --out out.parquet").success();
     let script =
         "import sys, polars; print(polars.read_parquet(sys.argv[1]).sort('k').write_csv())";
-    let read = python().args(["-c", script]).arg(sandbox.path("out.parquet")).output().unwrap();
+    let read = python_script(script).arg(sandbox.path("out.parquet")).output().unwrap();
     insta::assert_snapshot!(Finished::from(read).success(), @r#"
     _op,k,note,n
     delete,1,a,1.25

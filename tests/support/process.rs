@@ -95,6 +95,13 @@ pub fn python() -> Command {
     Command::new(python)
 }
 
+/// Python running `code`. It skips the interpreter's shutdown, in which pyarrow's threads can abort.
+pub fn python_script(code: &str) -> Command {
+    let mut command = python();
+    command.args(["-u", "-c", &format!("{code}\nimport os\nos._exit(0)")]);
+    command
+}
+
 /// The folder that holds bpmn-js.
 pub fn node_modules() -> PathBuf {
     let folder = tools().join("node/node_modules");

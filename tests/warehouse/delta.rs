@@ -2,7 +2,7 @@
 
 use super::faults::crashes;
 use super::{Site, files_below};
-use crate::support::{Finished, S3, Sandbox, counts, python};
+use crate::support::{Finished, S3, Sandbox, counts, python_script};
 
 fn folder(sandbox: &mut Sandbox) -> String {
     sandbox.path("ware house").display().to_string()
@@ -35,8 +35,8 @@ fn script(site: &Site, code: &str) -> String {
         "import sys, pyarrow as pa\nfrom deltalake import DeltaTable, write_deltalake\n\
          path = sys.argv[1] + '/item'\n{code}"
     );
-    let mut command = python();
-    command.current_dir(site.sandbox.root()).args(["-c", &code, &site.warehouse]);
+    let mut command = python_script(&code);
+    command.current_dir(site.sandbox.root()).arg(&site.warehouse);
     Finished::from(command.output().unwrap()).success().trim().to_owned()
 }
 
