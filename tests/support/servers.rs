@@ -208,7 +208,7 @@ impl Etcd {
 /// SeaweedFS, which honours conditional puts.
 pub struct S3 {
     port: u16,
-    _process: Process,
+    process: Process,
 }
 
 impl S3 {
@@ -245,7 +245,7 @@ impl S3 {
         let process = Process::start(&folder, "KILL", &leftovers, &words(&serve));
         process.wait_until(|| succeeds(port, "PUT /ready", ""));
         process.wait_until(|| succeeds(port, "PUT /ready/file", "ready"));
-        Self { port, _process: process }
+        Self { port, process }
     }
 
     /// The variables that point a client at this server.
@@ -271,7 +271,9 @@ impl S3 {
 
     /// Stores a file at `s3://BUCKET/KEY`.
     pub fn put(&self, location: &str, content: impl AsRef<[u8]>) {
-        assert!(succeeds(self.port, &location.replace("s3://", "PUT /"), content));
+        // The server now and then refuses a write to a new bucket.
+        let request = location.replace("s3://", "PUT /");
+        self.process.wait_until(|| succeeds(self.port, &request, &content));
     }
 }
 
