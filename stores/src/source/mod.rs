@@ -5,6 +5,7 @@
 
 mod chunks;
 mod fingerprint_file;
+mod page_buffer;
 mod pages;
 mod pair;
 mod parquet_file;

@@ -11,7 +11,8 @@ use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::chunks::Chunks;
-use super::snappy;
+use super::page_buffer::PageBuffer;
+use super::snappy::{SLACK, Snappy};
 
 pub(super) struct GroupPages<'a> {
     pub chunks: &'a Chunks,
@@ -98,9 +99,14 @@ impl Iterator for SnappyPages {
 /// The first `levels` bytes were never compressed. A page of NULLs may have no others.
 fn decompress(page: &mut Bytes, levels: usize) -> Result<()> {
     if page.len() != levels {
-        let parts = page.split_at_checked(levels);
-        let bytes = parts.and_then(|(levels, values)| snappy::decompress(levels, values));
-        *page = bytes.ok_or_else(|| ParquetError::General("a page is not Snappy".into()))?.into();
+        let bytes = page.split_at_checked(levels).and_then(|(stored, values)| {
+            let values = Snappy::new(values)?;
+            PageBuffer::filled(levels + values.length, SLACK, |bytes| {
+                bytes[..levels].copy_from_slice(stored);
+                values.decompress(&mut bytes[levels..])
+            })
+        });
+        *page = bytes.ok_or_else(|| ParquetError::General("a page is not Snappy".into()))?;
     }
     Ok(())
 }

@@ -1,176 +1,167 @@
 //! Decompresses Snappy, the usual codec of Parquet pages.
 //!
 //! That is the largest part of a Parquet diff. Column data makes short elements whose kinds follow
-//! no pattern, so unlike `snap`, the decoder here has no branch on the kind.
+//! no pattern, so unlike `snap`, the decoder here has no branch on the kind: each round takes a
+//! literal, which may be empty, and then a copy.
 
-use std::hint::select_unpredictable;
+use std::hint::cold_path;
 
-/// The bytes that a short element copies, whatever its length.
-const COPIED: usize = 32;
-/// The input whose element sizes are worked out at once.
-const WINDOW: usize = 2048;
-/// A window, and the rest of a short element that starts at its end.
-type Window = [u8; WINDOW + COPIED];
-/// Output is zeroed only this far ahead, so that it is still in cache when it is written.
-const ROOM: usize = 8 << 10;
+use prefetch_index::prefetch_index;
+
+/// The bytes that are moved at once. A short element is moved once or twice, whatever its length.
+const MOVE: usize = 16;
+/// What an output needs beyond its length.
+pub(super) const SLACK: usize = 4 * MOVE;
+/// The input whose literal sizes are worked out at once.
+const WINDOW: usize = 1024;
+/// A window, and all that a size of one byte can reach from its end.
+type Window = [u8; WINDOW + 256 + MOVE];
 /// Three bytes give at most 64.
 const MAX_RATIO: usize = 22;
 
 const LITERAL: u8 = 0;
 
-/// What an element's first byte says. A copy's distance is `next two bytes & mask | high`.
+/// What an element's first byte says. A short copy's distance is `next two bytes & mask | high`.
+/// For any other element that is less than its length.
 #[derive(Clone, Copy)]
+#[repr(align(8))]
 struct Tag {
-    length: u8,
+    length: u16,
     mask: u16,
     high: u16,
-    /// With a smaller distance than this, the element is not a short one.
-    least: u32,
 }
 
 static TAGS: [Tag; 256] = {
-    let mut tags = [Tag { length: 0, mask: 0, high: 0, least: u32::MAX }; 256];
+    let mut tags = [Tag { length: 0, mask: 0, high: 0 }; 256];
     let mut byte = 0;
     while byte < tags.len() {
-        let (kind, rest) = (byte as u8 & 3, byte as u8 >> 2);
-        let (length, mask, high) = match kind {
-            LITERAL => (rest + 1, 0, 0),
-            1 => ((rest & 7) + 4, 0xFF, (rest as u16 >> 3) << 8),
-            _ => (rest + 1, 0xFFFF, 0),
+        let rest = byte as u16 >> 2;
+        tags[byte] = match byte & 3 {
+            1 => Tag { length: (rest & 7) + 4, mask: 0xFF, high: (rest >> 3) << 8 },
+            2 if (rest as usize) < 2 * MOVE => Tag { length: rest + 1, mask: 0xFFFF, high: 0 },
+            _ => Tag { length: rest + 1, mask: 0, high: 0 },
         };
-        let least = match kind {
-            _ if kind == 3 || length as usize > COPIED => u32::MAX,
-            LITERAL => 0,
-            _ => length as u32,
-        };
-        tags[byte] = Tag { length, mask, high, least };
         byte += 1;
     }
     tags
 };
 
-/// `prefix`, and then what `input` stands for. `None` if that is no Snappy.
-pub(super) fn decompress(prefix: &[u8], input: &[u8]) -> Option<Vec<u8>> {
-    let digits = 1 + input.iter().take(5).position(|byte| *byte < 0x80)?;
-    let (header, input) = input.split_at(digits);
-    let length = header.iter().rfold(0, |sum, byte| sum << 7 | usize::from(byte & 0x7F));
-    if length / MAX_RATIO > input.len() {
-        return None;
-    }
-    let mut bytes = Vec::with_capacity(prefix.len() + length + COPIED);
-    bytes.extend_from_slice(prefix);
-    let mut output = Output { bytes, start: prefix.len(), written: 0, length };
-    let mut rest = input;
-    while !rest.is_empty() {
-        let used = match rest.first_chunk() {
-            Some(window) => output.window(window, rest)?,
-            None => {
-                let mut padded = [0; size_of::<Window>()];
-                padded[..rest.len()].copy_from_slice(rest);
-                output.window(&padded, rest)?
-            }
-        };
-        rest = rest.get(used..)?;
-    }
-    output.bytes.truncate(prefix.len() + length);
-    (output.written == length).then_some(output.bytes)
+pub(super) struct Snappy<'a> {
+    elements: &'a [u8],
+    /// Once decompressed.
+    pub length: usize,
 }
 
-struct Output {
-    bytes: Vec<u8>,
-    start: usize,
-    written: usize,
-    length: usize,
-}
+impl<'a> Snappy<'a> {
+    pub fn new(input: &'a [u8]) -> Option<Self> {
+        let digits = 1 + input.iter().take(5).position(|byte| *byte < 0x80)?;
+        let (header, elements) = input.split_at(digits);
+        let length = header.iter().rfold(0, |sum, byte| sum << 7 | usize::from(byte & 0x7F));
+        (length / MAX_RATIO <= elements.len()).then_some(Self { elements, length })
+    }
 
-impl Output {
-    /// Decodes the elements that start in the first window of `input`, and returns their size.
-    fn window(&mut self, window: &Window, input: &[u8]) -> Option<usize> {
-        let mut sizes = [0; WINDOW];
-        for (size, tag) in sizes.iter_mut().zip(window) {
-            *size = if tag & 3 == LITERAL { (tag >> 2) + 2 } else { (tag & 3) + 1 };
-        }
-        let sizes = &sizes[..input.len().min(WINDOW)];
-        let mut read = 0;
-        while read < sizes.len() {
-            let written = self.written;
-            (read, self.written) = short_elements(window, sizes, read, self.room(ROOM), written);
-            if read < sizes.len() {
-                read += self.any_element(&input[read..])?;
+    /// Overwrites `output`, which is [`SLACK`] longer than the result. `None` if this is no Snappy.
+    pub fn decompress(&self, output: &mut [u8]) -> Option<()> {
+        let (mut rest, mut written) = (self.elements, 0);
+        while !rest.is_empty() {
+            let mut padded: Window;
+            let window = match rest.first_chunk() {
+                Some(window) => window,
+                None => {
+                    padded = [0; _];
+                    padded[..rest.len()].copy_from_slice(rest);
+                    &padded
+                }
+            };
+            let mut sizes = [0; WINDOW];
+            for (size, tag) in sizes.iter_mut().zip(window) {
+                *size = if tag & 3 == LITERAL { (tag >> 2) + 2 } else { 0 };
             }
+            let (sizes, mut read) = (&sizes[..rest.len().min(WINDOW)], 0);
+            while read < sizes.len() {
+                (read, written) = short_elements(window, sizes, read, output, written);
+                if read < sizes.len() {
+                    let (size, length) = any_element(&rest[read..], output, written)?;
+                    (read, written) = (read + size, written + length);
+                }
+            }
+            rest = rest.get(read..)?;
         }
-        Some(read)
-    }
-
-    /// All the output, with room for `more` unless that would pass its end.
-    #[inline]
-    fn room(&mut self, more: usize) -> &mut [u8] {
-        if self.bytes.len() < self.start + self.written + more {
-            let end = (self.written + more + ROOM).min(self.length + COPIED);
-            self.bytes.resize(self.start + end, 0);
-        }
-        &mut self.bytes[self.start..]
-    }
-
-    /// Returns its size.
-    #[inline]
-    fn any_element(&mut self, input: &[u8]) -> Option<usize> {
-        let number = |bytes: usize| {
-            Some(input.get(1..=bytes)?.iter().rfold(0, |sum, byte| sum << 8 | usize::from(*byte)))
-        };
-        let (kind, tag, at) = (input[0] & 3, TAGS[usize::from(input[0])], self.written);
-        let length = usize::from(tag.length);
-        if kind == LITERAL {
-            let extra = length.saturating_sub(60);
-            let length = if extra > 0 { number(extra)? + 1 } else { length };
-            let literal = input.get(1 + extra..)?.get(..length)?;
-            self.room(length).get_mut(at..at + length)?.copy_from_slice(literal);
-            self.written += length;
-            return Some(1 + extra + length);
-        }
-        let extra = 1 << (kind - 1);
-        let distance = number(extra)? | usize::from(tag.high);
-        let from = at.checked_sub(distance).filter(|_| distance > 0)?;
-        let span = self.room(length).get_mut(from..at + length)?;
-        // A copy that overlaps itself repeats, and each round doubles what there is to repeat.
-        let mut filled = distance;
-        while filled < span.len() {
-            let more = filled.min(span.len() - filled);
-            span.copy_within(..more, filled);
-            filled += more;
-        }
-        self.written += length;
-        Some(1 + extra)
+        (written == self.length).then_some(())
     }
 }
 
 /// Decodes until an element is not short, and returns how far it has read and written.
-#[inline]
+#[inline(never)]
 fn short_elements(
     window: &Window,
-    sizes: &[u8],
+    literal_sizes: &[u8],
     mut read: usize,
     output: &mut [u8],
     mut written: usize,
 ) -> (usize, usize) {
-    let Some(last) = output.len().checked_sub(COPIED) else { return (read, written) };
-    while read < sizes.len().min(WINDOW) && written <= last {
-        let tag = &TAGS[usize::from(window[read])];
-        let trailer = u16::from_le_bytes([window[read + 1], window[read + 2]]);
-        let distance = usize::from(trailer & tag.mask | tag.high);
-        if distance < tag.least as usize || distance > written {
+    let Some(last) = output.len().checked_sub(SLACK) else { return (read, written) };
+    while read < literal_sizes.len().min(WINDOW) && written <= last {
+        // A page is larger than the core's cache, and a copy would wait for the stores before it.
+        prefetch_index(window, read + WINDOW);
+        prefetch_index(&*output, written + WINDOW);
+        let size = usize::from(literal_sizes[read]);
+        output[written..][..MOVE].copy_from_slice(&window[read + 1..][..MOVE]);
+        if size > 1 + MOVE {
+            cold_path();
+            if size > 1 + 2 * MOVE {
+                break;
+            }
+            output[written + MOVE..][..MOVE].copy_from_slice(&window[read + 1 + MOVE..][..MOVE]);
+        }
+        (read, written) = (read + size, written + size.saturating_sub(1));
+
+        let (byte, trailer) = (window[read], window[read + 1..].as_chunks().0[0]);
+        let tag = &TAGS[usize::from(byte)];
+        let distance = usize::from(u16::from_le_bytes(trailer) & tag.mask | tag.high);
+        let length = usize::from(tag.length);
+        if distance < length || distance > written {
             break;
         }
-        let from = written - distance;
-        let (Some(literal), Some(copy)) =
-            (window[read + 1..].first_chunk::<COPIED>(), output[from..].first_chunk())
-        else {
-            break;
-        };
-        let bytes = *select_unpredictable(distance == 0, literal, copy);
-        output[written..written + COPIED].copy_from_slice(&bytes);
-        written += usize::from(tag.length);
-        read += usize::from(sizes[read]);
+        copy_back(output, written, distance);
+        if length > MOVE {
+            copy_back(output, written + MOVE, distance);
+        }
+        (read, written) = (read + usize::from(byte & 3) + 1, written + length);
     }
     (read, written)
+}
+
+#[inline(always)]
+fn copy_back(output: &mut [u8], to: usize, distance: usize) {
+    let mut bytes = [0; MOVE];
+    bytes.copy_from_slice(&output[to - distance..to - distance + MOVE]);
+    output[to..to + MOVE].copy_from_slice(&bytes);
+}
+
+/// Returns how much it has read and written.
+fn any_element(input: &[u8], output: &mut [u8], at: usize) -> Option<(usize, usize)> {
+    let number = |bytes: usize| {
+        Some(input.get(1..=bytes)?.iter().rfold(0, |sum, byte| sum << 8 | usize::from(*byte)))
+    };
+    let (kind, tag) = (input[0] & 3, TAGS[usize::from(input[0])]);
+    let length = usize::from(tag.length);
+    if kind == LITERAL {
+        let extra = length.saturating_sub(60);
+        let length = if extra > 0 { number(extra)? + 1 } else { length };
+        output.get_mut(at..at + length)?.copy_from_slice(input.get(1 + extra..)?.get(..length)?);
+        return Some((1 + extra + length, length));
+    }
+    let extra = 1 << (kind - 1);
+    let distance = number(extra)? | usize::from(tag.high);
+    let from = at.checked_sub(distance).filter(|_| distance > 0)?;
+    let span = output.get_mut(from..at + length)?;
+    // A copy that overlaps itself repeats, and each round doubles what there is to repeat.
+    let mut filled = distance;
+    while filled < span.len() {
+        let more = filled.min(span.len() - filled);
+        span.copy_within(..more, filled);
+        filled += more;
+    }
+    Some((1 + extra, length))
 }
