@@ -11,28 +11,27 @@ use arrow::buffer::OffsetBuffer;
 use lockstep_plan::{Error, Result};
 
 use super::flat::{Cells, Flat, by_width};
-use super::strings::{Offsets, SHORT, Strings, Views};
+use super::strings::{SHORT, Strings, by_length, with_strings};
 
 /// Few enough rows that their encoding stays in the nearest cache.
 const ROWS_AT_ONCE: usize = 64;
 
 /// Calls `visit` with each row's encoding.
 pub(super) fn for_each_row(columns: &[Flat], rows: usize, mut visit: impl FnMut(&[u8])) {
-    let writers: Vec<_> = columns.iter().map(Writer::new).collect();
-    // A short value is copied as SHORT bytes, so each row has room to spare at its end.
-    let least = SHORT + writers.iter().map(Writer::least_bytes).sum::<usize>();
+    // A short value is copied with what follows it, so each row has room to spare at its end.
+    let least = SHORT + columns.iter().map(room_unless_long).sum::<usize>();
     let mut bytes = Vec::new();
     for first in (0..rows).step_by(ROWS_AT_ONCE) {
         let rows = first..rows.min(first + ROWS_AT_ONCE);
         let mut starts = [least; ROWS_AT_ONCE];
         let starts = &mut starts[..rows.len()];
-        writers.iter().for_each(|writer| writer.measure(rows.clone(), starts));
+        columns.iter().for_each(|column| measure_long(column, rows.clone(), starts));
         let end = starts.iter_mut().fold(0, |start, room| start + std::mem::replace(room, start));
         bytes.resize(end.max(bytes.len()), 0);
 
         let mut ends = [0; ROWS_AT_ONCE];
         ends[..rows.len()].copy_from_slice(starts);
-        writers.iter().for_each(|writer| writer.write(rows.clone(), &mut ends, &mut bytes));
+        columns.iter().for_each(|column| write(column, rows.clone(), &mut ends, &mut bytes));
         starts.iter().zip(ends).for_each(|(&start, end)| visit(&bytes[start..end]));
     }
 }
@@ -51,42 +50,33 @@ pub(crate) fn encode_rows(columns: &[Flat], rows: usize) -> Result<BinaryArray> 
     Ok(BinaryArray::new(OffsetBuffer::from_lengths(lengths), bytes.into(), None))
 }
 
-enum Writer<'a> {
-    Fixed(&'a Flat, usize, &'a [u8]),
-    Offsets(&'a Flat, Offsets<'a>),
-    Views(&'a Flat, Views<'a>),
+fn room_unless_long(column: &Flat) -> usize {
+    match &column.cells {
+        Cells::Fixed { width, .. } => 1 + width,
+        Cells::Varying(values) => 5 + values.longest.min(SHORT),
+    }
 }
 
-impl<'a> Writer<'a> {
-    fn new(column: &'a Flat) -> Self {
-        match &column.cells {
-            Cells::Fixed { width, bytes } => Self::Fixed(column, *width, bytes),
-            Cells::Offsets(array) => Self::Offsets(column, Offsets::new(array)),
-            Cells::Views { array, .. } => Self::Views(column, Views::new(array)),
-        }
-    }
-
-    fn least_bytes(&self) -> usize {
-        if let Self::Fixed(_, width, _) = self { 1 + width } else { 5 }
-    }
-
-    fn measure(&self, rows: Range<usize>, room: &mut [usize]) {
+fn measure_long(column: &Flat, rows: Range<usize>, room: &mut [usize]) {
+    if let Cells::Varying(values) = &column.cells
+        && values.longest > SHORT
+    {
         let rows = room.iter_mut().zip(rows);
-        match self {
-            Self::Fixed(..) => {}
-            Self::Offsets(_, values) => rows.for_each(|(room, row)| *room += values.length(row)),
-            Self::Views(_, values) => rows.for_each(|(room, row)| *room += values.length(row)),
-        }
+        with_strings!(values, |values| {
+            rows.for_each(|(room, row)| *room += values.tail(row).1.bytes());
+        });
     }
+}
 
-    fn write(&self, rows: Range<usize>, ends: &mut [usize], out: &mut [u8]) {
-        match self {
-            Self::Fixed(column, width, bytes) => {
-                by_width!(*width, write_fixed(column, bytes, rows, ends, out))
-            }
-            Self::Offsets(column, values) => write_strings(column, values, rows, ends, out),
-            Self::Views(column, values) => write_strings(column, values, rows, ends, out),
+/// Adds a column's cells to some rows, given where each row ends so far.
+fn write(column: &Flat, rows: Range<usize>, ends: &mut [usize], out: &mut [u8]) {
+    match &column.cells {
+        Cells::Fixed { width, bytes } => {
+            by_width!(*width, write_fixed(column, bytes, rows, ends, out))
         }
+        Cells::Varying(values) => with_strings!(values, |strings| {
+            by_length!(values.longest, write_strings(strings, rows, ends, out))
+        }),
     }
 }
 
@@ -106,24 +96,21 @@ fn write_fixed<const WIDTH: usize>(
     }
 }
 
-fn write_strings(
-    column: &Flat,
-    values: &impl Strings,
+fn write_strings<const WIDTH: usize>(
+    values: impl Strings,
     rows: Range<usize>,
     ends: &mut [usize],
     out: &mut [u8],
 ) {
-    let is_valid = column.validity();
     for (end, row) in ends.iter_mut().zip(rows) {
-        let ((tail, length), valid) = (values.tail(row), is_valid(row));
-        let length = select_unpredictable(valid, length, 0);
-        let cell = &mut out[*end..][..5 + SHORT];
-        cell[0] = valid.into();
-        cell[1..5].copy_from_slice(&(length as u32).to_le_bytes());
-        match tail.first_chunk::<SHORT>() {
-            Some(short) if length <= SHORT => cell[5..].copy_from_slice(short),
-            _ => out[*end + 5..][..length].copy_from_slice(&tail[..length]),
+        let (tail, length) = values.tail(row);
+        let (cell, bytes) = (&mut out[*end..*end + 5 + WIDTH], length.bytes());
+        cell[0] = length.is_valid().into();
+        cell[1..5].copy_from_slice(&(bytes as u32).to_le_bytes());
+        match tail.first_chunk::<WIDTH>() {
+            Some(short) if bytes <= WIDTH => cell[5..].copy_from_slice(short),
+            _ => out[*end + 5..][..bytes].copy_from_slice(&tail[..bytes]),
         }
-        *end += 5 + length;
+        *end += 5 + bytes;
     }
 }

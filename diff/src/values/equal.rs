@@ -1,7 +1,5 @@
 //! Compares paired rows, a column at a time.
 
-use std::ops::Range;
-
 use arrow::array::{Array, AsArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::cast;
@@ -11,7 +9,7 @@ use prefetch_index::prefetch_index;
 use wide::u8x16;
 
 use super::flat::{Cells, Flat, by_width};
-use super::strings::{Offsets, SHORT, Strings, Views};
+use super::strings::{Length, Strings, by_length, with_strings};
 use crate::arrow_bug;
 
 /// Sets `differs[i]` where row `pairs[i].0` of `a` differs from row `pairs[i].1` of `b`.
@@ -21,102 +19,89 @@ pub(crate) fn mark_differences(
     pairs: &[(u32, u32)],
     differs: &mut [bool],
 ) -> Result<()> {
-    let mark = Marker { a, b, pairs, differs };
     match (&a.cells, &b.cells) {
         (Cells::Fixed { width, bytes: x }, Cells::Fixed { width: other, bytes: y })
             if width == other =>
         {
-            by_width!(*width, mark_fixed(mark, x, y))
+            by_width!(*width, mark_fixed((a, x), (b, y), pairs, differs))
         }
-        (Cells::Views { array: x, inline: true }, Cells::Views { array: y, inline: true }) => {
-            mark_fixed::<16>(mark, x.views().inner(), y.views().inner())
-        }
-        (Cells::Views { array: x, .. }, Cells::Views { array: y, .. }) => {
-            mark.strings(&Views::new(x), &Views::new(y))
-        }
-        (Cells::Views { array: x, .. }, Cells::Offsets(y)) => {
-            mark.strings(&Views::new(x), &Offsets::new(y))
-        }
-        (Cells::Offsets(x), Cells::Views { array: y, .. }) => {
-            mark.strings(&Offsets::new(x), &Views::new(y))
-        }
-        (Cells::Offsets(x), Cells::Offsets(y)) => mark.strings(&Offsets::new(x), &Offsets::new(y)),
+        (Cells::Varying(x), Cells::Varying(y)) => match (x.inline(), y.inline()) {
+            (Some(x), Some(y)) => mark_fixed::<16>((a, x), (b, y), pairs, differs),
+            _ => {
+                let longest = x.longest.max(y.longest);
+                with_strings!(x, |x| with_strings!(y, |y| {
+                    by_length!(longest, mark_strings(x, y, pairs, differs))
+                }))
+            }
+        },
         _ => return Err(Error::bug("two compared columns have different types")),
     }
     Ok(())
 }
 
-struct Marker<'a> {
-    a: &'a Flat,
-    b: &'a Flat,
-    pairs: &'a [(u32, u32)],
-    differs: &'a mut [bool],
+/// The rows of `b` lie scattered, and waiting for memory is much of what comparing them costs. So it
+/// is asked for this many pairs before it is needed.
+const AHEAD: usize = 16;
+
+fn mark_fixed<const WIDTH: usize>(
+    (a, x): (&Flat, &[u8]),
+    (b, y): (&Flat, &[u8]),
+    pairs: &[(u32, u32)],
+    differs: &mut [bool],
+) {
+    let (x, y) = (x.as_chunks::<WIDTH>().0, y.as_chunks::<WIDTH>().0);
+    let cells = pairs.iter().enumerate().map(|(n, &(i, j))| {
+        if let Some(&(_, later)) = pairs.get(n + 2 * AHEAD) {
+            prefetch_index(y, later as usize);
+        }
+        (i as usize, j as usize, x[i as usize] != y[j as usize])
+    });
+    if a.nulls.is_none() && b.nulls.is_none() {
+        return cells.zip(differs).for_each(|((.., unequal), differs)| *differs |= unequal);
+    }
+    let (a_is_valid, b_is_valid) = (a.validity(), b.validity());
+    for ((i, j, unequal), differs) in cells.zip(differs) {
+        let (x, y) = (a_is_valid(i), b_is_valid(j));
+        *differs |= (x != y) | (x & unequal);
+    }
 }
 
-/// The rows of `b` lie scattered, and waiting for memory is most of what comparing them costs. So it
-/// is asked for this many pairs before it is needed.
-const AHEAD: usize = 32;
-
-impl Marker<'_> {
-    /// `same` is asked about each pair and its number, NULL cells too.
-    #[inline]
-    fn unless(&mut self, pairs: Range<usize>, same: impl Fn(usize, usize, usize) -> bool) {
-        let rows = self.pairs[pairs.clone()].iter().map(|&(i, j)| (i as usize, j as usize));
-        let rows = rows.zip(&mut self.differs[pairs]).enumerate();
-        if self.a.nulls.is_none() && self.b.nulls.is_none() {
-            return rows.for_each(|(n, ((i, j), differs))| *differs |= !same(n, i, j));
+#[inline(never)]
+fn mark_strings<const WIDTH: usize>(
+    x: impl Strings,
+    y: impl Strings,
+    pairs: &[(u32, u32)],
+    differs: &mut [bool],
+) {
+    for (n, (&(i, j), differs)) in pairs.iter().zip(differs).enumerate() {
+        if let Some(&[(_, soon), .., (_, later)]) = pairs.get(n + AHEAD..=n + 2 * AHEAD) {
+            y.prefetch(later as usize);
+            let (bytes, _) = y.tail(soon as usize);
+            prefetch_index(bytes, 0);
+            prefetch_index(bytes, WIDTH - 1);
         }
-        let (a_is_valid, b_is_valid) = (self.a.validity(), self.b.validity());
-        for (n, ((i, j), differs)) in rows {
-            let (x, y) = (a_is_valid(i), b_is_valid(j));
-            *differs |= (x != y) | (x & !same(n, i, j));
-        }
-    }
-
-    fn strings(mut self, x: &impl Strings, y: &impl Strings) {
-        let mut values = [[(&[][..], 0); 2]; AHEAD];
-        for (chunk, pairs) in self.pairs.chunks(AHEAD).enumerate() {
-            let these = chunk * AHEAD..chunk * AHEAD + pairs.len();
-            for &(_, j) in self.pairs[these.end..].iter().take(AHEAD) {
-                y.prefetch(j as usize);
-            }
-            for (both, &(i, j)) in values.iter_mut().zip(pairs) {
-                *both = [x.tail(i as usize), y.tail(j as usize)];
-                prefetch_index(both[1].0, 0);
-                prefetch_index(both[1].0, SHORT - 1);
-            }
-            self.unless(these, |n, _, _| same_string(values[n]));
-        }
+        *differs |= !same_string::<WIDTH>(x.tail(i as usize), y.tail(j as usize));
     }
 }
 
 #[inline(always)]
-fn same_string([(a, length), (b, other)]: [(&[u8], usize); 2]) -> bool {
-    match (a.first_chunk(), b.first_chunk()) {
-        (Some(a), Some(b)) if length <= SHORT => {
-            (length == other) & (common_prefix(a, b) >= length)
-        }
-        _ => a[..length] == b[..other],
-    }
+fn same_string<const WIDTH: usize>(
+    (a, length): (&[u8], Length),
+    (b, other): (&[u8], Length),
+) -> bool {
+    let same_start = match (a.first_chunk::<WIDTH>(), b.first_chunk()) {
+        (Some(a), Some(b)) if length.bytes() <= WIDTH => common_prefix(a, b) >= length.bytes(),
+        _ => a[..length.bytes()] == b[..other.bytes()],
+    };
+    (length == other) & same_start
 }
 
-#[inline]
-fn common_prefix(a: &[u8; SHORT], b: &[u8; SHORT]) -> usize {
+#[inline(always)]
+fn common_prefix<const WIDTH: usize>(a: &[u8; WIDTH], b: &[u8; WIDTH]) -> usize {
     let lanes = a.as_chunks().0.iter().zip(b.as_chunks().0).rev();
     let equal =
         lanes.map(|(a, b)| u8x16::from_array(*a).simd_eq(u8x16::from_array(*b)).to_bitmask());
     equal.fold(0, |bits, lane| bits << 16 | u64::from(lane as u16)).trailing_ones() as usize
-}
-
-fn mark_fixed<const WIDTH: usize>(mut mark: Marker, x: &[u8], y: &[u8]) {
-    let (x, y) = (x.as_chunks::<WIDTH>().0, y.as_chunks::<WIDTH>().0);
-    let pairs = mark.pairs;
-    mark.unless(0..pairs.len(), |n, i, j| {
-        if let Some(&(_, later)) = pairs.get(n + AHEAD) {
-            prefetch_index(y, later as usize);
-        }
-        x[i] == y[j]
-    });
 }
 
 /// The rows in which two columns of one type and length differ by more than `tolerance`.

@@ -1,13 +1,14 @@
 //! Any column as plain bytes, such that equal values have equal bytes.
 //!
-//! Hashing and comparing then need to know three shapes, not every Arrow type.
+//! Hashing and comparing then need to know two shapes, not every Arrow type.
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BinaryViewArray, MAX_INLINE_VIEW_LEN};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
 use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Float32Type, Float64Type};
 use lockstep_plan::{Error, Result};
 
 use super::encode_rows;
+use super::strings::Varying;
 
 pub(crate) enum Cells {
     /// The width is 1, 2, 4, 8 or 16.
@@ -15,12 +16,7 @@ pub(crate) enum Cells {
         width: usize,
         bytes: Buffer,
     },
-    Offsets(BinaryArray),
-    Views {
-        array: BinaryViewArray,
-        /// Each view holds its whole value, padded with zeros.
-        inline: bool,
-    },
+    Varying(Varying),
 }
 
 pub(crate) struct Flat {
@@ -66,6 +62,8 @@ impl Flat {
 
 fn cells(array: &dyn Array) -> Result<Cells> {
     let fixed = |width, bytes| Cells::Fixed { width, bytes };
+    let encoded =
+        |offsets, bytes| varying(BinaryArray::new(offsets, bytes, array.nulls().cloned()));
     Ok(match array.data_type() {
         DataType::Null => fixed(1, vec![0_u8; array.len()].into()),
         DataType::Boolean => fixed(1, array.as_boolean().values().iter().map(u8::from).collect()),
@@ -78,19 +76,24 @@ fn cells(array: &dyn Array) -> Result<Cells> {
             let values = array.as_primitive::<Float64Type>().values().iter();
             fixed(8, values.map(|v| if v.is_nan() { !0 } else { (v + 0.0).to_bits() }).collect())
         }
-        DataType::Utf8 => Cells::Offsets(array.as_string::<i32>().clone().into()),
-        DataType::Binary => Cells::Offsets(array.as_binary().clone()),
-        DataType::Utf8View => views(array.as_string_view().clone().to_binary_view()),
-        DataType::BinaryView => views(array.as_binary_view().clone()),
+        DataType::Utf8 => varying(BinaryArray::from(array.as_string::<i32>().clone())),
+        DataType::Binary => varying(array.as_binary().clone()),
+        DataType::Utf8View => varying(array.as_string_view().clone().to_binary_view()),
+        DataType::BinaryView => varying(array.as_binary_view().clone()),
         DataType::Struct(_) => {
             let fields = Flat::each(array.as_struct().columns())?;
-            Cells::Offsets(encode_rows(&fields, array.len())?)
+            let (offsets, bytes, _) = encode_rows(&fields, array.len())?.into_parts();
+            encoded(offsets, bytes)
         }
         DataType::List(_) => {
             let list = array.as_list::<i32>();
-            elements(list.values(), list.offsets())?
+            let (offsets, bytes) = elements(list.values(), list.offsets())?;
+            encoded(offsets, bytes)
         }
-        DataType::Map(..) => elements(array.as_map().entries(), array.as_map().offsets())?,
+        DataType::Map(..) => {
+            let (offsets, bytes) = elements(array.as_map().entries(), array.as_map().offsets())?;
+            encoded(offsets, bytes)
+        }
         other => {
             let Some(width) = other.primitive_width() else {
                 return Err(Error::input(format!("values of type {other} cannot be compared"))
@@ -102,23 +105,21 @@ fn cells(array: &dyn Array) -> Result<Cells> {
             if width <= 16 {
                 fixed(width, bytes)
             } else {
-                let offsets = OffsetBuffer::from_repeated_length(width, array.len());
-                Cells::Offsets(BinaryArray::new(offsets, bytes, None))
+                encoded(OffsetBuffer::from_repeated_length(width, array.len()), bytes)
             }
         }
     })
 }
 
-fn views(array: BinaryViewArray) -> Cells {
-    let inline = array.views().iter().all(|&view| view as u32 <= MAX_INLINE_VIEW_LEN);
-    Cells::Views { array, inline }
+fn varying(array: impl Into<Varying>) -> Cells {
+    Cells::Varying(array.into())
 }
 
 /// A list's bytes are those of its elements, one after another.
-fn elements(all: &dyn Array, offsets: &[i32]) -> Result<Cells> {
+fn elements(all: &dyn Array, offsets: &[i32]) -> Result<(OffsetBuffer<i32>, Buffer)> {
     let (first, last) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
     let used = [Flat::new(&all.slice(first, last - first))?];
     let (starts, bytes, _) = encode_rows(&used, last - first)?.into_parts();
     let starts = offsets.iter().map(|&offset| starts[offset as usize - first]).collect();
-    Ok(Cells::Offsets(BinaryArray::new(OffsetBuffer::new(starts), bytes, None)))
+    Ok((OffsetBuffer::new(starts), bytes))
 }
