@@ -8,68 +8,15 @@ use arrow::array::{ArrayRef, DynComparator, make_comparator};
 use arrow::compute::SortOptions;
 use hashbrown::HashSet;
 use lockstep_plan::Result;
-use serde::{Deserialize, Serialize};
 
 use crate::job::DEFAULT_WINDOW;
+use crate::stretch::{Cut, Stretch};
 use crate::values::{Flat, key_hashes};
 use crate::{Block, Need, Side, Snapshots, arrow_bug};
 
 const PROBE_ROWS: usize = 1024;
 /// A probe gives up after this many splits, or a sixteenth of all if that is more.
 const SEARCHED_SPLITS: u32 = 17;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Cut {
-    split: u32,
-    row: usize,
-}
-
-/// What one task scans: for each side, from one cut up to another.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Stretch([(Cut, Cut); 2]);
-
-impl Stretch {
-    /// The splits that it touches.
-    pub fn splits(&self, side: Side) -> std::ops::Range<u32> {
-        let (from, to) = self.0[side as usize];
-        from.split..to.split + u32::from(to.row > 0)
-    }
-
-    /// Its rows, in blocks of which none is empty.
-    pub fn blocks<'a>(
-        &self,
-        snapshots: &'a dyn Snapshots,
-        side: Side,
-    ) -> impl Iterator<Item = Result<Block>> + use<'a> {
-        let (from, to) = self.0[side as usize];
-        self.splits(side).flat_map(move |split| {
-            let first = if split == from.split { from.row } else { 0 };
-            let end = if split == to.split { to.row } else { usize::MAX };
-            let blocks = snapshots.read(side, split, Need::Rows);
-            let mut blocks = blocks.unwrap_or_else(|error| Box::new([Err(error)].into_iter()));
-            let mut seen = 0;
-            std::iter::from_fn(move || {
-                while seen < end {
-                    let block = match blocks.next()? {
-                        Ok(block) => block,
-                        failure => return Some(failure),
-                    };
-                    let rows = block.marks.len();
-                    let wanted = first.saturating_sub(seen)..rows.min(end - seen);
-                    seen += rows;
-                    if !wanted.is_empty() {
-                        return Some(Ok(if wanted.len() == rows {
-                            block
-                        } else {
-                            block.slice(wanted)
-                        }));
-                    }
-                }
-                None
-            })
-        })
-    }
-}
 
 fn share(snapshots: &dyn Snapshots, side: Side, part: usize, parts: usize) -> Cut {
     Cut { split: (snapshots.splits(side) as usize * part).div_ceil(parts) as u32, row: 0 }
@@ -99,15 +46,19 @@ pub(crate) fn aligned(snapshots: &dyn Snapshots, tasks: usize) -> Result<Vec<Str
         } else if old == last_old {
             last_new
         } else {
-            let near = guess.saturating_add_signed(drift);
-            let found = probe(snapshots, old.split, near, usize::MAX)?.centre;
-            found.unwrap_or(Cut { split: near, row: 0 })
+            counterpart(snapshots, old.split, guess.saturating_add_signed(drift))?
         };
         drift = new.split.wrapping_sub(guess) as i32;
         cuts.push([old, new.clamp(last_new, end[1])]);
     }
     cuts.push(end);
     Ok(between(&cuts))
+}
+
+/// Where an old split's first rows are in the new snapshot, if that is near the split `guess`.
+pub(crate) fn counterpart(snapshots: &dyn Snapshots, old_split: u32, guess: u32) -> Result<Cut> {
+    let found = probe(snapshots, old_split, guess, usize::MAX)?.centre;
+    Ok(found.unwrap_or(Cut { split: guess, row: 0 }))
 }
 
 /// How the rows of two snapshots lie, judged from a sample.

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use lockstep_plan::{Algorithm, Choice, Result, WindowOverflow};
 use serde::{Deserialize, Serialize};
 
-use crate::align::{self, Stretch};
+use crate::rebalance::Progress;
 use crate::sift::OldRows;
-use crate::{Report, Side, Snapshots};
+use crate::stretch::Stretch;
+use crate::{Report, Side, Snapshots, align};
 
 /// A larger aging buffer is no faster: rows that moved further are cheaper to fingerprint.
 pub(crate) const DEFAULT_WINDOW: u64 = 64 << 20;
@@ -59,6 +60,9 @@ pub struct Job {
     pub(crate) hash_mask: u64,
     #[serde(skip)]
     pub(crate) old_rows: Option<Arc<OldRows>>,
+    /// Of each stretch, if tasks may take from each other's.
+    #[serde(skip)]
+    pub(crate) progress: Option<Arc<[Progress]>>,
 }
 
 impl Job {
@@ -94,12 +98,17 @@ impl Job {
             doubted: Vec::new(),
             hash_mask: !0,
             old_rows: None,
+            progress: None,
         })
     }
 
     /// For a job whose tasks all run in this process, once. The old snapshot has about `rows` rows.
     #[must_use]
     pub fn in_one_process(self, snapshots: &dyn Snapshots, rows: u64) -> Self {
+        if matches!(self.sift, Sift::Merge | Sift::Window) && self.stretches.len() > 1 {
+            let progress = self.stretches.iter().copied().map(Progress::new).collect();
+            return Self { progress: Some(progress), ..self };
+        }
         // Keys that are meant to repeat would spoil the table.
         if self.sift != Sift::Fingerprint || snapshots.layout().latest_by.is_some() {
             return self;
@@ -135,7 +144,7 @@ impl Job {
         if report.doubted.is_empty() && !self.old_rows.as_deref().is_some_and(OldRows::is_spoiled) {
             return None;
         }
-        let mut job = Self { old_rows: None, ..self.clone() };
+        let mut job = Self { old_rows: None, progress: None, ..self.clone() };
         job.doubted.extend(&report.doubted);
         job.doubted.sort_unstable();
         job.doubted.dedup();

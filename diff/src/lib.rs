@@ -11,11 +11,13 @@ mod align;
 mod changes;
 mod exchange;
 mod job;
+mod rebalance;
 mod report;
 mod rows;
 mod settle;
 mod sift;
 mod snapshots;
+mod stretch;
 mod task;
 pub mod values;
 

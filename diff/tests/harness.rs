@@ -1,6 +1,6 @@
 //! Runs a diff of two batches in one thread, with the shuffle done by hand.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use arrow::array::{BinaryArray, RecordBatch, UInt32Array};
@@ -18,6 +18,8 @@ pub struct Tables {
     pub block_rows: usize,
     /// How many rows of each side were read a second time.
     pub fetched: Mutex<[usize; 2]>,
+    /// Those whose rows were all read, in order.
+    pub splits_read: Mutex<Vec<(Side, u32)>>,
 }
 
 impl Tables {
@@ -37,6 +39,7 @@ impl Tables {
             split_rows: 100,
             block_rows: 16,
             fetched: Mutex::default(),
+            splits_read: Mutex::default(),
         }
     }
 
@@ -75,6 +78,7 @@ impl Snapshots for Tables {
 
     fn read<'a>(&'a self, side: Side, split: u32, need: Need<'a>) -> Result<Blocks<'a>> {
         let left = self.sides[side as usize].num_rows() - split as usize * self.split_rows;
+        self.splits_read.lock().extend(matches!(need, Need::Rows).then_some((side, split)));
         let marks = match need {
             Need::Marked(marks) => {
                 self.fetched.lock()[side as usize] += marks.len();
@@ -110,6 +114,8 @@ pub struct Settings {
     pub hash_mask: u64,
     /// An estimate of the old rows, if the tasks know that they share a process.
     pub old_rows: Option<u64>,
+    /// After the first task has read this many blocks, the second runs from start to end.
+    pub overtaken_after: usize,
 }
 
 pub const ALGORITHMS: [Algorithm; 4] =
@@ -126,6 +132,7 @@ impl Settings {
             window,
             hash_mask: !0,
             old_rows: None,
+            overtaken_after: usize::MAX,
         }
     }
 
@@ -138,6 +145,7 @@ impl Settings {
             random.choice([None, Some(0), Some(1 << 10), Some(8 << 10)]).unwrap();
         settings.hash_mask = random.choice([!0, !0, 0xF000_0000_0000_000F, 0]).unwrap();
         settings.old_rows = random.choice([None, Some(0), Some(250), Some(250)]).unwrap();
+        settings.overtaken_after = random.usize(..16);
         settings
     }
 }
@@ -157,7 +165,8 @@ impl ChangeSink for Collect {
 
 /// The changes in the order in which they were written.
 pub fn run(tables: &Tables, settings: Settings) -> Result<(Vec<Changes>, Report)> {
-    let Settings { algorithm, partitions, tasks, memory, window, hash_mask, old_rows } = settings;
+    let Settings { algorithm, partitions, tasks, memory, window, hash_mask, old_rows, .. } =
+        settings;
     let choice = Choice { algorithm, partitions, reason: String::new() };
     let mut job = Job::new(tables, &choice, window, tasks, memory)?.with_hash_mask(hash_mask);
     if let Some(rows) = old_rows {
@@ -174,18 +183,32 @@ pub fn run(tables: &Tables, settings: Settings) -> Result<(Vec<Changes>, Report)
             advance: &|_| Ok(()),
             spill: spill.path(),
         };
-        let (inputs, mut total) = (RefCell::new(vec![Vec::new(); tasks]), Report::default());
+        let (inputs, total) = (RefCell::new(vec![Vec::new(); tasks]), RefCell::<Report>::default());
         for &step in job.steps() {
-            for (index, input) in inputs.replace(vec![Vec::new(); tasks]).into_iter().enumerate() {
+            let waiting =
+                RefCell::new(inputs.replace(vec![Vec::new(); tasks]).into_iter().enumerate());
+            let run_next = |advance: &dyn Fn(u64) -> Result<()>| {
+                let Some((index, input)) = waiting.borrow_mut().next() else { return Ok(()) };
                 let mut send = |parcels: Vec<Parcel>| {
                     parcels
                         .into_iter()
                         .for_each(|p| inputs.borrow_mut()[p.route as usize % tasks].push(p));
                     Ok(())
                 };
-                total.add(task.run(step, index, &mut input.into_iter().map(Ok), &mut send)?);
-            }
+                let mut input = input.into_iter().map(Ok);
+                let report = Task { advance, ..task }.run(step, index, &mut input, &mut send)?;
+                total.borrow_mut().add(report);
+                Ok(())
+            };
+            let blocks = Cell::new(0);
+            run_next(&|rows| {
+                let before = blocks.replace(blocks.get() + usize::from(rows > 0));
+                let due = rows > 0 && before == settings.overtaken_after;
+                if due { run_next(task.advance) } else { Ok(()) }
+            })?;
+            (1..tasks).try_for_each(|_| run_next(task.advance))?;
         }
+        let total = total.into_inner();
         assert_eq!(total.bytes_sent, total.bytes_received);
         assert_eq!(spill.path().read_dir().unwrap().count(), 0, "a spill file has a name");
         match job.again(&total) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use lockstep_diff::{Changes, sample_order};
+use lockstep_diff::{Changes, Side, sample_order};
 use lockstep_plan::{Algorithm, WindowOverflow};
 
 use crate::harness::{Row, Settings, Tables, rows, run};
@@ -91,4 +91,31 @@ fn the_sample_tells_sorted_from_nearby_from_scattered() {
         [order(1, 1), order(30_000, 100), order(1, 30_000)],
         [(true, true), (false, true), (false, false)]
     );
+}
+
+#[test]
+fn a_task_that_ends_early_takes_over_rows_and_each_is_still_read_once() {
+    let old = numbers((0..6000).map(|n| (n, 0)));
+    let new = numbers((0..6100).filter(|n| n % 25 != 0).map(|n| (n, i64::from(n % 50 == 1))));
+    let tables = Tables { split_rows: 200, block_rows: 50, ..Tables::new(old, new, 1) };
+    for algorithm in [Algorithm::Window, Algorithm::Merge] {
+        let (_, apart) = run(&tables, Settings { tasks: 3, ..Settings::new(algorithm) }).unwrap();
+        for overtaken_after in (0..90).step_by(3) {
+            let settings = Settings {
+                old_rows: Some(6000),
+                overtaken_after,
+                tasks: 3,
+                ..Settings::new(algorithm)
+            };
+            tables.splits_read.lock().clear();
+            let (_, report) = run(&tables, settings).unwrap();
+            assert_eq!((&report.tally, report.rows_read), (&apart.tally, apart.rows_read));
+            assert!(report.bytes_sent < apart.bytes_sent * 2, "the cuts do not correspond");
+            if overtaken_after == 0 {
+                let read = tables.splits_read.lock();
+                let turn = |split| read.iter().position(|read| *read == (Side::Old, split));
+                assert!(turn(9) < turn(1), "the first task kept its last split");
+            }
+        }
+    }
 }

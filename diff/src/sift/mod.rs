@@ -42,8 +42,8 @@ pub(crate) fn scan<'o>(
                 sifter.output.unmatched(Side::New, rows.compact()?)?;
             }
         }
-        Sift::Merge => merge::sift(&mut sifter)?,
-        Sift::Window => window::sift(&mut sifter)?,
+        Sift::Merge => sifter.each_stretch(merge::sift)?,
+        Sift::Window => sifter.each_stretch(window::sift)?,
         Sift::Fingerprint => match &task.job.old_rows {
             Some(table) => lookup::add_old(&mut sifter, index, table)?,
             None => fingerprint::scan(&mut sifter)?,

@@ -5,10 +5,11 @@
 
 use lockstep_plan::{Result, WindowOverflow};
 
-use crate::align::Stretch;
 use crate::exchange::{Content, Outbox, Tray};
+use crate::rebalance::Progress;
 use crate::rows::Rows;
 use crate::settle::{Output, refuse_duplicates};
+use crate::stretch::Stretch;
 use crate::values::{Flat, mark_differences, record_hashes, row_hashes};
 use crate::{Block, Fingerprints, Need, Side, Task};
 
@@ -18,7 +19,8 @@ const DENSE_UPDATES: usize = 16;
 
 pub(super) struct Sifter<'a, 'o> {
     pub task: &'a Task<'a>,
-    pub stretch: &'a Stretch,
+    pub stretch: Stretch,
+    progress: Option<&'a Progress>,
     pub outbox: &'a mut Outbox<'o>,
     pub output: &'a mut Output<'o>,
     pub key: Vec<usize>,
@@ -54,7 +56,8 @@ impl<'a, 'o> Sifter<'a, 'o> {
         let layout = task.snapshots.layout();
         Some(Self {
             task,
-            stretch: task.job.stretches.get(index)?,
+            stretch: *task.job.stretches.get(index)?,
+            progress: task.job.progress.as_ref().and_then(|all| all.get(index)),
             key: layout.block_key(),
             identity: layout.block_identity(),
             replaying: false,
@@ -66,8 +69,20 @@ impl<'a, 'o> Sifter<'a, 'o> {
         })
     }
 
+    /// Sifts its own stretch, and then those that it can take from other tasks.
+    pub fn each_stretch(&mut self, sift: fn(&mut Sifter) -> Result<()>) -> Result<()> {
+        sift(self)?;
+        if let (Some(own), Some(all)) = (self.progress, &self.task.job.progress) {
+            while let Some(taken) = own.take_from(all, self.task.snapshots)? {
+                self.stretch = taken;
+                sift(self)?;
+            }
+        }
+        Ok(())
+    }
+
     pub fn reader(&self, side: Side) -> Reader<'a> {
-        let blocks = Box::new(self.stretch.blocks(self.task.snapshots, side));
+        let blocks = Box::new(self.stretch.blocks(self.task.snapshots, side, self.progress));
         Reader { side, blocks }
     }
 

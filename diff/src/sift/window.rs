@@ -165,8 +165,13 @@ impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
         // A few stray matches say nothing about where the rest are.
         let rows = arrived.held.rows.len();
         if (rows - arrived.waiting) * 8 >= rows {
-            let middle = offsets.len() / 2;
-            self.lead = *offsets.select_nth_unstable(middle).1;
+            offsets.sort_unstable();
+            let (middle, furthest) = (offsets[offsets.len() / 2], offsets[offsets.len() * 31 / 32]);
+            // If the old side is ahead of nearly every match, old rows wait and new ones do not,
+            // which the processor can predict. That halves the reach, so emitted rows go without.
+            let room = self.sifter.task.job.window_bytes() / 4 / arrived.bytes.div_ceil(rows);
+            let room = if self.inserts.is_none() { room as i64 } else { 0 };
+            self.lead = (furthest + rows as i64).min(middle + room);
         }
         own.rows_read += arrived.held.rows.len() as i64;
         own.bytes += arrived.bytes;

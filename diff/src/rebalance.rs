@@ -1,0 +1,57 @@
+//! Lets a task that has scanned its stretch take half of what another has left.
+//!
+//! Equal stretches take unequal times: cores differ in speed, and rows in how they changed.
+
+use lockstep_plan::Result;
+use parking_lot::Mutex;
+
+use crate::align::counterpart;
+use crate::stretch::{Cut, Stretch};
+use crate::{Side, Snapshots};
+
+/// A cut costs a probe, and a split that is decoded twice. Fewer old splits are not worth that.
+const FEWEST_SPLITS: u32 = 3;
+
+/// What a task has not begun of its stretch.
+#[derive(Debug)]
+pub(crate) struct Progress(Mutex<Stretch>);
+
+impl Progress {
+    pub fn new(stretch: Stretch) -> Self {
+        Self(stretch.into())
+    }
+
+    /// Keeps `split` from other tasks, and returns where the side now ends.
+    pub fn begin(&self, side: Side, split: u32) -> Cut {
+        let (from, to) = &mut self.0.lock().0[side as usize];
+        *from = Cut { split: split + 1, row: 0 }.min(*to);
+        *to
+    }
+
+    /// Becomes the later half of the longest of `all`, unless that is too short.
+    pub fn take_from(&self, all: &[Self], snapshots: &dyn Snapshots) -> Result<Option<Stretch>> {
+        loop {
+            let left = all.iter().map(|other| (other, *other.0.lock()));
+            let longest = left.max_by_key(|(_, left)| left.splits(Side::Old).len());
+            let Some((other, left)) = longest else { return Ok(None) };
+            let [old, new] = Side::BOTH.map(|side| left.splits(side));
+            if old.end - old.start < FEWEST_SPLITS {
+                return Ok(None);
+            }
+            let [old, guess] = [old, new].map(|splits| (splits.start + splits.end).div_ceil(2));
+            if let Some(taken) = other.cut(old, counterpart(snapshots, old, guess)?) {
+                *self.0.lock() = taken;
+                return Ok(Some(taken));
+            }
+        }
+    }
+
+    /// Gives up all from these cuts on. `None` if it no longer has the old split to give.
+    fn cut(&self, old_split: u32, new: Cut) -> Option<Stretch> {
+        let [(old_from, old_to), (new_from, new_to)] = &mut self.0.lock().0;
+        let (old, new) = (Cut { split: old_split, row: 0 }, new.clamp(*new_from, *new_to));
+        (*old_from..*old_to).contains(&old).then(|| {
+            Stretch([(old, std::mem::replace(old_to, old)), (new, std::mem::replace(new_to, new))])
+        })
+    }
+}

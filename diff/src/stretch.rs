@@ -1,0 +1,65 @@
+//! The part of both snapshots that one task scans.
+
+use lockstep_plan::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::rebalance::Progress;
+use crate::{Block, Need, Side, Snapshots};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Cut {
+    pub split: u32,
+    pub row: usize,
+}
+
+/// For each side, from one cut up to another.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Stretch(pub [(Cut, Cut); 2]);
+
+impl Stretch {
+    /// The splits that it touches.
+    pub fn splits(&self, side: Side) -> std::ops::Range<u32> {
+        let (from, to) = self.0[side as usize];
+        from.split..to.split + u32::from(to.row > 0)
+    }
+
+    /// Its rows, in blocks of which none is empty. With `progress`, another task may take its end.
+    pub fn blocks<'a>(
+        &self,
+        snapshots: &'a dyn Snapshots,
+        side: Side,
+        progress: Option<&'a Progress>,
+    ) -> impl Iterator<Item = Result<Block>> + use<'a> {
+        let (from, to) = self.0[side as usize];
+        let splits = self.splits(side).map_while(move |split| {
+            let to = progress.map_or(to, |progress| progress.begin(side, split));
+            (Cut { split, row: 0 } < to).then_some((split, to))
+        });
+        splits.flat_map(move |(split, to)| {
+            let first = if split == from.split { from.row } else { 0 };
+            let end = if split == to.split { to.row } else { usize::MAX };
+            let blocks = snapshots.read(side, split, Need::Rows);
+            let mut blocks = blocks.unwrap_or_else(|error| Box::new([Err(error)].into_iter()));
+            let mut seen = 0;
+            std::iter::from_fn(move || {
+                while seen < end {
+                    let block = match blocks.next()? {
+                        Ok(block) => block,
+                        failure => return Some(failure),
+                    };
+                    let rows = block.marks.len();
+                    let wanted = first.saturating_sub(seen)..rows.min(end - seen);
+                    seen += rows;
+                    if !wanted.is_empty() {
+                        return Some(Ok(if wanted.len() == rows {
+                            block
+                        } else {
+                            block.slice(wanted)
+                        }));
+                    }
+                }
+                None
+            })
+        })
+    }
+}
