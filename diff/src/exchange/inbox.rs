@@ -1,94 +1,82 @@
 //! Keeps a task's parcels until it has them all: in memory up to a budget, then on disk.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use arrow::buffer::Buffer;
 use itertools::Itertools;
-use lockstep_plan::{Error, Result};
+use lockstep_plan::Result;
 
+use super::spill::{Extent, SpillFile};
 use super::{Content, Parcel};
 
-enum Kept {
-    InMemory(Buffer),
-    OnDisk { offset: u64, len: usize },
+/// The parcels of one route and content. Those on disk came first.
+#[derive(Default)]
+struct Pile {
+    on_disk: Vec<Extent>,
+    in_memory: Vec<Buffer>,
+    bytes: usize,
+    bytes_in_memory: usize,
 }
 
 pub(crate) struct Inbox<'a> {
-    folder: &'a Path,
-    room: usize,
-    kept: BTreeMap<(u32, Content), Vec<Kept>>,
-    file: Option<File>,
-    spilled: u64,
+    capacity: usize,
+    bytes_in_memory: usize,
+    piles: BTreeMap<(u32, Content), Pile>,
+    file: SpillFile<'a>,
 }
 
 impl<'a> Inbox<'a> {
-    pub fn new(folder: &'a Path, room: usize) -> Self {
-        Self { folder, room, kept: BTreeMap::new(), file: None, spilled: 0 }
+    pub fn new(folder: &'a Path, capacity: usize) -> Self {
+        Self { capacity, bytes_in_memory: 0, piles: BTreeMap::new(), file: SpillFile::new(folder) }
     }
 
-    pub fn put(&mut self, Parcel { route, content, bytes }: Parcel) -> Result<()> {
-        let kept = if let Some(room) = self.room.checked_sub(bytes.len()) {
-            self.room = room;
-            Kept::InMemory(bytes)
-        } else {
-            // Parcels may share one allocation, which a single small one would keep alive.
-            self.room = 0;
-            self.spill(&bytes).map_err(|error| self.disk_error(&error))?
-        };
-        self.kept.entry((route, content)).or_default().push(kept);
-        Ok(())
+    pub fn put(&mut self, Parcel { route, content, mut bytes }: Parcel) -> Result<()> {
+        // Parcels may share one allocation, which a single small one would keep alive.
+        if bytes.capacity() > bytes.len() + bytes.len() / 4 {
+            bytes = Buffer::from(bytes.as_slice());
+        }
+        let pile = self.piles.entry((route, content)).or_default();
+        pile.bytes += bytes.len();
+        pile.bytes_in_memory += bytes.len();
+        self.bytes_in_memory += bytes.len();
+        pile.in_memory.push(bytes);
+        if self.bytes_in_memory > self.capacity { self.make_room() } else { Ok(()) }
     }
 
-    fn spill(&mut self, bytes: &[u8]) -> io::Result<Kept> {
-        let file = match &mut self.file {
-            Some(file) => file,
-            none => {
-                std::fs::create_dir_all(self.folder)?;
-                none.insert(tempfile::tempfile_in(self.folder)?)
+    /// Spills the largest piles, each in one piece. Parcels shrink as partitions multiply, and one
+    /// at a time they would be slow to read back.
+    fn make_room(&mut self) -> Result<()> {
+        let piles = self.piles.values_mut().filter(|pile| pile.bytes_in_memory > 0);
+        for pile in piles.sorted_by_key(|pile| Reverse(pile.bytes_in_memory)) {
+            if self.bytes_in_memory <= self.capacity / 8 * 7 {
+                break;
             }
-        };
-        let offset = self.spilled;
-        file.write_all_at(bytes, offset)?;
-        self.spilled += bytes.len() as u64;
-        Ok(Kept::OnDisk { offset, len: bytes.len() })
-    }
-
-    fn disk_error(&self, error: &io::Error) -> Error {
-        Error::io(format_args!("spilling to {}", self.folder.display()), error)
+            self.file.append(&std::mem::take(&mut pile.in_memory), &mut pile.on_disk)?;
+            self.bytes_in_memory -= std::mem::take(&mut pile.bytes_in_memory);
+        }
+        self.file.flush()
     }
 
     pub fn spilled(&self) -> u64 {
-        self.spilled
+        self.file.len()
     }
 
     pub fn routes(&self) -> Vec<u32> {
-        self.kept.keys().map(|(route, _)| *route).dedup().collect()
+        self.piles.keys().map(|(route, _)| *route).dedup().collect()
     }
 
     pub fn bytes(&self, route: u32, content: Content) -> usize {
-        let len = |kept: &Kept| match kept {
-            Kept::InMemory(bytes) => bytes.len(),
-            Kept::OnDisk { len, .. } => *len,
-        };
-        self.kept.get(&(route, content)).map_or(0, |all| all.iter().map(len).sum())
+        self.piles.get(&(route, content)).map_or(0, |pile| pile.bytes)
     }
 
     /// Hands out these parcels one at a time, and forgets them.
     pub fn take(&mut self, route: u32, content: Content) -> impl Iterator<Item = Result<Buffer>> {
-        let kept = self.kept.remove(&(route, content)).unwrap_or_default();
-        kept.into_iter().map(|kept| match (kept, &self.file) {
-            (Kept::InMemory(bytes), _) => Ok(bytes),
-            (Kept::OnDisk { offset, len }, Some(file)) => {
-                let mut bytes = vec![0_u8; len];
-                file.read_exact_at(&mut bytes, offset).map_err(|error| self.disk_error(&error))?;
-                Ok(Buffer::from_vec(bytes))
-            }
-            (Kept::OnDisk { .. }, None) => Err(Error::bug("a spilled parcel has no file")),
-        })
+        let pile = self.piles.remove(&(route, content)).unwrap_or_default();
+        self.bytes_in_memory -= pile.bytes_in_memory;
+        let spilled = pile.on_disk.into_iter().map(|extent| self.file.read(extent));
+        spilled.flatten_ok().chain(pile.in_memory.into_iter().map(Ok))
     }
 
     /// All that a [`Tray`](super::Tray) sent for this route.

@@ -2,6 +2,7 @@
 
 mod inbox;
 mod outbox;
+mod spill;
 
 use arrow::buffer::Buffer;
 

@@ -1,0 +1,91 @@
+//! A nameless scratch file of parcels.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use arrow::buffer::Buffer;
+use lockstep_plan::{Error, Result};
+
+/// The most that is written or read at once, but for a larger parcel.
+const EXTENT_BYTES: usize = 1 << 20;
+/// Arrow copies what is not aligned for its widest values.
+const ALIGNMENT: usize = 16;
+
+/// Parcels that lie one after another.
+pub(super) struct Extent {
+    offset: u64,
+    bytes: usize,
+    lengths: Vec<usize>,
+}
+
+pub(super) struct SpillFile<'a> {
+    folder: &'a Path,
+    /// Created on first use.
+    file: Option<BufWriter<File>>,
+    len: u64,
+}
+
+impl<'a> SpillFile<'a> {
+    pub fn new(folder: &'a Path) -> Self {
+        Self { folder, file: None, len: 0 }
+    }
+
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    /// Adds their places to `extents`. They can be read after a [`flush`](Self::flush).
+    pub fn append(&mut self, parcels: &[Buffer], extents: &mut Vec<Extent>) -> Result<()> {
+        for parcel in parcels {
+            let bytes = parcel.len().next_multiple_of(ALIGNMENT);
+            self.write(parcel, bytes).map_err(|error| self.disk_error(&error))?;
+            let has_room = |last: &&mut Extent| {
+                last.offset + last.bytes as u64 == self.len && last.bytes + bytes <= EXTENT_BYTES
+            };
+            if let Some(last) = extents.last_mut().filter(has_room) {
+                last.bytes += bytes;
+                last.lengths.push(parcel.len());
+            } else {
+                extents.push(Extent { offset: self.len, bytes, lengths: vec![parcel.len()] });
+            }
+            self.len += bytes as u64;
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, parcel: &[u8], padded: usize) -> io::Result<()> {
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => {
+                std::fs::create_dir_all(self.folder)?;
+                let file = tempfile::tempfile_in(self.folder)?;
+                none.insert(BufWriter::with_capacity(EXTENT_BYTES / 4, file))
+            }
+        };
+        file.write_all(parcel)?;
+        file.write_all(&[0; ALIGNMENT][..padded - parcel.len()])
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        self.file.as_mut().map_or(Ok(()), Write::flush).map_err(|error| self.disk_error(&error))
+    }
+
+    pub fn read(&self, extent: Extent) -> Result<impl Iterator<Item = Buffer> + use<>> {
+        let file = self.file.as_ref().ok_or_else(|| Error::bug("a spilled parcel has no file"))?;
+        let mut bytes = vec![0_u8; extent.bytes];
+        let read = file.get_ref().read_exact_at(&mut bytes, extent.offset);
+        read.map_err(|error| self.disk_error(&error))?;
+        let (bytes, mut end) = (Buffer::from_vec(bytes), 0);
+        Ok(extent.lengths.into_iter().map(move |length| {
+            let start = end;
+            end += length.next_multiple_of(ALIGNMENT);
+            bytes.slice_with_length(start, length)
+        }))
+    }
+
+    fn disk_error(&self, error: &io::Error) -> Error {
+        Error::io(format_args!("spilling to {}", self.folder.display()), error)
+    }
+}
