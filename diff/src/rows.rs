@@ -11,7 +11,7 @@ use arrow::ipc::writer::StreamWriter;
 use itertools::Itertools;
 use lockstep_plan::{Error, Result};
 
-use crate::values::{Flat, key_hashes, mark_differences};
+use crate::values::{Flat, differences, key_hashes};
 use crate::{Block, Position, arrow_bug};
 
 #[derive(Clone)]
@@ -47,11 +47,7 @@ impl Rows {
         columns: &[usize],
         pairs: &[(u32, u32)],
     ) -> Result<Vec<bool>> {
-        let mut differs = vec![false; pairs.len()];
-        for (x, y) in self.flat(columns)?.iter().zip(&other.flat(columns)?) {
-            mark_differences(x, y, pairs, &mut differs)?;
-        }
-        Ok(differs)
+        differences(&self.flat(columns)?, &other.flat(columns)?, pairs)
     }
 
     /// The bytes that these rows take, leaving out the rest of any buffer that they share.

@@ -5,5 +5,6 @@ mod duplicates;
 mod harness;
 mod hashes;
 mod random;
+mod text;
 mod values;
 mod window;

@@ -10,7 +10,7 @@ use crate::rebalance::Progress;
 use crate::rows::Rows;
 use crate::settle::{Output, refuse_duplicates};
 use crate::stretch::Stretch;
-use crate::values::{Flat, mark_differences, record_hashes, row_hashes};
+use crate::values::{Flat, differences, record_hashes, row_hashes};
 use crate::{Block, Fingerprints, Need, Side, Task};
 
 /// Updates are reported at once if they are one in this many of a block's rows. Fewer go to the join,
@@ -165,10 +165,7 @@ impl<'a, 'o> Sifter<'a, 'o> {
         b: &mut Held,
         pairs: &[(u32, u32)],
     ) -> Result<()> {
-        let mut left = vec![false; pairs.len()];
-        for (x, y) in a.identity.iter().zip(&b.identity) {
-            mark_differences(x, y, pairs, &mut left)?;
-        }
+        let mut left = differences(&a.identity, &b.identity, pairs)?;
         let differing = left.iter().filter(|differs| **differs).count();
         if !self.replaying {
             self.output.report.tally.counts.unchanged += (pairs.len() - differing) as u64;

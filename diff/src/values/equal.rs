@@ -9,16 +9,31 @@ use prefetch_index::prefetch_index;
 use wide::u8x16;
 
 use super::flat::{Cells, Flat, by_width};
+use super::runs::{runs, surely_same};
 use super::strings::{Length, Strings, by_length, with_strings};
 use crate::arrow_bug;
 
-/// Sets `differs[i]` where row `pairs[i].0` of `a` differs from row `pairs[i].1` of `b`.
-pub(crate) fn mark_differences(
-    a: &Flat,
-    b: &Flat,
-    pairs: &[(u32, u32)],
-    differs: &mut [bool],
-) -> Result<()> {
+/// For each pair of a row of the columns `a` and one of `b`, whether the two differ.
+pub(crate) fn differences(a: &[Flat], b: &[Flat], pairs: &[(u32, u32)]) -> Result<Vec<bool>> {
+    let (mut differs, runs) = (vec![false; pairs.len()], runs(pairs));
+    for (a, b) in a.iter().zip(b) {
+        // What is left to compare lies from here to the next run that is surely the same.
+        let mut left = 0;
+        for run in &runs {
+            let (i, j) = pairs[run.start];
+            if surely_same((a, i as usize), (b, j as usize), run.len()) {
+                if left < run.start {
+                    mark(a, b, &pairs[left..run.start], &mut differs[left..run.start])?;
+                }
+                left = run.end;
+            }
+        }
+        mark(a, b, &pairs[left..], &mut differs[left..])?;
+    }
+    Ok(differs)
+}
+
+fn mark(a: &Flat, b: &Flat, pairs: &[(u32, u32)], differs: &mut [bool]) -> Result<()> {
     match (&a.cells, &b.cells) {
         (Cells::Fixed { width, bytes: x }, Cells::Fixed { width: other, bytes: y })
             if width == other =>
@@ -111,9 +126,7 @@ pub(crate) fn differing(
     tolerance: Option<f64>,
 ) -> Result<BooleanBuffer> {
     let pairs: Vec<_> = (0..old.len() as u32).map(|row| (row, row)).collect();
-    let mut differs = vec![false; pairs.len()];
-    mark_differences(&Flat::new(old)?, &Flat::new(new)?, &pairs, &mut differs)?;
-    let differs = BooleanBuffer::from(differs);
+    let differs = BooleanBuffer::from(differences(&[Flat::new(old)?], &[Flat::new(new)?], &pairs)?);
     match tolerance {
         Some(tolerance) if old.data_type().is_numeric() => {
             Ok(&differs & &!&within(old, new, tolerance)?)

@@ -8,13 +8,14 @@ mod encode;
 mod equal;
 mod flat;
 mod hash;
+mod runs;
 mod strings;
 mod text;
 mod types;
 
 pub use conform::conform;
 pub(crate) use encode::encode_rows;
-pub(crate) use equal::{differing, mark_differences};
+pub(crate) use equal::{differences, differing};
 pub(crate) use flat::{Cells, Flat};
 pub use hash::fingerprints;
 pub(crate) use hash::{key_hashes, record_hashes, row_hashes};

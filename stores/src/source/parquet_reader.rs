@@ -37,7 +37,7 @@ pub(super) struct ParquetReader<'a> {
     chunks: Chunks,
     batches: ParquetRecordBatchReader,
     /// Those of the rows still to come.
-    marks: Box<dyn ExactSizeIterator<Item = u32> + Send>,
+    marks: std::vec::IntoIter<u32>,
 }
 
 impl<'a> ParquetReader<'a> {
@@ -109,10 +109,7 @@ impl<'a> ParquetReader<'a> {
                 selection,
             )
         })?;
-        let marks: Box<dyn ExactSizeIterator<Item = u32> + Send> = match marks {
-            Some(marks) => Box::new(Vec::from(marks).into_iter()),
-            None => Box::new(0..extent.rows as u32),
-        };
+        let marks = marks.map_or_else(|| (0..extent.rows as u32).collect(), Vec::from).into_iter();
         Ok(Self { file, footer, split, request, origins, decoded, skip, chunks, batches, marks })
     }
 
