@@ -101,14 +101,10 @@ impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
                 None => *reader = None,
             }
             for side in Side::BOTH {
-                while self.is_due(side) {
+                let alone = readers[side.other() as usize].is_none();
+                while self.is_due(side, alone) {
                     self.evict(side)?;
                 }
-            }
-        }
-        for side in Side::BOTH {
-            while !self.buffers[side as usize].blocks.is_empty() {
-                self.evict(side)?;
             }
         }
         Ok(self.inserts)
@@ -165,13 +161,8 @@ impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
         // A few stray matches say nothing about where the rest are.
         let rows = arrived.held.rows.len();
         if (rows - arrived.waiting) * 8 >= rows {
-            offsets.sort_unstable();
-            let (middle, furthest) = (offsets[offsets.len() / 2], offsets[offsets.len() * 31 / 32]);
-            // If the old side is ahead of nearly every match, old rows wait and new ones do not,
-            // which the processor can predict. That halves the reach, so emitted rows go without.
-            let room = self.sifter.task.job.window_bytes() / 4 / arrived.bytes.div_ceil(rows);
-            let room = if self.inserts.is_none() { room as i64 } else { 0 };
-            self.lead = (furthest + rows as i64).min(middle + room);
+            let middle = offsets.len() / 2;
+            self.lead = *offsets.select_nth_unstable(middle).1;
         }
         own.rows_read += arrived.held.rows.len() as i64;
         own.bytes += arrived.bytes;
@@ -179,7 +170,8 @@ impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
         Ok(())
     }
 
-    fn is_due(&self, side: Side) -> bool {
+    /// Whether the oldest block should leave. A side is `alone` once the other has ended.
+    fn is_due(&self, side: Side, alone: bool) -> bool {
         let buffer = &self.buffers[side as usize];
         let Some(oldest) = buffer.blocks.front() else { return false };
         // Leaving early keeps the window in cache, but would add needless pairs to emitted rows.
@@ -188,7 +180,7 @@ impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
         let spent = self.inserts.is_none() && is_idle(oldest) && buffer.blocks.iter().any(is_spent);
         let overflows =
             buffer.blocks.len() > 1 && buffer.bytes > self.sifter.task.job.window_bytes();
-        oldest.waiting == 0 || spent || overflows
+        alone || oldest.waiting == 0 || spent || overflows
     }
 
     fn evict(&mut self, side: Side) -> Result<()> {

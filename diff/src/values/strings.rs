@@ -138,7 +138,7 @@ impl Varying {
 }
 
 impl Strings for (&[(u32, Length)], &[u8]) {
-    #[inline]
+    #[inline(always)]
     fn tail(&self, row: usize) -> (&[u8], Length) {
         let (start, length) = self.0[row];
         (&self.1[start as usize..], length)
@@ -158,7 +158,7 @@ pub(super) struct Views {
 }
 
 impl Strings for &Views {
-    #[inline]
+    #[inline(always)]
     fn tail(&self, row: usize) -> (&[u8], Length) {
         let view = self.views[row];
         let inline = view as u32 <= MAX_INLINE_VIEW_LEN;

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use bytes::Bytes;
 
 /// The most that a thread keeps unused.
-const SPARE_BYTES: usize = 32 << 20;
+const SPARE_BYTES: usize = 16 << 20;
 const SPARE_BUFFERS: usize = 64;
 
 thread_local! {

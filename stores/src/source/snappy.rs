@@ -6,8 +6,6 @@
 
 use std::hint::cold_path;
 
-use prefetch_index::prefetch_index;
-
 /// The bytes that are moved at once. A short element is moved once or twice, whatever its length.
 const MOVE: usize = 16;
 /// What an output needs beyond its length.
@@ -102,9 +100,6 @@ fn short_elements(
 ) -> (usize, usize) {
     let Some(last) = output.len().checked_sub(SLACK) else { return (read, written) };
     while read < literal_sizes.len().min(WINDOW) && written <= last {
-        // A page is larger than the core's cache, and a copy would wait for the stores before it.
-        prefetch_index(window, read + WINDOW);
-        prefetch_index(&*output, written + WINDOW);
         let size = usize::from(literal_sizes[read]);
         output[written..][..MOVE].copy_from_slice(&window[read + 1..][..MOVE]);
         if size > 1 + MOVE {
