@@ -92,7 +92,7 @@ impl From<BinaryArray> for Varying {
 impl From<BinaryViewArray> for Varying {
     fn from(array: BinaryViewArray) -> Self {
         let is_inline = |view: &u128| (1..=MAX_INLINE_VIEW_LEN).contains(&(*view as u32));
-        if let [bytes] = &array.data_buffers()[..]
+        if let [bytes] = array.data_buffers()
             && !array.views().iter().take(8).any(is_inline)
         {
             let (mut longest, mut inline) = (0, false);
