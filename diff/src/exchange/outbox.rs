@@ -20,8 +20,8 @@ pub(crate) struct Outbox<'a> {
     capacity: usize,
     /// Turns a key hash into the number that picks the partition.
     remix: u64,
-    waiting: BTreeMap<Content, Vec<Rows>>,
-    waiting_bytes: usize,
+    /// Rows that are not yet partitioned, with their bytes.
+    waiting: BTreeMap<Content, (Vec<Rows>, usize)>,
     ready: Vec<Parcel>,
     ready_bytes: usize,
     sent_bytes: u64,
@@ -39,7 +39,6 @@ impl<'a> Outbox<'a> {
             capacity,
             remix: 1,
             waiting: Default::default(),
-            waiting_bytes: 0,
             ready: Vec::new(),
             ready_bytes: 0,
             sent_bytes: 0,
@@ -74,20 +73,26 @@ impl<'a> Outbox<'a> {
             return Ok(());
         }
         let rows = rows.compact()?;
-        self.waiting_bytes += rows.bytes();
-        self.waiting.entry(content).or_default().push(rows);
-        if self.waiting_bytes >= self.capacity { self.partition_rows() } else { Ok(()) }
-    }
-
-    fn partition_rows(&mut self) -> Result<()> {
-        self.waiting_bytes = 0;
-        for (content, parts) in std::mem::take(&mut self.waiting) {
-            // There may be thousands of small parts, and each partition would have to visit all.
-            let rows = Rows::concat(&parts)?;
-            drop(parts);
-            self.post_picks(content, &rows, self.picks(content, &rows))?;
+        let (parts, bytes) = self.waiting.entry(content).or_default();
+        *bytes += rows.bytes();
+        parts.push(rows);
+        while self.waiting.values().map(|(_, bytes)| bytes).sum::<usize>() > self.capacity {
+            self.partition_largest()?;
         }
         Ok(())
+    }
+
+    /// The other contents go on waiting, which makes their parcels larger.
+    fn partition_largest(&mut self) -> Result<()> {
+        let largest = self.waiting.iter().max_by_key(|(_, (_, bytes))| *bytes).map(|(key, _)| *key);
+        let Some((content, (parts, _))) = largest.and_then(|key| self.waiting.remove_entry(&key))
+        else {
+            return Ok(());
+        };
+        // There may be thousands of small parts, and each partition would have to visit all.
+        let rows = Rows::concat(&parts)?;
+        drop(parts);
+        self.post_picks(content, &rows, self.picks(content, &rows))
     }
 
     /// Each route that has rows, with their numbers.
@@ -141,7 +146,9 @@ impl<'a> Outbox<'a> {
 
     /// Returns the bytes sent.
     pub fn finish(mut self) -> Result<u64> {
-        self.partition_rows()?;
+        while !self.waiting.is_empty() {
+            self.partition_largest()?;
+        }
         self.flush()?;
         Ok(self.sent_bytes)
     }
