@@ -72,6 +72,22 @@ fn matching_first_shuffles_little_even_when_deletes_pull_the_sides_apart() {
 }
 
 #[test]
+fn the_window_matches_again_after_a_stretch_of_scattered_rows() {
+    let mut ids: Vec<_> = (0..60_000).collect();
+    let old = numbers(ids.iter().map(|id| (*id, 0)));
+    fastrand::Rng::with_seed(3).shuffle(&mut ids[..30_000]);
+    let new = numbers(ids.iter().map(|id| (*id, i64::from(id % 100 == 0))));
+    let tables = Tables { split_rows: 2000, block_rows: 200, ..Tables::new(old, new, 1) };
+    let [window, hash] = [Algorithm::Window, Algorithm::Hash].map(|algorithm| {
+        let mut settings = Settings { tasks: 1, ..Settings::new(algorithm) };
+        settings.window.bytes = Some(16 << 10);
+        run(&tables, settings).unwrap().1
+    });
+    assert_eq!(window.tally, hash.tally);
+    assert!(window.bytes_sent < hash.bytes_sent / 3 * 2, "{window:?} {hash:?}");
+}
+
+#[test]
 fn the_sample_tells_sorted_from_nearby_from_scattered() {
     let order = |shuffle_old: usize, shuffle_new: usize| {
         let mut random = fastrand::Rng::with_seed(7);

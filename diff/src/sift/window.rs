@@ -2,7 +2,8 @@
 //! and then joins its own.
 //!
 //! Unlike the paper's, this window steers. It reads from whichever side has fallen behind, so
-//! inserts and deletes do not pull the two sides apart.
+//! inserts and deletes do not pull the two sides apart. Where hardly any row finds its partner, it
+//! holds no rows, and only scouts for the place where they do again.
 
 use std::collections::VecDeque;
 
@@ -19,6 +20,10 @@ use crate::rows::Rows;
 const IDLE_TURNS: u64 = 6;
 /// Steering looks at one match in this many.
 const SAMPLE_EVERY: usize = 32;
+/// Scouting starts once this many buffers' worth has been read with the sides out of step.
+const PATIENCE: usize = 3;
+/// It looks for one key in this many, the same ones on both sides.
+const SCOUT_EVERY: u64 = 32;
 /// How many rows before its use memory is asked for.
 const AHEAD: usize = 12;
 
@@ -49,11 +54,13 @@ struct Inserts {
 }
 
 struct Aging {
-    held: Held,
-    /// How many of its rows had to wait for their partner, and how many still do.
+    /// `None` if it was only scouted, and its rows have gone to the join.
+    held: Option<Held>,
+    /// How many of its rows looked for their partner, had to wait for it, and still do.
+    sought: usize,
     waited: usize,
     waiting: usize,
-    /// The rows that met a row with their key's hash.
+    /// The rows that met a row with their key, if the others are to be reported.
     paired: Vec<bool>,
     bytes: usize,
     /// How many rows of its side came before it.
@@ -80,12 +87,21 @@ struct Window<'s, 'a, 'o> {
     buffers: [Buffer; 2],
     /// By how many rows the old side should be read ahead of the new.
     lead: i64,
+    /// Read since the last block that found the other side near.
+    bytes_out_of_step: usize,
     turn: u64,
 }
 
 impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
     fn new(sifter: &'s mut Sifter<'a, 'o>, inserts: Option<Inserts>) -> Self {
-        Self { sifter, inserts, buffers: Default::default(), lead: 0, turn: 0 }
+        Self {
+            sifter,
+            inserts,
+            buffers: Default::default(),
+            lead: 0,
+            bytes_out_of_step: 0,
+            turn: 0,
+        }
     }
 
     fn run(mut self) -> Result<Option<Inserts>> {
@@ -112,13 +128,20 @@ impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
 
     fn admit(&mut self, side: Side, held: Held) -> Result<()> {
         self.turn += 1;
+        let patience = self.sifter.task.job.window_bytes().saturating_mul(PATIENCE);
+        let is_scouting = self.inserts.is_none() && self.bytes_out_of_step > patience;
+        let (rows, bytes, hashes) = (held.rows.len(), held.rows.bytes(), held.rows.hashes.clone());
         let [old, new] = &mut self.buffers;
         let (own, other) = if side == Side::Old { (old, new) } else { (new, old) };
         let aged = other.blocks.make_contiguous();
-        let (block, mut waiting) = (own.oldest + own.blocks.len() as u32, 0);
-        own.waiting.reserve(held.rows.len());
-        let hashes = &held.rows.hashes[..];
-        for (row, &hash) in (0..).zip(hashes) {
+        let (block, mut sought, mut waiting) = (own.oldest + own.blocks.len() as u32, 0, 0);
+        own.waiting.reserve(rows);
+        for (row, &hash) in (0..).zip(&hashes) {
+            // The index uses the low half of a hash.
+            if is_scouting && (hash >> 32) % SCOUT_EVERY != 0 {
+                continue;
+            }
+            sought += 1;
             if let Some(&[soon, .., later]) = hashes[row as usize..].get(AHEAD..=2 * AHEAD) {
                 own.waiting.prefetch_bucket(later);
                 other.waiting.prefetch_bucket(later);
@@ -132,15 +155,19 @@ impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
             }
         }
         let mut arrived = Aging {
+            held: Some(held),
+            sought,
             waited: waiting,
             waiting,
-            paired: vec![false; held.rows.len()],
-            bytes: held.rows.bytes(),
+            paired: vec![false; if self.inserts.is_some() { rows } else { 0 }],
+            bytes,
             first_row: own.rows_read,
             last_match: self.turn,
             pairs: Vec::new(),
-            held,
         };
+        if let Some(held) = arrived.held.take_if(|_| is_scouting) {
+            self.sifter.release(side, &held)?;
+        }
 
         let mut offsets = Vec::new();
         for aged in aged.iter_mut().filter(|aged| !aged.pairs.is_empty()) {
@@ -153,18 +180,27 @@ impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
                 .step_by(SAMPLE_EVERY)
                 .map(|&(i, j)| between + i64::from(i) - i64::from(j));
             offsets.extend(ahead.map(|rows| if side == Side::Old { rows } else { -rows }));
-            self.sifter.settle(side, &mut arrived.held, &mut aged.held, &pairs)?;
+            let (Some(a), Some(b)) = (&mut arrived.held, &mut aged.held) else { continue };
+            self.sifter.settle(side, a, b, &pairs)?;
             if self.inserts.is_some() {
-                note_pairs(&self.sifter.key, &mut arrived, aged, &pairs)?;
+                // Their keys must be equal, and not only their hashes.
+                let differs = a.rows.differs(&b.rows, &self.sifter.key, &pairs)?;
+                for (&(i, j), differs) in pairs.iter().zip(differs) {
+                    (arrived.paired[i as usize], aged.paired[j as usize]) = (!differs, !differs);
+                }
             }
         }
+        self.bytes_out_of_step += bytes;
         // A few stray matches say nothing about where the rest are.
-        let rows = arrived.held.rows.len();
-        if (rows - arrived.waiting) * 8 >= rows {
-            let middle = offsets.len() / 2;
-            self.lead = *offsets.select_nth_unstable(middle).1;
+        if (sought - waiting) * 8 >= sought.max(1) {
+            self.bytes_out_of_step = 0;
+            // A scout's matches are too few to steer by.
+            if !is_scouting {
+                let middle = offsets.len() / 2;
+                self.lead = *offsets.select_nth_unstable(middle).1;
+            }
         }
-        own.rows_read += arrived.held.rows.len() as i64;
+        own.rows_read += rows as i64;
         own.bytes += arrived.bytes;
         own.blocks.push_back(arrived);
         Ok(())
@@ -176,7 +212,7 @@ impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
         let Some(oldest) = buffer.blocks.front() else { return false };
         // Leaving early keeps the window in cache, but would add needless pairs to emitted rows.
         let is_idle = |block: &Aging| block.last_match + IDLE_TURNS <= self.turn;
-        let is_spent = |block: &Aging| is_idle(block) && block.waiting * 8 <= block.held.rows.len();
+        let is_spent = |block: &Aging| is_idle(block) && block.waiting * 8 <= block.sought;
         let spent = self.inserts.is_none() && is_idle(oldest) && buffer.blocks.iter().any(is_spent);
         let overflows =
             buffer.blocks.len() > 1 && buffer.bytes > self.sifter.task.job.window_bytes();
@@ -185,25 +221,26 @@ impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
 
     fn evict(&mut self, side: Side) -> Result<()> {
         let buffer = &mut self.buffers[side as usize];
-        let Some(mut aged) = buffer.blocks.pop_front() else { return Ok(()) };
+        let Some(aged) = buffer.blocks.pop_front() else { return Ok(()) };
         buffer.oldest += 1;
         buffer.bytes -= aged.bytes;
         buffer.waiting.forget_oldest(aged.waited);
+        let Some(mut held) = aged.held else { return Ok(()) };
         if self.inserts.is_some() {
-            self.expire(side, &mut aged)?;
+            self.expire(side, &mut held, &aged.paired)?;
         }
-        self.sifter.release(side, &aged.held)
+        self.sifter.release(side, &held)
     }
 
     /// Reports the rows that found no partner as deleted or inserted.
-    fn expire(&mut self, side: Side, aged: &mut Aging) -> Result<()> {
+    fn expire(&mut self, side: Side, held: &mut Held, paired: &[bool]) -> Result<()> {
         let alone: Vec<_> =
-            (0..).zip(&aged.paired).filter(|(_, paired)| !**paired).map(|(row, _)| row).collect();
-        alone.iter().for_each(|&row| aged.held.unsettled[row as usize] = false);
+            (0..).zip(paired).filter(|(_, paired)| !**paired).map(|(row, _)| row).collect();
+        alone.iter().for_each(|&row| held.unsettled[row as usize] = false);
         if alone.is_empty() || (self.sifter.replaying && side == Side::Old) {
             return Ok(());
         }
-        let rows = aged.held.rows.take(&alone)?.compact()?;
+        let rows = held.rows.take(&alone)?.compact()?;
         if self.sifter.replaying {
             return emit(self.sifter, side, &rows);
         }
@@ -221,13 +258,4 @@ impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
             _ => emit(self.sifter, side, &rows),
         }
     }
-}
-
-/// Marks the pairs whose keys are equal, and not only their hashes.
-fn note_pairs(key: &[usize], a: &mut Aging, b: &mut Aging, pairs: &[(u32, u32)]) -> Result<()> {
-    let differs = a.held.rows.differs(&b.held.rows, key, pairs)?;
-    for (&(i, j), differs) in pairs.iter().zip(differs) {
-        (a.paired[i as usize], b.paired[j as usize]) = (!differs, !differs);
-    }
-    Ok(())
 }
