@@ -51,9 +51,12 @@ pub struct RunArgs {
     /// Find and check the changes, and commit nothing
     #[arg(long)]
     dry_run: bool,
-    /// Lift the guard against deleting most of a table
+    /// Load an export that looks cut off or not whole, and delete the rows that it lacks
     #[arg(long)]
     pub allow_deletes: bool,
+    /// Load an export that holds the rows of an earlier load again
+    #[arg(long)]
+    pub allow_stale: bool,
     /// The memory for rows, such as 512MiB; on a cluster, for each stage on each worker
     /// [default: half of the machine's]
     #[arg(long, value_name = "SIZE", value_parser = memory)]
@@ -68,6 +71,7 @@ impl RunArgs {
             as_of: self.as_of.map(timestamp),
             dry_run: self.dry_run,
             allow_deletes: self.allow_deletes,
+            allow_stale: self.allow_stale,
             memory_bytes: self.memory,
             ..request(plan, RunAction::Load)
         }

@@ -16,7 +16,7 @@ pub fn request(id: &str, warehouse: &str, tables: &[(&str, &[&str])]) -> Request
         let reference = |parent: &&str| Reference {
             columns: vec!["parent".to_owned()],
             parent: (*parent).to_owned(),
-            parent_columns: Vec::new(),
+            ..Reference::default()
         };
         let references = parents.iter().map(reference).collect();
         TableLoad {
@@ -34,6 +34,7 @@ pub fn request(id: &str, warehouse: &str, tables: &[(&str, &[&str])]) -> Request
         as_of: None,
         dry_run: false,
         allow_deletes: false,
+        allow_stale: false,
         memory: None,
         occasion: Default::default(),
     }

@@ -175,7 +175,8 @@ impl Dice {
         let references = (0..self.0.u8(..3)).map(|_| {
             let columns = self.names(1);
             let parent_columns = self.maybe(|_| columns.clone()).unwrap_or_default();
-            Reference { columns, parent: self.pick(all).to_owned(), parent_columns }
+            let (parent, unchecked) = (self.pick(all).to_owned(), self.0.u8(..4) == 0);
+            Reference { columns, parent, parent_columns, unchecked }
         });
         let references = references.collect();
         let (columns, limits) = (self.names(1), [DeleteLimit::Rows(7), DeleteLimit::Percent(0.5)]);

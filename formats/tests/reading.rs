@@ -69,7 +69,7 @@ tables:\r
     assert_eq!(line.compare.duplicates, Duplicates::LatestBy("changed at".to_owned()));
     assert_eq!(line.apply.max_deletes, Some(DeleteLimit::Percent(2.5)));
     let (columns, parent) = (vec!["shop".to_owned(), "number".to_owned()], "order".to_owned());
-    assert_eq!(line.apply.references, [Reference { columns, parent, parent_columns: Vec::new() }]);
+    assert_eq!(line.apply.references, [Reference { columns, parent, ..Reference::default() }]);
     assert_eq!(order.compare.key, ["id"]);
     assert_eq!(order.apply.max_deletes, Some(DeleteLimit::Rows(0)));
 }

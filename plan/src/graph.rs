@@ -170,12 +170,15 @@ pub struct Apply {
 }
 
 /// A foreign key.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reference {
     pub columns: Vec<String>,
     pub parent: String,
     /// Empty for the parent's key.
     pub parent_columns: Vec<String>,
+    /// The reference only orders the tables: a row may lack its parent.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unchecked: bool,
 }
 
 /// The columns whose changes open a new version of a row.

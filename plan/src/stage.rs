@@ -19,6 +19,7 @@ pub struct RunContext {
     pub as_of: DateTime<Utc>,
     pub dry_run: bool,
     pub allow_deletes: bool,
+    pub allow_stale: bool,
 }
 
 /// The name of a file in the run's scratch folder that one stage attempt wrote for later stages.

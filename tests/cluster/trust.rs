@@ -188,9 +188,16 @@ fn a_confined_plan_stays_inside_the_connections() {
         let apply = Apply { table: table.to_owned(), ..Default::default() };
         let (options, compare, secrets) = Default::default();
         let tables = vec![TableLoad { read: Read { origin, options }, compare, apply }];
-        let (id, plan, as_of, dry_run, allow_deletes) = Default::default();
-        let run =
-            RunContext { id, plan, warehouse: warehouse.to_owned(), as_of, dry_run, allow_deletes };
+        let (id, plan, as_of, dry_run, allow_deletes, allow_stale) = Default::default();
+        let run = RunContext {
+            id,
+            plan,
+            warehouse: warehouse.to_owned(),
+            as_of,
+            dry_run,
+            allow_deletes,
+            allow_stale,
+        };
         let (stage, attempt, inputs, memory, peers) = Default::default();
         let assignment = Assignment {
             run,

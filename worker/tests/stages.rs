@@ -53,6 +53,7 @@ impl<'a> Run<'a> {
             as_of: chrono::Utc::now(),
             dry_run: false,
             allow_deletes: false,
+            allow_stale: false,
         };
         let (attempt, inputs) = (self.attempts, self.loads.clone());
         let assignment = Assignment {

@@ -40,6 +40,7 @@ pub async fn compute(
             as_of: Utc::now(),
             dry_run: true,
             allow_deletes: false,
+            allow_stale: false,
         };
         let mut plan = plan.clone();
         let settings = Settings::default().with("table", &*name).with("versions", "all");

@@ -49,6 +49,7 @@ pub async fn run(plan: PlanArgs, args: NodeArgs, run: RunArgs, terminal: &Termin
         as_of: run.as_of.unwrap_or_else(Utc::now),
         dry_run: true,
         allow_deletes: run.allow_deletes,
+        allow_stale: run.allow_stale,
     };
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let spill = scratch.path().join("spill");

@@ -84,6 +84,7 @@ impl Questions {
             as_of: Utc::now(),
             dry_run: true,
             allow_deletes: false,
+            allow_stale: false,
         };
         let assignment = Assignment {
             run,

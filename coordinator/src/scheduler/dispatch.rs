@@ -198,6 +198,7 @@ impl Scheduler {
                 as_of: run.state.as_of.unwrap_or(now),
                 dry_run: request.dry_run,
                 allow_deletes: request.allow_deletes,
+                allow_stale: request.allow_stale,
             },
             stage: id,
             attempt: run.last_attempt,

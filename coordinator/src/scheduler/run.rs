@@ -29,6 +29,8 @@ pub struct Request {
     pub as_of: Option<Time>,
     pub dry_run: bool,
     pub allow_deletes: bool,
+    #[serde(default)]
+    pub allow_stale: bool,
     pub memory: Option<u64>,
     #[serde(default)]
     pub occasion: Occasion,

@@ -46,6 +46,7 @@ pub async fn push(coordinator: &Coordinator, request: PushEventsRequest) -> Resu
             as_of: Utc::now(),
             dry_run: false,
             allow_deletes: false,
+            allow_stale: false,
         },
         stage: 0,
         attempt: 1,

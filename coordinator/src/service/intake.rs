@@ -60,6 +60,7 @@ fn check(request: v1::SubmitRunRequest, redact: Redact) -> Result<(Request, Secr
         as_of: as_of.transpose()?,
         dry_run: request.dry_run || action == Action::Explain,
         allow_deletes: request.allow_deletes,
+        allow_stale: request.allow_stale,
         memory: request.memory_bytes,
         occasion: Default::default(),
     };

@@ -58,8 +58,9 @@ pub fn apply(name: &str, apply: &Apply, in_plan: impl Fn(&str) -> bool) -> Setti
 }
 
 fn references(references: &[&Reference]) -> Option<Setting> {
-    let simple = references.iter().all(|it| it.columns.len() == 1 && it.parent_columns.is_empty());
-    if simple && references.iter().map(|it| &it.columns).all_unique() {
+    let is_short =
+        |it: &&Reference| it.columns.len() == 1 && it.parent_columns.is_empty() && !it.unchecked;
+    if references.iter().all(is_short) && references.iter().map(|it| &it.columns).all_unique() {
         return map(references.iter().map(|it| (&it.columns[0], &it.parent)));
     }
     let long = references.iter().map(|reference| {
@@ -67,6 +68,7 @@ fn references(references: &[&Reference]) -> Option<Setting> {
             ("columns", list(&reference.columns)),
             ("parent", Some(text(&reference.parent))),
             ("parent_columns", list(&reference.parent_columns)),
+            ("check", reference.unchecked.then(|| "false".into())),
         ])
     });
     Some(long.collect_vec().into())

@@ -225,20 +225,21 @@ fn history(reader: &mut Reader, node: &Node) -> Option<History> {
     })
 }
 
-/// `{COLUMN: PARENT}`, or a list of `{columns, parent, parent_columns}`.
+/// `{COLUMN: PARENT}`, or a list of `{columns, parent, parent_columns, check}`.
 fn references(reader: &mut Reader, context: &Context, node: &Node) -> Vec<Reference> {
     let Value::List(items) = &*node.value else {
         let entries = reader.entries(node, REFERENCES_EXAMPLE);
         let short = |(columns, parent): (Node, Node)| {
             let (columns, parent) =
                 (reader.names(&columns), parent_named(reader, context, &parent));
-            Some(Reference { columns: columns?, parent: parent?, parent_columns: Vec::new() })
+            Some(Reference { columns: columns?, parent: parent?, ..Reference::default() })
         };
         return entries.into_iter().filter_map(short).collect();
     };
     let example = "{columns: [order_id, line], parent: order_line}";
     let long = |item: &Node| {
-        let fields = reader.fields(item, &["columns", "parent", "parent_columns"], example);
+        let fields =
+            reader.fields(item, &["columns", "parent", "parent_columns", "check"], example);
         let (Some(columns), Some(parent)) = (fields.get("columns"), fields.get("parent")) else {
             let error = Error::input("a reference in a list needs `columns` and `parent`");
             reader.refuse(item.place, error.hint(format!("for example: {example}")));
@@ -247,7 +248,8 @@ fn references(reader: &mut Reader, context: &Context, node: &Node) -> Vec<Refere
         let (columns, parent) = (reader.names(columns), parent_named(reader, context, parent));
         let parent_columns = fields.get("parent_columns").and_then(|node| reader.names(node));
         let parent_columns = parent_columns.unwrap_or_default();
-        Some(Reference { columns: columns?, parent: parent?, parent_columns })
+        let unchecked = fields.get("check").and_then(|node| reader.flag(node)) == Some(false);
+        Some(Reference { columns: columns?, parent: parent?, parent_columns, unchecked })
     };
     items.iter().filter_map(long).collect()
 }

@@ -93,10 +93,11 @@ impl TryFrom<v1::Diff> for CompareOptions {
 
 impl From<Apply> for v1::Apply {
     fn from(apply: Apply) -> Self {
-        let reference = |Reference { columns, parent, parent_columns }| v1::Reference {
+        let reference = |Reference { columns, parent, parent_columns, unchecked }| v1::Reference {
             columns,
             parent,
             parent_columns,
+            unchecked,
         };
         Self {
             table: apply.table,
@@ -123,10 +124,11 @@ impl TryFrom<v1::Apply> for Apply {
     type Error = Error;
 
     fn try_from(apply: v1::Apply) -> Result<Self> {
-        let reference = |v1::Reference { columns, parent, parent_columns }| Reference {
+        let reference = |v1::Reference { columns, parent, parent_columns, unchecked }| Reference {
             columns,
             parent,
             parent_columns,
+            unchecked,
         };
         let history = match (apply.history_all, apply.history_columns.is_empty()) {
             (false, true) => History::None,

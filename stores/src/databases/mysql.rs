@@ -79,6 +79,7 @@ impl Database {
                 .chunk_by(|a, b| (&a.0, &a.1) == (&b.0, &b.1))
                 .filter(|parts| parts[0].0 == name)
                 .map(|parts| Reference {
+                    unchecked: false,
                     columns: parts.iter().map(|part| part.2.clone()).collect(),
                     parent: parts[0].3.clone(),
                     parent_columns: parts.iter().map(|part| part.4.clone()).collect(),

@@ -29,7 +29,7 @@ pub fn find_references(
             && holds(child, at, parent, key)?
         {
             let (columns, parent) = (vec![column], parent.name.clone());
-            references.push(Reference { columns, parent, parent_columns: Vec::new() });
+            references.push(Reference { columns, parent, ..Reference::default() });
         }
     }
     Ok(references)

@@ -175,6 +175,7 @@ impl Catalog {
         let own = self.foreign_keys.iter().filter(|key| key.child == table);
         own.filter_map(|key| {
             Some(Reference {
+                unchecked: false,
                 columns: key.columns.clone(),
                 parent: self.relation(key.parent)?.shown.clone(),
                 parent_columns: key.parent_columns.clone(),

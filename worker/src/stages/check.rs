@@ -15,7 +15,7 @@ pub fn run(attempt: &Attempt, table: &str, loads: &[Loaded], memory: u64) -> Res
     let table = staged(table)?;
     // A soft-deleted row needs no parent, but can be one.
     let child = linked(&table, false);
-    for reference in &table.target.apply.references {
+    for reference in table.target.apply.references.iter().filter(|it| !it.unchecked) {
         check_reference(&child, reference, &linked(&staged(&reference.parent)?, true), memory)?;
     }
     Ok(Output::Done)

@@ -211,8 +211,10 @@ fn references(table: &Opened, all: &[Opened]) -> Vec<Reference> {
             [] => parent.pinned.target.layout.key.clone(),
             named => named.to_vec(),
         };
-        let columns = reference.columns.clone();
-        Some((parent, Reference { columns, parent: parent.name.clone(), parent_columns }))
+        Some((
+            parent,
+            Reference { parent: parent.name.clone(), parent_columns, ..reference.clone() },
+        ))
     };
     let supplies = |table: &Opened, columns: &[String]| {
         columns.iter().all(|column| table.pinned.target.supplies(column))
