@@ -4,6 +4,8 @@ mod connecting;
 mod constraints;
 mod faults;
 mod made;
+mod setups;
+mod triggers;
 mod types;
 
 use crate::support::{Database, Postgres, Sandbox};

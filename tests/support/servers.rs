@@ -107,6 +107,11 @@ pub struct Database {
 }
 
 impl Database {
+    /// The same database, as the superuser.
+    pub fn as_admin(&self) -> Self {
+        Self { url: self.url.replace("//loader@", "//postgres@") }
+    }
+
     pub fn psql(&self, sql: &str) -> Command {
         let mut command = Command::new(Postgres::program("psql"));
         command.env_clear().env("PGTZ", "UTC").env("PGDATESTYLE", "ISO");

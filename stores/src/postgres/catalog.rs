@@ -4,7 +4,7 @@ use lockstep_plan::{Reference, Result, same_name};
 use serde::{Deserialize, Serialize};
 
 use super::connection::Connection;
-use super::sql::{literal, quoted};
+use super::sql::{literal, only, quoted};
 use crate::databases::pick;
 
 /// A table or a view.
@@ -21,11 +21,23 @@ pub(super) struct Relation {
     pub root: u32,
     /// The user may read it, and it is no part of an extension.
     pub is_listed: bool,
+    /// A trigger that a user defined is enabled on it.
+    #[serde(default)]
+    pub has_triggers: bool,
 }
 
 impl Relation {
     pub fn sql(&self) -> String {
         format!("{}.{}", quoted(&self.schema), quoted(&self.name))
+    }
+
+    /// As a statement names it to reach its own rows, and none of a table that inherits from it.
+    pub fn only(&self) -> String {
+        only(&self.sql(), self.is_partitioned())
+    }
+
+    pub fn is_partitioned(&self) -> bool {
+        self.kind == 'p'
     }
 
     pub fn is_table(&self) -> bool {
@@ -47,8 +59,19 @@ pub(super) struct Column {
     pub generated: bool,
     /// An identity that an UPDATE may not set.
     pub always_identity: bool,
-    /// The sequence of an identity or serial column.
+    /// The sequence that its default draws from, or else the one that it owns.
     pub sequence: Option<String>,
+    /// Its collation, if that is nondeterministic and so takes different texts for equal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub collation: Option<String>,
+}
+
+impl Column {
+    /// `value`, such that it compares as the column's own values do.
+    pub fn collated(&self, value: &str) -> String {
+        let collated = |collation| format!("({value} collate {collation})");
+        self.collation.as_ref().map_or_else(|| value.to_owned(), collated)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -90,7 +113,9 @@ const RELATIONS: &str = "
         has_table_privilege(c.oid, 'select') and has_schema_privilege(n.oid, 'usage')
             and not exists (select from pg_depend d
                 where (d.classid, d.objid, d.deptype) = ('pg_class'::regclass, c.oid, 'e')
-            ) as is_listed
+            ) as is_listed,
+        exists (select from pg_trigger
+            where tgrelid = c.oid and not tgisinternal and tgenabled <> 'D') as has_triggers
     from pg_class c join pg_namespace n on n.oid = c.relnamespace
     where c.relkind in ('r', 'p', 'v', 'm', 'f')
         and n.nspname !~ '^(pg_|information_schema$|_lockstep$)'";
@@ -189,16 +214,22 @@ impl Catalog {
 pub(super) fn columns(connection: &Connection, table: &str) -> Result<Vec<Column>> {
     let table = format!("to_regclass({})", literal(table));
     connection.structs(&format!(
-        "select a.attname as name, base.type >= 16384 as custom,
-            coalesce((select pg_get_expr(adbin, adrelid) from pg_attrdef
-                    where (adrelid, adnum) = (a.attrelid, a.attnum)),
-                (select pg_get_expr(typdefaultbin, 0) from pg_type where oid = a.atttypid)
-            ) as default,
+        r"select a.attname as name, base.type >= 16384 as custom, given.default,
             format_type(base.type, base.modifier) as limited, format_type(base.type, -1) as base,
             a.attnotnull or base.not_null as not_null, a.attgenerated <> '' as generated,
             a.attidentity = 'a' as always_identity,
-            pg_get_serial_sequence(a.attrelid::regclass::text, a.attname) as sequence
+            coalesce(
+                replace(substring(given.default from $$^\(*nextval\(+'((?:[^']|'')+)'::$$), $$''$$, $$'$$),
+                pg_get_serial_sequence(a.attrelid::regclass::text, a.attname)
+            ) as sequence,
+            (select format('%s.%I', collnamespace::regnamespace, collname) from pg_collation
+                where oid = a.attcollation and not collisdeterministic) as collation
         from pg_attribute a, lateral (
+            select coalesce((select pg_get_expr(adbin, adrelid) from pg_attrdef
+                    where (adrelid, adnum) = (a.attrelid, a.attnum)),
+                (select pg_get_expr(typdefaultbin, 0) from pg_type where oid = a.atttypid)
+            ) as default
+        ) given, lateral (
             with recursive beneath(type, modifier, not_null, depth) as (
                 select a.atttypid, a.atttypmod, false, 0
                 union all select typbasetype, typtypmod, not_null or typnotnull, depth + 1

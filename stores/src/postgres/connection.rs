@@ -23,6 +23,18 @@ const SESSION: &str = "set timezone = 'UTC'; set datestyle = 'ISO'; set interval
     set client_min_messages = 'error'; set jit = off;
     select set_config('lock_timeout', '60s', false) where current_setting('lock_timeout') = '0'";
 
+/// Limits that a role or a server sets for interactive work. A load takes as long as its data needs.
+const TIME_LIMITS: [&str; 4] = [
+    "statement_timeout",
+    "transaction_timeout",
+    "idle_in_transaction_session_timeout",
+    "idle_session_timeout",
+];
+
+/// The way out when a row-level security policy applies to a query.
+pub(super) const BYPASS_POLICIES: &str = "connect as a role with BYPASSRLS, \
+    or as the table's owner after ALTER TABLE ... NO FORCE ROW LEVEL SECURITY";
+
 /// How long rows may gather in the socket once it has run dry. Waking for every packet would cost
 /// both sides more than the rows do.
 const GATHER: Duration = Duration::from_micros(500);
@@ -60,7 +72,7 @@ impl Connection {
             }
         })?;
         let connection = Self { link: Some(link), waiter, shown };
-        connection.run(SESSION)?;
+        connection.run(&session(config.get_options().unwrap_or_default()))?;
         Ok(connection)
     }
 
@@ -192,6 +204,7 @@ impl Connection {
         let hint = match code {
             "55P03" => "another session holds a lock; run again once it has finished",
             "53100" => "free some space on the database server",
+            "42501" if refusal.routine() == Some("check_enable_rls") => BYPASS_POLICIES,
             "42501" => "connect as a role that has this right",
             _ if code.starts_with("22") => "correct the value, or change the column's type",
             _ if code.starts_with("23") => "correct the export, or change the constraint",
@@ -212,6 +225,21 @@ impl Drop for Connection {
             let _ = self.waiter.wait(goodbye);
         }
     }
+}
+
+/// The statements that start a session. A limit that the user's own `options` set stays.
+fn session(options: &str) -> String {
+    let options = options.to_lowercase().replace('-', "_");
+    let is_free = |name: &&str| !options.contains(&format!("{name}="));
+    // With `row_security` off, the server refuses a query from which a policy could hide rows.
+    let settings = TIME_LIMITS.into_iter().chain(["row_security"]).filter(is_free);
+    // Older servers lack some of these.
+    let lifted = settings.map(|name| {
+        format!(
+            "select set_config('{name}', '0', false) where current_setting('{name}', true) <> '0';"
+        )
+    });
+    lifted.chain([SESSION.to_owned()]).collect()
 }
 
 /// A deadlock, a lock timeout, too many connections, or a server that is starting or stopping.

@@ -94,7 +94,7 @@ impl<'a> Snapshot<'a> {
     ) -> Result<Self> {
         leader.run(BEGIN)?;
         let locked =
-            tables.into_iter().filter(|table| table.is_table()).map(Relation::sql).join(", ");
+            tables.into_iter().filter(|table| table.is_table()).map(Relation::only).join(", ");
         if !locked.is_empty() {
             leader.run(&format!("lock table {locked} in access share mode"))?;
         }
@@ -138,7 +138,7 @@ impl<'a> Snapshot<'a> {
             Rows::Query(sql) => (sql.clone(), 0),
             Rows::Table { relation, columns, condition } => {
                 let whole =
-                    format!("select {columns} from {} where ({condition}\n)", relation.sql());
+                    format!("select {columns} from {} where ({condition}\n)", relation.only());
                 (whole, self.pages(relation)?)
             }
         };

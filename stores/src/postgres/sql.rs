@@ -11,6 +11,11 @@ pub(super) fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
 
+/// A table without those that inherit from it. Partitions hold the table's own rows, so they stay.
+pub(super) fn only(table: &str, is_partitioned: bool) -> String {
+    if is_partitioned { table.to_owned() } else { format!("only {table}") }
+}
+
 /// `"a", "b"`
 pub(super) fn names(columns: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     columns.into_iter().map(|column| quoted(column.as_ref())).join(", ")

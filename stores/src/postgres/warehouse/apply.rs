@@ -5,10 +5,10 @@
 //! come first, children first, and then each table's updates and inserts, parents first.
 
 use itertools::Itertools;
-use lockstep_plan::{Error, Result};
+use lockstep_plan::{Error, ErrorKind, Result};
 
-use super::changes::{Edits, Op};
-use super::{cascades, swaps};
+use super::changes::{Edits, Op, Record};
+use super::{cascades, swaps, triggers};
 use crate::postgres::catalog::{Catalog, Column};
 use crate::postgres::connection::Connection;
 use crate::postgres::sql::{literal, names, names_of, quoted};
@@ -21,13 +21,20 @@ struct Step<'a> {
     rows: u64,
 }
 
-/// `tables` are listed parents first, and locked.
-pub(super) fn apply(connection: &Connection, catalog: &Catalog, tables: &[Edits]) -> Result<()> {
+/// `records` are listed parents first, and the tables that they change are locked.
+pub(super) fn apply(connection: &Connection, catalog: &Catalog, records: &[Record]) -> Result<()> {
+    let tables = &Edits::of(connection, catalog, records)?;
     if tables.is_empty() {
         return Ok(());
     }
     cascades::check(connection, catalog, tables)?;
     tables.iter().try_for_each(|table| check_identities(connection, table))?;
+    triggers::watch(connection, catalog, records, || change_rows(connection, catalog, tables))?;
+    // No rollback takes this back, so it comes last.
+    tables.iter().try_for_each(|table| advance_sequences(connection, table))
+}
+
+fn change_rows(connection: &Connection, catalog: &Catalog, tables: &[Edits]) -> Result<()> {
     connection.run("set constraints all deferred")?;
     match run(connection, tables, &[])? {
         Ok(()) => {}
@@ -42,8 +49,7 @@ pub(super) fn apply(connection: &Connection, catalog: &Catalog, tables: &[Edits]
         }
         Err((_, error)) => return Err(error),
     }
-    connection.run("set constraints all immediate")?;
-    tables.iter().try_for_each(|table| advance_sequences(connection, table))
+    connection.run("set constraints all immediate")
 }
 
 /// In the `reinserted` tables, a replaced row is deleted and inserted again.
@@ -87,7 +93,7 @@ fn delete<'a>(table: &'a Edits, op: Op) -> Step<'a> {
     let (record, images) = (table.record, table.images(&[op]));
     let sql = format!(
         "delete from {} t using {images} s where {}",
-        record.sql(),
+        table.relation.only(),
         record.same_row("t", "s")
     );
     Step { table, sql, rows: record.count(op) }
@@ -95,14 +101,15 @@ fn delete<'a>(table: &'a Edits, op: Op) -> Step<'a> {
 
 fn update<'a>(table: &'a Edits) -> Step<'a> {
     let record = table.record;
-    // A key stays, unless its type takes two spellings for one value.
-    let stays = |it: &Column| table.is_key(&it.name) && (it.compares_by_value() || it.is_text());
+    // A key stays, unless its type or collation takes two spellings for one value.
+    let stays =
+        |it: &Column| table.is_key(&it.name) && (it.compares_by_value() || it.is_exact_text());
     let columns = table.columns.iter().filter(|it| {
         record.written.contains(&it.name) && !it.generated && !it.always_identity && !stays(it)
     });
     let sql = format!(
         "update {} t set {} from {} s where {}",
-        record.sql(),
+        table.relation.only(),
         columns.map(|column| format!("{0} = s.{0}", quoted(&column.name))).format(", "),
         table.images(&[Op::New]),
         record.same_row("t", "s"),
@@ -152,12 +159,12 @@ fn advance_sequences(connection: &Connection, table: &Edits) -> Result<()> {
     let written = table
         .columns
         .iter()
-        .filter(|it| it.is_integer() && table.record.written.contains(&it.name));
+        .filter(|it| it.is_exact_number() && table.record.written.contains(&it.name));
     for (column, sequence) in
         written.filter_map(|it| Some((quoted(&it.name), it.sequence.as_ref()?)))
     {
-        connection.run(&format!(
-            "select setval(seqrelid, furthest)
+        let moved = connection.run(&format!(
+            "select setval(seqrelid, furthest::bigint)
              from pg_sequence, {sequence} state, lateral (
                 select case when seqincrement > 0 then max({column}) else min({column}) end as furthest
                 from {} s) supplied
@@ -165,7 +172,13 @@ fn advance_sequences(connection: &Connection, table: &Edits) -> Result<()> {
                 and sign(furthest::numeric - state.last_value) <> -sign(seqincrement)",
             table.images(&Op::AFTER),
             literal(sequence),
-        ))?;
+        ));
+        moved.map_err(|error| match error.kind {
+            ErrorKind::Input => error
+                .within(format!("table {}: column {column}", table.relation.shown))
+                .hint(format!("grant this role SELECT and UPDATE on the sequence {sequence}")),
+            _ => error,
+        })?;
     }
     Ok(())
 }

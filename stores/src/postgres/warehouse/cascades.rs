@@ -19,19 +19,28 @@ pub(super) fn check(connection: &Connection, catalog: &Catalog, tables: &[Edits]
         };
         let referring = names(&key.columns);
         let children = match edits(key.child) {
-            None => format!("select {referring} from {}", child.sql()),
+            None => format!("select {referring} from {}", child.only()),
             Some(own) => format!(
                 "select {referring} from {} t where not exists (select from {} s where {})
                  union all select {referring} from {} s",
-                child.sql(),
+                child.only(),
                 own.images(&Op::BEFORE),
                 own.record.same_row("t", "s"),
                 own.images(&Op::AFTER),
             ),
         };
         let pairs = key.columns.iter().zip(&key.parent_columns);
-        let refers =
-            pairs.map(|(ours, theirs)| format!("c.{} = p.{}", quoted(ours), quoted(theirs)));
+        let refers = pairs.map(|(ours, theirs)| {
+            let (value, column) = (
+                format!("p.{}", quoted(theirs)),
+                parent.columns.iter().find(|it| it.name == *theirs),
+            );
+            format!(
+                "c.{} = {}",
+                quoted(ours),
+                column.map_or(value.clone(), |it| it.collated(&value))
+            )
+        });
         let refers = refers.format(" and ").to_string();
         for (verb, values) in vacated(key, parent) {
             let search =

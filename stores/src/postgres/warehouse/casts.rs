@@ -30,6 +30,11 @@ impl Column {
         ["text", "character varying"].contains(&self.base.as_str())
     }
 
+    /// Whether it is text, and equal only to the very same text.
+    pub(super) fn is_exact_text(&self) -> bool {
+        self.is_text() && self.collation.is_none()
+    }
+
     /// Whether `=` exists and holds only for the same value. Other types compare as they print.
     pub(super) fn compares_by_value(&self) -> bool {
         let by_value = Wire::named(&self.base).is_some_and(|wire| wire != Wire::Text);
@@ -37,15 +42,24 @@ impl Column {
     }
 
     pub(super) fn differs(&self, a: &str, b: &str) -> String {
-        if self.compares_by_value() {
-            return format!("({a} is distinct from {b})");
-        }
-        format!(r#"({a}::text collate "C" is distinct from {b}::text collate "C")"#)
+        format!("({} is distinct from {})", self.comparable(a), self.comparable(b))
     }
 
-    /// Its type in a change set, which must not keep a user's type from being altered or dropped.
+    /// A form of `value` that equals only the same value.
+    pub(super) fn comparable(&self, value: &str) -> String {
+        match self.compares_by_value() {
+            true => value.to_owned(),
+            false => format!(r#"{value}::text collate "C""#),
+        }
+    }
+
+    /// Its type in a change set, which must not keep a user's type or collation from being dropped.
     pub(super) fn kept_as(&self) -> &str {
-        if self.custom { "text" } else { &self.limited }
+        match self.collation {
+            Some(_) => r#"text collate "default""#,
+            None if self.custom => "text",
+            None => &self.limited,
+        }
     }
 }
 
@@ -97,7 +111,7 @@ impl Arrival<'_> {
             Wire::Int16 | Wire::Int32 | Wire::Int64 | Wire::Decimal { .. } => {
                 column.is_exact_number()
             }
-            Wire::Text => column.is_text(),
+            Wire::Text => column.is_exact_text(),
             _ => self.arrives_as_base(),
         };
         alike && !field.is_retyped() && !(supplied.null_is_empty && supplied.has_nulls)
@@ -127,7 +141,8 @@ impl Arrival<'_> {
     }
 
     pub fn value(&self) -> String {
-        let value = format!("{}::{}", self.parsed(), self.0.column.limited);
+        let column = &self.0.column;
+        let value = column.collated(&format!("{}::{}", self.parsed(), column.limited));
         if self.1.null_is_empty { format!("coalesce({value}, '')") } else { value }
     }
 

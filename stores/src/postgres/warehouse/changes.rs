@@ -126,7 +126,7 @@ pub(super) fn select_list(present: &[Column], wanted: &[Column]) -> String {
     let value = |column: &Column| {
         let name = quoted(&column.name);
         match present.iter().find(|it| it.name == column.name) {
-            Some(from) => format!("{} as {name}", converted(&name, from, column)),
+            Some(from) => format!("{} as {name}", column.collated(&converted(&name, from, column))),
             None => format!("null::{} as {name}", column.limited),
         }
     };
@@ -163,16 +163,13 @@ impl<'a> Edits<'a> {
         catalog: &'a Catalog,
         records: &'a [Record],
     ) -> Result<Vec<Self>> {
-        let edits = |record: &'a Record| {
-            let (relation, kept) = (record.relation(catalog)?, record.kept(connection)?);
-            Ok(Self {
-                record,
-                relation,
-                columns: catalog::columns(connection, &record.sql())?,
-                kept,
-            })
-        };
-        records.iter().filter(|record| record.changes.is_some()).map(edits).collect()
+        let changing = records.iter().filter(|record| record.changes.is_some());
+        changing.map(|record| Self::new(connection, catalog, record)).collect()
+    }
+
+    pub fn new(connection: &Connection, catalog: &'a Catalog, record: &'a Record) -> Result<Self> {
+        let (relation, kept) = (record.relation(catalog)?, record.kept(connection)?);
+        Ok(Self { record, relation, columns: catalog::columns(connection, &record.sql())?, kept })
     }
 
     pub fn images(&self, ops: &[Op]) -> String {
@@ -193,6 +190,12 @@ impl<'a> Edits<'a> {
             column.differs(&format!("{a}.{name}"), &format!("{b}.{name}"))
         });
         format!("({})", differs.chain(["false".to_owned()]).format(" or "))
+    }
+
+    /// Whether the load decides the column's values, so that any other value there is a change.
+    pub fn is_compared(&self, column: &String) -> bool {
+        let Record { written, ignored, .. } = self.record;
+        self.is_key(column) || (written.contains(column) && !ignored.contains(column))
     }
 
     pub fn is_key(&self, column: &str) -> bool {

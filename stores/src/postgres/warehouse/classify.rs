@@ -87,7 +87,7 @@ impl Classifier<'_> {
         if !self.load.exists {
             return format!("(select null::tid as _lockstep_place, {values} where false)");
         }
-        format!("(select ctid as _lockstep_place, {values} from {})", self.load.sql())
+        format!("(select ctid as _lockstep_place, {values} from {})", self.load.only())
     }
 
     /// The current rows among them.

@@ -4,11 +4,11 @@ use itertools::Itertools;
 use lockstep_plan::{Error, Result};
 
 use super::casts::converted;
-use super::changes::{Edits, KIND, OP, Op, Record};
+use super::changes::{KIND, OP, Op, Record};
 use super::classify::{Classifier, instant, tally};
 use super::load::{Field, Load, Role};
 use super::survey::Memory;
-use super::{apply, keys, ledger};
+use super::{apply, keys, ledger, replication, triggers};
 use crate::postgres::catalog::{self, Catalog};
 use crate::postgres::connection::Connection;
 use crate::postgres::sql::{literal, names, quoted};
@@ -21,7 +21,7 @@ pub(super) fn commit(connection: &Connection, mut entry: Entry) -> Result<()> {
     let loads: Vec<Load> = entry.loads.iter().map(|load| from_value(&load.detail)).try_collect()?;
     ledger::begin(connection, entry.number)?;
     let changing = loads.iter().filter(|load| load.exists && load.staged_rows > 0);
-    lock(connection, changing.map(Load::sql))?;
+    lock(connection, changing.map(Load::only))?;
     loads.iter().try_for_each(|load| check_unchanged(connection, load))?;
 
     let existing = keys::existing(connection)?;
@@ -37,8 +37,16 @@ pub(super) fn commit(connection: &Connection, mut entry: Entry) -> Result<()> {
         records.push(Record { added_keys, dropped_keys, ..record });
     }
     let catalog = Catalog::read(connection)?;
-    apply::apply(connection, &catalog, &Edits::of(connection, &catalog, &records)?)?;
-    keys::create(connection, records.iter().flat_map(|record| &record.added_keys))?;
+    if triggers::may_fire(&catalog, &records) {
+        for (record, load) in records.iter_mut().zip(&loads) {
+            record.ignored.extend(triggers::free_columns(load));
+        }
+    }
+    let own = loads.iter().filter(|load| load.made).map(Load::sql);
+    replication::identify_rows(connection, own, || {
+        apply::apply(connection, &catalog, &records)?;
+        keys::create(connection, records.iter().flat_map(|record| &record.added_keys))
+    })?;
 
     for ((run, load), record) in entry.loads.iter_mut().zip(&loads).zip(&records) {
         run.detail = to_value(record)?;
@@ -65,7 +73,7 @@ pub(super) fn commit(connection: &Connection, mut entry: Entry) -> Result<()> {
 pub(super) fn lock(connection: &Connection, tables: impl Iterator<Item = String>) -> Result<()> {
     tables.sorted().try_for_each(|table| {
         let locked = connection.run(&format!("lock table {table} in share row exclusive mode"));
-        locked.map_err(|error| error.within(format!("table {table}")))
+        locked.map_err(|error| error.within(format!("table {}", table.trim_start_matches("only "))))
     })
 }
 

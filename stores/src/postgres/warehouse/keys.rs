@@ -101,6 +101,7 @@ fn wanted(load: &Load, loads: &[Load]) -> Vec<Key> {
             keys.push(index(load, "", &format!("({})", names(&columns))));
         }
         let parent = loads.iter().find(|parent| same_name(&parent.name, &reference.parent));
+        let parent = parent.filter(|_| !reference.unchecked);
         keys.extend(parent.and_then(|parent| foreign_key(load, &fields, reference, parent)));
     }
     keys.into_iter().unique_by(|key| key.name.clone()).collect()

@@ -14,7 +14,7 @@ use super::survey::{Memory, Table};
 use crate::postgres::catalog::Column;
 use crate::postgres::connection::Connection;
 use crate::postgres::decode::Wire;
-use crate::postgres::sql::quoted;
+use crate::postgres::sql::{only, quoted};
 use crate::warehouse::{
     DELETED_AT, Diffed, Layout, Target, VALID_FROM, VALID_TO, from_value, has, position,
     previous_column,
@@ -30,6 +30,8 @@ pub(super) struct Load {
     pub table: String,
     pub exists: bool,
     pub made: bool,
+    #[serde(default)]
+    pub partitioned: bool,
     pub layout: Layout,
     pub references: Vec<Reference>,
     pub fields: Vec<Field>,
@@ -119,6 +121,7 @@ impl Load {
             table,
             exists: found.is_some(),
             made: found.as_ref().is_none_or(|found| found.made),
+            partitioned: found.as_ref().is_some_and(|found| found.relation.is_partitioned()),
             layout: target.layout.clone(),
             references: target.apply.references.clone(),
             fields,
@@ -134,6 +137,11 @@ impl Load {
 
     pub fn sql(&self) -> String {
         format!("{}.{}", quoted(&self.schema), quoted(&self.table))
+    }
+
+    /// The table without those that inherit from it.
+    pub fn only(&self) -> String {
+        only(&self.sql(), self.partitioned)
     }
 
     pub fn supplied(&self) -> impl Iterator<Item = (&Field, &Supplied)> + Clone {

@@ -15,9 +15,11 @@ mod keys;
 mod ledger;
 mod load;
 mod past;
+mod replication;
 mod staging;
 mod survey;
 mod swaps;
+mod triggers;
 mod undo;
 
 use lockstep_diff::ChangeSink;

@@ -66,14 +66,16 @@ fn rewound(connection: &Connection, relation: &Relation, records: &[&Record]) ->
     for (_, columns) in records.iter().zip(&kept).filter(|(record, _)| record.backwards) {
         for column in columns {
             match all.iter_mut().find(|known| known.name == column.name) {
-                Some(known) if !known.custom => *known = column.clone(),
+                Some(known) if !known.custom && known.collation.is_none() => {
+                    *known = column.clone()
+                }
                 Some(_) => {}
                 None => all.push(column.clone()),
             }
         }
     }
     let mut steps =
-        vec![format!("step0 as (select {} from {})", select_list(&live, &all), relation.sql())];
+        vec![format!("step0 as (select {} from {})", select_list(&live, &all), relation.only())];
     let mut shown: Vec<&Column> = all.iter().collect();
     for (at, (record, kept)) in records.iter().zip(&kept).enumerate() {
         // Rows have no `_valid_from` here if an undo has turned history off again.

@@ -126,7 +126,7 @@ pub(super) fn pair(
         |name: &str| found.columns.iter().find(|it| same_name(it, name)).map(|it| quoted(it));
     if let Some(surrogate) = target.layout.surrogate_key.as_deref().and_then(column) {
         let sql =
-            format!("select greatest(max({surrogate})::bigint, 0) from {}", table.relation.sql());
+            format!("select greatest(max({surrogate})::bigint, 0) from {}", table.relation.only());
         target.next_surrogate = target.next_surrogate.max(connection.number(&sql)? + 1);
     }
     // Any column may be one that `where:` names, or that a reference does.

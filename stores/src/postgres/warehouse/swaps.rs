@@ -74,7 +74,7 @@ fn parking(catalog: &Catalog, table: &Edits, unique: &Unique, moving: &str) -> O
     Some(format!(
         "update {} t set {column} = {value}
          from (select {}, row_number() over () as _lockstep_number from {moving}) s where {}",
-        record.sql(),
+        table.relation.only(),
         names_of("o", identity),
         record.same_row("t", "s"),
     ))
@@ -85,7 +85,7 @@ fn unused(table: &Edits, column: &Column) -> Option<String> {
     let greatest = format!(
         "(select max({0}) from (select {0} from {1} union all select {0} from {2} s) every)",
         quoted(&column.name),
-        table.record.sql(),
+        table.relation.only(),
         table.images(&Op::AFTER),
     );
     Some(match column.base.as_str() {

@@ -8,7 +8,7 @@ use lockstep_plan::{Error, Result};
 
 use super::casts::converted;
 use super::changes::{Edits, Op, Record};
-use super::{apply, commit, keys, ledger};
+use super::{apply, commit, keys, ledger, replication};
 use crate::postgres::catalog::{self, Catalog};
 use crate::postgres::connection::Connection;
 use crate::postgres::sql::quoted;
@@ -21,17 +21,21 @@ pub(super) fn undo(connection: &Connection, undone: &Entry, mut entry: Entry) ->
     ledger::begin(connection, entry.number)?;
     let catalog = Catalog::read(connection)?;
     let tables = Edits::of(connection, &catalog, &records)?;
-    commit::lock(connection, tables.iter().map(|table| table.record.sql()))?;
+    commit::lock(connection, tables.iter().map(|table| table.relation.only()))?;
     tables.iter().try_for_each(|table| check_untouched(connection, table))?;
 
     let added = records.iter().flat_map(|record| {
         record.added_keys.iter().filter(|key| !record.created || key.parent.is_some())
     });
+    let made = keys::existing(connection)?.into_iter().map(|key| key.table).collect_vec();
     keys::drop(connection, added)?;
-    apply::apply(connection, &catalog, &tables)?;
-    let reshaped = || records.iter().filter(|record| !record.created);
-    reshaped().try_for_each(|record| restore_columns(connection, record))?;
-    keys::create(connection, reshaped().flat_map(|record| &record.dropped_keys))?;
+    let own = records.iter().map(Record::sql).filter(|table| made.contains(table));
+    replication::identify_rows(connection, own, || {
+        apply::apply(connection, &catalog, &records)?;
+        let reshaped = || records.iter().filter(|record| !record.created);
+        reshaped().try_for_each(|record| restore_columns(connection, record))?;
+        keys::create(connection, reshaped().flat_map(|record| &record.dropped_keys))
+    })?;
 
     for (load, record) in entry.loads.iter_mut().zip(&records) {
         load.detail = to_value(record)?;
@@ -41,8 +45,8 @@ pub(super) fn undo(connection: &Connection, undone: &Entry, mut entry: Entry) ->
 
 /// Refuses unless the rows are as the load left them.
 fn check_untouched(connection: &Connection, table: &Edits) -> Result<()> {
-    let (record, live) = (table.record, table.record.sql());
-    let checked = record.written.iter().filter(|name| !record.ignored.contains(name)).cloned();
+    let (record, live) = (table.record, table.relation.only());
+    let checked = record.written.iter().filter(|name| table.is_compared(name)).cloned();
     let (same, differ) =
         (record.same_row("t", "s"), table.differ(&checked.collect_vec(), "t", "s"));
     let altered = format!(
