@@ -1,5 +1,7 @@
 //! What is particular to a Delta warehouse, checked with other people's readers and writers.
 
+mod shared;
+
 use super::faults::crashes;
 use super::{Site, files_below};
 use crate::support::{Finished, S3, Sandbox, counts, python_script};

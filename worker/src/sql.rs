@@ -248,8 +248,13 @@ fn file_url(session: &SessionContext, file: &Location) -> Result<ListingTableUrl
     ListingTableUrl::try_new(url, None).map_err(failed)
 }
 
-/// A condition on rows of `schema`.
+/// A table's `where`, on rows of `schema`.
 pub(crate) fn condition(sql: &str, schema: &Schema) -> Result<Covers> {
+    let covers = compile_condition(sql, schema)?;
+    Ok(Box::new(move |rows| covers(rows).map_err(|error| error.within("`where`"))))
+}
+
+pub(crate) fn compile_condition(sql: &str, schema: &Schema) -> Result<Covers> {
     let expr = expression(sql)?;
     let fields = schema.fields().iter();
     let fields = fields.map(|f| Field::new(fold_name(f.name()), f.data_type().clone(), true));
@@ -274,7 +279,7 @@ pub(crate) fn condition(sql: &str, schema: &Schema) -> Result<Covers> {
         let rows =
             RecordBatch::try_new(folded.clone(), rows.columns().to_vec()).map_err(Error::bug)?;
         let answer = expr.evaluate(&rows).and_then(|answer| answer.into_array(rows.num_rows()));
-        let answer = answer.map_err(|error| failed(error).within("`where`"))?;
+        let answer = answer.map_err(failed)?;
         answer.as_boolean_opt().cloned().ok_or_else(|| Error::bug("a condition gave no booleans"))
     }))
 }

@@ -2,14 +2,13 @@
 
 use std::collections::HashMap;
 
-use deltalake_core::kernel::transaction::PROTOCOL;
 use deltalake_core::table::config::TablePropertiesExt;
 use deltalake_core::table::state::DeltaTableState;
 use lockstep_plan::{Error, Result};
 use serde_json::json;
 
 use super::columns::{Column, Holds};
-use super::log::{Log, NO_ZONE, Replayed};
+use super::log::{INVARIANTS, Log, NO_ZONE, Replayed};
 use super::manifest::{DataFile, Manifest};
 use crate::parts::PartReader;
 
@@ -94,22 +93,23 @@ fn files(log: &Log, state: &DeltaTableState, knew: Option<&Manifest>) -> Result<
 fn unsupported(state: &DeltaTableState) -> Option<String> {
     let protocol = json!(state.protocol());
     let mut features = protocol["writerFeatures"].as_array().into_iter().flatten();
-    let harmless = [NO_ZONE, "appendOnly", "invariants"];
+    let harmless = [NO_ZONE, "appendOnly", INVARIANTS];
     let outside =
         |path: &str| path.contains("://") || path.split('/').any(|p| ["", ".."].contains(&p));
     if !state.metadata().partition_columns().is_empty() {
         Some("partitions".to_owned())
     } else if state.table_config().append_only() {
         Some("the append-only setting".to_owned())
-    } else if state.schema().fields().any(|field| field.metadata.contains_key("delta.invariants")) {
-        Some("column invariants".to_owned())
     } else if let Some(feature) = features.find(|feature| !harmless.iter().any(|h| *feature == h)) {
         Some(format!("the feature {feature}"))
-    } else if (3..7).contains(&state.protocol().min_writer_version()) {
+    } else if (3..7).contains(&state.protocol().min_writer_version())
+        || state.protocol().min_reader_version() == 2
+    {
         Some("constraints, generated columns, column mapping or a change feed".to_owned())
     } else if state.log_data().iter().any(|file| outside(&file.path())) {
         Some("files outside its folder".to_owned())
     } else {
-        PROTOCOL.can_write_to(state).err().map(|error| format!("a feature ({error})"))
+        let version = state.protocol().min_writer_version();
+        (version > 7).then(|| format!("writer version {version}"))
     }
 }

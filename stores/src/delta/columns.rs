@@ -67,6 +67,10 @@ impl Column {
             _ => common_type(&self.data_type()?, &storable(data_type)),
         };
         let Self { field, holds } = Self::new(self.name(), &wider)?;
+        // Another program may have put constraints inside a nested type, which must stay.
+        if holds == self.holds && storable(&wider) == storable(&self.data_type()?) {
+            return Ok(self.clone());
+        }
         Ok(Self { field: StructField { data_type: field.data_type, ..self.field.clone() }, holds })
     }
 }

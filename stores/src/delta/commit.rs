@@ -4,12 +4,13 @@
 //! commit. The tables' own logs follow, parents first. Every run finishes the newest entry before
 //! it starts, so no older one can be unfinished.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use lockstep_plan::{Error, Result};
 use serde_json::Value;
 
 use super::DeltaWarehouse;
+use super::log::listed_paths;
 use super::manifest::{Change, Manifest, Prepared, Record};
 use crate::storage::Location;
 use crate::warehouse::{Entry, RunName, crash_point, from_value, retention, to_value};
@@ -33,7 +34,7 @@ impl DeltaWarehouse {
         for load in &mut entry.loads {
             let Some(prepared) = from_value::<Option<Prepared>>(&load.detail)? else { continue };
             let changes = prepared.changes_table();
-            let Prepared { before, mut after } = prepared;
+            let Prepared { before, mut after, compactions } = prepared;
             if changes {
                 after.version = before.as_ref().map_or(0, |before| before.version + 1);
                 let last = before.as_ref().map_or(0, |before| before.stamp);
@@ -46,7 +47,8 @@ impl DeltaWarehouse {
             let new = || Record { manifest: after.clone(), retired: vec![], expired: vec![] };
             let record = records.entry(load.table.clone()).or_insert_with(new);
             record.replace(before.as_ref(), after, entry.time);
-            load.detail = if changes { to_value(&Change { before })? } else { Value::Null };
+            load.detail =
+                if changes { to_value(&Change { before, compactions })? } else { Value::Null };
         }
         let retention = retention()?;
         for (table, mut record) in records {
@@ -69,17 +71,38 @@ impl DeltaWarehouse {
         for load in entry.loads.iter().filter(|load| !load.detail.is_null()) {
             let Some(Record { manifest, .. }) = Record::of(entry, &load.table)? else { continue };
             if self.awaits(&load.table, &manifest)? {
-                self.log(&load.table).publish(&manifest, entry)?;
+                let Change { compactions, .. } = from_value(&load.detail)?;
+                self.log(&load.table).publish(&manifest, &compactions, entry)?;
                 crash_point("after a table's commit");
             }
         }
         for table in entry.tables.keys() {
-            for path in Record::of(entry, table)?.map(|record| record.expired).unwrap_or_default() {
-                let file = self.root.join(table).join(path);
-                file.remove()?;
-                // Fails, as it should, until the last file of that run's folder has gone.
-                let _ = file.local().and_then(|file| file.parent()).map(std::fs::remove_dir);
+            if let Some(record) = Record::of(entry, table)?.filter(|it| !it.expired.is_empty()) {
+                self.remove_expired(table, &record)?;
             }
+        }
+        Ok(())
+    }
+
+    /// Spares the files that another program has made current again, as a RESTORE does.
+    fn remove_expired(&self, table: &str, record: &Record) -> Result<()> {
+        let log = self.log(table);
+        let in_use = match log.ends_with(&record.manifest)? {
+            true => HashSet::new(),
+            false => match log.replay() {
+                Ok(now) => now.as_ref().map(|now| listed_paths(&now.state)).unwrap_or_default(),
+                // A table that cannot be read must not stop the loads of other tables.
+                Err(error) => {
+                    tracing::warn!("replaced files were left behind: {error}");
+                    return Ok(());
+                }
+            },
+        };
+        for path in record.expired.iter().filter(|path| !in_use.contains(*path)) {
+            let file = log.table.join(path);
+            file.remove()?;
+            // Fails, as it should, until the last file of that run's folder has gone.
+            let _ = file.local().and_then(|file| file.parent()).map(std::fs::remove_dir);
         }
         Ok(())
     }

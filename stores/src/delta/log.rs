@@ -7,7 +7,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use chrono::Utc;
-use deltalake_core::kernel::transaction::{CommitBuilder, CommitProperties, TableReference};
+use deltalake_core::kernel::transaction::{CommitBuilder, CommitProperties};
 use deltalake_core::kernel::{
     Action, Add, MetadataExt, Protocol, StructType, Transaction, contains_timestampntz,
     new_metadata,
@@ -21,12 +21,14 @@ use lockstep_plan::{Error, Result};
 use object_store::prefix::PrefixStore;
 use serde_json::{Value, json};
 
-use super::manifest::Manifest;
+use super::constraints::needs_invariants_feature;
+use super::manifest::{Compaction, Manifest};
 use crate::storage::{Location, block_on};
 use crate::warehouse::Entry;
 
 const APPLICATION: &str = "lockstep";
 pub const NO_ZONE: &str = "timestampNtz";
+pub const INVARIANTS: &str = "invariants";
 
 #[derive(Clone)]
 pub struct Log {
@@ -114,7 +116,12 @@ impl Log {
     }
 
     /// Makes the table hold exactly `manifest`, whatever other programs have done to it meanwhile.
-    pub fn publish(&self, manifest: &Manifest, entry: &Entry) -> Result<()> {
+    pub fn publish(
+        &self,
+        manifest: &Manifest,
+        compactions: &[Compaction],
+        entry: &Entry,
+    ) -> Result<()> {
         loop {
             let now = self.replay()?;
             if now.as_ref().is_some_and(|now| now.stamp >= manifest.stamp) {
@@ -124,7 +131,8 @@ impl Log {
             let version = state.as_ref().map_or(0, |state| state.version() + 1);
             let interval = state.as_ref().map(|s| s.table_config().checkpoint_interval().get());
             // The library would write the commit itself, but not wait for the disk.
-            if self.commit_file(version).write_new(self.prepare(state, manifest, entry)?)? {
+            let commit = self.prepare(state.as_ref(), manifest, compactions, entry)?;
+            if self.commit_file(version).write_new(commit)? {
                 if interval.is_some_and(|interval| version % interval == 0) {
                     self.checkpoint().unwrap_or_else(|error| tracing::warn!("{error}"));
                 }
@@ -135,26 +143,32 @@ impl Log {
 
     fn prepare(
         &self,
-        state: Option<DeltaTableState>,
+        state: Option<&DeltaTableState>,
         manifest: &Manifest,
+        compactions: &[Compaction],
         entry: &Entry,
     ) -> Result<bytes::Bytes> {
-        let mut actions = schema_actions(state.as_ref(), manifest).map_err(|e| self.damaged(e))?;
-        actions.extend(file_actions(state.as_ref(), manifest));
+        let mut actions = schema_actions(state, manifest).map_err(|e| self.damaged(e))?;
+        actions.extend(file_actions(state, manifest, compactions));
         let about = json!({"run": entry.run, "plan": entry.plan, "entry": entry.number});
         let properties = CommitProperties::default()
             .with_metadata([(APPLICATION.to_owned(), about)])
             .with_application_transaction(Transaction::new(APPLICATION, manifest.stamp));
+        let removes_rows = |action: &Action| matches!(action, Action::Remove(it) if it.data_change);
         let operation = DeltaOperation::Write {
-            mode: SaveMode::Overwrite,
+            mode: if actions.iter().any(removes_rows) {
+                SaveMode::Overwrite
+            } else {
+                SaveMode::Append
+            },
             partition_by: None,
             predicate: None,
         };
         let (store, log) = (self.store()?, self.clone());
         block_on(async move {
-            let table = state.as_ref().map(|state| state as &dyn TableReference);
             let commit = CommitBuilder::from(properties).with_actions(actions);
-            let commit = commit.build(table, store, operation).into_prepared_commit_future();
+            // Given the table, the library would refuse the invariants that the load has checked.
+            let commit = commit.build(None, store, operation).into_prepared_commit_future();
             match commit.await.map_err(|error| log.failed(error))?.commit_or_bytes() {
                 CommitOrBytes::LogBytes(bytes) => Ok(bytes.clone()),
                 CommitOrBytes::TmpCommit(_) => Err(Error::bug("the log store wrote the commit")),
@@ -194,7 +208,11 @@ fn schema_actions(
         })
     };
     match (with_feature("readerFeatures"), with_feature("writerFeatures")) {
-        (Some(reader), Some(writer)) if contains_timestampntz(schema.fields()) => {
+        (Some(reader), Some(mut writer)) if contains_timestampntz(schema.fields()) => {
+            // Writer version 2 implies this feature. Version 7 must name it, or others stop checking.
+            if has["minWriterVersion"] == 2 && needs_invariants_feature(&manifest.columns) {
+                writer.push(json!(INVARIANTS));
+            }
             actions.push(protocol(json!({
                 "minReaderVersion": 3, "readerFeatures": reader,
                 "minWriterVersion": 7, "writerFeatures": writer,
@@ -216,22 +234,36 @@ fn schema_actions(
     Ok(actions)
 }
 
-fn file_actions(state: Option<&DeltaTableState>, manifest: &Manifest) -> Vec<Action> {
-    let (wanted, mut present, mut actions) = (manifest.paths(), HashSet::new(), Vec::new());
-    for file in state.into_iter().flat_map(|state| state.log_data()) {
-        if wanted.contains(&*file.path()) {
-            present.insert(file.path().into_owned());
-        } else {
-            actions.push(Action::Remove(file.remove_action(true)));
-        }
-    }
+pub fn listed_paths(state: &DeltaTableState) -> HashSet<String> {
+    state.log_data().iter().map(|file| file.path().into_owned()).collect()
+}
+
+/// Streaming readers pass over the files that are marked as no data change.
+fn file_actions(
+    state: Option<&DeltaTableState>,
+    manifest: &Manifest,
+    compactions: &[Compaction],
+) -> Vec<Action> {
+    let (wanted, present) = (manifest.paths(), state.map(listed_paths).unwrap_or_default());
+    // Another program may have replaced some of a compaction's files since.
+    let is_whole = |compaction: &&Compaction| {
+        compaction.removed.iter().all(|path| present.contains(path) && !wanted.contains(&**path))
+            && compaction.added.iter().all(|path| !present.contains(path))
+    };
+    let moved =
+        compactions.iter().filter(is_whole).flat_map(|it| it.removed.iter().chain(&it.added));
+    let moved: HashSet<_> = moved.map(String::as_str).collect();
+    let listed = state.into_iter().flat_map(|state| state.log_data());
+    let mut actions: Vec<_> = (listed.filter(|file| !wanted.contains(&*file.path())))
+        .map(|file| Action::Remove(file.remove_action(!moved.contains(&*file.path()))))
+        .collect();
     let added = manifest.files.iter().filter(|file| !present.contains(&file.path));
     actions.extend(added.map(|file| {
         Action::Add(Add {
             path: file.path.clone(),
             size: file.size as i64,
             modification_time: Utc::now().timestamp_millis(),
-            data_change: true,
+            data_change: !moved.contains(file.path.as_str()),
             stats: file.stats.clone(),
             ..Add::default()
         })

@@ -119,8 +119,10 @@ impl Record {
 
     /// Moves on to `after`, from `before` as the run found it.
     pub fn replace(&mut self, before: Option<&Manifest>, after: Manifest, now: DateTime<Utc>) {
-        let replaced = before.into_iter().flat_map(Manifest::owned_paths);
-        self.retired.extend(replaced.map(|path| (path.to_owned(), now)));
+        let replaced = before.map(Manifest::owned_paths).unwrap_or_default();
+        // A file that a RESTORE brought back starts its time afresh.
+        self.retired.retain(|(path, _)| !replaced.contains(path.as_str()));
+        self.retired.extend(replaced.into_iter().map(|path| (path.to_owned(), now)));
         self.manifest = after;
     }
 
@@ -139,6 +141,21 @@ impl Record {
 pub struct Change {
     /// `None` if the load created the table.
     pub before: Option<Manifest>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub compactions: Vec<Compaction>,
+}
+
+/// Files that were replaced by others with exactly the same rows.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Compaction {
+    pub removed: Vec<String>,
+    pub added: Vec<String>,
+}
+
+impl Compaction {
+    pub fn reversed(self) -> Self {
+        Self { removed: self.added, added: self.removed }
+    }
 }
 
 /// What `stage` hands to `commit`.
@@ -146,6 +163,8 @@ pub struct Change {
 pub struct Prepared {
     pub before: Option<Manifest>,
     pub after: Manifest,
+    #[serde(default)]
+    pub compactions: Vec<Compaction>,
 }
 
 impl Prepared {

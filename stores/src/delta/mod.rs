@@ -6,6 +6,7 @@
 mod adopt;
 mod columns;
 mod commit;
+mod constraints;
 mod files;
 mod fingerprints;
 mod log;
@@ -21,14 +22,15 @@ use lockstep_plan::{CompareOptions, Error, ReadOptions, Result, same_name};
 use serde_json::Value;
 
 use self::columns::{Column, columns_after, file_schema, table_schema};
+use self::constraints::Constraints;
 use self::files::RunFolder;
 use self::log::Log;
-use self::manifest::{Change, Manifest, Prepared, Record};
+use self::manifest::{Change, Compaction, Manifest, Prepared, Record};
 use crate::source::{Pair, Source};
 use crate::storage::{Location, PinnedFile};
 use crate::warehouse::{
-    Diffed, Editor, Entry, Found, Rows, RunName, Spread, Staged, Target, Warehouse, from_value,
-    to_value,
+    CompileCondition, Diffed, Editor, Entry, Found, Rows, RunName, Spread, Staged, Target,
+    Warehouse, from_value, to_value,
 };
 
 pub struct DeltaWarehouse {
@@ -65,16 +67,22 @@ impl DeltaWarehouse {
         if knew.as_ref().map_or(Ok(false), |knew| log.ends_with(knew))? {
             return Ok(knew);
         }
+        // Asked before the log is read, or a commit between the two would pass for an older state.
+        let mut loads = head.iter().flat_map(|head| &head.loads);
+        let was_awaited = match &knew {
+            Some(knew) if loads.any(|load| load.table == table && !load.detail.is_null()) => {
+                self.awaits(table, knew)?
+            }
+            _ => false,
+        };
         let now = log.replay()?;
         let next = head.map_or(1, |head| head.number + 1);
         if self.entry_file(next).pin()?.is_some() {
             return Err(Entry::taken(next));
         }
-        let mut loads = head.iter().flat_map(|head| &head.loads);
         if let Some(knew) = &knew
-            && loads.any(|load| load.table == table && !load.detail.is_null())
+            && was_awaited
             && now.as_ref().is_none_or(|now| now.stamp < knew.stamp)
-            && self.awaits(table, knew)?
         {
             return Ok(Some(knew.clone()));
         }
@@ -95,7 +103,8 @@ impl DeltaWarehouse {
         })?;
         let after = change.before.unwrap_or_else(|| now.emptied());
         after.check_kept(&self.root.join(table))?;
-        to_value(&Prepared { before: Some(now), after })
+        let compactions = change.compactions.into_iter().map(Compaction::reversed).collect();
+        to_value(&Prepared { before: Some(now), after, compactions })
     }
 }
 
@@ -164,10 +173,18 @@ impl Warehouse for DeltaWarehouse {
         target.pair(old, new, read, compare)
     }
 
-    fn sink(&self, target: &Target, pair: &Pair, unique: &str) -> Result<Box<dyn ChangeSink>> {
+    fn sink(
+        &self,
+        target: &Target,
+        pair: &Pair,
+        unique: &str,
+        compile: CompileCondition,
+    ) -> Result<Box<dyn ChangeSink>> {
         let columns = columns_for(target, found_manifest(target)?.as_ref(), &pair.schema())?;
         let (folder, schema) = (self.run_folder(target), file_schema(&columns)?);
-        let sink = sink::DeltaSink::new(target, pair.old().clone(), folder, schema, unique);
+        let constraints = Constraints::new(&columns, &target.layout, compile)?;
+        let sink =
+            sink::DeltaSink::new(target, pair.old().clone(), folder, schema, constraints, unique);
         Ok(Box::new(Editor::new(target, &pair.schema(), Box::new(sink))?))
     }
 
@@ -175,10 +192,11 @@ impl Warehouse for DeltaWarehouse {
         let (target, before) = (&diffed.target, found_manifest(&diffed.target)?);
         let columns = columns_for(target, before.as_ref(), &diffed.pair.schema())?;
         let folder = self.run_folder(target);
-        let (files, numbered) = stage::stage(diffed, &folder, before.as_ref(), &columns, spread)?;
+        let stage::Outcome { files, compactions, numbered } =
+            stage::stage(diffed, &folder, before.as_ref(), &columns, spread)?;
         let made = before.as_ref().is_none_or(|before| before.made);
         let after = Manifest { version: 0, stamp: 0, content: folder.name, made, columns, files };
-        let mut prepared = Prepared { before, after };
+        let mut prepared = Prepared { before, after, compactions };
         if let Some(before) = prepared.before.as_ref().filter(|_| !prepared.changes_table()) {
             prepared.after = Manifest { files: prepared.after.files, ..before.clone() };
         }

@@ -31,7 +31,7 @@ pub struct Rewrite {
     pub job: Job,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Job {
     /// Closes the marked versions.
     Close(Marked),
@@ -43,7 +43,7 @@ pub enum Job {
     Repack { files: Vec<Marked>, columns: Vec<Column>, history_starts: Option<DateTime<Utc>> },
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Marked {
     pub file: DataFile,
     pub marks: Vec<Marks>,

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::ops::Range;
+use std::sync::Arc;
 
-use arrow::array::{BooleanBufferBuilder, RecordBatch};
+use arrow::array::{BooleanBufferBuilder, Int64Array, RecordBatch};
 use arrow::buffer::{BooleanBuffer, Buffer};
 use arrow::datatypes::SchemaRef;
 use lockstep_diff::Position;
@@ -13,11 +14,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::columns::store;
+use super::constraints::Constraints;
 use super::files::{RunFolder, Series};
 use super::manifest::DataFile;
 use crate::source::Source;
 use crate::storage::Location;
-use crate::warehouse::{Edit, EditSink, to_value};
+use crate::warehouse::{Edit, EditSink, position, to_value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Fate {
@@ -58,10 +60,13 @@ pub struct Receipt {
 pub struct DeltaSink {
     old: Source,
     schema: SchemaRef,
+    constraints: Constraints,
     dry_run: bool,
     files: Series,
     /// `None` for a table without a surrogate key.
     unnumbered: Option<Series>,
+    /// The surrogate key, if it may not be NULL even until it is filled in.
+    required_number: Option<String>,
     bitmaps: Location,
     marks: BTreeMap<(usize, Fate), BooleanBufferBuilder>,
 }
@@ -72,11 +77,16 @@ impl DeltaSink {
         old: Source,
         folder: RunFolder,
         schema: SchemaRef,
+        constraints: Constraints,
         unique: &str,
     ) -> Self {
         let series = || Series::new(folder.clone(), schema.clone());
+        let is_required =
+            |name: &String| position(&schema, name).is_some_and(|i| !schema.field(i).is_nullable());
         Self {
             old,
+            constraints,
+            required_number: target.layout.surrogate_key.clone().filter(is_required),
             dry_run: target.dry_run,
             files: series(),
             unnumbered: target.layout.surrogate_key.as_ref().map(|_| series()),
@@ -98,7 +108,15 @@ impl DeltaSink {
 
     fn add(&mut self, rows: &RecordBatch, numbered: bool) -> Result<()> {
         // A dry run still learns whether the values can be stored.
-        let rows = store(rows, &self.schema)?;
+        self.constraints.check(rows)?;
+        let mut rows = rows.clone();
+        let number = self.required_number.as_ref().filter(|_| !numbered);
+        if let Some(index) = number.and_then(|name| position(rows.schema_ref(), name)) {
+            let (schema, mut columns, count) = rows.into_parts();
+            columns[index] = Arc::new(Int64Array::from_value(0, count));
+            rows = RecordBatch::try_new(schema, columns).map_err(Error::bug)?;
+        }
+        let rows = store(&rows, &self.schema)?;
         match &mut self.unnumbered {
             _ if self.dry_run => Ok(()),
             Some(unnumbered) if !numbered => unnumbered.write(&rows),

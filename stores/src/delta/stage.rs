@@ -8,7 +8,7 @@ use lockstep_plan::{Error, Result};
 use super::columns::{Column, Holds};
 use super::files::{FILE_BYTES, FILE_ROWS, RunFolder};
 use super::fingerprints;
-use super::manifest::{DataFile, Manifest};
+use super::manifest::{Compaction, DataFile, Manifest};
 use super::rewrite::{Job, Marked, Rewrite};
 use super::sink::{Fate, Receipt};
 use crate::source::FingerprintFile;
@@ -23,16 +23,25 @@ const SMALL_FILES_ALLOWED: usize = 8;
 enum Step {
     Keep(DataFile),
     Run(Job),
+    /// Joins the files at these paths, and changes no row.
+    Compact(Job, Vec<String>),
 }
 
-/// The table's files after the load, and how many surrogate keys that gives out.
+pub struct Outcome {
+    /// The table's files after the load.
+    pub files: Vec<DataFile>,
+    pub compactions: Vec<Compaction>,
+    /// How many surrogate keys the load gives out.
+    pub numbered: u64,
+}
+
 pub fn stage(
     diffed: &Diffed,
     folder: &RunFolder,
     before: Option<&Manifest>,
     columns: &[Column],
     spread: Spread,
-) -> Result<(Vec<DataFile>, u64)> {
+) -> Result<Outcome> {
     let target = &diffed.target;
     let mut old: Vec<_> = (before.iter().flat_map(|before| &before.files))
         .map(|file| Marked { file: file.clone(), marks: Vec::new() })
@@ -59,13 +68,13 @@ pub fn stage(
     steps.extend(added);
 
     let format = FingerprintFile::new(&diffed.pair);
-    let hashed = perform(steps, target, folder, spread)?.into_iter().map(|file| {
-        match fingerprints::are_lacking(&file, &format) {
-            true => Step::Run(Job::Fingerprint { file, format: format.clone() }),
-            false => Step::Keep(file),
-        }
+    let (files, compactions) = perform(steps, target, folder, spread)?;
+    let hashed = files.into_iter().map(|file| match fingerprints::are_lacking(&file, &format) {
+        true => Step::Run(Job::Fingerprint { file, format: format.clone() }),
+        false => Step::Keep(file),
     });
-    Ok((perform(hashed.collect(), target, folder, spread)?, numbered))
+    let (files, _) = perform(hashed.collect(), target, folder, spread)?;
+    Ok(Outcome { files, compactions, numbered })
 }
 
 /// The files that the steps leave, in their order.
@@ -74,30 +83,30 @@ fn perform(
     target: &Target,
     folder: &RunFolder,
     spread: Spread,
-) -> Result<Vec<DataFile>> {
-    let (mut kept, mut chores) = (Vec::new(), Vec::new());
-    for step in steps {
-        kept.push(match step {
-            Step::Keep(file) => Some(file),
-            Step::Run(job) => {
-                chores.push(to_value(&Rewrite {
-                    folder: folder.clone(),
-                    as_of: target.as_of,
-                    job,
-                })?);
-                None
-            }
-        });
-    }
-    let mut answers = if chores.is_empty() { chores } else { spread(chores)? }.into_iter();
-    let mut files = Vec::new();
-    for file in kept {
-        match file {
-            Some(file) => files.push(file),
-            None => files.extend(from_value::<Vec<DataFile>>(&answers.next().unwrap_or_default())?),
+) -> Result<(Vec<DataFile>, Vec<Compaction>)> {
+    let mut chores = Vec::new();
+    for step in &steps {
+        if let Step::Run(job) | Step::Compact(job, _) = step {
+            let (folder, as_of, job) = (folder.clone(), target.as_of, job.clone());
+            chores.push(to_value(&Rewrite { folder, as_of, job })?);
         }
     }
-    Ok(files)
+    let mut answers = if chores.is_empty() { chores } else { spread(chores)? }.into_iter();
+    let mut written = || from_value::<Vec<DataFile>>(&answers.next().unwrap_or_default());
+    let (mut files, mut compactions) = (Vec::new(), Vec::new());
+    for step in steps {
+        match step {
+            Step::Keep(file) => files.push(file),
+            Step::Run(_) => files.extend(written()?),
+            Step::Compact(_, removed) => {
+                let joined = written()?;
+                let added = joined.iter().map(|file| file.path.clone()).collect();
+                compactions.push(Compaction { removed, added });
+                files.extend(joined);
+            }
+        }
+    }
+    Ok((files, compactions))
 }
 
 fn plan_old_files(
@@ -127,7 +136,10 @@ fn plan_old_files(
     let mut steps = Vec::new();
     for files in neighbours(old, compacts) {
         if files.len() > 1 || files.iter().any(must_repack) {
-            steps.push(Step::Run(Job::Repack { files, columns: columns.to_vec(), history_starts }));
+            let changes_rows = files.iter().any(|old| !old.marks.is_empty() || must_repack(old));
+            let paths = files.iter().map(|old| old.file.path.clone()).collect();
+            let job = Job::Repack { files, columns: columns.to_vec(), history_starts };
+            steps.push(if changes_rows { Step::Run(job) } else { Step::Compact(job, paths) });
         } else {
             steps.extend(files.into_iter().map(|old| match old.marks[..] {
                 [] => Step::Keep(old.file),

@@ -68,6 +68,9 @@ pub fn changed_rows(
 /// Runs each value through [`Warehouse::chore`] on some worker. The answers keep their order.
 pub type Spread<'a> = &'a dyn Fn(Vec<Value>) -> Result<Vec<Value>>;
 
+/// Turns SQL that a table holds, such as an invariant, into a test of rows with that schema.
+pub type CompileCondition = fn(&str, &arrow::datatypes::Schema) -> Result<Covers>;
+
 /// The methods are listed in the order in which a run calls them. Each call may come from another
 /// process, so what one has to tell the next travels in the `detail` values. Those are stored:
 /// they hold no secrets.
@@ -101,7 +104,13 @@ pub trait Warehouse: Send + Sync {
     ///
     /// It gets no delete of a row that is soft-deleted already or that the snapshot does not cover.
     /// An [`Editor`] turns the changes into edits of stored rows.
-    fn sink(&self, target: &Target, pair: &Pair, unique: &str) -> Result<Box<dyn ChangeSink>>;
+    fn sink(
+        &self,
+        target: &Target,
+        pair: &Pair,
+        unique: &str,
+        compile: CompileCondition,
+    ) -> Result<Box<dyn ChangeSink>>;
 
     /// The counts by the warehouse's own idea of equal values. A dry run ends with this call.
     fn recount(&self, diffed: &Diffed) -> Result<Counts> {

@@ -25,7 +25,12 @@ impl TableSink {
     pub fn open(&self, pair: &Pair, unique: &str) -> Result<Box<dyn ChangeSink>> {
         let (target, busy) = (&self.target, Busy::new(&self.target.run));
         let unique = format!("{}.{unique}", self.attempt);
-        let sink = warehouse::open(&self.warehouse)?.sink(target, pair, &unique)?;
+        let sink = warehouse::open(&self.warehouse)?.sink(
+            target,
+            pair,
+            &unique,
+            sql::compile_condition,
+        )?;
         let covers = covers(target, pair)?;
         let scope = Scope::new(target, &pair.schema(), &unique, &self.linked, covers, sink);
         Ok(Box::new(BusySink { scope: Box::new(scope), _busy: busy }))

@@ -82,7 +82,13 @@ impl Warehouse for PostgresWarehouse {
         survey::pair(&self.url, target, new, read, compare)
     }
 
-    fn sink(&self, target: &Target, pair: &Pair, _unique: &str) -> Result<Box<dyn ChangeSink>> {
+    fn sink(
+        &self,
+        target: &Target,
+        pair: &Pair,
+        _unique: &str,
+        _: crate::warehouse::CompileCondition,
+    ) -> Result<Box<dyn ChangeSink>> {
         Ok(Box::new(staging::Staging::new(&self.url, target, pair.schema())))
     }
 
