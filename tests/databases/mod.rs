@@ -1,7 +1,11 @@
 //! Databases as sources, and the commands that need no plan.
 
 mod mysql;
+mod mysql_setups;
 mod postgres;
+mod postgres_setups;
+mod references;
+mod reloads;
 pub mod sqlite;
 mod unplanned;
 

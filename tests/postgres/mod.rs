@@ -1,5 +1,6 @@
 //! PostgreSQL as a warehouse, loaded by a role that is no superuser and read back with `psql`.
 
+mod certificates;
 mod connecting;
 mod constraints;
 mod faults;

@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Child, Command, Stdio};
 use std::slice::from_ref;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -142,16 +142,23 @@ pub struct MariaDb {
 
 impl MariaDb {
     pub fn start() -> Self {
+        Self::start_with("")
+    }
+
+    /// `options` are the server's, as `--ssl-cert=FILE`.
+    pub fn start_with(options: &str) -> Self {
         let (folder, port) = (TempDir::new().unwrap().keep(), free_port());
+        // A server that starts deletes the temporary tables in its `tmpdir`, whoever made them.
         let common = format!(
-            "--no-defaults --datadir={}/data --innodb-log-file-size=8M --skip-name-resolve {}",
+            "--no-defaults --datadir={0}/data --tmpdir={0} --innodb-log-file-size=8M --skip-name-resolve {1}",
             folder.display(),
             if is_root() { "--user=root" } else { "" }
         );
         let create = format!("{common} --auth-root-authentication-method=normal --skip-test-db");
         output_of(Command::new(tool("mariadb-install-db")).args(words(&create)));
-        let serve =
-            format!("mariadbd {common} --bind-address=127.0.0.1 --port={port} --socket=socket");
+        let serve = format!(
+            "mariadbd {common} --bind-address=127.0.0.1 --port={port} --socket=socket {options}"
+        );
         let process = Process::start(&folder, "KILL", from_ref(&folder), &words(&serve));
         let setup = "create database shop character set utf8mb4;
             create user reader@'127.0.0.1' identified by 'open-sesame';
@@ -172,6 +179,11 @@ impl MariaDb {
     #[track_caller]
     pub fn execute(&self, sql: &str) {
         output_of(Self::client(self.port, sql).arg("shop"));
+    }
+
+    /// Starts `sql` in a session of its own.
+    pub fn spawn(&self, sql: &str) -> Child {
+        Self::client(self.port, sql).arg("shop").stderr(Stdio::null()).spawn().unwrap()
     }
 }
 

@@ -5,9 +5,11 @@
 
 pub(crate) mod address;
 mod mysql;
+mod mysql_tls;
 mod mysql_values;
 pub(crate) mod spool;
 mod sqlite;
+pub(crate) mod tls;
 pub(crate) mod waiter;
 
 use lockstep_plan::{Error, Reference, Result, closest_name, same_name};

@@ -4,11 +4,12 @@
 //! one read-only transaction.
 
 use itertools::Itertools;
-use lockstep_plan::{Error, Reference, Result};
+use lockstep_plan::{Error, ErrorKind, Reference, Result, same_name};
 use mysql_async::prelude::{FromRow, Queryable};
-use mysql_async::{Conn, Opts, OptsBuilder, SslOpts};
+use mysql_async::{Conn, Opts, OptsBuilder};
 
 use super::address::{Address, unescape};
+use super::mysql_tls::{Tls, is_tls_failure};
 use super::mysql_values::Kind;
 use super::spool::{self, Spool, Spooled};
 use super::waiter::Waiter;
@@ -18,9 +19,27 @@ use crate::storage::Location;
 
 const CONNECT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(15);
 
+/// Limits for interactive work. MySQL has the first, and MariaDB the others.
+const TIME_LIMITS: [&str; 4] = [
+    "max_execution_time",
+    "max_statement_time",
+    "idle_transaction_timeout",
+    "idle_readonly_transaction_timeout",
+];
+const UNKNOWN_VARIABLE: u16 = 1193;
+
 struct Database {
     connection: Conn,
     shown: String,
+}
+
+struct Column {
+    table: String,
+    name: String,
+    /// `select *` leaves it out.
+    is_invisible: bool,
+    /// Its collation takes different texts for equal, if only those that differ in trailing spaces.
+    is_collated: bool,
 }
 
 impl Database {
@@ -30,17 +49,27 @@ impl Database {
             Error::input(format!("cannot connect to {shown}: {cause}"))
                 .hint("check the URL, and that the server is running; MYSQL_PWD gives the password")
         };
-        let options = options(url).map_err(|error| error.within(&shown))?;
-        let connection = tokio::time::timeout(CONNECT_TIMEOUT, Conn::new(options))
+        let (options, tls) = options(url).map_err(|error| error.within(&shown))?;
+        let connection = tokio::time::timeout(CONNECT_TIMEOUT, tls.connect(options))
             .await
             .map_err(|_| refused(&"no answer"))?
-            .map_err(|error| refused(&error))?;
+            .map_err(|error| match is_tls_failure(&error) {
+                true => refused(&error).hint(
+                    "check ssl-ca and the server's certificate; ssl-mode=disabled connects without TLS",
+                ),
+                false => refused(&error),
+            })?;
         let mut database = Self { connection, shown };
+        for limit in TIME_LIMITS {
+            match database.connection.query_drop(format!("set session {limit} = 0")).await {
+                Err(mysql_async::Error::Server(refusal)) if refusal.code == UNKNOWN_VARIABLE => {}
+                outcome => outcome.map_err(|error| failure(&database.shown, &error))?,
+            }
+        }
         for setting in [
             "set names utf8mb4",
             "set time_zone = '+00:00', net_write_timeout = 600, sql_select_limit = 18446744073709551615",
             "set session transaction isolation level repeatable read",
-            "start transaction with consistent snapshot, read only",
         ] {
             database.rows::<mysql_async::Row>(setting).await?;
         }
@@ -57,6 +86,31 @@ impl Database {
         self.rows(&format!("{sql} and {condition}")).await
     }
 
+    /// Every column of every table and view, in order.
+    async fn columns(&mut self) -> Result<Vec<Column>> {
+        let sql = "select table_name, column_name, coalesce(extra like '%INVISIBLE%', false),
+                coalesce(collation_name not regexp '_(nopad|0900)_bin$', false)
+            from information_schema.columns where table_schema = database() order by ordinal_position";
+        let column = |(table, name, is_invisible, is_collated)| Column {
+            table,
+            name,
+            is_invisible,
+            is_collated,
+        };
+        Ok(self.rows(sql).await?.into_iter().map(column).collect())
+    }
+
+    /// Keeps the tables that `sql` reads from being truncated or replaced, which no snapshot does.
+    async fn lock(&mut self, sql: &str) -> Result<()> {
+        let nothing = format!("select 1 from ({sql}\n) selected limit 0");
+        // Prepared, so that it can only be one statement.
+        match self.connection.exec_drop(nothing, ()).await.map_err(|it| failure(&self.shown, &it)) {
+            // Running the query itself gives the better message.
+            Err(error) if error.kind == ErrorKind::Input => Ok(()),
+            outcome => outcome,
+        }
+    }
+
     async fn catalog(&mut self) -> Result<Vec<CatalogTable>> {
         let names = self.names("table_type in ('BASE TABLE', 'SYSTEM VERSIONED')").await?;
         let unique = "select table_name, index_name, column_name, nullable
@@ -69,6 +123,12 @@ impl Database {
             where table_schema = database() and referenced_table_schema = database()
             order by binary table_name, constraint_name, ordinal_position";
         let foreign: Vec<(String, String, String, String, String)> = self.rows(foreign).await?;
+        let columns = self.columns().await?;
+        let is_collated = |table: &str, name: &str| {
+            columns
+                .iter()
+                .any(|it| it.is_collated && it.table == table && same_name(&it.name, name))
+        };
         let describe = |name: String| {
             let key = unique
                 .chunk_by(|a, b| (&a.0, &a.1) == (&b.0, &b.1))
@@ -79,7 +139,7 @@ impl Database {
                 .chunk_by(|a, b| (&a.0, &a.1) == (&b.0, &b.1))
                 .filter(|parts| parts[0].0 == name)
                 .map(|parts| Reference {
-                    unchecked: false,
+                    unchecked: parts.iter().any(|part| is_collated(&part.0, &part.2)),
                     columns: parts.iter().map(|part| part.2.clone()).collect(),
                     parent: parts[0].3.clone(),
                     parent_columns: parts.iter().map(|part| part.4.clone()).collect(),
@@ -143,16 +203,24 @@ pub(super) fn extract(url: &str, requests: &[Request], scratch: &Location) -> Re
     Waiter::new()?.wait(async {
         let mut database = Database::open(url).await?;
         let names = database.names("true").await?;
-        let mut sources = Vec::new();
+        let columns = database.columns().await?;
+        // The first row that is read takes the snapshot, so every lock comes before that.
+        database.rows::<mysql_async::Row>("start transaction read only").await?;
+        let mut selects = Vec::new();
         for request in requests {
             let sql = match request {
                 Request::Query { sql, .. } => without_semicolon(sql).to_owned(),
                 Request::Table(name) => match pick(name, &names, String::as_str) {
-                    Some(table) => format!("select * from `{}`", table.replace('`', "``")),
+                    Some(table) => select_all(table, &columns),
                     None => return Err(no_such_table(url, name, names.iter().map(String::as_str))),
                 },
             };
-            let source = database.extract(request.name(), &sql, scratch).await;
+            database.lock(&sql).await.map_err(|error| error.within(request.name()))?;
+            selects.push(sql);
+        }
+        let mut sources = Vec::new();
+        for (request, sql) in requests.iter().zip(&selects) {
+            let source = database.extract(request.name(), sql, scratch).await;
             sources.push(source.map_err(|error| error.within(request.name()))?);
         }
         database.close().await;
@@ -160,7 +228,18 @@ pub(super) fn extract(url: &str, requests: &[Request], scratch: &Location) -> Re
     })
 }
 
-fn options(url: &str) -> Result<OptsBuilder> {
+/// `*` is used where it can be, since the catalog leaves out the columns that a user may not read.
+fn select_all(table: &str, columns: &[Column]) -> String {
+    let quoted = |name: &str| format!("`{}`", name.replace('`', "``"));
+    let own = columns.iter().filter(|column| column.table == table);
+    let list = match own.clone().any(|column| column.is_invisible) {
+        true => own.map(|column| quoted(&column.name)).join(", "),
+        false => "*".to_owned(),
+    };
+    format!("select {list} from {}", quoted(table))
+}
+
+fn options(url: &str) -> Result<(Opts, Tls)> {
     let malformed = || Error::input("malformed URL").hint("write mysql://USER@HOST:PORT/DATABASE");
     let address = Address::parse(url).ok_or_else(malformed)?;
     let database = address.path.filter(|name| !name.is_empty()).ok_or_else(malformed)?;
@@ -180,31 +259,14 @@ fn options(url: &str) -> Result<OptsBuilder> {
         };
         *slot = Some(unescape(value));
     }
-    Ok(OptsBuilder::from_opts(host)
+    let options = OptsBuilder::from_opts(host)
         .user(Some(unescape(address.user)))
         .pass(password)
         .db_name(Some(unescape(database)))
         .prefer_socket(false)
         .socket(socket)
-        .max_allowed_packet(Some(1 << 30))
-        .ssl_opts(tls(mode, authority)?))
-}
-
-fn tls(mode: Option<String>, authority: Option<String>) -> Result<Option<SslOpts>> {
-    let mode =
-        mode.unwrap_or(if authority.is_some() { "verify_ca" } else { "disabled" }.to_owned());
-    let verified =
-        SslOpts::default().with_disable_built_in_roots(authority.is_some()).with_root_certs(
-            authority.map(|path| std::path::PathBuf::from(path).into()).into_iter().collect(),
-        );
-    match mode.to_lowercase().replace('-', "_").as_str() {
-        "disabled" => Ok(None),
-        "required" => Ok(Some(verified.with_danger_accept_invalid_certs(true))),
-        "verify_ca" => Ok(Some(verified.with_danger_skip_domain_validation(true))),
-        "verify_identity" => Ok(Some(verified)),
-        _ => Err(Error::input(format!("unknown ssl-mode `{mode}`"))
-            .hint("use disabled, required, verify_ca or verify_identity")),
-    }
+        .max_allowed_packet(Some(1 << 30));
+    Ok((options.into(), Tls::new(mode, authority)?))
 }
 
 fn failure(shown: &str, error: &mysql_async::Error) -> Error {

@@ -75,7 +75,8 @@ impl<'a> Database<'a> {
         let rows = self.rows::<4>(sql, &[table])?;
         let references = rows.chunk_by(|a, b| a[0] == b[0]).filter_map(|pairs| {
             Some(Reference {
-                unchecked: false,
+                // SQLite enforces a foreign key only for the writers that ask it to.
+                unchecked: true,
                 parent: pick(&pairs[0][1], tables, String::as_str)?.clone(),
                 columns: pairs.iter().map(|pair| pair[2].clone()).collect(),
                 parent_columns: pairs

@@ -24,6 +24,9 @@ pub(super) struct Relation {
     /// A trigger that a user defined is enabled on it.
     #[serde(default)]
     pub has_triggers: bool,
+    /// It has row-level security, with policies that show this role every row.
+    #[serde(default)]
+    pub has_open_policy: bool,
 }
 
 impl Relation {
@@ -98,6 +101,8 @@ pub(super) struct ForeignKey {
     /// `pg_constraint.confdeltype`: `a` is NO ACTION and `r` is RESTRICT; the rest change rows.
     pub on_delete: char,
     pub on_update: char,
+    /// Every row is known to have a parent with exactly its values.
+    pub is_exact: bool,
 }
 
 pub(super) struct Catalog {
@@ -115,10 +120,37 @@ const RELATIONS: &str = "
                 where (d.classid, d.objid, d.deptype) = ('pg_class'::regclass, c.oid, 'e')
             ) as is_listed,
         exists (select from pg_trigger
-            where tgrelid = c.oid and not tgisinternal and tgenabled <> 'D') as has_triggers
+            where tgrelid = c.oid and not tgisinternal and tgenabled <> 'D') as has_triggers,
+        coalesce((select bool_or(polpermissive and is_open) and bool_and(polpermissive or is_open)
+            from pg_policy, coalesce(pg_get_expr(polqual, polrelid) = 'true', false) is_open
+            where polrelid = c.oid and polcmd in ('r', '*') and exists (select from unnest(polroles) r
+                where case when r = 0 then true else pg_has_role(r, 'usage') end)
+        ), false) as has_open_policy
     from pg_class c join pg_namespace n on n.oid = c.relnamespace
     where c.relkind in ('r', 'p', 'v', 'm', 'f')
         and n.nspname !~ '^(pg_|information_schema$|_lockstep$)'";
+
+/// Whether the foreign key `k` has been validated, and no trigger that enforces it is disabled.
+const IS_ENFORCED: &str = "k.convalidated and not exists (
+    with recursive family(oid) as (
+        select k.oid union all select c.oid from pg_constraint c join family on conparentid = family.oid
+    ) select from family join pg_trigger on tgconstraint = family.oid where tgenabled not in ('O', 'A'))";
+
+/// A column's kind of value, such that values of one kind are equal in PostgreSQL only if they are in
+/// Lockstep. It is NULL where `us` may equal `US`, or `1 day` equal `24 hours`. A domain prints as
+/// the type beneath it.
+fn exact_kind(table: &str, number: &str) -> String {
+    format!(
+        "(select case when collisdeterministic is false then null
+            when typoutput::text ~ '^(int[248]|numeric_)out$' then 'number'
+            when typoutput::text ~ '^(text|varchar)out$' then 'text'
+            when typoutput::text = 'bpcharout' then 'char' || nullif(greatest(atttypmod, typtypmod), -1)
+            when typoutput::text ~ '^(bool|bytea|(uuid|enum|date|time|timestamp|timestamptz|inet|cidr|macaddr)_)out$'
+                then typoutput::text end
+        from pg_attribute join pg_type t on t.oid = atttypid left join pg_collation l on l.oid = attcollation
+        where (attrelid, attnum) = ({table}, {number}))"
+    )
+}
 
 fn column_names(table: &str, numbers: &str) -> String {
     format!(
@@ -148,10 +180,14 @@ impl Catalog {
         let foreign_keys = format!(
             "select conname as name, conrelid::int8 as child, confrelid::int8 as parent,
                 {} as columns, {} as parent_columns,
-                confdeltype as on_delete, confupdtype as on_update
-            from pg_constraint where contype = 'f' and conparentid = 0 order by oid",
+                confdeltype as on_delete, confupdtype as on_update,
+                {IS_ENFORCED} and (select bool_and(({} = {}) is true)
+                    from unnest(conkey, confkey) pair(ours, theirs)) as is_exact
+            from pg_constraint k where contype = 'f' and conparentid = 0 order by oid",
             column_names("conrelid", "conkey"),
             column_names("confrelid", "confkey"),
+            exact_kind("conrelid", "ours"),
+            exact_kind("confrelid", "theirs"),
         );
         Ok(Self {
             relations: connection.structs(RELATIONS)?,
@@ -200,7 +236,7 @@ impl Catalog {
         let own = self.foreign_keys.iter().filter(|key| key.child == table);
         own.filter_map(|key| {
             Some(Reference {
-                unchecked: false,
+                unchecked: !key.is_exact,
                 columns: key.columns.clone(),
                 parent: self.relation(key.parent)?.shown.clone(),
                 parent_columns: key.parent_columns.clone(),

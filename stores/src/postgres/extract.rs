@@ -1,32 +1,33 @@
 //! Copies tables and queries to scratch, in parallel, all under one snapshot.
 //!
-//! The leading connection exports its snapshot and the others adopt it. A large table is cut into
-//! ranges of pages, so each file keeps the table's physical order.
+//! The leading connection exports its snapshot and the others adopt it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use itertools::Itertools;
-use lockstep_plan::{Error, Result};
+use lockstep_plan::{Error, ErrorKind, Result};
 
 use super::catalog::Relation;
 use super::connection::Connection;
-use super::decode::{Wire, push_row};
-use super::sql::{literal, quoted};
-use crate::databases::spool::{self, Spool, Spooled};
+use super::decode::Wire;
+use super::job::Job;
+use super::rewrites::{self, Replaced};
+use super::sql::literal;
+use crate::databases::spool::{self, Spooled};
 use crate::source::{Source, Untyped};
 use crate::storage::{Location, PinnedFile};
 
 const MAX_CONNECTIONS: usize = 8;
-/// A range of fewer pages is not worth a connection.
-const MIN_RANGE_PAGES: u64 = 1024;
-/// Older servers read the whole table for each range.
-const FIRST_VERSION_WITH_RANGE_SCANS: u32 = 140_000;
+/// How often a source is read before a table that keeps being replaced is reported.
+const ATTEMPTS: usize = 5;
 
 const BEGIN: &str = "begin isolation level repeatable read read only;
     set local synchronize_seqscans = off; set local idle_in_transaction_session_timeout = 0";
+/// A helper may queue behind a session that waits for the leader, which waits for the helper.
+const HELPER: &str = "set local lock_timeout = '1s'";
 
 /// Rows to extract.
 pub(super) struct Selection {
@@ -43,6 +44,15 @@ pub(super) enum Rows {
 impl Rows {
     pub fn whole(relation: &Relation) -> Self {
         Self::Table { relation: relation.clone(), columns: "*".into(), condition: "true".into() }
+    }
+}
+
+impl Selection {
+    pub fn relation(&self) -> Option<&Relation> {
+        match &self.rows {
+            Rows::Table { relation, .. } => Some(relation),
+            Rows::Query(_) => None,
+        }
     }
 }
 
@@ -78,13 +88,6 @@ impl Extract {
     }
 }
 
-struct Job<'a> {
-    selection: &'a Selection,
-    columns: Vec<(String, Wire)>,
-    /// One SELECT for each range.
-    ranges: Vec<String>,
-}
-
 impl<'a> Snapshot<'a> {
     /// A snapshot does not protect against TRUNCATE, so `tables` are locked before it is taken.
     pub fn begin<'t>(
@@ -101,12 +104,54 @@ impl<'a> Snapshot<'a> {
         Ok(Self { url, leader })
     }
 
+    /// Extracts views and queries too. If one reads a table that is replaced meanwhile, it starts again.
+    pub fn read(
+        url: &'a str,
+        leader: &'a Connection,
+        selections: &[Selection],
+        scratch: &Location,
+    ) -> Result<Vec<Extract>> {
+        let relations = || selections.iter().filter_map(Selection::relation);
+        let views = relations().filter(|relation| relation.kind == 'v');
+        let (mut beneath, mut attempt) = (views.map(Relation::sql).collect_vec(), 1);
+        loop {
+            let snapshot = Self::begin(url, leader, relations())?;
+            // The role may not lock what it reaches only through a view, but the view's lock covers that.
+            for relation in &beneath {
+                let _ = leader.attempt(&format!("lock table {relation} in access share mode"))?;
+            }
+            match snapshot.extract_unless_replaced(selections, scratch)? {
+                Ok(extracts) => return Ok(extracts),
+                Err(replaced) if attempt == ATTEMPTS => return Err(replaced.into()),
+                Err(replaced) => {
+                    beneath = beneath.into_iter().chain(replaced.read).unique().collect()
+                }
+            }
+            leader.run("rollback")?;
+            attempt += 1;
+        }
+    }
+
     /// Answers in the order asked. This ends the transaction.
     pub fn extract(self, selections: &[Selection], scratch: &Location) -> Result<Vec<Extract>> {
+        Ok(self.extract_unless_replaced(selections, scratch)??)
+    }
+
+    fn extract_unless_replaced(
+        self,
+        selections: &[Selection],
+        scratch: &Location,
+    ) -> Result<Result<Vec<Extract>, Replaced>> {
         let cores =
             std::thread::available_parallelism().map_or(1, usize::from).min(MAX_CONNECTIONS);
-        let plan = |selection| self.plan(selection, cores).map_err(|e| e.within(&selection.name));
+        let plan = |selection| {
+            Job::plan(self.leader, selection, cores).map_err(|e| e.within(&selection.name))
+        };
         let mut jobs: Vec<_> = selections.iter().map(plan).try_collect()?;
+        // Planning has locked most tables, so little reading is ever wasted.
+        if let Some(replaced) = find_replaced(self.leader, &jobs)? {
+            return Ok(Err(replaced));
+        }
         let mut files = vec![Vec::new(); jobs.len()];
         loop {
             let pieces = (0..jobs.len())
@@ -117,8 +162,11 @@ impl<'a> Snapshot<'a> {
                 break;
             }
             let mut misfits = BTreeSet::new();
-            for ((job, _), spooled) in pieces.iter().zip(self.copy(&jobs, &pieces, cores, scratch)?)
-            {
+            let spooled = self.copy(&jobs, &pieces, cores, scratch)?;
+            if let Some(replaced) = find_replaced(self.leader, &jobs)? {
+                return Ok(Err(replaced));
+            }
+            for ((job, _), spooled) in pieces.iter().zip(spooled) {
                 match spooled {
                     Spooled::File(file) => files[*job].push(file),
                     Spooled::Misfits(columns) => misfits.extend(columns.iter().map(|c| (*job, *c))),
@@ -130,40 +178,12 @@ impl<'a> Snapshot<'a> {
             }
         }
         self.leader.run("commit")?;
-        Ok(jobs.iter().zip(files).map(|(job, files)| job.finish(files)).collect())
-    }
-
-    fn plan<'s>(&self, selection: &'s Selection, cores: usize) -> Result<Job<'s>> {
-        let (whole, pages) = match &selection.rows {
-            Rows::Query(sql) => (sql.clone(), 0),
-            Rows::Table { relation, columns, condition } => {
-                let whole =
-                    format!("select {columns} from {} where ({condition}\n)", relation.only());
-                (whole, self.pages(relation)?)
-            }
+        let finish = |(job, files): (Job, _)| Extract {
+            name: job.selection.name.clone(),
+            columns: job.columns,
+            files,
         };
-        let columns = (self.leader.describe(&whole)?.columns().iter())
-            .map(|c| (c.name().to_owned(), Wire::of(c.type_(), c.type_modifier())))
-            .collect();
-        let count = (pages / MIN_RANGE_PAGES).clamp(1, cores as u64);
-        let bound = |sign: &str, range: u64| match range % count {
-            0 => String::new(),
-            _ => format!(" and ctid {sign} '({},0)'", pages * range / count),
-        };
-        let ranges =
-            (0..count).map(|at| format!("{whole}{}{}", bound(">=", at), bound("<", at + 1)));
-        Ok(Job { selection, columns, ranges: ranges.collect() })
-    }
-
-    /// The pages of the table or of its largest partition; zero if it cannot be read in ranges.
-    fn pages(&self, relation: &Relation) -> Result<u64> {
-        let oid = relation.oid;
-        self.leader.number(&format!(
-            "select max(pg_relation_size(oid)) / current_setting('block_size')::int from pg_class
-             where oid = any(array(select relid::oid from pg_partition_tree({oid})) || {oid}::oid)
-             having bool_and(relkind in ('r', 'p', 'm'))
-                and current_setting('server_version_num')::int >= {FIRST_VERSION_WITH_RANGE_SCANS}"
-        ))
+        Ok(Ok(jobs.into_iter().zip(files).map(finish).collect()))
     }
 
     fn copy(
@@ -173,16 +193,18 @@ impl<'a> Snapshot<'a> {
         cores: usize,
         scratch: &Location,
     ) -> Result<Vec<Spooled>> {
+        let copy = |connection: &Connection, (job, range): (usize, usize)| {
+            let job = &jobs[job];
+            job.copy(connection, range, scratch).map_err(|error| error.within(&job.selection.name))
+        };
         let next = AtomicUsize::new(0);
-        let work = |connection: &Connection| {
+        let work = |connection: &Connection| -> Result<_> {
             let mut done = Vec::new();
             loop {
                 let piece = next.fetch_add(1, Ordering::Relaxed);
-                let Some(&(job, range)) = pieces.get(piece) else { return Ok(done) };
-                let spooled = jobs[job].copy(connection, range, scratch).map_err(|error| {
-                    next.store(pieces.len(), Ordering::Relaxed);
-                    error.within(&jobs[job].selection.name)
-                })?;
+                let Some(&place) = pieces.get(piece) else { return Ok(done) };
+                let stop = |_: &Error| next.store(pieces.len(), Ordering::Relaxed);
+                let spooled = copy(connection, place).inspect_err(stop)?;
                 done.push((piece, spooled));
             }
         };
@@ -190,10 +212,16 @@ impl<'a> Snapshot<'a> {
         let exported = (helpers > 0).then(|| self.leader.value("select pg_export_snapshot()"));
         let exported = literal(&exported.transpose()?.flatten().unwrap_or_default());
         let help = || {
-            let adopt = format!("{BEGIN}; set transaction snapshot {exported}");
+            let adopt = format!("{BEGIN}; set transaction snapshot {exported}; {HELPER}");
             let joined = Connection::open(self.url).and_then(|it| it.run(&adopt).map(|()| it));
             // A role with few connections to spare is read more slowly, by the leader.
-            joined.map_or(Ok(Vec::new()), |connection| work(&connection))
+            let Ok(connection) = joined else { return Ok(Vec::new()) };
+            // The leader also reads again what a helper could not finish, or cannot vouch for.
+            match work(&connection) {
+                Ok(done) if matches!(find_replaced(&connection, jobs), Ok(None)) => Ok(done),
+                Err(error) if error.kind != ErrorKind::Retry => Err(error),
+                _ => Ok(Vec::new()),
+            }
         };
         let done: Vec<Result<_>> = std::thread::scope(|scope| {
             let helpers = (0..helpers).map(|_| scope.spawn(help)).collect_vec();
@@ -201,29 +229,18 @@ impl<'a> Snapshot<'a> {
             let panicked = |_| Err(Error::bug("an extraction ended without an answer"));
             helpers.into_iter().map(|it| it.join().unwrap_or_else(panicked)).chain([own]).collect()
         });
-        let done: Vec<_> = done.into_iter().flatten_ok().try_collect()?;
-        Ok(done.into_iter().sorted_by_key(|(piece, _)| *piece).map(|(_, it)| it).collect())
+        let mut done: BTreeMap<_, _> = done.into_iter().flatten_ok().try_collect()?;
+        let finish = |(piece, place): (usize, &(usize, usize))| {
+            done.remove(&piece).map_or_else(|| copy(self.leader, *place), Ok)
+        };
+        pieces.iter().enumerate().map(finish).collect()
     }
 }
 
-impl Job<'_> {
-    fn copy(&self, connection: &Connection, range: usize, scratch: &Location) -> Result<Spooled> {
-        let fields = self.columns.iter().map(|(name, wire)| (name.clone(), wire.data_type()));
-        let mut spool = Spool::new(scratch, fields)?;
-        let wires = self.columns.iter().map(|(_, wire)| *wire).collect_vec();
-        let list = self.columns.iter().map(|(name, wire)| quoted(name) + wire.cast()).join(", ");
-        // The server's own parallel scans would shuffle a table's rows.
-        connection.run(match self.selection.rows {
-            Rows::Table { .. } => "set local max_parallel_workers_per_gather = 0",
-            Rows::Query(_) => "set local max_parallel_workers_per_gather to default",
-        })?;
-        let select = format!("select {list} from ({}\n) selected", self.ranges[range]);
-        let copy = format!("copy ({select}) to stdout (format binary)");
-        connection.copy_out(&copy, |message| push_row(message, &wires, &mut spool))?;
-        spool.finish()
-    }
-
-    fn finish(&self, files: Vec<PinnedFile>) -> Extract {
-        Extract { name: self.selection.name.clone(), columns: self.columns.clone(), files }
+/// Tables are locked before the snapshot is taken, so only views and queries can meet a replaced one.
+fn find_replaced(connection: &Connection, jobs: &[Job]) -> Result<Option<Replaced>> {
+    match jobs.iter().all(|job| job.selection.relation().is_some_and(Relation::is_table)) {
+        true => Ok(None),
+        false => rewrites::find(connection),
     }
 }

@@ -4,6 +4,8 @@ mod catalog;
 mod connection;
 mod decode;
 mod extract;
+mod job;
+mod rewrites;
 mod settings;
 mod source;
 mod sql;

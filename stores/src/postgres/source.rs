@@ -1,10 +1,10 @@
 //! PostgreSQL as a source.
 
 use itertools::Itertools;
-use lockstep_plan::Result;
+use lockstep_plan::{Error, Result};
 
 use super::catalog::{Catalog, Relation};
-use super::connection::Connection;
+use super::connection::{BYPASS_POLICIES, Connection};
 use super::extract::{Rows, Selection, Snapshot};
 use crate::databases::{CatalogTable, Request, no_such_table, without_semicolon};
 use crate::source::Source;
@@ -47,10 +47,18 @@ pub(crate) fn extract_requests(
         Ok(Selection { name: request.name().to_owned(), rows })
     };
     let selections: Vec<_> = requests.iter().map(select).try_collect()?;
-    let tables = selections.iter().filter_map(|selection| match &selection.rows {
-        Rows::Table { relation, .. } => Some(relation),
-        Rows::Query(_) => None,
-    });
-    let extracts = Snapshot::begin(url, &connection, tables)?.extract(&selections, scratch)?;
+    let extracts =
+        Snapshot::read(url, &connection, &selections, scratch).map_err(offer_policies)?;
     extracts.into_iter().map(|extract| extract.into_source(&[])).collect()
+}
+
+/// Unlike a warehouse's, a source's policies may be meant to choose the rows.
+fn offer_policies(error: Error) -> Error {
+    if error.hint.as_deref() != Some(BYPASS_POLICIES) {
+        return error;
+    }
+    error.hint(format!(
+        "{BYPASS_POLICIES}; to load only the rows that the policy shows, \
+         give the URL the parameter options=-crow_security=on"
+    ))
 }
