@@ -1,5 +1,6 @@
 //! End-to-end tests: the real binary against real servers, in one test binary.
 
+mod addresses;
 mod cluster;
 mod command_line;
 mod console;

@@ -128,3 +128,33 @@ fn racing_runs_apply_a_change_once() {
         (format!("{bucket}/warehouse/shop"), format!("{bucket}/exports/shop.csv"));
     assert_eq!(sandbox.json(&["diff", &table, &exported, "-k", "id"])["unchanged"], 2);
 }
+
+#[test]
+fn the_folders_that_the_s3_console_makes_are_passed_over() {
+    let (sandbox, s3, bucket) = bucket();
+    write_plan(&sandbox, &bucket);
+    let sources =
+        ["", "/shop", "/shop/city_id=1", "/shop/city_id=2", "/unused", "/shop/_delta_log"];
+    let tables = ["", "/city", "/city/_delta_log", "/_lockstep", "/_lockstep/ledger"];
+    let sources = sources.iter().map(|folder| format!("exports{folder}"));
+    for folder in sources.chain(tables.iter().map(|folder| format!("warehouse{folder}"))) {
+        s3.put(&format!("{bucket}/{folder}/"), "");
+    }
+    s3.put(&format!("{bucket}/exports/city.csv"), "id\n1\n");
+    let (exports, warehouse) = (format!("{bucket}/exports"), format!("{bucket}/warehouse"));
+    let part = format!("{exports}/shop/city_id=1/0.csv");
+    s3.put(&part, "id\n1\n");
+    assert_eq!(counts(&sandbox.json(&["run", "plan.yaml"])["tables"]["shop"]), [1, 0, 0]);
+    s3.put(&part, "id\n1\n2\n");
+    assert_eq!(counts(&sandbox.json(&["run", "plan.yaml"])["tables"]["shop"]), [1, 0, 0]);
+    let found = sandbox.json(&["init", &exports])["tables"].take();
+    assert_eq!(found.as_object().unwrap().keys().collect::<Vec<_>>(), ["city", "shop"]);
+    let (glob, city) = (format!("{exports}/shop/*"), format!("{warehouse}/city"));
+    assert_eq!(sandbox.json(&["diff", &glob, &glob, "-k", "id"])["unchanged"], 2);
+    assert_eq!(sandbox.json(&["diff", &city, &city, "-k", "id"])["unchanged"], 1);
+    assert_eq!(counts(&sandbox.json(&["undo", "plan.yaml"])["tables"]["shop"]), [0, 0, 1]);
+
+    // A part that is empty is no folder.
+    s3.put(&format!("{exports}/shop/city_id=1/1.csv"), "");
+    sandbox.run(&["run", "plan.yaml"]).refused(&["1.csv"]);
+}

@@ -11,7 +11,6 @@ use lockstep_coordinator::state::Sqlite;
 use lockstep_plan::{Error, Result};
 use lockstep_proto::net::{Coordinators, in_process};
 use lockstep_proto::session::WorkerInfo;
-use lockstep_stores::databases::redact;
 use lockstep_worker::engine::{Connector, Engine, EngineSettings, default_memory, state_folder};
 use lockstep_worker::service::{Reach, Worker};
 use tokio_util::sync::CancellationToken;
@@ -50,7 +49,7 @@ pub async fn with_store<T>(
         ..Settings::new(BUILD)
     };
     let coordinator = Coordinator::new(settings);
-    let coordinators = Coordinators::embedded(in_process(coordinator.embedded_routes(redact)));
+    let coordinators = Coordinators::embedded(in_process(coordinator.embedded_routes()));
     let reach = Reach { connections: Vec::new(), confined: false };
     let worker = worker(None, None, memory, reach)?;
 

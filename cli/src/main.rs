@@ -3,6 +3,7 @@
 //! Data goes to standard output; progress, logs and errors go to standard error. The exit code is
 //! 0 on success and 2 on any failure.
 
+mod arguments;
 mod client;
 mod commands;
 mod embedded;
@@ -52,7 +53,7 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    let matches = examples::add_to(Arguments::command()).get_matches();
+    let matches = arguments::matches(examples::add_to(Arguments::command()));
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     // Two providers are linked, so rustls cannot pick one itself.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
@@ -61,7 +62,8 @@ fn main() -> ExitCode {
         Ok(code) => code,
         Err(_) if terminal::reader_left() => ExitCode::SUCCESS,
         Err(error) => {
-            terminal::report(&error);
+            let message = arguments::without_secrets(&error.message);
+            terminal::report(&Error { message, ..error });
             ExitCode::from(FAILURE)
         }
     }

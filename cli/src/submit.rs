@@ -1,10 +1,10 @@
 //! From a plan and flags to a run. Variables and relative paths are settled here, in the client.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Utc};
-use lockstep_plan::{Error, Plan, Result};
+use lockstep_plan::{Endpoint, Error, Plan, Result};
 use lockstep_proto::timestamp;
 use lockstep_proto::v1::plan_source::Form;
 use lockstep_proto::v1::{PlanSource, RunAction, SubmitRunRequest};
@@ -109,6 +109,14 @@ pub fn request(plan: Plan, action: RunAction) -> SubmitRunRequest {
 pub fn locate(text: &str) -> Result<String> {
     let here = std::env::current_dir().map_err(|error| Error::io("the current folder", &error))?;
     lockstep_formats::locate(text, Some(&here))
+}
+
+/// The absolute path of a file that only a local disk may hold, such as a plan.
+pub fn local_file(path: &Path) -> Result<String> {
+    match Endpoint::parse(&locate(&path.to_string_lossy())?)? {
+        Endpoint::Path(path) => Ok(path),
+        other => Err(Error::input(format!("{other} is no local file")).hint("give a path")),
+    }
 }
 
 /// A time without a zone is in UTC.

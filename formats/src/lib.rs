@@ -20,7 +20,7 @@ use lockstep_plan::{Error, Plan, Result};
 
 pub use edge_list::read_edge_list;
 pub use kettle::declare_columns;
-pub use locations::locate;
+pub use locations::{locate, remove_passwords};
 pub use picture::{draw_dot, draw_mermaid, draw_svg};
 pub use yaml::{Connection, write_yaml};
 
@@ -65,13 +65,25 @@ pub fn read_unexpanded(path: &Path) -> Result<Plan> {
     read_with(path, &|name| Some(kept(name)), None, parse_plan)
 }
 
+pub struct Converted {
+    pub plan: Plan,
+    /// Each with its text.
+    pub files: Vec<(PathBuf, String)>,
+    pub had_passwords: bool,
+}
+
 /// The plan at `input`, and the files that hold it in the format of the absolute `output`.
-/// Variables stay variables, so no secret is written out.
-pub fn convert(input: &Path, output: &Path) -> Result<(Plan, Vec<(PathBuf, String)>)> {
+/// Variables stay variables and passwords are left out, so no secret is written.
+pub fn convert(input: &Path, output: &Path) -> Result<Converted> {
     let converted = read_with(input, &|name| Some(kept(name)), None, |file, text, around| {
-        let plan = parse_plan(file, text, around)?;
+        let mut plan = parse_plan(file, text, around)?;
+        let had_passwords = remove_passwords(&mut plan)?;
         // Their model shows more than their plan: the scheduler, and the operational processes.
         let files = match diagram_writer(output).filter(|_| are_requirements(text)) {
+            Some(_) if had_passwords => {
+                return Err(Error::input(format!("{file} holds a password, which would be drawn"))
+                    .hint("write ${VARIABLE} in its place"));
+            }
             Some(write) => {
                 let model =
                     read_requirements(file, text, around, output.parent().unwrap_or(output))?;
@@ -79,7 +91,7 @@ pub fn convert(input: &Path, output: &Path) -> Result<(Plan, Vec<(PathBuf, Strin
             }
             None => write_plan(&plan, output)?,
         };
-        Ok((plan, files))
+        Ok(Converted { plan, files, had_passwords })
     });
     converted.map_err(|error| Error { message: restore(&error.message), ..error })
 }

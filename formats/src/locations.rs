@@ -1,19 +1,96 @@
-//! Paths in a plan are absolute, so that they mean the same to every process. URLs stay as they are.
+//! Paths in a plan are absolute, so that they mean the same to every process. URLs are only checked.
 
 use std::path::{Component, Path, PathBuf};
 
-use lockstep_plan::{Error, Result};
+use lockstep_plan::{Endpoint, Error, Plan, Result};
 
 use crate::yaml::variables::KEPT;
 
-const SQLITE: [&str; 2] = ["sqlite://", "sqlite:"];
-
-/// A URL as it is, or a path made absolute from `folder`.
+/// A URL in its usual spelling, or a path made absolute from `folder`.
 pub fn locate(text: &str, folder: Option<&Path>) -> Result<String> {
-    if let Some(path) = SQLITE.iter().find_map(|prefix| text.strip_prefix(prefix)) {
-        return Ok(format!("sqlite:{}", absolute(path, folder)?));
+    let masked = Masked::new(text);
+    Ok(match masked.endpoint()? {
+        Endpoint::Path(_) => absolute(text, folder)?,
+        Endpoint::Sqlite(path) => format!("sqlite:{}", absolute(&masked.restore(&path), folder)?),
+        url => masked.restore(&url.reveal()),
+    })
+}
+
+/// Takes out each password that a plan spells out, even as a variable's default. One that is just a
+/// variable stays. Tells whether there was any.
+pub fn remove_passwords(plan: &mut Plan) -> Result<bool> {
+    let mut had_any = false;
+    for location in plan.locations_mut() {
+        let cleaned = without_password(location)?;
+        had_any |= cleaned != *location;
+        *location = cleaned;
     }
-    if text.contains("://") { Ok(text.to_owned()) } else { absolute(text, folder) }
+    Ok(had_any)
+}
+
+fn without_password(location: &str) -> Result<String> {
+    let mut masked = Masked::new(location);
+    let endpoint = masked.endpoint()?;
+    let secrets: Vec<_> = endpoint.server().into_iter().flat_map(|url| url.secrets()).collect();
+    let is_variable = |secret: &&str| masked.variables.iter().any(|(mask, _)| mask == secret);
+    let text =
+        if secrets.iter().all(is_variable) { masked.text.clone() } else { endpoint.to_string() };
+    for (mask, variable) in &mut masked.variables {
+        let Some((name, default)) = variable.trim_end_matches('}').split_once(":-") else {
+            continue;
+        };
+        // A default may be a whole URL, or the part of one that holds the password.
+        let filled = Masked::new(&text.replacen(&*mask, default, 1)).endpoint()?;
+        let shown = filled.to_string();
+        let has_more = filled.server().is_some_and(|url| {
+            url.secrets().any(|secret| !secret.is_empty() && !text.contains(secret))
+        });
+        if has_more || secrets.contains(&mask.as_str()) {
+            *variable =
+                if text == *mask { format!("{name}:-{shown}}}") } else { format!("{name}}}") };
+        }
+    }
+    Ok(masked.restore(&text))
+}
+
+/// A location with a number in place of each variable that is being kept, since a number is valid
+/// in every part of an address.
+pub struct Masked {
+    text: String,
+    /// Each number, and the variable that it stands for.
+    variables: Vec<(String, String)>,
+}
+
+impl Masked {
+    pub fn new(location: &str) -> Self {
+        let mut masks =
+            (50_000..=u16::MAX).map(|it| it.to_string()).filter(|it| !location.contains(it));
+        let mut parts = location.split(KEPT);
+        let (mut text, mut variables) = (parts.next().unwrap_or_default().to_owned(), Vec::new());
+        for part in parts {
+            let (variable, rest) = part.split_at(part.find('}').map_or(part.len(), |end| end + 1));
+            let mask = masks.next().unwrap_or_default();
+            text.extend([&mask, rest]);
+            variables.push((mask, format!("{KEPT}{variable}")));
+        }
+        Self { text, variables }
+    }
+
+    pub fn endpoint(&self) -> Result<Endpoint> {
+        Endpoint::parse(&self.text)
+    }
+
+    /// A part of the endpoint, with its variables back in it.
+    pub fn restore(&self, mut part: &str) -> String {
+        let mut restored = String::new();
+        for (mask, variable) in &self.variables {
+            if let Some((before, after)) = part.split_once(mask) {
+                restored.extend([before, variable]);
+                part = after;
+            }
+        }
+        restored + part
+    }
 }
 
 fn absolute(path: &str, folder: Option<&Path>) -> Result<String> {

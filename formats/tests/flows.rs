@@ -122,7 +122,7 @@ fn converting_keeps_variables_and_encodings() {
     let latin: Vec<_> = xlm.bytes().map(|byte| if byte == b'#' { 0xe9 } else { byte }).collect();
     fs::write(folder.join("latin.xlm"), latin).unwrap();
     assert_eq!(read_plan(&folder.join("latin.xlm"), None).unwrap().nodes[0].name, "café");
-    let (_, files) = convert(&folder.join("latin.xlm"), "/elsewhere/plan.yaml".as_ref()).unwrap();
+    let files = convert(&folder.join("latin.xlm"), "/elsewhere/plan.yaml".as_ref()).unwrap().files;
     let (_, yaml) = &files[0];
     assert!(yaml.contains(&format!("source: \"{source}\"\n")), "{yaml}");
 }

@@ -4,6 +4,7 @@
 
 mod about;
 mod choice;
+mod endpoint;
 mod error;
 mod flow;
 mod graph;
@@ -19,6 +20,7 @@ mod validate;
 
 pub use about::*;
 pub use choice::*;
+pub use endpoint::*;
 pub use error::*;
 pub use flow::*;
 pub use graph::*;

@@ -1,4 +1,5 @@
 //! Tests of `lockstep-plan`, in one binary.
 
+mod endpoint;
 mod graph;
 mod levels;

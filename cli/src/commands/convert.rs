@@ -5,9 +5,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use lockstep_diff::values::type_name;
-use lockstep_plan::{
-    Activity, Column, ColumnType, CompareOptions, Error, Node, Operator, Plan, Result,
-};
+use lockstep_formats::Converted;
+use lockstep_plan::{Activity, Column, ColumnType, CompareOptions, Error, Node, Operator, Result};
 use lockstep_stores::inputs;
 use lockstep_stores::source::{Pair, Source};
 use lockstep_stores::storage::Location;
@@ -15,8 +14,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Scratch;
-use crate::blocking;
 use crate::terminal::{Terminal, printable, table};
+use crate::{blocking, submit};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,23 +34,31 @@ struct Placeholder<'a> {
 }
 
 pub async fn run(Args { input, output }: Args, terminal: &Terminal) -> Result<()> {
-    let (plan, names) = blocking(move || {
+    submit::local_file(&output)?;
+    let (plan, names, had_passwords) = blocking(move || {
         let absolute =
             std::path::absolute(&output).map_err(|it| Error::io(output.display(), &it))?;
         let is_kettle = |it: &OsStr| ["kjb", "ktr"].iter().any(|own| it.eq_ignore_ascii_case(own));
-        let (plan, files) = match output.extension().is_some_and(is_kettle) {
-            true => for_kettle(&input, &absolute)?,
-            false => lockstep_formats::convert(&input, &absolute)?,
-        };
+        let Converted { plan, files, had_passwords } =
+            match output.extension().is_some_and(is_kettle) {
+                true => for_kettle(&input, &absolute)?,
+                false => lockstep_formats::convert(&input, &absolute)?,
+            };
         let mut names = Vec::new();
         for (path, text) in files {
             let name = output.with_file_name(path.file_name().unwrap_or_default());
             replace(&path, &text).map_err(|error| Error::io(name.display(), &error))?;
             names.push(name.display().to_string());
         }
-        Ok((plan, names))
+        Ok((plan, names, had_passwords))
     })
     .await?;
+    if had_passwords {
+        terminal.note(
+            "note: the plan's passwords were left out; write ${VARIABLE} in their place, or set \
+             PGPASSWORD or MYSQL_PWD when you run it",
+        );
+    }
     let left: Vec<_> = plan.nodes.iter().filter_map(placeholder).collect();
     terminal.show(&json!({"files": names, "nodes": plan.nodes.len(), "placeholders": left}), || {
         let mut text = format!("Wrote {}.", printable(&names.join(", ")));
@@ -66,8 +73,9 @@ pub async fn run(Args { input, output }: Args, terminal: &Terminal) -> Result<()
 }
 
 /// Kettle must be told the columns that a run would find, so this reads the plan's local files.
-fn for_kettle(input: &Path, output: &Path) -> Result<(Plan, Vec<(PathBuf, String)>)> {
+fn for_kettle(input: &Path, output: &Path) -> Result<Converted> {
     let mut plan = lockstep_formats::read_unexpanded(input)?;
+    let had_passwords = lockstep_formats::remove_passwords(&mut plan)?;
     lockstep_formats::declare_columns(&mut plan, &|file, options| {
         let scratch = Scratch::create()?;
         let folder = Location::new(scratch.path().to_string_lossy());
@@ -83,7 +91,7 @@ fn for_kettle(input: &Path, output: &Path) -> Result<(Plan, Vec<(PathBuf, String
         Ok(columns.collect())
     })?;
     let files = lockstep_formats::write_plan(&plan, output)?;
-    Ok((plan, files))
+    Ok(Converted { plan, files, had_passwords })
 }
 
 fn placeholder(node: &Node) -> Option<Placeholder<'_>> {

@@ -9,7 +9,6 @@ use lockstep_coordinator::state::{Sqlite, Store};
 use lockstep_coordinator::{Access, Coordinator};
 use lockstep_plan::{Error, Result};
 use lockstep_proto::net::Token;
-use lockstep_stores::databases::redact;
 use lockstep_worker::engine::state_folder;
 
 use crate::BUILD;
@@ -95,7 +94,7 @@ pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
     let access = Access { client_token, worker_token, dialer: args.server.trust.dialer(None)? };
     let stop = terminal.interrupt.ask_first();
     tokio::select! {
-        result = listener.serve(coordinator.routes(redact, access)?) => result,
+        result = listener.serve(coordinator.routes(access)?) => result,
         result = coordinator.run(&*store, &url, &stop) => result,
     }
 }

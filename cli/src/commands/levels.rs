@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use lockstep_plan::{Error, Result, TableGraph};
-use lockstep_stores::databases::{catalog, is_database, redact};
+use lockstep_plan::{Endpoint, Error, Result, TableGraph, redact};
+use lockstep_stores::databases::{catalog, is_database};
 use serde_json::json;
 
 use crate::blocking;
@@ -40,6 +40,7 @@ pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
 }
 
 fn read_graph(Args { tables, edges }: Args) -> Result<TableGraph> {
+    let is_path = matches!(Endpoint::parse(&tables)?, Endpoint::Path(_));
     match edges {
         Some(_) if is_database(&tables) => {
             Err(Error::input(format!("{} has its own foreign keys", redact(&tables)))
@@ -49,7 +50,7 @@ fn read_graph(Args { tables, edges }: Args) -> Result<TableGraph> {
         None if is_database(&tables) => {
             Ok(TableGraph::new(catalog(&tables)?.iter().map(|it| (&*it.name, &*it.references))))
         }
-        None if tables.contains("://") || tables.ends_with(".txt") => {
+        None if !is_path || tables.ends_with(".txt") => {
             Err(Error::input(format!("{} is neither a plan nor a database", redact(&tables)))
                 .hint("give a plan, a database, or a file of nodes and a file of edges"))
         }

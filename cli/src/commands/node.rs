@@ -33,7 +33,7 @@ pub async fn run(plan: PlanArgs, args: NodeArgs, run: RunArgs, terminal: &Termin
             .hint("leave out --coordinator, and unset LOCKSTEP_COORDINATOR"));
     }
     let (node, scratch) = (args.node.unwrap_or_default(), Scratch::create()?);
-    let mut out = RowFileOptions::new(Location::new(args.out.unwrap_or_default()))?;
+    let mut out = RowFileOptions::new(Location::parse(&args.out.unwrap_or_default())?)?;
     out.raw_text = args.raw_text;
     // The real warehouse is left alone, and its variables need no values, unless the node reads it.
     let empty = scratch.path().join("warehouse").to_string_lossy().into_owned();

@@ -52,7 +52,7 @@ pub struct Args {
 
 pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
     let query = Query::parse(&args.sql)?;
-    let out = args.out.map(|out| RowFileOptions::new(Location::new(out))).transpose()?;
+    let out = args.out.map(|out| RowFileOptions::new(Location::parse(&out)?)).transpose()?;
     let scratch = Scratch::create()?;
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let spill = scratch.path().join("spill");

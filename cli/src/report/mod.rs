@@ -32,7 +32,7 @@ fn html_file(text: &str) -> Result<String, &'static str> {
 impl ReportArgs {
     /// Call it before the work, so that a file which cannot be written is refused at once.
     pub async fn create(&self) -> Result<Option<ReportFile>> {
-        let location = self.report.as_ref().map(Location::new);
+        let location = self.report.as_deref().map(Location::parse).transpose()?;
         blocking(move || location.map(|it| Ok(ReportFile(it.create()?, it))).transpose()).await
     }
 }

@@ -10,7 +10,7 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use lockstep_plan::Error;
@@ -39,7 +39,7 @@ impl Journal {
     pub(super) fn begin(&self, id: &str, request: &Request) -> io::Result<File> {
         let path = self.file(id, REQUEST)?;
         DirBuilder::new().recursive(true).mode(0o700).create(self.folder.join(id))?;
-        let mut file = File::create(path)?;
+        let mut file = create_private(&path)?;
         file.lock()?;
         file.write_all(&serde_json::to_vec(request)?)?;
         for old in self.ids().iter().skip(KEEP_RUNS).filter(|old| !self.is_live(old)) {
@@ -52,14 +52,14 @@ impl Journal {
     pub(super) fn write(&self, full: &v1::Run, brief: &v1::Run) -> io::Result<()> {
         let unfinished = self.file(&full.id, "new")?;
         for (name, run) in [(FULL, full), (BRIEF, brief)] {
-            fs::write(&unfinished, run.encode_to_vec())?;
+            create_private(&unfinished)?.write_all(&run.encode_to_vec())?;
             fs::rename(&unfinished, self.file(&run.id, name)?)?;
         }
         Ok(())
     }
 
     pub(super) fn ask_to_cancel(&self, id: &str) -> io::Result<()> {
-        fs::write(self.file(id, CANCEL)?, [])
+        create_private(&self.file(id, CANCEL)?).map(drop)
     }
 
     pub(super) fn should_cancel(&self, id: &str) -> bool {
@@ -110,6 +110,10 @@ impl Journal {
         let is_id = !id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
         is_id.then(|| self.folder.join(id).join(name)).ok_or(io::ErrorKind::NotFound.into())
     }
+}
+
+fn create_private(path: &Path) -> io::Result<File> {
+    File::options().create(true).write(true).truncate(true).mode(0o600).open(path)
 }
 
 fn mark_killed(run: &mut v1::Run) {

@@ -11,7 +11,7 @@ use lockstep_proto::v1::lockstep_service_server::LockstepService;
 use lockstep_proto::v1::{self, *};
 use tonic::{Code, Request, Response, Status};
 
-use super::{Redact, intake};
+use super::intake;
 use crate::Coordinator;
 use crate::leader::Leader;
 use crate::scheduler::{Detail, Event};
@@ -25,7 +25,6 @@ type Answer<T> = Result<Response<T>, Status>;
 
 pub struct Api {
     pub coordinator: Arc<Coordinator>,
-    pub redact: Redact,
 }
 
 impl Api {
@@ -36,10 +35,9 @@ impl Api {
     async fn check<T: Send + 'static>(
         &self,
         request: T,
-        check: fn(T, Redact) -> Result<Event, Error>,
+        check: fn(T) -> Result<Event, Error>,
     ) -> Result<Event, Status> {
-        let redact = self.redact;
-        let checked = tokio::task::spawn_blocking(move || check(request, redact)).await;
+        let checked = tokio::task::spawn_blocking(move || check(request)).await;
         checked.map_err(|error| status_of(Code::Internal, &Error::bug(error)))?.map_err(invalid)
     }
 

@@ -4,32 +4,31 @@ use std::path::Path;
 
 use chrono::Utc;
 use lockstep_formats::{Surroundings, locate, parse_plan};
-use lockstep_plan::{Error, Plan, Result};
+use lockstep_plan::{Endpoint, Error, Plan, Result};
 use lockstep_proto::session::Secrets;
 use lockstep_proto::v1::plan_source::Form;
 use lockstep_proto::{instant, v1};
 use uuid::Uuid;
 
-use super::Redact;
 use crate::scheduler::{Action, Event, MIN_MEMORY, Request};
 
 const MAX_REQUEST_ID_BYTES: usize = 128;
 
-pub fn submission(request: v1::SubmitRunRequest, redact: Redact) -> Result<Event> {
-    let (request, secrets) = check(request, redact)?;
+pub fn submission(request: v1::SubmitRunRequest) -> Result<Event> {
+    let (request, secrets) = check(request)?;
     Ok(Event::Submit { id: run_id(), request: Box::new(request), secrets })
 }
 
-pub fn registration(request: v1::RegisterScheduleRequest, redact: Redact) -> Result<Event> {
+pub fn registration(request: v1::RegisterScheduleRequest) -> Result<Event> {
     let v1::RegisterScheduleRequest { plan, warehouse, allow_deletes, memory_bytes } = request;
     let run =
         v1::SubmitRunRequest { plan, warehouse, allow_deletes, memory_bytes, ..Default::default() };
-    let (request, secrets) = check(run, redact)?;
+    let (request, secrets) = check(run)?;
     let request = Box::new(Request { request_id: String::new(), ..request });
     Ok(Event::Register { id: chance(), request, secrets })
 }
 
-fn check(request: v1::SubmitRunRequest, redact: Redact) -> Result<(Request, Secrets)> {
+fn check(request: v1::SubmitRunRequest) -> Result<(Request, Secrets)> {
     let action = match v1::RunAction::try_from(request.action) {
         Ok(v1::RunAction::Unspecified | v1::RunAction::Load) => Action::Load,
         Ok(v1::RunAction::Undo) => Action::Undo,
@@ -40,10 +39,14 @@ fn check(request: v1::SubmitRunRequest, redact: Redact) -> Result<(Request, Secr
     let mut plan = plan(request.plan, warehouse)?;
     let mut secrets = Secrets::default();
     for location in plan.locations_mut() {
-        let whole = locate(location, None)?;
-        *location = redact(&whole);
-        if *location != whole {
-            secrets.0.insert(location.clone(), whole);
+        let endpoint = Endpoint::parse(&locate(location, None)?)?;
+        *location = endpoint.to_string();
+        if endpoint.server().is_some_and(|url| url.secrets().next().is_some()) {
+            let earlier = secrets.0.insert(location.clone(), endpoint.reveal());
+            if earlier.is_some_and(|earlier| earlier != endpoint.reveal()) {
+                return Err(Error::input(format!("the plan has two passwords for {endpoint}"))
+                    .hint("give the same one each time, as USER:PASSWORD@HOST"));
+            }
         }
     }
     let as_of = request.as_of.map(|as_of| {

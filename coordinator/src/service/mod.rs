@@ -23,9 +23,6 @@ use crate::leader::{Input, Leader, Role};
 use crate::scheduler::{Event, MAX_SCHEDULES, Refusal, Scheduler};
 use crate::{Coordinator, console};
 
-/// Gives a location without its password. The code that connects knows best where that is.
-pub type Redact = fn(&str) -> String;
-
 pub struct Access {
     pub client_token: Option<Token>,
     pub worker_token: Option<Token>,
@@ -35,11 +32,11 @@ pub struct Access {
 
 impl Coordinator {
     /// The two services alone, for a client and a worker in this process.
-    pub fn embedded_routes(self: &Arc<Self>, redact: Redact) -> Router {
-        self.api(redact).merge(self.sessions())
+    pub fn embedded_routes(self: &Arc<Self>) -> Router {
+        self.api().merge(self.sessions())
     }
 
-    pub fn routes(self: &Arc<Self>, redact: Redact, access: Access) -> Result<Router> {
+    pub fn routes(self: &Arc<Self>, access: Access) -> Result<Router> {
         let describe = || {
             tonic_reflection::server::Builder::configure()
                 .register_encoded_file_descriptor_set(v1::DESCRIPTORS)
@@ -47,7 +44,7 @@ impl Coordinator {
                 .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
         };
         let to_leader = forward::Forwarder::new(self.role.subscribe(), access.dialer);
-        let public = Routes::from(to_leader.wrap(self.api(redact)))
+        let public = Routes::from(to_leader.wrap(self.api()))
             .add_service(describe().build_v1().map_err(Error::bug)?)
             .add_service(describe().build_v1alpha().map_err(Error::bug)?);
         let calls = to_leader.wrap(console::calls(self.clone(), None));
@@ -58,8 +55,8 @@ impl Coordinator {
             .merge(operations(SERVICE_NAME, self.ready.subscribe(), self.observer.registry())))
     }
 
-    fn api(self: &Arc<Self>, redact: Redact) -> Router {
-        let api = LockstepServiceServer::new(api::Api { coordinator: self.clone(), redact });
+    fn api(self: &Arc<Self>) -> Router {
+        let api = LockstepServiceServer::new(api::Api { coordinator: self.clone() });
         let api = api.max_decoding_message_size(MAX_REQUEST_BYTES);
         Routes::from(Router::new()).add_service(api).into_axum_router()
     }

@@ -1,6 +1,7 @@
 //! The state in a SQLite file, for one machine. The leader is whoever locks the file beside it.
 
 use std::fs::{File, TryLockError};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -61,10 +62,12 @@ impl Store for Sqlite {
         let lock_path = path.with_extension("lock");
         let failed = |error| Error::io(lock_path.display(), &error);
         std::fs::create_dir_all(path.parent().unwrap_or(path)).map_err(failed)?;
-        let lock = File::options().create(true).append(true).open(&lock_path).map_err(failed)?;
+        let lock = open_private(&lock_path).map_err(failed)?;
         match lock.try_lock() {
             Ok(()) => {
                 std::fs::write(&lock_path, url).map_err(failed)?;
+                // SQLite gives its log the permissions of the database.
+                open_private(path).map_err(|error| Error::io(path.display(), &error))?;
                 self.begin(Some(lock))
             }
             Err(TryLockError::WouldBlock) if self.durable => {
@@ -74,6 +77,10 @@ impl Store for Sqlite {
             Err(TryLockError::Error(error)) => Err(failed(error)),
         }
     }
+}
+
+fn open_private(path: &Path) -> std::io::Result<File> {
+    File::options().create(true).append(true).mode(0o600).open(path)
 }
 
 struct SqliteTerm(Arc<Open>);

@@ -10,6 +10,7 @@ use lockstep_plan::{
 use super::reader::{Fields, Reader};
 use super::tree::{Node, Value};
 use crate::locate;
+use crate::locations::Masked;
 
 pub const READ_SETTINGS: &[&str] = &[
     "source",
@@ -56,7 +57,7 @@ impl Context {
         let folder = reader.around.folder;
         let found = reader.convert(node, |text| match self.sources.get(text) {
             Some(location) => Ok(location.clone()),
-            None if self.sources.is_empty() || text.contains(['/', '.', ':']) => {
+            None if self.sources.is_empty() || text.contains(['/', '.', ':', '=']) => {
                 locate(text, folder)
             }
             None => {
@@ -115,7 +116,9 @@ pub fn origin(
         reader.refuse(query.place, error.hint("remove one of them"));
     }
     let name = match from {
-        Some((node, path)) if path.contains('/') || source.is_none() => {
+        Some((node, path))
+            if path.contains('/') || source.is_none() || Masked::new(&path).endpoint().is_err() =>
+        {
             return Origin::Files(files(reader, node, &path).unwrap_or_default());
         }
         Some((_, name)) => name,
@@ -139,11 +142,13 @@ pub fn origin(
 }
 
 fn files(reader: &mut Reader, node: &Node, path: &str) -> Option<String> {
-    let located = match path.split_once("://") {
-        None | Some(("s3" | "connection", _)) => locate(path, reader.around.folder),
-        Some(_) => Err(Error::input("`from` takes a name, a path or an s3:// URL")
-            .hint("give a database as this table's `source`, and its table as `from`")),
-    };
+    let located = locate(path, reader.around.folder).and_then(|located| {
+        match Masked::new(&located).endpoint()?.server() {
+            None => Ok(located),
+            Some(_) => Err(Error::input("`from` takes a name, a path or an s3:// URL")
+                .hint("give a database as this table's `source`, and its table as `from`")),
+        }
+    });
     reader.accept(node, located)
 }
 

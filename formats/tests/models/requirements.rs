@@ -60,7 +60,7 @@ fn the_example_means_the_same_as_bpmn_and_as_xpdl() {
     let expected = read_plan(&example, None).unwrap();
     for name in ["example.bpmn", "example.xpdl"] {
         let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
-        let text = convert(&example, &file).unwrap().1.remove(0).1;
+        let text = convert(&example, &file).unwrap().files.remove(0).1;
         for pool in ["Order to revenue", "Scheduler", "Extract", "DailyRevenue fact", "Load"] {
             assert!(text.contains(&format!("ame=\"{pool}\"")), "{name} has no pool {pool}");
         }

@@ -3,7 +3,6 @@
 //! A database is read once, under one snapshot, into scratch Parquet files. A column that holds a
 //! value outside its Arrow type, such as an infinite date, arrives whole as text.
 
-pub(crate) mod address;
 mod mysql;
 mod mysql_tls;
 mod mysql_values;
@@ -12,11 +11,9 @@ mod sqlite;
 pub(crate) mod tls;
 pub(crate) mod waiter;
 
-use lockstep_plan::{Error, Reference, Result, closest_name, same_name};
+use lockstep_plan::{Endpoint, Error, Reference, Result, closest_name, is_query, same_name};
 use serde::{Deserialize, Serialize};
 
-use self::address::{System, split_fragment};
-pub use self::address::{is_database, is_postgres, redact};
 use crate::postgres;
 use crate::source::Source;
 use crate::storage::Location;
@@ -46,13 +43,17 @@ impl Request {
     }
 }
 
+/// Text that is no valid address is none, and is refused when it is opened as files.
+pub fn is_database(location: &str) -> bool {
+    Endpoint::parse(location).is_ok_and(|endpoint| endpoint.is_database())
+}
+
 /// The tables that the user may read, in order of name.
 pub fn catalog(url: &str) -> Result<Vec<CatalogTable>> {
-    let url = split_fragment(url).0;
-    let mut tables = match System::expect(url)? {
-        System::Postgres => postgres::list_tables(url),
-        System::MySql => mysql::catalog(url),
-        System::Sqlite => sqlite::catalog(url),
+    let mut tables = match Endpoint::parse(url)? {
+        Endpoint::Postgres(url) => postgres::list_tables(&url),
+        Endpoint::MySql(url) => mysql::catalog(&url),
+        other => sqlite::catalog(sqlite_file(&other)?),
     }?;
     tables.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(tables)
@@ -60,17 +61,26 @@ pub fn catalog(url: &str) -> Result<Vec<CatalogTable>> {
 
 /// Copies every request to `scratch`, all as of one instant. Answers in the order asked.
 pub fn extract(url: &str, requests: &[Request], scratch: &Location) -> Result<Vec<Source>> {
-    match System::expect(url)? {
-        System::Postgres => postgres::extract_requests(url, requests, scratch),
-        System::MySql => mysql::extract(url, requests, scratch),
-        System::Sqlite => sqlite::extract(url, requests, scratch),
+    match Endpoint::parse(url)? {
+        Endpoint::Postgres(url) => postgres::extract_requests(&url, requests, scratch),
+        Endpoint::MySql(url) => mysql::extract(&url, requests, scratch),
+        other => sqlite::extract(sqlite_file(&other)?, requests, scratch),
     }
+}
+
+fn sqlite_file(endpoint: &Endpoint) -> Result<&str> {
+    endpoint.sqlite_file().ok_or_else(|| {
+        Error::input(format!("{endpoint} is not a database"))
+            .hint("give a postgres:// or mysql:// URL, or a SQLite file")
+    })
 }
 
 /// Extracts `URL#TABLE` or `URL#select ...`.
 pub fn open(location: &str, scratch: &Location) -> Result<Source> {
     let (url, request) = request_in(location)?;
-    extract(url, &[request], scratch)?.pop().ok_or_else(|| Error::bug("nothing was extracted"))
+    extract(&url.reveal(), &[request], scratch)?
+        .pop()
+        .ok_or_else(|| Error::bug("nothing was extracted"))
 }
 
 /// The key of `URL#TABLE` in its catalog. Empty for a query, a view or a table without one.
@@ -78,26 +88,24 @@ pub fn key_of(location: &str) -> Result<Vec<String>> {
     let (url, Request::Table(name)) = request_in(location)? else {
         return Ok(Vec::new());
     };
-    if is_postgres(url) {
+    if let Endpoint::Postgres(url) = &url {
         return postgres::key_of(url, &name);
     }
-    let tables = catalog(url)?;
+    let tables = catalog(&url.reveal())?;
     Ok(pick(&name, &tables, |table| &table.name).map(|table| table.key.clone()).unwrap_or_default())
 }
 
 /// The URL, and what follows its `#`.
-pub fn request_in(location: &str) -> Result<(&str, Request)> {
-    let (url, Some(fragment)) = split_fragment(location) else {
-        return Err(Error::input(format!("{}: no table is named", redact(location)))
+pub fn request_in(location: &str) -> Result<(Endpoint, Request)> {
+    let endpoint = Endpoint::parse(location)?;
+    let Some((url, fragment)) = endpoint.split_table() else {
+        return Err(Error::input(format!("{endpoint}: no table is named"))
             .hint("end it with `#TABLE` or `#select ...`"));
     };
-    let is_query = fragment.trim().split_once(char::is_whitespace).is_some_and(|(word, _)| {
-        ["select", "with", "values"].contains(&word.trim_start_matches('(').to_lowercase().as_str())
-    });
-    let request = if is_query {
-        Request::Query { name: "the query".to_owned(), sql: fragment.to_owned() }
+    let request = if is_query(&fragment) {
+        Request::Query { name: "the query".to_owned(), sql: fragment }
     } else {
-        Request::Table(fragment.to_owned())
+        Request::Table(fragment)
     };
     Ok((url, request))
 }
@@ -114,11 +122,11 @@ pub(crate) fn pick<'a, T>(
 }
 
 pub(crate) fn no_such_table<'a>(
-    url: &str,
+    database: impl std::fmt::Display,
     name: &str,
     known: impl IntoIterator<Item = &'a str>,
 ) -> Error {
-    let error = Error::input(format!("{} has no table `{name}`", redact(url)));
+    let error = Error::input(format!("{database} has no table `{name}`"));
     match closest_name(name, known) {
         Some(near) => error.hint(format!("did you mean `{near}`?")),
         None => error.hint("`lockstep init` lists the tables that you may read"),

@@ -4,16 +4,15 @@
 //! one read-only transaction.
 
 use itertools::Itertools;
-use lockstep_plan::{Error, ErrorKind, Reference, Result, same_name};
+use lockstep_plan::{Error, ErrorKind, Reference, Result, ServerUrl, same_name};
 use mysql_async::prelude::{FromRow, Queryable};
 use mysql_async::{Conn, Opts, OptsBuilder};
 
-use super::address::{Address, unescape};
 use super::mysql_tls::{Tls, is_tls_failure};
 use super::mysql_values::Kind;
 use super::spool::{self, Spool, Spooled};
 use super::waiter::Waiter;
-use super::{CatalogTable, Request, no_such_table, pick, redact, without_semicolon};
+use super::{CatalogTable, Request, no_such_table, pick, without_semicolon};
 use crate::source::Source;
 use crate::storage::Location;
 
@@ -43,8 +42,8 @@ struct Column {
 }
 
 impl Database {
-    async fn open(url: &str) -> Result<Self> {
-        let shown = redact(url);
+    async fn open(url: &ServerUrl) -> Result<Self> {
+        let shown = url.to_string();
         let refused = |cause: &dyn std::fmt::Display| {
             Error::input(format!("cannot connect to {shown}: {cause}"))
                 .hint("check the URL, and that the server is running; MYSQL_PWD gives the password")
@@ -190,7 +189,7 @@ impl Database {
     }
 }
 
-pub(super) fn catalog(url: &str) -> Result<Vec<CatalogTable>> {
+pub(super) fn catalog(url: &ServerUrl) -> Result<Vec<CatalogTable>> {
     Waiter::new()?.wait(async {
         let mut database = Database::open(url).await?;
         let tables = database.catalog().await?;
@@ -199,7 +198,11 @@ pub(super) fn catalog(url: &str) -> Result<Vec<CatalogTable>> {
     })
 }
 
-pub(super) fn extract(url: &str, requests: &[Request], scratch: &Location) -> Result<Vec<Source>> {
+pub(super) fn extract(
+    url: &ServerUrl,
+    requests: &[Request],
+    scratch: &Location,
+) -> Result<Vec<Source>> {
     Waiter::new()?.wait(async {
         let mut database = Database::open(url).await?;
         let names = database.names("true").await?;
@@ -239,14 +242,15 @@ fn select_all(table: &str, columns: &[Column]) -> String {
     format!("select {list} from {}", quoted(table))
 }
 
-fn options(url: &str) -> Result<(Opts, Tls)> {
+fn options(url: &ServerUrl) -> Result<(Opts, Tls)> {
     let malformed = || Error::input("malformed URL").hint("write mysql://USER@HOST:PORT/DATABASE");
-    let address = Address::parse(url).ok_or_else(malformed)?;
-    let database = address.path.filter(|name| !name.is_empty()).ok_or_else(malformed)?;
-    let host = Opts::from_url(&format!("mysql://{}", address.hosts)).map_err(|_| malformed())?;
-    let mut password = address.password.map(unescape).or_else(|| std::env::var("MYSQL_PWD").ok());
+    let [(host, port)] = &url.hosts[..] else { return Err(malformed()) };
+    if host.is_empty() || url.database.is_empty() {
+        return Err(malformed());
+    }
+    let mut password = url.password.clone().or_else(|| std::env::var("MYSQL_PWD").ok());
     let (mut mode, mut authority, mut socket) = (None, None, None);
-    for (name, value) in &address.parameters {
+    for (name, value) in &url.parameters {
         let slot = match name.replace('_', "-").as_str() {
             "ssl-mode" => &mut mode,
             "ssl-ca" => &mut authority,
@@ -257,12 +261,14 @@ fn options(url: &str) -> Result<(Opts, Tls)> {
                     .hint("use ssl-mode, ssl-ca or socket"));
             }
         };
-        *slot = Some(unescape(value));
+        *slot = Some(value.clone());
     }
-    let options = OptsBuilder::from_opts(host)
-        .user(Some(unescape(address.user)))
+    let options = OptsBuilder::default()
+        .ip_or_hostname(host)
+        .tcp_port(port.unwrap_or(3306))
+        .user(Some(&url.user))
         .pass(password)
-        .db_name(Some(unescape(database)))
+        .db_name(Some(&url.database))
         .prefer_socket(false)
         .socket(socket)
         .max_allowed_packet(Some(1 << 30));

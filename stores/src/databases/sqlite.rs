@@ -21,8 +21,7 @@ struct Database<'a> {
 }
 
 impl<'a> Database<'a> {
-    fn open(url: &'a str) -> Result<Self> {
-        let path = url.strip_prefix("sqlite://").or(url.strip_prefix("sqlite:")).unwrap_or(url);
+    fn open(path: &'a str) -> Result<Self> {
         std::fs::metadata(path).map_err(|error| Error::io(path, &error))?;
         let opened = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
             .and_then(|connection| connection.execute_batch("begin").map(|()| connection));
@@ -124,8 +123,8 @@ impl<'a> Database<'a> {
     }
 }
 
-pub(super) fn catalog(url: &str) -> Result<Vec<CatalogTable>> {
-    let database = Database::open(url)?;
+pub(super) fn catalog(path: &str) -> Result<Vec<CatalogTable>> {
+    let database = Database::open(path)?;
     let names = database.names("'table'")?;
     let describe = |name: &String| {
         let (key, references) = (database.key(name)?, database.references(name, &names)?);
@@ -134,15 +133,15 @@ pub(super) fn catalog(url: &str) -> Result<Vec<CatalogTable>> {
     names.iter().map(describe).collect()
 }
 
-pub(super) fn extract(url: &str, requests: &[Request], scratch: &Location) -> Result<Vec<Source>> {
-    let database = Database::open(url)?;
+pub(super) fn extract(path: &str, requests: &[Request], scratch: &Location) -> Result<Vec<Source>> {
+    let database = Database::open(path)?;
     let names = database.names("'table', 'view', 'virtual'")?;
     let extract = |request: &Request| {
         let sql = match request {
             Request::Query { sql, .. } => without_semicolon(sql).to_owned(),
             Request::Table(name) => match pick(name, &names, String::as_str) {
                 Some(table) => format!("select * from {}", quoted(table)),
-                None => return Err(no_such_table(url, name, names.iter().map(String::as_str))),
+                None => return Err(no_such_table(path, name, names.iter().map(String::as_str))),
             },
         };
         database.extract(request.name(), &sql, scratch).map_err(|e| e.within(request.name()))

@@ -12,11 +12,10 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
-use lockstep_plan::{ColumnType, Error, ErrorKind, Result, Settings, fold_name};
+use lockstep_plan::{ColumnType, Endpoint, Error, ErrorKind, Result, Settings, fold_name};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::databases::is_postgres;
 use crate::inputs::{Members, Text};
 use crate::parts::PartWriter;
 use crate::source::arrow_type;
@@ -114,11 +113,11 @@ impl Stream {
 
     fn log(&self, location: &str) -> Result<Box<dyn Log>> {
         warehouse::open(location)?;
-        Ok(if is_postgres(location) {
-            Box::new(crate::postgres::EventTable::open(location, &self.name)?)
+        Ok(if let Endpoint::Postgres(url) = Endpoint::parse(location)? {
+            Box::new(crate::postgres::EventTable::open(&url, &self.name)?)
         } else {
             Box::new(folder::Folder(
-                Location::new(location).join("_lockstep/events").join(&self.name),
+                Location::parse(location)?.join("_lockstep/events").join(&self.name),
             ))
         })
     }

@@ -10,7 +10,7 @@ use crate::storage::Location;
 
 /// Where the table of this name is, whatever its extension or case.
 pub fn find(folder: &str, name: &str) -> Result<String> {
-    let mut found = entries(folder)?;
+    let mut found = entries(&Location::parse(folder)?)?;
     found.retain(|entry| same_name(split_name(entry.name()).0, name) || entry.name() == name);
     if found.len() > 1 {
         // A file's own spelling, and an extension that means data, settle a tie.
@@ -38,12 +38,12 @@ pub fn find(folder: &str, name: &str) -> Result<String> {
 
 /// The names of the folder's tables, in order.
 pub fn list(folder: &str) -> Result<Vec<String>> {
-    let names: Vec<_> = entries(folder)?.iter().map(table_name).try_collect()?;
+    let names: Vec<_> = entries(&Location::parse(folder)?)?.iter().map(table_name).try_collect()?;
     Ok(names.into_iter().flatten().sorted().dedup().collect())
 }
 
-fn entries(folder: &str) -> Result<Vec<Location>> {
-    let mut entries = Location::new(folder).children()?;
+fn entries(folder: &Location) -> Result<Vec<Location>> {
+    let mut entries = folder.children()?;
     entries.retain(|entry| !is_hidden(entry.name()));
     Ok(entries)
 }
@@ -67,7 +67,7 @@ fn table_name(entry: &Location) -> Result<Option<String>> {
 
 /// Parts lie directly in the folder or in partitions, so a warehouse or a project is no table.
 fn holds_parts(folder: &Location) -> Result<bool> {
-    for entry in entries(folder.as_str())? {
+    for entry in entries(folder)? {
         let name = entry.name();
         if split_name(name).1.is_some() || (name.contains('=') && holds_parts(&entry)?) {
             return Ok(true);

@@ -51,7 +51,8 @@ pub fn open_until(
     scratch: &Location,
 ) -> Result<Source> {
     let scratch = scratch.join(uuid::Uuid::new_v4().simple());
-    let root = Location::new(location);
+    let root = Location::parse(location)?;
+    let location = root.as_str();
     if delta::is_table(&root)? {
         return without_panic(location, || delta::open(&root, options.version, &scratch, stop));
     }

@@ -44,11 +44,6 @@ pub(super) fn expand(text: &str, stop: &CancellationToken) -> Result<Vec<Part>> 
     if text == STANDARD_INPUT {
         return Ok(alone(Origin::StandardInput, "standard input"));
     }
-    if let Some((scheme, _)) = text.split_once("://").filter(|(scheme, _)| *scheme != "s3") {
-        // The rest of a URL may hold a password.
-        return Err(Error::input(format!("cannot read files from {scheme}:// addresses"))
-            .hint("use a path or s3://, or pipe the file in and name it `-`"));
-    }
     let location = Location::new(text);
     if let Some(file) = location.pin()? {
         return Ok(alone(Origin::File(file), text));

@@ -8,14 +8,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::{FutureExt, SinkExt, StreamExt};
 use itertools::Itertools;
-use lockstep_plan::{Error, ErrorKind, Result};
+use lockstep_plan::{Error, ErrorKind, Result, ServerUrl};
 use serde::de::DeserializeOwned;
 use tokio::task::JoinHandle;
 use tokio_postgres::error::DbError;
 use tokio_postgres::{Client, SimpleQueryMessage, Statement};
 
 use super::settings;
-use crate::databases::redact;
 use crate::databases::waiter::Waiter;
 
 const SESSION: &str = "set timezone = 'UTC'; set datestyle = 'ISO'; set intervalstyle = 'postgres';
@@ -49,8 +48,8 @@ pub(super) struct Connection {
 pub(super) type Row = Vec<Option<String>>;
 
 impl Connection {
-    pub fn open(url: &str) -> Result<Self> {
-        let shown = redact(url);
+    pub fn open(url: &ServerUrl) -> Result<Self> {
+        let shown = url.to_string();
         let (config, tls) = settings::resolve(url).map_err(|error| error.within(&shown))?;
         let waiter = Waiter::new()?;
         let link = waiter.wait(async {

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use itertools::Itertools;
-use lockstep_plan::{Error, ErrorKind, Result};
+use lockstep_plan::{Error, ErrorKind, Result, ServerUrl};
 
 use super::catalog::Relation;
 use super::connection::Connection;
@@ -58,7 +58,7 @@ impl Selection {
 
 /// A connection inside the transaction whose snapshot every read shares.
 pub(super) struct Snapshot<'a> {
-    url: &'a str,
+    url: &'a ServerUrl,
     leader: &'a Connection,
 }
 
@@ -91,7 +91,7 @@ impl Extract {
 impl<'a> Snapshot<'a> {
     /// A snapshot does not protect against TRUNCATE, so `tables` are locked before it is taken.
     pub fn begin<'t>(
-        url: &'a str,
+        url: &'a ServerUrl,
         leader: &'a Connection,
         tables: impl IntoIterator<Item = &'t Relation>,
     ) -> Result<Self> {
@@ -106,7 +106,7 @@ impl<'a> Snapshot<'a> {
 
     /// Extracts views and queries too. If one reads a table that is replaced meanwhile, it starts again.
     pub fn read(
-        url: &'a str,
+        url: &'a ServerUrl,
         leader: &'a Connection,
         selections: &[Selection],
         scratch: &Location,

@@ -6,11 +6,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use lockstep_plan::{Error, Result};
+use lockstep_plan::{Error, Result, ServerUrl};
 use tokio_postgres::Config;
 
 use super::tls::Tls;
-use crate::databases::address::{Address, unescape};
 
 const VARIABLES: [(&str, &str); 17] = [
     ("host", "PGHOST"),
@@ -44,8 +43,8 @@ const DEFAULTS: [(&str, &str); 6] = [
 
 type Settings = BTreeMap<String, String>;
 
-pub(super) fn resolve(url: &str) -> Result<(Config, Tls)> {
-    let mut settings = from_url(url)?;
+pub(super) fn resolve(url: &ServerUrl) -> Result<(Config, Tls)> {
+    let mut settings = from_url(url);
     let service = settings.remove("service").or_else(|| variable("PGSERVICE"));
     let mut fill = |name: &str, value: String| _ = settings.entry(name.into()).or_insert(value);
     if let Some(service) = service {
@@ -78,24 +77,19 @@ pub(super) fn resolve(url: &str) -> Result<(Config, Tls)> {
     Ok((config, tls))
 }
 
-fn from_url(url: &str) -> Result<Settings> {
-    let address = Address::parse(url).ok_or_else(|| {
-        Error::input("malformed URL").hint("write postgres://USER@HOST:PORT/DATABASE")
-    })?;
-    let (hosts, ports): (Vec<_>, Vec<_>) = (address.hosts.split(','))
-        .map(|host| host.rsplit_once(':').filter(|_| !host.ends_with(']')).unwrap_or((host, "")))
-        .map(|(host, port)| (host.trim_matches(['[', ']']), port))
-        .unzip();
-    let (hosts, ports) = (hosts.join(","), ports.join(","));
+fn from_url(url: &ServerUrl) -> Settings {
+    let hosts = url.hosts.iter().map(|(host, _)| host).join(",");
+    let mut ports = url.hosts.iter().map(|(_, port)| port.iter().join(""));
+    let has_ports = url.hosts.iter().any(|(_, port)| port.is_some());
     let parts = [
-        ("user", address.user),
-        ("password", address.password.unwrap_or_default()),
-        ("host", &hosts),
-        ("port", if ports.trim_matches(',').is_empty() { "" } else { &ports }),
-        ("dbname", address.path.unwrap_or_default()),
+        ("user", url.user.clone()),
+        ("password", url.password.clone().unwrap_or_default()),
+        ("host", hosts),
+        ("port", if has_ports { ports.join(",") } else { String::new() }),
+        ("dbname", url.database.clone()),
     ];
-    let given = parts.into_iter().chain(address.parameters).filter(|(_, value)| !value.is_empty());
-    Ok(given.map(|(name, value)| (unescape(name), unescape(value))).collect())
+    let parts = parts.map(|(name, value)| (name.to_owned(), value));
+    parts.into_iter().chain(url.parameters.clone()).filter(|(_, value)| !value.is_empty()).collect()
 }
 
 fn driver_config(settings: Settings) -> Result<Config> {

@@ -1,7 +1,7 @@
 //! PostgreSQL as a source.
 
 use itertools::Itertools;
-use lockstep_plan::{Error, Result};
+use lockstep_plan::{Error, Result, ServerUrl};
 
 use super::catalog::{Catalog, Relation};
 use super::connection::{BYPASS_POLICIES, Connection};
@@ -10,7 +10,7 @@ use crate::databases::{CatalogTable, Request, no_such_table, without_semicolon};
 use crate::source::Source;
 use crate::storage::Location;
 
-pub(crate) fn list_tables(url: &str) -> Result<Vec<CatalogTable>> {
+pub(crate) fn list_tables(url: &ServerUrl) -> Result<Vec<CatalogTable>> {
     let catalog = Catalog::read(&Connection::open(url)?)?;
     let listed =
         catalog.relations.iter().filter(|it| it.is_table() && it.is_listed && it.root == it.oid);
@@ -22,18 +22,18 @@ pub(crate) fn list_tables(url: &str) -> Result<Vec<CatalogTable>> {
     Ok(listed.map(describe).collect())
 }
 
-pub(crate) fn key_of(url: &str, table: &str) -> Result<Vec<String>> {
+pub(crate) fn key_of(url: &ServerUrl, table: &str) -> Result<Vec<String>> {
     let catalog = Catalog::read(&Connection::open(url)?)?;
     Ok(catalog.key(find(&catalog, url, table)?.oid))
 }
 
-fn find<'a>(catalog: &'a Catalog, url: &str, name: &str) -> Result<&'a Relation> {
+fn find<'a>(catalog: &'a Catalog, url: &ServerUrl, name: &str) -> Result<&'a Relation> {
     let known = catalog.relations.iter().map(|relation| relation.shown.as_str());
     catalog.find(name).ok_or_else(|| no_such_table(url, name, known))
 }
 
 pub(crate) fn extract_requests(
-    url: &str,
+    url: &ServerUrl,
     requests: &[Request],
     scratch: &Location,
 ) -> Result<Vec<Source>> {

@@ -1,12 +1,17 @@
-//! S3 clients, and the runtime that drives them.
+//! S3 clients, their listings, and the runtime that drives them.
+//!
+//! The S3 console makes a folder as an empty object whose key ends in a slash. The library drops
+//! that slash, so a listing shows such a marker as an empty file with the folder's name.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 use std::sync::{Arc, LazyLock};
 
+use futures::TryStreamExt;
 use lockstep_plan::{Error, Result};
-use object_store::ObjectStore;
 use object_store::aws::AmazonS3Builder;
+use object_store::path::Path;
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 use parking_lot::Mutex;
 use tokio::runtime::Runtime;
 
@@ -45,6 +50,44 @@ pub(super) fn client(bucket: &str) -> Result<Arc<dyn ObjectStore>> {
         Error::input(format!("s3://{bucket}: {error}")).hint("check the AWS_* variables")
     })?;
     Ok(clients.entry(bucket.to_owned()).or_insert(Arc::new(client)).clone())
+}
+
+/// The files and folders directly in `folder`, without its own marker.
+pub(super) async fn children(
+    store: Arc<dyn ObjectStore>,
+    folder: Path,
+) -> object_store::Result<Vec<Path>> {
+    let listed = store.list_with_delimiter(Some(&folder)).await?;
+    let files = listed.objects.into_iter().map(|meta| meta.location);
+    Ok(files.chain(listed.common_prefixes).filter(|path| *path != folder).collect())
+}
+
+/// Every file below `folder`, without the markers of folders. A file that is just empty stays.
+pub(super) async fn files_below(
+    store: Arc<dyn ObjectStore>,
+    folder: Path,
+) -> object_store::Result<Vec<ObjectMeta>> {
+    let listed: Vec<ObjectMeta> = store.list(Some(&folder)).try_collect().await?;
+    let mut folders = HashSet::from([folder.as_ref()]);
+    for key in listed.iter().map(|meta| meta.location.as_ref()) {
+        folders.extend(key.match_indices('/').map(|(slash, _)| &key[..slash]));
+    }
+    let mut files = Vec::new();
+    for meta in &listed {
+        // The marker of a folder with nothing in it is not found under the name that was listed.
+        let is_marker = meta.size == 0
+            && (folders.contains(meta.location.as_ref())
+                || found(store.head(&meta.location).await)?.is_none());
+        files.extend((!is_marker).then(|| meta.clone()));
+    }
+    Ok(files)
+}
+
+pub(super) fn found<T>(answer: object_store::Result<T>) -> object_store::Result<Option<T>> {
+    match answer {
+        Err(object_store::Error::NotFound { .. }) => Ok(None),
+        other => other.map(Some),
+    }
 }
 
 pub fn object_error(place: impl Display, error: &object_store::Error) -> Error {

@@ -7,12 +7,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
-use lockstep_plan::{Error, Result};
+use lockstep_plan::{Endpoint, Error, Result};
 use object_store::path::Path as ObjectPath;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use super::bucket::found;
 use super::writer::{create_folders, sync_folder};
 use super::{FileWriter, PinnedFile, block_on, bucket, object_error};
 
@@ -21,6 +22,22 @@ use super::{FileWriter, PinnedFile, block_on, bucket, object_error};
 pub struct Location(String);
 
 impl Location {
+    /// For text that a user gave. Any other kind of address is refused, and never taken for a path.
+    pub fn parse(text: &str) -> Result<Self> {
+        match Endpoint::parse(text)? {
+            files @ (Endpoint::Path(_) | Endpoint::Bucket(_)) => Ok(Self(files.to_string())),
+            named @ Endpoint::Connection(_) => {
+                Err(Error::input(format!("{named} is known only to a cluster's workers"))
+                    .hint("give its path or URL here, or name it in a plan that the cluster runs"))
+            }
+            database => {
+                Err(Error::input(format!("{database} is a database, not a file or folder"))
+                    .hint("give a path or an s3:// address"))
+            }
+        }
+    }
+
+    /// For a path that Lockstep made, or has parsed before.
     pub fn new(text: impl Into<String>) -> Self {
         Self(text.into())
     }
@@ -115,8 +132,7 @@ impl Location {
                 }
             }
         } else {
-            let listed: Vec<_> =
-                self.request(|store, path| store.list(Some(&path)).try_collect())?;
+            let listed = self.request(bucket::files_below)?;
             files.extend(listed.iter().map(|m| PinnedFile::remote(self.in_bucket(&m.location), m)));
         }
         files.sort_by(|a, b| a.location.cmp(&b.location));
@@ -133,11 +149,7 @@ impl Location {
                 .and_then(|entries| entries.map(|entry| Ok(entry?.path().into())).collect())
                 .map_err(|error| Error::io(self, &error))?,
             None => {
-                let listed = self.request(|store, path| async move {
-                    store.list_with_delimiter(Some(&path)).await
-                })?;
-                let files = listed.objects.iter().map(|meta| &meta.location);
-                files.chain(&listed.common_prefixes).map(|path| self.in_bucket(path)).collect()
+                self.request(bucket::children)?.iter().map(|path| self.in_bucket(path)).collect()
             }
         };
         children.sort();
@@ -211,13 +223,6 @@ impl Location {
             Err(error) if error.kind() != ErrorKind::NotFound => Err(Error::io(self, &error)),
             _ => Ok(()),
         }
-    }
-}
-
-fn found<T>(answer: object_store::Result<T>) -> object_store::Result<Option<T>> {
-    match answer {
-        Err(object_store::Error::NotFound { .. }) => Ok(None),
-        other => other.map(Some),
     }
 }
 

@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use lockstep_diff::ChangeSink;
-use lockstep_plan::{CompareOptions, Counts, ReadOptions, Reference, Result};
+use lockstep_plan::{CompareOptions, Counts, Endpoint, ReadOptions, Reference, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -41,15 +41,14 @@ use crate::storage::{Location, PinnedFile};
 
 /// Connects to nothing yet, so it is cheap.
 pub fn open(location: &str) -> Result<Arc<dyn Warehouse>> {
-    if crate::databases::is_postgres(location) {
-        return Ok(Arc::new(crate::postgres::PostgresWarehouse::new(location)));
+    match Endpoint::parse(location)? {
+        Endpoint::Postgres(url) => Ok(Arc::new(crate::postgres::PostgresWarehouse::new(&url))),
+        other if other.is_database() => {
+            Err(lockstep_plan::Error::input(format!("{other} cannot be a warehouse"))
+                .hint("give a folder, an s3:// bucket or a postgres:// URL"))
+        }
+        _ => Ok(Arc::new(crate::delta::DeltaWarehouse::new(Location::parse(location)?))),
     }
-    if crate::databases::is_database(location) {
-        let shown = crate::databases::redact(location);
-        return Err(lockstep_plan::Error::input(format!("{shown} cannot be a warehouse"))
-            .hint("give a folder, an s3:// bucket or a postgres:// URL"));
-    }
-    Ok(Arc::new(crate::delta::DeltaWarehouse::new(Location::new(location))))
 }
 
 /// Two snapshots whose diff is what `entry` changed in one of its loads' tables.

@@ -15,9 +15,11 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use itertools::Itertools;
 use lockstep_formats::Connection;
-use lockstep_plan::{Activity, Assignment, Error, Node, Operator, Origin, Result, Settings, Work};
+use lockstep_plan::{
+    Activity, Assignment, Endpoint, Error, Node, Operator, Origin, Result, Settings, Work, redact,
+};
 use lockstep_proto::session::{Secrets, Start};
-use lockstep_stores::databases::{is_database, is_postgres, redact};
+use lockstep_stores::databases::is_database;
 
 const SCHEME: &str = "connection://";
 
@@ -159,9 +161,9 @@ fn links_out(root: &str, path: &str) -> bool {
 
 /// Sources are read in read-only transactions too. This refuses the rest before it is sent.
 fn check_select(source: &str, sql: &str) -> Result<()> {
-    let dialect: &dyn Dialect = match source.split_once("://") {
-        _ if is_postgres(source) => &PostgreSqlDialect {},
-        Some(("mysql" | "mariadb", _)) => &MySqlDialect {},
+    let dialect: &dyn Dialect = match Endpoint::parse(source)? {
+        Endpoint::Postgres(_) => &PostgreSqlDialect {},
+        Endpoint::MySql(_) => &MySqlDialect {},
         _ => &SQLiteDialect {},
     };
     let refuse = |why: &dyn std::fmt::Display| {

@@ -28,7 +28,9 @@ impl Scratch {
         let own = format!("lockstep-{:016x}", xxh3_64(warehouse.label().as_bytes()));
         let inside = warehouse.scratch();
         let home = match (std::env::var("LOCKSTEP_SCRATCH"), &inside) {
-            (Ok(chosen), _) if !chosen.is_empty() => Location::new(chosen).join(own),
+            (Ok(chosen), _) if !chosen.is_empty() => {
+                Location::parse(&chosen).map_err(|it| it.within("LOCKSTEP_SCRATCH"))?.join(own)
+            }
             (_, Some(inside)) => inside.clone(),
             _ => Location::from(state_folder()?).join("scratch").join(own),
         };

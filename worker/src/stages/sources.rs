@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use lockstep_plan::{Origin, Reference, Result, same_name};
-use lockstep_stores::databases::{self, CatalogTable, Request, is_database, redact};
+use lockstep_plan::{Origin, Reference, Result, redact, same_name};
+use lockstep_stores::databases::{self, CatalogTable, Request, is_database};
 use lockstep_stores::inputs;
 use lockstep_stores::source::Source;
 use lockstep_stores::storage::Location;
@@ -39,7 +39,7 @@ fn place(table: &Wanted) -> Result<Place> {
     Ok(match table.origin {
         Origin::Files(location) if is_database(location) => {
             let (url, request) = databases::request_in(location)?;
-            Place::Database(url.to_owned(), request)
+            Place::Database(url.reveal(), request)
         }
         Origin::Files(location) => Place::Files(location.clone()),
         Origin::Named { source, name } if is_database(source) => {

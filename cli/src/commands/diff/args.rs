@@ -115,7 +115,7 @@ pub struct Output {
 impl Output {
     pub fn file(&self) -> Result<Option<ChangeFile>> {
         let Some(out) = &self.out else { return Ok(None) };
-        let mut file = RowFileOptions::new(Location::new(out))?;
+        let mut file = RowFileOptions::new(Location::parse(out)?)?;
         file.raw_text = self.raw_text;
         Ok(Some(ChangeFile {
             file,

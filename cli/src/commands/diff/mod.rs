@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use lockstep_diff::Side;
-use lockstep_plan::{Algorithm, Choice, Error, Result};
+use lockstep_plan::{Algorithm, Choice, Endpoint, Error, Result, redact};
 use lockstep_stores::output::Report;
 use lockstep_stores::source::Pair;
 use lockstep_stores::{databases, inputs};
@@ -28,6 +28,7 @@ const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 
 pub async fn run(args: Args, terminal: &Terminal) -> Result<ExitCode> {
     args.check()?;
+    [&args.old, &args.new].into_iter().try_for_each(|side| Endpoint::parse(side).map(drop))?;
     let scratch = Scratch::create()?;
     let opened = open_both(&args, &scratch);
     compare(opened, &args.output, &args.tuning, &scratch, terminal).await
@@ -66,7 +67,7 @@ async fn open_both(args: &Args, scratch: &Scratch) -> Result<Opened> {
         tokio::try_join!(opening(&args.old, Side::Old), opening(&args.new, Side::New))?;
     let (read, algorithm) = (args.read.options(Side::New), compare.algorithm);
     let pair = blocking(move || Pair::new(old, new, &read, &compare)).await?;
-    let title = format!("{} → {}", databases::redact(&args.old), databases::redact(&args.new));
+    let title = format!("{} → {}", redact(&args.old), redact(&args.new));
     Ok(Opened { title, pair, algorithm, unchanged: None })
 }
 

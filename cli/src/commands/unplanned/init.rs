@@ -3,8 +3,8 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use lockstep_plan::{Error, Origin, Plan, Result, TableLoad};
-use lockstep_stores::databases::{is_database, redact};
+use lockstep_plan::{Error, Origin, Plan, Result, TableLoad, redact};
+use lockstep_stores::databases::is_database;
 use lockstep_stores::discover::find_references;
 use lockstep_stores::storage::Location;
 use serde_json::json;
@@ -30,7 +30,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
-    let out = args.out.as_deref().map(|out| submit::locate(&out.to_string_lossy())).transpose()?;
+    let out = args.out.as_deref().map(|out| submit::local_file(out)).transpose()?;
     let folder = match &out {
         Some(out) if Path::new(out).exists() => return Err(exists(out)),
         Some(out) => Path::new(out).parent().unwrap_or(Path::new("/")).to_owned(),

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use lockstep_plan::{
-    Apply, CompareOptions, Error, History, Origin, Read, ReadOptions, Result, TableLoad,
-    closest_name, same_name,
+    Apply, CompareOptions, Endpoint, Error, History, Origin, Read, ReadOptions, Result, TableLoad,
+    closest_name, redact, same_name,
 };
-use lockstep_stores::databases::{self, Request, is_database, redact};
+use lockstep_stores::databases::{self, Request, is_database};
 use lockstep_stores::discover::Examined;
 use lockstep_stores::inputs;
 use lockstep_stores::storage::Location;
@@ -100,7 +100,7 @@ impl Choosing {
             self.table(name, Origin::Named { source: source.to_owned(), name: name.to_owned() })
         };
         if is_database(source) {
-            if databases::request_in(source).is_ok() {
+            if Endpoint::parse(source)?.names_a_table() {
                 return Err(Error::input(format!("{} is not a whole database", redact(source)))
                     .hint("leave out the `#`, and choose tables with --only"));
             }
@@ -111,7 +111,7 @@ impl Choosing {
             });
             return Ok(listed.collect());
         }
-        if Location::new(source).pin()?.is_some() {
+        if Location::parse(source)?.pin()?.is_some() {
             let name = plan_name(source);
             let name = name.split('.').next().unwrap_or_default();
             return Ok(vec![self.table(name, Origin::Files(source.to_owned()))]);

@@ -14,6 +14,7 @@ use super::formulas::spelled;
 use super::rows::sequence;
 use crate::kettle::kind::Kind;
 use crate::kettle::{Outcome, unsupported};
+use crate::locations::Masked;
 use crate::xml::Element;
 use crate::yaml::variables::{expand, restore};
 
@@ -23,11 +24,7 @@ type Examine<'a> = &'a dyn Fn(&str, &ReadOptions) -> Result<Vec<lockstep_plan::C
 const TEXT_FILES: [(&str, char); 4] = [("csv", ','), ("tsv", '\t'), ("psv", '|'), ("txt", ',')];
 
 fn is_database(source: &str) -> bool {
-    let is_file = [".sqlite", ".sqlite3", ".db"].iter().any(|ending| source.ends_with(ending));
-    is_file
-        || ["postgres", "mysql:", "mariadb:", "sqlite:"]
-            .iter()
-            .any(|start| source.starts_with(start))
+    Masked::new(source).endpoint().is_ok_and(|endpoint| endpoint.is_database())
 }
 
 /// The file that a location names in this process's environment, if there is one.

@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 use lockstep_plan::{
-    Apply, CompareOptions, DeleteLimit, Deletes, Duplicates, History, Operator, fold_name,
-    same_name,
+    Apply, CompareOptions, DeleteLimit, Deletes, Duplicates, Endpoint, History, Operator,
+    fold_name, same_name,
 };
 
 use super::Call;
@@ -13,6 +13,7 @@ use super::joins::{Lookup, extended, settle_missing};
 use super::sources::query;
 use crate::kettle::kind::Kind;
 use crate::kettle::{Outcome, unsupported};
+use crate::locations::Masked;
 use crate::xml::Element;
 
 /// The options that name a table and its connection. Kettle cannot write Delta, so for any
@@ -22,7 +23,7 @@ fn place(canvas: &mut Canvas, node: &Call, table: &str) -> Outcome<Vec<Element>>
         .plan
         .warehouse
         .as_deref()
-        .filter(|url| url.starts_with("postgres") && url.contains("://"));
+        .filter(|url| matches!(Masked::new(url).endpoint(), Ok(Endpoint::Postgres(_))));
     let connection = canvas.connect("warehouse", url)?;
     let table = canvas.variables.text(table);
     let (schema, table) = table.split_once('.').unwrap_or(("", &table));

@@ -5,9 +5,11 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use lockstep_plan::Endpoint;
+
 use super::canvas::options;
 use crate::kettle::{Outcome, unsupported};
-use crate::locations::relative;
+use crate::locations::{Masked, relative};
 use crate::xml::Element;
 use crate::yaml::variables::KEPT;
 
@@ -94,27 +96,22 @@ impl<'a> Variables<'a> {
 
     /// The system, and the user, host, port and database.
     fn parts(&self, url: &str) -> Outcome<(&'static str, [String; 4])> {
-        let Some((scheme, rest)) = url.split_once("://") else {
-            let file = self.path(url.strip_prefix("sqlite:").unwrap_or(url))?;
-            return Ok(("SQLITE", ["", "", "", &file].map(str::to_owned)));
-        };
-        let (system, usual_port) = match scheme {
-            "postgres" | "postgresql" => ("POSTGRESQL", "5432"),
-            "mysql" | "mariadb" => ("MYSQL", "3306"),
+        let masked = Masked::new(url);
+        let (system, usual_port, server) = match masked.endpoint()? {
+            Endpoint::Postgres(server) => ("POSTGRESQL", 5432, server),
+            Endpoint::MySql(server) => ("MYSQL", 3306, server),
+            Endpoint::Path(file) | Endpoint::Sqlite(file) => {
+                let file = self.path(&masked.restore(&file))?;
+                return Ok(("SQLITE", ["", "", "", &file].map(str::to_owned)));
+            }
             _ => unsupported!("it has no connection of this kind"),
         };
-        let (credentials, place) = rest.rsplit_once('@').unwrap_or(("", rest));
-        if rest.contains('?') {
-            unsupported!("a connection has no place for the settings after its URL's `?`");
-        }
-        // A colon within a variable starts its default, not a password.
-        let in_variable =
-            |at: usize| credentials[..at].rsplit('}').next().is_some_and(|it| it.contains(KEPT));
-        let end = credentials.match_indices(':').map(|(at, _)| at).find(|&at| !in_variable(at));
-        let (user, place) =
-            (self.text(&credentials[..end.unwrap_or(credentials.len())]), self.text(place));
-        let (address, database) = place.split_once('/').unwrap_or((&place, ""));
-        let (host, port) = address.rsplit_once(':').unwrap_or((address, usual_port));
-        Ok((system, [&user.replace("%40", "@"), host, port, database].map(str::to_owned)))
+        let ([(host, port)], []) = (&server.hosts[..], &server.parameters[..]) else {
+            unsupported!(
+                "a connection has no place for the settings after its URL's `?`, or a second host"
+            );
+        };
+        let parts = [&server.user, host, &port.unwrap_or(usual_port).to_string(), &server.database];
+        Ok((system, parts.map(|part| self.text(&masked.restore(part)))))
     }
 }

@@ -1,6 +1,6 @@
 //! Every stream's batches, as rows of `_lockstep.events`.
 
-use lockstep_plan::Result;
+use lockstep_plan::{Result, ServerUrl};
 
 use super::ledger::create_beside;
 use crate::events::Log;
@@ -18,7 +18,7 @@ pub(crate) struct EventTable {
 }
 
 impl EventTable {
-    pub fn open(url: &str, stream: &str) -> Result<Self> {
+    pub fn open(url: &ServerUrl, stream: &str) -> Result<Self> {
         Ok(Self { connection: Connection::open(url)?, stream: literal(stream) })
     }
 

@@ -23,25 +23,24 @@ mod triggers;
 mod undo;
 
 use lockstep_diff::ChangeSink;
-use lockstep_plan::{CompareOptions, Counts, ReadOptions, Result};
+use lockstep_plan::{CompareOptions, Counts, ReadOptions, Result, ServerUrl};
 
 use self::classify::Classifier;
 pub(crate) use self::events::EventTable;
 use self::load::Load;
 use super::connection::Connection;
 use super::extract::{self, Selection, Snapshot};
-use crate::databases::redact;
 use crate::source::{Pair, Source};
 use crate::storage::{Location, PinnedFile};
 use crate::warehouse::{Diffed, Entry, Found, Rows, Spread, Staged, Target, Warehouse, to_value};
 
 pub(crate) struct PostgresWarehouse {
-    url: String,
+    url: ServerUrl,
 }
 
 impl PostgresWarehouse {
-    pub fn new(url: &str) -> Self {
-        Self { url: url.to_owned() }
+    pub fn new(url: &ServerUrl) -> Self {
+        Self { url: url.clone() }
     }
 
     /// Each step has a connection of its own, so a failed one leaves nothing for the next to find.
@@ -52,7 +51,7 @@ impl PostgresWarehouse {
 
 impl Warehouse for PostgresWarehouse {
     fn label(&self) -> String {
-        redact(&self.url)
+        self.url.to_string()
     }
 
     fn scratch(&self) -> Option<Location> {

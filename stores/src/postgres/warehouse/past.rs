@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 
 use itertools::Itertools;
-use lockstep_plan::{Result, same_name};
+use lockstep_plan::{Result, ServerUrl, same_name};
 
 use super::changes::{Op, Record, same_key, select_list};
 use super::ledger;
@@ -18,7 +18,7 @@ use crate::storage::Location;
 use crate::warehouse::{self, Action, DELETED_AT, Entry, VALID_TO, from_value, has};
 
 pub(super) fn read(
-    url: &str,
+    url: &ServerUrl,
     connection: &Connection,
     at: Option<u64>,
     tables: &[String],
@@ -103,7 +103,7 @@ fn rewound(connection: &Connection, relation: &Relation, records: &[&Record]) ->
 
 /// The snapshots' rows for the keys that `entry` changed, before and after.
 pub(super) fn change_set(
-    url: &str,
+    url: &ServerUrl,
     connection: &Connection,
     entry: &Entry,
     table: &str,

@@ -10,7 +10,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
 use lockstep_diff::{ChangeSink, Changes};
-use lockstep_plan::Result;
+use lockstep_plan::{Result, ServerUrl};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -32,7 +32,7 @@ pub(super) struct Receipt {
 }
 
 pub(super) struct Staging {
-    url: String,
+    url: ServerUrl,
     target: Target,
     schema: SchemaRef,
     /// The supplied columns among the pair's, and whether each is in the key.
@@ -44,11 +44,11 @@ pub(super) struct Staging {
 }
 
 impl Staging {
-    pub fn new(url: &str, target: &Target, schema: SchemaRef) -> Self {
+    pub fn new(url: &ServerUrl, target: &Target, schema: SchemaRef) -> Self {
         let names = schema.fields().iter().map(|field| field.name()).enumerate();
         let supplied = names.filter(|(_, name)| target.supplies(name));
         Self {
-            url: url.to_owned(),
+            url: url.clone(),
             columns: supplied.map(|(at, name)| (at, has(&target.layout.key, name))).collect(),
             target: target.clone(),
             schema,

@@ -3,7 +3,7 @@
 //! The old snapshot is always the live table, so the next load repairs an edit made by hand.
 
 use itertools::Itertools;
-use lockstep_plan::{CompareOptions, Error, ReadOptions, Result, fold_name, same_name};
+use lockstep_plan::{CompareOptions, Error, ReadOptions, Result, ServerUrl, fold_name, same_name};
 use serde::{Deserialize, Serialize};
 
 use super::keys::PREFIX;
@@ -104,7 +104,7 @@ fn check_loadable(connection: &Connection, relation: &Relation) -> Result<Vec<Co
 }
 
 pub(super) fn pair(
-    url: &str,
+    url: &ServerUrl,
     target: &mut Target,
     new: Source,
     read: &ReadOptions,

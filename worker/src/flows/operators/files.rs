@@ -29,7 +29,7 @@ pub const OPERATORS: &[Operator] = &[Operator {
 }];
 
 fn destination(settings: &Settings) -> Result<Destination> {
-    let location = Location::new(settings.text("file").unwrap_or_default());
+    let location = Location::parse(settings.text("file").unwrap_or_default())?;
     let mut file = match settings.text("delimiter").map(str::as_bytes) {
         None => RowFileOptions::new(location.clone())
             .unwrap_or(RowFileOptions::separated(location, b',')),
