@@ -13,6 +13,7 @@ mod manual;
 mod models;
 mod objectives;
 mod postgres;
+mod released;
 mod run_command;
 mod s3;
 mod support;
