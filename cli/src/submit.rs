@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Utc};
+use itertools::Itertools;
 use lockstep_plan::{Endpoint, Error, Plan, Result};
 use lockstep_proto::timestamp;
 use lockstep_proto::v1::plan_source::Form;
@@ -97,7 +98,9 @@ pub async fn run_plan(
 }
 
 pub fn request(plan: Plan, action: RunAction) -> SubmitRunRequest {
+    let files = plan.nodes.iter().map(|node| &node.spot.file).unique();
     SubmitRunRequest {
+        plan_files: files.filter_map(|file| locate(file).ok()).collect(),
         request_id: uuid::Uuid::new_v4().to_string(),
         plan: Some(PlanSource { form: Some(Form::Typed(plan.into())) }),
         action: action.into(),

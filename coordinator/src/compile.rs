@@ -22,7 +22,11 @@ const BYTES_PER_CHECKED_ROW: u64 = 96;
 
 /// The plan is added when it is dispatched, so that it is stored only once.
 pub fn inspect() -> Stage {
-    whole_run(INSPECT, "inspect", Work::Inspect { plan: Box::default() })
+    whole_run(
+        INSPECT,
+        "inspect",
+        Work::Inspect { plan: Box::default(), premise: Default::default() },
+    )
 }
 
 pub fn abandon(pin: Option<Handle>) -> Stage {

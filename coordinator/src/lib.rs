@@ -14,6 +14,5 @@ mod service;
 pub mod state;
 
 pub use leader::Coordinator;
-pub use optimiser::range::cover_all_time;
 pub use optimiser::stream_columns;
-pub use service::{Access, Redact};
+pub use service::Access;

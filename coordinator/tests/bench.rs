@@ -79,7 +79,7 @@ impl Bench {
     pub fn end(&mut self, error: Option<Error>) -> Assignment {
         let (id, assignment) = self.running.remove(0);
         let output = match &assignment.work {
-            Work::Inspect { plan } => fixtures::inspected(plan, Handle("pin".to_owned())),
+            Work::Inspect { plan, .. } => fixtures::inspected(plan, Handle("pin".to_owned())),
             Work::Load { table, pin, .. } => fixtures::loaded(table, pin.clone()),
             Work::Flow(_) => Output::Flowed(Default::default()),
             Work::Commit { .. } => Output::Committed(Committed { entry: Some(1) }),

@@ -64,7 +64,12 @@ pub fn inspected(plan: &Plan, pin: Handle) -> Output {
             pin: pin.clone(),
         }
     };
-    Output::Inspected(Inspection { tables: tables.iter().map(facts).collect(), pin, flows })
+    Output::Inspected(Inspection {
+        tables: tables.iter().map(facts).collect(),
+        pin,
+        flows,
+        range_start: None,
+    })
 }
 
 pub fn loaded(table: &str, staged: Handle) -> Output {

@@ -140,21 +140,13 @@ fn each_run_extracts_the_range_since_the_last_that_succeeded() {
     bench.register(request).unwrap();
     let mut starts = Vec::new();
     for error in [None, Some(Error::input("down")), None, None] {
-        let Work::Inspect { plan } = bench.end(error).work else { panic!() };
-        let Origin::Query { sql, .. } = plan.tables().unwrap().remove(0).read.origin else {
-            panic!()
-        };
-        starts.push(sql);
+        let Work::Inspect { premise, .. } = bench.end(error).work else { panic!() };
+        starts.push(premise.range.map(|range| range.start.to_string()));
         bench.finish_all();
         bench.wait(Duration::from_millis(9900));
     }
-    let expected = [
-        "1900-01-01 00:00:00",
-        "2031-01-01 11:55:00",
-        "2031-01-01 11:55:00",
-        "2031-01-01 11:55:20",
-    ];
-    assert_eq!(starts, expected.map(|time| format!("'{time}'")));
+    let expected = [None, Some("11:55:00"), Some("11:55:00"), Some("11:55:20")];
+    assert_eq!(starts, expected.map(|time| Some(format!("2031-01-01 {} UTC", time?))));
 }
 
 #[test]

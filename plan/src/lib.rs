@@ -13,6 +13,7 @@ mod names;
 mod nesting;
 mod objective;
 mod options;
+pub mod range;
 mod setting;
 mod stage;
 mod tables;

@@ -42,7 +42,11 @@ pub struct Stage {
 #[serde(rename_all = "snake_case")]
 pub enum Work {
     /// Pins the ledger and the inputs. Gives [`Output::Inspected`].
-    Inspect { plan: Box<Plan> },
+    Inspect {
+        plan: Box<Plan>,
+        #[serde(default)]
+        premise: Premise,
+    },
     /// Computes some nodes of a flow, and writes their rows to scratch. Gives [`Output::Flowed`].
     Flow(FlowStage),
     /// Reads, diffs and stages one table, and checks its own guards. Gives [`Output::Loaded`].
@@ -65,6 +69,23 @@ pub enum Work {
     /// No stage of any run: it makes events durable, each an id and a JSON object. `columns` has
     /// the type of each member. Gives [`Output::Done`].
     Append { stream: String, columns: Settings, events: Vec<(String, String)> },
+}
+
+/// What a run takes for granted about the ledger, which only a worker can read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Premise {
+    /// Without one, `$range_start` covers all time.
+    pub range: Option<Range>,
+    /// It repeats a run that started then, so nothing may have loaded its tables since.
+    pub retry_of: Option<DateTime<Utc>>,
+}
+
+/// Where a schedule's next extract starts, unless some of its loads were undone.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Range {
+    pub start: DateTime<Utc>,
+    /// Loads from before then were of another version of the plan.
+    pub registered: DateTime<Utc>,
 }
 
 /// What a person asks of a warehouse's past.
@@ -118,6 +139,9 @@ pub struct Inspection {
     pub pin: Handle,
     pub tables: Vec<TableFacts>,
     pub flows: FlowFacts,
+    /// What `$range_start` stood for, if the plan has it.
+    #[serde(default)]
+    pub range_start: Option<DateTime<Utc>>,
 }
 
 /// What the coordinator needs to know about a table to compile its stages.

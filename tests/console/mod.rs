@@ -81,6 +81,18 @@ fn a_failed_run_shows_its_offending_rows_and_is_retried() {
 }
 
 #[test]
+fn a_run_that_committed_nothing_shows_no_other_runs_rows() {
+    let sandbox = shop();
+    browse(&sandbox, "follow_the_table_of_an_uncommitted_run", &ui(&sandbox));
+}
+
+#[test]
+fn retry_neither_runs_an_old_plan_nor_overwrites_a_later_run() {
+    let sandbox = shop();
+    browse(&sandbox, "retry_an_old_run", &ui(&sandbox));
+}
+
+#[test]
 fn markup_in_names_and_values_is_shown_as_text() {
     let mut sandbox = Sandbox::new();
     let coordinator = coordinator(&mut sandbox);

@@ -5,6 +5,7 @@ import functools
 import http.server
 import os
 import re
+import shutil
 import signal
 import subprocess
 import threading
@@ -100,6 +101,47 @@ def open_a_failed_run(page: Page, url: str) -> None:
     page.get_by_role("button", name="Retry").click()
     expect(state(page)).to_have_text("Succeeded")
     assert "Ada" in lockstep("query", "out", "select name from customer")
+
+
+def follow_the_table_of_an_uncommitted_run(page: Page, url: str) -> None:
+    lockstep("run", "plan.yaml")
+    Path("in/city.csv").write_text("id,name\n1,Oulu\n2,Lahti\n")
+    lockstep("run", "plan.yaml", "--dry-run")
+    Path("in/customer.csv").write_text("id,name,city\n1,Ada,1\n2,Bo,9\n")
+    lockstep("run", "plan.yaml", code=2)
+    for newer, reason in enumerate(["No commit of this run", "This was a dry run"]):
+        page.goto(url)
+        page.locator("a.id").nth(newer).click()
+        step(page, "city").click()
+        page.get_by_role("link", name="History and changed cells").click()
+        expect(page.locator("main")).to_contain_text(reason)
+        expect(page.locator("main td")).to_have_count(0)
+        page.get_by_role("link", name="Run 1").click()
+        expect(panel(page, "Inserted")).to_contain_text("Kuopio")
+        expect(page.locator("main")).to_contain_text("not of the run you came from")
+
+
+def retry_an_old_run(page: Page, url: str) -> None:
+    plan = Path("plan.yaml")
+    right = plan.read_text()
+    wrong = right.replace("source: in", "source: old")
+    plan.write_text(wrong)
+    lockstep("run", "plan.yaml", code=2)
+    shutil.copytree("in", "old")
+    page.goto(url)
+    page.locator("a.id").click()
+
+    def is_refused(reason: str) -> None:
+        page.get_by_role("button", name="Retry").click()
+        expect(page.locator(".alerts")).to_contain_text(reason)
+
+    plan.write_text(right)
+    is_refused("plan.yaml, and a retry would run it as it was")
+    Path("in/city.csv").write_text("id,name\n1,Oulu\n2,Lahti\n")
+    lockstep("run", "plan.yaml")
+    plan.write_text(wrong)
+    is_refused("could overwrite newer data")
+    assert "Lahti" in lockstep("query", "out", "select name from city")
 
 
 def markup_stays_text(page: Page, url: str) -> None:
@@ -202,6 +244,8 @@ main(
     [
         follow_a_run,
         open_a_failed_run,
+        follow_the_table_of_an_uncommitted_run,
+        retry_an_old_run,
         markup_stays_text,
         other_sites_can_do_nothing,
         other_commands_runs,

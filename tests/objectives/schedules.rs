@@ -97,6 +97,31 @@ fn a_periodic_extract_reads_only_the_new_range_and_keeps_the_rest() {
 }
 
 #[test]
+fn a_periodic_extract_reads_a_range_again_once_its_load_was_undone() {
+    let sandbox = Sandbox::new();
+    sandbox.write("sale.csv", "id,at\n1,2001-01-01 00:00:00\n");
+    let nodes = "nodes:\n  all: {op: read, from: sale.csv}\n  \
+                 new: {op: filter, input: all, where: at >= $range_start}";
+    let tables = "tables: {sale: {input: new, key: id, where: at >= $range_start}}";
+    sandbox.write(
+        "plan.yaml",
+        format!("warehouse: out\nobjectives: {{cycle: 300ms}}\n{nodes}\n{tables}"),
+    );
+    let coordinator = Node::server(&sandbox, "coordinator", &[]);
+    let worker = Node::worker(&sandbox, &coordinator.url, &[]);
+    sandbox.run(&["schedule", "add", "plan.yaml", "--coordinator", &coordinator.url]).success();
+    eventually(|| coordinator.log(), || coordinator.lines("run ended").len() >= 2);
+    worker.signal("TERM");
+    worker.finish().success();
+
+    // The coordinator hears nothing of these.
+    while sandbox.run(&["undo", "plan.yaml"]).code == Some(0) {}
+    wait_for_rows(&sandbox, "sale", 0);
+    let _worker = Node::worker(&sandbox, &coordinator.url, &[]);
+    wait_for_rows(&sandbox, "sale", 1);
+}
+
+#[test]
 fn a_schedule_that_cannot_work_is_refused_with_the_way_out() {
     for (when, words) in [
         ("", "does not say when to run"),

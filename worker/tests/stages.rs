@@ -32,7 +32,8 @@ impl<'a> Run<'a> {
         };
         let mut run = Self { folder, id, attempts: 0, pin: Handle(String::new()), loads: vec![] };
         let plan = lockstep_plan::Plan::from_tables(String::new(), None, vec![table]).into();
-        let inspected = run.stage(Work::Inspect { plan }).await.unwrap();
+        let inspected =
+            run.stage(Work::Inspect { plan, premise: Default::default() }).await.unwrap();
         let Output::Inspected(mut inspection) = inspected else { panic!("{inspected:?}") };
         let facts = inspection.tables.remove(0);
         let choice = Choice::new(Algorithm::Auto, &facts.sample);

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use chrono::Utc;
-use lockstep_coordinator::cover_all_time;
+use lockstep_plan::range::cover_all_time;
 use lockstep_plan::{Error, Node, Operator, Result, RunContext, Settings, same_name};
 use lockstep_stores::output::RowFileOptions;
 use lockstep_stores::storage::Location;

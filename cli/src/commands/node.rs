@@ -41,7 +41,7 @@ pub async fn run(plan: PlanArgs, args: NodeArgs, run: RunArgs, terminal: &Termin
     if needs_warehouse(&read, &node)? {
         read = plan.read_for(None, Some(node.clone())).await?;
     }
-    lockstep_coordinator::cover_all_time(&mut read);
+    lockstep_plan::range::cover_all_time(&mut read);
     let context = RunContext {
         id: uuid::Uuid::new_v4().simple().to_string(),
         plan: read.name.clone(),

@@ -69,8 +69,9 @@ pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
 
 /// Has every run of the schedule be like `run`.
 pub async fn register(client: &Client<'_>, run: SubmitRunRequest) -> Result<Schedule> {
-    let SubmitRunRequest { plan, warehouse, allow_deletes, memory_bytes, .. } = run;
-    let request = RegisterScheduleRequest { plan, warehouse, allow_deletes, memory_bytes };
+    let SubmitRunRequest { plan, warehouse, allow_deletes, memory_bytes, plan_files, .. } = run;
+    let request =
+        RegisterScheduleRequest { plan, warehouse, allow_deletes, memory_bytes, plan_files };
     let answer = client.call(async |mut api| api.register_schedule(request.clone()).await).await?;
     Ok(answer.schedule.unwrap_or_default())
 }

@@ -32,6 +32,8 @@ import { address, here, parameter, redraw } from "../place.js";
 
 /** @typedef {import("../parts/steps.js").Step} Step */
 
+const RETRY = "Runs the plan again as it was submitted, on the sources as they are now";
+
 /**
  * The newest action that the user asked for.
  * @type {{run: string, problem?: import("../api.js").Problem} | undefined}
@@ -110,7 +112,7 @@ function heading(run) {
     !hasEnded(run) && h("button", { onclick: cancel, disabled }, "Cancel run"),
     hasEnded(run) &&
       run.error &&
-      h("button.primary", { onclick: () => act("retry"), disabled }, "Retry"),
+      h("button.primary", { onclick: () => act("retry"), disabled, title: RETRY }, "Retry"),
   );
 }
 

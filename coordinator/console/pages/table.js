@@ -1,6 +1,6 @@
 // One warehouse table: what each run changed, and a sample of the cells. A worker reads both.
 
-import { runPath, watch } from "../api.js";
+import { hasEnded, runPath, watch } from "../api.js";
 import { h } from "../dom.js";
 import { count, counted, moment, percent, sentence } from "../format.js";
 import {
@@ -20,6 +20,7 @@ import {
 import { here, parameter, query } from "../place.js";
 
 const COLUMNS_SHOWN = 12;
+const WHILE_RUNNING = 1000;
 
 /**
  * @param {{entry?: number, before?: string}} question
@@ -35,6 +36,8 @@ export function tablePage() {
   const name = parameter("name");
   /** @type {import("../api.js").Answer<TableHistory>} */
   const answer = ask({ before: parameter("before") });
+  const pause = (/** @type {Run} */ run) => (hasEnded(run) ? null : WHILE_RUNNING);
+  const origin = watch(runPath(parameter("run")), pause);
   const history = answer.data;
   const about = history &&
     history.key.length > 0 && [
@@ -52,17 +55,30 @@ export function tablePage() {
       h("p.about", {}, h("span", {}, "In the warehouse of run ", runLink(parameter("run"))), about),
     ),
   );
-  return {
-    title: name,
-    content: [heading, history ? body(history) : h("section.panel", {}, pending(answer))],
-  };
+  const content =
+    history && origin.data
+      ? body(history, origin.data)
+      : h("section.panel", {}, history ? pending(origin) : pending(answer));
+  return { title: name, content: [heading, content] };
 }
 
-/** @param {TableHistory} history */
-function body({ entries, before }) {
-  const wanted =
-    Number(parameter("entry")) ||
-    (entries.find(({ counts }) => changed(counts) > 0) ?? entries[0])?.number;
+/**
+ * Why a run has no rows to show.
+ * @param {Run} run
+ */
+function uncommitted(run) {
+  if (run.dry_run) return "This was a dry run, so the warehouse holds none of its rows";
+  if (!hasEnded(run)) return "This run has not committed yet";
+  return "No commit of this run is known, so there are no rows of it to show";
+}
+
+/**
+ * Shows the rows of another run only once the user has chosen it, and then says so.
+ * @param {TableHistory} history
+ * @param {Run} run The run that the user came from.
+ */
+function body({ entries, before }, run) {
+  const wanted = Number(parameter("entry")) || run.ledger_entry;
   const chosen = entries.find(({ number }) => number === wanted);
   // A first load would dwarf the rest.
   const later = entries.filter(({ counts }) => rows(counts) > counts.inserted);
@@ -111,8 +127,10 @@ function body({ entries, before }) {
     h(
       "div.stack",
       {},
+      wanted !== run.ledger_entry &&
+        h("p.note", {}, `These are the changes of run ${wanted}, not of the run you came from.`),
       chosen?.notes.map((note) => h("p.note", {}, prose(sentence(note)))),
-      wanted !== undefined && sample(wanted, chosen?.counts),
+      wanted ? sample(wanted, chosen?.counts) : h("section.panel", {}, empty(uncommitted(run))),
     ),
   );
 }

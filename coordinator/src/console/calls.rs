@@ -20,8 +20,8 @@ use tonic::{Code, Status};
 
 use super::{Journal, process};
 use crate::Coordinator;
-use crate::scheduler::{Detail, Event, Refusal, Request};
-use crate::service::run_id;
+use crate::scheduler::{Detail, Event, Request};
+use crate::service::{check_unedited, run_id};
 
 struct Console {
     coordinator: Arc<Coordinator>,
@@ -93,20 +93,14 @@ async fn cancel(State(console): Shared, Path(id): Path<String>) -> Answer<Json<(
 /// Gives the new run's id.
 async fn retry(State(console): Shared, Path(earlier): Path<String>) -> Answer<Json<String>> {
     let (leader, id) = (console.coordinator.leader()?, run_id());
-    let request_id = id.clone();
-    if console.journal.is_none() {
+    let (request_id, request) = (id.clone(), console.request(&earlier).await?);
+    let run = earlier.clone();
+    blocking(move || check_unedited(&run, &request)).await?.map_err(Status::from)?;
+    let Some(journal) = console.journal.clone() else {
         return Ok(Json(leader.request(Event::Retry { id, request_id, run: earlier }).await?));
-    }
-    let request = Box::new(Request {
-        request_id,
-        occasion: Default::default(),
-        ..console.request(&earlier).await?
-    });
-    if console.run(&earlier).await?.error.is_none() {
-        return Err(Status::from(Refusal::NotFailed(earlier)).into());
-    } else if request.had_passwords {
-        return Err(Status::from(Refusal::PasswordsGone(earlier)).into());
-    }
+    };
+    let request = blocking(move || journal.retry(&earlier, request_id)).await?;
+    let request = Box::new(request.map_err(Status::from)?);
     Ok(Json(leader.request(Event::Submit { id, request, secrets: Secrets::default() }).await?))
 }
 

@@ -14,10 +14,10 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use lockstep_plan::Error;
-use lockstep_proto::{timestamp, v1};
+use lockstep_proto::{instant, timestamp, v1};
 use prost::Message;
 
-use crate::scheduler::Request;
+use crate::scheduler::{KnownRun, Refusal, Request};
 
 const KEEP_RUNS: usize = 200;
 const REQUEST: &str = "request";
@@ -81,6 +81,17 @@ impl Journal {
         Ok(serde_json::from_slice(&fs::read(self.file(id, REQUEST)?)?)?)
     }
 
+    /// The request that repeats a run, if the runs after it allow that.
+    pub(super) fn retry(&self, id: &str, request_id: String) -> Result<Request, Refusal> {
+        let (runs, missing) = (self.runs(), || Refusal::NoSuchRun(id.to_owned()));
+        let index = runs.iter().position(|run| run.id == id).ok_or_else(missing)?;
+        let (earlier, request) = (&runs[index], self.request(id).map_err(|_| missing())?);
+        let later = runs[..index].iter().filter(|run| run.plan == earlier.plan);
+        let later: Vec<_> =
+            later.filter_map(|run| Some((run, self.request(&run.id).ok()?))).collect();
+        known(earlier, &request).retry(request_id, later.iter().map(|(run, it)| known(run, it)))
+    }
+
     fn read(&self, id: &str, name: &str) -> io::Result<v1::Run> {
         // Asked first, since a process writes its run's end before it lets go.
         let is_live = self.is_live(id);
@@ -110,6 +121,11 @@ impl Journal {
         let is_id = !id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
         is_id.then(|| self.folder.join(id).join(name)).ok_or(io::ErrorKind::NotFound.into())
     }
+}
+
+fn known<'a>(run: &'a v1::Run, request: &'a Request) -> KnownRun<'a> {
+    let started = run.start_time.or(run.submit_time).and_then(instant).unwrap_or_default();
+    KnownRun { id: &run.id, request, state: run.state(), started }
 }
 
 fn create_private(path: &Path) -> io::Result<File> {

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use lockstep_plan::{Metric, NodeFacts, Operator, Stage, TableFacts, Work, fold_name};
+use lockstep_plan::{Metric, NodeFacts, Operator, Stage, TableFacts, Work, fold_name, range};
 use lockstep_proto::v1::PlanChoice;
 
 use super::report::{choice, duration, size_text};
-use super::{Goal, Goals, Input, Physical, Piece, Policy, model, range};
+use super::{Goal, Goals, Input, Physical, Piece, Policy, model};
 use crate::compile;
 
 /// A smaller stage is over before other workers could help.
@@ -181,9 +181,12 @@ impl<'a> Drafter<'a> {
     }
 
     fn note_extract(&mut self) {
-        let Some(start) = self.input.range_start else { return };
+        let Some(start) = self.input.inspection.range_start else { return };
         let [decision, why] = match start == range::BEGINNING {
-            true => ["all time".into(), "no run of this schedule came before".into()],
+            true => [
+                "all time".into(),
+                "no run of this schedule came before, or all were undone".into(),
+            ],
             false => [
                 format!("from {}", start.format("%Y-%m-%d %H:%M:%S UTC")),
                 "earlier runs of the schedule loaded the rest".into(),

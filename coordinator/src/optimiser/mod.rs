@@ -12,7 +12,6 @@ mod forecast;
 mod goals;
 mod loads;
 mod model;
-pub mod range;
 pub mod report;
 mod safeguards;
 mod timeline;
@@ -20,7 +19,7 @@ mod timeline;
 use std::collections::BTreeMap;
 
 use itertools::{Itertools, iproduct};
-use lockstep_plan::{Inspection, Metric, Plan, Result, Stage, StageId};
+use lockstep_plan::{Inspection, Metric, Plan, Result, Stage, StageId, range};
 use lockstep_proto::v1::PlanChoice;
 
 pub use self::cadence::{Cadence, Course, stream_columns, streams};
@@ -30,14 +29,13 @@ pub use self::goals::{Goal, Goals};
 pub use self::model::{Piece, bytes_piece, rows_piece};
 pub use self::timeline::{Span, Timeline};
 use crate::compile::INSPECT;
-use crate::scheduler::{MIN_MEMORY, Time};
+use crate::scheduler::MIN_MEMORY;
 
 pub struct Input<'a> {
     pub plan: &'a Plan,
     pub goals: &'a Goals,
     pub inspection: &'a Inspection,
     pub basis: &'a Basis,
-    pub range_start: Option<Time>,
 }
 
 #[derive(Default)]

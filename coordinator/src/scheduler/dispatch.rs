@@ -184,8 +184,9 @@ impl Scheduler {
 
         let (stage, request) = (&run.stages[&id].stage, &run.request);
         let work = match &stage.work {
-            Work::Inspect { .. } if request.action != Action::Undo => {
-                Work::Inspect { plan: Box::new(request.plan.clone()) }
+            Work::Inspect { .. } => {
+                let plan = (request.action != Action::Undo).then(|| request.plan.clone());
+                Work::Inspect { plan: plan.unwrap_or_default().into(), premise: request.premise() }
             }
             work => work.clone(),
         };

@@ -1,11 +1,10 @@
-//! What clients ask for: submit, retry and cancel. Each may arrive any number of times.
+//! What clients ask for: submit and cancel. Each may arrive any number of times.
 
 use lockstep_plan::{Error, ErrorKind};
 use lockstep_proto::session::Secrets;
 
 use super::run::{Phase, Request, Run, RunState};
 use super::{Notice, Scheduler};
-use crate::optimiser::range;
 
 /// Ended runs are also pruned past this many stages in all, which bounds the time to take over.
 const KEEP_STAGES: usize = 50_000;
@@ -18,6 +17,16 @@ pub enum Refusal {
     QueueFull(usize),
     NotFailed(String),
     PasswordsGone(String),
+    /// A later run of the plan has not failed.
+    Overtaken {
+        run: String,
+        by: String,
+    },
+    /// `place` has another version of the run's plan.
+    PlanChanged {
+        run: String,
+        place: String,
+    },
     /// Each of these has the plan's name.
     NoSuchSchedule(String),
     NeverDue(String),
@@ -29,15 +38,12 @@ impl Scheduler {
     pub(super) fn submit(
         &mut self,
         id: String,
-        mut request: Request,
+        request: Request,
         secrets: Secrets,
     ) -> Result<String, Refusal> {
-        let start = request.occasion.range_start.unwrap_or(range::BEGINNING);
-        let has_range = !range::fill(&mut request.plan, start).is_empty();
-        request.occasion.range_start = has_range.then_some(start);
         let known = self.runs.iter_mut().find(|run| run.request.request_id == request.request_id);
         if let Some(run) = known {
-            if run.request != request {
+            if !run.request.is_same(&request) {
                 return Err(Refusal::RequestIdTaken(run.id.clone()));
             }
             if !run.has_ended() {
@@ -65,23 +71,6 @@ impl Scheduler {
         self.decision.notices.push(Notice::RunSubmitted { run: id.clone(), plan });
         self.runs.push(run);
         Ok(id)
-    }
-
-    pub(super) fn retry(
-        &mut self,
-        id: String,
-        request_id: String,
-        earlier: &str,
-    ) -> Result<String, Refusal> {
-        let run = &self.runs[self.find(earlier)?];
-        if !matches!(run.state.phase, Phase::Ended { error: Some(_), .. }) {
-            return Err(Refusal::NotFailed(run.id.clone()));
-        }
-        if run.request.had_passwords {
-            return Err(Refusal::PasswordsGone(run.id.clone()));
-        }
-        let request = Request { request_id, occasion: Default::default(), ..run.request.clone() };
-        self.submit(id, request, Secrets::default())
     }
 
     pub(super) fn cancel(&mut self, id: String) -> Result<String, Refusal> {

@@ -20,9 +20,8 @@ impl Run {
         if self.request.action == Action::Undo {
             return self.add_stages(vec![compile::undo(inspection)]);
         }
-        let (plan, range_start) = (&self.request.plan, self.request.occasion.range_start);
-        let (goals, basis) = (&self.goals, &self.basis);
-        self.physical = optimise(&Input { plan, goals, inspection, basis, range_start });
+        let (plan, goals, basis) = (&self.request.plan, &self.goals, &self.basis);
+        self.physical = optimise(&Input { plan, goals, inspection, basis });
         let stages = std::mem::take(&mut self.physical.stages);
         self.add_stages(stages);
     }

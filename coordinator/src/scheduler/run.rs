@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use lockstep_plan::{Error, Inspection, Output, Plan, Progress, Stage, StageId, Work};
+use lockstep_plan::{
+    Error, Inspection, Output, Plan, Premise, Progress, Range, Stage, StageId, Work,
+};
 use lockstep_proto::session::{AttemptId, Secrets};
 use serde::{Deserialize, Serialize};
 
@@ -36,14 +38,35 @@ pub struct Request {
     pub occasion: Occasion,
 }
 
-/// What a schedule tells a run that it starts.
+impl Request {
+    /// Whether the two ask for the same, however they came about.
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        *self == Self { occasion: self.occasion.clone(), ..other.clone() }
+    }
+
+    pub(super) fn premise(&self) -> Premise {
+        let Occasion { range_start, registered, retry_of, .. } = self.occasion;
+        let range =
+            range_start.zip(registered).map(|(start, registered)| Range { start, registered });
+        Premise { range, retry_of: retry_of.filter(|_| !self.dry_run) }
+    }
+}
+
+/// How a run came about: from which files, by a schedule, or as a retry.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Occasion {
     pub scheduled: bool,
     /// When the oldest change came, if all changes are pushed.
     pub waiting_since: Option<Time>,
-    /// Where the time range starts, if the plan extracts one.
+    /// Where a time range starts, by the schedule's last run that succeeded.
     pub range_start: Option<Time>,
+    /// When the schedule got this version of the plan.
+    pub registered: Option<Time>,
+    /// When the run started that this one repeats, or the first of a chain of retries.
+    pub retry_of: Option<Time>,
+    /// The digest of each file that the plan was read from, by its path.
+    pub plan_files: BTreeMap<String, u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

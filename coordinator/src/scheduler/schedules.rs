@@ -4,14 +4,14 @@
 //! nor loses it. The next is due only once that run has ended, and firings that were missed in the
 //! meantime become one.
 
-use lockstep_plan::{ErrorKind, Plan, same_name};
+use lockstep_plan::{ErrorKind, Plan, range, same_name};
 use lockstep_proto::session::Secrets;
 use lockstep_proto::{timestamp, v1};
 use serde::{Deserialize, Serialize};
 
 use super::run::{Occasion, Phase, Request};
 use super::{Refusal, Scheduler, Time};
-use crate::optimiser::{Cadence, Costs, Course, Goals, range, report, streams};
+use crate::optimiser::{Cadence, Costs, Course, Goals, report, streams};
 
 pub const MAX_SCHEDULES: usize = 1000;
 
@@ -76,6 +76,8 @@ impl Schedule {
             scheduled: true,
             waiting_since: self.cadence.is_event_driven.then_some(waiting_since),
             range_start: own.map(|(_, time)| time - range::OVERLAP),
+            registered: Some(self.registration.time),
+            ..self.registration.request.occasion.clone()
         };
         Request { request_id: firing.run.clone(), occasion, ..self.registration.request.clone() }
     }
@@ -97,9 +99,16 @@ impl Scheduler {
             return Err(Refusal::PasswordsInSchedule(name));
         }
         let cadence = self.cadence(&request.plan).ok_or(Refusal::NeverDue(name.clone()))?;
-        let (id, state) = match self.schedules.get(&name) {
-            Some(known) if known.registration.request == request => return Ok(name),
-            None if self.schedules.len() >= MAX_SCHEDULES => return Err(Refusal::TooManySchedules),
+        let is_full = self.schedules.len() >= MAX_SCHEDULES;
+        let (id, state) = match self.schedules.get_mut(&name) {
+            Some(known) if known.registration.request.is_same(&request) => {
+                if known.registration.request != request {
+                    known.registration.request = request;
+                    self.decision.save_registration(known);
+                }
+                return Ok(name);
+            }
+            None if is_full => return Err(Refusal::TooManySchedules),
             _ => self
                 .schedules
                 .remove(&name)

@@ -11,7 +11,7 @@ use lockstep_proto::v1::lockstep_service_server::LockstepService;
 use lockstep_proto::v1::{self, *};
 use tonic::{Code, Request, Response, Status};
 
-use super::intake;
+use super::{check_unedited, intake};
 use crate::Coordinator;
 use crate::leader::Leader;
 use crate::scheduler::{Detail, Event};
@@ -35,9 +35,10 @@ impl Api {
     async fn check<T: Send + 'static>(
         &self,
         request: T,
-        check: fn(T) -> Result<Event, Error>,
+        check: fn(T, bool) -> Result<Event, Error>,
     ) -> Result<Event, Status> {
-        let checked = tokio::task::spawn_blocking(move || check(request)).await;
+        let confined = self.coordinator.settings.confined;
+        let checked = tokio::task::spawn_blocking(move || check(request, confined)).await;
         checked.map_err(|error| status_of(Code::Internal, &Error::bug(error)))?.map_err(invalid)
     }
 
@@ -111,6 +112,10 @@ impl LockstepService for Api {
     async fn retry_run(&self, request: Request<RetryRunRequest>) -> Answer<RetryRunResponse> {
         let RetryRunRequest { run_id: run, request_id } = request.into_inner();
         let request_id = intake::request_id(request_id).map_err(invalid)?;
+        let (leader, id) = (self.coordinator.leader()?, run.clone());
+        let earlier = leader.look(move |it| it.request(&id).map(|request| (id, request))).await??;
+        let checked = tokio::task::spawn_blocking(move || check_unedited(&earlier.0, &earlier.1));
+        checked.await.map_err(|error| status_of(Code::Internal, &Error::bug(error)))??;
         let run = self.decide(Event::Retry { id: intake::run_id(), request_id, run }).await?;
         Ok(Response::new(RetryRunResponse { run: Some(run) }))
     }

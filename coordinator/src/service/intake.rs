@@ -10,25 +10,33 @@ use lockstep_proto::v1::plan_source::Form;
 use lockstep_proto::{instant, v1};
 use uuid::Uuid;
 
-use crate::scheduler::{Action, Event, MIN_MEMORY, Request};
+use super::plan_files;
+use crate::scheduler::{Action, Event, MIN_MEMORY, Occasion, Request};
 
 const MAX_REQUEST_ID_BYTES: usize = 128;
 
-pub fn submission(request: v1::SubmitRunRequest) -> Result<Event> {
-    let (request, secrets) = check(request)?;
+pub fn submission(request: v1::SubmitRunRequest, confined: bool) -> Result<Event> {
+    let (request, secrets) = check(request, confined)?;
     Ok(Event::Submit { id: run_id(), request: Box::new(request), secrets })
 }
 
-pub fn registration(request: v1::RegisterScheduleRequest) -> Result<Event> {
-    let v1::RegisterScheduleRequest { plan, warehouse, allow_deletes, memory_bytes } = request;
-    let run =
-        v1::SubmitRunRequest { plan, warehouse, allow_deletes, memory_bytes, ..Default::default() };
-    let (request, secrets) = check(run)?;
+pub fn registration(request: v1::RegisterScheduleRequest, confined: bool) -> Result<Event> {
+    let v1::RegisterScheduleRequest { plan, warehouse, allow_deletes, memory_bytes, plan_files } =
+        request;
+    let run = v1::SubmitRunRequest {
+        plan,
+        warehouse,
+        allow_deletes,
+        memory_bytes,
+        plan_files,
+        ..Default::default()
+    };
+    let (request, secrets) = check(run, confined)?;
     let request = Box::new(Request { request_id: String::new(), ..request });
     Ok(Event::Register { id: chance(), request, secrets })
 }
 
-fn check(request: v1::SubmitRunRequest) -> Result<(Request, Secrets)> {
+fn check(request: v1::SubmitRunRequest, confined: bool) -> Result<(Request, Secrets)> {
     let action = match v1::RunAction::try_from(request.action) {
         Ok(v1::RunAction::Unspecified | v1::RunAction::Load) => Action::Load,
         Ok(v1::RunAction::Undo) => Action::Undo,
@@ -55,6 +63,8 @@ fn check(request: v1::SubmitRunRequest) -> Result<(Request, Secrets)> {
     if request.memory_bytes.is_some_and(|memory| memory < MIN_MEMORY) {
         return Err(Error::input("the memory limit is under 1 MiB").hint("give one like 512MiB"));
     }
+    // A confined plan must learn nothing of the coordinator's own files.
+    let plan_files = plan_files::digests(if confined { Vec::new() } else { request.plan_files });
     let request = Request {
         request_id: request_id(request.request_id)?,
         action,
@@ -65,7 +75,7 @@ fn check(request: v1::SubmitRunRequest) -> Result<(Request, Secrets)> {
         allow_deletes: request.allow_deletes,
         allow_stale: request.allow_stale,
         memory: request.memory_bytes,
-        occasion: Default::default(),
+        occasion: Occasion { plan_files, ..Occasion::default() },
     };
     Ok((request, secrets))
 }

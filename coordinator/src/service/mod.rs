@@ -4,6 +4,7 @@ mod api;
 mod events;
 mod forward;
 mod intake;
+mod plan_files;
 mod sessions;
 
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use tonic::service::Routes;
 use tonic::{Code, Status};
 
 pub(crate) use self::intake::run_id;
+pub(crate) use self::plan_files::check_unedited;
 use crate::leader::{Input, Leader, Role};
 use crate::scheduler::{Event, MAX_SCHEDULES, Refusal, Scheduler};
 use crate::{Coordinator, console};
@@ -128,6 +130,21 @@ impl From<Refusal> for Status {
                     "the plan of run {id} held passwords, which are never stored"
                 ))
                 .hint("submit the plan again, or use a named connection"),
+            ),
+            Refusal::Overtaken { run, by } => (
+                Code::FailedPrecondition,
+                Error::input(format!(
+                    "run {by} came after run {run}, so a retry could overwrite newer data"
+                ))
+                .hint("if you mean to go over that, submit the plan as a new run"),
+            ),
+            Refusal::PlanChanged { run, place } => (
+                Code::FailedPrecondition,
+                Error::input(format!(
+                    "the plan of run {run} has since been changed, in {place}, and a retry would \
+                     run it as it was"
+                ))
+                .hint("submit the plan as it is now, with `lockstep run PLAN`"),
             ),
             Refusal::NoSuchSchedule(plan) => (
                 Code::NotFound,

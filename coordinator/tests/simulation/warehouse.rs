@@ -26,7 +26,7 @@ impl Warehouses {
         };
         let lost = || Error::conflict("another run took the entry");
         match &assignment.work {
-            Work::Inspect { plan } => Ok(inspected(plan, Handle(ledger.len().to_string()))),
+            Work::Inspect { plan, .. } => Ok(inspected(plan, Handle(ledger.len().to_string()))),
             Work::Load { table, .. } if table == "bad" => Err(Error::input("a duplicate key")),
             Work::Load { table, .. } => Ok(loaded(table, Handle(run.id.clone()))),
             Work::Commit { .. } | Work::Undo { .. } if run.dry_run => {

@@ -16,7 +16,8 @@ use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use itertools::Itertools;
 use lockstep_formats::Connection;
 use lockstep_plan::{
-    Activity, Assignment, Endpoint, Error, Node, Operator, Origin, Result, Settings, Work, redact,
+    Activity, Assignment, Endpoint, Error, Node, Operator, Origin, Result, Settings, Work, range,
+    redact,
 };
 use lockstep_proto::session::{Secrets, Start};
 use lockstep_stores::databases::is_database;
@@ -42,7 +43,7 @@ impl Reach {
         let admission = Admission { connections: &self.connections, confined, secrets };
         let warehouse = &mut assignment.run.warehouse;
         *warehouse = admission.resolve(warehouse, true).map_err(|e| e.within("the warehouse"))?;
-        if let Work::Inspect { plan } = &mut assignment.work {
+        if let Work::Inspect { plan, .. } = &mut assignment.work {
             plan.nodes.iter_mut().try_for_each(|node| admission.node(node))?;
         }
         Ok(assignment)
@@ -76,7 +77,9 @@ impl Admission<'_> {
         *location = self.resolve(location, false)?;
         match &*origin {
             _ if !self.confined => Ok(()),
-            Origin::Query { source, sql } => check_select(source, sql),
+            Origin::Query { source, sql } => {
+                check_select(source, &range::filled(sql, range::BEGINNING))
+            }
             Origin::Files(location) if is_database(location) => {
                 Err(Error::input("a database is no file").hint("give it as the table's `source`"))
             }

@@ -199,7 +199,7 @@ fn describe(
         &format!("pin-{}", attempt.name),
         &Ends { flows: flows.pin.clone() },
     )?;
-    Ok(Inspection { pin, tables, flows })
+    Ok(Inspection { pin, tables, flows, range_start: None })
 }
 
 /// The plan's references, and those of the catalogs' whose two ends this run supplies. Each names

@@ -11,6 +11,7 @@ mod files;
 mod flow;
 mod inspect;
 mod load;
+mod premise;
 mod scratch;
 mod sink;
 mod sources;
@@ -27,7 +28,6 @@ pub(crate) use self::scratch::Busy;
 use self::scratch::Scratch;
 pub use self::sink::{TableChore, TableSink};
 use crate::engine::Team;
-use crate::flows::Graph;
 
 pub async fn run(team: &Team, assignment: Assignment) -> Result<Output> {
     let Assignment { run, stage, attempt, work, inputs, memory, .. } = assignment;
@@ -40,8 +40,8 @@ pub async fn run(team: &Team, assignment: Assignment) -> Result<Output> {
     });
     let loads: Vec<_> = loads.collect();
     let (handle, outcome) = match work {
-        Work::Inspect { plan } => {
-            return inspect::run(&attempt, Graph::new(&plan, None)?).await.map(Output::Inspected);
+        Work::Inspect { plan, premise } => {
+            return premise::inspect(&attempt, *plan, premise).await.map(Output::Inspected);
         }
         Work::Flow(stage) => {
             let pin = stage.pin.clone();

@@ -100,7 +100,7 @@ impl<'a> Run<'a> {
             Surroundings { folder: Some(self.cluster.folder.path()), ..Default::default() };
         let plan =
             parse_plan("plan.yaml", &format!("name: test\nsource: .\nnodes:\n  {nodes}"), around)?;
-        match self.stage(Work::Inspect { plan: plan.into() }).await? {
+        match self.stage(Work::Inspect { plan: plan.into(), premise: Default::default() }).await? {
             Output::Inspected(inspection) => Ok(inspection),
             other => panic!("{other:?}"),
         }

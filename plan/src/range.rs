@@ -4,10 +4,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use chrono::TimeDelta;
-use lockstep_plan::{Error, Operator, Origin, Plan, Read, Result, Setting};
+use chrono::{DateTime, TimeDelta, Utc};
 
-use crate::scheduler::Time;
+use crate::{Error, Operator, Origin, Plan, Read, Result, Setting};
+
+type Time = DateTime<Utc>;
 
 const MARK: &str = "$range_start";
 /// 1900, where a run starts that follows no other.
@@ -32,14 +33,22 @@ fn sql(operator: &mut Operator) -> Vec<&mut String> {
 
 /// Gives the nodes that had the mark.
 pub fn fill(plan: &mut Plan, start: Time) -> HashSet<String> {
-    let (literal, mut marked) = (start.format("'%Y-%m-%d %H:%M:%S'").to_string(), HashSet::new());
+    let mut marked = HashSet::new();
     for node in &mut plan.nodes {
         for text in sql(&mut node.operator).into_iter().filter(|text| text.contains(MARK)) {
-            *text = text.replace(MARK, &literal);
+            *text = filled(text, start);
             marked.insert(node.name.clone());
         }
     }
     marked
+}
+
+pub fn filled(sql: &str, start: Time) -> String {
+    sql.replace(MARK, &start.format("'%Y-%m-%d %H:%M:%S'").to_string())
+}
+
+pub fn is_used(plan: &Plan) -> bool {
+    !fill(&mut plan.clone(), BEGINNING).is_empty()
 }
 
 /// For work that no scheduler sees.

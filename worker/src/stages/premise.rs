@@ -1,0 +1,106 @@
+//! Holds what a run takes for granted against the ledger, since any process may have loaded or
+//! undone something that the run's coordinator never heard of.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use lockstep_plan::{Error, Inspection, Plan, Premise, Range, Result, range};
+use lockstep_stores::warehouse::{Action, Entry};
+
+use super::scratch::run_of;
+use super::{Attempt, inspect};
+use crate::flows::Graph;
+
+/// Inspects the plan, with its `$range_start` filled in, if the premise holds.
+pub async fn inspect(
+    attempt: &Arc<Attempt>,
+    mut plan: Plan,
+    premise: Premise,
+) -> Result<Inspection> {
+    let (mut start, mut next_entry) = (range::BEGINNING, None);
+    let range = premise.range.filter(|_| range::is_used(&plan));
+    if range.is_some() || premise.retry_of.is_some() {
+        let tables = plan.targets()?.iter().map(|it| it.apply.table.clone()).collect::<Vec<_>>();
+        let is_undo = plan.nodes.is_empty();
+        let read = attempt.blocking(move |attempt| {
+            let head = attempt.warehouse.head()?.map_or(0, |head| head.number);
+            if let Some(since) = premise.retry_of {
+                check_retry(attempt, head, since, &tables, is_undo)?;
+            }
+            let start = range.map_or(Ok(range::BEGINNING), |it| range_start(attempt, head, it))?;
+            Ok((start, Some(head + 1)))
+        });
+        (start, next_entry) = read.await?;
+    }
+    let range_start = (!range::fill(&mut plan, start).is_empty()).then_some(start);
+    let inspection = inspect::run(attempt, Graph::new(&plan, None)?).await?;
+    let pinned = run_of(&inspection.pin)?.entry;
+    match next_entry {
+        Some(next) if next != pinned => Err(Entry::taken(next)),
+        _ => Ok(Inspection { range_start, ..inspection }),
+    }
+}
+
+/// A range must reach back to the plan's last load that has not been undone.
+fn range_start(attempt: &Attempt, head: u64, range: Range) -> Result<DateTime<Utc>> {
+    let own = |entry: &Entry| match entry.action {
+        Action::Load { as_of } if entry.plan == attempt.run.plan => Some(as_of),
+        _ => None,
+    };
+    let last = newest(attempt, head, range.registered, own)?;
+    Ok(last.map_or(range::BEGINNING, |as_of| range.start.min(as_of - range::OVERLAP)))
+}
+
+/// A retried load would overwrite a later one, and a retried undo would take back another load.
+fn check_retry(
+    attempt: &Attempt,
+    head: u64,
+    since: DateTime<Utc>,
+    tables: &[String],
+    is_undo: bool,
+) -> Result<()> {
+    let overtaking = |entry: &Entry| {
+        let counts = match entry.action {
+            Action::Load { .. } => true,
+            Action::Undo { .. } => is_undo,
+            Action::Abort => false,
+        };
+        let subject = match tables.iter().find(|table| entry.load(table).is_some()) {
+            Some(table) => format!("table {table}"),
+            None if entry.plan == attempt.run.plan => format!("the plan `{}`", entry.plan),
+            None => return None,
+        };
+        counts.then_some((subject, entry.number))
+    };
+    newest(attempt, head, since, overtaking)?.map_or(Ok(()), |(subject, number)| {
+        let message = format!(
+            "{subject} has newer data than the run that is retried: run {number} of {} came after it",
+            attempt.warehouse.label()
+        );
+        Err(Error::input(message).hint("if you mean to go over that, submit the plan as a new run"))
+    })
+}
+
+/// The first that `pick` takes of the entries made after `since`, newest first. Loads that were
+/// undone are left out.
+fn newest<T>(
+    attempt: &Attempt,
+    head: u64,
+    since: DateTime<Utc>,
+    pick: impl Fn(&Entry) -> Option<T>,
+) -> Result<Option<T>> {
+    let mut undone = HashSet::new();
+    for number in (1..=head).rev() {
+        let Some(entry) = attempt.warehouse.entry(number)?.filter(|it| it.time > since) else {
+            break;
+        };
+        if let Action::Undo { entry, .. } = entry.action {
+            undone.insert(entry);
+        }
+        if let Some(found) = pick(&entry).filter(|_| !undone.contains(&number)) {
+            return Ok(Some(found));
+        }
+    }
+    Ok(None)
+}
