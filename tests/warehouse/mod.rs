@@ -1,14 +1,18 @@
-//! What a run does to a warehouse. `faults`, `nights` and `rules` hold for every kind of warehouse,
+//! What a run does to a warehouse. Most rules hold for every kind of warehouse,
 //! so their tests are functions of a [`Maker`], and `every_warehouse!` declares them for one kind.
 
 mod delta;
+pub mod exports;
 pub mod faults;
 pub mod nights;
+pub mod references;
 pub mod rules;
+pub mod types;
 
 use std::collections::BTreeMap;
 
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::support::{Finished, Sandbox, counts};
 
@@ -19,10 +23,15 @@ pub type Maker = fn(&mut Sandbox) -> String;
 macro_rules! every_warehouse {
     ($maker:expr) => {
         $crate::every_warehouse!($maker;
+            exports::an_export_that_is_not_whole_is_refused,
+            exports::an_export_that_came_before_is_refused,
             faults::a_kill_at_any_step_leaves_one_whole_run,
             faults::a_killed_undo_happens_once_or_not_at_all,
             faults::of_two_runs_at_once_one_wins,
             nights::random_nights_match_a_model,
+            references::references_are_judged_by_what_will_be_stored,
+            references::a_reference_holds_for_every_plan_of_the_warehouse,
+            references::a_surrogate_key_may_be_referred_to_in_any_version,
             rules::guards_refuse_before_anything_changes,
             rules::history_keeps_types_one_two_and_three,
             rules::history_can_start_later,
@@ -31,6 +40,14 @@ macro_rules! every_warehouse {
             rules::columns_come_widen_and_go,
             rules::the_ledger_shows_runs_and_their_changes,
             rules::undo_never_reuses_a_surrogate_key,
+            types::a_stray_value_never_turns_a_column_into_text,
+            types::a_stray_value_is_found_beyond_the_sample,
+            types::a_declared_type_converts_a_column_and_changes_no_row,
+            types::text_becomes_a_number_only_if_every_stored_value_fits,
+            types::a_typed_source_may_change_a_type_where_nothing_is_lost,
+            types::the_spelling_of_dates_and_numbers_is_remembered,
+            types::a_past_run_is_shown_in_the_types_that_it_had,
+            types::a_flows_read_remembers_too,
         );
     };
     ($maker:expr; $($module:ident::$name:ident,)+) => {
@@ -110,6 +127,22 @@ impl Site {
             row.as_object().unwrap().iter().map(|(name, v)| (name.clone(), text(v))).collect()
         };
         sorted(self.query(&format!("select * from {table}"), flags).iter().map(row))
+    }
+
+    /// The values that are not NULL, each as the JSON that was printed, so with every digit.
+    #[track_caller]
+    pub fn exact_rows(&self, table: &str, flags: &[&str]) -> Vec<BTreeMap<String, String>> {
+        type Members<T> = BTreeMap<String, T>;
+        let sql = format!("select * from {table}");
+        let printed = self
+            .sandbox
+            .run(&[&["query", &self.warehouse, &sql, "--json"], flags].concat())
+            .success();
+        let answer: Members<&RawValue> = serde_json::from_str(&printed).unwrap();
+        let rows: Vec<Members<Option<&RawValue>>> =
+            serde_json::from_str(answer["rows"].get()).unwrap();
+        let cell = |(name, json): (String, Option<&RawValue>)| Some((name, json?.get().to_owned()));
+        sorted(rows.into_iter().map(|row| row.into_iter().filter_map(cell).collect()))
     }
 
     /// No run has left a scratch file, in the warehouse or in the state folder.

@@ -121,6 +121,7 @@ pub fn columns_come_widen_and_go(maker: Maker) {
         site.lines("select id, qty, due + interval '1 day', grade, _valid_to from item"),
         ["1|5|||", "2|6.25|2024-03-01|B|", "2|6.25|2024-03-01||day 3", "2|6|||day 2"]
     );
+    site.plan("item: {key: [id], history: all, types: {id: text}}");
     assert_eq!(
         site.load(4, "id,qty,at,grade\n1,5,08:30,\n2,6.25,09:00,B\nx3,1,10:00,\n"),
         [1, 0, 0]

@@ -46,6 +46,15 @@ impl Column {
         (&self.field.data_type).try_into_arrow().map_err(|error| unstorable(self.name(), error))
     }
 
+    /// The type that a load reads its values in.
+    pub fn read_type(&self) -> Result<DataType> {
+        match self.holds {
+            Holds::Values => self.data_type(),
+            Holds::Nothing => Ok(DataType::Null),
+            Holds::Times => Ok(DataType::Time64(TimeUnit::Nanosecond)),
+        }
+    }
+
     fn new(name: &str, data_type: &DataType) -> Result<Self> {
         let stored = (&storable(data_type)).try_into_kernel();
         let stored: delta_kernel::schema::DataType = stored.map_err(|e| unstorable(name, e))?;
@@ -66,11 +75,14 @@ impl Column {
             }
             _ => common_type(&self.data_type()?, &storable(data_type)),
         };
-        let Self { field, holds } = Self::new(self.name(), &wider)?;
+        let widened = self.with_type(&wider)?;
         // Another program may have put constraints inside a nested type, which must stay.
-        if holds == self.holds && storable(&wider) == storable(&self.data_type()?) {
-            return Ok(self.clone());
-        }
+        let stays = widened.holds == self.holds && storable(&wider) == storable(&self.data_type()?);
+        Ok(if stays { self.clone() } else { widened })
+    }
+
+    pub fn with_type(&self, data_type: &DataType) -> Result<Self> {
+        let Self { field, holds } = Self::new(self.name(), data_type)?;
         Ok(Self { field: StructField { data_type: field.data_type, ..self.field.clone() }, holds })
     }
 }

@@ -34,7 +34,7 @@ impl DeltaWarehouse {
         for load in &mut entry.loads {
             let Some(prepared) = from_value::<Option<Prepared>>(&load.detail)? else { continue };
             let changes = prepared.changes_table();
-            let Prepared { before, mut after, compactions } = prepared;
+            let Prepared { before, converted, mut after, compactions } = prepared;
             if changes {
                 after.version = before.as_ref().map_or(0, |before| before.version + 1);
                 let last = before.as_ref().map_or(0, |before| before.stamp);
@@ -46,9 +46,12 @@ impl DeltaWarehouse {
             }
             let new = || Record { manifest: after.clone(), retired: vec![], expired: vec![] };
             let record = records.entry(load.table.clone()).or_insert_with(new);
-            record.replace(before.as_ref(), after, entry.time);
-            load.detail =
-                if changes { to_value(&Change { before, compactions })? } else { Value::Null };
+            record.replace(before.iter().chain(&converted), after, entry.time);
+            load.detail = if changes {
+                to_value(&Change { before, converted, compactions })?
+            } else {
+                Value::Null
+            };
         }
         let retention = retention()?;
         for (table, mut record) in records {
@@ -133,8 +136,12 @@ impl DeltaWarehouse {
             return Ok(());
         };
         for load in &entry.loads {
-            let Some(Record { manifest, .. }) = Record::of(entry, &load.table)? else { continue };
-            let (kept, folder) = (manifest.owned_paths(), self.root.join(&load.table).join(run));
+            let Some(Record { manifest, retired, .. }) = Record::of(entry, &load.table)? else {
+                continue;
+            };
+            let (mut kept, folder) =
+                (manifest.owned_paths(), self.root.join(&load.table).join(run));
+            kept.extend(retired.iter().map(|(path, _)| path.as_str()));
             for file in folder.children()? {
                 if !kept.contains(format!("{run}/{}", file.name()).as_str()) {
                     file.remove()?;

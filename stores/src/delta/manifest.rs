@@ -117,9 +117,14 @@ impl Record {
         entry.table(table).map_or(Ok(None), |(_, state)| from_value(&state.detail))
     }
 
-    /// Moves on to `after`, from `before` as the run found it.
-    pub fn replace(&mut self, before: Option<&Manifest>, after: Manifest, now: DateTime<Utc>) {
-        let replaced = before.map(Manifest::owned_paths).unwrap_or_default();
+    /// Moves on to `after`, from the table as the run found it and as it converted it.
+    pub fn replace<'a>(
+        &mut self,
+        before: impl Iterator<Item = &'a Manifest>,
+        after: Manifest,
+        now: DateTime<Utc>,
+    ) {
+        let replaced: HashSet<_> = before.flat_map(Manifest::owned_paths).collect();
         // A file that a RESTORE brought back starts its time afresh.
         self.retired.retain(|(path, _)| !replaced.contains(path.as_str()));
         self.retired.extend(replaced.into_iter().map(|path| (path.to_owned(), now)));
@@ -141,6 +146,9 @@ impl Record {
 pub struct Change {
     /// `None` if the load created the table.
     pub before: Option<Manifest>,
+    /// The table with its columns converted, and before any row changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub converted: Option<Manifest>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub compactions: Vec<Compaction>,
 }
@@ -162,6 +170,7 @@ impl Compaction {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Prepared {
     pub before: Option<Manifest>,
+    pub converted: Option<Manifest>,
     pub after: Manifest,
     #[serde(default)]
     pub compactions: Vec<Compaction>,

@@ -7,6 +7,7 @@ mod adopt;
 mod columns;
 mod commit;
 mod constraints;
+mod conversion;
 mod files;
 mod fingerprints;
 mod log;
@@ -26,7 +27,7 @@ use self::constraints::Constraints;
 use self::files::RunFolder;
 use self::log::Log;
 use self::manifest::{Change, Compaction, Manifest, Prepared, Record};
-use crate::source::{Pair, Source};
+use crate::source::{Conversion, Pair, Source, StoredTypes, TypedSource};
 use crate::storage::{Location, PinnedFile};
 use crate::warehouse::{
     CompileCondition, Diffed, Editor, Entry, Found, Rows, RunName, Spread, Staged, Target,
@@ -104,12 +105,21 @@ impl DeltaWarehouse {
         let after = change.before.unwrap_or_else(|| now.emptied());
         after.check_kept(&self.root.join(table))?;
         let compactions = change.compactions.into_iter().map(Compaction::reversed).collect();
-        to_value(&Prepared { before: Some(now), after, compactions })
+        to_value(&Prepared { before: Some(now), converted: None, after, compactions })
     }
 }
 
 fn found_manifest(target: &Target) -> Result<Option<Manifest>> {
     target.found.as_ref().map(|found| from_value(&found.detail)).transpose()
+}
+
+/// The table that a run makes its changes on.
+fn base_manifest(target: &Target) -> Result<Option<Manifest>> {
+    target.converted.as_ref().map_or_else(|| found_manifest(target), |it| from_value(it).map(Some))
+}
+
+fn no_table() -> Error {
+    Error::bug("a table does not exist")
 }
 
 fn columns_for(target: &Target, before: Option<&Manifest>, pair: &Schema) -> Result<Vec<Column>> {
@@ -170,7 +180,29 @@ impl Warehouse for DeltaWarehouse {
             target.next_surrogate = target.next_surrogate.max(used + 1);
         }
         let old = snapshot::current_rows(&table, manifest.as_ref(), &target.layout)?;
-        target.pair(old, new, read, compare)
+        let is_own = manifest.is_none_or(|manifest| manifest.made);
+        target.pair(
+            old,
+            new,
+            read,
+            compare,
+            if is_own { StoredTypes::Convertible } else { StoredTypes::Fixed },
+        )
+    }
+
+    fn stored_rows(&self, target: &mut Target) -> Result<TypedSource> {
+        snapshot::all_rows(
+            &self.root.join(target.table()),
+            &found_manifest(target)?.ok_or_else(no_table)?,
+        )
+    }
+
+    fn stage_conversion(&self, target: &mut Target, conversion: &Conversion) -> Result<Source> {
+        let (folder, found) =
+            (self.run_folder(target), found_manifest(target)?.ok_or_else(no_table)?);
+        let converted = conversion::write(&folder, found, conversion)?;
+        target.converted = Some(to_value(&converted)?);
+        snapshot::current_rows(&folder.table, Some(&converted), &target.layout)
     }
 
     fn sink(
@@ -180,7 +212,7 @@ impl Warehouse for DeltaWarehouse {
         unique: &str,
         compile: CompileCondition,
     ) -> Result<Box<dyn ChangeSink>> {
-        let columns = columns_for(target, found_manifest(target)?.as_ref(), &pair.schema())?;
+        let columns = columns_for(target, base_manifest(target)?.as_ref(), &pair.schema())?;
         let (folder, schema) = (self.run_folder(target), file_schema(&columns)?);
         let constraints = Constraints::new(&columns, &target.layout, compile)?;
         let sink =
@@ -190,13 +222,15 @@ impl Warehouse for DeltaWarehouse {
 
     fn stage(&self, diffed: &Diffed, spread: Spread) -> Result<Staged> {
         let (target, before) = (&diffed.target, found_manifest(&diffed.target)?);
-        let columns = columns_for(target, before.as_ref(), &diffed.pair.schema())?;
+        let base = base_manifest(target)?;
+        let columns = columns_for(target, base.as_ref(), &diffed.pair.schema())?;
         let folder = self.run_folder(target);
         let stage::Outcome { files, compactions, numbered } =
-            stage::stage(diffed, &folder, before.as_ref(), &columns, spread)?;
+            stage::stage(diffed, &folder, base.as_ref(), &columns, spread)?;
         let made = before.as_ref().is_none_or(|before| before.made);
         let after = Manifest { version: 0, stamp: 0, content: folder.name, made, columns, files };
-        let mut prepared = Prepared { before, after, compactions };
+        let converted = base.filter(|_| target.converted.is_some());
+        let mut prepared = Prepared { before, converted, after, compactions };
         if let Some(before) = prepared.before.as_ref().filter(|_| !prepared.changes_table()) {
             prepared.after = Manifest { files: prepared.after.files, ..before.clone() };
         }
@@ -263,7 +297,7 @@ impl Warehouse for DeltaWarehouse {
         let after = Record::of(entry, table)?.ok_or_else(unknown)?.manifest;
         let nothing = Manifest { files: Vec::new(), ..after.clone() };
         let sides = match change {
-            Some(change) => [change.before.unwrap_or(nothing), after],
+            Some(change) => [change.converted.or(change.before).unwrap_or(nothing), after],
             None => [nothing.clone(), nothing],
         };
         let folder = self.root.join(table);

@@ -2,13 +2,13 @@
 
 use arrow::array::AsArray;
 use arrow::compute::{cast, max};
-use arrow::datatypes::{DataType, Int64Type};
+use arrow::datatypes::{DataType, Field, Int64Type, Schema};
 use lockstep_plan::{Error, Result};
 
-use super::columns::{Column, Holds, table_schema};
+use super::columns::Column;
 use super::manifest::Manifest;
 use crate::parts::PartReader;
-use crate::source::{ParquetInput, Source, Untyped};
+use crate::source::{ParquetInput, Source, TypedSource};
 use crate::storage::{Location, PinnedFile};
 use crate::warehouse::{DELETED_AT, Layout, VALID_TO, has, position};
 
@@ -45,11 +45,8 @@ fn source(
     end: Option<&str>,
     wanted: impl Fn(&Column) -> bool,
 ) -> Result<Source> {
-    let columns: Vec<_> = manifest.columns.iter().filter(|column| wanted(column)).collect();
-    let times = columns.iter().filter(|column| column.holds == Holds::Times);
-    let untyped: Vec<_> = times.map(|column| (column.name().to_owned(), Untyped::Free)).collect();
     let files = manifest.current_files().map(|file| ParquetInput {
-        untyped: untyped.clone(),
+        untyped: Vec::new(),
         skip_where_set: end
             .filter(|end| *end != VALID_TO || file.closed > 0 || file.foreign)
             .map(str::to_owned),
@@ -57,13 +54,19 @@ fn source(
             .map(|stored| PinnedFile::immutable(table.join(&stored.path), stored.size)),
         file: file.pin(table).into(),
     });
-    let stored = table_schema(columns.iter().copied())?;
-    let fields = stored.fields().iter().zip(&columns).map(|(field, column)| match column.holds {
-        Holds::Nothing => (**field).clone().with_data_type(DataType::Null),
-        _ => (**field).clone().with_nullable(true),
-    });
-    let schema = arrow::datatypes::Schema::new(fields.collect::<Vec<_>>());
+    let schema = read_schema(manifest.columns.iter().filter(|column| wanted(column)))?;
     Source::parquet(table.as_str(), files.collect(), Some(schema.into()))
+}
+
+/// Every row, closed versions too.
+pub fn all_rows(table: &Location, manifest: &Manifest) -> Result<TypedSource> {
+    let files = manifest.files.iter().map(|file| file.pin(table)).collect();
+    TypedSource::parquet(table.as_str(), files, &read_schema(manifest.columns.iter())?)
+}
+
+fn read_schema<'a>(columns: impl Iterator<Item = &'a Column>) -> Result<Schema> {
+    let fields = columns.map(|column| Ok(Field::new(column.name(), column.read_type()?, true)));
+    Ok(Schema::new(fields.collect::<Result<Vec<_>>>()?))
 }
 
 /// The highest surrogate key in the files that other programs wrote, which no counter has seen.

@@ -22,8 +22,8 @@ use self::parts::Part;
 use self::staging::{Records, Staged};
 use crate::damage::without_panic;
 use crate::parallel::in_parallel;
-use crate::source::{Labelled, ParquetInput, Source};
-use crate::storage::Location;
+use crate::source::{Delivery, Labelled, ParquetInput, Source};
+use crate::storage::{Location, PinnedFile};
 
 /// The location that stands for standard input.
 pub const STANDARD_INPUT: &str = "-";
@@ -82,16 +82,40 @@ pub fn open_until(
             Prepared::Staged(files) => staged.extend(files),
         }
     }
-    if !text.is_empty() {
-        return Source::csv(name, text, key, options);
-    }
     let closed = staged.iter().any(|part| part.has_end_mark);
     typed.extend(staging::unite(staged));
-    match typed.is_empty() {
-        false => Source::parquet(name, typed, None),
-        true if closed => Ok(Source::empty(name)),
-        true => Err(content::empty(name)),
+    let mut source = match (text.is_empty(), typed.is_empty()) {
+        (false, _) => Source::csv(name, text, key, options)?,
+        (_, false) => Source::parquet(name, typed, None)?,
+        _ if closed => Source::empty(name),
+        _ => return Err(content::empty(name)),
+    };
+    let files = parts::files(&parts);
+    let written = |file: &PinnedFile| file.location.local()?.metadata().ok()?.modified().ok();
+    source.delivery = Some(Delivery {
+        location: location.to_owned(),
+        modified: files.iter().filter_map(written).max().map(Into::into),
+        files,
+        // JSON and XML leave a member out wherever it has no value.
+        lacking: match first_format {
+            Format::JsonLines | Format::Xml => Vec::new(),
+            _ => source.lacking_columns()?,
+        },
+    });
+    Ok(source)
+}
+
+/// A conflict if a file has grown, come or gone since `source` was opened, as happens while an
+/// export is still being written.
+pub fn check_unchanged(source: &Source) -> Result<()> {
+    let Some(Delivery { location, files, .. }) = &source.delivery else { return Ok(()) };
+    if files.is_empty()
+        || parts::files(&parts::expand(location, &CancellationToken::new())?) == *files
+    {
+        return Ok(());
     }
+    Err(Error::conflict(format!("{location} changed while it was being read"))
+        .hint("run again once the export has finished"))
 }
 
 fn check_wanted(stop: &CancellationToken) -> Result<()> {

@@ -4,6 +4,7 @@
 //! `day=1/` and `day=2/` can be compared with each other.
 
 use glob::{MatchOptions, Pattern};
+use itertools::Itertools;
 use lockstep_plan::{Error, Result};
 use percent_encoding::percent_decode_str;
 use tokio_util::sync::CancellationToken;
@@ -58,7 +59,7 @@ pub(super) fn expand(text: &str, stop: &CancellationToken) -> Result<Vec<Part>> 
             let root = &text[..text[..at].rfind('/').map_or(0, |slash| slash + 1)];
             (root, matching(root, text)?)
         }
-        None => (text, location.files()?),
+        None => (text, files_below(&location)?),
     };
     let parts: Vec<_> = files.into_iter().filter_map(|file| part_below(root, file, stop)).collect();
     if parts.is_empty() {
@@ -70,6 +71,29 @@ pub(super) fn expand(text: &str, stop: &CancellationToken) -> Result<Vec<Part>> 
         return Err(Error::input(format!("{text}: {problem}")).hint("check the path"));
     }
     Ok(parts)
+}
+
+/// The files among `parts`, which may also be a pipe.
+pub(super) fn files(parts: &[Part]) -> Vec<PinnedFile> {
+    let file =
+        |part: &Part| if let Origin::File(file) = &part.origin { Some(file.clone()) } else { None };
+    parts.iter().filter_map(file).collect()
+}
+
+/// The file, or the files in the folder. A link that leads nowhere may be a part, so it is an error.
+fn files_below(location: &Location) -> Result<Vec<PinnedFile>> {
+    let Some(path) = location.local() else { return location.files() };
+    if let Some(file) = location.pin()? {
+        return Ok(vec![file]);
+    }
+    if path.is_symlink() && !path.exists() {
+        return Err(Error::input(format!("{location} is a link to something that does not exist"))
+            .hint("restore what it points at, or remove the link"));
+    }
+    let children = location.children()?.into_iter().filter(|child| !is_hidden(child.name()));
+    let mut files: Vec<_> = children.map(|child| files_below(&child)).flatten_ok().try_collect()?;
+    files.sort_by(|a, b| a.location.cmp(&b.location));
+    Ok(files)
 }
 
 /// The files that match, and those in folders that match.
@@ -93,9 +117,8 @@ fn matching(root: &str, glob: &str) -> Result<Vec<PinnedFile>> {
     for path in glob::glob_with(glob, rules).map_err(malformed)? {
         let path = path.map_err(|error| Error::io(error.path().display(), error.error()))?;
         let location = Location::from(path);
-        match location.pin()? {
-            Some(file) => files.push(file),
-            None => files.extend(location.files()?),
+        if !is_hidden(location.name()) {
+            files.extend(files_below(&location)?);
         }
     }
     files.sort_by(|a, b| a.location.cmp(&b.location));

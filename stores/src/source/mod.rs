@@ -4,6 +4,8 @@
 //! plain data, so any worker can read any split of them.
 
 mod chunks;
+mod conversion;
+mod delivery;
 mod fingerprint_file;
 mod page_buffer;
 mod pages;
@@ -13,7 +15,10 @@ mod parquet_reader;
 mod part;
 mod profiling;
 mod reader;
+mod reading;
+mod retyping;
 mod snappy;
+mod strays;
 mod typed;
 mod typing;
 
@@ -25,11 +30,14 @@ use lockstep_diff::values::{common_type, plain_type};
 use lockstep_plan::{Error, ReadOptions, Result, closest_name, fold_name, same_name};
 use serde::{Deserialize, Serialize};
 
+pub use self::conversion::Conversion;
+pub use self::delivery::{Delivery, PartEnd};
 pub use self::fingerprint_file::FingerprintFile;
 pub use self::pair::Pair;
 use self::parquet_file::ParquetFile;
 use self::part::Part;
 pub use self::reader::PairReader;
+pub use self::reading::{Precedent, Reading, StoredTypes};
 pub use self::typed::TypedSource;
 pub use self::typing::{SchemaChange, arrow_type};
 use crate::csv::CsvFile;
@@ -96,6 +104,8 @@ struct Column {
     typed: DataType,
     /// How the other files hold it.
     untyped: Option<Untyped>,
+    /// Text that stands for NULL in this column alone.
+    null: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -105,6 +115,8 @@ pub struct Source {
     parts: Vec<Part>,
     /// Each part's first split, and then the number of splits.
     first_splits: Vec<u32>,
+    /// `None` unless the snapshot was delivered as files.
+    pub delivery: Option<Delivery>,
 }
 
 impl Source {
@@ -146,7 +158,7 @@ impl Source {
                 } else {
                     plain_type(field.data_type())
                 };
-                Column { name: field.name().clone(), typed, untyped }
+                Column { untyped, ..Column::typed(field.name(), typed) }
             };
             source.columns = schema.fields().iter().map(column).collect();
         }
@@ -160,6 +172,7 @@ impl Source {
             columns: Vec::new(),
             parts: Vec::new(),
             first_splits: vec![0],
+            delivery: None,
         }
     }
 
@@ -191,7 +204,11 @@ impl Source {
     }
 
     pub(crate) fn is_csv(&self) -> bool {
-        self.parts.iter().any(|part| matches!(part, Part::Csv(_)))
+        self.delimiter().is_some()
+    }
+
+    fn delimiter(&self) -> Option<u8> {
+        self.parts.first()?.delimiter()
     }
 
     pub fn column_names(&self) -> Vec<String> {
@@ -224,7 +241,15 @@ impl Source {
 
 impl Column {
     fn untyped(name: &str, kind: Untyped) -> Self {
-        Self { name: name.to_owned(), typed: DataType::Null, untyped: Some(kind) }
+        Self { untyped: Some(kind), ..Self::typed(name, DataType::Null) }
+    }
+
+    fn typed(name: &str, typed: DataType) -> Self {
+        Self { name: name.to_owned(), typed, untyped: None, null: None }
+    }
+
+    fn is_quoted(&self) -> bool {
+        self.untyped != Some(Untyped::Free)
     }
 }
 

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use itertools::Itertools;
 use lockstep_diff::{Layout, Order, sample_order};
 use lockstep_plan::{
@@ -17,8 +17,10 @@ use serde::{Deserialize, Serialize};
 
 use super::part::Part;
 use super::profiling::Profiles;
-use super::typing::{Evidence, PairColumn};
-use super::{PairReader, SchemaChange, Side, Source, require_columns};
+use super::typing::{Evidence, PairColumn, recall};
+use super::{
+    PairReader, Precedent, Reading, SchemaChange, Side, Source, StoredTypes, require_columns,
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pair {
@@ -29,20 +31,33 @@ pub struct Pair {
     pub(super) columns: Vec<PairColumn>,
     key: Vec<usize>,
     compared: Vec<usize>,
+    /// `None` in a diff, which stores nothing.
+    pub(super) precedent: Option<Precedent>,
 }
 
 impl Pair {
     pub fn new(
-        mut old: Source,
-        mut new: Source,
+        old: Source,
+        new: Source,
         read: &ReadOptions,
         compare: &CompareOptions,
     ) -> Result<Self> {
-        check_options(&old, &new, read, compare)?;
-        let profiles = [old.sample(read)?, new.sample(read)?];
-        let sources = [old, new];
-        let columns = Evidence { sources: &sources, profiles: &profiles, options: read }
-            .columns(&compare.ignore);
+        Self::with_precedent([old, new], read, compare, None)
+    }
+
+    /// With a `precedent`, the old snapshot is a stored table, whose columns keep their types.
+    pub fn with_precedent(
+        mut sources: [Source; 2],
+        read: &ReadOptions,
+        compare: &CompareOptions,
+        precedent: Option<Precedent>,
+    ) -> Result<Self> {
+        check_options(&sources[0], &sources[1], read, compare)?;
+        let mut read = read.clone();
+        precedent.iter().for_each(|precedent| recall(&mut sources, &mut read, precedent));
+        let profiles = [sources[0].sample(&read)?, sources[1].sample(&read)?];
+        let columns =
+            Evidence::new(&sources, &profiles, &read, precedent.as_ref()).columns(&compare.ignore);
         let place = |name: &String| columns.iter().position(|column| same_name(&column.name, name));
         let key = compare.key.iter().filter_map(place).unique().collect_vec();
         if key.is_empty() {
@@ -53,29 +68,51 @@ impl Pair {
         let ignored = compare.ignore.iter().filter_map(place).collect_vec();
         let compared =
             (0..columns.len()).filter(|c| !key.contains(c) && !ignored.contains(c)).collect();
-        Self {
-            sources,
-            profiles,
-            read: read.clone(),
-            compare: compare.clone(),
-            columns,
-            key,
-            compared,
-        }
-        .with_spellings_settled()
+        let compare = compare.clone();
+        Self { sources, profiles, read, compare, columns, key, compared, precedent }
+            .with_spellings_settled()
     }
 
     fn evidence(&self) -> Evidence<'_> {
-        Evidence { sources: &self.sources, profiles: &self.profiles, options: &self.read }
+        Evidence::new(&self.sources, &self.profiles, &self.read, self.precedent.as_ref())
     }
 
-    fn with_spellings_settled(self) -> Result<Self> {
+    fn with_spellings_settled(mut self) -> Result<Self> {
+        let evidence = self.evidence();
         for column in &self.columns {
-            if self.evidence().needs_every_value(column)? {
+            if evidence.needs_every_value(column)? {
                 return self.surveyed();
             }
         }
+        // A table that keeps its text key finds a row only by the spelling that Lockstep writes.
+        if self.precedent.as_ref().is_some_and(|it| it.stored_types != StoredTypes::Convertible) {
+            for &key in &self.key {
+                let column = &mut self.columns[key];
+                let stored = column.places[0].map(|at| &self.sources[0].columns[at].typed);
+                column.spellings[0].canonical =
+                    stored == Some(&DataType::Utf8) && column.data_type != DataType::Utf8;
+            }
+        }
         Ok(self)
+    }
+
+    /// What the next load of the table is to remember.
+    pub fn reading(&self) -> Reading {
+        self.evidence().reading(&self.columns, false)
+    }
+
+    /// Whether some stored columns must be converted before the snapshots can be compared.
+    pub fn needs_conversion(&self) -> bool {
+        self.columns.iter().any(|column| column.retyping.is_some())
+    }
+
+    /// The same pair, once the stored table has been converted and its current rows are `old`.
+    pub fn with_converted(mut self, mut old: Source) -> Result<Self> {
+        self.precedent.iter_mut().for_each(|it| it.stored_types = StoredTypes::Fixed);
+        self.profiles[0] = old.sample(&self.read)?;
+        self.sources[0] = old;
+        self.columns = self.evidence().columns(&self.compare.ignore);
+        self.with_spellings_settled()
     }
 
     pub fn is_guessed(&self) -> bool {
@@ -131,6 +168,11 @@ impl Pair {
     /// Indices into the [`schema`](Self::schema).
     pub fn key(&self) -> &[usize] {
         &self.key
+    }
+
+    /// The columns outside the key whose changes make an update.
+    pub fn compared(&self) -> &[usize] {
+        &self.compared
     }
 
     pub fn old(&self) -> &Source {
@@ -191,6 +233,10 @@ impl Pair {
         let bytes = self.old().bytes().saturating_add(self.new_side().bytes());
         let reader = self.reader();
         let order = match sample_order(&reader, bytes / self.rows().max(1)) {
+            // The stored rows do not have their types yet.
+            Err(error) if error.kind == ErrorKind::Input && self.needs_conversion() => {
+                Order::default()
+            }
             // The diff will meet it too, and survey.
             Err(error) if error.kind == ErrorKind::Input && self.is_guessed() => Order::default(),
             order => order?,
@@ -218,7 +264,7 @@ impl Pair {
     ) -> impl Iterator<Item = Result<RecordBatch>> + use<'_> {
         let (reader, columns) = (self.reader(), columns.to_vec());
         (0..self.sources[side as usize].splits())
-            .map(move |split| reader.batches(side, split, &columns))
+            .map(move |split| reader.batches(side, split, &columns, usize::MAX))
             .flatten_ok()
     }
 }

@@ -81,14 +81,8 @@ impl ParquetFile {
                 let name = field.name();
                 match file.input.untyped.iter().find(|(listed, _)| same_name(listed, name)) {
                     Some((_, kind)) => Column::untyped(name, *kind),
-                    None if footer.is_uuid(index) => {
-                        Column { name: name.clone(), typed: DataType::Utf8, untyped: None }
-                    }
-                    None => Column {
-                        name: name.clone(),
-                        typed: plain_type(field.data_type()),
-                        untyped: None,
-                    },
+                    None if footer.is_uuid(index) => Column::typed(name, DataType::Utf8),
+                    None => Column::typed(name, plain_type(field.data_type())),
                 }
             });
         let columns = columns.collect();

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::sync::atomic::AtomicU64;
 
-use arrow::array::{ArrayRef, UInt32Array, new_null_array};
+use arrow::array::{ArrayRef, BinaryArray, UInt32Array, new_null_array};
 use arrow::compute::take;
 use arrow::datatypes::DataType;
-use lockstep_diff::values::type_name;
+use lockstep_diff::values::{cell_text, type_name};
 use lockstep_plan::{Error, Result, fold_name};
 use serde::{Deserialize, Serialize};
 
@@ -53,6 +53,10 @@ impl Part {
             Self::Csv(csv) => &csv.input,
             Self::Parquet(parquet) => &parquet.input.file,
         }
+    }
+
+    pub fn delimiter(&self) -> Option<u8> {
+        if let Self::Csv(csv) = self { Some(csv.dialect.delimiter) } else { None }
     }
 
     pub fn splits(&self) -> u32 {
@@ -177,7 +181,24 @@ impl Wanted {
         cells: impl Fn() -> I,
         place: impl Fn(usize) -> Result<String>,
     ) -> Result<ArrayRef> {
-        convert(cells(), &self.data_type, &self.spelling).or_else(|Misfit(row)| {
+        let converted = match &self.spelling.null {
+            None => convert(cells(), &self.data_type, &self.spelling),
+            Some(null) => {
+                let cells: BinaryArray = cells()
+                    .map(|cell| cell.filter(|text| text.as_ref() != null.as_bytes()))
+                    .collect();
+                convert(cells.iter(), &self.data_type, &self.spelling)
+            }
+        };
+        let checked = converted.and_then(|values| {
+            let respelled = |(row, cell): (usize, Option<T>)| {
+                cell.as_ref().map(T::as_ref)
+                    != cell_text(&values, row).as_ref().map(String::as_bytes)
+            };
+            let found = self.spelling.canonical.then(|| cells().enumerate().position(respelled));
+            found.flatten().map_or(Ok(values), |row| Err(Misfit(row)))
+        });
+        checked.or_else(|Misfit(row)| {
             let value = cells().nth(row).flatten();
             let value = String::from_utf8_lossy(value.as_ref().map_or(&[], T::as_ref));
             let value: String = value.chars().take(200).collect();

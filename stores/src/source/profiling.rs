@@ -7,8 +7,8 @@ use itertools::Itertools;
 use lockstep_plan::{ErrorKind, ReadOptions, Result, same_name};
 use serde::{Deserialize, Serialize};
 
+use super::Source;
 use super::part::{Part, Request, Wanted};
-use super::{Source, Untyped};
 use crate::parallel::in_parallel;
 use crate::text::{DateOrder, Profile};
 
@@ -94,9 +94,7 @@ impl Source {
         let observe = |_, split: &u32| {
             let (part, split) = self.locate(*split);
             let part = &self.parts[part];
-            let delimiter =
-                if let Part::Csv(csv) = part { Some(csv.dialect.delimiter) } else { None };
-            let mut profiles = vec![Profile::new(false, delimiter); columns.len()];
+            let mut profiles = vec![Profile::new(false, part.delimiter()); columns.len()];
             let request = Request {
                 wanted: &wanted,
                 null: options.null.as_deref(),
@@ -111,18 +109,19 @@ impl Source {
                     .first()
                     .zip(marks.last())
                     .map_or(0, |(first, last)| u64::from(last - first));
-                for (profile, text) in profiles.iter_mut().zip(texts) {
-                    text.as_string::<i32>()
-                        .iter()
-                        .flatten()
-                        .for_each(|cell| profile.observe(cell.as_bytes(), pattern.as_ref()));
+                for ((profile, text), &column) in profiles.iter_mut().zip(texts).zip(&columns) {
+                    let null = self.columns[column].null.as_deref();
+                    let cells =
+                        text.as_string::<i32>().iter().flatten().filter(|it| Some(*it) != null);
+                    cells.for_each(|cell| profile.observe(cell.as_bytes(), pattern.as_ref()));
                 }
             }
             Ok((profiles, rows, span))
         };
 
-        let blank = |kind| Profile::new(kind != Untyped::Free, None);
-        let mut found = self.columns.iter().map(|column| column.untyped.map(blank)).collect_vec();
+        let blank =
+            |column: &super::Column| column.untyped.map(|_| Profile::new(column.is_quoted(), None));
+        let mut found = self.columns.iter().map(blank).collect_vec();
         let (mut rows, mut span) = (0, 0);
         for (profiles, more_rows, more_span) in in_parallel(splits, observe)? {
             (rows, span) = (rows + more_rows, span + more_span);

@@ -62,11 +62,13 @@ impl<'a> PairReader<'a> {
         part.read(split, marks, Request { wanted, null, raw, bytes_read: &self.bytes_read })
     }
 
+    /// Some columns of a split, in up to `most` batches.
     pub(super) fn batches(
         &self,
         side: Side,
         split: u32,
         columns: &[usize],
+        most: usize,
     ) -> Result<Vec<RecordBatch>> {
         let plain =
             |&column: &usize| Wanted { views: false, ..self.rows[side as usize][column].clone() };
@@ -74,6 +76,7 @@ impl<'a> PairReader<'a> {
         let schema = std::sync::Arc::new(self.layout.schema.project(columns).map_err(Error::bug)?);
         let pieces = self.pieces(side, split, None, &wanted, false)?;
         pieces
+            .take(most)
             .map(|piece| RecordBatch::try_new(schema.clone(), piece?.1).map_err(Error::bug))
             .collect()
     }

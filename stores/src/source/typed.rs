@@ -9,13 +9,13 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use itertools::Itertools;
 use lockstep_diff::values::plain_type;
-use lockstep_plan::{ReadOptions, Result, same_name};
+use lockstep_plan::{ReadOptions, Result};
 use serde::{Deserialize, Serialize};
 
 use super::part::{Request, Wanted};
 use super::profiling::Profiles;
-use super::typing::Evidence;
-use super::{ParquetInput, Source, arrow_type, require_columns};
+use super::typing::{Evidence, recall};
+use super::{ParquetInput, Precedent, Reading, Source, StoredTypes, arrow_type, require_columns};
 use crate::storage::PinnedFile;
 use crate::text::Spelling;
 
@@ -31,35 +31,54 @@ pub struct TypedSource {
 impl TypedSource {
     /// Reads text files in full, unless all their types are declared. A source without columns
     /// takes the declared ones.
-    pub fn survey(mut source: Source, options: &ReadOptions) -> Result<Self> {
+    pub fn survey(source: Source, options: &ReadOptions) -> Result<Self> {
+        Self::recalling(source, options, Reading::default()).map(|(typed, _)| typed)
+    }
+
+    /// Like `survey`, for a source that was last read by `reading`. Gives the next reading too.
+    pub fn recalling(
+        source: Source,
+        options: &ReadOptions,
+        reading: Reading,
+    ) -> Result<(Self, Reading)> {
         if source.columns.is_empty() {
             let fields = options.types.iter().map(|(n, t)| Field::new(n, arrow_type(*t), true));
-            return Self::parquet(&source.name, Vec::new(), &Schema::new(fields.collect_vec()));
+            return Ok((
+                Self::parquet(&source.name, Vec::new(), &Schema::new(fields.collect_vec()))?,
+                reading,
+            ));
         }
         let declared = options.types.keys().cloned().collect_vec();
         require_columns(&source.name, &declared, &source.column_names())?;
-        let mut profiles = [Profiles::default(), source.sample(options)?];
-        let mut sources = [Source::empty(""), source];
+        let precedent = Precedent { reading, stored_types: StoredTypes::Fixed };
+        let (mut sources, mut options) = ([Source::empty(""), source], options.clone());
+        recall(&mut sources, &mut options, &precedent);
+        let mut profiles = [Profiles::default(), sources[1].sample(&options)?];
         if !profiles[1].complete {
-            match is_settled(&Evidence { sources: &sources, profiles: &profiles, options })? {
+            let evidence = Evidence::new(&sources, &profiles, &options, Some(&precedent));
+            let columns = evidence.columns(&[]);
+            let settled = columns.iter().map(|column| evidence.is_settled_by_sample(column));
+            match settled.process_results(|mut all| all.all(|is_settled| is_settled))? {
                 true => sources[1].recut()?,
-                false => profiles[1] = sources[1].survey(options)?,
+                false => profiles[1] = sources[1].survey(&options)?,
             }
         }
-        let evidence = Evidence { sources: &sources, profiles: &profiles, options };
+        let evidence = Evidence::new(&sources, &profiles, &options, Some(&precedent));
         let columns = evidence.columns(&[]);
         for column in &columns {
             evidence.needs_every_value(column)?;
         }
         let fields = columns.iter().map(|it| Field::new(&it.name, it.data_type.clone(), true));
+        let reading = evidence.reading(&columns, true);
         let [_, source] = sources;
-        Ok(Self {
+        let typed = Self {
             source,
             schema: Arc::new(Schema::new(fields.collect_vec())),
             spellings: columns.iter().map(|column| column.spellings[1].clone()).collect(),
             null: options.null.clone(),
             rows: profiles[1].rows,
-        })
+        };
+        Ok((typed, reading))
     }
 
     /// A column that a file lacks is NULL.
@@ -118,17 +137,4 @@ impl TypedSource {
         let mut pieces = self.source.parts[part].read(split, None, request)?;
         pieces.try_for_each(|piece| piece.and_then(|(marks, columns)| each(marks, columns)))
     }
-}
-
-/// Whether a sample is enough: each column's type is declared, and its spelling has been seen.
-fn is_settled(evidence: &Evidence) -> Result<bool> {
-    for (column, profile) in evidence.columns(&[]).iter().zip(&evidence.profiles[1].columns) {
-        let Some(profile) = profile else { continue };
-        let is_declared = evidence.options.types.keys().any(|name| same_name(name, &column.name));
-        let is_seen = column.data_type.is_string() || !profile.own_type().is_null();
-        if !is_declared || !is_seen || evidence.needs_every_value(column)? {
-            return Ok(false);
-        }
-    }
-    Ok(true)
 }

@@ -4,13 +4,17 @@ use std::collections::HashMap;
 use std::fmt;
 
 use arrow::datatypes::{DataType, TimeUnit};
+use itertools::Itertools;
 use lockstep_diff::values::{common_type, type_name};
 use lockstep_plan::{ColumnType, Error, ReadOptions, Result, fold_name, same_name};
 use serde::{Deserialize, Serialize};
 
 use super::profiling::{Profiles, date_pattern};
+use super::reading::{ColumnReading, Precedent, Reading, StoredTypes};
+use super::retyping::{Retyping, type_named};
+use super::strays::Stray;
 use super::{Side, Source};
-use crate::text::{Profile, Spelling, narrowest_type};
+use crate::text::{DateOrder, Mark, MarkClues, Marks, Profile, Spelling, narrowest_type};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct PairColumn {
@@ -19,6 +23,8 @@ pub(super) struct PairColumn {
     pub places: [Option<usize>; 2],
     pub data_type: DataType,
     pub spellings: [Spelling; 2],
+    /// What must become of the stored column before the two snapshots can be compared.
+    pub retyping: Option<Retyping>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,9 +49,30 @@ impl fmt::Display for SchemaChange {
 
 /// All that types follow from.
 pub(super) struct Evidence<'a> {
-    pub sources: &'a [Source; 2],
-    pub profiles: &'a [Profiles; 2],
-    pub options: &'a ReadOptions,
+    sources: &'a [Source; 2],
+    profiles: &'a [Profiles; 2],
+    options: &'a ReadOptions,
+    /// `None` in a diff, which stores nothing.
+    precedent: Option<&'a Precedent>,
+    /// The decimal marks that each snapshot's columns prove.
+    proven: [Vec<Mark>; 2],
+}
+
+impl<'a> Evidence<'a> {
+    pub fn new(
+        sources: &'a [Source; 2],
+        profiles: &'a [Profiles; 2],
+        options: &'a ReadOptions,
+        precedent: Option<&'a Precedent>,
+    ) -> Self {
+        let proven = profiles.each_ref().map(|profiles| {
+            let is_proven = |mark: &Mark| {
+                profiles.columns.iter().flatten().any(|it| it.proven_mark() == Some(*mark))
+            };
+            [Mark::Point, Mark::Comma].into_iter().filter(is_proven).collect()
+        });
+        Self { sources, profiles, options, precedent, proven }
+    }
 }
 
 impl Evidence<'_> {
@@ -79,46 +106,122 @@ impl Evidence<'_> {
         places[side].map_or(&DataType::Null, |place| &self.sources[side].columns[place].typed)
     }
 
-    fn profile(&self, side: usize, places: [Option<usize>; 2]) -> Option<&Profile> {
-        self.profiles[side].columns[places[side]?].as_ref()
+    fn known(&self, name: &str) -> Option<&ColumnReading> {
+        self.precedent?.reading.column(name)
+    }
+
+    fn declared(&self, name: &str) -> Option<DataType> {
+        let declared = self.options.types.iter().find(|(column, _)| same_name(column, name));
+        declared.map(|(_, declared)| arrow_type(*declared))
+    }
+
+    /// The type that the column has in the old snapshot, or else that it was last read as.
+    fn stored(&self, name: &str, places: [Option<usize>; 2]) -> DataType {
+        let is_remembered = places[0].is_none() && self.typed(1, places).is_null();
+        let read_as = self.known(name).and_then(|known| known.read_as.as_deref());
+        let remembered = read_as.filter(|_| is_remembered).and_then(type_named);
+        remembered.unwrap_or_else(|| self.typed(0, places).clone())
+    }
+
+    /// What lies outside a column's values, and tells how they are spelled.
+    fn clues(
+        &self,
+        name: &str,
+        side: usize,
+        places: [Option<usize>; 2],
+    ) -> (MarkClues, Option<DateOrder>) {
+        // The last load says nothing about how the stored rows are spelled.
+        let reading = self.precedent.map(|it| &it.reading).filter(|_| side == 1);
+        let (known, declared) = (reading.and_then(|it| it.column(name)), self.declared(name));
+        let typed = || common_type(&self.stored(name, places), self.typed(1, places));
+        let clues = MarkClues {
+            file: self.proven[side].iter().copied().exactly_one().ok(),
+            file_is_mixed: self.proven[side].len() > 1,
+            last_file: reading.and_then(Reading::mark),
+            last_column: known.and_then(ColumnReading::mark),
+            is_declared: declared.is_some(),
+            scale: match declared.unwrap_or_else(typed) {
+                DataType::Decimal128(_, scale) => Some(scale.max(0) as u32),
+                other if other.is_integer() => Some(0),
+                other => other.is_floating().then_some(1),
+            },
+        };
+        (clues, known.and_then(ColumnReading::date_order))
+    }
+
+    fn profile(&self, name: &str, side: usize, places: [Option<usize>; 2]) -> Option<Profile> {
+        let mut profile = self.profiles[side].columns[places[side]?].clone()?;
+        let (clues, usual_order) = self.clues(name, side, places);
+        profile.settle(&clues, usual_order.as_ref());
+        Some(profile)
+    }
+
+    fn retyping(
+        &self,
+        name: &str,
+        places: [Option<usize>; 2],
+        declared: Option<&DataType>,
+    ) -> Option<Retyping> {
+        self.precedent.filter(|it| it.stored_types == StoredTypes::Convertible)?;
+        let (stored, arriving) = (self.typed(0, places), self.typed(1, places));
+        let by_source = |stays_text| {
+            let last = self.known(name).and_then(|known| known.source_type.as_deref());
+            places[1].and_then(|_| Retyping::by_source(stored, arriving, last, stays_text))
+        };
+        match declared {
+            Some(DataType::Utf8) if *stored == DataType::Utf8 => by_source(true),
+            Some(declared) => Retyping::declared(stored, declared),
+            None => by_source(false),
+        }
     }
 
     fn column(&self, name: &str, places: [Option<usize>; 2]) -> PairColumn {
-        let declared = self.options.types.iter().find(|(column, _)| same_name(column, name));
-        let typed = common_type(self.typed(0, places), self.typed(1, places));
-        let profiles = [0, 1].map(|side| self.profile(side, places));
-        let data_type = match declared {
-            Some((_, declared)) => arrow_type(*declared),
-            None if self.options.text && places[1].is_some() => DataType::Utf8,
-            None => narrowest_type(&typed, &profiles.into_iter().flatten().collect::<Vec<_>>()),
+        let as_text = (self.options.text && places[1].is_some()).then_some(DataType::Utf8);
+        let declared = self.declared(name).or(as_text);
+        let retyping = self.retyping(name, places, declared.as_ref());
+        let (stored, arriving) = (self.stored(name, places), self.typed(1, places));
+        let profiles = [0, 1].map(|side| self.profile(name, side, places));
+        let is_load = self.precedent.is_some();
+        let typed = match &retyping {
+            Some(retyping) => retyping.to.clone(),
+            // Widening a float would give every stored value more digits.
+            None if is_load && stored.is_floating() && arriving.is_integer() => stored.clone(),
+            None => common_type(&stored, arriving),
         };
+        let narrowest = || narrowest_type(&typed, &profiles.iter().flatten().collect_vec());
+        let data_type = declared.clone().unwrap_or_else(narrowest);
         let pattern = date_pattern(self.options);
-        let spelling = |profile: Option<&Profile>| {
-            let mut spelling = profile
-                .unwrap_or(&Profile::default())
-                .spelling(pattern.as_ref(), declared.is_some());
-            // Declaring three decimals is how to say that `1,234` is no thousand.
-            let three_decimals =
-                matches!(declared, Some((_, ColumnType::Decimal { scale: 3.., .. })));
-            spelling.decimal_comma |= three_decimals && profile.is_some_and(Profile::comma_is_open);
+        let spelling = |side: usize| {
+            let profile = profiles[side].clone().unwrap_or_default();
+            let mut spelling = profile.spelling(pattern.as_ref(), declared.is_some());
             spelling.flags |= typed == DataType::Boolean;
+            spelling.exact_floats = is_load && declared.is_none();
+            spelling.null = places[side].and_then(|at| self.sources[side].columns[at].null.clone());
             if data_type == DataType::Utf8 { Spelling::default() } else { spelling }
         };
-        PairColumn { name: name.to_owned(), places, spellings: profiles.map(spelling), data_type }
+        PairColumn {
+            name: name.to_owned(),
+            places,
+            spellings: [0, 1].map(spelling),
+            data_type,
+            retyping,
+        }
     }
 
-    /// Whether more values could still show how `column`'s dates or commas are meant. An error if
-    /// all were seen and some date could be misread.
+    /// Whether more values could still show how `column` is meant. An error if all were seen, and
+    /// some could be misread or would turn a stored column into text.
     pub fn needs_every_value(&self, column: &PairColumn) -> Result<bool> {
-        let is_date = column.data_type.is_temporal();
-        for side in [0, 1] {
-            let Some(profile) = self.profile(side, column.places) else { continue };
-            let is_open = profile.comma_is_open() || is_date && profile.date_order_is_open();
-            if is_open && !self.profiles[side].complete {
+        let (name, is_date) = (&column.name, column.data_type.is_temporal());
+        let turns_to_text = self.turns_to_text(column);
+        for side in [1, 0] {
+            let Some(profile) = self.profile(name, side, column.places) else { continue };
+            let is_open = matches!(profile.marks(), Marks::Open(_))
+                || is_date && profile.date_order_is_open();
+            if (is_open || turns_to_text) && !self.profiles[side].complete {
                 return Ok(true);
             }
             if let Some(value) = profile.ambiguous_date().filter(|_| is_date) {
-                let (source, name) = (&self.sources[side].name, &column.name);
+                let source = &self.sources[side].name;
                 let message = format!(
                     "{source}: column `{name}`: the date {value} may have its day or its month first"
                 );
@@ -127,7 +230,84 @@ impl Evidence<'_> {
                 ));
             }
         }
-        Ok(false)
+        if turns_to_text { Err(self.stray(column)?) } else { Ok(false) }
+    }
+
+    /// Whether values in a file would take a column's type away, though nobody asked for that.
+    fn turns_to_text(&self, column: &PairColumn) -> bool {
+        let PairColumn { name, places, .. } = column;
+        let Some(precedent) = self.precedent else { return false };
+        // A server would read `03/08/2030` by its own settings, and not as the table was loaded.
+        let has_date_order = self.known(name).is_some_and(|known| known.day_first.is_some());
+        column.data_type == DataType::Utf8
+            && !matches!(self.stored(name, *places), DataType::Null | DataType::Utf8)
+            && places[1].is_some_and(|at| self.sources[1].columns[at].untyped.is_some())
+            && column.retyping.is_none()
+            && self.declared(name).is_none()
+            && !self.options.text
+            && (precedent.stored_types != StoredTypes::Parsed || has_date_order)
+    }
+
+    fn stray(&self, PairColumn { name, places, .. }: &PairColumn) -> Result<Error> {
+        let (stored, (clues, usual_order)) =
+            (&self.stored(name, *places), self.clues(name, 1, *places));
+        let stray = Stray {
+            source: &self.sources[1],
+            column: places[1].unwrap_or_default(),
+            typed: &common_type(stored, self.typed(1, *places)),
+            marks: self.profile(name, 1, *places).unwrap_or_default().marks(),
+            stored,
+            clues,
+            usual_order,
+        };
+        Ok(stray.find(self.options)?.unwrap_or_else(|| {
+            let (source, stored) = (&self.sources[1].name, type_name(stored));
+            Error::input(format!("{source}: column `{name}` no longer holds values of {stored}"))
+                .hint("correct the export, or declare the column as text under `types:`")
+        }))
+    }
+
+    /// Whether a sample is enough for a reader that cannot try again: the column's type is declared,
+    /// and its spelling has been seen.
+    pub fn is_settled_by_sample(&self, column: &PairColumn) -> Result<bool> {
+        let Some(profile) = self.profile(&column.name, 1, column.places) else { return Ok(true) };
+        let assumes_comma =
+            column.spellings[1].decimal == Mark::Comma && profile.proven_mark().is_none();
+        let is_seen = column.data_type.is_string() || !profile.own_type().is_null();
+        Ok(self.declared(&column.name).is_some()
+            && is_seen
+            && !(assumes_comma && column.data_type.is_numeric())
+            && !self.needs_every_value(column)?)
+    }
+
+    /// What the next load is to remember. With `with_types`, no table will tell it the types.
+    pub fn reading(&self, columns: &[PairColumn], with_types: bool) -> Reading {
+        let mut reading = self.precedent.map(|it| it.reading.clone()).unwrap_or_default();
+        reading.null = self.options.null.clone().or(reading.null);
+        reading.date_format.clone_from(&self.options.date_format);
+        if let [_, ..] = self.proven[1][..] {
+            reading.decimal_comma =
+                (self.proven[1].len() == 1).then(|| self.proven[1][0] == Mark::Comma);
+        }
+        for column in columns.iter().filter(|column| column.places[1].is_some()) {
+            let PairColumn { name, places, data_type, .. } = column;
+            let (known, profile) =
+                (self.known(name).cloned().unwrap_or_default(), self.profile(name, 1, *places));
+            let mark =
+                profile.as_ref().and_then(Profile::mark_in_use).filter(|_| data_type.is_numeric());
+            let order = profile.as_ref().and_then(Profile::proven_order);
+            let name_of = |it: &DataType| (!it.is_null()).then(|| type_name(it));
+            let now = ColumnReading {
+                read_as: name_of(data_type).filter(|_| with_types),
+                source_type: name_of(self.typed(1, *places)),
+                day_first: order.map(|order| order == DateOrder::DayFirst).or(known.day_first),
+                decimal_comma: mark.map(|mark| mark == Mark::Comma).or(known.decimal_comma),
+                declared: profile.is_some() && self.declared(name).is_some(),
+            };
+            reading.columns.insert(fold_name(name), now);
+        }
+        reading.columns.retain(|_, column| *column != ColumnReading::default());
+        reading
     }
 
     pub fn schema_changes(&self, columns: &[PairColumn]) -> Vec<SchemaChange> {
@@ -154,7 +334,7 @@ impl Evidence<'_> {
         let (from, to) = match (old, new) {
             // Text has no type of its own to change, but it matters when values stop being numbers.
             (DataType::Null, _) => {
-                let own = |side| Some(self.profile(side, column.places)?.own_type());
+                let own = |side| Some(self.profile(&column.name, side, column.places)?.own_type());
                 let (from, to) = (own(0)?, own(1).unwrap_or(new.clone()));
                 let asked = self.options.text
                     || self.options.types.keys().any(|name| same_name(name, &column.name));
@@ -170,6 +350,22 @@ impl Evidence<'_> {
             from,
             to,
         })
+    }
+}
+
+/// Applies what the last load was told, where this one is told nothing.
+pub(super) fn recall(sources: &mut [Source; 2], options: &mut ReadOptions, precedent: &Precedent) {
+    let reading = &precedent.reading;
+    options.date_format = options.date_format.take().or(reading.date_format.clone());
+    let Some(null) = reading.null.as_ref().filter(|_| options.null.is_none()) else { return };
+    let [old, new] = sources;
+    let stored = old.columns.iter().map(|column| (fold_name(&column.name), column.typed.clone()));
+    let read_as = (reading.columns.iter())
+        .filter_map(|(name, it)| Some((name.clone(), type_named(it.read_as.as_ref()?)?)));
+    let types: HashMap<_, _> = read_as.chain(stored).collect();
+    for column in &mut new.columns {
+        let had = types.get(&fold_name(&column.name));
+        column.null = had.is_some_and(|it| *it != DataType::Utf8).then(|| null.clone());
     }
 }
 

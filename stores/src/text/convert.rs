@@ -1,17 +1,25 @@
 //! Reads a column of text as a given type, exactly or not at all.
 
+use std::fmt::LowerExp;
+use std::str::FromStr;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BinaryBuilder, BooleanArray, NullArray, PrimitiveArray, StringArray};
-use arrow::compute::cast;
+use arrow::array::{
+    Array, ArrayRef, BinaryBuilder, BooleanArray, NullArray, PrimitiveArray, StringArray,
+    new_null_array,
+};
+use arrow::compute::{cast, concat};
 use arrow::datatypes::DataType::{self, *};
 use arrow::datatypes::{
     ArrowPrimitiveType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int64Type,
 };
 use lockstep_diff::values::conform;
+use lockstep_plan::{Error, Result};
 
 use super::moment::{Moment, SECONDS_PER_DAY};
-use super::number::{Number, parse_boolean, parse_digits, parse_flag, parse_float};
+use super::number::{
+    Number, parse_boolean, parse_digits, parse_flag, parse_float, spells, ungrouped,
+};
 use super::{Spelling, nested};
 
 /// The value in this row is none of the type.
@@ -24,7 +32,14 @@ pub(crate) fn convert<T: AsRef<[u8]>>(
     to: &DataType,
     spelling: &Spelling,
 ) -> Result<ArrayRef, Misfit> {
-    let (mark, declared) = (if spelling.decimal_comma { b',' } else { b'.' }, spelling.declared);
+    if spelling.thousands && to.is_numeric() {
+        let plain = copy(cells, |text, out| {
+            out.append_value(ungrouped(text, spelling.decimal).as_deref().unwrap_or(text));
+        });
+        let spelling = Spelling { thousands: false, ..spelling.clone() };
+        return nested::convert_array(&{ plain }.finish(), to, &spelling);
+    }
+    let (mark, declared) = (spelling.decimal.byte(), spelling.declared);
     let number = |text: &[u8], scale| Number::parse(text, mark, declared)?.at_scale(scale);
     let moment = |text: &[u8]| Moment::parse(text, &spelling.date_order);
     // Every value has been checked by then, so only the representation changes.
@@ -50,8 +65,8 @@ pub(crate) fn convert<T: AsRef<[u8]>>(
                 cells.enumerate().map(flag).collect::<Result<Vec<_>, _>>()?,
             )))
         }
-        Float32 => parse::<Float32Type, _>(cells, to, |text| parse_float(text, mark, declared)),
-        Float64 => parse::<Float64Type, _>(cells, to, |text| parse_float(text, mark, declared)),
+        Float32 => parse::<Float32Type, _>(cells, to, |text| float(text, spelling)),
+        Float64 => parse::<Float64Type, _>(cells, to, |text| float(text, spelling)),
         Int64 => parse::<Int64Type, _>(cells, to, |text| {
             parse_digits(text).or_else(|| number(text, 0)?.try_into().ok())
         }),
@@ -95,6 +110,34 @@ pub(crate) fn convert<T: AsRef<[u8]>>(
         }
         _ => nested::from_json(&copy(cells, |text, out| out.append_value(text)).finish(), to),
     }
+}
+
+/// As [`convert`], but a value that is none of the type becomes NULL.
+pub(crate) fn convert_or_null(
+    cells: &StringArray,
+    to: &DataType,
+    spelling: &Spelling,
+) -> Result<ArrayRef> {
+    let (mut pieces, mut rest) = (Vec::new(), cells.clone());
+    loop {
+        let Misfit(row) = match convert(rest.iter(), to, spelling) {
+            Ok(last) => break pieces.push(last),
+            Err(misfit) => misfit,
+        };
+        pieces.push(convert_or_null(&rest.slice(0, row), to, spelling)?);
+        pieces.push(new_null_array(to, 1));
+        rest = rest.slice(row + 1, rest.len() - row - 1);
+    }
+    concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>()).map_err(Error::bug)
+}
+
+#[inline]
+fn float<F: FromStr + LowerExp + Copy>(text: &[u8], spelling: &Spelling) -> Option<F> {
+    let value = parse_float(text, spelling.decimal.byte(), spelling.declared)?;
+    // So many digits survive in any float of that size.
+    let safe_digits = if size_of::<F>() == 4 { 6 } else { 15 };
+    let is_short = || text.len() <= safe_digits && !text.iter().any(u8::is_ascii_alphabetic);
+    (!spelling.exact_floats || is_short() || spells(text, value)).then_some(value)
 }
 
 /// Ends the recursion of generic instances.

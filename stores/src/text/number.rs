@@ -1,5 +1,7 @@
 //! Numbers and truth values as people write them.
 
+use super::Mark;
+
 const MAX_DIGITS: u32 = 38;
 
 /// Exactly `mantissa / 10^scale`, with as many decimals as were written.
@@ -128,6 +130,31 @@ pub(super) fn parse_float<F: std::str::FromStr>(
         _ if text.contains('.') => None,
         _ => text.replacen(char::from(mark), ".", 1).parse().ok(),
     }
+}
+
+/// The number without the marks between its thousands, if it has such marks and all are in place.
+pub(super) fn ungrouped(text: &[u8], decimal: Mark) -> Option<Vec<u8>> {
+    let between = decimal.other().byte();
+    let whole = text.split(|byte| *byte == decimal.byte()).next()?;
+    let mut groups = whole.strip_prefix(b"-").unwrap_or(whole).split(|byte| *byte == between);
+    let first = groups.next().filter(|first| first.len() <= 3 && whole.contains(&between))?;
+    let is_grouped = matches!(first, [b'1'..=b'9', ..])
+        && groups.all(|group| group.len() == 3 && group.iter().all(u8::is_ascii_digit))
+        && !text[whole.len()..].contains(&between);
+    is_grouped.then(|| text.iter().copied().filter(|byte| *byte != between).collect())
+}
+
+/// Whether `text` is a way to write `float`: its shortest spelling, or its true value rounded to as
+/// many digits as `text` has. If not, reading `text` as that float has lost digits.
+pub(super) fn spells(text: &[u8], float: impl std::fmt::LowerExp) -> bool {
+    let digits = |text: &[u8]| {
+        let mantissa = text.iter().take_while(|byte| !byte.eq_ignore_ascii_case(&b'e'));
+        let digits: String = mantissa.filter(|b| b.is_ascii_digit()).map(|b| *b as char).collect();
+        digits.trim_matches('0').to_owned()
+    };
+    let written = digits(text);
+    written == digits(format!("{float:e}").as_bytes())
+        || written == digits(format!("{float:.*e}", written.len().clamp(1, 800) - 1).as_bytes())
 }
 
 /// `true` or `false`, in any case.

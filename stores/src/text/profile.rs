@@ -7,18 +7,27 @@ use arrow::datatypes::TimeUnit;
 use lockstep_diff::values::common_type;
 use serde::{Deserialize, Serialize};
 
+use super::marks::{BothMarks, Mark, MarkClues, Marks, Numbers};
 use super::moment::{DateOrder, Moment, SECONDS_PER_DAY};
-use super::number::{Number, parse_boolean, parse_flag, parse_float};
+use super::number::{parse_boolean, parse_flag};
 
 /// How one side writes a column's values.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Spelling {
-    pub decimal_comma: bool,
+    pub decimal: Mark,
+    /// The other mark may stand between thousands.
+    pub thousands: bool,
     pub date_order: DateOrder,
     /// The user named the type, so `007` is a number.
     pub declared: bool,
     /// The column is known to be boolean, so `t` and `1` are true.
     pub flags: bool,
+    /// A number that its float would round does not fit.
+    pub exact_floats: bool,
+    /// Only the spelling that Lockstep itself would write fits.
+    pub canonical: bool,
+    /// Text that stands for NULL in this column alone.
+    pub null: Option<String>,
 }
 
 /// A way to read a value, as a bit of [`Profile::ruled_out`].
@@ -26,8 +35,6 @@ pub(crate) struct Spelling {
 enum Reading {
     Boolean,
     Flag,
-    Exact,
-    Float,
     PlainDate,
     DayFirst,
     MonthFirst,
@@ -41,17 +48,11 @@ pub(crate) struct Profile {
     ruled_out: u16,
     has_value: bool,
     has_empty_text: bool,
-    has_point: bool,
-    has_comma: bool,
-    /// Some comma cannot be one between thousands, as that of `12,000` can.
-    has_decimal_comma: bool,
-    whole_digits: u32,
-    written_scale: u32,
-    /// The scale without trailing zeros.
-    needed_scale: u32,
-    /// The least and greatest whole part, which stop at the ends of 64 bits.
-    range: (i64, i64),
-    past_64_bits: bool,
+    numbers: BothMarks,
+    /// Set by [`Profile::settle`], like `usual_order`.
+    marks: Marks,
+    /// The order of day and month to take where the values allow both.
+    usual_order: Option<DateOrder>,
     has_time: bool,
     past_midnight: bool,
     has_zone: bool,
@@ -85,25 +86,16 @@ impl Profile {
     pub fn observe(&mut self, text: &[u8], pattern: Option<&DateOrder>) {
         self.has_empty_text |= text.is_empty();
         self.has_value |= !text.is_empty();
-        if text.is_empty() || self.ruled_out == (2 << Reading::Json as u16) - 1 {
+        if text.is_empty() {
+            return;
+        }
+        self.numbers.observe(text, self.delimiter);
+        if self.ruled_out == (2 << Reading::Json as u16) - 1 {
             return;
         }
         self.attempt(Reading::Boolean, || parse_boolean(text));
         self.attempt(Reading::Flag, || parse_flag(text));
         self.attempt(Reading::Json, || matches!(text[0], b'[' | b'{').then_some(()));
-
-        let comma = self.delimiter != Some(b',') && text.contains(&b',');
-        let mark = if comma { b',' } else { b'.' };
-        self.has_comma |= comma;
-        // Files are separated by semicolons just where the comma is the decimal mark.
-        self.has_decimal_comma |=
-            comma && (self.delimiter == Some(b';') || !may_be_thousands(text));
-        self.has_point |= text.contains(&b'.');
-        let exact = self.attempt(Reading::Exact, || Number::parse(text, mark, false));
-        match exact {
-            Some(number) => self.observe_number(number),
-            None => drop(self.attempt(Reading::Float, || parse_float::<f64>(text, mark, false))),
-        }
 
         let plain = self.attempt(Reading::PlainDate, || Moment::parse(text, &DateOrder::Plain));
         let mut read = |reading, order| {
@@ -121,20 +113,6 @@ impl Profile {
         }
     }
 
-    fn observe_number(&mut self, number: Number) {
-        self.whole_digits = self.whole_digits.max(number.whole_digits());
-        self.written_scale = self.written_scale.max(number.scale);
-        while self.needed_scale < number.scale && number.at_scale(self.needed_scale).is_none() {
-            self.needed_scale += 1;
-        }
-        if self.needed_scale == 0 {
-            match number.at_scale(0).and_then(|whole| i64::try_from(whole).ok()) {
-                Some(whole) => self.range = (self.range.0.min(whole), self.range.1.max(whole)),
-                None => self.past_64_bits = true,
-            }
-        }
-    }
-
     fn observe_moment(&mut self, moment: Moment) {
         self.has_time |= moment.has_time;
         self.past_midnight |= moment.seconds % SECONDS_PER_DAY != 0 || moment.nanos != 0;
@@ -149,22 +127,41 @@ impl Profile {
         macro_rules! greatest {
             ($($field:ident),*) => { $(self.$field = self.$field.max(other.$field);)* };
         }
-        greatest!(has_value, has_empty_text, has_point, has_comma, whole_digits, written_scale);
-        greatest!(needed_scale, past_64_bits, has_time, past_midnight, has_zone, second_digits);
-        greatest!(past_nanosecond_range, has_decimal_comma, quoted);
+        greatest!(has_value, has_empty_text, has_time, past_midnight, has_zone, second_digits);
+        greatest!(past_nanosecond_range, quoted);
         self.ruled_out |= other.ruled_out;
-        self.range = (self.range.0.min(other.range.0), self.range.1.max(other.range.1));
+        self.numbers.merge(&other.numbers);
         self.ambiguous = self.ambiguous.take().or(other.ambiguous.clone());
     }
 
-    /// `1.234` beside `1,5` may be a thousand, so a column with both marks is no number.
-    fn is_number(&self, reading: Reading) -> bool {
-        self.allows(reading) && (!self.has_comma || self.has_decimal_comma && !self.has_point)
+    /// Decides what the values alone leave open. Types and spellings follow from a settled profile.
+    pub fn settle(&mut self, clues: &MarkClues, usual_order: Option<&DateOrder>) {
+        (self.marks, self.usual_order) = (self.numbers.settle(clues), usual_order.cloned());
     }
 
-    /// Its values are numbers only if a comma is a decimal mark, and none shows that it is.
-    pub fn comma_is_open(&self) -> bool {
-        self.allows(Reading::Exact) && self.has_comma && !self.has_decimal_comma && !self.has_point
+    pub fn marks(&self) -> Marks {
+        self.marks
+    }
+
+    /// The decimal mark that the values show beyond doubt.
+    pub fn proven_mark(&self) -> Option<Mark> {
+        self.numbers.proven()
+    }
+
+    /// The decimal mark, if the values have points or commas and are numbers.
+    pub fn mark_in_use(&self) -> Option<Mark> {
+        self.decimal_mark().filter(|_| self.numbers.has_marks())
+    }
+
+    fn decimal_mark(&self) -> Option<Mark> {
+        match self.marks {
+            Marks::Decimal(mark) | Marks::Thousands(mark) => Some(mark),
+            Marks::Open(_) | Marks::NoNumbers => None,
+        }
+    }
+
+    fn numbers(&self) -> Option<&Numbers> {
+        self.decimal_mark().map(|mark| self.numbers.under(mark))
     }
 
     fn is_date(&self) -> bool {
@@ -174,7 +171,16 @@ impl Profile {
     /// Its dates need an order of day and month, and no value shows which.
     pub fn date_order_is_open(&self) -> bool {
         let both = self.allows(Reading::DayFirst) && self.allows(Reading::MonthFirst);
-        both && !self.allows(Reading::Pattern)
+        both && !self.allows(Reading::Pattern) && self.usual_order.is_none()
+    }
+
+    /// The order of day and month that some value shows.
+    pub fn proven_order(&self) -> Option<DateOrder> {
+        match [Reading::DayFirst, Reading::MonthFirst].map(|order| self.allows(order)) {
+            [true, false] => Some(DateOrder::DayFirst),
+            [false, true] => Some(DateOrder::MonthFirst),
+            _ => None,
+        }
     }
 
     /// A value that would be misread under the wrong order.
@@ -185,16 +191,18 @@ impl Profile {
     pub fn spelling(&self, pattern: Option<&DateOrder>, declared: bool) -> Spelling {
         let date_order = match pattern {
             Some(pattern) if self.allows(Reading::Pattern) || !self.is_date() => pattern.clone(),
-            _ if self.allows(Reading::PlainDate) => DateOrder::Plain,
-            _ if self.allows(Reading::DayFirst) => DateOrder::DayFirst,
-            _ if self.allows(Reading::MonthFirst) => DateOrder::MonthFirst,
-            _ => DateOrder::Plain,
+            _ if self.allows(Reading::PlainDate) || !self.is_date() => DateOrder::Plain,
+            _ => self.proven_order().or(self.usual_order.clone()).unwrap_or(DateOrder::DayFirst),
         };
+        // A declared number may be spelled in ways that rule an undeclared one out, such as `+1,5`.
+        let lenient = || self.numbers.lone_mark().filter(|_| self.marks == Marks::NoNumbers);
         Spelling {
-            decimal_comma: self.has_decimal_comma && !self.has_point,
+            decimal: self.decimal_mark().or_else(lenient).unwrap_or_default(),
+            thousands: matches!(self.marks, Marks::Thousands(_)),
             date_order,
             declared,
             flags: declared,
+            ..Spelling::default()
         }
     }
 
@@ -213,36 +221,42 @@ impl Profile {
             Utf8
         } else if self.allows(Reading::Boolean) {
             Boolean
-        } else if self.written_scale == 0 && !self.past_64_bits {
-            Int64
         } else {
-            let precision = if self.whole_digits + self.written_scale <= 18 { 18 } else { 38 };
-            Decimal128(precision, self.written_scale as i8)
+            match self.numbers() {
+                None => Utf8,
+                Some(Numbers { written_scale: 0, past_64_bits: false, .. }) => Int64,
+                Some(&Numbers { whole_digits, written_scale: scale, .. }) => {
+                    Decimal128(if whole_digits + scale <= 18 { 18 } else { 38 }, scale as i8)
+                }
+            }
         };
         if self.fits(&own) { own } else { Utf8 }
     }
 
     fn fits(&self, data_type: &DataType) -> bool {
-        let exact = self.is_number(Reading::Exact);
+        let exact = self.numbers().filter(|numbers| !numbers.needs_float);
         let digits = |unit: &TimeUnit| 3 * *unit as u32;
         match data_type {
             Null => !self.has_value && !self.has_empty_text,
             _ if !self.has_value => true,
             Utf8 | Binary => true,
             Boolean => self.allows(Reading::Flag),
-            Float32 | Float64 => self.is_number(Reading::Float),
+            Float32 | Float64 => self.numbers().is_some(),
             Decimal128(precision, scale) | Decimal256(precision, scale) => {
                 let whole = i64::from(*precision).min(38) - i64::from(*scale);
-                exact
-                    && i64::from(self.needed_scale) <= (*scale).into()
-                    && i64::from(self.whole_digits) <= whole
+                exact.is_some_and(|numbers| {
+                    i64::from(numbers.needed_scale) <= (*scale).into()
+                        && i64::from(numbers.whole_digits) <= whole
+                })
             }
             integer if integer.is_integer() => {
                 let bits = 8 * integer.primitive_width().unwrap_or(8)
                     - usize::from(integer.is_signed_integer());
                 let least = if integer.is_signed_integer() { -(1_i128 << bits) } else { 0 };
-                let within = least <= self.range.0.into() && i128::from(self.range.1) < 1 << bits;
-                exact && self.needed_scale == 0 && !self.past_64_bits && within
+                exact.is_some_and(|&Numbers { range, needed_scale, past_64_bits, .. }| {
+                    let within = least <= range.0.into() && i128::from(range.1) < 1 << bits;
+                    needed_scale == 0 && !past_64_bits && within
+                })
             }
             Date32 => self.is_date() && !self.past_midnight && !self.has_zone,
             Timestamp(unit, zone) => {
@@ -258,11 +272,6 @@ impl Profile {
             other => other.is_nested() && self.allows(Reading::Json),
         }
     }
-}
-
-fn may_be_thousands(number: &[u8]) -> bool {
-    let digits = number.strip_prefix(b"-").unwrap_or(number);
-    matches!(digits, [b'1'..=b'9', .., b',', _, _, _] if digits.len() <= 7)
 }
 
 /// The type of a column that is `typed` where its files have types, and text elsewhere.

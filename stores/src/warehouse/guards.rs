@@ -1,15 +1,11 @@
-//! Refuses a load that would damage a table. Every guard runs before any table changes.
+//! The guards that need no rows: a load must agree with its table's key, columns and last time.
 
 use chrono::SecondsFormat;
 use itertools::Itertools;
-use lockstep_plan::{Apply, Counts, DeleteLimit, Error, History, Result, closest_name, fold_name};
+use lockstep_plan::{Error, History, Result, closest_name, fold_name};
 
 use super::{TableState, Target, has};
 
-/// By default, deleting no more than this many rows is refused only if they are all.
-const FEW_DELETES: u64 = 10;
-
-/// The guards that need no rows.
 pub(super) fn check_target(target: &Target) -> Result<()> {
     check_named_columns(target)?;
     let Some(before) = &target.before else { return check_surrogate_key(target) };
@@ -95,20 +91,4 @@ fn check_surrogate_key(target: &Target) -> Result<()> {
 fn columns(names: Vec<&String>) -> String {
     let noun = if names.len() == 1 { "column" } else { "columns" };
     format!("the {noun} {}", names.iter().map(|name| format!("`{name}`")).join(", "))
-}
-
-/// Refuses what looks like an empty or cut-off export.
-pub fn check_deletes(apply: &Apply, counts: &Counts) -> Result<()> {
-    let (deleted, rows) = (counts.deleted, counts.deleted + counts.updated + counts.unchanged);
-    let too_many = match apply.max_deletes {
-        Some(DeleteLimit::Rows(limit)) => deleted > limit,
-        Some(DeleteLimit::Percent(limit)) => deleted as f64 * 100.0 > limit * rows as f64,
-        None => deleted > 0 && (deleted == rows || deleted > FEW_DELETES.max(rows / 2)),
-    };
-    if !too_many {
-        return Ok(());
-    }
-    Err(Error::input(format!("the snapshot would delete {deleted} of {rows} rows")).hint(
-        "check that the export is whole; if it is, run with --allow-deletes or set `max_deletes`",
-    ))
 }

@@ -1,7 +1,7 @@
 //! The columns that Lockstep keeps beside a snapshot's own, and their names.
 
 use arrow::datatypes::{DataType, TimeUnit};
-use lockstep_plan::{Apply, Deletes, History};
+use lockstep_plan::{Apply, Deletes, History, same_name};
 use serde::{Deserialize, Serialize};
 
 pub const VALID_FROM: &str = "_valid_from";
@@ -39,6 +39,11 @@ impl Layout {
             previous: apply.previous.clone(),
             surrogate_key: apply.surrogate_key.clone(),
         }
+    }
+
+    /// The column that keeps the earlier values of `column`, if there is one.
+    pub fn previous_column_of(&self, column: &str) -> Option<String> {
+        self.previous.iter().find(|name| same_name(name, column)).map(|name| previous_column(name))
     }
 
     /// The columns that Lockstep fills, in the order in which a new table has them.

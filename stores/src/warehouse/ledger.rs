@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
-use lockstep_plan::{Counts, Error, Result, same_name};
+use lockstep_plan::{Counts, Error, Reference, Result, same_name};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Layout;
+use super::{ExportRecord, Layout};
+use crate::source::Reading;
 
-const FORMAT: u32 = 1;
+/// Format 2 adds what tables and reads remember. An entry of format 1 remembers nothing.
+const FORMAT: u32 = 2;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
@@ -24,6 +26,18 @@ pub struct Entry {
     pub loads: Vec<TableRun>,
     /// Every table that any run has loaded, as this entry leaves it.
     pub tables: BTreeMap<String, TableState>,
+    /// What the reads of each plan's flows remember.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub reads: BTreeMap<String, ReadStates>,
+}
+
+/// By the name of the node.
+pub type ReadStates = BTreeMap<String, ReadState>;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ReadState {
+    pub reading: Reading,
+    pub export: ExportRecord,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,6 +79,49 @@ pub struct TableState {
     pub next_surrogate: u64,
     /// The warehouse's own record of the table. It passes from entry to entry.
     pub detail: Value,
+    #[serde(default)]
+    pub last_load: Option<LastLoad>,
+    #[serde(default)]
+    pub reading: Reading,
+    #[serde(default)]
+    pub export: ExportRecord,
+    /// They hold whichever plan loads this table or one of its parents.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub references: Vec<RecordedReference>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LastLoad {
+    pub plan: String,
+    /// As in [`TableRun::input`].
+    pub input: String,
+}
+
+/// A checked reference, and the plan that has it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RecordedReference {
+    pub plan: String,
+    pub columns: Vec<String>,
+    pub parent: String,
+    pub parent_columns: Vec<String>,
+}
+
+impl RecordedReference {
+    pub fn new(plan: &str, reference: &Reference) -> Self {
+        let Reference { columns, parent, parent_columns, .. } = reference.clone();
+        Self { plan: plan.to_owned(), columns, parent, parent_columns }
+    }
+
+    pub fn reference(&self) -> Reference {
+        let Self { columns, parent, parent_columns, .. } = self.clone();
+        Reference { columns, parent, parent_columns, unchecked: false }
+    }
+}
+
+impl TableState {
+    pub fn refers_to(&self, table: &str) -> bool {
+        self.references.iter().any(|reference| same_name(&reference.parent, table))
+    }
 }
 
 impl Entry {
@@ -79,6 +136,7 @@ impl Entry {
             action,
             loads: Vec::new(),
             tables: head.map(|head| head.tables.clone()).unwrap_or_default(),
+            reads: head.map(|head| head.reads.clone()).unwrap_or_default(),
         }
     }
 

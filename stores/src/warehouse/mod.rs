@@ -5,7 +5,9 @@
 //! Everything here blocks.
 
 mod crash;
+mod digest;
 mod edits;
+mod export;
 mod guards;
 mod layout;
 mod ledger;
@@ -24,19 +26,23 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use crash::crash_point;
+pub use digest::Movement;
 pub use edits::{Edit, EditSink, Editor};
 pub(crate) use edits::{instants, select};
-pub use guards::check_deletes;
+pub use export::{Export, ExportRecord};
 pub use layout::{DELETED_AT, Layout, VALID_FROM, VALID_TO, instant_type, previous_column};
-pub use ledger::{Action, Entry, RunName, TableRun, TableState, from_value, to_value};
-pub use references::{Linked, check_reference};
+pub use ledger::{
+    Action, Entry, LastLoad, ReadState, ReadStates, RecordedReference, RunName, TableRun,
+    TableState, from_value, to_value,
+};
+pub use references::{Linked, LinkedRows, check_reference};
 pub(crate) use retention::retention;
 pub use scope::{Covers, Scope, ScopeReceipt};
 pub use target::Target;
 pub(crate) use target::{has, position};
 pub use undo::plan_undo;
 
-use crate::source::{Pair, Source};
+use crate::source::{Conversion, Pair, Source, TypedSource};
 use crate::storage::{Location, PinnedFile};
 
 /// Connects to nothing yet, so it is cheap.
@@ -98,6 +104,13 @@ pub trait Warehouse: Send + Sync {
         read: &ReadOptions,
         compare: &CompareOptions,
     ) -> Result<Pair>;
+
+    /// Every row of a table that Lockstep made, closed versions too, for a conversion.
+    fn stored_rows(&self, target: &mut Target) -> Result<TypedSource>;
+
+    /// Stages the converted rows, and gives the current ones as `pair` gave the old snapshot. From
+    /// here on the run treats them as the table's rows, and its commit puts them in their place.
+    fn stage_conversion(&self, target: &mut Target, conversion: &Conversion) -> Result<Source>;
 
     /// Stages one core's changes, out of readers' sight. `unique` names this sink within the run.
     ///

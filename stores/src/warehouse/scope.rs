@@ -3,14 +3,15 @@
 
 use arrow::array::{Array, BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::Schema;
 use lockstep_diff::{ChangeSink, Changes};
 use lockstep_plan::{Counts, Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{DELETED_AT, Target, position, select, to_value};
+use super::digest::Follower;
+use super::{DELETED_AT, Movement, Target, position, select, to_value};
 use crate::parts::PartWriter;
+use crate::source::Pair;
 use crate::storage::{Location, PinnedFile};
 
 /// Tells which of the table's rows the snapshot covers. NULL means no.
@@ -26,6 +27,7 @@ pub struct ScopeReceipt {
     pub uncovered: Option<PinnedFile>,
     /// The linked columns of soft-deleted rows.
     pub soft_deleted: Option<PinnedFile>,
+    pub movement: Movement,
     /// The warehouse's own receipt.
     pub inner: Value,
 }
@@ -46,19 +48,25 @@ pub struct Scope {
     deleted_at: Option<usize>,
     uncovered: Kept,
     soft_deleted: Kept,
+    /// `None` on a first load, which has no earlier night to be compared with.
+    follower: Option<Follower>,
     receipt: ScopeReceipt,
 }
 
 impl Scope {
-    /// `linked` names the columns that take part in references.
+    /// `linked` names the columns that take part in references, and `watched` has the hashes of
+    /// the keys whose fate the receipt is to tell.
     pub fn new(
         target: &Target,
-        pair: &Schema,
+        pair: &Pair,
         unique: &str,
         linked: &[String],
+        watched: &[u64],
         covers: Option<Covers>,
         inner: Box<dyn ChangeSink>,
     ) -> Self {
+        let follower = target.before.as_ref().map(|_| Follower::new(target, pair, watched));
+        let pair = &pair.schema();
         let kept = |kind: &str| Kept {
             location: target.scratch.join(format!("{kind}-{unique}.parquet")),
             columns: linked.iter().filter_map(|name| position(pair, name)).collect(),
@@ -72,6 +80,7 @@ impl Scope {
             deleted_at: position(pair, DELETED_AT).filter(|_| soft_deletes),
             uncovered: kept("uncovered"),
             soft_deleted: kept("soft-deleted"),
+            follower,
             receipt: ScopeReceipt::default(),
         }
     }
@@ -102,7 +111,8 @@ impl Scope {
 
 impl ChangeSink for Scope {
     fn write(&mut self, changes: Changes) -> Result<()> {
-        match changes {
+        let mut revived = BooleanBuffer::new_unset(0);
+        let changes = match changes {
             Changes::Deleted { old, old_at } if self.covers.is_some() || self.soft_deletes => {
                 let doomed = self.doomed(&old)?;
                 let old_at: Vec<_> = doomed.set_indices().map(|row| old_at[row]).collect();
@@ -110,20 +120,24 @@ impl ChangeSink for Scope {
                 if old_at.is_empty() {
                     return Ok(());
                 }
-                self.inner.write(Changes::Deleted { old: select(&old, &doomed)?, old_at })
+                Changes::Deleted { old: select(&old, &doomed)?, old_at }
             }
             Changes::Updated { ref old, .. } => {
-                self.receipt.revived += self.deleted_already(old).count_set_bits() as u64;
-                self.inner.write(changes)
+                revived = self.deleted_already(old);
+                self.receipt.revived += revived.count_set_bits() as u64;
+                changes
             }
-            _ => self.inner.write(changes),
-        }
+            _ => changes,
+        };
+        self.follower.iter_mut().try_for_each(|follower| follower.follow(&changes, &revived))?;
+        self.inner.write(changes)
     }
 
     fn finish(self: Box<Self>) -> Result<Value> {
         to_value(&ScopeReceipt {
             uncovered: self.uncovered.finish()?,
             soft_deleted: self.soft_deleted.finish()?,
+            movement: self.follower.map(|follower| follower.movement).unwrap_or_default(),
             inner: self.inner.finish()?,
             ..self.receipt
         })

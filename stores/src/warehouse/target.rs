@@ -6,9 +6,13 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use chrono::{DateTime, SubsecRound, Utc};
 use lockstep_plan::{Apply, CompareOptions, Error, ReadOptions, Result, RunContext, same_name};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::{DELETED_AT, Entry, Found, Layout, TableState, guards, instant_type, previous_column};
-use crate::source::{Pair, Source};
+use super::{
+    DELETED_AT, Entry, ExportRecord, Found, LastLoad, Layout, RecordedReference, TableState,
+    guards, instant_type, previous_column,
+};
+use crate::source::{Pair, Precedent, Reading, Source, StoredTypes};
 use crate::storage::Location;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,6 +34,10 @@ pub struct Target {
     pub before: Option<TableState>,
     /// The first number that this run gives out. [`super::Warehouse::pair`] may raise it.
     pub next_surrogate: u64,
+    /// The references that the ledger is to keep for the table.
+    pub references: Vec<RecordedReference>,
+    /// The warehouse's own record of the rows that a conversion has staged.
+    pub converted: Option<Value>,
     /// A folder of this table's own in the run's scratch.
     pub scratch: Location,
 }
@@ -58,6 +66,8 @@ impl Target {
             before: state.filter(|state| exists && state.as_of.is_some()).cloned(),
             next_surrogate: state.map_or(1, |state| state.next_surrogate),
             found,
+            references: Vec::new(),
+            converted: None,
             scratch,
         };
         guards::check_target(&target)?;
@@ -87,11 +97,18 @@ impl Target {
         new: Source,
         read: &ReadOptions,
         compare: &CompareOptions,
+        stored_types: StoredTypes,
     ) -> Result<Pair> {
         let mut compare = CompareOptions { key: self.layout.key.clone(), ..compare.clone() };
         let stored = old.column_names();
         compare.ignore.extend(stored.iter().filter(|column| !self.supplies(column)).cloned());
-        let pair = Pair::new(old, new, read, &compare)?;
+        let reading = self.before.as_ref().map(|before| before.reading.clone()).unwrap_or_default();
+        let pair = Pair::with_precedent(
+            [old, new],
+            read,
+            &compare,
+            Some(Precedent { reading, stored_types }),
+        )?;
         // So a soft-deleted row that comes back unchanged is still a change.
         let revives = self.layout.soft_deletes && has(&stored, DELETED_AT);
         Ok(if revives { pair.comparing(DELETED_AT) } else { pair })
@@ -142,8 +159,18 @@ impl Target {
     }
 
     /// The table's state once this run has committed and given out `numbered` surrogate keys.
-    pub fn state_after(&self, numbered: u64) -> TableState {
+    pub fn state_after(
+        &self,
+        load: LastLoad,
+        reading: Reading,
+        export: ExportRecord,
+        numbered: u64,
+    ) -> TableState {
         TableState {
+            last_load: Some(load),
+            reading,
+            export,
+            references: self.references.clone(),
             layout: self.layout.clone(),
             columns: self.supplied.clone(),
             as_of: Some(self.as_of),

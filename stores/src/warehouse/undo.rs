@@ -4,6 +4,7 @@
 
 use std::collections::HashSet;
 
+use itertools::Itertools;
 use lockstep_plan::{Counts, Error, Result, same_name};
 use serde_json::Value;
 
@@ -32,9 +33,18 @@ pub fn plan_undo(
         let Some(state) = entry.tables.get_mut(&load.table) else { continue };
         *state = match earlier.as_ref().and_then(|earlier| earlier.tables.get(&load.table)) {
             Some(before) => TableState { next_surrogate: state.next_surrogate, ..before.clone() },
-            None => TableState { columns: Vec::new(), as_of: None, ..state.clone() },
+            None => TableState {
+                columns: Vec::new(),
+                as_of: None,
+                references: Vec::new(),
+                ..state.clone()
+            },
         };
     }
+    match earlier.and_then(|mut earlier| earlier.reads.remove(plan)) {
+        Some(reads) => entry.reads.insert(plan.to_owned(), reads),
+        None => entry.reads.remove(plan),
+    };
     Ok((undone, entry))
 }
 
@@ -60,14 +70,27 @@ fn last_load(warehouse: &dyn Warehouse, head: Option<&Entry>, plan: &str) -> Res
         .hint("`lockstep ledger WAREHOUSE` lists its runs"))
 }
 
+/// Refuses if `later` loaded one of the same tables, or rows that the undo could leave as orphans.
 fn check_apart(entry: &Entry, later: &Entry) -> Result<()> {
-    let shared = |load: &&TableRun| later.loads.iter().any(|l| same_name(&l.table, &load.table));
-    match entry.loads.iter().find(shared) {
-        Some(TableRun { table, .. }) => Err(Error::input(format!(
-            "table {table}: the plan `{}` has loaded it since, in run {}",
-            later.plan, later.number
+    let refers = |child: &TableRun, parent: &TableRun| {
+        later.table(&child.table).is_some_and(|(_, state)| state.refers_to(&parent.table))
+    };
+    for (ours, theirs) in entry.loads.iter().cartesian_product(&later.loads) {
+        let (own, other) = (ours.counts, theirs.counts);
+        let which = if same_name(&ours.table, &theirs.table) {
+            "it".to_owned()
+        } else if refers(theirs, ours) && own.inserted > 0 && other.inserted + other.updated > 0 {
+            format!("its child {}", theirs.table)
+        } else if refers(ours, theirs) && own.updated + own.deleted > 0 && other.deleted > 0 {
+            format!("its parent {}", theirs.table)
+        } else {
+            continue;
+        };
+        return Err(Error::input(format!(
+            "table {}: the plan `{}` has loaded {which} since, in run {}",
+            ours.table, later.plan, later.number
         ))
-        .hint("undo that plan first")),
-        None => Ok(()),
+        .hint("undo that plan first"));
     }
+    Ok(())
 }

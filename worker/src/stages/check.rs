@@ -1,11 +1,16 @@
-//! Checks one table's references against its parents, as all of them will be after the run.
+//! Checks references, between tables as all of them will be after the run.
+
+use std::slice;
 
 use lockstep_plan::{Error, Loaded, Output, Result};
-use lockstep_stores::warehouse::{Linked, check_reference};
+use lockstep_stores::source::TypedSource;
+use lockstep_stores::warehouse::{Linked, LinkedRows, check_reference};
 
 use super::Attempt;
+use super::links::Outside;
 use super::load::StagedTable;
 
+/// Checks one table's references to the tables of its own plan.
 pub fn run(attempt: &Attempt, table: &str, loads: &[Loaded], memory: u64) -> Result<Output> {
     let staged = |name: &str| match loads.iter().find(|load| load.table == name) {
         Some(load) => attempt.scratch.get::<StagedTable>(&load.staged),
@@ -13,16 +18,48 @@ pub fn run(attempt: &Attempt, table: &str, loads: &[Loaded], memory: u64) -> Res
             .hint("add that table to the plan, or remove the reference")),
     };
     let table = staged(table)?;
-    // A soft-deleted row needs no parent, but can be one.
-    let child = linked(&table, false);
     for reference in table.target.apply.references.iter().filter(|it| !it.unchecked) {
-        check_reference(&child, reference, &linked(&staged(&reference.parent)?, true), memory)?;
+        check_reference(&linked(&table), reference, &linked(&staged(&reference.parent)?), memory)?;
     }
     Ok(Output::Done)
 }
 
-fn linked(table: &StagedTable, with_soft_deleted: bool) -> Linked<'_> {
-    let soft_deleted = table.soft_deleted.iter().filter(|_| with_soft_deleted);
-    let kept = table.uncovered.iter().chain(soft_deleted).cloned().collect();
-    Linked { target: &table.target, pair: &table.pair, kept, rows: table.rows }
+/// Checks the references between a table and those that the run leaves as they are.
+pub fn outside(
+    attempt: &Attempt,
+    table: &StagedTable,
+    links: &[Outside],
+    memory: u64,
+) -> Result<()> {
+    let (counts, warehouse) = (table.run.counts, &attempt.warehouse);
+    for Outside { table: name, layout, reference, is_parent } in links {
+        let at_risk = counts.updated + if *is_parent { counts.inserted } else { counts.deleted };
+        let names = slice::from_ref(name);
+        // The other table may have been dropped since.
+        if at_risk == 0
+            || warehouse.survey(warehouse.head()?.as_ref(), names)?.iter().all(Option::is_none)
+        {
+            continue;
+        }
+        let folder = table.target.scratch.join(format_args!("linked-{}", attempt.name));
+        for rows in warehouse.read(None, names, &folder)? {
+            let rows = TypedSource::parquet(&format!("table {name}"), rows.files, &rows.schema)?;
+            let other =
+                Linked { table: name, layout, count: rows.rows, rows: LinkedRows::Stored(&rows) };
+            match is_parent {
+                true => check_reference(&linked(table), reference, &other, memory)?,
+                false => check_reference(&other, reference, &linked(table), memory)?,
+            }
+        }
+    }
+    Ok(())
+}
+
+fn linked(table: &StagedTable) -> Linked<'_> {
+    let StagedTable { target, pair, uncovered, soft_deleted, .. } = table;
+    let rows = match &table.preview {
+        Some(stored) => LinkedRows::Stored(stored),
+        None => LinkedRows::Snapshot { pair, uncovered, soft_deleted },
+    };
+    Linked { table: target.table(), layout: &target.layout, rows, count: table.rows }
 }

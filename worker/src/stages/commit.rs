@@ -22,7 +22,7 @@ pub fn commit(
     }
     settle(attempt, pin, |head| {
         files::prepare(attempt, &run_of(pin)?, pin, written)?;
-        attempt.warehouse.commit(load_entry(attempt, head, loads)?)
+        attempt.warehouse.commit(load_entry(attempt, pin, head, loads)?)
     })
 }
 
@@ -111,9 +111,16 @@ fn pinned(attempt: &Attempt, number: u64) -> Result<Option<Entry>> {
     }
 }
 
-fn load_entry(attempt: &Attempt, head: Option<&Entry>, loads: &[Loaded]) -> Result<Entry> {
+fn load_entry(
+    attempt: &Attempt,
+    pin: &Handle,
+    head: Option<&Entry>,
+    loads: &[Loaded],
+) -> Result<Entry> {
     let run = &attempt.run;
     let mut entry = Entry::after(head, &run.id, &run.plan, Action::Load { as_of: run.as_of });
+    entry.reads.insert(run.plan.clone(), attempt.scratch.get::<files::Ends>(pin)?.reads);
+    entry.reads.retain(|_, reads| !reads.is_empty());
     let staged = loads.iter().map(|load| attempt.scratch.get::<StagedTable>(&load.staged));
     let staged: Vec<_> = staged.try_collect()?;
     let names = loads.iter().map(|load| load.table.as_str());

@@ -21,6 +21,7 @@ use crate::flows::{Destination, Outline, Saved};
 #[derive(Serialize, Deserialize)]
 pub struct Ends {
     pub flows: Option<Handle>,
+    pub reads: lockstep_stores::warehouse::ReadStates,
 }
 
 /// Writes the rows in their order. Gives how many cells were kept from running as formulas.

@@ -1,18 +1,21 @@
 //! Pins the ledger and every input, and checks the guards that need no rows.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use lockstep_plan::{
-    FlowFacts, Inspection, PairSample, Port, Reference, Result, TableFacts, fold_name, same_name,
+    CompareOptions, FlowFacts, Inspection, PairSample, Port, Reference, Result, TableFacts,
 };
 use lockstep_stores::inputs;
 use lockstep_stores::source::Pair;
-use lockstep_stores::warehouse::{Entry, Found, RunName, Target};
+use lockstep_stores::warehouse::{Entry, Found, ReadStates, RunName, Target};
 use serde::{Deserialize, Serialize};
 
 use super::files::Ends;
+use super::links::{self, Outside};
+use super::reads::{self, OpenedRead};
 use super::sources::{self, Input, Wanted};
 use super::survey::{self, Slot};
 use super::{Attempt, in_table};
@@ -32,17 +35,28 @@ pub struct Pinned {
     pub linked: Vec<String>,
     /// The port whose rows are the new side of `pair`, which until then has only their columns.
     pub feed: Option<Port>,
-    /// A flow reads the table as it will be.
-    pub is_awaited: bool,
+    pub outside: Vec<Outside>,
+    /// A flow or the reference guard reads the table as it will be.
+    pub needs_preview: bool,
+    /// All of its rows come from files, which may be delivered twice.
+    pub is_from_files: bool,
+}
+
+impl Pinned {
+    pub fn ask_for_preview(&mut self) {
+        // Even a dry run must then stage the rows.
+        (self.needs_preview, self.target.dry_run) = (true, false);
+    }
 }
 
 pub struct Opened {
     /// As the plan spells it.
-    name: String,
+    pub name: String,
+    pub compare: CompareOptions,
     pub pinned: Pinned,
     pub sample: PairSample,
     /// The references that catalogs know.
-    catalogued: Vec<Reference>,
+    pub catalogued: Vec<Reference>,
 }
 
 /// The ledger's newest entry, and the run that means to write the next.
@@ -78,15 +92,27 @@ pub async fn run(attempt: &Arc<Attempt>, graph: Graph) -> Result<Inspection> {
         let shared = shared.clone();
         attempt.blocking(move |attempt| {
             let ((base, graph), step) = (&*shared, &shared.1.steps[index]);
-            let source = survey::open_read(attempt, base, step, &graph.reads[&step.name], input);
+            let source = reads::open(attempt, base, step, &graph.reads[&step.name], input);
             Ok((step.name.clone(), source.map_err(|error| step.blame(error))?))
         })
     });
     let reads = stream::iter(reads.collect_vec()).buffered(TABLES_AT_ONCE);
-    let (slots, reads) = (tables.try_collect().await?, reads.try_collect().await?);
+    let slots = tables.try_collect().await?;
+    let reads: Vec<(String, OpenedRead)> = reads.try_collect().await?;
     let finish = move |attempt: &Attempt| {
-        let (opened, flows) = survey::run(attempt, &shared.0, &shared.1, slots, reads)?;
-        describe(attempt, &shared.0.run, opened, flows)
+        let (base, graph) = &*shared;
+        let mut sources =
+            graph.steps.iter().filter(|step| step.inputs.is_empty() && step.table.is_none());
+        let reads_files = sources
+            .all(|step| reads.iter().any(|(name, it)| *name == step.name && it.is_from_files));
+        let states = reads.iter().map(|(name, it)| (name.clone(), it.state.clone())).collect();
+        let rows = reads.into_iter().map(|(name, it)| (name, it.rows)).collect();
+        let (mut opened, flows) = survey::run(attempt, base, graph, slots, rows)?;
+        for table in opened.iter_mut().filter(|table| table.pinned.feed.is_some()) {
+            table.pinned.is_from_files = reads_files && !BTreeMap::is_empty(&states);
+        }
+        links::link(&attempt.run.plan, base.head.as_ref(), &mut opened);
+        describe(attempt, &base.run, opened, flows, states)
     };
     attempt.blocking(finish).await
 }
@@ -160,36 +186,30 @@ fn pair(
     };
     let mut target =
         Target::new(&attempt.run, head, apply, key, new.column_names(), found, scratch)?;
-    // Even a dry run must stage the rows that a flow will read.
-    target.dry_run &= !table.is_awaited;
+    let is_from_files = new.delivery.is_some();
     let pair = attempt.warehouse.pair(&mut target, new, &options, compare)?;
     // A mistake in the condition shows now, not when some row first goes missing.
     super::sink::covers(&target, &pair)?;
     let sample = pair.sample()?;
-    let (feed, is_awaited) = (table.read.is_none().then(|| table.input.clone()), table.is_awaited);
-    let pinned = Pinned { target, pair, input, linked: Vec::new(), feed, is_awaited };
-    Ok(Opened { name, pinned, sample, catalogued })
+    let (linked, outside) = Default::default();
+    let feed = table.read.is_none().then(|| table.input.clone());
+    let mut pinned =
+        Pinned { target, pair, input, linked, feed, outside, needs_preview: false, is_from_files };
+    if table.is_awaited {
+        pinned.ask_for_preview();
+    }
+    Ok(Opened { name, compare: compare.clone(), pinned, sample, catalogued })
 }
 
 fn describe(
     attempt: &Attempt,
     run: &RunName,
-    mut opened: Vec<Opened>,
+    opened: Vec<Opened>,
     flows: FlowFacts,
+    reads: ReadStates,
 ) -> Result<Inspection> {
-    let references = opened.iter().map(|table| references(table, &opened)).collect_vec();
-    for (child, references) in references.into_iter().enumerate() {
-        for reference in &references {
-            opened[child].pinned.linked.extend(reference.columns.clone());
-            if let Some(parent) = opened.iter_mut().find(|table| table.name == reference.parent) {
-                parent.pinned.linked.extend(reference.parent_columns.clone());
-            }
-        }
-        opened[child].pinned.target.apply.references = references;
-    }
     let mut tables = Vec::new();
-    for (index, Opened { name, mut pinned, sample, .. }) in opened.into_iter().enumerate() {
-        pinned.linked = pinned.linked.into_iter().unique_by(|name| fold_name(name)).collect();
+    for (index, Opened { name, pinned, sample, .. }) in opened.into_iter().enumerate() {
         let pin = attempt.scratch.put(run, &format!("pin-{}.{index}", attempt.name), &pinned)?;
         let references = pinned.target.apply.references;
         tables.push(TableFacts { table: name, references, sample, pin });
@@ -197,37 +217,7 @@ fn describe(
     let pin = attempt.scratch.put(
         run,
         &format!("pin-{}", attempt.name),
-        &Ends { flows: flows.pin.clone() },
+        &Ends { flows: flows.pin.clone(), reads },
     )?;
     Ok(Inspection { pin, tables, flows, range_start: None })
-}
-
-/// The plan's references, and those of the catalogs' whose two ends this run supplies. Each names
-/// its parent as the plan does, and the parent's columns.
-fn references(table: &Opened, all: &[Opened]) -> Vec<Reference> {
-    let resolve = |reference: &Reference| {
-        let parent = all.iter().find(|parent| same_name(&parent.name, &reference.parent))?;
-        let parent_columns = match &reference.parent_columns[..] {
-            [] => parent.pinned.target.layout.key.clone(),
-            named => named.to_vec(),
-        };
-        Some((
-            parent,
-            Reference { parent: parent.name.clone(), parent_columns, ..reference.clone() },
-        ))
-    };
-    let supplies = |table: &Opened, columns: &[String]| {
-        columns.iter().all(|column| table.pinned.target.supplies(column))
-    };
-    let planned = table.pinned.target.apply.references.iter();
-    let planned =
-        planned.map(|it| resolve(it).map_or_else(|| it.clone(), |(_, resolved)| resolved));
-    let catalogued = (table.catalogued.iter().filter_map(resolve))
-        .filter(|(parent, it)| supplies(table, &it.columns) && supplies(parent, &it.parent_columns))
-        .map(|(_, reference)| reference);
-    let identity = |it: &Reference| {
-        let columns = it.columns.iter().chain(&it.parent_columns).map(|name| fold_name(name));
-        (it.parent.clone(), columns.collect_vec())
-    };
-    planned.chain(catalogued).unique_by(identity).collect()
 }

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use lockstep_diff::values::type_name;
-use lockstep_plan::{Algorithm, Choice, Error, Handle, Loaded, Output, Result, Written};
+use lockstep_plan::{Algorithm, Choice, Error, ErrorKind, Handle, Loaded, Output, Result, Written};
+use lockstep_stores::inputs;
 use lockstep_stores::source::{Pair, SchemaChange, TypedSource};
 use lockstep_stores::storage::PinnedFile;
 use lockstep_stores::warehouse::{
-    Diffed, ScopeReceipt, Staged, TableRun, TableState, Target, check_deletes, from_value,
+    Diffed, Export, LastLoad, Movement, ScopeReceipt, Staged, TableRun, TableState, Target,
+    from_value,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -15,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::inspect::Pinned;
 use super::scratch::run_of;
-use super::{Attempt, TableChore, TableSink, flow};
+use super::{Attempt, TableChore, TableSink, check, flow};
 use crate::engine::{Chore, DiffJob, DiffOutcome, Sink, Team};
 
 /// What the check and the commit know of one table.
@@ -30,7 +32,7 @@ pub struct StagedTable {
     pub soft_deleted: Vec<PinnedFile>,
     /// No fewer than the table will have.
     pub rows: u64,
-    /// The table as it will be, if a flow reads it.
+    /// The table as it will be, if a flow or the reference guard reads it.
     pub preview: Option<TypedSource>,
 }
 
@@ -41,6 +43,7 @@ pub async fn run(
     pin: &Handle,
     mut choice: Choice,
     written: Vec<Written>,
+    memory: u64,
 ) -> Result<Output> {
     let (run, pin, chooses) = (run_of(pin)?, pin.clone(), choice.algorithm == Algorithm::Auto);
     let open = move |attempt: &Attempt| {
@@ -49,16 +52,28 @@ pub async fn run(
             let rows = flow::saved(attempt, &written, port)?.into_snapshot();
             pinned.pair = pinned.pair.with_new_side(rows)?;
         }
+        let notes = convert(attempt, &mut pinned, memory)?;
+        let export = match Export::of_pair(&pinned.pair) {
+            Err(error) if error.kind == ErrorKind::Input && pinned.pair.is_guessed() => {
+                pinned.pair = pinned.pair.surveyed()?;
+                Export::of_pair(&pinned.pair)?
+            }
+            export => export?,
+        };
         if chooses {
             choice = Choice::new(Algorithm::Auto, &pinned.pair.sample()?);
         }
-        Ok((pinned, choice))
+        Ok((pinned, choice, export, notes))
     };
-    let (Pinned { target, pair, input, linked, is_awaited, .. }, choice) =
-        attempt.blocking(open).await?;
-    let (warehouse, name) = (attempt.run.warehouse.clone(), attempt.name.clone());
-    let sink = TableSink { warehouse, target: target.clone(), linked, attempt: name };
-    let chosen = chooses.then(|| choice.clone());
+    let (pinned, choice, export, notes) = attempt.blocking(open).await?;
+    let sink = TableSink {
+        warehouse: attempt.run.warehouse.clone(),
+        target: pinned.target.clone(),
+        linked: pinned.linked.clone(),
+        watched: export.watched(&pinned.target),
+        attempt: attempt.name.clone(),
+    };
+    let (pair, chosen) = (pinned.pair.clone(), chooses.then(|| choice.clone()));
     let job = DiffJob { pair, choice, window: Default::default(), sink: Sink::Table(sink.into()) };
     let outcome = team.diff(job).await?;
 
@@ -76,7 +91,10 @@ pub async fn run(
             runtime.block_on(dropped.run_until_cancelled(work)).unwrap_or(Err(Error::cancelled()))
         };
         let shares = outcome.shares.clone();
-        let staged = stage(attempt, target, input, is_awaited, outcome, &spread)?;
+        let outside = pinned.outside.clone();
+        let mut staged = stage(attempt, pinned, export, outcome, &spread)?;
+        staged.run.notes.extend(notes);
+        check::outside(attempt, &staged, &outside, memory)?;
         let handle = attempt.scratch.put(&run, &format!("staged-{}", attempt.name), &staged)?;
         let TableRun { counts, notes, .. } = staged.run;
         Ok(Output::Loaded(Loaded { table, counts, notes, shares, staged: handle, chosen }))
@@ -84,14 +102,37 @@ pub async fn run(
     attempt.blocking(finish).await
 }
 
+/// Converts the stored columns whose type is to change. Gives that in words for people.
+fn convert(attempt: &Attempt, pinned: &mut Pinned, memory: u64) -> Result<Vec<String>> {
+    if !pinned.pair.needs_conversion() {
+        return Ok(Vec::new());
+    }
+    let (target, pair) = (&mut pinned.target, pinned.pair.surveyed()?);
+    let stored = attempt.warehouse.stored_rows(target)?;
+    let file = target.scratch.join(format_args!("converted-{}.parquet", attempt.name));
+    let copy = |column: &str| target.layout.previous_column_of(column);
+    let (old, notes) = match pair.convert(&stored, copy, &file, memory)? {
+        Some(conversion) => {
+            (attempt.warehouse.stage_conversion(target, &conversion)?, conversion.notes)
+        }
+        None => (pair.old().clone(), Vec::new()),
+    };
+    pinned.pair = pair.with_converted(old)?;
+    Ok(notes)
+}
+
 fn stage(
     attempt: &Attempt,
-    target: Target,
-    input: String,
-    is_awaited: bool,
+    Pinned { target, pair: guessed, input, needs_preview, is_from_files, .. }: Pinned,
+    mut export: Export,
     outcome: DiffOutcome,
     spread: lockstep_stores::warehouse::Spread,
 ) -> Result<StagedTable> {
+    inputs::check_unchanged(outcome.pair.new_side())?;
+    if outcome.pair.schema() != guessed.schema() {
+        export = Export::of_pair(&outcome.pair)?;
+    }
+    let mut movement = Movement::default();
     let counts = outcome.tally.counts;
     let mut diffed = Diffed { target, pair: outcome.pair, counts, receipts: Vec::new() };
     let (rows, mut uncovered, mut soft_deleted) =
@@ -99,19 +140,19 @@ fn stage(
     for receipt in &outcome.receipts {
         let receipt: ScopeReceipt = from_value(receipt)?;
         receipt.correct(&mut diffed.counts);
+        movement.add(receipt.movement);
         uncovered.extend(receipt.uncovered);
         soft_deleted.extend(receipt.soft_deleted);
         diffed.receipts.push(receipt.inner);
     }
     diffed.counts = attempt.warehouse.recount(&diffed)?;
-    if !attempt.run.allow_deletes {
-        check_deletes(&diffed.target.apply, &diffed.counts)?;
-    }
+    let export =
+        export.check_load(&attempt.run, &diffed.target, diffed.counts, &movement, is_from_files)?;
     let staged = match diffed.target.dry_run {
         true => Staged::default(),
         false => attempt.warehouse.stage(&diffed, spread)?,
     };
-    let preview = is_awaited.then(|| {
+    let preview = needs_preview.then(|| {
         let (name, files) = (diffed.target.table(), attempt.warehouse.preview(&diffed, &staged)?);
         let schema = diffed.target.row_schema(&diffed.pair.schema())?;
         TypedSource::parquet(&format!("table {name}"), files, &schema)
@@ -119,8 +160,9 @@ fn stage(
     let (preview, Staged { detail, numbered }) = (preview.transpose()?, staged);
     let Diffed { target, pair, counts, .. } = diffed;
     let (table, notes) = (target.table().to_owned(), notes(&target, &pair));
-    let (run, state) =
-        (TableRun { table, input, counts, notes, detail }, target.state_after(numbered));
+    let load = LastLoad { plan: attempt.run.plan.clone(), input: input.clone() };
+    let state = target.state_after(load, pair.reading(), export, numbered);
+    let run = TableRun { table, input, counts, notes, detail };
     Ok(StagedTable { target, pair, run, state, uncovered, soft_deleted, rows, preview })
 }
 

@@ -10,8 +10,10 @@ mod export;
 mod files;
 mod flow;
 mod inspect;
+mod links;
 mod load;
 mod premise;
+mod reads;
 mod scratch;
 mod sink;
 mod sources;
@@ -62,7 +64,7 @@ pub async fn run(team: &Team, assignment: Assignment) -> Result<Output> {
             return attempt.blocking(move |attempt| commit::abandon(attempt, pin.as_ref())).await;
         }
         Work::Load { table, pin, choice } => {
-            let outcome = load::run(team, &attempt, &table, &pin, choice, written).await;
+            let outcome = load::run(team, &attempt, &table, &pin, choice, written, memory).await;
             (Some(pin), outcome.map_err(|error| in_table(&table, error)))
         }
         Work::Check { table } => {

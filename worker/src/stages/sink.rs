@@ -18,6 +18,8 @@ pub struct TableSink {
     pub(super) warehouse: String,
     pub(super) target: Target,
     pub(super) linked: Vec<String>,
+    /// The hashes of the keys whose fate the guards need.
+    pub(super) watched: Vec<u64>,
     pub(super) attempt: String,
 }
 
@@ -32,7 +34,7 @@ impl TableSink {
             sql::compile_condition,
         )?;
         let covers = covers(target, pair)?;
-        let scope = Scope::new(target, &pair.schema(), &unique, &self.linked, covers, sink);
+        let scope = Scope::new(target, pair, &unique, &self.linked, &self.watched, covers, sink);
         Ok(Box::new(BusySink { scope: Box::new(scope), _busy: busy }))
     }
 }

@@ -5,43 +5,19 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use lockstep_plan::{Error, FlowFacts, Read, Result};
-use lockstep_stores::inputs;
+use lockstep_plan::{Error, FlowFacts, Result};
 use lockstep_stores::source::TypedSource;
 use lockstep_stores::warehouse::{Found, Layout};
 
 use super::Attempt;
 use super::inspect::{Base, Opened, open};
 use super::sources::Input;
-use crate::flows::{Graph, Site, Step, Survey, Table};
+use crate::flows::{Graph, Site, Survey, Table};
 
 /// A table that is open, or else what the warehouse holds of it while it waits for its feed.
 pub enum Slot {
     Open(Box<Opened>),
     Fed(Option<Found>),
-}
-
-/// A read's rows. The types that its node declares count as those of its options.
-pub fn open_read(
-    attempt: &Attempt,
-    base: &Base,
-    step: &Step,
-    read: &Read,
-    input: Input,
-) -> Result<TypedSource> {
-    let mut options = read.options.clone();
-    for column in &step.schemata.output {
-        if let Some(kind) = column.kind {
-            options.types.entry(column.name.clone()).or_insert(kind);
-        }
-    }
-    let source = match input {
-        Input::Files(location) => {
-            inputs::open(&location, &[], &options, &attempt.scratch.folder(&base.run))?
-        }
-        Input::Extracted { source, .. } => *source,
-    };
-    TypedSource::survey(source, &options)
 }
 
 /// Every table, open, and the facts of the flows. `reads` has the rows of each read.

@@ -77,7 +77,7 @@ pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
 }
 
 fn propose(choosing: &Choosing, source: &str, scratch: &Location) -> Result<Vec<TableLoad>> {
-    let mut tables = choosing.tables(source)?;
+    let mut tables = choosing.tables(source, &[])?;
     if is_database(source) {
         let mut keyless = tables.iter_mut().filter(|table| table.compare.key.is_empty());
         keyless.try_for_each(|table| examine(table, scratch).map(drop))?;

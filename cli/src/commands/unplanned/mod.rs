@@ -3,3 +3,4 @@
 pub mod init;
 pub mod sync;
 mod tables;
+mod vanished;

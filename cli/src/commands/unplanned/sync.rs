@@ -8,6 +8,7 @@ use lockstep_stores::storage::Location;
 use lockstep_stores::warehouse;
 
 use super::tables::{Choosing, examine, keyless, plan_name};
+use super::vanished;
 use crate::commands::diff::Scratch;
 use crate::report::ReportArgs;
 use crate::terminal::{Terminal, printable};
@@ -51,9 +52,13 @@ fn propose(
     warehouse: &str,
     scratch: &Location,
 ) -> Result<(Vec<TableLoad>, Vec<String>)> {
-    let mut tables = choosing.tables(source)?;
     let warehouse = warehouse::open(warehouse)?;
     let head = warehouse.head()?;
+    let loaded: Vec<_> = head.iter().flat_map(|head| head.tables.keys().cloned()).collect();
+    let mut tables = choosing.tables(source, &loaded)?;
+    if let Some(head) = &head {
+        vanished::check(&*warehouse, head, source, choosing, &tables)?;
+    }
     let names: Vec<_> = tables.iter().map(|table| table.apply.table.clone()).collect();
     let (mut examined, mut notes) = (Vec::new(), Vec::new());
     for ((table, name), stored) in

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use lockstep_plan::{
-    Apply, CompareOptions, Endpoint, Error, History, Origin, Read, ReadOptions, Result, TableLoad,
+    Apply, ColumnType, CompareOptions, Endpoint, Error, History, Origin, Read, ReadOptions, Result, TableLoad,
     closest_name, redact, same_name,
 };
 use lockstep_stores::databases::{self, Request, is_database};
@@ -23,6 +23,9 @@ pub struct Choosing {
     /// A table's key. May be repeated [default: the catalog's, or one checked on every row]
     #[arg(long = "key", value_name = "TABLE=COLUMNS", value_parser = key)]
     keys: Vec<(String, Vec<String>)>,
+    /// A column's type, such as item.price=decimal(12,2). May be repeated. A stored column is converted
+    #[arg(long = "type", value_name = "TABLE.COLUMN=TYPE", value_parser = column_type)]
+    types: Vec<(String, ColumnType)>,
     /// Keep every version of every row
     #[arg(long)]
     history: bool,
@@ -43,6 +46,19 @@ fn key(text: &str) -> Result<(String, Vec<String>), &'static str> {
     Ok((table.to_owned(), columns.split(',').map(str::to_owned).collect()))
 }
 
+fn column_type(text: &str) -> Result<(String, ColumnType), String> {
+    let parts = text.rsplit_once('=').filter(|(column, _)| column.contains('.'));
+    let (column, kind) = parts.ok_or("write TABLE.COLUMN=TYPE, as in item.zip=text")?;
+    let explain = |error: Error| format!("{error}; {}", error.hint.as_deref().unwrap_or_default());
+    Ok((column.to_owned(), kind.parse().map_err(explain)?))
+}
+
+/// The column, if `path` is `TABLE.COLUMN` for this table. Either name may hold dots.
+fn column_of<'a>(table: &str, path: &'a str) -> Option<&'a str> {
+    let (dot, _) = path.match_indices('.').find(|(dot, _)| same_name(&path[..*dot], table))?;
+    Some(&path[dot + 1..])
+}
+
 /// The name of the source's folder, file or database, without its extension.
 pub fn plan_name(source: &str) -> String {
     let shown = redact(source);
@@ -52,12 +68,25 @@ pub fn plan_name(source: &str) -> String {
 }
 
 impl Choosing {
-    /// Each with the key and references that a flag or the source's catalog gives it.
-    pub fn tables(&self, source: &str) -> Result<Vec<TableLoad>> {
+    pub fn is_chosen(&self, table: &str) -> bool {
+        let is_among = |names: &[String]| names.iter().any(|name| same_name(name, table));
+        (self.only.is_empty() || is_among(&self.only)) && !is_among(&self.except)
+    }
+
+    /// Each with the key and references that a flag or the source's catalog gives it. `loaded` names
+    /// the warehouse's tables, which may be left out although the source no longer has them.
+    pub fn tables(&self, source: &str, loaded: &[String]) -> Result<Vec<TableLoad>> {
         let mut tables = self.all_tables(source)?;
         let names = || tables.iter().map(|table| table.apply.table.as_str());
-        let mut named =
-            self.only.iter().chain(&self.except).chain(self.keys.iter().map(|it| &it.0));
+        let excepted =
+            self.except.iter().filter(|name| !loaded.iter().any(|it| same_name(it, name)));
+        let typed = self
+            .types
+            .iter()
+            .filter(|(path, _)| !names().any(|table| column_of(table, path).is_some()));
+        let typed = typed.filter_map(|(path, _)| Some(path.split_once('.')?.0));
+        let named = self.only.iter().chain(excepted).chain(self.keys.iter().map(|it| &it.0));
+        let mut named = named.map(String::as_str).chain(typed);
         if let Some(unknown) = named.find(|name| !names().any(|known| same_name(known, name))) {
             let error = Error::input(format!("{} has no table `{unknown}`", redact(source)));
             return Err(match closest_name(unknown, names()) {
@@ -65,11 +94,7 @@ impl Choosing {
                 None => error.hint(format!("it has {}", names().collect::<Vec<_>>().join(", "))),
             });
         }
-        let is_chosen = |table: &str| {
-            let is_among = |names: &[String]| names.iter().any(|name| same_name(name, table));
-            (self.only.is_empty() || is_among(&self.only)) && !is_among(&self.except)
-        };
-        tables.retain(|table| is_chosen(&table.apply.table));
+        tables.retain(|table| self.is_chosen(&table.apply.table));
         if tables.is_empty() {
             return Err(Error::input(format!("{} has no tables to load", redact(source))).hint(
                 "give a folder of exports, or a database with tables that this user may read",
@@ -120,7 +145,10 @@ impl Choosing {
     }
 
     fn table(&self, name: &str, origin: Origin) -> TableLoad {
+        let declared =
+            |(path, kind): &(String, ColumnType)| Some((column_of(name, path)?.to_owned(), *kind));
         let options = ReadOptions {
+            types: self.types.iter().filter_map(declared).collect(),
             encoding: self.encoding.clone(),
             null: self.null.clone(),
             date_format: self.date_format.clone(),

@@ -26,6 +26,11 @@ impl Column {
         self.is_integer() || self.base == "numeric"
     }
 
+    pub(super) fn set_type(&mut self, limited: String) {
+        self.base = limited.split('(').next().unwrap_or_default().to_owned();
+        self.limited = limited;
+    }
+
     pub(super) fn is_text(&self) -> bool {
         ["text", "character varying"].contains(&self.base.as_str())
     }

@@ -8,6 +8,7 @@ use lockstep_plan::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::casts::converted;
+use super::conversion::TableCopy;
 use super::keys::Key;
 use crate::postgres::catalog::{self, Catalog, Column, Relation};
 use crate::postgres::connection::{Connection, Row};
@@ -65,6 +66,10 @@ pub(super) struct Record {
     pub widened: Vec<Column>,
     pub added_keys: Vec<Key>,
     pub dropped_keys: Vec<Key>,
+    /// Made if the entry converted columns, or took a conversion back. The change set applies to the
+    /// converted rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copy: Option<TableCopy>,
 }
 
 impl Record {
@@ -102,11 +107,7 @@ impl Record {
         let Some(changes) = &self.changes else { return Ok(Vec::new()) };
         let mut columns = catalog::columns(connection, changes)?;
         if columns.is_empty() {
-            return Err(Error::input(format!(
-                "that run's changes to {} are no longer kept",
-                self.table
-            ))
-            .hint("LOCKSTEP_RETENTION sets how long they are"));
+            return Err(no_longer_kept(&self.table));
         }
         columns.retain(|column| ![OP, KIND].contains(&column.name.as_str()));
         Ok(columns)
@@ -120,6 +121,11 @@ impl Record {
         });
         format!("(select {} {rows})", select_list(kept, wanted))
     }
+}
+
+pub(super) fn no_longer_kept(table: &str) -> Error {
+    Error::input(format!("that run's changes to {table} are no longer kept"))
+        .hint("LOCKSTEP_RETENTION sets how long they are")
 }
 
 pub(super) fn select_list(present: &[Column], wanted: &[Column]) -> String {

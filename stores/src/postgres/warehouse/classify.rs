@@ -87,7 +87,12 @@ impl Classifier<'_> {
         if !self.load.exists {
             return format!("(select null::tid as _lockstep_place, {values} where false)");
         }
-        format!("(select ctid as _lockstep_place, {values} from {})", self.load.only())
+        match self.load.converted.as_ref().filter(|_| !self.reshaped) {
+            Some(it) => {
+                format!("(select '(0,1)'::tid as _lockstep_place, {values} from {} c)", it.rows)
+            }
+            None => format!("(select ctid as _lockstep_place, {values} from {})", self.load.only()),
+        }
     }
 
     /// The current rows among them.

@@ -6,6 +6,7 @@ use lockstep_plan::{Error, Result};
 use super::casts::converted;
 use super::changes::{KIND, OP, Op, Record};
 use super::classify::{Classifier, instant, tally};
+use super::conversion::{TableCopy, checksum, replace_rows};
 use super::load::{Field, Load, Role};
 use super::survey::Memory;
 use super::{apply, keys, ledger, replication, triggers};
@@ -20,7 +21,9 @@ const BULK_ROWS: u64 = 10_000;
 pub(super) fn commit(connection: &Connection, mut entry: Entry) -> Result<()> {
     let loads: Vec<Load> = entry.loads.iter().map(|load| from_value(&load.detail)).try_collect()?;
     ledger::begin(connection, entry.number)?;
-    let changing = loads.iter().filter(|load| load.exists && load.staged_rows > 0);
+    let changing = loads
+        .iter()
+        .filter(|load| load.exists && (load.staged_rows > 0 || load.converted.is_some()));
     lock(connection, changing.map(Load::only))?;
     loads.iter().try_for_each(|load| check_unchanged(connection, load))?;
 
@@ -31,10 +34,13 @@ pub(super) fn commit(connection: &Connection, mut entry: Entry) -> Result<()> {
     let mut records = Vec::new();
     for (place, (load, [added_keys, dropped_keys])) in loads.iter().zip(key_changes).enumerate() {
         let changes = ledger::changes_table(entry.number, place);
-        let record =
-            reshape(connection, load, &made).and_then(|()| record(connection, load, changes));
-        let record = record.map_err(|error| error.within(format!("table {}", load.name)))?;
-        records.push(Record { added_keys, dropped_keys, ..record });
+        let prepare = || {
+            let copy = convert(connection, load, &changes)?;
+            reshape(connection, load, &made)?;
+            Ok(Record { added_keys, dropped_keys, copy, ..record(connection, load, changes)? })
+        };
+        records
+            .push(prepare().map_err(|error: Error| error.within(format!("table {}", load.name)))?);
     }
     let catalog = Catalog::read(connection)?;
     if triggers::may_fire(&catalog, &records) {
@@ -48,7 +54,10 @@ pub(super) fn commit(connection: &Connection, mut entry: Entry) -> Result<()> {
         keys::create(connection, records.iter().flat_map(|record| &record.added_keys))
     })?;
 
-    for ((run, load), record) in entry.loads.iter_mut().zip(&loads).zip(&records) {
+    for ((run, load), record) in entry.loads.iter_mut().zip(&loads).zip(&mut records) {
+        if let Some(copy) = &mut record.copy {
+            copy.checksum_after = checksum(connection, &load.sql())?;
+        }
         run.detail = to_value(record)?;
         let Some(state) = entry.tables.get_mut(&run.table) else { continue };
         let untyped = load.fields.iter().filter(|it| it.untyped).map(|it| it.column.name.clone());
@@ -78,8 +87,14 @@ pub(super) fn lock(connection: &Connection, tables: impl Iterator<Item = String>
 }
 
 fn check_unchanged(connection: &Connection, load: &Load) -> Result<()> {
-    let expected = load.fields.iter().filter_map(|field| field.stored.as_ref());
-    if load.exists && !catalog::columns(connection, &load.sql())?.iter().eq(expected) {
+    let expected = match &load.converted {
+        Some(it) if !it.is_current(connection, &load.sql())? => {
+            return Err(ledger::changed_meanwhile(&load.name));
+        }
+        Some(it) => it.columns_before.clone(),
+        None => load.stored_columns(),
+    };
+    if load.exists && catalog::columns(connection, &load.sql())? != expected {
         return Err(ledger::changed_meanwhile(&load.name));
     }
     let staged = || connection.number(&format!("select count(*) from {} raw", load.staged()));
@@ -89,6 +104,13 @@ fn check_unchanged(connection: &Connection, load: &Load) -> Result<()> {
         return Err(Error::conflict(lost).hint("run again"));
     }
     Ok(())
+}
+
+fn convert(connection: &Connection, load: &Load, changes: &str) -> Result<Option<TableCopy>> {
+    let Some(converted) = &load.converted else { return Ok(None) };
+    let copy = TableCopy::make(connection, &load.sql(), ledger::copy_table(changes))?;
+    replace_rows(connection, &load.sql(), &load.stored_columns(), &converted.rows)?;
+    Ok(Some(copy))
 }
 
 /// Creates the table, or gives one that Lockstep made its new columns and types.

@@ -115,6 +115,11 @@ pub(super) fn changes_table(entry: u64, place: usize) -> String {
     format!("_lockstep.changes_{entry}_{place}")
 }
 
+/// The copy of a whole table that goes with that change set, and is dropped with it.
+pub(super) fn copy_table(changes: &str) -> String {
+    format!("{changes}_before")
+}
+
 /// Drops the staging tables of `run` and of entries that exist, and change sets past retention.
 pub(super) fn clean(connection: &Connection, run: &str) -> Result<()> {
     let (ledger, own) = (exists(connection)?, tag(run));
@@ -127,7 +132,7 @@ pub(super) fn clean(connection: &Connection, run: &str) -> Result<()> {
     );
     let leftovers = connection.rows(&format!(
         "select relname from pg_class where relnamespace = to_regnamespace('_lockstep')
-            and relkind = 'r' and relname ~ '^(staged|changes)_[0-9a-f_]+$'
+            and relkind = 'r' and relname ~ '^(staged|changes)_[0-9a-f_]+(_before)?$'
             and (split_part(relname, '_', 3) = '{own}' or {})",
         if ledger { &of_finished_entry } else { "false" }
     ))?;

@@ -9,6 +9,7 @@ use lockstep_diff::values::common_type;
 use lockstep_plan::{Counts, Error, History, Reference, Result, closest_name, same_name};
 use serde::{Deserialize, Serialize};
 
+use super::conversion::Converted;
 use super::staging::Receipt;
 use super::survey::{Memory, Table};
 use crate::postgres::catalog::Column;
@@ -44,13 +45,15 @@ pub(super) struct Load {
     pub counts: Counts,
     /// The snapshot spares rows that it does not cover.
     pub partial: bool,
+    /// The rows that stand in for the table's own, if the load converts columns.
+    pub converted: Option<Converted>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Field {
     /// As it will be.
     pub column: Column,
-    /// As it is; `None` if the load adds it.
+    /// As it is, or as a conversion leaves it; `None` if the load adds it.
     pub stored: Option<Column>,
     pub role: Role,
     /// It has held only NULLs, so its type is yet to be chosen.
@@ -132,6 +135,7 @@ impl Load {
             staging: receipts.into_iter().filter_map(|receipt| receipt.table).collect(),
             counts: diffed.counts,
             partial: target.apply.covers.is_some(),
+            converted: target.converted.as_ref().map(from_value).transpose()?,
         })
     }
 
@@ -149,6 +153,10 @@ impl Load {
             Role::Supplied(supplied) => Some((field, supplied)),
             _ => None,
         })
+    }
+
+    pub fn stored_columns(&self) -> Vec<Column> {
+        self.fields.iter().filter_map(|field| field.stored.clone()).collect()
     }
 
     pub fn field(&self, name: &str) -> Option<&Field> {
@@ -216,8 +224,7 @@ impl Shaper<'_> {
             if let Some(limited) =
                 arriving.and_then(|it| widened(it, stored.filter(|_| !was_untyped), is_key))
             {
-                column.base = limited.split('(').next().unwrap_or_default().to_owned();
-                column.limited = limited;
+                column.set_type(limited);
             }
             let untyped = was_untyped && arriving.is_none_or(DataType::is_null);
             Field { column, stored: stored.cloned(), role, untyped }

@@ -9,6 +9,7 @@ mod casts;
 mod changes;
 mod classify;
 mod commit;
+mod conversion;
 mod encode;
 mod events;
 mod keys;
@@ -30,7 +31,7 @@ pub(crate) use self::events::EventTable;
 use self::load::Load;
 use super::connection::Connection;
 use super::extract::{self, Selection, Snapshot};
-use crate::source::{Pair, Source};
+use crate::source::{Conversion, Pair, Source, TypedSource};
 use crate::storage::{Location, PinnedFile};
 use crate::warehouse::{Diffed, Entry, Found, Rows, Spread, Staged, Target, Warehouse, to_value};
 
@@ -79,6 +80,14 @@ impl Warehouse for PostgresWarehouse {
         compare: &CompareOptions,
     ) -> Result<Pair> {
         survey::pair(&self.url, target, new, read, compare)
+    }
+
+    fn stored_rows(&self, target: &mut Target) -> Result<TypedSource> {
+        survey::stored_rows(&self.url, target)
+    }
+
+    fn stage_conversion(&self, target: &mut Target, conversion: &Conversion) -> Result<Source> {
+        survey::stage_conversion(&self.url, target, conversion)
     }
 
     fn sink(

@@ -9,7 +9,7 @@ use lockstep_plan::{Result, ServerUrl, same_name};
 use super::changes::{Op, Record, same_key, select_list};
 use super::ledger;
 use crate::databases::no_such_table;
-use crate::postgres::catalog::{self, Catalog, Column, Relation};
+use crate::postgres::catalog::{self, Catalog, Relation};
 use crate::postgres::connection::Connection;
 use crate::postgres::extract::{Rows, Selection, Snapshot};
 use crate::postgres::sql::{names, quoted};
@@ -59,7 +59,15 @@ fn later_records(connection: &Connection, at: u64) -> Result<Vec<Record>> {
 }
 
 fn rewound(connection: &Connection, relation: &Relation, records: &[&Record]) -> Result<String> {
-    let live = catalog::columns(connection, &relation.sql())?;
+    // The oldest copy of the whole table spares taking back anything later.
+    let copied =
+        records.iter().enumerate().rev().find_map(|(at, it)| Some((at, it.copy.as_ref()?)));
+    let (live, rows, records) = match copied {
+        Some((at, copy)) => {
+            (copy.columns.clone(), copy.rows(connection, &relation.shown)?, &records[at + 1..])
+        }
+        None => (catalog::columns(connection, &relation.sql())?, relation.only(), records),
+    };
     let kept: Vec<_> = records.iter().map(|record| record.kept(connection)).try_collect()?;
     // An undo may have dropped or narrowed a column, which its change set still has as it was.
     let mut all = live.clone();
@@ -74,9 +82,8 @@ fn rewound(connection: &Connection, relation: &Relation, records: &[&Record]) ->
             }
         }
     }
-    let mut steps =
-        vec![format!("step0 as (select {} from {})", select_list(&live, &all), relation.only())];
-    let mut shown: Vec<&Column> = all.iter().collect();
+    let mut steps = vec![format!("step0 as (select {} from {rows} t)", select_list(&live, &all))];
+    let mut shown = all.clone();
     for (at, (record, kept)) in records.iter().zip(&kept).enumerate() {
         // Rows have no `_valid_from` here if an undo has turned history off again.
         let version =
@@ -95,9 +102,13 @@ fn rewound(connection: &Connection, relation: &Relation, records: &[&Record]) ->
         ));
         if !record.backwards && !record.created {
             shown.retain(|column| !record.added_columns.contains(&column.name));
+            for column in &mut shown {
+                let narrow = record.widened.iter().find(|it| it.name == column.name);
+                *column = narrow.unwrap_or(column).clone();
+            }
         }
     }
-    let columns = shown.iter().map(|column| quoted(&column.name)).format(", ");
+    let columns = select_list(&all, &shown);
     Ok(format!("with {} select {columns} from step{}", steps.join(", "), records.len()))
 }
 

@@ -6,13 +6,14 @@ use itertools::Itertools;
 use lockstep_plan::{CompareOptions, Error, ReadOptions, Result, ServerUrl, fold_name, same_name};
 use serde::{Deserialize, Serialize};
 
+use super::conversion;
 use super::keys::PREFIX;
 use super::load::check_columns;
 use crate::postgres::catalog::{self, Catalog, Column, Relation};
 use crate::postgres::connection::Connection;
-use crate::postgres::extract::{Rows, Selection, Snapshot};
+use crate::postgres::extract::{Extract, Rows, Selection, Snapshot};
 use crate::postgres::sql::{names, quoted};
-use crate::source::{Pair, Source};
+use crate::source::{Conversion, Pair, Source, StoredTypes, TypedSource};
 use crate::warehouse::{Entry, Found, Target, VALID_FROM, VALID_TO, from_value, has, to_value};
 
 /// The `detail` of a table that exists.
@@ -26,6 +27,22 @@ pub(super) struct Table {
     pub ignored: Vec<String>,
     /// The snapshot cannot always tell NULL from empty text.
     pub from_csv: bool,
+    /// Of its rows when they were read for a conversion.
+    pub checksum: String,
+}
+
+impl Table {
+    fn of(target: &Target) -> Result<Self> {
+        from_value(
+            &target.found.as_ref().ok_or_else(|| Error::bug("a table does not exist"))?.detail,
+        )
+    }
+
+    fn save(&self, target: &mut Target) -> Result<()> {
+        let detail = to_value(self)?;
+        target.found.iter_mut().for_each(|found| found.detail = detail.clone());
+        Ok(())
+    }
 }
 
 /// What passes from one ledger entry to the next.
@@ -81,6 +98,7 @@ pub(super) fn survey(
             made,
             ignored: Vec::new(),
             from_csv: false,
+            checksum: String::new(),
         };
         Ok(Some(Found { columns: names, key, references, detail: to_value(&table)? }))
     };
@@ -111,7 +129,13 @@ pub(super) fn pair(
     compare: &CompareOptions,
 ) -> Result<Pair> {
     let Some(found) = &target.found else {
-        return target.pair(Source::empty(target.table()), new, read, compare);
+        return target.pair(
+            Source::empty(target.table()),
+            new,
+            read,
+            compare,
+            StoredTypes::Convertible,
+        );
     };
     let mut table: Table = from_value(&found.detail)?;
     let generated = table.columns.iter().filter(|it| it.generated && target.supplies(&it.name));
@@ -129,31 +153,80 @@ pub(super) fn pair(
             format!("select greatest(max({surrogate})::bigint, 0) from {}", table.relation.only());
         target.next_surrogate = target.next_surrogate.max(connection.number(&sql)? + 1);
     }
+    let old = current_rows(url, &connection, target, &table, None)?;
+    let compare = CompareOptions { ignore: table.ignored.clone(), ..compare.clone() };
+    table.save(target)?;
+    target.pair(
+        old,
+        new,
+        read,
+        &compare,
+        if table.made { StoredTypes::Convertible } else { StoredTypes::Parsed },
+    )
+}
+
+/// The table's current rows, or those of the `converted` subquery in their place.
+fn current_rows(
+    url: &str,
+    connection: &Connection,
+    target: &Target,
+    table: &Table,
+    converted: Option<&str>,
+) -> Result<Source> {
     // Any column may be one that `where:` names, or that a reference does.
-    let own = target.layout.own_columns();
-    let needs_all = target.apply.covers.is_some() || target.layout.soft_deletes;
-    let needed = found.columns.iter().filter(|name| {
-        let refers = target.apply.references.iter().any(|it| has(&it.columns, name));
+    let (own, apply) = (target.layout.own_columns(), &target.apply);
+    let needs_all =
+        apply.covers.is_some() || target.layout.soft_deletes || apply.allow_missing_columns;
+    let all = || table.columns.iter().map(|column| &column.name);
+    let columns = names(all().filter(|name| {
+        let recorded =
+            target.before.iter().flat_map(|before| &before.references).map(|it| &it.columns);
         needs_all
-            || refers
+            || apply.references.iter().map(|it| &it.columns).chain(recorded).any(|it| has(it, name))
             || target.supplies(name)
             || has(&own, name)
             || has(&target.layout.previous, name)
-    });
-    let valid_to = column(VALID_TO).filter(|_| target.layout.versioned);
-    let rows = Rows::Table {
-        relation: table.relation.clone(),
-        columns: names(needed),
-        condition: valid_to.map_or("true".to_owned(), |valid_to| format!("{valid_to} is null")),
+    }));
+    let valid_to = all().find(|name| target.layout.versioned && same_name(name, VALID_TO));
+    let condition = valid_to.map_or("true".to_owned(), |name| format!("{} is null", quoted(name)));
+    let rows = match converted {
+        Some(rows) => Rows::Query(format!("select {columns} from {rows} t where {condition}")),
+        None => Rows::Table { relation: table.relation.clone(), columns, condition },
     };
+    extract(url, connection, target, table, rows)?.into_source(&Memory::of(target)?.untyped)
+}
+
+fn extract(
+    url: &str,
+    connection: &Connection,
+    target: &Target,
+    table: &Table,
+    rows: Rows,
+) -> Result<Extract> {
     let selection = [Selection { name: format!("the stored table {}", target.table()), rows }];
-    let extract = Snapshot::begin(url, &connection, [&table.relation])?
+    let extract = Snapshot::begin(url, connection, [&table.relation])?
         .extract(&selection, &target.scratch)?
         .pop();
-    let extract = extract.ok_or_else(|| Error::bug("nothing was extracted"))?;
-    let old = extract.into_source(&Memory::of(target)?.untyped)?;
+    extract.ok_or_else(|| Error::bug("nothing was extracted"))
+}
 
-    let compare = CompareOptions { ignore: table.ignored.clone(), ..compare.clone() };
-    target.found = Some(Found { detail: to_value(&table)?, ..found.clone() });
-    target.pair(old, new, read, &compare)
+pub(super) fn stored_rows(url: &str, target: &mut Target) -> Result<TypedSource> {
+    let (connection, mut table) = (Connection::open(url)?, Table::of(target)?);
+    table.checksum = conversion::checksum(&connection, &table.relation.sql())?;
+    table.save(target)?;
+    let rows = extract(url, &connection, target, &table, Rows::whole(&table.relation))?;
+    let schema = rows.schema();
+    TypedSource::parquet(&format!("the stored table {}", target.table()), rows.files, &schema)
+}
+
+pub(super) fn stage_conversion(
+    url: &str,
+    target: &mut Target,
+    conversion: &Conversion,
+) -> Result<Source> {
+    let (connection, mut table) = (Connection::open(url)?, Table::of(target)?);
+    let converted = conversion::stage(&connection, target, &mut table, conversion)?;
+    table.save(target)?;
+    target.converted = Some(to_value(&converted)?);
+    current_rows(url, &connection, target, &table, Some(&converted.rows))
 }

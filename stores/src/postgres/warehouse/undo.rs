@@ -8,6 +8,7 @@ use lockstep_plan::{Error, Result};
 
 use super::casts::converted;
 use super::changes::{Edits, Op, Record};
+use super::conversion::{TableCopy, checksum, replace_rows};
 use super::{apply, commit, keys, ledger, replication};
 use crate::postgres::catalog::{self, Catalog};
 use crate::postgres::connection::Connection;
@@ -16,13 +17,20 @@ use crate::warehouse::{Entry, from_value, to_value};
 
 pub(super) fn undo(connection: &Connection, undone: &Entry, mut entry: Entry) -> Result<()> {
     let backwards = |record| Record { backwards: true, ..record };
-    let records: Vec<_> =
+    let mut records: Vec<_> =
         undone.loads.iter().map(|it| from_value(&it.detail).map(backwards)).try_collect()?;
     ledger::begin(connection, entry.number)?;
     let catalog = Catalog::read(connection)?;
     let tables = Edits::of(connection, &catalog, &records)?;
     commit::lock(connection, tables.iter().map(|table| table.relation.only()))?;
     tables.iter().try_for_each(|table| check_untouched(connection, table))?;
+    let mut copies = Vec::new();
+    for (place, record) in records.iter().enumerate() {
+        let name = ledger::copy_table(&ledger::changes_table(entry.number, place));
+        let copy =
+            record.copy.as_ref().map(|copy| copy_unless_touched(connection, record, copy, name));
+        copies.push(copy.transpose()?);
+    }
 
     let added = records.iter().flat_map(|record| {
         record.added_keys.iter().filter(|key| !record.created || key.parent.is_some())
@@ -34,13 +42,43 @@ pub(super) fn undo(connection: &Connection, undone: &Entry, mut entry: Entry) ->
         apply::apply(connection, &catalog, &records)?;
         let reshaped = || records.iter().filter(|record| !record.created);
         reshaped().try_for_each(|record| restore_columns(connection, record))?;
+        for (record, copy) in records.iter().filter_map(|it| Some((it, it.copy.as_ref()?))) {
+            replace_rows(
+                connection,
+                &record.sql(),
+                &copy.columns,
+                &copy.rows(connection, &record.table)?,
+            )?;
+        }
         keys::create(connection, reshaped().flat_map(|record| &record.dropped_keys))
     })?;
 
-    for (load, record) in entry.loads.iter_mut().zip(&records) {
+    for ((load, record), copy) in entry.loads.iter_mut().zip(&mut records).zip(copies) {
+        record.copy = copy;
         load.detail = to_value(record)?;
     }
     ledger::commit(connection, &entry)
+}
+
+/// Putting back a table from before its conversion would lose any change made since.
+fn copy_unless_touched(
+    connection: &Connection,
+    record: &Record,
+    before: &TableCopy,
+    name: String,
+) -> Result<TableCopy> {
+    let table = record.sql();
+    commit::lock(connection, [format!("only {table}")].into_iter())?;
+    if checksum(connection, &table)? != before.checksum_after {
+        return Err(Error::input(format!(
+            "table {}: something else has changed its rows since that run converted its columns",
+            record.table
+        ))
+        .hint(
+            "put the rows back as the run left them, or declare the earlier types and load again",
+        ));
+    }
+    TableCopy::make(connection, &table, name)
 }
 
 /// Refuses unless the rows are as the load left them.

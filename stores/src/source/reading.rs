@@ -1,0 +1,90 @@
+//! What a load settled about how a snapshot is read. The ledger keeps it for the next load.
+
+use std::collections::BTreeMap;
+
+use lockstep_plan::fold_name;
+use serde::{Deserialize, Serialize};
+
+use crate::text::{DateOrder, Mark};
+
+/// Part of the ledger's format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reading {
+    /// The last NULL marker that a load was given. It still holds in columns that are not text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) null: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) date_format: Option<String>,
+    /// The decimal mark that all of the file's numbers had.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) decimal_comma: Option<bool>,
+    /// By folded name. A column of which nothing is known is left out.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) columns: BTreeMap<String, ColumnReading>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct ColumnReading {
+    /// The name of the type that it was read as, where no table stores the column.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub read_as: Option<String>,
+    /// The name of the type that the source gave it, if the source has types.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source_type: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub day_first: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decimal_comma: Option<bool>,
+    /// Its type was declared, so `007` was a number.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub declared: bool,
+}
+
+impl Reading {
+    /// Whether a flow's read has given this column.
+    pub fn has_column(&self, name: &str) -> bool {
+        self.column(name).is_some()
+    }
+
+    pub(super) fn column(&self, name: &str) -> Option<&ColumnReading> {
+        self.columns.get(&fold_name(name))
+    }
+
+    pub(super) fn mark(&self) -> Option<Mark> {
+        self.decimal_comma.map(mark)
+    }
+}
+
+impl ColumnReading {
+    pub fn mark(&self) -> Option<Mark> {
+        self.decimal_comma.map(mark)
+    }
+
+    pub fn date_order(&self) -> Option<DateOrder> {
+        self.day_first.map(|it| if it { DateOrder::DayFirst } else { DateOrder::MonthFirst })
+    }
+}
+
+fn mark(is_comma: bool) -> Mark {
+    if is_comma { Mark::Comma } else { Mark::Point }
+}
+
+/// What a load knows beyond its two snapshots.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Precedent {
+    pub reading: Reading,
+    pub stored_types: StoredTypes,
+}
+
+/// What a load may do about the types of the stored columns.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum StoredTypes {
+    /// Lockstep made the table, so it may convert them.
+    Convertible,
+    /// They stay, and a value that is none of its column's type is refused.
+    Fixed,
+    /// They stay, and the warehouse parses and judges what Lockstep cannot read.
+    Parsed,
+}

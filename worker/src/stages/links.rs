@@ -1,0 +1,117 @@
+//! Gathers the references that a run must keep: the plan's, the catalogs', and those that the
+//! ledger has recorded for any plan.
+
+use itertools::Itertools;
+use lockstep_plan::{Duplicates, Reference, fold_name, same_name};
+use lockstep_stores::warehouse::{Entry, Layout, RecordedReference};
+use serde::{Deserialize, Serialize};
+
+use super::inspect::{Opened, Pinned};
+
+/// A reference between a table of the run and one that the run does not load.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Outside {
+    /// The table that the run does not load.
+    pub table: String,
+    pub layout: Layout,
+    pub reference: Reference,
+    pub is_parent: bool,
+}
+
+/// Gives each table its references, its linked columns and its links to tables outside the run.
+pub fn link(plan: &str, head: Option<&Entry>, tables: &mut [Opened]) {
+    let gathered = tables.iter().map(|table| gather(plan, table, tables)).collect_vec();
+    for (child, (references, recorded)) in gathered.into_iter().enumerate() {
+        for reference in references.iter().filter(|it| !it.unchecked) {
+            tables[child].pinned.linked.extend(reference.columns.clone());
+            if let Some(parent) = tables.iter_mut().find(|table| table.name == reference.parent) {
+                parent.pinned.linked.extend(reference.parent_columns.clone());
+            }
+        }
+        let target = &mut tables[child].pinned.target;
+        (target.apply.references, target.references) = (references, recorded);
+    }
+    let loaded = head.iter().flat_map(|head| &head.tables).filter(|(_, it)| it.as_of.is_some());
+    let others = loaded.filter(|(name, _)| find(tables, name).is_none()).collect_vec();
+    for Opened { name, pinned, compare, .. } in tables {
+        for (other, state) in &others {
+            let parents = pinned.target.references.iter().filter(|it| same_name(&it.parent, other));
+            let children = state.references.iter().filter(|it| same_name(&it.parent, name));
+            let links = parents
+                .map(|it| (it.reference(), true))
+                .chain(children.map(|it| (it.reference(), false)));
+            for (reference, is_parent) in
+                links.unique_by(|(it, is_parent)| (identity(it), *is_parent))
+            {
+                pinned.linked.extend(
+                    if is_parent { &reference.columns } else { &reference.parent_columns }.clone(),
+                );
+                let (table, layout) = ((*other).clone(), state.layout.clone());
+                pinned.outside.push(Outside { table, layout, reference, is_parent });
+            }
+        }
+        pinned.linked = pinned.linked.drain(..).unique_by(|name| fold_name(name)).collect();
+        // Under these settings, what is stored in a column may differ from what the snapshot has.
+        let Pinned { target, linked, .. } = &*pinned;
+        let is_among = |names: &[String], name: &str| names.iter().any(|it| same_name(it, name));
+        let may_differ = |name: &&String| {
+            !target.supplies(name)
+                || is_among(&compare.ignore, name)
+                || compare.tolerance.is_some()
+                || compare.duplicates != Duplicates::Refuse
+        };
+        if linked.iter().filter(may_differ).any(|name| !is_among(&target.layout.key, name)) {
+            pinned.ask_for_preview();
+        }
+    }
+}
+
+fn find<'a>(tables: &'a [Opened], name: &str) -> Option<&'a Opened> {
+    tables.iter().find(|table| same_name(&table.name, name))
+}
+
+fn identity(reference: &Reference) -> (String, Vec<String>) {
+    let columns = reference.columns.iter().chain(&reference.parent_columns);
+    (fold_name(&reference.parent), columns.map(|name| fold_name(name)).collect())
+}
+
+/// A table's references within the run, and those that the ledger is to keep for it. The former name
+/// their parents as the plan does, and the parents' columns.
+fn gather(plan: &str, table: &Opened, all: &[Opened]) -> (Vec<Reference>, Vec<RecordedReference>) {
+    let resolve = |reference: &Reference| {
+        let parent = find(all, &reference.parent)?;
+        let parent_columns = match &reference.parent_columns[..] {
+            [] => parent.pinned.target.layout.key.clone(),
+            named => named.to_vec(),
+        };
+        Some((
+            parent,
+            Reference { parent: parent.name.clone(), parent_columns, ..reference.clone() },
+        ))
+    };
+    let supplies = |table: &Opened, columns: &[String]| {
+        columns.iter().all(|column| table.pinned.target.supplies(column))
+    };
+    let target = &table.pinned.target;
+    let planned = target.apply.references.iter();
+    let planned =
+        planned.map(|it| resolve(it).map_or_else(|| it.clone(), |(_, resolved)| resolved));
+    let catalogued = (table.catalogued.iter().filter_map(resolve))
+        .filter(|(parent, it)| supplies(table, &it.columns) && supplies(parent, &it.parent_columns))
+        .map(|(_, reference)| reference);
+    let own = planned.chain(catalogued).unique_by(identity).collect_vec();
+
+    // A plan withdraws its own reference by loading both tables without it, and anybody's by
+    // switching its check off.
+    let stands = |recorded: &&RecordedReference| {
+        let is_restated = recorded.plan == plan && find(all, &recorded.parent).is_some();
+        let is_off =
+            |it: &Reference| it.unchecked && identity(it) == identity(&recorded.reference());
+        !is_restated && !own.iter().any(is_off)
+    };
+    let standing = target.before.iter().flat_map(|before| &before.references).filter(stands);
+    let checked = own.iter().filter(|it| !it.unchecked).map(|it| RecordedReference::new(plan, it));
+    let recorded = checked.chain(standing.cloned()).collect_vec();
+    let inside = recorded.iter().filter_map(|it| Some(resolve(&it.reference())?.1));
+    (own.iter().cloned().chain(inside).unique_by(identity).collect(), recorded)
+}

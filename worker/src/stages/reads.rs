@@ -1,0 +1,48 @@
+//! Opens the reads of a plan's flows. Like a table, each remembers how it was read the last time.
+
+use lockstep_plan::{Read, Result};
+use lockstep_stores::inputs;
+use lockstep_stores::source::TypedSource;
+use lockstep_stores::warehouse::{Export, ReadState};
+
+use super::Attempt;
+use super::inspect::Base;
+use super::sources::Input;
+use crate::flows::Step;
+
+pub struct OpenedRead {
+    pub rows: TypedSource,
+    /// What the ledger is to remember.
+    pub state: ReadState,
+    pub is_from_files: bool,
+}
+
+/// The types that the read's node declares count as those of its options.
+pub fn open(
+    attempt: &Attempt,
+    base: &Base,
+    step: &Step,
+    read: &Read,
+    input: Input,
+) -> Result<OpenedRead> {
+    let mut options = read.options.clone();
+    for column in &step.schemata.output {
+        if let Some(kind) = column.kind {
+            options.types.entry(column.name.clone()).or_insert(kind);
+        }
+    }
+    let source = match input {
+        Input::Files(location) => {
+            inputs::open(&location, &[], &options, &attempt.scratch.folder(&base.run))?
+        }
+        Input::Extracted { source, .. } => *source,
+    };
+    let last =
+        base.head.as_ref().and_then(|head| head.reads.get(&attempt.run.plan)?.get(&step.name));
+    let last = last.cloned().unwrap_or_default();
+    let had = |column: &str| last.reading.has_column(column);
+    let export = Export::of_source(&source)?.check_read(&attempt.run, &last.export, had)?;
+    let is_from_files = source.delivery.is_some();
+    let (rows, reading) = TypedSource::recalling(source, &options, last.reading)?;
+    Ok(OpenedRead { rows, state: ReadState { reading, export }, is_from_files })
+}
