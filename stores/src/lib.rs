@@ -7,6 +7,7 @@ mod delta;
 pub mod discover;
 pub mod events;
 pub mod inputs;
+mod int96;
 pub mod output;
 mod parallel;
 pub mod parts;

@@ -19,6 +19,8 @@ use parquet::file::metadata::{FooterTail, ParquetMetaData, ParquetMetaDataReader
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::reader::{ChunkReader, Length};
 
+use crate::damage::without_panic;
+use crate::int96;
 use crate::storage::{FileWriter, Location, OpenFile, PinnedFile};
 
 const GROUP_ROWS: usize = 128 << 10;
@@ -48,6 +50,10 @@ pub fn parquet_error(place: impl Display, error: ParquetError) -> Error {
         Some(cause) => Error::io(place, cause),
         None => Error::input(format!("{place}: {error}")),
     }
+}
+
+fn damaged(file: &Location, cause: impl Display) -> Error {
+    crate::damage::damaged(file.as_str(), cause).hint("restore the file from a backup")
 }
 
 pub struct PartWriter {
@@ -95,13 +101,13 @@ pub struct PartReader {
 
 impl PartReader {
     pub fn open(pin: &PinnedFile) -> Result<Self> {
-        let (file, failed) = (pin.open()?, |error| parquet_error(&pin.location, error));
+        let (file, failed) = (pin.open()?, |error| damaged(&pin.location, error));
         let end = pin.size.saturating_sub(TAIL);
         let tail = FooterTail::try_from(&file.read(end..pin.size)?[..]).map_err(failed)?;
         let footer = file.read(end.saturating_sub(tail.metadata_length() as u64)..end)?;
         let metadata = ParquetMetaDataReader::decode_metadata(&footer).map_err(failed)?;
         let metadata = ArrowReaderMetadata::try_new(Arc::new(metadata), ArrowReaderOptions::new());
-        Ok(Self { file, metadata: metadata.map_err(failed)? })
+        Ok(Self { file, metadata: metadata.and_then(int96::as_microseconds).map_err(failed)? })
     }
 
     pub fn schema(&self) -> &SchemaRef {
@@ -129,17 +135,24 @@ impl PartReader {
         only: Option<usize>,
         each: &mut impl FnMut(RecordBatch) -> Result<()>,
     ) -> Result<()> {
-        let failed = |error| parquet_error(&self.file.pinned().location, error);
+        let location = &self.file.pinned().location;
         let columns = only.map_or_else(ProjectionMask::all, |column| {
             ProjectionMask::roots(self.metadata.parquet_schema(), [column])
         });
-        ParquetRecordBatchReaderBuilder::new_with_metadata(bytes.clone(), self.metadata.clone())
-            .with_row_groups(vec![group])
-            .with_projection(columns)
-            .with_batch_size(BATCH_ROWS)
-            .build()
-            .map_err(failed)?
-            .try_for_each(|batch| each(batch.map_err(|error| failed(error.into()))?))
+        let mut batches = ParquetRecordBatchReaderBuilder::new_with_metadata(
+            bytes.clone(),
+            self.metadata.clone(),
+        )
+        .with_row_groups(vec![group])
+        .with_projection(columns)
+        .with_batch_size(BATCH_ROWS)
+        .build()
+        .map_err(|error| damaged(location, error))?;
+        let mut next = || batches.next().transpose().map_err(|error| damaged(location, error));
+        while let Some(batch) = without_panic(location.as_str(), &mut next)? {
+            each(batch)?;
+        }
+        Ok(())
     }
 
     pub fn for_each(&self, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {

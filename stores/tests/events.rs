@@ -18,11 +18,11 @@ fn writers_that_race_lose_no_event_and_a_newer_format_is_refused() {
         }
     });
     let file = Location::new(warehouse).join("pinned.parquet");
-    stream.pin(warehouse, &file).unwrap();
+    stream.pin(warehouse, None, &file).unwrap();
     let reader = SerializedFileReader::try_from(file.as_str()).unwrap();
     assert_eq!(reader.metadata().file_metadata().num_rows(), 250);
 
     let next = folder.path().join("_lockstep/events/clicks/000000000271.jsonl");
     std::fs::write(next, r#"{"format": 2, "time": "2031-01-01T00:00:00Z", "events": 0}"#).unwrap();
-    assert!(stream.pin(warehouse, &file).err().unwrap().message.contains("has format 2"));
+    assert!(stream.pin(warehouse, None, &file).err().unwrap().message.contains("has format 2"));
 }

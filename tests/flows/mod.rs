@@ -3,3 +3,6 @@
 mod commands;
 mod daily_revenue;
 pub mod dimensions;
+mod events;
+mod files;
+mod sql;

@@ -1,5 +1,6 @@
 //! What is particular to a Delta warehouse, checked with other people's readers and writers.
 
+mod parquet;
 mod shared;
 
 use super::faults::crashes;

@@ -10,11 +10,12 @@ use lockstep_stores::output::RowFileOptions;
 use lockstep_stores::storage::Location;
 use lockstep_stores::warehouse::Rows;
 use lockstep_worker::engine::Team;
-use lockstep_worker::stages::export;
+use lockstep_worker::stages::{Screened, export_taking, screen};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 
 use crate::blocking;
 use crate::submit::locate;
+use crate::terminal::{Terminal, printable};
 
 const NODE: &str = "the live table";
 
@@ -25,28 +26,34 @@ pub async fn compute(
     names: &mut Vec<String>,
     team: &Team,
     scratch: &Path,
+    terminal: &Terminal,
 ) -> Result<Vec<(String, Rows)>> {
     let warehouse = locate(warehouse)?;
     let mut plan = blocking(move || lockstep_formats::read_plan(&plan, Some(&warehouse))).await?;
     cover_all_time(&mut plan);
     let loaded: Vec<_> = plan.targets()?.into_iter().map(|it| it.apply.table.clone()).collect();
     let is_loaded = |name: &mut String| loaded.iter().any(|table| same_name(table, name));
+    let as_of = Utc::now();
+    let context = || RunContext {
+        id: uuid::Uuid::new_v4().simple().to_string(),
+        plan: plan.name.clone(),
+        warehouse: plan.warehouse.clone().unwrap_or_default(),
+        as_of,
+        dry_run: true,
+        allow_deletes: false,
+        allow_stale: false,
+    };
+    // Every table is computed from the same events, however many more are pushed meanwhile.
+    let Screened { intake, notes } = screen(team, &context(), &plan).await?;
+    notes.iter().for_each(|note| terminal.note(printable(&format!("note: {note}"))));
     let mut tables = Vec::new();
     for name in names.extract_if(.., is_loaded) {
-        let context = RunContext {
-            id: uuid::Uuid::new_v4().simple().to_string(),
-            plan: plan.name.clone(),
-            warehouse: plan.warehouse.clone().unwrap_or_default(),
-            as_of: Utc::now(),
-            dry_run: true,
-            allow_deletes: false,
-            allow_stale: false,
-        };
         let mut plan = plan.clone();
         let settings = Settings::default().with("table", &*name).with("versions", "all");
         plan.nodes.push(Node::new(NODE, Operator::activity("warehouse", settings)));
         let file = scratch.join(format!("live-{}.parquet", tables.len()));
-        export(team, context, plan, NODE, &RowFileOptions::new(file.clone().into())?).await?;
+        let out = RowFileOptions::new(file.clone().into())?;
+        export_taking(team, context(), plan, NODE, &out, &intake).await?;
         tables.push((name, rows_in(&file)?));
     }
     Ok(tables)

@@ -63,7 +63,8 @@ pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
     let (mut names, staged) = (query.tables(&session)?, scratch.path().join("tables").into());
     let mut tables = match args.live {
         Some(plan) => {
-            live::compute(plan, &args.warehouse, &mut names, &team, scratch.path()).await?
+            live::compute(plan, &args.warehouse, &mut names, &team, scratch.path(), terminal)
+                .await?
         }
         None => Vec::new(),
     };

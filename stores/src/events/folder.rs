@@ -57,6 +57,10 @@ impl Log for Folder {
         Ok(())
     }
 
+    fn last(&self) -> Result<Option<Vec<u8>>> {
+        Ok(self.batch(self.first_free()? - 1).read()?.map(Vec::from))
+    }
+
     fn read(&self, each: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let mut number = 1;
         loop {

@@ -4,6 +4,7 @@
 //! again, and reading takes only the first event with each id. Everything here blocks.
 
 mod folder;
+mod intake;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use lockstep_plan::{ColumnType, Endpoint, Error, ErrorKind, Result, Settings, fo
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+pub use self::intake::{Intake, Selection, SetAside};
 use crate::inputs::{Members, Text};
 use crate::parts::PartWriter;
 use crate::source::arrow_type;
@@ -35,6 +37,25 @@ pub(crate) trait Log {
 
     /// Oldest first. Each piece is one batch or several.
     fn read(&self, each: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()>;
+
+    /// The newest batch.
+    fn last(&self) -> Result<Option<Vec<u8>>> {
+        let mut last = None;
+        self.read(&mut |piece| {
+            last = piece.trim_ascii_end().rsplit(|byte| *byte == b'\n').next().map(Vec::from);
+            Ok(())
+        })?;
+        Ok(last)
+    }
+}
+
+fn open_log(warehouse: &str, name: &str) -> Result<Box<dyn Log>> {
+    warehouse::open(warehouse)?;
+    Ok(if let Endpoint::Postgres(url) = Endpoint::parse(warehouse)? {
+        Box::new(crate::postgres::EventTable::open(&url, name)?)
+    } else {
+        Box::new(folder::Folder(Location::parse(warehouse)?.join("_lockstep/events").join(name)))
+    })
 }
 
 #[derive(Serialize, Deserialize)]
@@ -59,11 +80,7 @@ pub struct Stream {
 impl Stream {
     /// `columns` has a type for each name.
     pub fn new(name: &str, columns: &Settings) -> Result<Self> {
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
-        if name.is_empty() || name.len() > MAX_NAME_BYTES || !name.chars().all(is_plain) {
-            return Err(Error::input(format!("`{name}` cannot name a stream"))
-                .hint(format!("use up to {MAX_NAME_BYTES} letters, digits, `_` and `-`")));
-        }
+        let unshaped = Self::named(name)?;
         let fields = columns.0.iter().map(|(column, kind)| {
             let kind = kind.as_text().unwrap_or_default().parse::<ColumnType>();
             let kind = kind.map_err(|error| error.within(format_args!("column `{column}`")))?;
@@ -74,7 +91,26 @@ impl Stream {
             return Err(Error::input(format!("the stream `{name}` has no columns"))
                 .hint("give them with their types, as in `columns: {id: integer}`"));
         }
-        Ok(Self { name: fold_name(name), schema: Arc::new(Schema::new(fields)) })
+        Ok(Self { schema: Arc::new(Schema::new(fields)), ..unshaped })
+    }
+
+    fn named(name: &str) -> Result<Self> {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
+        if name.is_empty() || name.len() > MAX_NAME_BYTES || !name.chars().all(is_plain) {
+            return Err(Error::input(format!("`{name}` cannot name a stream"))
+                .hint(format!("use up to {MAX_NAME_BYTES} letters, digits, `_` and `-`")));
+        }
+        Ok(Self { name: fold_name(name), schema: Arc::new(Schema::empty()) })
+    }
+
+    /// The id of each event so far, by its number.
+    pub fn ids(warehouse: &str, name: &str) -> Result<Vec<String>> {
+        let mut ids = Vec::new();
+        Self::named(name)?.for_each(warehouse, |_, event| {
+            ids.push(event.id);
+            Ok(())
+        })?;
+        Ok(ids)
     }
 
     pub fn schema(&self) -> SchemaRef {
@@ -88,22 +124,18 @@ impl Stream {
         self.rows(&events)?;
         let batch = serde_json::to_string(&Batch { format: FORMAT, time: Utc::now(), events });
         let batch = batch.map_err(Error::bug)? + "\n";
-        let stored = self.log(warehouse).and_then(|log| log.append(batch));
+        let stored = open_log(warehouse, &self.name).and_then(|log| log.append(batch));
         // The events are not at fault, so their sender must keep them.
         stored.map_err(|error| Error { kind: ErrorKind::Retry, ..error })
     }
 
-    /// Writes every event so far to one Parquet file, in the order in which they were stored.
-    pub fn pin(&self, warehouse: &str, file: &Location) -> Result<Rows> {
-        let mut writer = PartWriter::new(file, self.schema())?;
-        let (mut seen, mut waiting) = (HashSet::new(), Vec::new());
-        self.log(warehouse)?.read(&mut |piece| {
-            for batch in serde_json::Deserializer::from_slice(piece).into_iter() {
-                let events = self.decode(batch)?.into_iter();
-                waiting.extend(events.filter(|event| seen.insert(event.id.clone())));
-                if waiting.len() >= ROWS_AT_ONCE {
-                    writer.write(&self.rows(&std::mem::take(&mut waiting))?)?;
-                }
+    /// Writes every event so far, or `only` some, to one Parquet file, in their order.
+    pub fn pin(&self, warehouse: &str, only: Option<&Selection>, file: &Location) -> Result<Rows> {
+        let (mut writer, mut waiting) = (PartWriter::new(file, self.schema())?, Vec::new());
+        self.for_each(warehouse, |number, event| {
+            waiting.extend(only.is_none_or(|only| only.has(number)).then_some(event));
+            if waiting.len() >= ROWS_AT_ONCE {
+                writer.write(&self.rows(&std::mem::take(&mut waiting))?)?;
             }
             Ok(())
         })?;
@@ -111,14 +143,22 @@ impl Stream {
         Ok(Rows { schema: self.schema(), files: vec![writer.close()?.0.finish()?] })
     }
 
-    fn log(&self, location: &str) -> Result<Box<dyn Log>> {
-        warehouse::open(location)?;
-        Ok(if let Endpoint::Postgres(url) = Endpoint::parse(location)? {
-            Box::new(crate::postgres::EventTable::open(&url, &self.name)?)
-        } else {
-            Box::new(folder::Folder(
-                Location::parse(location)?.join("_lockstep/events").join(&self.name),
-            ))
+    /// Gives the first event with each id, and its number.
+    fn for_each(
+        &self,
+        warehouse: &str,
+        mut each: impl FnMut(u64, Event) -> Result<()>,
+    ) -> Result<()> {
+        let mut seen = HashSet::new();
+        open_log(warehouse, &self.name)?.read(&mut |piece| {
+            for batch in serde_json::Deserializer::from_slice(piece).into_iter() {
+                for event in self.decode(batch)? {
+                    if seen.insert(event.id.clone()) {
+                        each(seen.len() as u64 - 1, event)?;
+                    }
+                }
+            }
+            Ok(())
         })
     }
 

@@ -7,7 +7,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
 use lockstep_plan::{Error, Result};
 use parking_lot::Mutex;
 
@@ -22,6 +22,7 @@ pub struct RowFileOptions {
     format: Kind,
     /// Leave text that a spreadsheet would run as a formula as it is.
     pub raw_text: bool,
+    is_durable: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -47,12 +48,12 @@ impl RowFileOptions {
                 .hint("end the name in .parquet, .csv, .tsv or .jsonl"));
             }
         };
-        Ok(Self { location, format, raw_text: false })
+        Ok(Self { location, format, raw_text: false, is_durable: false })
     }
 
     /// CSV, whatever the extension.
     pub fn separated(location: Location, separator: u8) -> Self {
-        Self { location, format: Kind::Separated(separator), raw_text: false }
+        Self { location, format: Kind::Separated(separator), raw_text: false, is_durable: false }
     }
 
     /// The same format, in another file.
@@ -61,8 +62,18 @@ impl RowFileOptions {
         Self { location, ..self.clone() }
     }
 
-    pub fn has_header(&self) -> bool {
-        matches!(self.format, Kind::Separated(_))
+    /// The finished file would survive a power cut.
+    #[must_use]
+    pub fn durable(self) -> Self {
+        Self { is_durable: true, ..self }
+    }
+
+    /// The text before the first row, with its line end. Only CSV has any.
+    pub fn header(&self, schema: &Schema) -> String {
+        let Kind::Separated(separator) = self.format else { return String::new() };
+        let mut text = csv::Text::new(separator, self.raw_text);
+        text.header(schema);
+        String::from_utf8_lossy(&text.bytes).into_owned()
     }
 
     pub fn is_text(&self) -> bool {
@@ -117,12 +128,12 @@ impl RowFile {
     /// kept from running as formulas.
     pub fn finish(self) -> Result<u64> {
         let place = &self.0.options.location;
-        match self.0.open.lock().take().ok_or_else(Error::cancelled)? {
-            Open::Text { file, guarded } => file.finish().map(|_| guarded),
-            Open::Parquet(file) => {
-                file.close().map_err(|error| parquet_error(place, error))?.finish().map(|_| 0)
-            }
-        }
+        let (file, guarded) = match self.0.open.lock().take().ok_or_else(Error::cancelled)? {
+            Open::Text { file, guarded } => (file, guarded),
+            Open::Parquet(file) => (file.close().map_err(|error| parquet_error(place, error))?, 0),
+        };
+        if self.0.options.is_durable { file.finish_durably() } else { file.finish() }
+            .map(|_| guarded)
     }
 }
 
@@ -139,7 +150,7 @@ pub struct RowEncoder {
 
 impl RowEncoder {
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let RowFileOptions { location, format, raw_text } = &self.shared.options;
+        let RowFileOptions { location, format, raw_text, .. } = &self.shared.options;
         if let Some(groups) = &self.shared.groups {
             let full = groups.write(&mut self.group, batch);
             let full = full.map_err(|error| parquet_error(location, error))?;

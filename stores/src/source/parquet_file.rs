@@ -4,11 +4,11 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::AsArray;
-use arrow::datatypes::{DataType, Schema, TimeUnit, UInt64Type};
+use arrow::datatypes::{DataType, Schema, UInt64Type};
 use lockstep_diff::values::plain_type;
 use lockstep_plan::{Result, same_name};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
-use parquet::basic::{LogicalType, Type};
+use parquet::basic::LogicalType;
 use parquet::file::metadata::RowGroupMetaData;
 use serde::{Deserialize, Serialize};
 
@@ -105,15 +105,7 @@ impl ParquetFile {
             let metadata = ArrowReaderMetadata::load(&chunks, ArrowReaderOptions::new())?;
             let names =
                 metadata.schema().fields().iter().map(|field| field.name().clone()).collect();
-            let footer = Footer { metadata, names };
-            // As nanoseconds, the default, Spark's 9999-12-31 would wrap around.
-            let metadata = footer.retyped(|index, data_type| match footer.leaf(index) {
-                Some(leaf) if leaf.get_physical_type() == Type::INT96 => {
-                    DataType::Timestamp(TimeUnit::Microsecond, None)
-                }
-                _ => data_type.clone(),
-            })?;
-            Ok::<_, parquet::errors::ParquetError>(Footer { metadata, ..footer })
+            Ok(Footer { metadata: crate::int96::as_microseconds(metadata)?, names })
         })?;
         Ok(self.footer.get_or_init(|| footer.into()).clone())
     }

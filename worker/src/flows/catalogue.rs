@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use itertools::Itertools;
 use lockstep_plan::{Error, Result, Setting, Settings, Shape, closest_name};
+use lockstep_stores::events::Selection;
 use lockstep_stores::output::RowFileOptions;
 use lockstep_stores::source::TypedSource;
 use lockstep_stores::storage::Location;
@@ -79,6 +80,8 @@ pub(crate) struct Site<'a> {
     pub warehouse: &'a str,
     /// A scratch file that it may write.
     pub file: Location,
+    /// Of a stream, the events to take; `None` for all.
+    pub events: Option<Selection>,
 }
 
 pub(crate) struct Destination {

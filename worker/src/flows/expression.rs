@@ -1,22 +1,18 @@
 //! The SQL expressions in a node's settings, and the types that values take in a flow.
 
-use std::sync::Arc;
-
 use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{TransformedResult, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::expr::Case;
 use datafusion::logical_expr::planner::TypePlanner;
-use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, ExprSchemable, Operator, cast, lit};
-use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::sqlparser::ast::{DataType as SqlType, TimezoneInfo};
 use lockstep_diff::values::{common_type, plain_type};
 use lockstep_plan::Result;
 
 use super::errors::{mismatch, mistake};
-use super::functions::Strict;
+use super::types::resolve_part;
 use crate::sql;
 
 /// Aggregates that DataFusion refuses for a column which has held no value, and so has no type.
@@ -32,13 +28,7 @@ pub(super) fn parse(state: &SessionState, text: &str, columns: &DFSchema) -> Res
         {
             *value = cast(value.clone(), DataType::Int64);
         }
-        // Until its branches are given one type, a CASE claims that of the first.
-        if let Expr::Case(_) = part {
-            let strict = Strict::throughout(part, columns)?;
-            let context = SimplifyContext::builder().with_schema(Arc::new(columns.clone())).build();
-            part = ExprSimplifier::new(context).coerce(strict, columns)?;
-        }
-        Ok(Transformed::yes(part))
+        resolve_part(part, columns)
     };
     let expr = state.create_logical_expr_from_sql_expr(sql::expression(text)?, columns);
     expr.and_then(|expr| expr.unalias_nested().data.transform_up(give_type)).data().map_err(mistake)

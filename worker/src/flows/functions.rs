@@ -1,15 +1,17 @@
 //! Where DataFusion's own rules would give a wrong answer in silence, and the functions that mend them.
 //!
-//! Its integers wrap around, its floats compare bit for bit, and it compares text with numbers.
+//! Its integers wrap around, its floats compare bit for bit, it compares text with numbers, and it
+//! copies a date pattern that it does not know.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray};
+use arrow::array::{Array, AsArray, StringBuilder};
 use arrow::compute::kernels::numeric;
 use arrow::datatypes::{DataType, Float64Type};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result, ScalarValue, internal_err};
 use datafusion::config::ConfigOptions;
+use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
 use datafusion::logical_expr::{
     BinaryExpr, ColumnarValue, Expr, ExprSchemable, Operator, ScalarFunctionArgs, ScalarUDF,
@@ -20,6 +22,7 @@ use itertools::Itertools;
 use lockstep_diff::values::cell_text;
 use lockstep_plan::Error;
 
+use super::date_patterns::{Purpose, to_strftime};
 use super::errors::mismatch;
 use crate::engine::to_datafusion;
 
@@ -36,6 +39,8 @@ enum Function {
     /// Takes a condition, an error with column names as JSON, and those columns. It fails if any
     /// row meets the condition.
     Refuse,
+    /// Translates a date pattern that is no constant.
+    Pattern(Purpose),
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -46,6 +51,7 @@ impl Function {
         let signature = match self {
             Self::Refuse => Signature::variadic_any(Volatility::Volatile),
             Self::Canonical => Signature::exact(vec![DataType::Float64], Volatility::Immutable),
+            Self::Pattern(_) => Signature::exact(vec![DataType::Utf8], Volatility::Immutable),
             Self::Integers => Signature::variadic_any(Volatility::Immutable),
         };
         Implementation(self, signature).into()
@@ -58,14 +64,22 @@ impl Function {
     }
 }
 
-pub(super) fn all() -> [Arc<ScalarUDF>; 3] {
+pub(super) fn all() -> impl Iterator<Item = Arc<ScalarUDF>> {
     use Function::*;
-    [Integers, Canonical, Refuse].map(|function| Arc::new(function.udf()))
+    let patterns = [Purpose::Format, Purpose::ParseDate, Purpose::ParseTime].map(Pattern);
+    [Integers, Canonical, Refuse].into_iter().chain(patterns).map(|it| Arc::new(it.udf()))
 }
 
 impl ScalarUDFImpl for Implementation {
     fn name(&self) -> &str {
-        ["_integers", "_canonical", "_refuse"][self.0 as usize]
+        match self.0 {
+            Function::Integers => "_integers",
+            Function::Canonical => "_canonical",
+            Function::Refuse => "_refuse",
+            Function::Pattern(Purpose::Format) => "_pattern_to_format",
+            Function::Pattern(Purpose::ParseDate) => "_pattern_to_parse_date",
+            Function::Pattern(Purpose::ParseTime) => "_pattern_to_parse_time",
+        }
     }
 
     fn signature(&self) -> &Signature {
@@ -77,6 +91,7 @@ impl ScalarUDFImpl for Implementation {
             Function::Refuse => DataType::Boolean,
             Function::Canonical => DataType::Float64,
             Function::Integers => DataType::Int64,
+            Function::Pattern(_) => DataType::Utf8,
         })
     }
 
@@ -106,6 +121,16 @@ impl ScalarUDFImpl for Implementation {
                 let rows = bad.as_boolean().iter().positions(|bad| bad == Some(true));
                 let rows = rows.map(|row| shown.iter().map(|it| cell_text(it, row)).collect());
                 Err(to_datafusion(refusal(json.try_as_str().flatten().unwrap_or_default(), rows)))
+            }
+            (Function::Pattern(purpose), [patterns]) => {
+                let patterns = patterns.to_array(call.number_rows)?;
+                let mut translated = StringBuilder::new();
+                for (count, pattern) in patterns.as_string::<i32>().iter().dedup_with_count() {
+                    let pattern = pattern.map(|it| to_strftime(it, purpose)).transpose();
+                    let pattern = pattern.map_err(to_datafusion)?;
+                    (0..count).for_each(|_| translated.append_option(pattern.as_ref()));
+                }
+                Ok(ColumnarValue::Array(Arc::new(translated.finish())))
             }
             _ => internal_err!("wrong arguments for {}", self.name()),
         }
@@ -138,6 +163,56 @@ pub(super) fn canonical(value: Expr, data_type: &DataType) -> Expr {
         true => Function::Canonical.udf().call(vec![cast(value, DataType::Float64)]),
         false => value,
     }
+}
+
+/// `left op right`, which fails if it overflows 64 bits or does not fit `result`.
+fn checked(
+    left: &Expr,
+    op: Operator,
+    right: &Expr,
+    result: &DataType,
+    schema: &DFSchema,
+) -> Result<Expr> {
+    let whole = |it: &Expr| it.clone().cast_to(&DataType::Int64, schema);
+    let mut operands = match Function::Integers.arguments(left) {
+        Some(earlier) => earlier.to_vec(),
+        None => vec![lit(""), whole(left)?],
+    };
+    let signs = operands[0].as_literal().and_then(|it| it.try_as_str()?);
+    operands[0] = lit(format!("{}{op}", signs.unwrap_or_default()));
+    operands.push(whole(right)?);
+    let value = Function::Integers.udf().call(operands);
+    Ok(if *result == DataType::Int64 { value } else { cast(value, result.clone()) })
+}
+
+/// A call of `to_char`, `to_date` or the like, with its patterns in strftime's style.
+fn with_strftime(call: &ScalarFunction, purpose: Purpose, schema: &DFSchema) -> Result<Expr> {
+    let mut arguments = call.args.clone();
+    let [value, patterns @ ..] = &mut arguments[..] else { return Ok(call.func.call(arguments)) };
+    let value_type = value.get_type(schema)?;
+    for pattern in patterns {
+        // DataFusion would ignore the pattern, and take 20310115 for a count of days or seconds.
+        if purpose != Purpose::Format && value.get_type(schema)?.is_numeric() {
+            *value = cast(value.clone(), DataType::Utf8);
+        }
+        let text = pattern.as_literal().and_then(|it| it.try_as_str()?);
+        *pattern = match (text, &value_type) {
+            (Some(text), DataType::Duration(_))
+                if ["pretty", "iso8601"].contains(&&*text.to_lowercase()) =>
+            {
+                continue;
+            }
+            (_, DataType::Duration(_)) => {
+                let error =
+                    Error::input(format!("a duration has no pattern {}", pattern.human_display()));
+                return Err(to_datafusion(error.hint("give 'pretty' or 'ISO8601'")));
+            }
+            (Some(text), _) => lit(to_strftime(text, purpose).map_err(to_datafusion)?),
+            _ if Function::Pattern(purpose).arguments(pattern).is_some() => continue,
+            _ => Function::Pattern(purpose).udf().call(vec![cast(pattern.clone(), DataType::Utf8)]),
+        };
+    }
+    Ok(call.func.call(arguments))
 }
 
 /// Applies the rules above to every expression of a query.
@@ -178,7 +253,15 @@ impl FunctionRewrite for Strict {
                 false => Ok(()),
             }
         };
+        if let Expr::ScalarFunction(call) = &expr
+            && let Some(purpose) = Purpose::of(call.name())
+        {
+            return with_strftime(call, purpose, schema).map(Transformed::yes);
+        }
         let (left, op, right) = match &expr {
+            Expr::Negative(it) if type_of(it).is_signed_integer() => {
+                return checked(&lit(0_i64), Minus, it, &type_of(it), schema).map(Transformed::yes);
+            }
             Expr::BinaryExpr(BinaryExpr { left, op, right }) => (&**left, *op, &**right),
             Expr::InList(it) => {
                 it.list.iter().try_for_each(|item| check(&it.expr, item))?;
@@ -207,18 +290,12 @@ impl FunctionRewrite for Strict {
         let types = [left, right].map(type_of);
         match op {
             Plus | Minus | Multiply if types.iter().all(DataType::is_integer) => {
-                let whole = |it: &Expr| it.clone().cast_to(&DataType::Int64, schema);
-                if type_of(&expr) != DataType::Int64 {
-                    return Ok(Transformed::no(expr));
+                match type_of(&expr) {
+                    result if result.is_integer() => {
+                        checked(left, op, right, &result, schema).map(Transformed::yes)
+                    }
+                    _ => Ok(Transformed::no(expr)),
                 }
-                let mut operands = match Function::Integers.arguments(left) {
-                    Some(earlier) => earlier.to_vec(),
-                    None => vec![lit(""), whole(left)?],
-                };
-                let signs = operands[0].as_literal().and_then(|it| it.try_as_str()?);
-                operands[0] = lit(format!("{}{op}", signs.unwrap_or_default()));
-                operands.push(whole(right)?);
-                Ok(Transformed::yes(Function::Integers.udf().call(operands)))
             }
             Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom => {
                 check(left, right)?;

@@ -10,12 +10,13 @@ use lockstep_plan::{
     Activity, Apply, CompareOptions, Error, Levels, Node, Operator as Planned, Plan, Port, Read,
     Result, Schemata, Settings, find_cycle, fold_name, same_name,
 };
+use lockstep_stores::events::Selection;
 use lockstep_stores::source::TypedSource;
 use lockstep_stores::warehouse::Layout;
 use serde::{Deserialize, Serialize};
 
 use super::catalogue::{self, Destination, Kind, Operator, Role, Site};
-use super::operators::{READ, WAREHOUSE, WITH_MEMBERS};
+use super::operators::{EVENTS, READ, WAREHOUSE, WITH_MEMBERS};
 
 pub const MAX_NODES: usize = 5_000;
 
@@ -38,6 +39,9 @@ pub struct Step {
     pub awaits: bool,
     /// A source's rows, from inspection on.
     pub source: Option<TypedSource>,
+    /// Of its stream, the events that inspection is to pin; `None` for all.
+    #[serde(skip)]
+    pub events: Option<Selection>,
 }
 
 pub struct Table {
@@ -70,6 +74,11 @@ impl Step {
 
     pub fn reads_warehouse(&self) -> bool {
         self.op == WAREHOUSE
+    }
+
+    /// The folded name of the stream that it reads.
+    pub fn stream(&self) -> Option<String> {
+        self.settings.text("stream").filter(|_| self.op == EVENTS).map(fold_name)
     }
 
     /// The rows of a source that its operator pins.
@@ -143,6 +152,30 @@ impl Graph {
         graph.check(plan)?;
         graph.sort()?;
         Ok(graph)
+    }
+
+    pub fn streams(&self) -> Vec<String> {
+        self.steps.iter().filter_map(Step::stream).unique().collect()
+    }
+
+    /// With only some of each stream's events.
+    #[must_use]
+    pub fn taking(mut self, selection: impl Fn(&str) -> Option<Selection>) -> Self {
+        self.steps.iter_mut().for_each(|it| it.events = it.stream().and_then(|it| selection(&it)));
+        self
+    }
+
+    /// The tables whose rows depend on events.
+    pub fn tables_of_events(&self) -> Vec<String> {
+        let mut reached = HashSet::new();
+        for step in &self.steps {
+            let mut inputs = step.inputs.iter().chain(self.awaited_feed(step));
+            if step.stream().is_some() || inputs.any(|port| reached.contains(&port.node)) {
+                reached.insert(&step.name);
+            }
+        }
+        let tables = self.tables.iter().filter(|table| reached.contains(&table.input.node));
+        tables.map(|table| table.apply.table.clone()).collect()
     }
 
     fn add_nodes(&mut self, plan: &Plan, only: Option<&Port>) {

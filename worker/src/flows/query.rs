@@ -45,6 +45,7 @@ pub(super) struct Host(pub String);
 /// What the leader and its peers must all have. Settings do not travel with a plan.
 pub fn equip(mut builder: SessionStateBuilder, worker: &str, memory: u64) -> SessionStateBuilder {
     builder.scalar_functions().get_or_insert_default().extend(functions::all());
+    builder.aggregate_functions().get_or_insert_default().extend(crate::sums::functions());
     let config = builder.config().get_or_insert_default();
     *config = std::mem::take(config).with_batch_size(BATCH_ROWS);
     let reserve = &mut config.options_mut().execution.sort_spill_reservation_bytes;

@@ -7,8 +7,9 @@ use lockstep_plan::{
 use lockstep_stores::warehouse::{Action, Entry, RunName, crash_point, plan_undo};
 
 use super::load::StagedTable;
+use super::outbox::Outbox;
 use super::scratch::run_of;
-use super::{Attempt, files};
+use super::{Attempt, events, files};
 
 pub fn commit(
     attempt: &Attempt,
@@ -58,10 +59,16 @@ fn settle(
         (_, Err(error)) => return Err(explain(attempt, pin, error)),
         (None, Ok(())) => return Err(Error::bug(format!("ledger entry {number} was not written"))),
     };
-    files::publish(attempt, &run_of(pin)?)?;
+    follow_up(attempt, &run_of(pin)?)?;
     crash_point("before the clean-up");
     clean_up(attempt);
     Ok(report(attempt, entry))
+}
+
+/// What is left to do outside the tables once the run has committed.
+fn follow_up(attempt: &Attempt, run: &RunName) -> Result<()> {
+    events::record(attempt, run);
+    Outbox::of(attempt, run).deliver_all()
 }
 
 fn report(attempt: &Attempt, entry: Entry) -> Output {
@@ -83,7 +90,7 @@ pub fn abandon(attempt: &Attempt, pin: Option<&Handle>) -> Result<Output> {
             let entry = warehouse.entry(number)?.ok_or(error)?;
             if is_own(attempt, &entry) {
                 output = report(attempt, finish(attempt, entry));
-                files::publish(attempt, &run_of(pin)?)?;
+                follow_up(attempt, &run_of(pin)?)?;
             }
         }
     }
@@ -121,7 +128,11 @@ fn load_entry(
     let mut entry = Entry::after(head, &run.id, &run.plan, Action::Load { as_of: run.as_of });
     entry.reads.insert(run.plan.clone(), attempt.scratch.get::<files::Ends>(pin)?.reads);
     entry.reads.retain(|_, reads| !reads.is_empty());
-    let staged = loads.iter().map(|load| attempt.scratch.get::<StagedTable>(&load.staged));
+    let staged = loads.iter().map(|load| {
+        let mut table: StagedTable = attempt.scratch.get(&load.staged)?;
+        table.run.notes.clone_from(&load.notes);
+        Ok::<_, Error>(table)
+    });
     let staged: Vec<_> = staged.try_collect()?;
     let names = loads.iter().map(|load| load.table.as_str());
     let references = staged.iter().map(|table| &table.target.apply.references[..]);
@@ -150,7 +161,7 @@ fn clean_up(attempt: &Attempt) {
         // Read first, so that `discard` has dealt with every folder that goes.
         let head = warehouse.head()?.map_or(0, |head| head.number);
         warehouse.discard(&run.id)?;
-        scratch.clear(&run.id, head)
+        Outbox::clean_up(attempt).and(scratch.clear(&run.id, head))
     };
     clean().unwrap_or_else(|error| tracing::warn!("scratch files were left behind: {error}"));
 }

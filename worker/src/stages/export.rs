@@ -4,14 +4,12 @@
 
 use std::sync::Arc;
 
-use lockstep_plan::{
-    Algorithm, Assignment, Choice, Error, ErrorKind, FlowStage, Inspection, JoinMethod, Output,
-    Plan, Port, Result, RunContext, Work,
-};
+use lockstep_plan::{ErrorKind, Plan, Result, RunContext};
+use lockstep_stores::events::Intake;
 use lockstep_stores::output::RowFileOptions;
 
-use super::scratch::Busy;
-use super::{Attempt, commit, files, flow, inspect, written_by};
+use super::dry_run::{Extent, compute, in_dry_run};
+use super::{Attempt, files, flow, written_by};
 use crate::engine::Team;
 use crate::flows::{Graph, port_named};
 
@@ -27,7 +25,7 @@ pub struct Exported {
 /// Whether the rows of the node `name` depend on what the warehouse holds.
 pub fn needs_warehouse(plan: &Plan, name: &str) -> Result<bool> {
     let graph = Graph::new(plan, Some(&port_named(plan, name)?))?;
-    Ok(graph.steps.iter().any(|step| step.table.is_some() || step.settings.get("stream").is_some()))
+    Ok(graph.steps.iter().any(|step| step.table.is_some() || step.stream().is_some()))
 }
 
 /// `name` is a node, `NODE.OUTLET`, or a table for the rows that it is given.
@@ -38,60 +36,35 @@ pub async fn export(
     name: &str,
     out: &RowFileOptions,
 ) -> Result<Exported> {
+    export_taking(team, run, plan, name, out, &Intake::default()).await
+}
+
+/// The same, with only the events of `intake` from the streams that it names.
+pub async fn export_taking(
+    team: &Team,
+    run: RunContext,
+    plan: Plan,
+    name: &str,
+    out: &RowFileOptions,
+    intake: &Intake,
+) -> Result<Exported> {
     let (port, mut tries) = (port_named(&plan, name)?, 0);
     loop {
         tries += 1;
-        let graph = Graph::new(&plan, Some(&port))?;
-        let run = RunContext { id: format!("{}-{tries}", run.id), dry_run: true, ..run.clone() };
-        let attempt = Attempt::new(run, "export".to_owned())?;
-        let outcome = export_once(team, &attempt, graph, port.clone(), out.clone()).await;
-        Busy::wait(&attempt.run.id).await;
-        attempt.blocking(|attempt| commit::abandon(attempt, None)).await?;
+        let graph = Graph::new(&plan, Some(&port))?.taking(|stream| intake.selection(stream));
+        let run = RunContext { id: format!("{}-{tries}", run.id), ..run.clone() };
+        let (port, out) = (port.clone(), out.clone());
+        let export = |attempt: Arc<Attempt>| async move {
+            let done = compute(team, attempt.clone(), graph, Extent::Flows).await?;
+            let write = move |attempt: &Attempt| {
+                let saved = flow::saved(attempt, &written_by(&done), &port)?;
+                Ok(Exported { rows: saved.source.rows, guarded: files::write_rows(&saved, &out)? })
+            };
+            attempt.blocking(write).await
+        };
+        let outcome = in_dry_run(run, export).await;
         if tries == TRIES || !outcome.as_ref().is_err_and(|it| it.kind == ErrorKind::Conflict) {
             return outcome;
         }
     }
-}
-
-async fn export_once(
-    team: &Team,
-    attempt: &Arc<Attempt>,
-    graph: Graph,
-    port: Port,
-    out: RowFileOptions,
-) -> Result<Exported> {
-    let Inspection { tables, flows, .. } = inspect::run(attempt, graph).await?;
-    let pin = flows.pin.clone().ok_or_else(|| Error::bug("a node is in no flow"))?;
-    let (mut done, mut unloaded) = (Vec::<Output>::new(), tables);
-    let cuts = flows.needed_cuts(flows.ends());
-    for outputs in cuts.chunk_by(|a, b| a.node == b.node) {
-        let segment = flows.segment(outputs, &cuts);
-        let load = |facts: lockstep_plan::TableFacts| {
-            let choice =
-                Choice { algorithm: Algorithm::Auto, reason: String::new(), partitions: 1 };
-            Work::Load { table: facts.table, pin: facts.pin, choice }
-        };
-        let awaited = unloaded.extract_if(.., |facts| segment.tables.contains(&*facts.table));
-        let mut works: Vec<_> = awaited.map(load).collect();
-        works.push(Work::Flow(FlowStage {
-            pin: pin.clone(),
-            outputs: outputs.to_vec(),
-            nodes: segment.nodes.iter().map(|node| node.name.clone()).collect(),
-            partitions: u32::MAX,
-            joins: JoinMethod::default(),
-            hoisted: Vec::new(),
-        }));
-        for work in works {
-            let (run, stage, inputs) = (attempt.run.clone(), done.len() as u32, done.clone());
-            let (memory, peers, cores) = Default::default();
-            let assignment =
-                Assignment { run, stage, attempt: 1, work, inputs, memory, peers, cores };
-            done.push(super::run(team, assignment).await?);
-        }
-    }
-    let write = move |attempt: &Attempt| {
-        let saved = flow::saved(attempt, &written_by(&done), &port)?;
-        Ok(Exported { rows: saved.source.rows, guarded: files::write_rows(&saved, &out)? })
-    };
-    attempt.blocking(write).await
 }

@@ -6,15 +6,19 @@
 mod answer;
 mod check;
 mod commit;
+mod dry_run;
+mod events;
 mod export;
 mod files;
 mod flow;
 mod inspect;
 mod links;
 mod load;
+mod outbox;
 mod premise;
 mod reads;
 mod scratch;
+mod screening;
 mod sink;
 mod sources;
 mod survey;
@@ -25,9 +29,10 @@ use lockstep_plan::{Assignment, Error, Output, Result, RunContext, Work, Written
 use lockstep_stores::events::Stream;
 use lockstep_stores::warehouse::{self, Warehouse};
 
-pub use self::export::{Exported, export, needs_warehouse};
+pub use self::export::{Exported, export, export_taking, needs_warehouse};
 pub(crate) use self::scratch::Busy;
 use self::scratch::Scratch;
+pub use self::screening::{Screened, screen};
 pub use self::sink::{TableChore, TableSink};
 use crate::engine::Team;
 
@@ -43,7 +48,7 @@ pub async fn run(team: &Team, assignment: Assignment) -> Result<Output> {
     let loads: Vec<_> = loads.collect();
     let (handle, outcome) = match work {
         Work::Inspect { plan, premise } => {
-            return premise::inspect(&attempt, *plan, premise).await.map(Output::Inspected);
+            return premise::inspect(team, &attempt, *plan, premise).await.map(Output::Inspected);
         }
         Work::Flow(stage) => {
             let pin = stage.pin.clone();
@@ -64,7 +69,12 @@ pub async fn run(team: &Team, assignment: Assignment) -> Result<Output> {
             return attempt.blocking(move |attempt| commit::abandon(attempt, pin.as_ref())).await;
         }
         Work::Load { table, pin, choice } => {
-            let outcome = load::run(team, &attempt, &table, &pin, choice, written, memory).await;
+            let (is_fed, (own_pin, name)) = (!written.is_empty(), (pin.clone(), table.clone()));
+            let mut outcome = load::run(team, &attempt, &table, &pin, choice, written, memory).await;
+            if is_fed && let Ok(Output::Loaded(loaded)) = &mut outcome {
+                let notes = attempt.blocking(move |it| events::notes(it, &own_pin, &name));
+                loaded.notes.extend(notes.await?);
+            }
             (Some(pin), outcome.map_err(|error| in_table(&table, error)))
         }
         Work::Check { table } => {
@@ -74,7 +84,10 @@ pub async fn run(team: &Team, assignment: Assignment) -> Result<Output> {
     };
     match (outcome, handle) {
         (Err(error), Some(handle)) => {
-            attempt.blocking(move |attempt| Err(commit::explain(attempt, &handle, error))).await
+            let explain = move |attempt: &Attempt| {
+                Err(events::suspect(attempt, &handle, commit::explain(attempt, &handle, error)))
+            };
+            attempt.blocking(explain).await
         }
         (outcome, _) => outcome,
     }

@@ -8,12 +8,15 @@ use chrono::{DateTime, Utc};
 use lockstep_plan::{Error, Inspection, Plan, Premise, Range, Result, range};
 use lockstep_stores::warehouse::{Action, Entry};
 
+use super::outbox::Outbox;
 use super::scratch::run_of;
-use super::{Attempt, inspect};
+use super::{Attempt, events, files};
+use crate::engine::Team;
 use crate::flows::Graph;
 
 /// Inspects the plan, with its `$range_start` filled in, if the premise holds.
 pub async fn inspect(
+    team: &Team,
     attempt: &Arc<Attempt>,
     mut plan: Plan,
     premise: Premise,
@@ -34,7 +37,12 @@ pub async fn inspect(
         (start, next_entry) = read.await?;
     }
     let range_start = (!range::fill(&mut plan, start).is_empty()).then_some(start);
-    let inspection = inspect::run(attempt, Graph::new(&plan, None)?).await?;
+    let graph = Graph::new(&plan, None)?;
+    let places = files::places(&graph.steps)?;
+    if !places.is_empty() && !attempt.run.dry_run {
+        attempt.blocking(move |attempt| Outbox::catch_up(attempt, &places)).await?;
+    }
+    let inspection = events::inspect(team, attempt, &plan, graph).await?;
     let pinned = run_of(&inspection.pin)?.entry;
     match next_entry {
         Some(next) if next != pinned => Err(Entry::taken(next)),

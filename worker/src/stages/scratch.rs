@@ -41,6 +41,16 @@ impl Scratch {
         self.home.join(run)
     }
 
+    /// A file of no one run.
+    pub fn shared(&self, name: impl std::fmt::Display) -> Location {
+        self.home.join(name)
+    }
+
+    /// What these hold must outlast its run, so they lie in the warehouse where they can.
+    pub fn outboxes(&self) -> Location {
+        self.inside.as_ref().unwrap_or(&self.home).join("outbox")
+    }
+
     /// Leaves word that the run may have staged something.
     pub fn announce(&self, run: &RunName) -> Result<()> {
         self.inside

@@ -36,7 +36,7 @@ pub fn run(
     let folder = attempt.scratch.folder(&base.run);
     for (number, mut step) in steps.iter().cloned().enumerate() {
         let file = folder.join(format_args!("source-{}.{number}", attempt.name));
-        let site = Site { warehouse: &attempt.run.warehouse, file };
+        let site = Site { warehouse: &attempt.run.warehouse, file, events: step.events.take() };
         if let Some(name) = step.table.clone().filter(|_| step.reads_warehouse()) {
             let (source, layout) =
                 match tables.iter().position(|table| table.apply.table == name) {

@@ -30,7 +30,7 @@ pub fn check(
     }
     let (present, absent): (Vec<_>, Vec<_>) =
         last_loads(warehouse, head)?.into_iter().partition(|(name, _)| is_found(name));
-    let (plan, shown) = (plan_name(source), lockstep_stores::databases::redact(source));
+    let (plan, shown) = (plan_name(source), lockstep_plan::redact(source));
     let origins = present.iter().map(|(_, load)| origin(load));
     let origins: HashSet<_> = origins.chain([(&*plan, shown.trim_end_matches('/'))]).collect();
     let absent = absent

@@ -8,8 +8,10 @@ use lockstep_plan::same_name;
 use super::joins::NULLS_EQUAL;
 use super::prelude::*;
 use super::routes::REASON;
+use crate::flows::errors::mistake;
 use crate::flows::expression::unify;
 use crate::flows::relations::{Joined, KeyPair};
+use crate::flows::types::widen_integers;
 
 pub const MISSING: Parameter = Parameter::optional(
     "missing",
@@ -227,9 +229,8 @@ fn currency(call: &Call) -> Result<Rows> {
         }
         other => cast(lit(1_i64), other),
     };
-    rows.set(
-        call.optional("as").unwrap_or(&amount.name),
-        amount.value * choose([(is_home, one)], rate),
-    );
+    let converted = amount.value * choose([(is_home, one)], rate);
+    let converted = widen_integers(converted, rows.plan.schema()).map_err(mistake)?.data;
+    rows.set(call.optional("as").unwrap_or(&amount.name), converted);
     Ok(rows)
 }

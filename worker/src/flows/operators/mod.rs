@@ -29,6 +29,7 @@ pub(super) const HELPERS: &[&Operator] =
     &[&sources::READER, &dimensions::MEMBERS, &dimensions::UNITED];
 
 pub(super) const READ: &str = "read";
+pub(super) const EVENTS: &str = "events";
 pub(super) const WAREHOUSE: &str = "warehouse";
 pub(super) const WITH_MEMBERS: &str = "with_members";
 

@@ -11,7 +11,7 @@ use lockstep_stores::source::{ParquetInput, Source, TypedSource, Untyped};
 use lockstep_stores::warehouse::{DELETED_AT, VALID_FROM, VALID_TO};
 
 use super::prelude::*;
-use super::{READ, WAREHOUSE};
+use super::{EVENTS, READ, WAREHOUSE};
 use crate::flows::catalogue::Site;
 use crate::flows::errors::mistake;
 
@@ -36,7 +36,7 @@ pub const OPERATORS: &[Operator] = &[
         ..SOURCE
     },
     Operator {
-        name: "events",
+        name: EVENTS,
         about: "Every event that has been pushed to a stream",
         settings: &[Parameter::required("stream", Kind::Text, "the stream's name"), COLUMNS],
         role: Role::Source(events),
@@ -97,7 +97,11 @@ fn declared(settings: &Settings) -> &Settings {
 
 fn events(settings: &Settings, site: &Site) -> Result<TypedSource> {
     let name = settings.text("stream").unwrap_or_default();
-    let rows = Stream::new(name, declared(settings))?.pin(site.warehouse, &site.file)?;
+    let rows = Stream::new(name, declared(settings))?.pin(
+        site.warehouse,
+        site.events.as_ref(),
+        &site.file,
+    )?;
     TypedSource::parquet(&format!("stream {name}"), rows.files, &rows.schema)
 }
 

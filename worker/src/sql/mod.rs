@@ -3,6 +3,8 @@
 //! Names match as they do everywhere else in Lockstep, ignoring case, in quotes or not. So the
 //! engine sees folded names only, and results get their spelling back.
 
+mod tables;
+
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -10,12 +12,8 @@ use std::sync::Arc;
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::TableProvider;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, TableReference};
-use datafusion::datasource::empty::EmptyTable;
-use datafusion::datasource::file_format::parquet::ParquetFormat;
-use datafusion::datasource::listing::{
-    ListingOptions, ListingTable, ListingTableConfig, ListingTableUrl,
-};
 use datafusion::error::DataFusionError;
 use datafusion::execution::context::SQLOptions;
 use datafusion::execution::{FunctionRegistry, SessionState};
@@ -28,15 +26,13 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
-use futures::StreamExt;
 use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use itertools::Itertools;
 use lockstep_plan::{Error, Result, fold_name};
-use lockstep_stores::storage::Location;
 use lockstep_stores::warehouse::{Covers, Rows};
-use url::Url;
 
-use crate::flows::Strict;
+use crate::flows::{Strict, resolve_part, resolve_plan};
 
 const MAX_TOKENS: usize = 50_000;
 /// Deeper SQL would overflow the stack of whoever walks it.
@@ -170,7 +166,7 @@ impl Query {
         }
         let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false);
         read_only.with_allow_statements(false).verify_plan(&plan)?;
-        Ok(plan.transform_up_with_subqueries(crate::sums::checked)?.data)
+        Ok(resolve_plan(plan)?.transform_up_with_subqueries(crate::sums::checked)?.data)
     }
 
     /// `tables` has one entry for each of [`Query::tables`].
@@ -179,20 +175,26 @@ impl Query {
         session: &SessionContext,
         tables: Vec<(String, Rows)>,
     ) -> Result<Answer> {
+        let files: Arc<[_]> = tables.iter().flat_map(|(_, rows)| rows.files.clone()).collect();
         for (name, rows) in tables {
             let names = || rows.schema.fields().iter().map(|field| field.name());
             for name in names() {
                 self.spellings.entry(fold_name(name)).or_insert_with(|| name.clone());
             }
             let folded = names().map(|name| ident(name).alias(fold_name(name))).collect_vec();
-            let table = session.read_table(provider(session, &rows)?);
+            let table = session.read_table(tables::provider(session, &rows)?);
             let view = table.and_then(|table| table.select(folded)).map_err(failed)?.into_view();
             register(session, &name, view).map_err(failed)?;
         }
         let mut state = session.state();
         state.register_function_rewrite(Arc::new(Strict)).map_err(failed)?;
         let plan = self.plan(&state).await.map_err(failed)?;
-        let batches = DataFrame::new(state, plan).execute_stream().await.map_err(failed)?;
+        let batches = DataFrame::new(state, plan).execute_stream().await;
+        tables::check_present(files.clone()).await?;
+        let batches = match batches {
+            Ok(batches) => batches,
+            Err(error) => return Err(tables::explain(error, files).await),
+        };
         let (fields, mut uses) = (batches.schema().fields().clone(), HashMap::new());
         let fields = fields.iter().map(|field| {
             let name = self.spellings.get(field.name()).unwrap_or(field.name());
@@ -205,8 +207,9 @@ impl Query {
         });
         let schema = Arc::new(Schema::new(fields.collect_vec()));
         let renamed = schema.clone();
+        let batches = batches.or_else(move |error| tables::explain(error, files.clone()).map(Err));
         let batches = batches.map(move |batch| {
-            let columns = batch.map_err(failed)?.columns().to_vec();
+            let columns = batch?.columns().to_vec();
             RecordBatch::try_new(renamed.clone(), columns).map_err(Error::bug)
         });
         Ok(Answer { schema, batches: batches.boxed() })
@@ -230,24 +233,6 @@ pub(crate) fn register(
     session.register_table(TableReference::bare(name), table).map(drop)
 }
 
-fn provider(session: &SessionContext, rows: &Rows) -> Result<Arc<dyn TableProvider>> {
-    if rows.files.is_empty() {
-        return Ok(Arc::new(EmptyTable::new(rows.schema.clone())));
-    }
-    let files = rows.files.iter().map(|file| file_url(session, &file.location)).try_collect()?;
-    let options = ListingOptions::new(Arc::new(ParquetFormat::default())).with_file_extension("");
-    let config = ListingTableConfig::new_with_multi_paths(files).with_listing_options(options);
-    Ok(Arc::new(ListingTable::try_new(config.with_schema(rows.schema.clone())).map_err(failed)?))
-}
-
-fn file_url(session: &SessionContext, file: &Location) -> Result<ListingTableUrl> {
-    let url: Url = file.url()?;
-    if file.local().is_none() {
-        session.register_object_store(&url, file.store()?.0);
-    }
-    ListingTableUrl::try_new(url, None).map_err(failed)
-}
-
 /// A table's `where`, on rows of `schema`.
 pub(crate) fn condition(sql: &str, schema: &Schema) -> Result<Covers> {
     let covers = compile_condition(sql, schema)?;
@@ -262,7 +247,8 @@ pub(crate) fn compile_condition(sql: &str, schema: &Schema) -> Result<Covers> {
     let (state, columns) = (SessionContext::new().state(), DFSchema::try_from(folded.clone()));
     let columns = columns.map_err(failed)?;
     let expr = state.create_logical_expr_from_sql_expr(expr, &columns);
-    let expr = expr.and_then(|expr| Strict::throughout(expr, &columns)).map_err(failed)?;
+    let expr = expr.and_then(|expr| expr.transform_up(|part| resolve_part(part, &columns)));
+    let expr = expr.and_then(|expr| Strict::throughout(expr.data, &columns)).map_err(failed)?;
     if expr.get_type(&columns).map_err(failed)? != DataType::Boolean {
         return Err(Error::input(format!("`{sql}` is not true or false"))
             .hint("write a condition, such as region = 'north'"));

@@ -1,0 +1,66 @@
+//! A warehouse's tables as DataFusion reads them.
+
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::config::TableParquetOptions;
+use datafusion::datasource::empty::EmptyTable;
+use datafusion::datasource::file_format::parquet::ParquetFormat;
+use datafusion::datasource::listing::{
+    ListingOptions, ListingTable, ListingTableConfig, ListingTableUrl,
+};
+use datafusion::error::DataFusionError;
+use datafusion::prelude::SessionContext;
+use itertools::Itertools;
+use lockstep_plan::{Error, ErrorKind, Result};
+use lockstep_stores::parts::PartReader;
+use lockstep_stores::storage::{Location, PinnedFile};
+use lockstep_stores::warehouse::Rows;
+
+use super::failed;
+
+pub fn provider(session: &SessionContext, rows: &Rows) -> Result<Arc<dyn TableProvider>> {
+    if rows.files.is_empty() {
+        return Ok(Arc::new(EmptyTable::new(rows.schema.clone())));
+    }
+    let files = rows.files.iter().map(|file| file_url(session, &file.location)).try_collect()?;
+    let mut parquet = TableParquetOptions::default();
+    // As nanoseconds, Spark's 9999-12-31 would wrap around.
+    parquet.global.coerce_int96 = Some("us".to_owned());
+    let format = Arc::new(ParquetFormat::default().with_options(parquet));
+    let options = ListingOptions::new(format).with_file_extension("");
+    let config = ListingTableConfig::new_with_multi_paths(files).with_listing_options(options);
+    Ok(Arc::new(ListingTable::try_new(config.with_schema(rows.schema.clone())).map_err(failed)?))
+}
+
+fn file_url(session: &SessionContext, file: &Location) -> Result<ListingTableUrl> {
+    let url = file.url()?;
+    if file.local().is_none() {
+        session.register_object_store(&url, file.store()?.0);
+    }
+    ListingTableUrl::try_new(url, None).map_err(failed)
+}
+
+/// For a query that is planned. DataFusion takes a file that has gone for an empty folder.
+pub async fn check_present(files: Arc<[PinnedFile]>) -> Result<()> {
+    let check = move || {
+        files.iter().try_for_each(|PinnedFile { location, .. }| match location.pin()? {
+            Some(_) => Ok(()),
+            None => Err(Error::input(format!("{location} belongs to the table, but has gone"))
+                .hint("if a load has just cleaned it up, ask again; otherwise restore it")),
+        })
+    };
+    tokio::task::spawn_blocking(check).await.map_err(Error::bug)?
+}
+
+/// DataFusion does not say which file it could not decode, so each is read once more.
+pub async fn explain(error: DataFusionError, files: Arc<[PinnedFile]>) -> Error {
+    if !error.to_string().contains("Parquet") {
+        return failed(error);
+    }
+    let read = move || files.iter().try_for_each(|it| PartReader::open(it)?.for_each(|_| Ok(())));
+    match tokio::task::spawn_blocking(read).await {
+        Ok(Err(found)) if found.kind == ErrorKind::Input => found,
+        _ => failed(error),
+    }
+}
