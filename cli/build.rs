@@ -13,7 +13,7 @@ const SOURCES: &[&str] = &[
     "../plan/src",
     "../proto/lockstep",
     "../proto/src",
-    "../stores/src",
+    "../stores",
     "../worker/src",
 ];
 

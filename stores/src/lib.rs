@@ -1,18 +1,19 @@
-//! Reads sources; reads and commits warehouses.
+//! Opens the right kind of warehouse for an address.
 
-mod csv;
-mod damage;
-pub mod databases;
-mod delta;
-pub mod discover;
-pub mod events;
-pub mod inputs;
-mod int96;
-pub mod output;
-mod parallel;
-pub mod parts;
-mod postgres;
-pub mod source;
-pub mod storage;
-mod text;
-pub mod warehouse;
+use std::sync::Arc;
+
+use lockstep_delta::DeltaWarehouse;
+use lockstep_plan::{Endpoint, Error, Result};
+use lockstep_postgres::PostgresWarehouse;
+use lockstep_storage::Location;
+use lockstep_warehouse::Warehouse;
+
+/// Connects to nothing yet, so it is cheap.
+pub fn open(location: &str) -> Result<Arc<dyn Warehouse>> {
+    match Endpoint::parse(location)? {
+        Endpoint::Postgres(url) => Ok(Arc::new(PostgresWarehouse::new(&url))),
+        other if other.is_database() => Err(Error::input(format!("{other} cannot be a warehouse"))
+            .hint("give a folder, an s3:// bucket or a postgres:// URL")),
+        _ => Ok(Arc::new(DeltaWarehouse::new(Location::parse(location)?))),
+    }
+}

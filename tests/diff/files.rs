@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array};
 use flate2::write::GzEncoder;
-use lockstep_stores::inputs;
+use lockstep_sources::inputs;
 
 use super::{SAME, changes, diff, files_in, sandbox_with, write_parquet};
 use crate::support::{Finished, Sandbox, counts};

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use lockstep_diff::WindowSettings;
 use lockstep_plan::*;
-use lockstep_stores::inputs;
-use lockstep_stores::source::Pair;
+use lockstep_sources::inputs;
+use lockstep_sources::source::Pair;
 use lockstep_worker::engine::*;
 use tempfile::TempDir;
 use tokio::net::TcpListener;

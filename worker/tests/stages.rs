@@ -4,7 +4,7 @@ use lockstep_plan::{
     Algorithm, Apply, Assignment, Choice, Committed, CompareOptions, ErrorKind, Handle, Origin,
     Output, Read, Result, RunContext, TableLoad, Work,
 };
-use lockstep_stores::warehouse::{self, Action};
+use lockstep_warehouse::Action;
 use lockstep_worker::engine::{Engine, EngineSettings};
 use lockstep_worker::stages;
 use tempfile::TempDir;
@@ -86,7 +86,7 @@ fn location(folder: &TempDir) -> String {
 }
 
 fn data_files(folder: &TempDir) -> usize {
-    let files = lockstep_stores::storage::Location::new(location(folder)).files().unwrap();
+    let files = lockstep_storage::Location::new(location(folder)).files().unwrap();
     files.iter().filter(|file| file.location.name().ends_with(".parquet")).count()
 }
 
@@ -109,7 +109,7 @@ async fn an_abort_stops_a_late_commit() {
     assert_eq!(run.abandon().await, Output::Done);
     assert_eq!(run.commit().await.unwrap_err().kind, ErrorKind::Cancelled);
     assert_eq!(run.abandon().await, Output::Done);
-    let head = warehouse::open(&location(&folder)).unwrap().head().unwrap().unwrap();
+    let head = lockstep_stores::open(&location(&folder)).unwrap().head().unwrap().unwrap();
     assert_eq!((head.number, head.action, data_files(&folder)), (1, Action::Abort, 0));
 }
 

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use lockstep_plan::{Algorithm, Result};
-use lockstep_stores::warehouse::changed_rows;
+use lockstep_warehouse::changed_rows;
 
 use super::{diff, ledger};
 use crate::blocking;

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use lockstep_diff::values::type_name;
 use lockstep_formats::Converted;
 use lockstep_plan::{Activity, Column, ColumnType, CompareOptions, Error, Node, Operator, Result};
-use lockstep_stores::inputs;
-use lockstep_stores::source::{Pair, Source};
-use lockstep_stores::storage::Location;
+use lockstep_sources::inputs;
+use lockstep_sources::source::{Pair, Source};
+use lockstep_storage::Location;
 use serde::Serialize;
 use serde_json::json;
 

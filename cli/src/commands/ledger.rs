@@ -5,7 +5,7 @@ use std::sync::Arc;
 use chrono::{DateTime, SecondsFormat, Utc};
 use itertools::Itertools;
 use lockstep_plan::{Counts, Error, Result, closest_name};
-use lockstep_stores::warehouse::{self, Action, Entry, Warehouse};
+use lockstep_warehouse::{Action, Entry, Warehouse};
 use serde_json::{Map, Value, json};
 
 use crate::blocking;
@@ -38,7 +38,7 @@ pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
 
 /// The warehouse, and its entry of that number or else its newest.
 pub fn open(location: &str, run: Option<u64>) -> Result<(Arc<dyn Warehouse>, Entry)> {
-    let warehouse = warehouse::open(location)?;
+    let warehouse = lockstep_stores::open(location)?;
     let head = warehouse.head()?.ok_or_else(|| {
         Error::input(format!("{} has no ledger", warehouse.label()))
             .hint("check the path; `lockstep run` makes a warehouse")

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use lockstep_plan::{Endpoint, Error, Result, TableGraph, redact};
-use lockstep_stores::databases::{catalog, is_database};
+use lockstep_sources::databases::{catalog, is_database};
 use serde_json::json;
 
 use crate::blocking;

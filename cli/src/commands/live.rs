@@ -4,11 +4,11 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use chrono::Utc;
+use lockstep_output::RowFileOptions;
 use lockstep_plan::range::cover_all_time;
 use lockstep_plan::{Error, Node, Operator, Result, RunContext, Settings, same_name};
-use lockstep_stores::output::RowFileOptions;
-use lockstep_stores::storage::Location;
-use lockstep_stores::warehouse::Rows;
+use lockstep_storage::Location;
+use lockstep_warehouse::Rows;
 use lockstep_worker::engine::Team;
 use lockstep_worker::stages::{Screened, export_taking, screen};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;

@@ -1,9 +1,9 @@
 //! `lockstep run --node`: writes one node's rows to a file. It works in this process, as `diff` does.
 
 use chrono::Utc;
+use lockstep_output::RowFileOptions;
 use lockstep_plan::{Error, Result, RunContext};
-use lockstep_stores::output::RowFileOptions;
-use lockstep_stores::storage::Location;
+use lockstep_storage::Location;
 use lockstep_worker::engine::{Engine, EngineSettings, default_memory};
 use lockstep_worker::stages::{export, needs_warehouse};
 use serde_json::json;

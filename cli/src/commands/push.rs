@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use lockstep_coordinator::stream_columns;
 use lockstep_plan::{Error, Result, same_name};
 use lockstep_proto::v1::{BusinessEvent, PushEventsRequest};
-use lockstep_stores::events::Stream;
+use lockstep_warehouse::events::Stream;
 use serde_json::json;
 use serde_json::value::RawValue;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
@@ -62,7 +62,9 @@ pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
             Error::input("the plan has no warehouse").hint("add one, or give --warehouse")
         })?;
         let store = async |events: Vec<(String, String)>| {
-            tokio::task::block_in_place(|| stream.append(&warehouse, &events))
+            tokio::task::block_in_place(|| {
+                stream.append(&*lockstep_stores::open(&warehouse)?, &events)
+            })
         };
         pump(&args, store).await?
     };

@@ -7,7 +7,7 @@ use std::io::Write;
 use chrono::Utc;
 use lockstep_coordinator::console::SHARED_STYLES;
 use lockstep_plan::{Counts, Error, Result};
-use lockstep_stores::storage::{FileWriter, Location};
+use lockstep_storage::{FileWriter, Location};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 pub use self::run::run_page;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use lockstep_diff::{Job, Report, Tally, WindowSettings};
 use lockstep_plan::{Algorithm, Choice, Error, ErrorKind, Result, WorkerShare};
-use lockstep_stores::source::Pair;
+use lockstep_sources::source::Pair;
 
 use super::team::lost;
 use super::wire::Note;

@@ -20,7 +20,7 @@ pub fn from_datafusion(error: DataFusionError) -> Error {
         }
         DataFusionError::IoError(cause) => Error::io("running the query", cause),
         DataFusionError::ObjectStore(cause) => {
-            lockstep_stores::storage::object_error("running the query", cause)
+            lockstep_storage::object_error("running the query", cause)
         }
         DataFusionError::Internal(_) => Error::bug(error.strip_backtrace()),
         _ => Error::input(error.strip_backtrace()),

@@ -1,9 +1,9 @@
 //! Where a diff's changes go, as data that any worker can act on.
 
 use lockstep_diff::{ChangeSink, Changes};
+use lockstep_output::ReportId;
 use lockstep_plan::Result;
-use lockstep_stores::output::ReportId;
-use lockstep_stores::source::Pair;
+use lockstep_sources::source::Pair;
 use serde::{Deserialize, Serialize};
 
 use crate::stages::TableSink;

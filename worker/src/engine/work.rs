@@ -9,7 +9,7 @@ use futures::StreamExt;
 use itertools::Itertools;
 use lockstep_diff::{Job, OuterJoin, Parcel, SortMergeJoin, Step, Task};
 use lockstep_plan::{Error, Result};
-use lockstep_stores::source::Pair;
+use lockstep_sources::source::Pair;
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::Sender;

@@ -6,7 +6,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlanBuilder, SortExpr, ident};
 use itertools::Itertools;
 use lockstep_plan::{Error, Port, Result, fold_name};
-use lockstep_stores::source::{Source, TypedSource};
+use lockstep_sources::source::{Source, TypedSource};
 use serde::{Deserialize, Serialize};
 
 use super::call::Call;

@@ -3,11 +3,11 @@
 use std::ops::RangeInclusive;
 
 use itertools::Itertools;
+use lockstep_output::RowFileOptions;
 use lockstep_plan::{Error, Result, Setting, Settings, Shape, closest_name};
-use lockstep_stores::events::Selection;
-use lockstep_stores::output::RowFileOptions;
-use lockstep_stores::source::TypedSource;
-use lockstep_stores::storage::Location;
+use lockstep_sources::source::TypedSource;
+use lockstep_storage::Location;
+use lockstep_warehouse::events::Selection;
 
 use super::call::Call;
 use super::operators::{HELPERS, LIBRARY};

@@ -6,7 +6,7 @@ use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
 use lockstep_diff::values::type_name;
 use lockstep_plan::Error;
-use lockstep_stores::source::require_columns;
+use lockstep_sources::source::require_columns;
 
 use crate::engine::{carried, from_datafusion, from_shuffle};
 

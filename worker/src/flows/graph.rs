@@ -10,9 +10,9 @@ use lockstep_plan::{
     Activity, Apply, CompareOptions, Error, Levels, Node, Operator as Planned, Plan, Port, Read,
     Result, Schemata, Settings, find_cycle, fold_name, same_name,
 };
-use lockstep_stores::events::Selection;
-use lockstep_stores::source::TypedSource;
-use lockstep_stores::warehouse::Layout;
+use lockstep_sources::source::TypedSource;
+use lockstep_warehouse::Layout;
+use lockstep_warehouse::events::Selection;
 use serde::{Deserialize, Serialize};
 
 use super::catalogue::{self, Destination, Kind, Operator, Role, Site};

@@ -17,8 +17,8 @@ use datafusion_distributed::{
 };
 use itertools::Itertools;
 use lockstep_plan::{Error, FlowStage, Flowed, JoinMethod, Port, Result, RunContext, fold_name};
-use lockstep_stores::source::TypedSource;
-use lockstep_stores::storage::Location;
+use lockstep_sources::source::TypedSource;
+use lockstep_storage::Location;
 
 use super::build::{Saved, build};
 use super::codec::FlowCodec;

@@ -14,7 +14,7 @@ use datafusion::logical_expr::{
 use itertools::Itertools;
 use lockstep_diff::values::type_name;
 use lockstep_plan::{Error, Result, fold_name, same_name};
-use lockstep_stores::source::require_columns;
+use lockstep_sources::source::require_columns;
 
 use super::errors::mistake;
 use super::expression::{choose, flow_type, unify};

@@ -28,7 +28,7 @@ use datafusion_distributed::DistributedTaskContext;
 use futures::{StreamExt, stream};
 use itertools::Itertools;
 use lockstep_plan::{Error, fold_name};
-use lockstep_stores::source::TypedSource;
+use lockstep_sources::source::TypedSource;
 use serde::{Deserialize, Serialize};
 
 use super::expression::flow_type;

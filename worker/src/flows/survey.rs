@@ -13,7 +13,7 @@ use datafusion::logical_expr::{LogicalPlan, ident, lit};
 use itertools::Itertools;
 use lockstep_diff::values::type_name;
 use lockstep_plan::{Column, ColumnType, Error, NodeFacts, Port, Result, Shape, fold_name};
-use lockstep_stores::source::{TypedSource, arrow_type};
+use lockstep_sources::source::{TypedSource, arrow_type};
 use serde::{Deserialize, Serialize};
 
 use super::build::{Saved, call};

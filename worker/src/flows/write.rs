@@ -21,8 +21,8 @@ use datafusion_distributed::DistributedTaskContext;
 use futures::{TryStreamExt, stream};
 use itertools::Itertools;
 use lockstep_plan::Error;
-use lockstep_stores::parts::{PartWriter, properties};
-use lockstep_stores::storage::{Location, PinnedFile};
+use lockstep_storage::parts::{PartWriter, properties};
+use lockstep_storage::{Location, PinnedFile};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::{Receiver, channel};
 

@@ -20,7 +20,7 @@ use lockstep_plan::{
     redact,
 };
 use lockstep_proto::session::{Secrets, Start};
-use lockstep_stores::databases::is_database;
+use lockstep_sources::databases::is_database;
 
 const SCHEME: &str = "connection://";
 

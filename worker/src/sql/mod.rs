@@ -30,7 +30,7 @@ use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use itertools::Itertools;
 use lockstep_plan::{Error, Result, fold_name};
-use lockstep_stores::warehouse::{Covers, Rows};
+use lockstep_warehouse::{Covers, Rows};
 
 use crate::flows::{Strict, resolve_part, resolve_plan};
 

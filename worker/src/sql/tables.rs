@@ -13,9 +13,9 @@ use datafusion::error::DataFusionError;
 use datafusion::prelude::SessionContext;
 use itertools::Itertools;
 use lockstep_plan::{Error, ErrorKind, Result};
-use lockstep_stores::parts::PartReader;
-use lockstep_stores::storage::{Location, PinnedFile};
-use lockstep_stores::warehouse::Rows;
+use lockstep_storage::parts::PartReader;
+use lockstep_storage::{Location, PinnedFile};
+use lockstep_warehouse::Rows;
 
 use super::failed;
 

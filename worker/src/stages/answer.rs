@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use lockstep_diff::WindowSettings;
+use lockstep_output::Report;
 use lockstep_plan::{Algorithm, Choice, Error, Output, Question, Result};
-use lockstep_stores::output::Report;
-use lockstep_stores::warehouse::{Entry, Warehouse, changed_rows};
+use lockstep_warehouse::{Entry, Warehouse, changed_rows};
 use serde_json::{Value, json};
 
 use super::Attempt;

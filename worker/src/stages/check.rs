@@ -3,8 +3,8 @@
 use std::slice;
 
 use lockstep_plan::{Error, Loaded, Output, Result};
-use lockstep_stores::source::TypedSource;
-use lockstep_stores::warehouse::{Linked, LinkedRows, check_reference};
+use lockstep_sources::source::TypedSource;
+use lockstep_warehouse::{Linked, LinkedRows, check_reference};
 
 use super::Attempt;
 use super::links::Outside;

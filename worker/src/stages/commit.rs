@@ -4,7 +4,7 @@ use itertools::Itertools;
 use lockstep_plan::{
     Committed, Error, Handle, Loaded, Output, Result, TableGraph, Undone, Written,
 };
-use lockstep_stores::warehouse::{Action, Entry, RunName, crash_point, plan_undo};
+use lockstep_warehouse::{Action, Entry, RunName, crash_point, plan_undo};
 
 use super::load::StagedTable;
 use super::outbox::Outbox;

@@ -6,9 +6,9 @@
 use std::sync::Arc;
 
 use lockstep_plan::{Error, ErrorKind, Handle, Inspection, Plan, Result, same_name};
-use lockstep_stores::events::Intake;
-use lockstep_stores::storage::Location;
-use lockstep_stores::warehouse::RunName;
+use lockstep_storage::Location;
+use lockstep_warehouse::RunName;
+use lockstep_warehouse::events::Intake;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -56,7 +56,7 @@ pub async fn inspect(
     let recall = |attempt: &Attempt| {
         let request = screening_request(attempt);
         let is_requested = request.pin()?.map(|_| request.remove()).transpose()?.is_some();
-        Ok((Intake::last(&attempt.run.warehouse, &attempt.run.plan)?, is_requested))
+        Ok((Intake::last(&*attempt.warehouse, &attempt.run.plan)?, is_requested))
     };
     let ((last, is_requested), tables) =
         (attempt.blocking(recall).await?, graph.tables_of_events());
@@ -133,7 +133,7 @@ pub fn notes(attempt: &Attempt, pin: &Handle, table: &str) -> Result<Vec<String>
 /// For a run that has committed. Without this record, the next run takes its events for new ones.
 pub fn record(attempt: &Attempt, run: &RunName) {
     let record = || match taken(attempt, run)?.filter(|taken| taken.is_new) {
-        Some(taken) => taken.intake.record(&attempt.run.warehouse, &attempt.run.plan),
+        Some(taken) => taken.intake.record(&*attempt.warehouse, &attempt.run.plan),
         None => Ok(()),
     };
     record().unwrap_or_else(|error| tracing::warn!("the run's events were not recorded: {error}"));

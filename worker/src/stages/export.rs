@@ -4,9 +4,9 @@
 
 use std::sync::Arc;
 
+use lockstep_output::RowFileOptions;
 use lockstep_plan::{ErrorKind, Plan, Result, RunContext};
-use lockstep_stores::events::Intake;
-use lockstep_stores::output::RowFileOptions;
+use lockstep_warehouse::events::Intake;
 
 use super::dry_run::{Extent, compute, in_dry_run};
 use super::{Attempt, files, flow, written_by};

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
+use lockstep_output::{RowFile, RowFileOptions};
 use lockstep_plan::{Error, Handle, Port, Result, Written};
-use lockstep_stores::output::{RowFile, RowFileOptions};
-use lockstep_stores::storage::Location;
-use lockstep_stores::warehouse::RunName;
+use lockstep_storage::Location;
+use lockstep_warehouse::RunName;
 use serde::{Deserialize, Serialize};
 
 use super::outbox::{Delivery, Outbox};
@@ -19,7 +19,7 @@ use crate::flows::{Destination, Outline, Saved, Step};
 #[derive(Serialize, Deserialize)]
 pub struct Ends {
     pub flows: Option<Handle>,
-    pub reads: lockstep_stores::warehouse::ReadStates,
+    pub reads: lockstep_warehouse::ReadStates,
 }
 
 fn visible_schema(saved: &Saved) -> Result<SchemaRef> {

@@ -8,9 +8,9 @@ use itertools::Itertools;
 use lockstep_plan::{
     CompareOptions, FlowFacts, Inspection, PairSample, Port, Reference, Result, TableFacts,
 };
-use lockstep_stores::inputs;
-use lockstep_stores::source::Pair;
-use lockstep_stores::warehouse::{Entry, Found, ReadStates, RunName, Target};
+use lockstep_sources::inputs;
+use lockstep_sources::source::Pair;
+use lockstep_warehouse::{Entry, Found, ReadStates, RunName, Target};
 use serde::{Deserialize, Serialize};
 
 use super::files::Ends;

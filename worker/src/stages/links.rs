@@ -3,7 +3,7 @@
 
 use itertools::Itertools;
 use lockstep_plan::{Duplicates, Reference, fold_name, same_name};
-use lockstep_stores::warehouse::{Entry, Layout, RecordedReference};
+use lockstep_warehouse::{Entry, Layout, RecordedReference};
 use serde::{Deserialize, Serialize};
 
 use super::inspect::{Opened, Pinned};

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use lockstep_diff::values::type_name;
 use lockstep_plan::{Algorithm, Choice, Error, ErrorKind, Handle, Loaded, Output, Result, Written};
-use lockstep_stores::inputs;
-use lockstep_stores::source::{Pair, SchemaChange, TypedSource};
-use lockstep_stores::storage::PinnedFile;
-use lockstep_stores::warehouse::{
+use lockstep_sources::inputs;
+use lockstep_sources::source::{Pair, SchemaChange, TypedSource};
+use lockstep_storage::PinnedFile;
+use lockstep_warehouse::{
     Diffed, Export, LastLoad, Movement, ScopeReceipt, Staged, TableRun, TableState, Target,
     from_value,
 };
@@ -126,7 +126,7 @@ fn stage(
     Pinned { target, pair: guessed, input, needs_preview, is_from_files, .. }: Pinned,
     mut export: Export,
     outcome: DiffOutcome,
-    spread: lockstep_stores::warehouse::Spread,
+    spread: lockstep_warehouse::Spread,
 ) -> Result<StagedTable> {
     inputs::check_unchanged(outcome.pair.new_side())?;
     if outcome.pair.schema() != guessed.schema() {

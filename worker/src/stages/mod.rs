@@ -26,8 +26,8 @@ mod survey;
 use std::sync::Arc;
 
 use lockstep_plan::{Assignment, Error, Output, Result, RunContext, Work, Written};
-use lockstep_stores::events::Stream;
-use lockstep_stores::warehouse::{self, Warehouse};
+use lockstep_warehouse::Warehouse;
+use lockstep_warehouse::events::Stream;
 
 pub use self::export::{Exported, export, export_taking, needs_warehouse};
 pub(crate) use self::scratch::Busy;
@@ -60,7 +60,7 @@ pub async fn run(team: &Team, assignment: Assignment) -> Result<Output> {
         Work::Answer(question) => return answer::run(team, &attempt, question).await,
         Work::Append { stream, columns, events } => {
             let stream = Stream::new(&stream, &columns)?;
-            attempt.blocking(move |it| stream.append(&it.run.warehouse, &events)).await?;
+            attempt.blocking(move |it| stream.append(&*it.warehouse, &events)).await?;
             return Ok(Output::Done);
         }
         Work::Undo { pin } => return attempt.blocking(move |it| commit::undo(it, &pin)).await,
@@ -70,7 +70,8 @@ pub async fn run(team: &Team, assignment: Assignment) -> Result<Output> {
         }
         Work::Load { table, pin, choice } => {
             let (is_fed, (own_pin, name)) = (!written.is_empty(), (pin.clone(), table.clone()));
-            let mut outcome = load::run(team, &attempt, &table, &pin, choice, written, memory).await;
+            let mut outcome =
+                load::run(team, &attempt, &table, &pin, choice, written, memory).await;
             if is_fed && let Ok(Output::Loaded(loaded)) = &mut outcome {
                 let notes = attempt.blocking(move |it| events::notes(it, &own_pin, &name));
                 loaded.notes.extend(notes.await?);
@@ -103,7 +104,7 @@ struct Attempt {
 
 impl Attempt {
     fn new(run: RunContext, name: String) -> Result<Arc<Self>> {
-        let warehouse = warehouse::open(&run.warehouse)?;
+        let warehouse = lockstep_stores::open(&run.warehouse)?;
         let scratch = Scratch::new(&*warehouse)?;
         Ok(Arc::new(Self { run, name, warehouse, scratch }))
     }

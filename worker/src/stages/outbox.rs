@@ -7,8 +7,8 @@ use std::io::{BufRead, Write};
 
 use itertools::Itertools;
 use lockstep_plan::{Error, Result};
-use lockstep_stores::storage::{FileWriter, Location, OpenFile, PinnedFile};
-use lockstep_stores::warehouse::{Action, Entry, RunName};
+use lockstep_storage::{FileWriter, Location, OpenFile, PinnedFile};
+use lockstep_warehouse::{Action, Entry, RunName};
 use serde::{Deserialize, Serialize};
 
 use super::Attempt;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use lockstep_plan::{Error, Inspection, Plan, Premise, Range, Result, range};
-use lockstep_stores::warehouse::{Action, Entry};
+use lockstep_warehouse::{Action, Entry};
 
 use super::outbox::Outbox;
 use super::scratch::run_of;

@@ -1,9 +1,9 @@
 //! Opens the reads of a plan's flows. Like a table, each remembers how it was read the last time.
 
 use lockstep_plan::{Read, Result};
-use lockstep_stores::inputs;
-use lockstep_stores::source::TypedSource;
-use lockstep_stores::warehouse::{Export, ReadState};
+use lockstep_sources::inputs;
+use lockstep_sources::source::TypedSource;
+use lockstep_warehouse::{Export, ReadState};
 
 use super::Attempt;
 use super::inspect::Base;

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use lockstep_plan::{Error, Handle, Result};
-use lockstep_stores::storage::Location;
-use lockstep_stores::warehouse::{RunName, Warehouse};
+use lockstep_storage::Location;
+use lockstep_warehouse::{RunName, Warehouse};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use lockstep_plan::{Error, ErrorKind, Plan, Result, RunContext};
-use lockstep_stores::events::{Intake, Selection, SetAside, Stream};
+use lockstep_warehouse::events::{Intake, Selection, SetAside, Stream};
 
 use super::dry_run::{Extent, compute, in_dry_run};
 use crate::engine::Team;
@@ -46,9 +46,10 @@ pub async fn screen(team: &Team, run: &RunContext, plan: &Plan) -> Result<Screen
         return Ok(Screened::default());
     }
     let read = move || {
-        let ids = |name: String| Ok((name.clone(), Stream::ids(&own.warehouse, &name)?));
+        let warehouse = lockstep_stores::open(&own.warehouse)?;
+        let ids = |name: String| Ok((name.clone(), Stream::ids(&*warehouse, &name)?));
         let streams = names.into_iter().map(ids).collect::<Result<Vec<_>>>()?;
-        Ok::<_, Error>((streams, Intake::last(&own.warehouse, &own.plan)?))
+        Ok::<_, Error>((streams, Intake::last(&*warehouse, &own.plan)?))
     };
     let (streams, last) = tokio::task::spawn_blocking(read).await.map_err(Error::bug)??;
     let (mut new, mut reasons, mut old) = (Vec::new(), BTreeMap::new(), Vec::new());

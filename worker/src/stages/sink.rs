@@ -4,8 +4,8 @@ use std::fmt;
 
 use lockstep_diff::{ChangeSink, Changes};
 use lockstep_plan::Result;
-use lockstep_stores::source::Pair;
-use lockstep_stores::warehouse::{self, Covers, Scope, Target};
+use lockstep_sources::source::Pair;
+use lockstep_warehouse::{Covers, Scope, Target};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -27,7 +27,7 @@ impl TableSink {
     pub fn open(&self, pair: &Pair, unique: &str) -> Result<Box<dyn ChangeSink>> {
         let (target, busy) = (&self.target, Busy::new(&self.target.run));
         let unique = format!("{}.{unique}", self.attempt);
-        let sink = warehouse::open(&self.warehouse)?.sink(
+        let sink = lockstep_stores::open(&self.warehouse)?.sink(
             target,
             pair,
             &unique,
@@ -71,7 +71,7 @@ pub struct TableChore {
 impl TableChore {
     pub fn run(&self) -> Result<Value> {
         let _busy = Busy::new(&self.run);
-        warehouse::open(&self.warehouse)?.chore(self.chore.clone())
+        lockstep_stores::open(&self.warehouse)?.chore(self.chore.clone())
     }
 }
 

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use lockstep_plan::{Origin, Reference, Result, redact, same_name};
-use lockstep_stores::databases::{self, CatalogTable, Request, is_database};
-use lockstep_stores::inputs;
-use lockstep_stores::source::Source;
-use lockstep_stores::storage::Location;
+use lockstep_sources::databases::{self, CatalogTable, Request, is_database};
+use lockstep_sources::inputs;
+use lockstep_sources::source::Source;
+use lockstep_storage::Location;
 
 /// A snapshot to find.
 pub struct Wanted<'a> {

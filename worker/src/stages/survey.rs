@@ -6,8 +6,8 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 use lockstep_plan::{Error, FlowFacts, Result};
-use lockstep_stores::source::TypedSource;
-use lockstep_stores::warehouse::{Found, Layout};
+use lockstep_sources::source::TypedSource;
+use lockstep_warehouse::{Found, Layout};
 
 use super::Attempt;
 use super::inspect::{Base, Opened, open};

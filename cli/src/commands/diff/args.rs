@@ -7,13 +7,13 @@ use std::str::FromStr;
 use bytesize::ByteSize;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use lockstep_diff::{Side, WindowSettings};
+use lockstep_output::{ChangeFile, RowFileOptions};
 use lockstep_plan::{
     Algorithm, ColumnType, CompareOptions, Duplicates, Error, Format, ReadOptions, Result,
     WindowOverflow,
 };
-use lockstep_stores::inputs::STANDARD_INPUT;
-use lockstep_stores::output::{ChangeFile, RowFileOptions};
-use lockstep_stores::storage::Location;
+use lockstep_sources::inputs::STANDARD_INPUT;
+use lockstep_storage::Location;
 
 use crate::report::ReportArgs;
 

@@ -10,10 +10,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use lockstep_diff::Side;
+use lockstep_output::Report;
 use lockstep_plan::{Algorithm, Choice, Endpoint, Error, Result, redact};
-use lockstep_stores::output::Report;
-use lockstep_stores::source::Pair;
-use lockstep_stores::{databases, inputs};
+use lockstep_sources::source::Pair;
+use lockstep_sources::{databases, inputs};
 use lockstep_worker::engine::{DiffJob, Engine, EngineSettings, Sink, default_memory};
 use tokio_util::sync::CancellationToken;
 

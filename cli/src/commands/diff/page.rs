@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use itertools::Itertools;
-use lockstep_stores::output::{Example, Operation};
+use lockstep_output::{Example, Operation};
 use maud::{Markup, html};
 
 use super::summary::Summary;

@@ -1,7 +1,7 @@
 //! What a diff found. Its fields are those of `--json`.
 
 use lockstep_plan::{Algorithm, Choice, Counts, WindowOverflow};
-use lockstep_stores::source::SchemaChange;
+use lockstep_sources::source::SchemaChange;
 use lockstep_worker::engine::DiffOutcome;
 use serde::{Serialize, Serializer};
 

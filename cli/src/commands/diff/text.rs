@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use bytesize::ByteSize;
 use console::{Alignment, Style, measure_text_width, pad_str, style};
+use lockstep_output::{Example, Operation};
 use lockstep_plan::Counts;
-use lockstep_stores::output::{Example, Operation};
 
 use super::summary::Summary;
 use crate::terminal::{count, printable, spelled, table};

@@ -4,9 +4,9 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use lockstep_plan::{Error, Origin, Plan, Result, TableLoad, redact};
-use lockstep_stores::databases::is_database;
-use lockstep_stores::discover::find_references;
-use lockstep_stores::storage::Location;
+use lockstep_sources::databases::is_database;
+use lockstep_sources::discover::find_references;
+use lockstep_storage::Location;
 use serde_json::json;
 
 use super::tables::{Choosing, examine, keyless, plan_name};

@@ -4,8 +4,8 @@
 //! in a later export is refused and never leads to another key.
 
 use lockstep_plan::{Error, Plan, Result, TableLoad};
-use lockstep_stores::storage::Location;
-use lockstep_stores::warehouse;
+use lockstep_storage::Location;
+use lockstep_warehouse;
 
 use super::tables::{Choosing, examine, keyless, plan_name};
 use super::vanished;
@@ -52,7 +52,7 @@ fn propose(
     warehouse: &str,
     scratch: &Location,
 ) -> Result<(Vec<TableLoad>, Vec<String>)> {
-    let warehouse = warehouse::open(warehouse)?;
+    let warehouse = lockstep_stores::open(warehouse)?;
     let head = warehouse.head()?;
     let loaded: Vec<_> = head.iter().flat_map(|head| head.tables.keys().cloned()).collect();
     let mut tables = choosing.tables(source, &loaded)?;

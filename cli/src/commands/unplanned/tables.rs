@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use lockstep_plan::{
-    Apply, ColumnType, CompareOptions, Endpoint, Error, History, Origin, Read, ReadOptions, Result, TableLoad,
-    closest_name, redact, same_name,
+    Apply, ColumnType, CompareOptions, Endpoint, Error, History, Origin, Read, ReadOptions, Result,
+    TableLoad, closest_name, redact, same_name,
 };
-use lockstep_stores::databases::{self, Request, is_database};
-use lockstep_stores::discover::Examined;
-use lockstep_stores::inputs;
-use lockstep_stores::storage::Location;
+use lockstep_sources::databases::{self, Request, is_database};
+use lockstep_sources::discover::Examined;
+use lockstep_sources::inputs;
+use lockstep_storage::Location;
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Tables")]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use itertools::Itertools;
 use lockstep_plan::{Error, Origin, Result, TableLoad, same_name};
-use lockstep_stores::warehouse::{Action, Entry, LastLoad, Warehouse};
+use lockstep_warehouse::{Action, Entry, LastLoad, Warehouse};
 
 use super::tables::{Choosing, plan_name};
 
@@ -58,7 +58,7 @@ fn origin(load: &LastLoad) -> (&str, &str) {
     let split = load
         .input
         .rsplit_once('#')
-        .filter(|(place, _)| lockstep_stores::databases::is_database(place));
+        .filter(|(place, _)| lockstep_sources::databases::is_database(place));
     (&load.plan, split.or(load.input.rsplit_once('/')).map_or("", |(place, _)| place))
 }
 

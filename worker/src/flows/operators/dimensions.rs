@@ -3,7 +3,7 @@
 use datafusion::common::JoinType;
 use datafusion::functions_window::expr_fn::lead;
 use lockstep_plan::same_name;
-use lockstep_stores::warehouse::{VALID_FROM, VALID_TO, instant_type};
+use lockstep_warehouse::{VALID_FROM, VALID_TO, instant_type};
 
 use super::WITH_MEMBERS;
 use super::columns::moment;

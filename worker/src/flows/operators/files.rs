@@ -1,8 +1,8 @@
 //! The operator that writes rows to a file outside the warehouse.
 
+use lockstep_output::RowFileOptions;
 use lockstep_plan::Settings;
-use lockstep_stores::output::RowFileOptions;
-use lockstep_stores::storage::Location;
+use lockstep_storage::Location;
 
 use super::prelude::*;
 use crate::flows::catalogue::Destination;

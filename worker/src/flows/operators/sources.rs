@@ -5,10 +5,10 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use datafusion::logical_expr::{LogicalPlanBuilder, ident};
 use lockstep_plan::{ReadOptions, Setting, Settings};
-use lockstep_stores::events::Stream;
-use lockstep_stores::parts::PartWriter;
-use lockstep_stores::source::{ParquetInput, Source, TypedSource, Untyped};
-use lockstep_stores::warehouse::{DELETED_AT, VALID_FROM, VALID_TO};
+use lockstep_sources::source::{ParquetInput, Source, TypedSource, Untyped};
+use lockstep_storage::parts::PartWriter;
+use lockstep_warehouse::events::Stream;
+use lockstep_warehouse::{DELETED_AT, VALID_FROM, VALID_TO};
 
 use super::prelude::*;
 use super::{EVENTS, READ, WAREHOUSE};
@@ -98,7 +98,7 @@ fn declared(settings: &Settings) -> &Settings {
 fn events(settings: &Settings, site: &Site) -> Result<TypedSource> {
     let name = settings.text("stream").unwrap_or_default();
     let rows = Stream::new(name, declared(settings))?.pin(
-        site.warehouse,
+        &*lockstep_stores::open(site.warehouse)?,
         site.events.as_ref(),
         &site.file,
     )?;

@@ -1,0 +1,115 @@
+//! Describes a table that another program has made, compacted or edited.
+
+use std::collections::HashMap;
+
+use deltalake_core::table::config::TablePropertiesExt;
+use deltalake_core::table::state::DeltaTableState;
+use lockstep_plan::{Error, Result};
+use serde_json::json;
+
+use crate::columns::{Column, Holds};
+use crate::log::{INVARIANTS, Log, NO_ZONE, Replayed};
+use crate::manifest::{DataFile, Manifest};
+use lockstep_storage::parts::PartReader;
+
+/// The table as its log has it. What the ledger `knew` about its files and columns carries over.
+pub fn adopt(log: &Log, now: &Replayed, knew: Option<&Manifest>) -> Result<Manifest> {
+    let Replayed { state, stamp } = now;
+    if let Some(feature) = unsupported(state) {
+        return Err(Error::input(format!(
+            "{} has {feature}, which Lockstep cannot keep",
+            log.table
+        ))
+        .hint("load into a table of another name"));
+    }
+    // With another stamp, this is not the table that the ledger knew.
+    let knew = knew.filter(|knew| knew.stamp == *stamp);
+    let edited = knew.map_or(Ok(Some(state.version())), |knew| last_edit(log, state, knew))?;
+    let columns: Vec<_> = (state.schema().fields())
+        .map(|field| {
+            let known = knew.and_then(|knew| knew.columns.iter().find(|c| c.field == *field));
+            let holds = known.map(|column| column.holds);
+            let holds = holds.filter(|holds| edited.is_none() || *holds != Holds::Nothing);
+            Column { field: field.clone(), holds: holds.unwrap_or_default() }
+        })
+        .collect();
+    Ok(Manifest {
+        version: state.version(),
+        stamp: *stamp,
+        content: match knew {
+            Some(knew) if edited.is_none() && knew.columns == columns => knew.content.clone(),
+            _ => format!("version {}", edited.unwrap_or(state.version())),
+        },
+        made: knew.is_some_and(|knew| knew.made),
+        columns,
+        files: files(log, state, knew)?,
+    })
+}
+
+/// The newest version since `knew` in which another program changed rows, or may have.
+fn last_edit(log: &Log, state: &DeltaTableState, knew: &Manifest) -> Result<Option<u64>> {
+    for version in (knew.version + 1..=state.version()).rev() {
+        match log.commit(version)? {
+            Some(commit) if commit.stamp == Some(knew.stamp) => break,
+            Some(commit) if !commit.changes_rows => {}
+            _ => return Ok(Some(version)),
+        }
+    }
+    Ok(None)
+}
+
+fn files(log: &Log, state: &DeltaTableState, knew: Option<&Manifest>) -> Result<Vec<DataFile>> {
+    let known = knew.into_iter().flat_map(|knew| &knew.files).enumerate();
+    let known: HashMap<_, _> = known.map(|(place, file)| (&*file.path, (place, file))).collect();
+    let mut files = Vec::new();
+    for listed in state.log_data() {
+        if let Some((place, file)) = known.get(&*listed.path()) {
+            files.push((*place, (*file).clone()));
+            continue;
+        }
+        let mut file = DataFile {
+            path: listed.path().into_owned(),
+            size: listed.size() as u64,
+            rows: 0,
+            closed: 0,
+            stats: listed.stats(),
+            fingerprints: None,
+            foreign: true,
+        };
+        file.rows = match listed.num_records() {
+            Some(rows) => rows as u64,
+            None => {
+                let reader = PartReader::open(&file.pin(&log.table))?;
+                reader.metadata().file_metadata().num_rows() as u64
+            }
+        };
+        files.push((usize::MAX, file));
+    }
+    files.sort_by(|a, b| (a.0, &a.1.path).cmp(&(b.0, &b.1.path)));
+    Ok(files.into_iter().map(|(_, file)| file).collect())
+}
+
+/// A promise of the table's that Lockstep's files and commits would break.
+fn unsupported(state: &DeltaTableState) -> Option<String> {
+    let protocol = json!(state.protocol());
+    let mut features = protocol["writerFeatures"].as_array().into_iter().flatten();
+    let harmless = [NO_ZONE, "appendOnly", INVARIANTS];
+    let outside =
+        |path: &str| path.contains("://") || path.split('/').any(|p| ["", ".."].contains(&p));
+    if !state.metadata().partition_columns().is_empty() {
+        Some("partitions".to_owned())
+    } else if state.table_config().append_only() {
+        Some("the append-only setting".to_owned())
+    } else if let Some(feature) = features.find(|feature| !harmless.iter().any(|h| *feature == h)) {
+        Some(format!("the feature {feature}"))
+    } else if (3..7).contains(&state.protocol().min_writer_version())
+        || state.protocol().min_reader_version() == 2
+    {
+        Some("constraints, generated columns, column mapping or a change feed".to_owned())
+    } else if state.log_data().iter().any(|file| outside(&file.path())) {
+        Some("files outside its folder".to_owned())
+    } else {
+        let version = state.protocol().min_writer_version();
+        (version > 7).then(|| format!("writer version {version}"))
+    }
+}

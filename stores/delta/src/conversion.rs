@@ -1,0 +1,34 @@
+//! Writes a table's converted rows as data files, on which the run then makes its changes.
+
+use arrow::compute::is_null;
+use lockstep_plan::{Error, Result};
+
+use crate::columns::{Holds, file_schema, store};
+use crate::files::{RunFolder, Series};
+use crate::manifest::Manifest;
+use lockstep_sources::source::Conversion;
+use lockstep_storage::parts::PartReader;
+use lockstep_warehouse::{VALID_TO, position, select};
+
+/// The table that `found` describes, with the converted rows in place of its own.
+pub fn write(folder: &RunFolder, found: Manifest, conversion: &Conversion) -> Result<Manifest> {
+    let mut columns = found.columns.clone();
+    for column in columns.iter_mut().filter(|it| it.holds != Holds::Nothing) {
+        let converted = conversion.columns.iter().find(|name| *name == column.name());
+        if let Some(at) = converted.and_then(|name| position(&conversion.schema, name)) {
+            *column = column.with_type(conversion.schema.field(at).data_type())?;
+        }
+    }
+    let schema = file_schema(&columns)?;
+    let [mut current, mut closed] = [(); 2].map(|()| Series::new(folder.clone(), schema.clone()));
+    PartReader::open(&conversion.file)?.for_each(|rows| {
+        let rows = store(&rows, &schema)?;
+        let Some(end) = position(&schema, VALID_TO).filter(|_| folder.versioned) else {
+            return current.write(&rows);
+        };
+        let is_open = is_null(rows.column(end)).map_err(Error::bug)?.values().clone();
+        current.write(&select(&rows, &is_open)?)?;
+        closed.write(&select(&rows, &!&is_open)?)
+    })?;
+    Ok(Manifest { columns, files: [closed.finish()?, current.finish()?].concat(), ..found })
+}

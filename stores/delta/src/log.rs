@@ -1,0 +1,272 @@
+//! A table's Delta log: reading what it says, and publishing a manifest to it.
+//!
+//! Publishing may be repeated, by anyone, at any time: the transaction id makes it happen once.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt::Display;
+use std::sync::Arc;
+
+use chrono::Utc;
+use deltalake_core::kernel::transaction::{CommitBuilder, CommitProperties};
+use deltalake_core::kernel::{
+    Action, Add, MetadataExt, Protocol, StructType, Transaction, contains_timestampntz,
+    new_metadata,
+};
+use deltalake_core::logstore::{CommitOrBytes, LogStoreRef, StorageConfig, default_logstore};
+use deltalake_core::protocol::{DeltaOperation, SaveMode};
+use deltalake_core::table::config::TablePropertiesExt;
+use deltalake_core::table::state::DeltaTableState;
+use deltalake_core::{DeltaTable, checkpoints};
+use lockstep_plan::{Error, Result};
+use object_store::prefix::PrefixStore;
+use serde_json::{Value, json};
+
+use crate::constraints::needs_invariants_feature;
+use crate::manifest::{Compaction, Manifest};
+use lockstep_storage::{Location, block_on};
+use lockstep_warehouse::Entry;
+
+const APPLICATION: &str = "lockstep";
+pub const NO_ZONE: &str = "timestampNtz";
+pub const INVARIANTS: &str = "invariants";
+
+#[derive(Clone)]
+pub struct Log {
+    pub table: Location,
+}
+
+/// A log's newest version.
+pub struct Replayed {
+    pub state: DeltaTableState,
+    /// Lockstep's transaction version; zero if it has none.
+    pub stamp: i64,
+}
+
+/// What one commit did.
+#[derive(Default)]
+pub struct Commit {
+    pub stamp: Option<i64>,
+    pub changes_rows: bool,
+}
+
+impl Log {
+    fn commit_file(&self, version: u64) -> Location {
+        self.table.join(format_args!("_delta_log/{version:020}.json"))
+    }
+
+    pub fn has_version(&self, version: u64) -> Result<bool> {
+        Ok(self.commit_file(version).pin()?.is_some())
+    }
+
+    pub fn commit(&self, version: u64) -> Result<Option<Commit>> {
+        let Some(bytes) = self.commit_file(version).read()? else { return Ok(None) };
+        let mut commit = Commit::default();
+        for action in serde_json::Deserializer::from_slice(&bytes).into_iter::<Value>() {
+            let action = action.map_err(|error| self.damaged(error))?;
+            if action["txn"]["appId"] == APPLICATION {
+                commit.stamp = action["txn"]["version"].as_i64();
+            }
+            commit.changes_rows |=
+                ["add", "remove"].iter().any(|a| action[a]["dataChange"] == true);
+        }
+        Ok(Some(commit))
+    }
+
+    /// Whether the log ends with the commit that published `manifest`. It takes two small reads.
+    pub fn ends_with(&self, manifest: &Manifest) -> Result<bool> {
+        let published = self.commit(manifest.version)?.and_then(|commit| commit.stamp);
+        Ok(published == Some(manifest.stamp) && !self.has_version(manifest.version + 1)?)
+    }
+
+    fn damaged(&self, error: impl Display) -> Error {
+        Error::input(format!("{}: {error}", self.table))
+            .hint("check that other programs can open this Delta table")
+    }
+
+    fn failed(&self, error: deltalake_core::DeltaTableError) -> Error {
+        match self.table.local() {
+            Some(_) => self.damaged(error),
+            None => Error::retry(format!("{}: {error}", self.table)),
+        }
+    }
+
+    fn store(&self) -> Result<LogStoreRef> {
+        if let Some(path) = self.table.local() {
+            std::fs::create_dir_all(path).map_err(|error| Error::io(&self.table, &error))?;
+        }
+        let mut url = self.table.url()?;
+        url.set_path(&format!("{}/", url.path()));
+        let (root, prefix) = self.table.store()?;
+        let below = Arc::new(PrefixStore::new(root.clone(), prefix));
+        Ok(default_logstore(below, root, &url, &StorageConfig::default()))
+    }
+
+    /// `None` if there is no table.
+    pub fn replay(&self) -> Result<Option<Replayed>> {
+        let names = self.table.join("_delta_log").children()?;
+        if !names.iter().any(|file| file.name().starts_with(|c: char| c.is_ascii_digit())) {
+            return Ok(None);
+        }
+        let (store, log) = (self.store()?, self.clone());
+        block_on(async move {
+            let state = DeltaTableState::try_new(&store, None).await.map_err(|e| log.failed(e))?;
+            let stamp = state.transaction_version(&store, APPLICATION).await;
+            Ok(Some(Replayed { stamp: stamp.map_err(|e| log.failed(e))?.unwrap_or(0), state }))
+        })
+    }
+
+    /// Makes the table hold exactly `manifest`, whatever other programs have done to it meanwhile.
+    pub fn publish(
+        &self,
+        manifest: &Manifest,
+        compactions: &[Compaction],
+        entry: &Entry,
+    ) -> Result<()> {
+        loop {
+            let now = self.replay()?;
+            if now.as_ref().is_some_and(|now| now.stamp >= manifest.stamp) {
+                return Ok(());
+            }
+            let state = now.map(|now| now.state);
+            let version = state.as_ref().map_or(0, |state| state.version() + 1);
+            let interval = state.as_ref().map(|s| s.table_config().checkpoint_interval().get());
+            // The library would write the commit itself, but not wait for the disk.
+            let commit = self.prepare(state.as_ref(), manifest, compactions, entry)?;
+            if self.commit_file(version).write_new(commit)? {
+                if interval.is_some_and(|interval| version % interval == 0) {
+                    self.checkpoint().unwrap_or_else(|error| tracing::warn!("{error}"));
+                }
+                return Ok(());
+            }
+        }
+    }
+
+    fn prepare(
+        &self,
+        state: Option<&DeltaTableState>,
+        manifest: &Manifest,
+        compactions: &[Compaction],
+        entry: &Entry,
+    ) -> Result<bytes::Bytes> {
+        let mut actions = schema_actions(state, manifest).map_err(|e| self.damaged(e))?;
+        actions.extend(file_actions(state, manifest, compactions));
+        let about = json!({"run": entry.run, "plan": entry.plan, "entry": entry.number});
+        let properties = CommitProperties::default()
+            .with_metadata([(APPLICATION.to_owned(), about)])
+            .with_application_transaction(Transaction::new(APPLICATION, manifest.stamp));
+        let removes_rows = |action: &Action| matches!(action, Action::Remove(it) if it.data_change);
+        let operation = DeltaOperation::Write {
+            mode: if actions.iter().any(removes_rows) {
+                SaveMode::Overwrite
+            } else {
+                SaveMode::Append
+            },
+            partition_by: None,
+            predicate: None,
+        };
+        let (store, log) = (self.store()?, self.clone());
+        block_on(async move {
+            let commit = CommitBuilder::from(properties).with_actions(actions);
+            // Given the table, the library would refuse the invariants that the load has checked.
+            let commit = commit.build(None, store, operation).into_prepared_commit_future();
+            match commit.await.map_err(|error| log.failed(error))?.commit_or_bytes() {
+                CommitOrBytes::LogBytes(bytes) => Ok(bytes.clone()),
+                CommitOrBytes::TmpCommit(_) => Err(Error::bug("the log store wrote the commit")),
+            }
+        })
+    }
+
+    /// Keeps the log quick to read after years of loads.
+    fn checkpoint(&self) -> Result<()> {
+        let (mut table, log) = (DeltaTable::new(self.store()?), self.clone());
+        let work = async move {
+            table.load().await?;
+            checkpoints::create_checkpoint(&table, None).await?;
+            if table.snapshot()?.table_config().enable_expired_log_cleanup() {
+                checkpoints::cleanup_metadata(&table, None).await?;
+            }
+            Ok(())
+        };
+        block_on(async move { work.await.map_err(|error| log.failed(error)) })
+    }
+}
+
+/// The protocol stays the oldest that can hold the schema, so that the most readers can open it.
+fn schema_actions(
+    state: Option<&DeltaTableState>,
+    manifest: &Manifest,
+) -> deltalake_core::DeltaResult<Vec<Action>> {
+    let schema = StructType::try_new(manifest.columns.iter().map(|column| column.field.clone()))?;
+    let protocol = |value| serde_json::from_value::<Protocol>(value).map(Action::Protocol);
+    let mut actions = Vec::new();
+    let has = state.map_or(Value::Null, |state| json!(state.protocol()));
+    let with_feature = |list: &str| {
+        let mut features = has[list].as_array().cloned().unwrap_or_default();
+        (!features.contains(&json!(NO_ZONE))).then(|| {
+            features.push(json!(NO_ZONE));
+            features
+        })
+    };
+    match (with_feature("readerFeatures"), with_feature("writerFeatures")) {
+        (Some(reader), Some(mut writer)) if contains_timestampntz(schema.fields()) => {
+            // Writer version 2 implies this feature. Version 7 must name it, or others stop checking.
+            if has["minWriterVersion"] == 2 && needs_invariants_feature(&manifest.columns) {
+                writer.push(json!(INVARIANTS));
+            }
+            actions.push(protocol(json!({
+                "minReaderVersion": 3, "readerFeatures": reader,
+                "minWriterVersion": 7, "writerFeatures": writer,
+            }))?);
+        }
+        _ if state.is_none() => {
+            actions.push(protocol(json!({"minReaderVersion": 1, "minWriterVersion": 2}))?);
+        }
+        _ => {}
+    }
+    match state {
+        Some(state) if *state.schema() == schema => {}
+        Some(state) => actions.push(state.metadata().clone().with_schema(&schema)?.into()),
+        None => {
+            let settings = HashMap::<String, String>::new();
+            actions.push(new_metadata(&schema, Vec::<String>::new(), settings)?.into());
+        }
+    }
+    Ok(actions)
+}
+
+pub fn listed_paths(state: &DeltaTableState) -> HashSet<String> {
+    state.log_data().iter().map(|file| file.path().into_owned()).collect()
+}
+
+/// Streaming readers pass over the files that are marked as no data change.
+fn file_actions(
+    state: Option<&DeltaTableState>,
+    manifest: &Manifest,
+    compactions: &[Compaction],
+) -> Vec<Action> {
+    let (wanted, present) = (manifest.paths(), state.map(listed_paths).unwrap_or_default());
+    // Another program may have replaced some of a compaction's files since.
+    let is_whole = |compaction: &&Compaction| {
+        compaction.removed.iter().all(|path| present.contains(path) && !wanted.contains(&**path))
+            && compaction.added.iter().all(|path| !present.contains(path))
+    };
+    let moved =
+        compactions.iter().filter(is_whole).flat_map(|it| it.removed.iter().chain(&it.added));
+    let moved: HashSet<_> = moved.map(String::as_str).collect();
+    let listed = state.into_iter().flat_map(|state| state.log_data());
+    let mut actions: Vec<_> = (listed.filter(|file| !wanted.contains(&*file.path())))
+        .map(|file| Action::Remove(file.remove_action(!moved.contains(&*file.path()))))
+        .collect();
+    let added = manifest.files.iter().filter(|file| !present.contains(&file.path));
+    actions.extend(added.map(|file| {
+        Action::Add(Add {
+            path: file.path.clone(),
+            size: file.size as i64,
+            modification_time: Utc::now().timestamp_millis(),
+            data_change: !moved.contains(file.path.as_str()),
+            stats: file.stats.clone(),
+            ..Add::default()
+        })
+    }));
+    actions
+}

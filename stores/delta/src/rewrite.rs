@@ -1,0 +1,199 @@
+//! The two ways to replace data files. A patch changes one column and copies the others undecoded.
+//! A repack decodes everything, so it can drop rows, change types and join files.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, new_null_array};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::kernels::zip::zip;
+use arrow::compute::{concat, is_null};
+use arrow::datatypes::SchemaRef;
+use chrono::{DateTime, Utc};
+use lockstep_plan::{Error, Result};
+use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::column::writer::ColumnCloseResult;
+use parquet::file::writer::SerializedFileWriter;
+use serde::{Deserialize, Serialize};
+
+use crate::columns::{Column, file_schema, store};
+use crate::files::{RunFolder, Series};
+use crate::fingerprints;
+use crate::manifest::DataFile;
+use crate::sink::{Fate, Marks, marked};
+use lockstep_sources::source::FingerprintFile;
+use lockstep_storage::parts::{self, PartReader, parquet_error};
+use lockstep_warehouse::{VALID_FROM, VALID_TO, instants, position, select};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Rewrite {
+    pub folder: RunFolder,
+    pub as_of: DateTime<Utc>,
+    pub job: Job,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Job {
+    /// Closes the marked versions.
+    Close(Marked),
+    /// Gives every row a surrogate key.
+    Number { file: DataFile, column: String, first: u64 },
+    /// Leaves the file as it is, and stores its fingerprints.
+    Fingerprint { file: DataFile, format: FingerprintFile },
+    /// Current rows keep their order, and closed versions move to files of their own.
+    Repack { files: Vec<Marked>, columns: Vec<Column>, history_starts: Option<DateTime<Utc>> },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Marked {
+    pub file: DataFile,
+    pub marks: Vec<Marks>,
+}
+
+impl Marked {
+    pub fn count(&self, fate: Fate) -> u64 {
+        self.marks.iter().filter(|marks| marks.fate == fate).map(|marks| marks.count).sum()
+    }
+
+    fn rows(&self, fate: Fate) -> Result<BooleanBuffer> {
+        marked(&self.marks, fate, self.file.rows)
+    }
+}
+
+impl Rewrite {
+    pub fn run(&self) -> Result<Vec<DataFile>> {
+        match &self.job {
+            Job::Close(old) => {
+                let closing = old.rows(Fate::Closed)?;
+                self.patch(&old.file, VALID_TO, |first, ends| {
+                    let closing = closing.slice(first, ends.len());
+                    (closing.count_set_bits() > 0)
+                        .then(|| set(ends, closing, self.as_of))
+                        .transpose()
+                })
+            }
+            Job::Number { file, column, first } => self.patch(file, column, |row, empty| {
+                let numbers = (*first as i64 + row as i64..).take(empty.len());
+                let numbers = Int64Array::from_iter_values(numbers);
+                let strictly = arrow::compute::CastOptions { safe: false, ..Default::default() };
+                let numbers =
+                    arrow::compute::cast_with_options(&numbers, empty.data_type(), &strictly);
+                numbers
+                    .map(Some)
+                    .map_err(|error| Error::input(format!("column `{column}`: {error}")))
+            }),
+            Job::Fingerprint { file, format } => {
+                Ok(vec![fingerprints::write(&self.folder, file, format)?])
+            }
+            Job::Repack { files, columns, history_starts } => {
+                self.repack(files, &file_schema(columns)?, *history_starts)
+            }
+        }
+    }
+
+    /// `change` gets each row group's first row and its values of `column`, and may give new ones.
+    fn patch(
+        &self,
+        file: &DataFile,
+        column: &str,
+        change: impl Fn(usize, &ArrayRef) -> Result<Option<ArrayRef>>,
+    ) -> Result<Vec<DataFile>> {
+        let reader = PartReader::open(&file.pin(&self.folder.table))?;
+        let (schema, footer) = (reader.schema(), reader.metadata().file_metadata());
+        let missing = || Error::bug(format!("{} has no column `{column}`", file.path));
+        let root = position(schema, column).ok_or_else(missing)?;
+        let leaves = footer.schema_descr();
+        let leaf = (0..leaves.num_columns()).find(|&leaf| leaves.get_column_root_idx(leaf) == root);
+        let leaf = leaf.ok_or_else(missing)?;
+
+        let path = self.folder.new_file();
+        let location = self.folder.table.join(&path);
+        let failed = |error| parquet_error(&location, error);
+        let properties = Arc::new(parts::properties());
+        let mut writer =
+            SerializedFileWriter::new(location.create()?, leaves.root_schema_ptr(), properties)
+                .map_err(failed)?;
+        let encoders = ArrowRowGroupWriterFactory::new(&writer, schema.clone());
+        let mut first = 0;
+        for (index, group) in reader.metadata().row_groups().iter().enumerate() {
+            let bytes = reader.fetch(index)?;
+            let mut pieces = vec![new_null_array(schema.field(root).data_type(), 0)];
+            reader.decode(index, &bytes, Some(root), &mut |batch| {
+                pieces.push(batch.column(0).clone());
+                Ok(())
+            })?;
+            let old = concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>());
+            let mut new = change(first, &old.map_err(Error::bug)?)?;
+            first += group.num_rows() as usize;
+
+            let mut out = writer.next_row_group().map_err(failed)?;
+            for (place, chunk) in group.columns().iter().enumerate() {
+                if let Some(values) = new.take_if(|_| place == leaf) {
+                    let mut encoder =
+                        encoders.create_column_writers(index).map_err(failed)?.swap_remove(leaf);
+                    let values = compute_leaves(schema.field(root), &values).map_err(failed)?;
+                    values.iter().try_for_each(|values| encoder.write(values)).map_err(failed)?;
+                    encoder
+                        .close()
+                        .and_then(|c| c.append_to_row_group(&mut out))
+                        .map_err(failed)?;
+                } else {
+                    let copied = ColumnCloseResult {
+                        bytes_written: chunk.compressed_size() as u64,
+                        rows_written: group.num_rows() as u64,
+                        metadata: chunk.clone(),
+                        bloom_filter: None,
+                        column_index: None,
+                        offset_index: None,
+                    };
+                    out.append_column(&bytes, copied).map_err(failed)?;
+                }
+            }
+            out.close().map_err(failed)?;
+        }
+        let groups = writer.flushed_row_groups().to_vec();
+        let patched =
+            self.folder.finish(path, writer.into_inner().map_err(failed)?, schema, &groups)?;
+        Ok(vec![DataFile { fingerprints: file.fingerprints.clone(), ..patched }])
+    }
+
+    fn repack(
+        &self,
+        files: &[Marked],
+        schema: &SchemaRef,
+        history_starts: Option<DateTime<Utc>>,
+    ) -> Result<Vec<DataFile>> {
+        let [mut current, mut closed] =
+            [(); 2].map(|()| Series::new(self.folder.clone(), schema.clone()));
+        let versions = position(schema, VALID_FROM).zip(position(schema, VALID_TO));
+        for old in files {
+            let (closing, kept) = (old.rows(Fate::Closed)?, !&old.rows(Fate::Removed)?);
+            let mut first = 0;
+            PartReader::open(&old.file.pin(&self.folder.table))?.for_each(|batch| {
+                let (batch, rows) = (store(&batch, schema)?, batch.num_rows());
+                if first + rows > kept.len() {
+                    let path = &old.file.path;
+                    return Err(Error::input(format!("{path} has more rows than its log says")));
+                }
+                let (closing, kept) = (closing.slice(first, rows), kept.slice(first, rows));
+                first += rows;
+                let Some((from, to)) = versions.filter(|_| self.folder.versioned) else {
+                    return current.write(&select(&batch, &kept)?);
+                };
+                let mut columns = batch.columns().to_vec();
+                columns[to] = set(&columns[to], closing, self.as_of)?;
+                if let Some(start) = history_starts {
+                    columns[from] = instants(start, rows);
+                }
+                let open = is_null(&columns[to]).map_err(Error::bug)?.values().clone();
+                let batch = RecordBatch::try_new(schema.clone(), columns).map_err(Error::bug)?;
+                current.write(&select(&batch, &(&kept & &open))?)?;
+                closed.write(&select(&batch, &(&kept & &!&open))?)
+            })?;
+        }
+        Ok([current.finish()?, closed.finish()?].concat())
+    }
+}
+
+fn set(old: &ArrayRef, rows: BooleanBuffer, time: DateTime<Utc>) -> Result<ArrayRef> {
+    zip(&BooleanArray::new(rows, None), &instants(time, old.len()), old).map_err(Error::bug)
+}

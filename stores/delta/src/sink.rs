@@ -1,0 +1,162 @@
+//! Takes one core's edits. New rows go straight into data files; old rows are only marked.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{BooleanBufferBuilder, Int64Array, RecordBatch};
+use arrow::buffer::{BooleanBuffer, Buffer};
+use arrow::datatypes::SchemaRef;
+use lockstep_diff::Position;
+use lockstep_plan::{Error, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::columns::store;
+use crate::constraints::Constraints;
+use crate::files::{RunFolder, Series};
+use crate::manifest::DataFile;
+use lockstep_sources::source::Source;
+use lockstep_storage::Location;
+use lockstep_warehouse::{Edit, EditSink, position, to_value};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Fate {
+    Closed,
+    Removed,
+}
+
+/// Some rows of one old file, as a bitmap in a scratch file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Marks {
+    /// Its place among the files that hold current rows.
+    pub file: usize,
+    pub fate: Fate,
+    pub count: u64,
+    bitmaps: Location,
+    bytes: Range<u64>,
+}
+
+/// The rows that any of `marks` gives this fate.
+pub fn marked(marks: &[Marks], fate: Fate, rows: u64) -> Result<BooleanBuffer> {
+    let mut all = vec![0_u8; rows.div_ceil(8) as usize];
+    for marks in marks.iter().filter(|marks| marks.fate == fate) {
+        let file = lockstep_storage::PinnedFile::immutable(marks.bitmaps.clone(), marks.bytes.end);
+        let bits = file.open()?.read(marks.bytes.clone())?;
+        all.iter_mut().zip(bits).for_each(|(all, bits)| *all |= bits);
+    }
+    Ok(BooleanBuffer::new(Buffer::from_vec(all), 0, rows as usize))
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Receipt {
+    pub files: Vec<DataFile>,
+    /// Files whose rows are all still without their surrogate keys.
+    pub unnumbered: Vec<DataFile>,
+    pub marks: Vec<Marks>,
+}
+
+pub struct DeltaSink {
+    old: Source,
+    schema: SchemaRef,
+    constraints: Constraints,
+    dry_run: bool,
+    files: Series,
+    /// `None` for a table without a surrogate key.
+    unnumbered: Option<Series>,
+    /// The surrogate key, if it may not be NULL even until it is filled in.
+    required_number: Option<String>,
+    bitmaps: Location,
+    marks: BTreeMap<(usize, Fate), BooleanBufferBuilder>,
+}
+
+impl DeltaSink {
+    pub fn new(
+        target: &lockstep_warehouse::Target,
+        old: Source,
+        folder: RunFolder,
+        schema: SchemaRef,
+        constraints: Constraints,
+        unique: &str,
+    ) -> Self {
+        let series = || Series::new(folder.clone(), schema.clone());
+        let is_required =
+            |name: &String| position(&schema, name).is_some_and(|i| !schema.field(i).is_nullable());
+        Self {
+            old,
+            constraints,
+            required_number: target.layout.surrogate_key.clone().filter(is_required),
+            dry_run: target.dry_run,
+            files: series(),
+            unnumbered: target.layout.surrogate_key.as_ref().map(|_| series()),
+            bitmaps: target.scratch.join(format_args!("marks-{unique}")),
+            marks: BTreeMap::new(),
+            schema,
+        }
+    }
+
+    fn mark(&mut self, positions: Vec<Position>, fate: Fate) {
+        for position in positions {
+            let (file, row) = self.old.parquet_row(position);
+            let bits =
+                self.marks.entry((file, fate)).or_insert_with(|| BooleanBufferBuilder::new(0));
+            bits.append_n((row as usize + 1).saturating_sub(bits.len()), false);
+            bits.set_bit(row as usize, true);
+        }
+    }
+
+    fn add(&mut self, rows: &RecordBatch, numbered: bool) -> Result<()> {
+        // A dry run still learns whether the values can be stored.
+        self.constraints.check(rows)?;
+        let mut rows = rows.clone();
+        let number = self.required_number.as_ref().filter(|_| !numbered);
+        if let Some(index) = number.and_then(|name| position(rows.schema_ref(), name)) {
+            let (schema, mut columns, count) = rows.into_parts();
+            columns[index] = Arc::new(Int64Array::from_value(0, count));
+            rows = RecordBatch::try_new(schema, columns).map_err(Error::bug)?;
+        }
+        let rows = store(&rows, &self.schema)?;
+        match &mut self.unnumbered {
+            _ if self.dry_run => Ok(()),
+            Some(unnumbered) if !numbered => unnumbered.write(&rows),
+            _ => self.files.write(&rows),
+        }
+    }
+}
+
+impl EditSink for DeltaSink {
+    fn write(&mut self, edit: Edit) -> Result<()> {
+        match edit {
+            Edit::Remove { at } => self.mark(at, Fate::Removed),
+            Edit::Close { at } => self.mark(at, Fate::Closed),
+            Edit::Overwrite { at, rows } => {
+                self.mark(at, Fate::Removed);
+                self.add(&rows, true)?;
+            }
+            Edit::Insert { rows } => self.add(&rows, false)?,
+        }
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<Value> {
+        let mut receipt = Receipt {
+            files: self.files.finish()?,
+            unnumbered: self.unnumbered.map_or(Ok(Vec::new()), Series::finish)?,
+            marks: Vec::new(),
+        };
+        if !self.marks.is_empty() {
+            let (mut out, mut end) = (self.bitmaps.create()?, 0);
+            for ((file, fate), mut bits) in self.marks {
+                out.write_all(bits.as_slice()).map_err(|error| Error::io(&self.bitmaps, &error))?;
+                let bytes = end..end + bits.as_slice().len() as u64;
+                end = bytes.end;
+                let (count, bitmaps) =
+                    (bits.finish().count_set_bits() as u64, self.bitmaps.clone());
+                receipt.marks.push(Marks { file, fate, count, bitmaps, bytes });
+            }
+            out.finish()?;
+        }
+        to_value(&receipt)
+    }
+}

@@ -1,0 +1,184 @@
+//! Applies change sets to their tables, with every constraint on.
+//!
+//! All tables change in one statement. Foreign keys are checked when it ends, so cycles and
+//! self-references need nothing more. Unique values are checked row by row, so within it deletes
+//! come first, children first, and then each table's updates and inserts, parents first.
+
+use itertools::Itertools;
+use lockstep_plan::{Error, ErrorKind, Result};
+
+use crate::changes::{Edits, Op, Record};
+use crate::{cascades, swaps, triggers};
+use lockstep_sources::postgres::catalog::{Catalog, Column};
+use lockstep_sources::postgres::connection::Connection;
+use lockstep_sources::postgres::sql::{literal, names, names_of, quoted};
+
+const UNIQUE_VIOLATION: &str = "23505";
+
+struct Step<'a> {
+    table: &'a Edits<'a>,
+    sql: String,
+    rows: u64,
+}
+
+/// `records` are listed parents first, and the tables that they change are locked.
+pub(super) fn apply(connection: &Connection, catalog: &Catalog, records: &[Record]) -> Result<()> {
+    let tables = &Edits::of(connection, catalog, records)?;
+    if tables.is_empty() {
+        return Ok(());
+    }
+    cascades::check(connection, catalog, tables)?;
+    tables.iter().try_for_each(|table| check_identities(connection, table))?;
+    triggers::watch(connection, catalog, records, || change_rows(connection, catalog, tables))?;
+    // No rollback takes this back, so it comes last.
+    tables.iter().try_for_each(|table| advance_sequences(connection, table))
+}
+
+fn change_rows(connection: &Connection, catalog: &Catalog, tables: &[Edits]) -> Result<()> {
+    connection.run("set constraints all deferred")?;
+    match run(connection, tables, &[])? {
+        Ok(()) => {}
+        Err((code, clash)) if code == UNIQUE_VIOLATION => {
+            let Some(reinserted) = swaps::make_way(connection, catalog, tables)? else {
+                return Err(clash.hint(swaps::WAY_OUT));
+            };
+            run(connection, tables, &reinserted)?.map_err(|(code, error)| match code.as_str() {
+                UNIQUE_VIOLATION => error.hint(swaps::WAY_OUT),
+                _ => error,
+            })?;
+        }
+        Err((_, error)) => return Err(error),
+    }
+    connection.run("set constraints all immediate")
+}
+
+/// In the `reinserted` tables, a replaced row is deleted and inserted again.
+fn run(
+    connection: &Connection,
+    tables: &[Edits],
+    reinserted: &[u32],
+) -> Result<Result<(), (String, Error)>> {
+    let (mut deletes, mut writes) = (Vec::new(), Vec::new());
+    for table in tables {
+        deletes.push(delete(table, Op::Removed));
+        if reinserted.contains(&table.relation.oid) {
+            deletes.push(delete(table, Op::Old));
+            writes.push(insert(table, Op::New, true));
+        } else {
+            writes.push(update(table));
+        }
+        writes.push(insert(table, Op::Added, table.record.backwards));
+    }
+    let steps = deletes.into_iter().rev().chain(writes).filter(|step| step.rows > 0).collect_vec();
+    let parts =
+        steps.iter().enumerate().map(|(at, it)| format!("step{at} as ({} returning 1)", it.sql));
+    // Each part runs when its count is asked for, which is what orders them.
+    let counts = (0..steps.len()).map(|at| format!("select count(*) from step{at}"));
+    let statement = format!("with {} {}", parts.format(",\n"), counts.format(" union all "));
+    let affected = match connection.attempt(&statement)? {
+        Ok(rows) => rows.into_iter().flatten().flatten(),
+        Err(refusal) => return Ok(Err(refusal)),
+    };
+    match steps.iter().zip(affected).find(|(step, affected)| step.rows.to_string() != *affected) {
+        None => Ok(Ok(())),
+        Some((Step { table, rows, .. }, affected)) => Err(Error::input(format!(
+            "table {}: a statement meant for {rows} rows changed {affected}",
+            table.relation.shown
+        ))
+        .hint("look for a trigger that skips or redirects rows")),
+    }
+}
+
+fn delete<'a>(table: &'a Edits, op: Op) -> Step<'a> {
+    let (record, images) = (table.record, table.images(&[op]));
+    let sql = format!(
+        "delete from {} t using {images} s where {}",
+        table.relation.only(),
+        record.same_row("t", "s")
+    );
+    Step { table, sql, rows: record.count(op) }
+}
+
+fn update<'a>(table: &'a Edits) -> Step<'a> {
+    let record = table.record;
+    // A key stays, unless its type or collation takes two spellings for one value.
+    let stays =
+        |it: &Column| table.is_key(&it.name) && (it.compares_by_value() || it.is_exact_text());
+    let columns = table.columns.iter().filter(|it| {
+        record.written.contains(&it.name) && !it.generated && !it.always_identity && !stays(it)
+    });
+    let sql = format!(
+        "update {} t set {} from {} s where {}",
+        table.relation.only(),
+        columns.map(|column| format!("{0} = s.{0}", quoted(&column.name))).format(", "),
+        table.images(&[Op::New]),
+        record.same_row("t", "s"),
+    );
+    Step { table, sql, rows: record.count(Op::New) }
+}
+
+/// The image of a row that was once stored is `whole`. Other images leave columns to their defaults.
+fn insert<'a>(table: &'a Edits, op: Op, whole: bool) -> Step<'a> {
+    let record = table.record;
+    let known = |name: &String| match whole {
+        true => table.kept.iter().any(|kept| kept.name == *name),
+        false => record.written.contains(name),
+    };
+    let columns =
+        table.columns.iter().filter(|it| !it.generated && known(&it.name)).map(|it| &it.name);
+    let sql = format!(
+        "insert into {} ({}) overriding system value select {} from {} s",
+        record.sql(),
+        names(columns.clone()),
+        names_of("s", columns),
+        table.images(&[op]),
+    );
+    Step { table, sql, rows: record.count(op) }
+}
+
+fn check_identities(connection: &Connection, table: &Edits) -> Result<()> {
+    let fixed = |it: &&Column| {
+        it.always_identity && table.record.written.contains(&it.name) && !table.is_key(&it.name)
+    };
+    for Column { name, .. } in table.columns.iter().filter(fixed) {
+        let differ = table.differ(std::slice::from_ref(name), "o", "n");
+        let rows = format!("{} where {differ}", table.replacements());
+        if let Some(key) = table.first_key(connection, "n", &rows)? {
+            return Err(Error::input(format!(
+                "table {}: column `{name}` would change in the row with {key}, but it is GENERATED ALWAYS",
+                table.relation.shown
+            ))
+            .hint("make it GENERATED BY DEFAULT, or leave it out of the snapshot"));
+        }
+    }
+    Ok(())
+}
+
+/// Moves each sequence past the values that were supplied for its column, and never back.
+fn advance_sequences(connection: &Connection, table: &Edits) -> Result<()> {
+    let written = table
+        .columns
+        .iter()
+        .filter(|it| it.is_exact_number() && table.record.written.contains(&it.name));
+    for (column, sequence) in
+        written.filter_map(|it| Some((quoted(&it.name), it.sequence.as_ref()?)))
+    {
+        let moved = connection.run(&format!(
+            "select setval(seqrelid, furthest::bigint)
+             from pg_sequence, {sequence} state, lateral (
+                select case when seqincrement > 0 then max({column}) else min({column}) end as furthest
+                from {} s) supplied
+             where seqrelid = {}::regclass and furthest between seqmin and seqmax
+                and sign(furthest::numeric - state.last_value) <> -sign(seqincrement)",
+            table.images(&Op::AFTER),
+            literal(sequence),
+        ));
+        moved.map_err(|error| match error.kind {
+            ErrorKind::Input => error
+                .within(format!("table {}: column {column}", table.relation.shown))
+                .hint(format!("grant this role SELECT and UPDATE on the sequence {sequence}")),
+            _ => error,
+        })?;
+    }
+    Ok(())
+}

@@ -1,0 +1,247 @@
+//! SQL that moves values between types, and the checks that nothing is lost on the way.
+//!
+//! A staged value becomes a stored one as PostgreSQL would parse its text. One that would be
+//! rounded or cut is refused; a float's rounding and a `char`'s padding are no loss.
+
+use itertools::Itertools;
+use lockstep_plan::{Error, Result};
+
+use crate::load::{Field, Load, Supplied};
+use lockstep_sources::postgres::catalog::Column;
+use lockstep_sources::postgres::connection::Connection;
+use lockstep_sources::postgres::decode::Wire;
+use lockstep_sources::postgres::sql::literal;
+
+const INTEGERS: [&str; 3] = ["smallint", "integer", "bigint"];
+const NAIVE: &str = "timestamp without time zone";
+const ZONED: &str = "timestamp with time zone";
+const TIME: &str = "time without time zone";
+
+impl Column {
+    pub(super) fn is_integer(&self) -> bool {
+        INTEGERS.contains(&self.base.as_str())
+    }
+
+    pub(super) fn is_exact_number(&self) -> bool {
+        self.is_integer() || self.base == "numeric"
+    }
+
+    pub(super) fn set_type(&mut self, limited: String) {
+        self.base = limited.split('(').next().unwrap_or_default().to_owned();
+        self.limited = limited;
+    }
+
+    pub(super) fn is_text(&self) -> bool {
+        ["text", "character varying"].contains(&self.base.as_str())
+    }
+
+    /// Whether it is text, and equal only to the very same text.
+    pub(super) fn is_exact_text(&self) -> bool {
+        self.is_text() && self.collation.is_none()
+    }
+
+    /// Whether `=` exists and holds only for the same value. Other types compare as they print.
+    pub(super) fn compares_by_value(&self) -> bool {
+        let by_value = Wire::named(&self.base).is_some_and(|wire| wire != Wire::Text);
+        by_value || ["numeric", "uuid", "jsonb"].contains(&self.base.as_str())
+    }
+
+    pub(super) fn differs(&self, a: &str, b: &str) -> String {
+        format!("({} is distinct from {})", self.comparable(a), self.comparable(b))
+    }
+
+    /// A form of `value` that equals only the same value.
+    pub(super) fn comparable(&self, value: &str) -> String {
+        match self.compares_by_value() {
+            true => value.to_owned(),
+            false => format!(r#"{value}::text collate "C""#),
+        }
+    }
+
+    /// Its type in a change set, which must not keep a user's type or collation from being dropped.
+    pub(super) fn kept_as(&self) -> &str {
+        match self.collation {
+            Some(_) => r#"text collate "default""#,
+            None if self.custom => "text",
+            None => &self.limited,
+        }
+    }
+}
+
+/// A stored value in another type. Text is spelled as the diff spells it when it widens a column.
+pub(super) fn converted(value: &str, from: &Column, to: &Column) -> String {
+    let replaced = |text: String, (pattern, with): &(&str, &str)| {
+        format!("regexp_replace({text}, '{pattern}', '{with}')")
+    };
+    let text = format!("{value}::text");
+    match (from.base.as_str(), to.base.as_str()) {
+        _ if from.base == to.base && from.limited == to.limited => value.to_owned(),
+        (NAIVE | ZONED | TIME, "text") => {
+            // Three digits after the point or six, and a zone with its minutes.
+            let fraction =
+                [(r"\.\d+", r"\&00000"), (r"(\.\d{6})\d*", r"\1"), (r"(\.\d{3})000", r"\1")];
+            fraction.iter().chain(&[(r"\+00$", "+00:00")]).fold(text, replaced)
+        }
+        ("real" | "double precision", "text") => {
+            let edits = [(r"^-?\d+$", r"\&.0"), (r"e\+?(-?)0?", r"e\1"), ("Infinity", "inf")];
+            edits.iter().fold(text, replaced)
+        }
+        ("text", "bytea") => format!("convert_to({value}, 'UTF8')"),
+        ("bytea", "text") => format!("convert_from({value}, 'UTF8')"),
+        ("real", "double precision") | ("numeric", "smallint" | "integer" | "bigint") => {
+            format!("{value}::{}", to.base)
+        }
+        // A cast to a limited text type would cut silently; assigning to the column refuses.
+        (_, "numeric") => format!("{text}::{}", to.limited),
+        _ => format!("{text}::{}", to.base),
+    }
+}
+
+/// A supplied column of the staged rows, which go by the name `raw`.
+pub(super) struct Arrival<'a>(pub &'a Field, pub &'a Supplied);
+
+impl Arrival<'_> {
+    fn raw(&self) -> String {
+        format!("raw.c{}", self.1.at)
+    }
+
+    fn arrives_as_base(&self) -> bool {
+        self.1.wire.sql().split('(').next() == Some(&self.0.column.base)
+    }
+
+    /// Whether the diff's idea of a changed value is also PostgreSQL's.
+    pub fn is_exact(&self) -> bool {
+        let (Self(field, supplied), column) = (self, &self.0.column);
+        let alike = match supplied.wire {
+            Wire::Int16 | Wire::Int32 | Wire::Int64 | Wire::Decimal { .. } => {
+                column.is_exact_number()
+            }
+            Wire::Text => column.is_exact_text(),
+            _ => self.arrives_as_base(),
+        };
+        alike && !field.is_retyped() && !(supplied.null_is_empty && supplied.has_nulls)
+    }
+
+    /// In the column's type, before its limits apply.
+    fn parsed(&self) -> String {
+        let (raw, column) = (self.raw(), &self.0.column);
+        let base = &column.base;
+        match self.1.wire {
+            _ if self.arrives_as_base() => raw,
+            Wire::Int16 | Wire::Int32 | Wire::Int64 | Wire::Decimal { .. }
+                if column.is_exact_number() =>
+            {
+                format!("{raw}::{base}")
+            }
+            Wire::Boolean if column.is_exact_number() => format!("{raw}::integer::{base}"),
+            _ if column.is_integer() => format!("{raw}::text::numeric::{base}"),
+            // A list from a file is JSON; an array with its own bounds also starts with a bracket.
+            _ if base.ends_with("[]") => format!(
+                r"(case when {raw}::text ~ '^\[' and {raw}::text !~ '^(\[[-0-9:]+\])+='
+                    then array(select json_array_elements_text({raw}::text::json))::text
+                    else {raw}::text end)::{base}"
+            ),
+            _ => format!("{raw}::text::{base}"),
+        }
+    }
+
+    pub fn value(&self) -> String {
+        let column = &self.0.column;
+        let value = column.collated(&format!("{}::{}", self.parsed(), column.limited));
+        if self.1.null_is_empty { format!("coalesce({value}, '')") } else { value }
+    }
+
+    /// A condition that holds for a value that would not arrive whole. `None` if none can fail.
+    fn loses(&self) -> Option<String> {
+        let (raw, parsed, column) = (self.raw(), self.parsed(), &self.0.column);
+        let wire = self.1.wire;
+        if wire.sql() == column.limited {
+            return None;
+        }
+        let past_microseconds = format!(r"{raw}::text ~ ':\d\d\.\d{{6}}\d*[1-9]'");
+        let in_parsing = match column.base.as_str() {
+            _ if self.arrives_as_base() || wire == Wire::Boolean => None,
+            _ if column.is_integer() => Some(format!("{raw}::text::numeric <> {parsed}")),
+            "date" => Some(format!("{raw}::text::timestamp <> {parsed}")),
+            NAIVE => Some(format!("{raw}::text::timestamptz <> {parsed} or {past_microseconds}")),
+            TIME => Some(format!(
+                r"{raw}::text ~ '\d-\d+-\d' or {raw}::text::timetz <> {parsed}::timetz or {past_microseconds}"
+            )),
+            ZONED | "time with time zone" | "interval" => Some(past_microseconds),
+            "money" => Some(format!(
+                "case when {raw}::text ~ '^-?[0-9.]+$' then {raw}::text::numeric <> {parsed}::numeric end"
+            )),
+            "name" | "\"char\"" => Some(format!("{raw}::text <> {parsed}::text")),
+            _ => None,
+        };
+        let limited = format!("{parsed}::{}", column.limited);
+        let by_limits = match column.base.as_str() {
+            "numeric[]" => format!("{parsed} <> {limited}"),
+            "bpchar[]" => format!("{parsed}::text[] <> {limited}::text[]"),
+            // This also parses every value, so that a bad one is reported with its column.
+            _ => column.differs(&parsed, &limited),
+        };
+        Some(in_parsing.into_iter().chain([by_limits]).join(" or "))
+    }
+
+    fn check(&self, connection: &Connection, load: &Load) -> Result<()> {
+        let (Self(field, supplied), column) = (self, &self.0.column);
+        let rows = format!("{} raw where not raw.gone", load.staged());
+        let first = |condition: &str| {
+            let key = load.supplied().filter(|(_, it)| it.is_key).map(|(field, it)| {
+                let name = literal(&format!("{} = ", field.column.name));
+                format!("{name} || coalesce(raw.c{}::text, 'NULL')", it.at)
+            });
+            let key = key.format(" || ', ' || ");
+            format!("select {}::text, {key} from {rows} and ({condition}) limit 1", self.raw())
+        };
+        let required =
+            column.not_null && !column.generated && !load.made && !supplied.null_is_empty;
+        if required && supplied.has_nulls {
+            let found = connection.rows(&first(&format!("{} is null", self.raw())))?;
+            if let Some(key) = found.into_iter().flatten().flatten().next() {
+                return Err(Error::input(format!(
+                    "the row with {key} has no value, and it is NOT NULL"
+                ))
+                .hint("correct the export, or drop the constraint"));
+            }
+        }
+        let Some(loses) = self.loses().filter(|_| !column.generated || supplied.is_key) else {
+            return Ok(());
+        };
+        let (limited, way_out) =
+            (&field.column.limited, "correct the value, or change the column's type");
+        match connection.attempt(&first(&loses))? {
+            Ok(found) => match found.into_iter().flatten().flatten().collect_tuple() {
+                Some((value, key)) => Err(Error::input(format!(
+                    "{limited} would round or cut `{value}`, in the row with {key}"
+                ))
+                .hint(way_out)),
+                None => Ok(()),
+            },
+            // The server's complaint seldom quotes the value, so try them one by one.
+            Err((_, error)) => {
+                let search = format!(
+                    "declare raw record; begin
+                        for raw in select * from {} s where not s.gone loop perform {loses}; end loop;
+                     exception when data_exception or syntax_error then
+                        raise '`%` does not fit %: %', {}, {}, sqlerrm;
+                     end",
+                    load.staged(),
+                    self.raw(),
+                    literal(limited),
+                );
+                let named = connection.attempt(&format!("do {}", literal(&search)))?;
+                Err(named.err().map_or(error, |(_, named)| named).hint(way_out))
+            }
+        }
+    }
+}
+
+/// Refuses the load unless every staged value fits its column. Needs a transaction.
+pub(super) fn check_values(connection: &Connection, load: &Load) -> Result<()> {
+    load.supplied().try_for_each(|(field, supplied)| {
+        let place = |error: Error| error.within(format!("column `{}`", field.column.name));
+        Arrival(field, supplied).check(connection, load).map_err(place)
+    })
+}

@@ -1,0 +1,207 @@
+//! The one transaction in which a run changes every table and writes its ledger entry.
+
+use itertools::Itertools;
+use lockstep_plan::{Error, Result};
+
+use crate::casts::converted;
+use crate::changes::{KIND, OP, Op, Record};
+use crate::classify::{Classifier, instant, tally};
+use crate::conversion::{TableCopy, checksum, replace_rows};
+use crate::load::{Field, Load, Role};
+use crate::survey::Memory;
+use crate::{apply, keys, ledger, replication, triggers};
+use lockstep_sources::postgres::catalog::{self, Catalog};
+use lockstep_sources::postgres::connection::Connection;
+use lockstep_sources::postgres::sql::{literal, names, quoted};
+use lockstep_warehouse::{Entry, from_value, to_value};
+
+/// A load that adds this many rows, and doubles its table, is followed by a VACUUM.
+const BULK_ROWS: u64 = 10_000;
+
+pub(super) fn commit(connection: &Connection, mut entry: Entry) -> Result<()> {
+    let loads: Vec<Load> = entry.loads.iter().map(|load| from_value(&load.detail)).try_collect()?;
+    ledger::begin(connection, entry.number)?;
+    let changing = loads
+        .iter()
+        .filter(|load| load.exists && (load.staged_rows > 0 || load.converted.is_some()));
+    lock(connection, changing.map(Load::only))?;
+    loads.iter().try_for_each(|load| check_unchanged(connection, load))?;
+
+    let existing = keys::existing(connection)?;
+    let made = existing.iter().map(|key| key.table.clone()).collect_vec();
+    let key_changes = keys::changes(existing, &loads);
+    keys::drop(connection, key_changes.iter().flat_map(|[_, dropped]| dropped))?;
+    let mut records = Vec::new();
+    for (place, (load, [added_keys, dropped_keys])) in loads.iter().zip(key_changes).enumerate() {
+        let changes = ledger::changes_table(entry.number, place);
+        let prepare = || {
+            let copy = convert(connection, load, &changes)?;
+            reshape(connection, load, &made)?;
+            Ok(Record { added_keys, dropped_keys, copy, ..record(connection, load, changes)? })
+        };
+        records
+            .push(prepare().map_err(|error: Error| error.within(format!("table {}", load.name)))?);
+    }
+    let catalog = Catalog::read(connection)?;
+    if triggers::may_fire(&catalog, &records) {
+        for (record, load) in records.iter_mut().zip(&loads) {
+            record.ignored.extend(triggers::free_columns(load));
+        }
+    }
+    let own = loads.iter().filter(|load| load.made).map(Load::sql);
+    replication::identify_rows(connection, own, || {
+        apply::apply(connection, &catalog, &records)?;
+        keys::create(connection, records.iter().flat_map(|record| &record.added_keys))
+    })?;
+
+    for ((run, load), record) in entry.loads.iter_mut().zip(&loads).zip(&mut records) {
+        if let Some(copy) = &mut record.copy {
+            copy.checksum_after = checksum(connection, &load.sql())?;
+        }
+        run.detail = to_value(record)?;
+        let Some(state) = entry.tables.get_mut(&run.table) else { continue };
+        let untyped = load.fields.iter().filter(|it| it.untyped).map(|it| it.column.name.clone());
+        state.detail = to_value(&Memory { untyped: untyped.collect() })?;
+        if load.layout.surrogate_key.is_some() {
+            state.next_surrogate = load.next_surrogate + record.count(Op::Added);
+        }
+    }
+    ledger::commit(connection, &entry)?;
+
+    // Otherwise the first reader would plan without statistics and rewrite every new page.
+    for load in loads.iter().filter(|it| it.counts.inserted >= BULK_ROWS.max(it.counts.unchanged)) {
+        if let Err(error) = connection.run(&format!("vacuum (analyze, skip_locked) {}", load.sql()))
+        {
+            tracing::warn!(table = load.name, %error, "the load is committed, but was not vacuumed");
+        }
+    }
+    Ok(())
+}
+
+/// Keeps other writers out, and lets readers in.
+pub(super) fn lock(connection: &Connection, tables: impl Iterator<Item = String>) -> Result<()> {
+    tables.sorted().try_for_each(|table| {
+        let locked = connection.run(&format!("lock table {table} in share row exclusive mode"));
+        locked.map_err(|error| error.within(format!("table {}", table.trim_start_matches("only "))))
+    })
+}
+
+fn check_unchanged(connection: &Connection, load: &Load) -> Result<()> {
+    let expected = match &load.converted {
+        Some(it) if !it.is_current(connection, &load.sql())? => {
+            return Err(ledger::changed_meanwhile(&load.name));
+        }
+        Some(it) => it.columns_before.clone(),
+        None => load.stored_columns(),
+    };
+    if load.exists && catalog::columns(connection, &load.sql())? != expected {
+        return Err(ledger::changed_meanwhile(&load.name));
+    }
+    let staged = || connection.number(&format!("select count(*) from {} raw", load.staged()));
+    if load.staged_rows > 0 && staged()? != load.staged_rows {
+        let lost =
+            format!("table {}: the server lost the staged rows when it restarted", load.name);
+        return Err(Error::conflict(lost).hint("run again"));
+    }
+    Ok(())
+}
+
+fn convert(connection: &Connection, load: &Load, changes: &str) -> Result<Option<TableCopy>> {
+    let Some(converted) = &load.converted else { return Ok(None) };
+    let copy = TableCopy::make(connection, &load.sql(), ledger::copy_table(changes))?;
+    replace_rows(connection, &load.sql(), &load.stored_columns(), &converted.rows)?;
+    Ok(Some(copy))
+}
+
+/// Creates the table, or gives one that Lockstep made its new columns and types.
+fn reshape(connection: &Connection, load: &Load, made: &[String]) -> Result<()> {
+    let table = load.sql();
+    let defined = |it: &Field| format!("{} {}", quoted(&it.column.name), it.column.limited);
+    if !load.exists {
+        return create(connection, load, made, &load.fields.iter().map(defined).join(", "));
+    }
+    let mut clauses = Vec::new();
+    for field in &load.fields {
+        let name = quoted(&field.column.name);
+        match (&field.stored, &field.role, load.history_starts) {
+            (None, Role::ValidFrom, Some(start)) => connection.run(&format!(
+                "alter table {table} add {} default {}; alter table {table} alter {name} drop default",
+                defined(field),
+                instant(start),
+            ))?,
+            (None, ..) => connection.run(&format!("alter table {table} add {}", defined(field)))?,
+            (Some(stored), ..) if field.is_retyped() => {
+                let value = converted(&name, stored, &field.column);
+                // Without USING, a numeric gains digits without the table being rewritten.
+                let using = if stored.base == field.column.base { "".into() } else { format!("using {value}") };
+                clauses.push(format!("alter {name} type {} {using}", field.column.limited));
+            }
+            _ => {}
+        }
+    }
+    for (field, supplied) in load.supplied().filter(|_| load.made) {
+        if supplied.is_key && supplied.has_nulls && field.column.not_null {
+            clauses.push(format!("alter {} drop not null", quoted(&field.column.name)));
+        }
+    }
+    if clauses.is_empty() {
+        return Ok(());
+    }
+    connection.run(&format!("alter table {table} {}", clauses.join(", ")))
+}
+
+/// It replaces the empty shell that an undone first load left.
+fn create(connection: &Connection, load: &Load, made: &[String], columns: &str) -> Result<()> {
+    let (table, schema) = (load.sql(), literal(&load.schema));
+    if connection
+        .value(&format!("select oid from pg_namespace where nspname = {schema}"))?
+        .is_none()
+    {
+        connection.run(&format!("create schema {}", quoted(&load.schema)))?;
+    }
+    if !catalog::columns(connection, &table)?.is_empty() {
+        if !made.contains(&table)
+            || connection.value(&format!("select 1 from {table} limit 1"))?.is_some()
+        {
+            return Err(ledger::changed_meanwhile(&load.name));
+        }
+        connection.run(&format!("drop table {table}"))?;
+    }
+    connection.run(&format!("create table {table} ({columns})"))
+}
+
+/// Writes the load's change set, and checks it against the counts that the guards saw.
+fn record(connection: &Connection, load: &Load, changes: String) -> Result<Record> {
+    let names_where = |chosen: &dyn Fn(&Field) -> bool| {
+        load.fields.iter().filter(|it| chosen(it)).map(|it| it.column.name.clone()).collect_vec()
+    };
+    let widened = load.fields.iter().filter(|field| field.is_retyped());
+    let mut record = Record {
+        schema: load.schema.clone(),
+        table: load.table.clone(),
+        key: load.key(),
+        valid_from: names_where(&|field| matches!(field.role, Role::ValidFrom)).pop(),
+        written: names_where(&|field| !matches!(field.role, Role::Untouched)),
+        ignored: names_where(&|field| matches!(&field.role, Role::Supplied(it) if !it.compared)),
+        created: !load.exists,
+        added_columns: names_where(&|field| field.stored.is_none()),
+        widened: widened.filter_map(|field| field.stored.clone()).collect(),
+        ..Record::default()
+    };
+    if load.counts.changed() == 0 {
+        return Ok(record);
+    }
+    connection.run(&format!(
+        "create table {changes} with (autovacuum_enabled = false) as {}; analyze {changes} ({OP}, {})",
+        Classifier { load, reshaped: true }.change_set(),
+        names(record.key.iter().map(|(name, _)| name)),
+    ))?;
+    let counts = [load.counts.inserted, load.counts.updated, load.counts.deleted];
+    if tally(connection, KIND, &changes, ["insert", "update", "delete"])? != counts {
+        return Err(ledger::changed_meanwhile(&load.name));
+    }
+    let ops = [Op::Removed, Op::Old, Op::New, Op::Added];
+    record.images = tally(connection, OP, &changes, ops.map(Op::word))?;
+    record.changes = Some(changes);
+    Ok(record)
+}

@@ -1,0 +1,159 @@
+//! Replaces all rows of a table that Lockstep made by their converted ones.
+//!
+//! No change set can say what a converted value was. So the entry keeps a copy of the whole table,
+//! which undo puts back and a query of the past starts from.
+
+use arrow::array::RecordBatch;
+use itertools::Itertools;
+use lockstep_plan::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::changes::{no_longer_kept, select_list};
+use crate::encode::Encoder;
+use crate::ledger;
+use crate::survey::Table;
+use lockstep_sources::postgres::catalog::{self, Column};
+use lockstep_sources::postgres::connection::Connection;
+use lockstep_sources::postgres::decode::{SIGNATURE, Wire};
+use lockstep_sources::postgres::sql::{literal, names, quoted};
+use lockstep_sources::source::Conversion;
+use lockstep_storage::parts::PartReader;
+use lockstep_warehouse::{Target, position};
+
+/// The converted rows of a run that has not committed yet.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Converted {
+    /// A subquery of them, with the table's columns in their new types.
+    pub rows: String,
+    count: u64,
+    /// The table's columns and [`checksum`] when its rows were read.
+    pub columns_before: Vec<Column>,
+    checksum_before: String,
+}
+
+/// A whole table as it was before an entry. Part of the ledger's format.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct TableCopy {
+    pub name: String,
+    pub columns: Vec<Column>,
+    /// The [`checksum`] that the entry left the table with.
+    pub checksum_after: String,
+}
+
+/// Changes with any value. Neither the order of rows nor a column of NULLs matters to it.
+pub(super) fn checksum(connection: &Connection, table: &str) -> Result<String> {
+    let hash = "jsonb_hash_extended(jsonb_strip_nulls(to_jsonb(t.*)), 0)";
+    let sql = format!("select count(*) || ' ' || coalesce(sum({hash}), 0) from only {table} t");
+    Ok(connection.value(&sql)?.unwrap_or_default())
+}
+
+/// Copies the rows to a staging table, and gives `table` their types.
+pub(super) fn stage(
+    connection: &Connection,
+    target: &Target,
+    table: &mut Table,
+    conversion: &Conversion,
+) -> Result<Converted> {
+    let (staging, schema) = (ledger::staging_table(target.entry, &target.run), &conversion.schema);
+    let type_of = |at: usize| Wire::holding(schema.field(at).data_type()).sql();
+    let mut defined = (0..schema.fields().len())
+        .map(|at| format!("{} {}", quoted(schema.field(at).name()), type_of(at)));
+    ledger::create_beside(
+        connection,
+        &format!("create unlogged table {staging} ({})", defined.join(", ")),
+    )?;
+    let mut count = 0;
+    PartReader::open(&conversion.file)?.for_each(|rows| {
+        count += connection.copy_in(
+            &format!("copy {staging} from stdin (format binary)"),
+            encode(&rows)?.into(),
+        )?;
+        Ok(())
+    })?;
+
+    let columns_before = table.columns.clone();
+    for column in table.columns.iter_mut().filter(|it| conversion.columns.contains(&it.name)) {
+        column.set_type(position(schema, &column.name).map(type_of).unwrap_or_default());
+    }
+    let values = select_list(&catalog::columns(connection, &staging)?, &table.columns);
+    let (rows, checksum_before) =
+        (format!("(select {values} from {staging})"), table.checksum.clone());
+    Ok(Converted { rows, count, columns_before, checksum_before })
+}
+
+fn encode(rows: &RecordBatch) -> Result<Vec<u8>> {
+    let encoders: Vec<_> = rows.columns().iter().map(Encoder::new).try_collect()?;
+    let mut data = SIGNATURE.to_vec();
+    for row in 0..rows.num_rows() {
+        data.extend((encoders.len() as u16).to_be_bytes());
+        encoders.iter().for_each(|encoder| encoder.write(row, &mut data));
+    }
+    data.extend([0xff; 2]);
+    Ok(data)
+}
+
+impl Converted {
+    /// Whether the rows are still all there, and the table is still as they were read from it.
+    pub fn is_current(&self, connection: &Connection, table: &str) -> Result<bool> {
+        Ok(connection.number(&format!("select count(*) from {} s", self.rows))? == self.count
+            && checksum(connection, table)? == self.checksum_before)
+    }
+}
+
+impl TableCopy {
+    pub fn make(connection: &Connection, table: &str, name: String) -> Result<Self> {
+        let columns = catalog::columns(connection, table)?;
+        let mut values =
+            columns.iter().map(|it| format!("{0}::{1} as {0}", quoted(&it.name), it.kept_as()));
+        connection.run(&format!(
+            "create table {name} as select {} from only {table}",
+            values.join(", ")
+        ))?;
+        Ok(Self { name, columns, checksum_after: String::new() })
+    }
+
+    /// A subquery of its rows, in the types that they had. Refuses if clean-up has dropped it.
+    pub fn rows(&self, connection: &Connection, table: &str) -> Result<String> {
+        let kept = catalog::columns(connection, &self.name)?;
+        if kept.is_empty() {
+            return Err(no_longer_kept(table));
+        }
+        Ok(format!("(select {} from {})", select_list(&kept, &self.columns), self.name))
+    }
+}
+
+/// Gives `table` those `columns`' types, and `rows` in place of its own.
+pub(super) fn replace_rows(
+    connection: &Connection,
+    table: &str,
+    columns: &[Column],
+    rows: &str,
+) -> Result<()> {
+    // The foreign keys that lead here would forbid emptying the table, so they go meanwhile.
+    let inbound = connection.rows(&format!(
+        "select format('alter table %s drop constraint %I', conrelid::regclass, conname),
+            format('alter table %s add constraint %I %s', conrelid::regclass, conname, pg_get_constraintdef(oid))
+         from pg_constraint where confrelid = to_regclass({}) and contype = 'f' and conparentid = 0",
+        literal(table)
+    ))?;
+    let statements = |at: usize| inbound.iter().filter_map(move |row| row[at].clone());
+    let live = catalog::columns(connection, table)?;
+    let present = columns.iter().filter(|column| live.iter().any(|it| it.name == column.name));
+    let retyped = present.clone().filter(|column| {
+        !live.iter().any(|it| it.name == column.name && it.limited == column.limited)
+    });
+    let retype = retyped.map(|it| {
+        format!("alter table {table} alter {} type {} using null", quoted(&it.name), it.limited)
+    });
+    let written = names(present.filter(|it| !it.generated).map(|it| &it.name));
+    let refill = format!(
+        "insert into {table} ({written}) overriding system value select {written} from {rows} s"
+    );
+    let mut all = statements(0)
+        .chain([format!("truncate only {table}")])
+        .chain(retype)
+        .chain([refill])
+        .chain(statements(1));
+    all.try_for_each(|statement| connection.run(&statement))
+        .map_err(|error: Error| error.within("converting its columns"))
+}

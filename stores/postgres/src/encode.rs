@@ -1,0 +1,155 @@
+//! Arrow values as the fields of a binary COPY.
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::datatypes::{
+    DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int16Type, Int32Type,
+    Int64Type, Time64MicrosecondType, TimestampMicrosecondType,
+};
+use lockstep_diff::values::{cell_text, conform};
+use lockstep_plan::{Error, Result};
+
+use lockstep_sources::databases::spool::MICROS_PER_DAY;
+use lockstep_sources::postgres::decode::{EPOCH_DAYS, Wire};
+
+pub(super) const NULL: [u8; 4] = [0xff; 4];
+
+impl Wire {
+    /// The narrowest type of PostgreSQL's for values of this Arrow type.
+    pub(super) fn holding(data_type: &DataType) -> Self {
+        use DataType::*;
+        match *data_type {
+            Boolean => Self::Boolean,
+            Int8 | UInt8 | Int16 => Self::Int16,
+            UInt16 | Int32 => Self::Int32,
+            UInt32 | Int64 => Self::Int64,
+            UInt64 => Self::Decimal { precision: 20, scale: 0 },
+            Float16 | Float32 => Self::Float32,
+            Float64 => Self::Float64,
+            Decimal128(precision, scale @ 0..) => Self::Decimal { precision, scale: scale as u8 },
+            Decimal128(..) | Decimal256(..) => Self::Number,
+            Date32 | Date64 => Self::Date,
+            Time32(_) | Time64(_) => Self::Time,
+            Timestamp(_, ref zone) => Self::Timestamp { zoned: zone.is_some() },
+            Binary => Self::Bytes,
+            _ if data_type.is_nested() => Self::Spelled,
+            _ => Self::Text,
+        }
+    }
+
+    /// The type that it arrives as, spelled as the catalog spells it.
+    pub(super) fn sql(self) -> String {
+        let name = match self {
+            Self::Decimal { precision, scale } => return format!("numeric({precision},{scale})"),
+            Self::Boolean => "boolean",
+            Self::Int16 => "smallint",
+            Self::Int32 => "integer",
+            Self::Int64 => "bigint",
+            Self::Float32 => "real",
+            Self::Float64 => "double precision",
+            Self::Date => "date",
+            Self::Time => "time without time zone",
+            Self::Timestamp { zoned: false } => "timestamp without time zone",
+            Self::Timestamp { zoned: true } => "timestamp with time zone",
+            Self::Bytes => "bytea",
+            Self::Text | Self::Number | Self::Spelled => "text",
+        };
+        name.to_owned()
+    }
+
+    /// The inverse of [`Wire::sql`].
+    pub(super) fn named(sql: &str) -> Option<Self> {
+        use Wire::*;
+        if let Some(limits) = sql.strip_prefix("numeric(") {
+            let (precision, scale) = limits.strip_suffix(')')?.split_once(',')?;
+            let precision = precision.parse().ok().filter(|digits| *digits <= 38)?;
+            return Some(Decimal { precision, scale: scale.parse().ok()? });
+        }
+        let instants = [Timestamp { zoned: false }, Timestamp { zoned: true }];
+        let others = [Boolean, Int16, Int32, Int64, Float32, Float64, Date, Time, Bytes, Text];
+        others.into_iter().chain(instants).find(|wire| wire.sql() == sql)
+    }
+}
+
+/// One column of a batch, ready to be written row by row.
+pub(super) struct Encoder {
+    wire: Wire,
+    array: ArrayRef,
+}
+
+impl Encoder {
+    /// Refuses a value that PostgreSQL has no room for.
+    pub fn new(array: &ArrayRef) -> Result<Self> {
+        let wire = Wire::holding(array.data_type());
+        let array = conform(array, &wire.data_type())?;
+        let has_nul = |text: &str| memchr::memchr(0, text.as_bytes()).is_some();
+        let texts = array.as_string_opt::<i32>();
+        if let Some(row) =
+            texts.and_then(|texts| texts.iter().position(|it| it.is_some_and(has_nul)))
+        {
+            let value = cell_text(&array, row).unwrap_or_default();
+            return Err(Error::input(format!(
+                "{value:?} holds a NUL, which PostgreSQL's text cannot"
+            ))
+            .hint("remove it from the export"));
+        }
+        Ok(Self { wire, array })
+    }
+
+    pub fn write(&self, row: usize, out: &mut Vec<u8>) {
+        let array = &self.array;
+        if array.is_null(row) {
+            return out.extend(NULL);
+        }
+        macro_rules! value {
+            ($kind:ty) => {
+                array.as_primitive::<$kind>().value(row)
+            };
+        }
+        match self.wire {
+            Wire::Boolean => field(&[array.as_boolean().value(row).into()], out),
+            Wire::Int16 => field(&value!(Int16Type).to_be_bytes(), out),
+            Wire::Int32 => field(&value!(Int32Type).to_be_bytes(), out),
+            Wire::Int64 => field(&value!(Int64Type).to_be_bytes(), out),
+            Wire::Float32 => field(&value!(Float32Type).to_be_bytes(), out),
+            Wire::Float64 => field(&value!(Float64Type).to_be_bytes(), out),
+            Wire::Decimal { scale, .. } => decimal(value!(Decimal128Type), scale, out),
+            // A value that saturates is one that the server refuses as out of range.
+            Wire::Date => {
+                let days = value!(Date32Type).saturating_sub(EPOCH_DAYS as i32).max(i32::MIN + 1);
+                field(&days.to_be_bytes(), out);
+            }
+            Wire::Time => field(&value!(Time64MicrosecondType).to_be_bytes(), out),
+            Wire::Timestamp { .. } => {
+                let micros =
+                    value!(TimestampMicrosecondType).saturating_sub(EPOCH_DAYS * MICROS_PER_DAY);
+                field(&micros.max(i64::MIN + 1).to_be_bytes(), out);
+            }
+            Wire::Bytes => field(array.as_binary::<i32>().value(row), out),
+            Wire::Text | Wire::Number | Wire::Spelled => {
+                field(array.as_string::<i32>().value(row).as_bytes(), out);
+            }
+        }
+    }
+}
+
+pub(super) fn field(bytes: &[u8], out: &mut Vec<u8>) {
+    out.extend((bytes.len() as u32).to_be_bytes());
+    out.extend_from_slice(bytes);
+}
+
+/// A count, a weight, a sign and a scale, then digits in base 10,000.
+fn decimal(value: i128, scale: u8, out: &mut Vec<u8>) {
+    let after_point = scale.div_ceil(4);
+    let padding = 10u128.pow(u32::from(after_point * 4 - scale));
+    let (mut rest, last) = (value.unsigned_abs(), 10_000 / padding);
+    let (mut digits, mut count) = ([0u16; 12], 1);
+    (digits[0], rest) = ((rest % last * padding) as u16, rest / last);
+    while rest > 0 {
+        (digits[count], rest) = ((rest % 10_000) as u16, rest / 10_000);
+        count += 1;
+    }
+    let weight = count as i16 - 1 - i16::from(after_point);
+    let head = [count as u16, weight as u16, if value < 0 { 0x4000 } else { 0 }, scale.into()];
+    out.extend((8 + 2 * count as u32).to_be_bytes());
+    out.extend(head.iter().chain(digits[..count].iter().rev()).flat_map(|word| word.to_be_bytes()));
+}

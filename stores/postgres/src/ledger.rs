@@ -1,0 +1,160 @@
+//! The schema `_lockstep`: the ledger, each entry's change sets, and runs' staging tables.
+//!
+//! Every commit locks the ledger first, so commits happen one at a time and in order. The other
+//! tables carry their entry's number in their names, which is all that clean-up needs.
+
+use lockstep_plan::{Error, ErrorKind, Result};
+use xxhash_rust::xxh3::xxh3_64;
+
+use lockstep_sources::postgres::connection::Connection;
+use lockstep_sources::postgres::sql::literal;
+use lockstep_warehouse::{Entry, crash_point, retention};
+
+/// Held while the schema is created or dropped. The number spells "lockstep".
+const SCHEMA_LOCK: &str = "select pg_advisory_xact_lock(7813573191525557616)";
+
+/// A client that hangs or vanishes must not keep its locks, and no policy may hide rows from it.
+/// The tables have just been read, so finding a few rows by index costs less than the planner thinks.
+const BEGIN_COMMIT: &str = "begin isolation level read committed;
+    set local idle_in_transaction_session_timeout = '60s'; set local row_security = off;
+    select set_config(name, '1.1', true) from pg_settings
+        where name = 'random_page_cost' and source = 'default';
+    select set_config(name, '1s', true) from pg_settings
+        where name = 'client_connection_check_interval' and version() ilike '%linux%';
+    lock table _lockstep.ledger in exclusive mode";
+
+fn exists(connection: &Connection) -> Result<bool> {
+    Ok(connection.value("select to_regclass('_lockstep.ledger')")?.is_some())
+}
+
+/// The entry of that number, or else the newest.
+pub(super) fn read(connection: &Connection, number: Option<u64>) -> Result<Option<Entry>> {
+    let condition = number.map_or("true".to_owned(), |number| format!("number = {number}"));
+    Ok(read_where(connection, &format!("{condition} order by number desc limit 1"))?.pop())
+}
+
+/// Newest first.
+pub(super) fn read_after(connection: &Connection, number: u64) -> Result<Vec<Entry>> {
+    read_where(connection, &format!("number > {number} order by number desc"))
+}
+
+fn read_where(connection: &Connection, condition: &str) -> Result<Vec<Entry>> {
+    if !exists(connection)? {
+        return Ok(Vec::new());
+    }
+    let rows = connection.rows(&format!("select entry from _lockstep.ledger where {condition}"))?;
+    let entries = rows.into_iter().flatten().flatten();
+    entries.map(|json| Entry::decode("a row of _lockstep.ledger", json.as_bytes())).collect()
+}
+
+/// Runs `create`, in the schema, which it creates if need be.
+pub(super) fn create_beside(connection: &Connection, create: &str) -> Result<()> {
+    connection.run(&format!("begin; {SCHEMA_LOCK}"))?;
+    // IF NOT EXISTS would need the right to create schemas even where one is provided.
+    if connection.value("select oid from pg_namespace where nspname = '_lockstep'")?.is_none() {
+        connection.run("create schema _lockstep").map_err(|error| match error.kind {
+            ErrorKind::Input => error.within("creating the schema _lockstep").hint(
+                "grant this role CREATE on the database, or create that schema and let it own it",
+            ),
+            _ => error,
+        })?;
+    }
+    connection.run(&format!("{create}; commit"))
+}
+
+/// Starts the transaction that creates entry `number`, unless that exists.
+pub(super) fn begin(connection: &Connection, number: u64) -> Result<()> {
+    if !exists(connection)? {
+        let create = "create table if not exists _lockstep.ledger (number bigint primary key,
+            run text not null, plan text not null, time timestamptz not null, entry json not null)";
+        crash_point("before creating the ledger");
+        create_beside(connection, create)?;
+        crash_point("after creating the ledger");
+    }
+    connection.run(BEGIN_COMMIT)?;
+    let newest = connection.number("select max(number) from _lockstep.ledger")?;
+    if newest + 1 == number { Ok(()) } else { Err(Entry::taken(number)) }
+}
+
+pub(super) fn commit(connection: &Connection, entry: &Entry) -> Result<()> {
+    let [run, plan, time, json] =
+        [&entry.run, &entry.plan, &entry.time.to_rfc3339(), &entry.encode()?].map(|it| literal(it));
+    let number = entry.number;
+    connection.run(&format!(
+        "insert into _lockstep.ledger values ({number}, {run}, {plan}, {time}, {json})"
+    ))?;
+    crash_point("before COMMIT");
+    connection.run("commit")?;
+    crash_point("after COMMIT");
+    Ok(())
+}
+
+/// The winner of a race drops the loser's staging tables. That loser must start again.
+pub(super) fn unless_overtaken<T>(
+    connection: &Connection,
+    number: u64,
+    result: Result<T>,
+) -> Result<T> {
+    let taken = || connection.run("rollback").and_then(|()| read(connection, Some(number)));
+    result
+        .map_err(|error| if matches!(taken(), Ok(Some(_))) { Entry::taken(number) } else { error })
+}
+
+fn tag(run: &str) -> String {
+    format!("{:016x}", xxh3_64(run.as_bytes()))
+}
+
+/// A name that no other attempt has.
+pub(super) fn staging_table(entry: u64, run: &str) -> String {
+    let (_, random) = uuid::Uuid::new_v4().as_u64_pair();
+    format!("_lockstep.staged_{entry}_{}_{random:016x}", tag(run))
+}
+
+/// The change set of an entry's load at `place`.
+pub(super) fn changes_table(entry: u64, place: usize) -> String {
+    format!("_lockstep.changes_{entry}_{place}")
+}
+
+/// The copy of a whole table that goes with that change set, and is dropped with it.
+pub(super) fn copy_table(changes: &str) -> String {
+    format!("{changes}_before")
+}
+
+/// Drops the staging tables of `run` and of entries that exist, and change sets past retention.
+pub(super) fn clean(connection: &Connection, run: &str) -> Result<()> {
+    let (ledger, own) = (exists(connection)?, tag(run));
+    let newest = "(select max(number) from _lockstep.ledger)";
+    let of_finished_entry = format!(
+        "exists (select from _lockstep.ledger where number::text = split_part(relname, '_', 2)
+            and (relname like 'staged%'
+                or number < {newest} and time < now() - interval '{} milliseconds'))",
+        retention()?.num_milliseconds()
+    );
+    let leftovers = connection.rows(&format!(
+        "select relname from pg_class where relnamespace = to_regnamespace('_lockstep')
+            and relkind = 'r' and relname ~ '^(staged|changes)_[0-9a-f_]+(_before)?$'
+            and (split_part(relname, '_', 3) = '{own}' or {})",
+        if ledger { &of_finished_entry } else { "false" }
+    ))?;
+    // Whatever is in use now is left for the next run.
+    connection.run("set lock_timeout = '200ms'")?;
+    crash_point("before clean-up");
+    for table in leftovers.into_iter().flatten().flatten() {
+        let _ = connection.run(&format!("drop table if exists _lockstep.{table}"));
+    }
+    if !ledger {
+        // A dry run or a refused first load leaves no trace. This fails unless the schema is empty.
+        let _ = connection.run(&format!(
+            "{SCHEMA_LOCK}; do $$ begin
+                if has_database_privilege(current_database(), 'create') then drop schema _lockstep; end if;
+             end $$"
+        ));
+    }
+    crash_point("after clean-up");
+    Ok(())
+}
+
+pub(super) fn changed_meanwhile(table: &str) -> Error {
+    Error::conflict(format!("table {table} was changed by something else during the run"))
+        .hint("run again")
+}

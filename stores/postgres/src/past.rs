@@ -1,0 +1,152 @@
+//! Reads tables as they are, or as an earlier entry left them: the live rows, with each later change
+//! set taken back. Nothing here writes to the database.
+
+use std::collections::HashSet;
+
+use itertools::Itertools;
+use lockstep_plan::{Result, ServerUrl, same_name};
+
+use crate::changes::{Op, Record, same_key, select_list};
+use crate::ledger;
+use lockstep_sources::databases::no_such_table;
+use lockstep_sources::postgres::catalog::{self, Catalog, Relation};
+use lockstep_sources::postgres::connection::Connection;
+use lockstep_sources::postgres::extract::{Rows, Selection, Snapshot};
+use lockstep_sources::postgres::sql::{names, quoted};
+use lockstep_sources::source::Source;
+use lockstep_storage::Location;
+use lockstep_warehouse::{Action, DELETED_AT, Entry, VALID_TO, from_value, has};
+
+pub(super) fn read(
+    url: &ServerUrl,
+    connection: &Connection,
+    at: Option<u64>,
+    tables: &[String],
+    scratch: &Location,
+) -> Result<Vec<warehouse::Rows>> {
+    let catalog = Catalog::read(connection)?;
+    let known = || catalog.relations.iter().map(|relation| relation.shown.as_str());
+    let find = |name: &String| catalog.find(name).ok_or_else(|| no_such_table(url, name, known()));
+    let relations: Vec<_> = tables.iter().map(find).try_collect()?;
+    let snapshot = Snapshot::begin(url, connection, relations.iter().copied())?;
+    let later = at.map(|at| later_records(connection, at)).transpose()?.unwrap_or_default();
+    let select = |relation: &&Relation| -> Result<_> {
+        let own = later.iter().filter(|record| record.sql() == relation.sql()).collect_vec();
+        let rows = match own.is_empty() {
+            true => Rows::whole(relation),
+            false => Rows::Query(rewound(connection, relation, &own)?),
+        };
+        Ok(Selection { name: relation.shown.clone(), rows })
+    };
+    let selections: Vec<_> = relations.iter().map(select).try_collect()?;
+    let extracts = snapshot.extract(&selections, scratch)?.into_iter();
+    Ok(extracts.map(|it| warehouse::Rows { schema: it.schema(), files: it.files }).collect())
+}
+
+/// What entries after `at` did, newest first. A load and its undo cancel out.
+fn later_records(connection: &Connection, at: u64) -> Result<Vec<Record>> {
+    let (mut undone, mut records) = (HashSet::new(), Vec::new());
+    for entry in ledger::read_after(connection, at)? {
+        let cancelled = match entry.action {
+            Action::Undo { entry, .. } => entry > at && undone.insert(entry),
+            _ => undone.contains(&entry.number),
+        };
+        for load in entry.loads.iter().filter(|_| !cancelled) {
+            records.push(from_value(&load.detail)?);
+        }
+    }
+    Ok(records)
+}
+
+fn rewound(connection: &Connection, relation: &Relation, records: &[&Record]) -> Result<String> {
+    // The oldest copy of the whole table spares taking back anything later.
+    let copied =
+        records.iter().enumerate().rev().find_map(|(at, it)| Some((at, it.copy.as_ref()?)));
+    let (live, rows, records) = match copied {
+        Some((at, copy)) => {
+            (copy.columns.clone(), copy.rows(connection, &relation.shown)?, &records[at + 1..])
+        }
+        None => (catalog::columns(connection, &relation.sql())?, relation.only(), records),
+    };
+    let kept: Vec<_> = records.iter().map(|record| record.kept(connection)).try_collect()?;
+    // An undo may have dropped or narrowed a column, which its change set still has as it was.
+    let mut all = live.clone();
+    for (_, columns) in records.iter().zip(&kept).filter(|(record, _)| record.backwards) {
+        for column in columns {
+            match all.iter_mut().find(|known| known.name == column.name) {
+                Some(known) if !known.custom && known.collation.is_none() => {
+                    *known = column.clone()
+                }
+                Some(_) => {}
+                None => all.push(column.clone()),
+            }
+        }
+    }
+    let mut steps = vec![format!("step0 as (select {} from {rows} t)", select_list(&live, &all))];
+    let mut shown = all.clone();
+    for (at, (record, kept)) in records.iter().zip(&kept).enumerate() {
+        // Rows have no `_valid_from` here if an undo has turned history off again.
+        let version =
+            record.valid_from.iter().filter(|name| all.iter().any(|it| it.name == **name));
+        let version =
+            version.map(|name| format!(" and coalesce(t.{0} = s.{0}, true)", quoted(name)));
+        let keep = if record.created && !record.backwards { "false" } else { "true" };
+        steps.push(format!(
+            "step{} as (select * from step{at} t where {keep} and not exists (select from {} s where {}{})
+                union all select * from {} s)",
+            at + 1,
+            record.images(&Op::AFTER, kept, &all),
+            same_key(&record.key, "t", "s"),
+            version.format(""),
+            record.images(&Op::BEFORE, kept, &all),
+        ));
+        if !record.backwards && !record.created {
+            shown.retain(|column| !record.added_columns.contains(&column.name));
+            for column in &mut shown {
+                let narrow = record.widened.iter().find(|it| it.name == column.name);
+                *column = narrow.unwrap_or(column).clone();
+            }
+        }
+    }
+    let columns = select_list(&all, &shown);
+    Ok(format!("with {} select {columns} from step{}", steps.join(", "), records.len()))
+}
+
+/// The snapshots' rows for the keys that `entry` changed, before and after.
+pub(super) fn change_set(
+    url: &ServerUrl,
+    connection: &Connection,
+    entry: &Entry,
+    table: &str,
+    scratch: &Location,
+) -> Result<[Source; 2]> {
+    let load = entry.loads.iter().find(|load| same_name(&load.table, table));
+    let record: Option<Record> = load.map(|load| from_value(&load.detail)).transpose()?;
+    let Some(record) = record.filter(|record| record.changes.is_some()) else {
+        return Ok([Source::empty(table), Source::empty(table)]);
+    };
+    let kept = record.kept(connection)?;
+    let layout = entry.table(table).map(|(_, state)| state.layout.clone()).unwrap_or_default();
+    let own = layout.own_columns();
+    let mut written = kept.clone();
+    written.retain(|column| record.written.contains(&column.name));
+    let (filled, supplied): (Vec<_>, Vec<_>) = written.iter().partition(|it| has(&own, &it.name));
+    let ends = filled
+        .iter()
+        .filter(|it| [VALID_TO, DELETED_AT].iter().any(|end| same_name(end, &it.name)));
+    let current =
+        ends.map(|it| format!("{} is null", quoted(&it.name))).chain(["true".into()]).join(" and ");
+    let supplied = names(supplied.iter().map(|column| &column.name));
+    let selections = [Op::BEFORE, Op::AFTER].map(|ops| {
+        let sql = format!(
+            "select {supplied} from {} s where {current}",
+            record.images(&ops, &kept, &written)
+        );
+        Selection { name: table.to_owned(), rows: Rows::Query(sql) }
+    });
+    let mut extracts =
+        Snapshot::begin(url, connection, [])?.extract(&selections, scratch)?.into_iter();
+    let mut next =
+        || extracts.next().map_or_else(|| Ok(Source::empty(table)), |it| it.into_source(&[]));
+    Ok([next()?, next()?])
+}

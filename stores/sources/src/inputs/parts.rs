@@ -1,0 +1,156 @@
+//! Finds the files that make up one snapshot.
+//!
+//! Only the path below the folder, or below a glob's fixed start, gives partition values. So
+//! `day=1/` and `day=2/` can be compared with each other.
+
+use glob::{MatchOptions, Pattern};
+use itertools::Itertools;
+use lockstep_plan::{Error, Result};
+use percent_encoding::percent_decode_str;
+use tokio_util::sync::CancellationToken;
+
+use super::STANDARD_INPUT;
+use crate::source::Labelled;
+use lockstep_storage::{Location, PinnedFile};
+
+const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+const WILDCARDS: [char; 3] = ['*', '?', '['];
+
+pub(super) struct Part {
+    pub origin: Origin,
+    pub label: String,
+    pub stop: CancellationToken,
+    constants: Vec<(String, Option<String>)>,
+}
+
+pub(super) enum Origin {
+    File(PinnedFile),
+    /// Named by the label. It can be read only once.
+    Pipe,
+    StandardInput,
+}
+
+impl Part {
+    /// `file`, speaking for this part.
+    pub fn held_in(&self, file: PinnedFile) -> Labelled {
+        Labelled { file, label: self.label.clone(), constants: self.constants.clone() }
+    }
+}
+
+/// At least one part, in order of path.
+pub(super) fn expand(text: &str, stop: &CancellationToken) -> Result<Vec<Part>> {
+    let alone = |origin, label: &str| {
+        vec![Part { origin, label: label.to_owned(), stop: stop.clone(), constants: Vec::new() }]
+    };
+    if text == STANDARD_INPUT {
+        return Ok(alone(Origin::StandardInput, "standard input"));
+    }
+    let location = Location::new(text);
+    if let Some(file) = location.pin()? {
+        return Ok(alone(Origin::File(file), text));
+    }
+    let found = location.local().and_then(|path| path.metadata().ok());
+    if found.as_ref().is_some_and(|meta| !meta.is_dir()) {
+        return Ok(alone(Origin::Pipe, text));
+    }
+    let wildcard = text.find(WILDCARDS).filter(|_| found.is_none());
+    let (root, files) = match wildcard {
+        Some(at) => {
+            let root = &text[..text[..at].rfind('/').map_or(0, |slash| slash + 1)];
+            (root, matching(root, text)?)
+        }
+        None => (text, files_below(&location)?),
+    };
+    let parts: Vec<_> = files.into_iter().filter_map(|file| part_below(root, file, stop)).collect();
+    if parts.is_empty() {
+        let problem = match (wildcard, found) {
+            (Some(_), _) => "no file matches",
+            (None, Some(_)) => "the folder holds no data file",
+            (None, None) => "no such file or folder",
+        };
+        return Err(Error::input(format!("{text}: {problem}")).hint("check the path"));
+    }
+    Ok(parts)
+}
+
+/// The files among `parts`, which may also be a pipe.
+pub(super) fn files(parts: &[Part]) -> Vec<PinnedFile> {
+    let file =
+        |part: &Part| if let Origin::File(file) = &part.origin { Some(file.clone()) } else { None };
+    parts.iter().filter_map(file).collect()
+}
+
+/// The file, or the files in the folder. A link that leads nowhere may be a part, so it is an error.
+fn files_below(location: &Location) -> Result<Vec<PinnedFile>> {
+    let Some(path) = location.local() else { return location.files() };
+    if let Some(file) = location.pin()? {
+        return Ok(vec![file]);
+    }
+    if path.is_symlink() && !path.exists() {
+        return Err(Error::input(format!("{location} is a link to something that does not exist"))
+            .hint("restore what it points at, or remove the link"));
+    }
+    let children = location.children()?.into_iter().filter(|child| !is_hidden(child.name()));
+    let mut files: Vec<_> = children.map(|child| files_below(&child)).flatten_ok().try_collect()?;
+    files.sort_by(|a, b| a.location.cmp(&b.location));
+    Ok(files)
+}
+
+/// The files that match, and those in folders that match.
+fn matching(root: &str, glob: &str) -> Result<Vec<PinnedFile>> {
+    let malformed = |error: glob::PatternError| {
+        Error::input(format!("{glob}: {}", error.msg)).hint("a glob may use *, **, ? and [a-z]")
+    };
+    let rules = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
+    let root = Location::new(root);
+    if root.local().is_none() {
+        let pattern = Pattern::new(glob.trim_end_matches('/')).map_err(malformed)?;
+        let mut files = root.files()?;
+        files.retain(|file| {
+            let path = file.location.as_str();
+            let folders = path.match_indices('/').map(|(slash, _)| &path[..slash]);
+            folders.chain([path]).any(|start| pattern.matches_with(start, rules))
+        });
+        return Ok(files);
+    }
+    let mut files = Vec::new();
+    for path in glob::glob_with(glob, rules).map_err(malformed)? {
+        let path = path.map_err(|error| Error::io(error.path().display(), error.error()))?;
+        let location = Location::from(path);
+        if !is_hidden(location.name()) {
+            files.extend(files_below(&location)?);
+        }
+    }
+    files.sort_by(|a, b| a.location.cmp(&b.location));
+    files.dedup_by(|a, b| a.location == b.location);
+    Ok(files)
+}
+
+/// `None` for a marker or a hidden file.
+fn part_below(root: &str, file: PinnedFile, stop: &CancellationToken) -> Option<Part> {
+    let label = file.location.to_string();
+    let mut below: Vec<_> = steps(&label).skip(steps(root).count()).collect();
+    if below.iter().any(|name| is_hidden(name)) {
+        return None;
+    }
+    below.pop();
+    let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let constants = below
+        .into_iter()
+        .filter_map(|folder| folder.split_once('='))
+        .map(|(name, value)| (decode(name), (value != HIVE_NULL).then(|| decode(value))))
+        .collect();
+    Some(Part { origin: Origin::File(file), label, stop: stop.clone(), constants })
+}
+
+fn steps(path: &str) -> impl Iterator<Item = &str> {
+    path.split('/').filter(|step| !["", "."].contains(step))
+}
+
+/// Markers and checksums of Spark and Hadoop, dot files, and Excel's lock files.
+pub(super) fn is_hidden(name: &str) -> bool {
+    name.starts_with('.')
+        || name.starts_with("~$")
+        || name.ends_with("_$folder$")
+        || (name.starts_with('_') && !name.contains('='))
+}

@@ -1,0 +1,191 @@
+//! Reads a column of text as a given type, exactly or not at all.
+
+use std::fmt::LowerExp;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, BinaryBuilder, BooleanArray, NullArray, PrimitiveArray, StringArray,
+    new_null_array,
+};
+use arrow::compute::{cast, concat};
+use arrow::datatypes::DataType::{self, *};
+use arrow::datatypes::{
+    ArrowPrimitiveType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int64Type,
+};
+use lockstep_diff::values::conform;
+use lockstep_plan::{Error, Result};
+
+use super::moment::{Moment, SECONDS_PER_DAY};
+use super::number::{
+    Number, parse_boolean, parse_digits, parse_flag, parse_float, spells, ungrouped,
+};
+use super::{Spelling, nested};
+
+/// The value in this row is none of the type.
+#[derive(Clone, Copy, Debug)]
+pub struct Misfit(pub usize);
+
+/// `None` is NULL, and so is empty text in any column but a text one.
+pub fn convert<T: AsRef<[u8]>>(
+    cells: impl ExactSizeIterator<Item = Option<T>>,
+    to: &DataType,
+    spelling: &Spelling,
+) -> Result<ArrayRef, Misfit> {
+    if spelling.thousands && to.is_numeric() {
+        let plain = copy(cells, |text, out| {
+            out.append_value(ungrouped(text, spelling.decimal).as_deref().unwrap_or(text));
+        });
+        let spelling = Spelling { thousands: false, ..spelling.clone() };
+        return nested::convert_array(&{ plain }.finish(), to, &spelling);
+    }
+    let (mark, declared) = (spelling.decimal.byte(), spelling.declared);
+    let number = |text: &[u8], scale| Number::parse(text, mark, declared)?.at_scale(scale);
+    let moment = |text: &[u8]| Moment::parse(text, &spelling.date_order);
+    // Every value has been checked by then, so only the representation changes.
+    let relabel = |array: ArrayRef| cast(&array, to).map_err(|_| Misfit(0));
+    match to {
+        Null => {
+            let rows = cells.len();
+            let filled = cells.enumerate().find(|(_, cell)| cell.is_some());
+            filled.map_or(Ok(Arc::new(NullArray::new(rows))), |(row, _)| Err(Misfit(row)))
+        }
+        Utf8 => {
+            let bytes = copy(cells, |text, out| out.append_value(text)).finish();
+            Ok(Arc::new(StringArray::try_from_binary(bytes).map_err(|_| Misfit(0))?))
+        }
+        Binary => Ok(Arc::new(copy(cells, append_binary).finish())),
+        Boolean => {
+            let read = if spelling.flags { parse_flag } else { parse_boolean };
+            let flag = |(row, cell): (usize, Option<T>)| {
+                let text = cell.as_ref().map(T::as_ref).filter(|text| !text.is_empty());
+                text.map(|text| read(text).ok_or(Misfit(row))).transpose()
+            };
+            Ok(Arc::new(BooleanArray::from(
+                cells.enumerate().map(flag).collect::<Result<Vec<_>, _>>()?,
+            )))
+        }
+        Float32 => parse::<Float32Type, _>(cells, to, |text| float(text, spelling)),
+        Float64 => parse::<Float64Type, _>(cells, to, |text| float(text, spelling)),
+        Int64 => parse::<Int64Type, _>(cells, to, |text| {
+            parse_digits(text).or_else(|| number(text, 0)?.try_into().ok())
+        }),
+        Decimal128(precision, scale) => {
+            let (limit, scale) = (10_u128.pow((*precision).into()), u32::try_from(*scale).ok());
+            let fitting = |text: &[u8]| number(text, scale?).filter(|n| n.unsigned_abs() < limit);
+            parse::<Decimal128Type, _>(cells, to, fitting)
+        }
+        Decimal256(precision, scale) => relabel(convert_boxed(
+            cells,
+            &Decimal128((*precision).min(38), (*scale).min(38)),
+            spelling,
+        )?),
+        Int8 | Int16 | Int32 | UInt8 | UInt16 | UInt32 | UInt64 => {
+            let wide =
+                parse::<Decimal128Type, _>(cells, &Decimal128(38, 0), |text| number(text, 0))?;
+            let narrow = relabel(wide.clone())?;
+            let lost = (0..wide.len()).find(|&row| narrow.is_null(row) && wide.is_valid(row));
+            lost.map_or(Ok(narrow), |row| Err(Misfit(row)))
+        }
+        Date32 => parse::<Date32Type, _>(cells, to, |text| {
+            let seconds = moment(text).filter(|moment| !moment.has_zone)?.in_units(1)?;
+            (seconds % SECONDS_PER_DAY == 0).then_some((seconds / SECONDS_PER_DAY) as i32)
+        }),
+        Timestamp(unit, zone) => {
+            let per_second = 1000_u32.pow(*unit as u32);
+            let fits = |moment: &Moment| zone.is_some() || !moment.has_zone;
+            let counts = parse::<Int64Type, _>(cells, &Int64, |text| {
+                moment(text).filter(fits)?.in_units(per_second)
+            })?;
+            let naive = cast(&counts, &Timestamp(*unit, None)).map_err(|_| Misfit(0))?;
+            conform(&naive, to).map_err(|_| Misfit(0))
+        }
+        Time32(unit) | Time64(unit) => {
+            let per_second = 1000_u32.pow(*unit as u32);
+            let counts = parse::<Int64Type, _>(cells, &Int64, |text| {
+                Moment::parse_time(text)?.in_units(per_second)
+            })?;
+            let width = if matches!(to, Time32(_)) { Int32 } else { Int64 };
+            relabel(cast(&counts, &width).map_err(|_| Misfit(0))?)
+        }
+        _ => nested::from_json(&copy(cells, |text, out| out.append_value(text)).finish(), to),
+    }
+}
+
+/// As [`convert`], but a value that is none of the type becomes NULL.
+pub fn convert_or_null(
+    cells: &StringArray,
+    to: &DataType,
+    spelling: &Spelling,
+) -> Result<ArrayRef> {
+    let (mut pieces, mut rest) = (Vec::new(), cells.clone());
+    loop {
+        let Misfit(row) = match convert(rest.iter(), to, spelling) {
+            Ok(last) => break pieces.push(last),
+            Err(misfit) => misfit,
+        };
+        pieces.push(convert_or_null(&rest.slice(0, row), to, spelling)?);
+        pieces.push(new_null_array(to, 1));
+        rest = rest.slice(row + 1, rest.len() - row - 1);
+    }
+    concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>()).map_err(Error::bug)
+}
+
+#[inline]
+fn float<F: FromStr + LowerExp + Copy>(text: &[u8], spelling: &Spelling) -> Option<F> {
+    let value = parse_float(text, spelling.decimal.byte(), spelling.declared)?;
+    // So many digits survive in any float of that size.
+    let safe_digits = if size_of::<F>() == 4 { 6 } else { 15 };
+    let is_short = || text.len() <= safe_digits && !text.iter().any(u8::is_ascii_alphabetic);
+    (!spelling.exact_floats || is_short() || spells(text, value)).then_some(value)
+}
+
+/// Ends the recursion of generic instances.
+fn convert_boxed<T: AsRef<[u8]>>(
+    cells: impl ExactSizeIterator<Item = Option<T>>,
+    to: &DataType,
+    spelling: &Spelling,
+) -> Result<ArrayRef, Misfit> {
+    let bytes = copy(cells, |text, out| out.append_value(text)).finish();
+    nested::convert_array(&bytes, to, spelling)
+}
+
+fn parse<P: ArrowPrimitiveType, T: AsRef<[u8]>>(
+    cells: impl ExactSizeIterator<Item = Option<T>>,
+    data_type: &DataType,
+    read: impl Fn(&[u8]) -> Option<P::Native>,
+) -> Result<ArrayRef, Misfit> {
+    let mut values = Vec::with_capacity(cells.len());
+    let mut valid = Vec::with_capacity(cells.len());
+    for cell in cells {
+        let text = cell.as_ref().map(T::as_ref).filter(|text| !text.is_empty());
+        valid.push(text.is_some());
+        values.push(text.map_or(Some(P::Native::default()), &read).ok_or(Misfit(values.len()))?);
+    }
+    let nulls = valid.contains(&false).then(|| valid.into());
+    Ok(Arc::new(PrimitiveArray::<P>::new(values.into(), nulls).with_data_type(data_type.clone())))
+}
+
+fn copy<T: AsRef<[u8]>>(
+    cells: impl ExactSizeIterator<Item = Option<T>>,
+    append: impl Fn(&[u8], &mut BinaryBuilder),
+) -> BinaryBuilder {
+    let mut out = BinaryBuilder::with_capacity(cells.len(), 32 * cells.len());
+    for cell in cells {
+        match cell {
+            Some(text) => append(text.as_ref(), &mut out),
+            None => out.append_null(),
+        }
+    }
+    out
+}
+
+/// PostgreSQL's `\x00ff`, or else the text's own bytes.
+fn append_binary(text: &[u8], out: &mut BinaryBuilder) {
+    let digit = |byte: u8| char::from(byte).to_digit(16);
+    let hex = text.strip_prefix(b"\\x").filter(|hex| hex.len() % 2 == 0).and_then(|hex| {
+        let byte = |&[high, low]: &[u8; 2]| Some((digit(high)? * 16 + digit(low)?) as u8);
+        hex.as_chunks().0.iter().map(byte).collect::<Option<Vec<_>>>()
+    });
+    out.append_value(hex.as_deref().unwrap_or(text));
+}

@@ -1,0 +1,191 @@
+//! Dates, times and instants as people write them.
+
+use chrono::{DateTime, Datelike, Month, NaiveDate, NaiveDateTime, Timelike};
+use serde::{Deserialize, Serialize};
+
+pub(super) const SECONDS_PER_DAY: i64 = 86_400;
+const DAYS_BEFORE_1970: i32 = 719_163;
+
+/// How to read a date that starts with neither its year nor a month's name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum DateOrder {
+    /// Only spellings that cannot be misread. `1.2.2031` is one: dots put the day first.
+    #[default]
+    Plain,
+    DayFirst,
+    MonthFirst,
+    Pattern(String),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Moment {
+    /// Since 1970, in UTC if it has a zone.
+    pub seconds: i64,
+    pub nanos: u32,
+    pub has_time: bool,
+    pub has_zone: bool,
+}
+
+impl Moment {
+    #[inline]
+    pub fn parse(text: &[u8], order: &DateOrder) -> Option<Self> {
+        if let DateOrder::Pattern(pattern) = order
+            && let Some(moment) = Self::by_pattern(text, pattern)
+        {
+            return Some(moment);
+        }
+        let mut text = Cursor(text);
+        let date = text.date(order)?;
+        Self::on(date, text)
+    }
+
+    /// `date`, at the time and zone that `rest` gives.
+    #[inline]
+    fn on(date: NaiveDate, mut rest: Cursor) -> Option<Self> {
+        let midnight = i64::from(date.num_days_from_ce() - DAYS_BEFORE_1970) * SECONDS_PER_DAY;
+        if rest.0.is_empty() {
+            return Some(Self { seconds: midnight, nanos: 0, has_time: false, has_zone: false });
+        }
+        rest.one_of(b"T ")?;
+        let (seconds, nanos) = rest.time()?;
+        let has_zone = !rest.0.is_empty();
+        let east = if has_zone { rest.zone()? } else { 0 };
+        Some(Self { seconds: midnight + seconds - east, nanos, has_time: true, has_zone })
+    }
+
+    fn by_pattern(text: &[u8], pattern: &str) -> Option<Self> {
+        let text = str::from_utf8(text).ok()?;
+        let at = |time: NaiveDateTime, has_zone| {
+            let (seconds, nanos) = (time.and_utc().timestamp(), time.nanosecond());
+            (nanos < 1_000_000_000).then_some(Self { seconds, nanos, has_time: true, has_zone })
+        };
+        if let Ok(instant) = DateTime::parse_from_str(text, pattern) {
+            return at(instant.naive_utc(), true);
+        }
+        if let Ok(time) = NaiveDateTime::parse_from_str(text, pattern) {
+            return at(time, false);
+        }
+        let (date, rest) = NaiveDate::parse_and_remainder(text, pattern).ok()?;
+        Self::on(date, Cursor(rest.as_bytes()))
+    }
+
+    /// A time of day, as a moment of the first day of 1970.
+    pub fn parse_time(text: &[u8]) -> Option<Self> {
+        let mut text = Cursor(text);
+        let (seconds, nanos) = text.time().filter(|_| text.0.is_empty())?;
+        Some(Self { seconds, nanos, has_time: true, has_zone: false })
+    }
+
+    /// In units of which a second has `per_second`, if it is a whole number of them.
+    #[inline]
+    pub fn in_units(self, per_second: u32) -> Option<i64> {
+        let whole = self.seconds.checked_mul(per_second.into())?;
+        if self.nanos == 0 {
+            return Some(whole);
+        }
+        let unit = 1_000_000_000 / per_second;
+        whole.checked_add((self.nanos / unit).into()).filter(|_| self.nanos.is_multiple_of(unit))
+    }
+}
+
+struct Cursor<'a>(&'a [u8]);
+
+impl Cursor<'_> {
+    #[inline]
+    fn one_of(&mut self, bytes: &[u8]) -> Option<u8> {
+        let (&first, rest) = self.0.split_first().filter(|(first, _)| bytes.contains(first))?;
+        self.0 = rest;
+        Some(first)
+    }
+
+    /// The value of up to `most` digits, and how many there were.
+    #[inline]
+    fn digits(&mut self, most: usize) -> Option<(u32, usize)> {
+        let (mut value, mut count) = (0, 0);
+        while let Some(digit @ b'0'..=b'9') = self.0.get(count).filter(|_| count < most) {
+            (value, count) = (value * 10 + u32::from(digit - b'0'), count + 1);
+        }
+        self.0 = &self.0[count..];
+        (count > 0).then_some((value, count))
+    }
+
+    #[inline]
+    fn exactly(&mut self, count: usize) -> Option<u32> {
+        self.digits(count).filter(|(_, found)| *found == count).map(|(value, _)| value)
+    }
+
+    fn month_name(&mut self) -> Option<u32> {
+        let letters = self.0.iter().take_while(|byte| byte.is_ascii_alphabetic()).count();
+        let month: Month = str::from_utf8(&self.0[..letters]).ok()?.parse().ok()?;
+        self.0 = &self.0[letters..];
+        Some(month.number_from_month())
+    }
+
+    #[inline]
+    fn date(&mut self, order: &DateOrder) -> Option<NaiveDate> {
+        let Some((first, width)) = self.digits(4) else {
+            let month = self.month_name()?;
+            self.one_of(b" ")?;
+            let (day, _) = self.digits(2)?;
+            self.one_of(b",");
+            self.one_of(b" ")?;
+            return NaiveDate::from_ymd_opt(self.exactly(4)? as i32, month, day);
+        };
+        let mark = self.one_of(b"-/. ")?;
+        let number = self.digits(2);
+        let second = number.map(|(value, _)| value).or_else(|| self.month_name())?;
+        self.one_of(&[mark]).filter(|_| mark != b' ' || number.is_none())?;
+        let (year, month, day) = match (width, order) {
+            // Versions such as 2031.1.2 are no dates.
+            (4, _) if mark == b'.' => return None,
+            (4, _) => (first, second, self.digits(2)?.0),
+            (3, _) => return None,
+            _ if number.is_none() || mark == b'.' => (self.exactly(4)?, second, first),
+            (_, DateOrder::DayFirst) => (self.exactly(4)?, second, first),
+            (_, DateOrder::MonthFirst) => (self.exactly(4)?, first, second),
+            _ => return None,
+        };
+        NaiveDate::from_ymd_opt(year as i32, month, day)
+    }
+
+    /// Seconds since midnight, and nanoseconds.
+    #[inline]
+    fn time(&mut self) -> Option<(i64, u32)> {
+        let (mut hour, _) = self.digits(2)?;
+        self.one_of(b":")?;
+        let (minute, mut second, mut nanos) = (self.exactly(2)?, 0, 0);
+        if self.one_of(b":").is_some() {
+            second = self.exactly(2)?;
+            if self.one_of(b".,").is_some() {
+                let (fraction, digits) = self.digits(9)?;
+                nanos = fraction * 10_u32.pow(9 - digits as u32);
+            }
+        }
+        if let [half @ (b'A' | b'P' | b'a' | b'p'), b'M' | b'm', rest @ ..] =
+            self.0.trim_ascii_start()
+        {
+            let afternoon = half.eq_ignore_ascii_case(&b'p');
+            hour = (1..=12).contains(&hour).then_some(hour % 12 + 12 * u32::from(afternoon))?;
+            self.0 = rest;
+        }
+        (hour < 24 && minute < 60 && second < 60)
+            .then_some(((hour * 3600 + minute * 60 + second).into(), nanos))
+    }
+
+    /// Seconds east of UTC. It must be all that is left.
+    fn zone(&mut self) -> Option<i64> {
+        self.one_of(b" ");
+        if matches!(self.0, b"Z" | b"z" | b"UTC") {
+            return Some(0);
+        }
+        let sign = if self.one_of(b"+-")? == b'+' { 1 } else { -1 };
+        let mut seconds = self.exactly(2).filter(|hours| *hours < 24)? * 3600;
+        for unit in [60, 1] {
+            if !self.0.is_empty() {
+                self.one_of(b":");
+                seconds += self.exactly(2).filter(|count| *count < 60)? * unit;
+            }
+        }
+        self.0.is_empty().then_some(sign * i64::from(seconds))
+    }
+}

@@ -1,0 +1,290 @@
+//! What a column's values have in common, and the narrowest type that follows from it.
+//!
+//! A type is chosen only if [`convert`](super::convert) accepts every value that was observed.
+
+use arrow::datatypes::DataType::{self, *};
+use arrow::datatypes::TimeUnit;
+use lockstep_diff::values::common_type;
+use serde::{Deserialize, Serialize};
+
+use super::marks::{BothMarks, Mark, MarkClues, Marks, Numbers};
+use super::moment::{DateOrder, Moment, SECONDS_PER_DAY};
+use super::number::{parse_boolean, parse_flag};
+
+/// How one side writes a column's values.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Spelling {
+    pub decimal: Mark,
+    /// The other mark may stand between thousands.
+    pub thousands: bool,
+    pub date_order: DateOrder,
+    /// The user named the type, so `007` is a number.
+    pub declared: bool,
+    /// The column is known to be boolean, so `t` and `1` are true.
+    pub flags: bool,
+    /// A number that its float would round does not fit.
+    pub exact_floats: bool,
+    /// Only the spelling that Lockstep itself would write fits.
+    pub canonical: bool,
+    /// Text that stands for NULL in this column alone.
+    pub null: Option<String>,
+}
+
+/// A way to read a value, as a bit of [`Profile::ruled_out`].
+#[derive(Clone, Copy)]
+enum Reading {
+    Boolean,
+    Flag,
+    PlainDate,
+    DayFirst,
+    MonthFirst,
+    Pattern,
+    Time,
+    Json,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    ruled_out: u16,
+    has_value: bool,
+    has_empty_text: bool,
+    numbers: BothMarks,
+    /// Set by [`Profile::settle`], like `usual_order`.
+    marks: Marks,
+    /// The order of day and month to take where the values allow both.
+    usual_order: Option<DateOrder>,
+    has_time: bool,
+    past_midnight: bool,
+    has_zone: bool,
+    /// 0, 3, 6 or 9.
+    second_digits: u32,
+    past_nanosecond_range: bool,
+    /// A date that could have its day or its month first.
+    ambiguous: Option<String>,
+    /// The format marks these values as text, as JSON does its strings.
+    quoted: bool,
+    /// What separates the fields of its file.
+    delimiter: Option<u8>,
+}
+
+impl Profile {
+    pub fn new(quoted: bool, delimiter: Option<u8>) -> Self {
+        Self { quoted, delimiter, ..Self::default() }
+    }
+
+    fn allows(&self, reading: Reading) -> bool {
+        self.ruled_out & 1 << reading as u16 == 0
+    }
+
+    /// Rules out `reading` unless it gives something.
+    fn attempt<T>(&mut self, reading: Reading, read: impl FnOnce() -> Option<T>) -> Option<T> {
+        let value = self.allows(reading).then(read).flatten();
+        self.ruled_out |= u16::from(value.is_none()) << reading as u16;
+        value
+    }
+
+    pub fn observe(&mut self, text: &[u8], pattern: Option<&DateOrder>) {
+        self.has_empty_text |= text.is_empty();
+        self.has_value |= !text.is_empty();
+        if text.is_empty() {
+            return;
+        }
+        self.numbers.observe(text, self.delimiter);
+        if self.ruled_out == (2 << Reading::Json as u16) - 1 {
+            return;
+        }
+        self.attempt(Reading::Boolean, || parse_boolean(text));
+        self.attempt(Reading::Flag, || parse_flag(text));
+        self.attempt(Reading::Json, || matches!(text[0], b'[' | b'{').then_some(()));
+
+        let plain = self.attempt(Reading::PlainDate, || Moment::parse(text, &DateOrder::Plain));
+        let mut read = |reading, order| {
+            self.attempt(reading, || plain.or_else(|| Moment::parse(text, order?)))
+        };
+        let given = read(Reading::Pattern, pattern);
+        let day_first = read(Reading::DayFirst, Some(&DateOrder::DayFirst));
+        let month_first = read(Reading::MonthFirst, Some(&DateOrder::MonthFirst));
+        if day_first.zip(month_first).is_some_and(|(a, b)| a != b) && self.ambiguous.is_none() {
+            self.ambiguous = Some(String::from_utf8_lossy(text).into_owned());
+        }
+        let time = self.attempt(Reading::Time, || Moment::parse_time(text));
+        if let Some(moment) = given.or(day_first).or(month_first).or(time) {
+            self.observe_moment(moment);
+        }
+    }
+
+    fn observe_moment(&mut self, moment: Moment) {
+        self.has_time |= moment.has_time;
+        self.past_midnight |= moment.seconds % SECONDS_PER_DAY != 0 || moment.nanos != 0;
+        self.has_zone |= moment.has_zone;
+        while !moment.nanos.is_multiple_of(10_u32.pow(9 - self.second_digits)) {
+            self.second_digits += 3;
+        }
+        self.past_nanosecond_range |= moment.in_units(1_000_000_000).is_none();
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        macro_rules! greatest {
+            ($($field:ident),*) => { $(self.$field = self.$field.max(other.$field);)* };
+        }
+        greatest!(has_value, has_empty_text, has_time, past_midnight, has_zone, second_digits);
+        greatest!(past_nanosecond_range, quoted);
+        self.ruled_out |= other.ruled_out;
+        self.numbers.merge(&other.numbers);
+        self.ambiguous = self.ambiguous.take().or(other.ambiguous.clone());
+    }
+
+    /// Decides what the values alone leave open. Types and spellings follow from a settled profile.
+    pub fn settle(&mut self, clues: &MarkClues, usual_order: Option<&DateOrder>) {
+        (self.marks, self.usual_order) = (self.numbers.settle(clues), usual_order.cloned());
+    }
+
+    pub fn marks(&self) -> Marks {
+        self.marks
+    }
+
+    /// The decimal mark that the values show beyond doubt.
+    pub fn proven_mark(&self) -> Option<Mark> {
+        self.numbers.proven()
+    }
+
+    /// The decimal mark, if the values have points or commas and are numbers.
+    pub fn mark_in_use(&self) -> Option<Mark> {
+        self.decimal_mark().filter(|_| self.numbers.has_marks())
+    }
+
+    fn decimal_mark(&self) -> Option<Mark> {
+        match self.marks {
+            Marks::Decimal(mark) | Marks::Thousands(mark) => Some(mark),
+            Marks::Open(_) | Marks::NoNumbers => None,
+        }
+    }
+
+    fn numbers(&self) -> Option<&Numbers> {
+        self.decimal_mark().map(|mark| self.numbers.under(mark))
+    }
+
+    fn is_date(&self) -> bool {
+        [Reading::Pattern, Reading::DayFirst, Reading::MonthFirst].iter().any(|r| self.allows(*r))
+    }
+
+    /// Its dates need an order of day and month, and no value shows which.
+    pub fn date_order_is_open(&self) -> bool {
+        let both = self.allows(Reading::DayFirst) && self.allows(Reading::MonthFirst);
+        both && !self.allows(Reading::Pattern) && self.usual_order.is_none()
+    }
+
+    /// The order of day and month that some value shows.
+    pub fn proven_order(&self) -> Option<DateOrder> {
+        match [Reading::DayFirst, Reading::MonthFirst].map(|order| self.allows(order)) {
+            [true, false] => Some(DateOrder::DayFirst),
+            [false, true] => Some(DateOrder::MonthFirst),
+            _ => None,
+        }
+    }
+
+    /// A value that would be misread under the wrong order.
+    pub fn ambiguous_date(&self) -> Option<&str> {
+        self.ambiguous.as_deref().filter(|_| self.date_order_is_open())
+    }
+
+    pub fn spelling(&self, pattern: Option<&DateOrder>, declared: bool) -> Spelling {
+        let date_order = match pattern {
+            Some(pattern) if self.allows(Reading::Pattern) || !self.is_date() => pattern.clone(),
+            _ if self.allows(Reading::PlainDate) || !self.is_date() => DateOrder::Plain,
+            _ => self.proven_order().or(self.usual_order.clone()).unwrap_or(DateOrder::DayFirst),
+        };
+        // A declared number may be spelled in ways that rule an undeclared one out, such as `+1,5`.
+        let lenient = || self.numbers.lone_mark().filter(|_| self.marks == Marks::NoNumbers);
+        Spelling {
+            decimal: self.decimal_mark().or_else(lenient).unwrap_or_default(),
+            thousands: matches!(self.marks, Marks::Thousands(_)),
+            date_order,
+            declared,
+            flags: declared,
+            ..Spelling::default()
+        }
+    }
+
+    /// The narrowest type that these values have on their own.
+    pub fn own_type(&self) -> DataType {
+        if !self.has_value {
+            return if self.has_empty_text { Utf8 } else { Null };
+        }
+        let own = if self.is_date() && self.has_time {
+            let unit =
+                if self.second_digits > 6 { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
+            Timestamp(unit, self.has_zone.then(|| "UTC".into()))
+        } else if self.is_date() {
+            Date32
+        } else if self.quoted {
+            Utf8
+        } else if self.allows(Reading::Boolean) {
+            Boolean
+        } else {
+            match self.numbers() {
+                None => Utf8,
+                Some(Numbers { written_scale: 0, past_64_bits: false, .. }) => Int64,
+                Some(&Numbers { whole_digits, written_scale: scale, .. }) => {
+                    Decimal128(if whole_digits + scale <= 18 { 18 } else { 38 }, scale as i8)
+                }
+            }
+        };
+        if self.fits(&own) { own } else { Utf8 }
+    }
+
+    fn fits(&self, data_type: &DataType) -> bool {
+        let exact = self.numbers().filter(|numbers| !numbers.needs_float);
+        let digits = |unit: &TimeUnit| 3 * *unit as u32;
+        match data_type {
+            Null => !self.has_value && !self.has_empty_text,
+            _ if !self.has_value => true,
+            Utf8 | Binary => true,
+            Boolean => self.allows(Reading::Flag),
+            Float32 | Float64 => self.numbers().is_some(),
+            Decimal128(precision, scale) | Decimal256(precision, scale) => {
+                let whole = i64::from(*precision).min(38) - i64::from(*scale);
+                exact.is_some_and(|numbers| {
+                    i64::from(numbers.needed_scale) <= (*scale).into()
+                        && i64::from(numbers.whole_digits) <= whole
+                })
+            }
+            integer if integer.is_integer() => {
+                let bits = 8 * integer.primitive_width().unwrap_or(8)
+                    - usize::from(integer.is_signed_integer());
+                let least = if integer.is_signed_integer() { -(1_i128 << bits) } else { 0 };
+                exact.is_some_and(|&Numbers { range, needed_scale, past_64_bits, .. }| {
+                    let within = least <= range.0.into() && i128::from(range.1) < 1 << bits;
+                    needed_scale == 0 && !past_64_bits && within
+                })
+            }
+            Date32 => self.is_date() && !self.past_midnight && !self.has_zone,
+            Timestamp(unit, zone) => {
+                let in_range = *unit != TimeUnit::Nanosecond || !self.past_nanosecond_range;
+                self.is_date()
+                    && self.second_digits <= digits(unit)
+                    && in_range
+                    && (zone.is_some() || !self.has_zone)
+            }
+            Time32(unit) | Time64(unit) => {
+                self.allows(Reading::Time) && self.second_digits <= digits(unit)
+            }
+            other => other.is_nested() && self.allows(Reading::Json),
+        }
+    }
+}
+
+/// The type of a column that is `typed` where its files have types, and text elsewhere.
+pub fn narrowest_type(typed: &DataType, texts: &[&Profile]) -> DataType {
+    let all_fit = |data_type: &DataType| texts.iter().all(|text| text.fits(data_type));
+    if all_fit(typed) {
+        return typed.clone();
+    }
+    let own = texts.iter().filter(|text| text.has_value).map(|text| text.own_type());
+    let mut widened = own.fold(typed.clone(), |a, b| common_type(&a, &b));
+    if let (Null, Decimal128(_, scale)) = (typed, &widened) {
+        let narrow = Decimal128(18, *scale);
+        widened = if *scale <= 18 && all_fit(&narrow) { narrow } else { Decimal128(38, *scale) };
+    }
+    if all_fit(&widened) { widened } else { Utf8 }
+}

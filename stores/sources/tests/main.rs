@@ -1,0 +1,6 @@
+//! Tests of `lockstep-sources`, in one binary.
+
+mod csv;
+mod files;
+mod parquet;
+mod typing;

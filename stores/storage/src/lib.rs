@@ -1,0 +1,17 @@
+//! Files on a local disk or in an S3 bucket, behind one blocking interface.
+//!
+//! Requests to a bucket run on a runtime of their own, so any thread may wait for one.
+
+mod bucket;
+pub mod damage;
+pub mod int96;
+mod location;
+pub mod parallel;
+pub mod parts;
+mod pinned;
+mod writer;
+
+pub use bucket::{block_on, object_error};
+pub use location::Location;
+pub use pinned::{OpenFile, PinnedFile};
+pub use writer::FileWriter;

@@ -1,0 +1,131 @@
+//! One version of a file. A read of any other version is a conflict, never mixed data.
+
+use std::fs::{File, Metadata};
+use std::io::{self, BufReader, Read};
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use lockstep_plan::{Error, Result};
+use object_store::{GetOptions, ObjectMeta};
+use rustix::buffer::spare_capacity;
+use rustix::io::{pread, retry_on_intr};
+use serde::{Deserialize, Serialize};
+
+use crate::Location;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PinnedFile {
+    pub location: Location,
+    pub size: u64,
+    /// A modification time or an ETag. `None` for a file that is never rewritten.
+    version: Option<String>,
+}
+
+impl PinnedFile {
+    /// A file that nothing rewrites, such as a Delta table's, needs no version.
+    pub fn immutable(location: Location, size: u64) -> Self {
+        Self { location, size, version: None }
+    }
+
+    pub(super) fn local(location: Location, meta: &Metadata) -> Self {
+        Self { location, size: meta.len(), version: Some(modified(meta)) }
+    }
+
+    pub(super) fn remote(location: Location, meta: &ObjectMeta) -> Self {
+        Self { location, size: meta.size, version: meta.e_tag.clone() }
+    }
+
+    pub fn open(&self) -> Result<OpenFile> {
+        let local = match self.location.local().map(File::open).transpose() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(self.changed()),
+            other => other.map_err(|error| Error::io(&self.location, &error))?,
+        };
+        Ok(OpenFile(Arc::new((self.clone(), local))))
+    }
+
+    fn changed(&self) -> Error {
+        Error::conflict(format!("{} changed while it was being read", self.location))
+            .hint("run again once the export has finished")
+    }
+}
+
+fn modified(meta: &Metadata) -> String {
+    format!("{}.{}", meta.mtime(), meta.mtime_nsec())
+}
+
+#[derive(Clone)]
+pub struct OpenFile(Arc<(PinnedFile, Option<File>)>);
+
+impl OpenFile {
+    pub fn pinned(&self) -> &PinnedFile {
+        &self.0.0
+    }
+
+    /// The part of `range` that lies inside the file.
+    pub fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        Ok(self.read_ranges(&[range])?.pop().unwrap_or_default())
+    }
+
+    /// Several ranges, with one check of the version after the last.
+    pub fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        let (pin, local) = &*self.0;
+        let ranges = ranges.iter().map(|range| range.start.min(pin.size)..range.end.min(pin.size));
+        let Some(file) = local else {
+            return ranges.map(|range| self.read_remote(range)).collect();
+        };
+        let read = ranges.map(|range| read_local(file, range)).collect::<io::Result<_>>();
+        let meta = file.metadata().map_err(|error| Error::io(&pin.location, &error))?;
+        if pin.version.as_ref().is_some_and(|v| meta.len() != pin.size || *v != modified(&meta)) {
+            return Err(pin.changed());
+        }
+        read.map_err(|error| Error::io(&pin.location, &error))
+    }
+
+    fn read_remote(&self, range: Range<u64>) -> Result<Bytes> {
+        if range.is_empty() {
+            return Ok(Bytes::new());
+        }
+        let pin = self.pinned();
+        let options = GetOptions::new().with_range(Some(range)).with_if_match(pin.version.clone());
+        pin.location.request(|store, path| async move {
+            store.get_opts(&path, options).await?.bytes().await
+        })
+    }
+
+    /// Reads on from `offset`. Its errors wrap an [`Error`].
+    pub fn reader(&self, offset: u64) -> impl io::BufRead + Send + use<> {
+        let capacity = if self.0.1.is_some() { 256 << 10 } else { 8 << 20 };
+        BufReader::with_capacity(capacity, Cursor { file: self.clone(), offset })
+    }
+}
+
+/// Into memory that was not zeroed first, which would cost a third as much as the read.
+fn read_local(file: &File, range: Range<u64>) -> io::Result<Bytes> {
+    let length = range.end.saturating_sub(range.start) as usize;
+    let mut bytes = Vec::with_capacity(length);
+    while bytes.len() < length {
+        let offset = range.start + bytes.len() as u64;
+        if retry_on_intr(|| pread(file, spare_capacity(&mut bytes), offset))? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    }
+    bytes.truncate(length);
+    Ok(bytes.into())
+}
+
+struct Cursor {
+    file: OpenFile,
+    offset: u64,
+}
+
+impl Read for Cursor {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let range = self.offset..self.offset + buffer.len() as u64;
+        let bytes = self.file.read(range).map_err(io::Error::other)?;
+        buffer[..bytes.len()].copy_from_slice(&bytes);
+        self.offset += bytes.len() as u64;
+        Ok(bytes.len())
+    }
+}

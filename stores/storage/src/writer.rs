@@ -1,0 +1,161 @@
+//! Writes a file that appears whole or not at all.
+
+use std::fs::{File, Permissions};
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use bytes::Bytes;
+use lockstep_plan::{Error, Result};
+use object_store::buffered;
+use tempfile::NamedTempFile;
+use tokio::io::AsyncWriteExt;
+
+use crate::{Location, PinnedFile, block_on, object_error};
+
+const BUFFER: usize = 256 << 10;
+
+/// Dropping it unfinished leaves nothing behind.
+pub struct FileWriter {
+    location: Location,
+    size: u64,
+    target: Target,
+}
+
+enum Target {
+    Local(BufWriter<NamedTempFile>),
+    Remote(Box<BufWriter<Upload>>),
+}
+
+impl FileWriter {
+    pub(super) fn new(location: Location) -> Result<Self> {
+        let target = if let Some(path) = location.local() {
+            let file = create_folders(path, false).and_then(Self::hidden_file);
+            let file = file.map_err(|error| Error::io(&location, &error))?;
+            Target::Local(BufWriter::with_capacity(BUFFER, file))
+        } else {
+            let (store, path) = location.store()?;
+            let writer = Some(buffered::BufWriter::new(store, path).with_max_concurrency(2));
+            let upload = Upload { location: location.clone(), writer };
+            Target::Remote(Box::new(BufWriter::with_capacity(BUFFER, upload)))
+        };
+        Ok(Self { location, size: 0, target })
+    }
+
+    pub(super) fn hidden_file(folder: &Path) -> io::Result<NamedTempFile> {
+        // The umask narrows this, as it does for any file that a user creates.
+        let everyone = Permissions::from_mode(0o666);
+        tempfile::Builder::new().prefix(".lockstep-").permissions(everyone).tempfile_in(folder)
+    }
+
+    /// Makes the file appear. Enough for scratch files, which no crash needs to spare.
+    pub fn finish(self) -> Result<PinnedFile> {
+        self.close(false)
+    }
+
+    /// Makes the file appear, and waits until it would survive a power cut.
+    pub fn finish_durably(self) -> Result<PinnedFile> {
+        self.close(true)
+    }
+
+    fn close(self, durably: bool) -> Result<PinnedFile> {
+        let close = || match self.target {
+            Target::Local(file) => {
+                let (file, path) = (file.into_inner()?, Path::new(self.location.as_str()));
+                if !durably {
+                    return Ok(file.persist(path).map(drop)?);
+                }
+                file.as_file().sync_data()?;
+                file.persist(path)?;
+                sync_folder(folder_of(path))
+            }
+            Target::Remote(upload) => upload.into_inner()?.complete(),
+        };
+        close().map_err(|error: io::Error| Error::io(&self.location, &error))?;
+        Ok(PinnedFile::immutable(self.location, self.size))
+    }
+
+    fn sink(&mut self) -> &mut dyn Write {
+        match &mut self.target {
+            Target::Local(file) => file,
+            Target::Remote(upload) => upload,
+        }
+    }
+}
+
+impl Write for FileWriter {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.sink().write(bytes)?;
+        self.size += written as u64;
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.sink().flush()
+    }
+}
+
+struct Upload {
+    location: Location,
+    /// `None` once it has failed or completed.
+    writer: Option<buffered::BufWriter>,
+}
+
+impl Upload {
+    fn take(&mut self) -> io::Result<buffered::BufWriter> {
+        self.writer.take().ok_or_else(|| io::Error::other("the upload has failed"))
+    }
+
+    fn complete(mut self) -> io::Result<()> {
+        let (mut writer, place) = (self.take()?, self.location.clone());
+        block_on(async move { writer.shutdown().await.map_err(|error| Error::io(place, &error)) })
+            .map_err(io::Error::other)
+    }
+}
+
+impl Write for Upload {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let (mut writer, place) = (self.take()?, self.location.clone());
+        let copy = Bytes::copy_from_slice(bytes);
+        let put = async move {
+            writer.put(copy).await.map_err(|error| object_error(place, &error))?;
+            Ok(writer)
+        };
+        self.writer = Some(block_on(put).map_err(io::Error::other)?);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Drop for Upload {
+    fn drop(&mut self) {
+        if let Some(mut writer) = self.writer.take() {
+            // Parts of an abandoned upload cost money until it is aborted.
+            let _ = block_on(async move { Ok(writer.abort().await.is_ok()) });
+        }
+    }
+}
+
+fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Creates the folders above `file`, and returns the innermost.
+pub(super) fn create_folders(file: &Path, durably: bool) -> io::Result<&Path> {
+    let folder = folder_of(file);
+    std::fs::create_dir_all(folder)?;
+    if durably {
+        // Whoever created a folder may not have synced its name. Unreadable ancestors are not ours.
+        for above in folder.ancestors().skip(1).take(3).filter_map(|path| File::open(path).ok()) {
+            above.sync_all()?;
+        }
+    }
+    Ok(folder)
+}
+
+pub(super) fn sync_folder(folder: &Path) -> io::Result<()> {
+    File::open(folder)?.sync_all()
+}

@@ -1,7 +1,0 @@
-//! Tests of `lockstep-stores`, in one binary.
-
-mod csv;
-mod events;
-mod files;
-mod parquet;
-mod typing;

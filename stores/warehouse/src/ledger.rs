@@ -1,0 +1,213 @@
+//! The ledger's entries. Each holds the state of every table, so a run reads only the newest.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use lockstep_plan::{Counts, Error, Reference, Result, same_name};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{ExportRecord, Layout};
+use lockstep_sources::source::Reading;
+
+/// Format 2 adds what tables and reads remember. An entry of format 1 remembers nothing.
+const FORMAT: u32 = 2;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    format: u32,
+    pub number: u64,
+    pub run: String,
+    pub plan: String,
+    pub time: DateTime<Utc>,
+    pub action: Action,
+    /// The tables that the run covered, parents first.
+    pub loads: Vec<TableRun>,
+    /// Every table that any run has loaded, as this entry leaves it.
+    pub tables: BTreeMap<String, TableState>,
+    /// What the reads of each plan's flows remember.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub reads: BTreeMap<String, ReadStates>,
+}
+
+/// By the name of the node.
+pub type ReadStates = BTreeMap<String, ReadState>;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ReadState {
+    pub reading: Reading,
+    pub export: ExportRecord,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Action {
+    Load {
+        as_of: DateTime<Utc>,
+    },
+    /// Takes back the load in an earlier entry.
+    Undo {
+        entry: u64,
+        run: String,
+    },
+    /// Takes the number, so that a cancelled run's commit cannot.
+    Abort,
+}
+
+/// What one run did to one table.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TableRun {
+    pub table: String,
+    /// Where the snapshot came from, without secrets.
+    pub input: String,
+    pub counts: Counts,
+    /// Schema changes, in words for people.
+    pub notes: Vec<String>,
+    /// The warehouse's own record of the change.
+    pub detail: Value,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TableState {
+    pub layout: Layout,
+    /// The columns that loads have supplied.
+    pub columns: Vec<String>,
+    /// `None` once the table's first load is undone.
+    pub as_of: Option<DateTime<Utc>>,
+    /// Only ever grows.
+    pub next_surrogate: u64,
+    /// The warehouse's own record of the table. It passes from entry to entry.
+    pub detail: Value,
+    #[serde(default)]
+    pub last_load: Option<LastLoad>,
+    #[serde(default)]
+    pub reading: Reading,
+    #[serde(default)]
+    pub export: ExportRecord,
+    /// They hold whichever plan loads this table or one of its parents.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub references: Vec<RecordedReference>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LastLoad {
+    pub plan: String,
+    /// As in [`TableRun::input`].
+    pub input: String,
+}
+
+/// A checked reference, and the plan that has it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RecordedReference {
+    pub plan: String,
+    pub columns: Vec<String>,
+    pub parent: String,
+    pub parent_columns: Vec<String>,
+}
+
+impl RecordedReference {
+    pub fn new(plan: &str, reference: &Reference) -> Self {
+        let Reference { columns, parent, parent_columns, .. } = reference.clone();
+        Self { plan: plan.to_owned(), columns, parent, parent_columns }
+    }
+
+    pub fn reference(&self) -> Reference {
+        let Self { columns, parent, parent_columns, .. } = self.clone();
+        Reference { columns, parent, parent_columns, unchecked: false }
+    }
+}
+
+impl TableState {
+    pub fn refers_to(&self, table: &str) -> bool {
+        self.references.iter().any(|reference| same_name(&reference.parent, table))
+    }
+}
+
+impl Entry {
+    /// The entry that follows `head`, with no table changed yet.
+    pub fn after(head: Option<&Entry>, run: &str, plan: &str, action: Action) -> Self {
+        Self {
+            format: FORMAT,
+            number: head.map_or(1, |head| head.number + 1),
+            run: run.to_owned(),
+            plan: plan.to_owned(),
+            time: Utc::now(),
+            action,
+            loads: Vec::new(),
+            tables: head.map(|head| head.tables.clone()).unwrap_or_default(),
+            reads: head.map(|head| head.reads.clone()).unwrap_or_default(),
+        }
+    }
+
+    /// A table's state, with its name as the ledger spells it.
+    pub fn table(&self, name: &str) -> Option<(&String, &TableState)> {
+        let alike = || self.tables.iter().find(|(known, _)| same_name(known, name));
+        self.tables.get_key_value(name).or_else(alike)
+    }
+
+    /// What the run did to a table.
+    pub fn load(&self, name: &str) -> Option<&TableRun> {
+        self.loads.iter().find(|load| same_name(&load.table, name))
+    }
+
+    pub fn encode(&self) -> Result<String> {
+        serde_json::to_string(self).map_err(Error::bug)
+    }
+
+    /// `place` names the entry in errors.
+    pub fn decode(place: &str, json: &[u8]) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        let damaged = |error| {
+            Error::input(format!("{place} is not a ledger entry: {error}"))
+                .hint("restore it from a backup")
+        };
+        let Versioned { format } = serde_json::from_slice(json).map_err(damaged)?;
+        if format > FORMAT {
+            return Err(Error::input(format!(
+                "{place} has ledger format {format}, and this Lockstep reads up to {FORMAT}"
+            ))
+            .hint("upgrade Lockstep"));
+        }
+        serde_json::from_slice(json).map_err(damaged)
+    }
+
+    /// The error for an entry whose number another run has taken.
+    pub fn taken(number: u64) -> Error {
+        Error::conflict(format!("another run wrote ledger entry {number} first")).hint("run again")
+    }
+}
+
+/// A run with the entry that it means to create. Whatever is staged under this name and is not in
+/// that entry becomes garbage once the entry exists.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct RunName {
+    pub entry: u64,
+    pub id: String,
+}
+
+impl RunName {
+    pub fn parse(name: &str) -> Option<Self> {
+        let (entry, id) = name.split_once('-')?;
+        Some(Self { entry: entry.parse().ok()?, id: id.to_owned() })
+    }
+}
+
+impl std::fmt::Display for RunName {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:06}-{}", self.entry, self.id)
+    }
+}
+
+/// Packs a `detail` or a receipt.
+pub fn to_value(value: &impl Serialize) -> Result<Value> {
+    serde_json::to_value(value).map_err(Error::bug)
+}
+
+/// Unpacks a `detail` or a receipt.
+pub fn from_value<T: DeserializeOwned>(value: &Value) -> Result<T> {
+    T::deserialize(value).map_err(Error::bug)
+}

@@ -1,0 +1,189 @@
+//! One table in one run: the plan's rules for it, joined with what the warehouse holds.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use chrono::{DateTime, SubsecRound, Utc};
+use lockstep_plan::{Apply, CompareOptions, Error, ReadOptions, Result, RunContext, same_name};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    DELETED_AT, Entry, ExportRecord, Found, LastLoad, Layout, RecordedReference, TableState,
+    guards, instant_type, previous_column,
+};
+use lockstep_sources::source::{Pair, Precedent, Reading, Source, StoredTypes};
+use lockstep_storage::Location;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Target {
+    /// `apply.table` names the table. `apply.references` includes the catalogs'.
+    pub apply: Apply,
+    pub layout: Layout,
+    pub run: String,
+    /// The ledger entry that the run means to create.
+    pub entry: u64,
+    /// In whole microseconds.
+    pub as_of: DateTime<Utc>,
+    pub dry_run: bool,
+    /// The new snapshot's columns. A table's other columns are left alone, but for the layout's.
+    pub supplied: Vec<String>,
+    /// `None` if the run is to create the table.
+    pub found: Option<Found>,
+    /// `None` unless the table exists and Lockstep has loaded it before.
+    pub before: Option<TableState>,
+    /// The first number that this run gives out. [`super::Warehouse::pair`] may raise it.
+    pub next_surrogate: u64,
+    /// The references that the ledger is to keep for the table.
+    pub references: Vec<RecordedReference>,
+    /// The warehouse's own record of the rows that a conversion has staged.
+    pub converted: Option<Value>,
+    /// A folder of this table's own in the run's scratch.
+    pub scratch: Location,
+}
+
+impl Target {
+    /// Checks every guard that needs no rows.
+    pub fn new(
+        run: &RunContext,
+        head: Option<&Entry>,
+        apply: Apply,
+        key: Vec<String>,
+        supplied: Vec<String>,
+        found: Option<Found>,
+        scratch: Location,
+    ) -> Result<Self> {
+        let state = head.and_then(|head| head.table(&apply.table)).map(|(_, state)| state);
+        let exists = found.as_ref().is_some_and(|found| !found.columns.is_empty());
+        let target = Self {
+            layout: Layout::new(key, &apply),
+            apply,
+            run: run.id.clone(),
+            entry: head.map_or(1, |head| head.number + 1),
+            as_of: run.as_of.trunc_subsecs(6),
+            dry_run: run.dry_run,
+            supplied,
+            before: state.filter(|state| exists && state.as_of.is_some()).cloned(),
+            next_surrogate: state.map_or(1, |state| state.next_surrogate),
+            found,
+            references: Vec::new(),
+            converted: None,
+            scratch,
+        };
+        guards::check_target(&target)?;
+        Ok(target)
+    }
+
+    pub fn table(&self) -> &str {
+        &self.apply.table
+    }
+
+    pub fn supplies(&self, column: &str) -> bool {
+        has(&self.supplied, column)
+    }
+
+    /// When the table's rows become first versions, because the plan has just turned history on:
+    /// the `_valid_from` that the warehouse must give them.
+    pub fn history_starts(&self) -> Option<DateTime<Utc>> {
+        let lacks = !has(&self.found.as_ref()?.columns, super::VALID_FROM);
+        let last = self.before.as_ref().and_then(|before| before.as_of);
+        (self.layout.versioned && lacks).then(|| last.unwrap_or(self.as_of))
+    }
+
+    /// Pairs the snapshots so that the columns that only the table has travel with its rows.
+    pub fn pair(
+        &self,
+        old: Source,
+        new: Source,
+        read: &ReadOptions,
+        compare: &CompareOptions,
+        stored_types: StoredTypes,
+    ) -> Result<Pair> {
+        let mut compare = CompareOptions { key: self.layout.key.clone(), ..compare.clone() };
+        let stored = old.column_names();
+        compare.ignore.extend(stored.iter().filter(|column| !self.supplies(column)).cloned());
+        let reading = self.before.as_ref().map(|before| before.reading.clone()).unwrap_or_default();
+        let pair = Pair::with_precedent(
+            [old, new],
+            read,
+            &compare,
+            Some(Precedent { reading, stored_types }),
+        )?;
+        // So a soft-deleted row that comes back unchanged is still a change.
+        let revives = self.layout.soft_deletes && has(&stored, DELETED_AT);
+        Ok(if revives { pair.comparing(DELETED_AT) } else { pair })
+    }
+
+    /// The schema of the rows to store: the pair's columns and the layout's. Those that the table
+    /// has keep its order and spelling; the others follow.
+    pub fn row_schema(&self, pair: &Schema) -> Result<SchemaRef> {
+        let type_of = |name: &str| match position(pair, name) {
+            Some(index) => Ok(pair.field(index).data_type().clone()),
+            None => Err(Error::bug(format!("column `{name}` is missing from the pair"))),
+        };
+        let own = self.layout.own_columns();
+        let mut fields: Vec<_> = (pair.fields().iter())
+            .filter(|field| !has(&own, field.name()))
+            .map(|field| (field.name().clone(), field.data_type().clone()))
+            .collect();
+        for name in own {
+            let source = self.layout.previous.iter().find(|c| previous_column(c) == name);
+            let data_type = match source {
+                Some(column) => type_of(column)?,
+                None if self.layout.surrogate_key.as_ref() == Some(&name) => DataType::Int64,
+                None => instant_type(),
+            };
+            fields.push((name, data_type));
+        }
+        let known = self.found.as_ref().map_or(&[][..], |found| &found.columns);
+        let place = |name: &str| known.iter().position(|column| same_name(column, name));
+        fields.sort_by_key(|(name, _)| place(name).unwrap_or(usize::MAX));
+        let fields = fields.into_iter().map(|(name, data_type)| {
+            Field::new(place(&name).map_or(name, |index| known[index].clone()), data_type, true)
+        });
+        Ok(Arc::new(Schema::new(fields.collect::<Vec<_>>())))
+    }
+
+    /// The columns that come and go in this run, in words for people.
+    pub fn notes(&self) -> Vec<String> {
+        let Some(found) = self.found.as_ref().filter(|found| !found.columns.is_empty()) else {
+            return Vec::new();
+        };
+        let own = self.layout.own_columns();
+        let added = self.supplied.iter().chain(&own).filter(|name| !has(&found.columns, name));
+        let earlier = self.before.iter().flat_map(|before| &before.columns);
+        let missing = earlier.filter(|name| !self.supplies(name));
+        (added.map(|name| format!("column `{name}` is new")))
+            .chain(missing.map(|name| format!("column `{name}` is missing, and keeps its values")))
+            .collect()
+    }
+
+    /// The table's state once this run has committed and given out `numbered` surrogate keys.
+    pub fn state_after(
+        &self,
+        load: LastLoad,
+        reading: Reading,
+        export: ExportRecord,
+        numbered: u64,
+    ) -> TableState {
+        TableState {
+            last_load: Some(load),
+            reading,
+            export,
+            references: self.references.clone(),
+            layout: self.layout.clone(),
+            columns: self.supplied.clone(),
+            as_of: Some(self.as_of),
+            next_surrogate: self.next_surrogate + numbered,
+            detail: self.before.as_ref().map(|before| before.detail.clone()).unwrap_or_default(),
+        }
+    }
+}
+
+pub fn has(columns: &[String], name: &str) -> bool {
+    columns.iter().any(|column| same_name(column, name))
+}
+
+pub fn position(schema: &Schema, name: &str) -> Option<usize> {
+    schema.fields().iter().position(|field| same_name(field.name(), name))
+}
