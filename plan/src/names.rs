@@ -1,5 +1,7 @@
 //! How names that people type are matched to names in data.
 
+use std::collections::HashMap;
+
 /// The form under which two names are the same: case and outer spaces do not count.
 pub fn fold_name(name: &str) -> String {
     name.trim().to_lowercase()
@@ -7,6 +9,29 @@ pub fn fold_name(name: &str) -> String {
 
 pub fn same_name(a: &str, b: &str) -> bool {
     a == b || fold_name(a) == fold_name(b)
+}
+
+/// Finds names as [`same_name`] matches them, in a time that does not grow with their number.
+#[derive(Clone, Debug, Default)]
+pub struct NameIndex(HashMap<String, usize>);
+
+impl NameIndex {
+    pub fn new(names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let mut positions = HashMap::new();
+        for (position, name) in names.into_iter().enumerate() {
+            positions.entry(fold_name(name.as_ref())).or_insert(position);
+        }
+        Self(positions)
+    }
+
+    /// The position of the first name that matches.
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.0.get(&fold_name(name)).copied()
+    }
+
+    pub fn contains(&self, name: &str) -> bool {
+        self.position(name).is_some()
+    }
 }
 
 /// The candidate that `typed` is most likely a misspelling of.

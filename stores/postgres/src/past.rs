@@ -23,7 +23,7 @@ pub(super) fn read(
     at: Option<u64>,
     tables: &[String],
     scratch: &Location,
-) -> Result<Vec<warehouse::Rows>> {
+) -> Result<Vec<lockstep_warehouse::Rows>> {
     let catalog = Catalog::read(connection)?;
     let known = || catalog.relations.iter().map(|relation| relation.shown.as_str());
     let find = |name: &String| catalog.find(name).ok_or_else(|| no_such_table(url, name, known()));
@@ -40,7 +40,9 @@ pub(super) fn read(
     };
     let selections: Vec<_> = relations.iter().map(select).try_collect()?;
     let extracts = snapshot.extract(&selections, scratch)?.into_iter();
-    Ok(extracts.map(|it| warehouse::Rows { schema: it.schema(), files: it.files }).collect())
+    Ok(extracts
+        .map(|it| lockstep_warehouse::Rows { schema: it.schema(), files: it.files })
+        .collect())
 }
 
 /// What entries after `at` did, newest first. A load and its undo cancel out.
