@@ -12,61 +12,9 @@ use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::decode::Wire;
 use lockstep_sources::postgres::sql::literal;
 
-const INTEGERS: [&str; 3] = ["smallint", "integer", "bigint"];
 const NAIVE: &str = "timestamp without time zone";
 const ZONED: &str = "timestamp with time zone";
 const TIME: &str = "time without time zone";
-
-impl Column {
-    pub(super) fn is_integer(&self) -> bool {
-        INTEGERS.contains(&self.base.as_str())
-    }
-
-    pub(super) fn is_exact_number(&self) -> bool {
-        self.is_integer() || self.base == "numeric"
-    }
-
-    pub(super) fn set_type(&mut self, limited: String) {
-        self.base = limited.split('(').next().unwrap_or_default().to_owned();
-        self.limited = limited;
-    }
-
-    pub(super) fn is_text(&self) -> bool {
-        ["text", "character varying"].contains(&self.base.as_str())
-    }
-
-    /// Whether it is text, and equal only to the very same text.
-    pub(super) fn is_exact_text(&self) -> bool {
-        self.is_text() && self.collation.is_none()
-    }
-
-    /// Whether `=` exists and holds only for the same value. Other types compare as they print.
-    pub(super) fn compares_by_value(&self) -> bool {
-        let by_value = Wire::named(&self.base).is_some_and(|wire| wire != Wire::Text);
-        by_value || ["numeric", "uuid", "jsonb"].contains(&self.base.as_str())
-    }
-
-    pub(super) fn differs(&self, a: &str, b: &str) -> String {
-        format!("({} is distinct from {})", self.comparable(a), self.comparable(b))
-    }
-
-    /// A form of `value` that equals only the same value.
-    pub(super) fn comparable(&self, value: &str) -> String {
-        match self.compares_by_value() {
-            true => value.to_owned(),
-            false => format!(r#"{value}::text collate "C""#),
-        }
-    }
-
-    /// Its type in a change set, which must not keep a user's type or collation from being dropped.
-    pub(super) fn kept_as(&self) -> &str {
-        match self.collation {
-            Some(_) => r#"text collate "default""#,
-            None if self.custom => "text",
-            None => &self.limited,
-        }
-    }
-}
 
 /// A stored value in another type. Text is spelled as the diff spells it when it widens a column.
 pub(super) fn converted(value: &str, from: &Column, to: &Column) -> String {

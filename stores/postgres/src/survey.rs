@@ -167,7 +167,7 @@ pub(super) fn pair(
 
 /// The table's current rows, or those of the `converted` subquery in their place.
 fn current_rows(
-    url: &str,
+    url: &ServerUrl,
     connection: &Connection,
     target: &Target,
     table: &Table,
@@ -197,7 +197,7 @@ fn current_rows(
 }
 
 fn extract(
-    url: &str,
+    url: &ServerUrl,
     connection: &Connection,
     target: &Target,
     table: &Table,
@@ -210,7 +210,7 @@ fn extract(
     extract.ok_or_else(|| Error::bug("nothing was extracted"))
 }
 
-pub(super) fn stored_rows(url: &str, target: &mut Target) -> Result<TypedSource> {
+pub(super) fn stored_rows(url: &ServerUrl, target: &mut Target) -> Result<TypedSource> {
     let (connection, mut table) = (Connection::open(url)?, Table::of(target)?);
     table.checksum = conversion::checksum(&connection, &table.relation.sql())?;
     table.save(target)?;
@@ -220,7 +220,7 @@ pub(super) fn stored_rows(url: &str, target: &mut Target) -> Result<TypedSource>
 }
 
 pub(super) fn stage_conversion(
-    url: &str,
+    url: &ServerUrl,
     target: &mut Target,
     conversion: &Conversion,
 ) -> Result<Source> {

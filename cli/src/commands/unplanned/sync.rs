@@ -5,7 +5,6 @@
 
 use lockstep_plan::{Error, Plan, Result, TableLoad};
 use lockstep_storage::Location;
-use lockstep_warehouse;
 
 use super::tables::{Choosing, examine, keyless, plan_name};
 use super::vanished;

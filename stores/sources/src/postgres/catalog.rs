@@ -4,6 +4,7 @@ use lockstep_plan::{Reference, Result, same_name};
 use serde::{Deserialize, Serialize};
 
 use super::connection::Connection;
+use super::decode::Wire;
 use super::sql::{literal, only, quoted};
 use crate::databases::pick;
 
@@ -70,6 +71,55 @@ pub struct Column {
 }
 
 impl Column {
+    pub fn is_integer(&self) -> bool {
+        ["smallint", "integer", "bigint"].contains(&self.base.as_str())
+    }
+
+    pub fn is_exact_number(&self) -> bool {
+        self.is_integer() || self.base == "numeric"
+    }
+
+    pub fn set_type(&mut self, limited: String) {
+        self.base = limited.split('(').next().unwrap_or_default().to_owned();
+        self.limited = limited;
+    }
+
+    pub fn is_text(&self) -> bool {
+        ["text", "character varying"].contains(&self.base.as_str())
+    }
+
+    /// Whether it is text, and equal only to the very same text.
+    pub fn is_exact_text(&self) -> bool {
+        self.is_text() && self.collation.is_none()
+    }
+
+    /// Whether `=` exists and holds only for the same value. Other types compare as they print.
+    pub fn compares_by_value(&self) -> bool {
+        let by_value = Wire::named(&self.base).is_some_and(|wire| wire != Wire::Text);
+        by_value || ["numeric", "uuid", "jsonb"].contains(&self.base.as_str())
+    }
+
+    pub fn differs(&self, a: &str, b: &str) -> String {
+        format!("({} is distinct from {})", self.comparable(a), self.comparable(b))
+    }
+
+    /// A form of `value` that equals only the same value.
+    pub fn comparable(&self, value: &str) -> String {
+        match self.compares_by_value() {
+            true => value.to_owned(),
+            false => format!(r#"{value}::text collate "C""#),
+        }
+    }
+
+    /// Its type in a change set, which must not keep a user's type or collation from being dropped.
+    pub fn kept_as(&self) -> &str {
+        match self.collation {
+            Some(_) => r#"text collate "default""#,
+            None if self.custom => "text",
+            None => &self.limited,
+        }
+    }
+
     /// `value`, such that it compares as the column's own values do.
     pub fn collated(&self, value: &str) -> String {
         let collated = |collation| format!("({value} collate {collation})");

@@ -149,7 +149,7 @@ const POWERS_OF_TEN: [i128; 39] = {
 
 /// Adds the row in one COPY message. The first also holds the signature; the last holds no row.
 #[inline]
-pub fn push_row(message: &[u8], wires: &[Wire], spool: &mut Spool) -> Result<()> {
+pub(super) fn push_row(message: &[u8], wires: &[Wire], spool: &mut Spool) -> Result<()> {
     let malformed = || Error::retry("the server sent a malformed row");
     let row = message.strip_prefix(SIGNATURE).unwrap_or(message);
     let Some((count, mut rest)) = row.split_first_chunk().filter(|(count, _)| **count != [0xff; 2])
@@ -172,4 +172,61 @@ pub fn push_row(message: &[u8], wires: &[Wire], spool: &mut Spool) -> Result<()>
         }
     }
     if rest.is_empty() { spool.end_row() } else { Err(malformed()) }
+}
+
+impl Wire {
+    /// The narrowest type of PostgreSQL's for values of this Arrow type.
+    pub fn holding(data_type: &DataType) -> Self {
+        use DataType::*;
+        match *data_type {
+            Boolean => Self::Boolean,
+            Int8 | UInt8 | Int16 => Self::Int16,
+            UInt16 | Int32 => Self::Int32,
+            UInt32 | Int64 => Self::Int64,
+            UInt64 => Self::Decimal { precision: 20, scale: 0 },
+            Float16 | Float32 => Self::Float32,
+            Float64 => Self::Float64,
+            Decimal128(precision, scale @ 0..) => Self::Decimal { precision, scale: scale as u8 },
+            Decimal128(..) | Decimal256(..) => Self::Number,
+            Date32 | Date64 => Self::Date,
+            Time32(_) | Time64(_) => Self::Time,
+            Timestamp(_, ref zone) => Self::Timestamp { zoned: zone.is_some() },
+            Binary => Self::Bytes,
+            _ if data_type.is_nested() => Self::Spelled,
+            _ => Self::Text,
+        }
+    }
+
+    /// The type that it arrives as, spelled as the catalog spells it.
+    pub fn sql(self) -> String {
+        let name = match self {
+            Self::Decimal { precision, scale } => return format!("numeric({precision},{scale})"),
+            Self::Boolean => "boolean",
+            Self::Int16 => "smallint",
+            Self::Int32 => "integer",
+            Self::Int64 => "bigint",
+            Self::Float32 => "real",
+            Self::Float64 => "double precision",
+            Self::Date => "date",
+            Self::Time => "time without time zone",
+            Self::Timestamp { zoned: false } => "timestamp without time zone",
+            Self::Timestamp { zoned: true } => "timestamp with time zone",
+            Self::Bytes => "bytea",
+            Self::Text | Self::Number | Self::Spelled => "text",
+        };
+        name.to_owned()
+    }
+
+    /// The inverse of [`Wire::sql`].
+    pub fn named(sql: &str) -> Option<Self> {
+        use Wire::*;
+        if let Some(limits) = sql.strip_prefix("numeric(") {
+            let (precision, scale) = limits.strip_suffix(')')?.split_once(',')?;
+            let precision = precision.parse().ok().filter(|digits| *digits <= 38)?;
+            return Some(Decimal { precision, scale: scale.parse().ok()? });
+        }
+        let instants = [Timestamp { zoned: false }, Timestamp { zoned: true }];
+        let others = [Boolean, Int16, Int32, Int64, Float32, Float64, Date, Time, Bytes, Text];
+        others.into_iter().chain(instants).find(|wire| wire.sql() == sql)
+    }
 }

@@ -203,7 +203,7 @@ impl Source {
         &self.name
     }
 
-    pub(crate) fn is_csv(&self) -> bool {
+    pub fn is_csv(&self) -> bool {
         self.delimiter().is_some()
     }
 

@@ -186,10 +186,10 @@ impl From<Error> for Problem {
 }
 
 #[derive(serde::Deserialize)]
-pub(crate) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
+pub struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 /// An object's members in their order, repeats included, with values as they were spelled.
-pub(crate) struct Members<'a>(pub Vec<(Text<'a>, &'a RawValue)>);
+pub struct Members<'a>(pub Vec<(Text<'a>, &'a RawValue)>);
 
 impl<'a> Deserialize<'a> for Members<'a> {
     fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
