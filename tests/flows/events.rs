@@ -1,8 +1,10 @@
-//! Events that a plan cannot take.
+//! Events in each warehouse: how they are stored, and those that a plan cannot take.
+
+use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Finished, Postgres, Sandbox};
+use crate::support::{Finished, Postgres, S3, Sandbox};
 use crate::warehouse::files_below;
 
 const PLAN: &str = "
@@ -103,4 +105,42 @@ fn whatever_an_event_breaks_the_others_load() {
     shop.push(&[("e", 5, "tea", 1)]);
     shop.sandbox.write("plan.yaml", PLAN.replace("/ qty", "/ qyt"));
     shop.run().refused(&["node `each`", "qyt"]);
+}
+
+#[test]
+fn pushes_that_race_or_are_killed_while_they_merge_count_once() {
+    let (database, s3) = (Postgres::shared().database(), S3::shared());
+    for warehouse in ["out", &database.url, &s3.bucket()] {
+        let mut shop = Shop::new(warehouse);
+        s3.env().into_iter().for_each(|(name, value)| shop.sandbox.set(name, value));
+        let push = |number: u32| {
+            let file = format!("{number}.jsonl");
+            let order = json!({"id": number, "number": number, "product": "tea", "qty": 1});
+            shop.sandbox.write(&file, order.to_string());
+            shop.sandbox.command(&["push", "plan.yaml", "orders", &file, "--warehouse", warehouse])
+        };
+        (1..=7).for_each(|number| assert!(push(number).output().unwrap().status.success()));
+        // The eighth push is the first to merge. Each kill comes one step later.
+        for step in ["1", "2", "3"] {
+            let killed = push(8).env("LOCKSTEP_CRASH_AT", step).output().unwrap();
+            assert_eq!(killed.status.code(), Some(137));
+        }
+        shop.notes();
+        assert_eq!(shop.sold(&[]), "1 2 3 4 5 6 7 8");
+
+        std::thread::scope(|scope| {
+            // Each writer also repeats some of its neighbour's events.
+            let writers = [7, 15, 23].map(|first| Vec::from_iter((first..first + 10).map(push)));
+            for pushes in writers {
+                let succeeds = |mut push: Command| assert!(push.output().unwrap().status.success());
+                scope.spawn(move || pushes.into_iter().for_each(succeeds));
+            }
+        });
+        shop.notes();
+        let all: Vec<_> = (1..=32).map(|number| number.to_string()).collect();
+        assert_eq!(shop.sold(&[]), all.join(" "));
+    }
+    let kept = "select (select count(*) from _lockstep.events) < 16,
+        (select count(*) from _lockstep.merged_events) between 1 and 4";
+    assert_eq!(database.rows(kept), ["t|t"]);
 }

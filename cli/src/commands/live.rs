@@ -1,4 +1,4 @@
-//! `query --live`: tables as a run of a plan would leave them now, with the events still in flight.
+//! `query --live`: tables as a run of a plan would leave them now, with the events that no run has loaded yet.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use lockstep_plan::{Error, Node, Operator, Result, RunContext, Settings, same_na
 use lockstep_storage::Location;
 use lockstep_warehouse::Rows;
 use lockstep_worker::engine::Team;
-use lockstep_worker::stages::{Screened, export_taking, screen};
+use lockstep_worker::stages::{Screened, export, screen};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 
 use crate::blocking;
@@ -44,7 +44,7 @@ pub async fn compute(
         allow_stale: false,
     };
     // Every table is computed from the same events, however many more are pushed meanwhile.
-    let Screened { intake, notes } = screen(team, &context(), &plan).await?;
+    let Screened { consumed, notes } = screen(team, &context(), &plan).await?;
     notes.iter().for_each(|note| terminal.note(printable(&format!("note: {note}"))));
     let mut tables = Vec::new();
     for name in names.extract_if(.., is_loaded) {
@@ -53,7 +53,7 @@ pub async fn compute(
         plan.nodes.push(Node::new(NODE, Operator::activity("warehouse", settings)));
         let file = scratch.join(format!("live-{}.parquet", tables.len()));
         let out = RowFileOptions::new(file.clone().into())?;
-        export_taking(team, context(), plan, NODE, &out, &intake).await?;
+        export(team, context(), plan, NODE, &out, &consumed).await?;
         tables.push((name, rows_in(&file)?));
     }
     Ok(tables)

@@ -55,7 +55,7 @@ pub async fn run(plan: PlanArgs, args: NodeArgs, run: RunArgs, terminal: &Termin
     let spill = scratch.path().join("spill");
     let engine = Engine::new(EngineSettings { url: None, cores, spill, connect: None })?;
     let team = engine.team(&[], run.memory.unwrap_or_else(default_memory));
-    let exported = export(&team, context, read, &node, &out).await?;
+    let exported = export(&team, context, read, &node, &out, &Default::default()).await?;
     if exported.guarded > 0 {
         terminal.note(FORMULA_NOTE);
     }

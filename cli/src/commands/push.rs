@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use lockstep_coordinator::stream_columns;
 use lockstep_plan::{Error, Result, same_name};
 use lockstep_proto::v1::{BusinessEvent, PushEventsRequest};
-use lockstep_warehouse::events::Stream;
+use lockstep_warehouse::events::EventStream;
 use serde_json::json;
 use serde_json::value::RawValue;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
@@ -20,7 +20,7 @@ use crate::submit::locate;
 use crate::terminal::{Terminal, count};
 
 /// A batch is closed past this size, and no line may be longer. Both together fit a request.
-const MOST_BYTES: usize = 1 << 20;
+const MAX_BYTES: usize = 1 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,10 +54,10 @@ pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
                 PushEventsRequest { plan: plan.clone(), stream: args.stream.clone(), events };
             client.call(async |mut api| api.push_events(request.clone()).await).await.map(drop)
         };
-        pump(&args, send).await?
+        send_lines(&args, send).await?
     } else {
         let plan = read_plan.await?;
-        let stream = Stream::new(&args.stream, &stream_columns(&plan, &args.stream)?)?;
+        let stream = EventStream::new(&args.stream, &stream_columns(&plan, &args.stream)?)?;
         let warehouse = plan.warehouse.ok_or_else(|| {
             Error::input("the plan has no warehouse").hint("add one, or give --warehouse")
         })?;
@@ -66,20 +66,23 @@ pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
                 stream.append(&*lockstep_stores::open(&warehouse)?, &events)
             })
         };
-        pump(&args, store).await?
+        send_lines(&args, store).await?
     };
     terminal.show(&json!({"pushed": pushed}), || format!("Events stored: {}", count(pushed)))
 }
 
-/// Gives the number of events that `send` took.
-async fn pump(args: &Args, send: impl AsyncFn(Vec<(String, String)>) -> Result<()>) -> Result<u64> {
+/// Sends the input in batches, and gives the number of events that `send` took.
+async fn send_lines(
+    args: &Args,
+    send: impl AsyncFn(Vec<(String, String)>) -> Result<()>,
+) -> Result<u64> {
     let place = args.file.as_ref().map_or("standard input".into(), |it| it.display().to_string());
     let failed = |error| Error::io(&place, &error);
     let input: Box<dyn AsyncRead + Unpin> = match &args.file {
         Some(file) => Box::new(tokio::fs::File::open(file).await.map_err(failed)?),
         None => Box::new(tokio::io::stdin()),
     };
-    let mut input = BufReader::with_capacity(MOST_BYTES, input);
+    let mut input = BufReader::with_capacity(MAX_BYTES, input);
     let (mut batch, mut bytes, mut pushed) = (Vec::new(), 0, 0);
     for number in 1.. {
         let so_far = |error: Error| match pushed {
@@ -87,16 +90,16 @@ async fn pump(args: &Args, send: impl AsyncFn(Vec<(String, String)>) -> Result<(
             _ => error.within(format_args!("after {} stored events", count(pushed))),
         };
         let mut line = Vec::new();
-        let mut bounded = (&mut input).take(MOST_BYTES as u64 + 1);
+        let mut bounded = (&mut input).take(MAX_BYTES as u64 + 1);
         let is_end = bounded.read_until(b'\n', &mut line).await.map_err(failed)? == 0;
         if !line.trim_ascii().is_empty() {
-            let event = event(line, &args.id);
+            let event = parse_line(line, &args.id);
             let (id, json) =
                 event.map_err(|it| so_far(it.within(format_args!("{place}, line {number}"))))?;
             bytes += id.len() + json.len();
             batch.push((id, json));
         }
-        if !batch.is_empty() && (bytes >= MOST_BYTES || !input.buffer().contains(&b'\n')) {
+        if !batch.is_empty() && (bytes >= MAX_BYTES || !input.buffer().contains(&b'\n')) {
             let events = batch.len() as u64;
             send(std::mem::take(&mut batch)).await.map_err(so_far)?;
             (bytes, pushed) = (0, pushed + events);
@@ -108,11 +111,12 @@ async fn pump(args: &Args, send: impl AsyncFn(Vec<(String, String)>) -> Result<(
     Ok(pushed)
 }
 
-fn event(line: Vec<u8>, id_member: &str) -> Result<(String, String)> {
+/// Gives the id and the JSON of the event on a line.
+fn parse_line(line: Vec<u8>, id_member: &str) -> Result<(String, String)> {
     let malformed = |why: &dyn std::fmt::Display| {
         Error::input(why).hint("write one JSON object of up to 1 MiB on each line, in UTF-8")
     };
-    if line.len() > MOST_BYTES {
+    if line.len() > MAX_BYTES {
         return Err(malformed(&"the line is too long"));
     }
     let line = String::from_utf8(line).map_err(|error| malformed(&error))?;

@@ -1,77 +1,71 @@
-//! A stream as files that are numbered from 1, without gaps. Whoever creates the next has appended.
+//! Keeps each segment of a stream as a file in `_lockstep/events/STREAM`.
 
+use bytes::Bytes;
 use lockstep_plan::Result;
-
 use lockstep_storage::Location;
-use lockstep_warehouse::events::Log;
+use lockstep_warehouse::events::{EventSegment, EventStreams, SegmentStore};
 
-/// So many batches are copied to one file, which spares a reader opening each. The originals stay:
-/// a slow writer could otherwise take one's number again.
-const BUNDLE: u64 = 256;
+use crate::DeltaWarehouse;
 
-pub struct Folder(pub Location);
+/// Lockstep 0.1.0 also copied each run of this many pushes to one file, which nothing reads now.
+const PUSHES_IN_OLD_COPY: u64 = 256;
 
-impl Folder {
-    fn batch(&self, number: u64) -> Location {
-        self.0.join(format_args!("{number:012}.jsonl"))
-    }
+struct SegmentFolder(Location);
 
-    fn bundle(&self, first: u64) -> Location {
-        self.0.join(format_args!("{first:012}-{:012}.jsonl", first + BUNDLE - 1))
-    }
-
-    /// By doubling and halving, since a listing would grow with the stream.
-    fn first_free(&self) -> Result<u64> {
-        let (mut taken, mut free) = (0, 1);
-        while self.batch(free).pin()?.is_some() {
-            (taken, free) = (free, free * 2);
-        }
-        while free - taken > 1 {
-            let middle = taken.midpoint(free);
-            *(if self.batch(middle).pin()?.is_some() { &mut taken } else { &mut free }) = middle;
-        }
-        Ok(free)
-    }
-
-    fn write_bundle(&self, first: u64) -> Result<()> {
-        let mut bytes = Vec::new();
-        for number in first..first + BUNDLE {
-            let Some(batch) = self.batch(number).read()? else { return Ok(()) };
-            bytes.extend(batch);
-        }
-        self.bundle(first).write_new(bytes.into()).map(drop)
+impl EventStreams for DeltaWarehouse {
+    fn segment_store(&self, stream: &str) -> Result<Box<dyn SegmentStore>> {
+        Ok(Box::new(SegmentFolder(self.root.join("_lockstep/events").join(stream))))
     }
 }
 
-impl Log for Folder {
-    fn append(&self, batch: String) -> Result<()> {
-        let (batch, mut number) = (bytes::Bytes::from(batch), self.first_free()?);
-        while !self.batch(number).write_new(batch.clone())? {
-            number = self.first_free()?.max(number + 1);
-        }
-        if number % BUNDLE == 0
-            && let Err(error) = self.write_bundle(number + 1 - BUNDLE)
-        {
-            tracing::warn!("events were stored, but not bundled: {error}");
-        }
-        Ok(())
+impl SegmentFolder {
+    /// A merged segment's name sorts after those that it covers, so a bucket's listing, which goes
+    /// by name, cannot miss both.
+    fn file(&self, segment: &EventSegment) -> Location {
+        self.0.join(match segment.is_merged() {
+            true => format!("{:012}_{:012}.parquet", segment.last, segment.pushes()),
+            false => format!("{:012}.jsonl", segment.last),
+        })
     }
 
-    fn last(&self) -> Result<Option<Vec<u8>>> {
-        Ok(self.batch(self.first_free()? - 1).read()?.map(Vec::from))
+    fn segment(&self, file: &Location, bytes: u64) -> Option<EventSegment> {
+        let (numbers, _) = file.name().split_once('.')?;
+        let (last, pushes) = numbers.split_once('_').unwrap_or((numbers, "1"));
+        let (last, pushes) = (last.parse::<u64>().ok()?, pushes.parse::<u64>().ok()?);
+        let first = last.checked_sub(pushes).filter(|_| pushes > 0)? + 1;
+        Some(EventSegment { first, last, bytes }).filter(|it| self.file(it).name() == file.name())
+    }
+}
+
+impl SegmentStore for SegmentFolder {
+    fn list(&self) -> Result<Vec<EventSegment>> {
+        if self.0.local().is_none() {
+            let files = self.0.files()?;
+            return Ok(files.iter().filter_map(|it| self.segment(&it.location, it.size)).collect());
+        }
+        // A file that goes before its size is known must stay listed, unlike in `Location::files`.
+        let mut segments = Vec::new();
+        for file in self.0.children()? {
+            segments.extend(self.segment(&file, file.pin()?.map_or(0, |pinned| pinned.size)));
+        }
+        Ok(segments)
     }
 
-    fn read(&self, each: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        let mut number = 1;
-        loop {
-            let bundle = if number % BUNDLE == 1 { self.bundle(number).read()? } else { None };
-            let (piece, count) = match bundle {
-                Some(bundle) => (Some(bundle), BUNDLE),
-                None => (self.batch(number).read()?, 1),
-            };
-            let Some(piece) = piece else { return Ok(()) };
-            each(&piece)?;
-            number += count;
-        }
+    fn read(&self, segment: &EventSegment) -> Result<Option<Bytes>> {
+        self.file(segment).read()
+    }
+
+    fn create(&self, segment: &EventSegment, content: Bytes) -> Result<bool> {
+        self.file(segment).write_new(content)
+    }
+
+    fn remove(&self, segments: &[EventSegment]) -> Result<()> {
+        segments.iter().try_for_each(|segment @ EventSegment { last, .. }| {
+            if !segment.is_merged() && last % PUSHES_IN_OLD_COPY == 0 {
+                let first = last + 1 - PUSHES_IN_OLD_COPY;
+                self.0.join(format_args!("{first:012}-{last:012}.jsonl")).remove()?;
+            }
+            self.file(segment).remove()
+        })
     }
 }

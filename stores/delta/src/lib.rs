@@ -290,10 +290,6 @@ impl Warehouse for DeltaWarehouse {
         tables.iter().map(rows).collect()
     }
 
-    fn event_log(&self, stream: &str) -> Result<Box<dyn lockstep_warehouse::events::Log>> {
-        Ok(Box::new(events::Folder(self.root.join("_lockstep/events").join(stream))))
-    }
-
     fn change_set(&self, entry: &Entry, table: &str, _: &Location) -> Result<[Source; 2]> {
         let load = entry.loads.iter().find(|load| load.table == table);
         let change = load.map_or(Ok(None), |load| from_value::<Option<Change>>(&load.detail))?;

@@ -1,65 +1,120 @@
-//! Every stream's batches, as rows of `_lockstep.events`.
+//! Keeps each segment of a stream as a row: a single push in `_lockstep.events`, and merged pushes
+//! in `_lockstep.merged_events`.
 
-use lockstep_plan::{Result, ServerUrl};
-
-use crate::ledger::create_beside;
+use bytes::Bytes;
+use itertools::Itertools;
+use lockstep_plan::{Error, Result};
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::sql::literal;
-use lockstep_warehouse::events::Log;
+use lockstep_warehouse::events::{EventSegment, EventStreams, SegmentStore};
 
-const CREATE: &str = "create table if not exists _lockstep.events (stream text, number bigint,
-    batch text not null, primary key (stream, number))";
-const BATCHES_AT_ONCE: u64 = 256;
+use crate::PostgresWarehouse;
+use crate::ledger::create_beside;
 
-pub(crate) struct EventTable {
+struct SegmentTable {
+    name: &'static str,
+    definition: &'static str,
+    /// The columns with a segment's first and last push, and its content.
+    first: &'static str,
+    last: &'static str,
+    content: &'static str,
+}
+
+const PUSHES: SegmentTable = SegmentTable {
+    name: "_lockstep.events",
+    definition: "stream text, number bigint, batch text not null, primary key (stream, number)",
+    first: "number",
+    last: "number",
+    content: "batch",
+};
+const MERGED: SegmentTable = SegmentTable {
+    name: "_lockstep.merged_events",
+    definition: "stream text, first_push bigint, last_push bigint, parquet bytea not null,
+        primary key (stream, first_push, last_push)",
+    first: "first_push",
+    last: "last_push",
+    content: "parquet",
+};
+/// Under a stricter default, a row that another writer adds or removes would be an error.
+const BEGIN: &str = "begin isolation level read committed; set local synchronous_commit = on";
+
+struct SegmentRows {
     connection: Connection,
-    /// As a literal.
+    /// The stream's name, as an SQL literal.
     stream: String,
 }
 
-impl EventTable {
-    pub fn open(url: &ServerUrl, stream: &str) -> Result<Self> {
-        Ok(Self { connection: Connection::open(url)?, stream: literal(stream) })
+impl EventStreams for PostgresWarehouse {
+    fn segment_store(&self, stream: &str) -> Result<Box<dyn SegmentStore>> {
+        Ok(Box::new(SegmentRows { connection: self.connect()?, stream: literal(stream) }))
+    }
+}
+
+impl SegmentRows {
+    fn exists(&self, table: &SegmentTable) -> Result<bool> {
+        Ok(self.connection.value(&format!("select to_regclass('{}')", table.name))?.is_some())
     }
 
-    fn exists(&self) -> Result<bool> {
-        Ok(self.connection.value("select to_regclass('_lockstep.events')")?.is_some())
-    }
-
-    fn newest(&self) -> String {
+    /// The `from` and `where` clauses that find a segment's row.
+    fn row(&self, segment: &EventSegment) -> String {
+        let SegmentTable { name, first, last, .. } = table_of(segment);
         format!(
-            "select coalesce(max(number), 0) from _lockstep.events where stream = {}",
-            self.stream
+            "from {name} where stream = {} and {first} = {} and {last} = {}",
+            self.stream, segment.first, segment.last
         )
     }
 }
 
-impl Log for EventTable {
-    fn append(&self, batch: String) -> Result<()> {
-        if !self.exists()? {
-            create_beside(&self.connection, CREATE)?;
+fn table_of(segment: &EventSegment) -> &'static SegmentTable {
+    if segment.is_merged() { &MERGED } else { &PUSHES }
+}
+
+impl SegmentStore for SegmentRows {
+    fn list(&self) -> Result<Vec<EventSegment>> {
+        let mut segments = Vec::new();
+        // In this order, a push that has been removed is in a segment that the next query finds.
+        for table @ SegmentTable { name, first, last, content, .. } in [&PUSHES, &MERGED] {
+            if self.exists(table)? {
+                segments.extend(self.connection.structs::<EventSegment>(&format!(
+                    "select {first} as first, {last} as last, octet_length({content}) as bytes
+                     from {name} where stream = {} and {first} between 1 and {last}",
+                    self.stream
+                ))?);
+            }
         }
-        // The lock makes batches appear in the order of their numbers.
-        self.connection.run(&format!(
-            "begin isolation level read committed; set local synchronous_commit = on;
-             lock table _lockstep.events in exclusive mode;
-             insert into _lockstep.events values ({}, ({}) + 1, {}); commit",
-            self.stream,
-            self.newest(),
-            literal(&batch)
-        ))
+        Ok(segments)
     }
 
-    fn read(&self, each: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        let newest = if self.exists()? { self.connection.number(&self.newest())? } else { 0 };
-        for before in (0..newest).step_by(BATCHES_AT_ONCE as usize) {
-            let rows = self.connection.rows(&format!(
-                "select batch from _lockstep.events where stream = {}
-                    and number > {before} and number <= {before} + {BATCHES_AT_ONCE} order by number",
-                self.stream
-            ))?;
-            rows.into_iter().flatten().flatten().try_for_each(|batch| each(batch.as_bytes()))?;
+    fn read(&self, segment: &EventSegment) -> Result<Option<Bytes>> {
+        let query = format!("select {} {}", table_of(segment).content, self.row(segment));
+        let Some(text) = self.connection.value(&query)? else { return Ok(None) };
+        Ok(Some(match segment.is_merged() {
+            true => hex::decode(text.trim_start_matches(r"\x")).map_err(Error::bug)?.into(),
+            false => text.into(),
+        }))
+    }
+
+    fn create(&self, segment: &EventSegment, content: Bytes) -> Result<bool> {
+        let table @ SegmentTable { name, definition, .. } = table_of(segment);
+        if !self.exists(table)? {
+            let create = format!("create table if not exists {name} ({definition})");
+            create_beside(&self.connection, &create)?;
         }
-        Ok(())
+        let (EventSegment { first, last, .. }, stream) = (segment, &self.stream);
+        let values = match segment.is_merged() {
+            true => format!(r"{first}, {last}, '\x{}'", hex::encode(content)),
+            false => format!("{last}, {}", literal(str::from_utf8(&content).map_err(Error::bug)?)),
+        };
+        let inserted = self.connection.value(&format!(
+            "{BEGIN}; insert into {name} values ({stream}, {values})
+             on conflict do nothing returning 1; commit"
+        ))?;
+        Ok(inserted.is_some())
+    }
+
+    fn remove(&self, segments: &[EventSegment]) -> Result<()> {
+        let deletes =
+            segments.iter().map(|segment| format!("delete {}", self.row(segment))).join(";");
+        self.connection.run(&format!("{BEGIN}; {deletes}; commit"))
     }
 }

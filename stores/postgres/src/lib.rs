@@ -145,8 +145,4 @@ impl Warehouse for PostgresWarehouse {
     fn change_set(&self, entry: &Entry, table: &str, scratch: &Location) -> Result<[Source; 2]> {
         past::change_set(&self.url, &self.connect()?, entry, table, scratch)
     }
-
-    fn event_log(&self, stream: &str) -> Result<Box<dyn lockstep_warehouse::events::Log>> {
-        Ok(Box::new(events::EventTable::open(&self.url, stream)?))
-    }
 }

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::events::ConsumedEvents;
 use crate::{ExportRecord, Layout};
 use lockstep_sources::source::Reading;
 
@@ -29,6 +30,9 @@ pub struct Entry {
     /// What the reads of each plan's flows remember.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub reads: BTreeMap<String, ReadStates>,
+    /// The events that each plan's last run took. An undo leaves this as it is.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub events: BTreeMap<String, ConsumedEvents>,
 }
 
 /// By the name of the node.
@@ -137,6 +141,7 @@ impl Entry {
             loads: Vec::new(),
             tables: head.map(|head| head.tables.clone()).unwrap_or_default(),
             reads: head.map(|head| head.reads.clone()).unwrap_or_default(),
+            events: head.map(|head| head.events.clone()).unwrap_or_default(),
         }
     }
 

@@ -66,7 +66,7 @@ pub type CompileCondition = fn(&str, &arrow::datatypes::Schema) -> Result<Covers
 /// The methods are listed in the order in which a run calls them. Each call may come from another
 /// process, so what one has to tell the next travels in the `detail` values. Those are stored:
 /// they hold no secrets.
-pub trait Warehouse: Send + Sync {
+pub trait Warehouse: events::EventStreams + Send + Sync {
     /// Its name for people, without secrets.
     fn label(&self) -> String;
 
@@ -148,9 +148,6 @@ pub trait Warehouse: Send + Sync {
 
     /// Two snapshots of a table, before and after, whose difference is what `entry` changed.
     fn change_set(&self, entry: &Entry, table: &str, scratch: &Location) -> Result<[Source; 2]>;
-
-    /// Where the batches of a stream of events are kept.
-    fn event_log(&self, stream: &str) -> Result<Box<dyn events::Log>>;
 }
 
 /// A table that exists.

@@ -7,7 +7,7 @@ use lockstep_output::RowFileOptions;
 use lockstep_plan::{Error, Result, Setting, Settings, Shape, closest_name};
 use lockstep_sources::source::TypedSource;
 use lockstep_storage::Location;
-use lockstep_warehouse::events::Selection;
+use lockstep_warehouse::events::EventSelection;
 
 use super::call::Call;
 use super::operators::{HELPERS, LIBRARY};
@@ -81,7 +81,7 @@ pub(crate) struct Site<'a> {
     /// A scratch file that it may write.
     pub file: Location,
     /// Of a stream, the events to take; `None` for all.
-    pub events: Option<Selection>,
+    pub events: Option<EventSelection>,
 }
 
 pub(crate) struct Destination {

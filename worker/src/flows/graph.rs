@@ -12,7 +12,7 @@ use lockstep_plan::{
 };
 use lockstep_sources::source::TypedSource;
 use lockstep_warehouse::Layout;
-use lockstep_warehouse::events::Selection;
+use lockstep_warehouse::events::EventSelection;
 use serde::{Deserialize, Serialize};
 
 use super::catalogue::{self, Destination, Kind, Operator, Role, Site};
@@ -41,7 +41,7 @@ pub struct Step {
     pub source: Option<TypedSource>,
     /// Of its stream, the events that inspection is to pin; `None` for all.
     #[serde(skip)]
-    pub events: Option<Selection>,
+    pub events: Option<EventSelection>,
 }
 
 pub struct Table {
@@ -160,7 +160,7 @@ impl Graph {
 
     /// With only some of each stream's events.
     #[must_use]
-    pub fn taking(mut self, selection: impl Fn(&str) -> Option<Selection>) -> Self {
+    pub fn taking(mut self, selection: impl Fn(&str) -> Option<EventSelection>) -> Self {
         self.steps.iter_mut().for_each(|it| it.events = it.stream().and_then(|it| selection(&it)));
         self
     }

@@ -9,7 +9,8 @@ use lockstep_warehouse::{Action, Entry, RunName, crash_point, plan_undo};
 use super::load::StagedTable;
 use super::outbox::Outbox;
 use super::scratch::run_of;
-use super::{Attempt, events, files};
+use super::taken_events::TakenEvents;
+use super::{Attempt, files};
 
 pub fn commit(
     attempt: &Attempt,
@@ -59,16 +60,10 @@ fn settle(
         (_, Err(error)) => return Err(explain(attempt, pin, error)),
         (None, Ok(())) => return Err(Error::bug(format!("ledger entry {number} was not written"))),
     };
-    follow_up(attempt, &run_of(pin)?)?;
+    Outbox::of(attempt, &run_of(pin)?).deliver_all()?;
     crash_point("before the clean-up");
     clean_up(attempt);
     Ok(report(attempt, entry))
-}
-
-/// What is left to do outside the tables once the run has committed.
-fn follow_up(attempt: &Attempt, run: &RunName) -> Result<()> {
-    events::record(attempt, run);
-    Outbox::of(attempt, run).deliver_all()
 }
 
 fn report(attempt: &Attempt, entry: Entry) -> Output {
@@ -90,7 +85,7 @@ pub fn abandon(attempt: &Attempt, pin: Option<&Handle>) -> Result<Output> {
             let entry = warehouse.entry(number)?.ok_or(error)?;
             if is_own(attempt, &entry) {
                 output = report(attempt, finish(attempt, entry));
-                follow_up(attempt, &run_of(pin)?)?;
+                Outbox::of(attempt, &run_of(pin)?).deliver_all()?;
             }
         }
     }
@@ -128,6 +123,8 @@ fn load_entry(
     let mut entry = Entry::after(head, &run.id, &run.plan, Action::Load { as_of: run.as_of });
     entry.reads.insert(run.plan.clone(), attempt.scratch.get::<files::Ends>(pin)?.reads);
     entry.reads.retain(|_, reads| !reads.is_empty());
+    let taken = TakenEvents::load(attempt, &run_of(pin)?)?;
+    entry.events.extend(taken.map(|taken| (run.plan.clone(), taken.consumed)));
     let staged = loads.iter().map(|load| {
         let mut table: StagedTable = attempt.scratch.get(&load.staged)?;
         table.run.notes.clone_from(&load.notes);

@@ -2,28 +2,28 @@
 
 use std::sync::Arc;
 
-use futures::future::BoxFuture;
 use lockstep_plan::{
-    Algorithm, Assignment, Choice, Error, FlowStage, Inspection, JoinMethod, Output, Result,
-    RunContext, TableFacts, Work,
+    Algorithm, Choice, Error, FlowStage, Inspection, JoinMethod, Loaded, Output, Result,
+    RunContext, TableFacts, Written,
 };
 
 use super::scratch::Busy;
-use super::{Attempt, commit, inspect};
+use super::{Attempt, check, commit, flow, in_table, inspect, load};
 use crate::engine::Team;
 use crate::flows::Graph;
 
 const MEMORY_TO_CHECK: u64 = 128 << 20;
 
+/// How far a dry run goes.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Extent {
-    /// The ends of the flows, and the tables that they await.
+pub enum Through {
+    /// It computes the ends of the flows, and loads only the tables that the flows read.
     Flows,
-    /// Also the loads of the tables that the flows feed, and the checks of references.
+    /// It also loads the tables that the flows feed, and checks references.
     Tables,
 }
 
-/// Removes the run's scratch files once `work` has ended.
+/// Runs `work` as a dry run, and then removes that run's scratch files.
 pub async fn in_dry_run<T, F: Future<Output = Result<T>>>(
     run: RunContext,
     work: impl FnOnce(Arc<Attempt>) -> F,
@@ -35,53 +35,83 @@ pub async fn in_dry_run<T, F: Future<Output = Result<T>>>(
     outcome
 }
 
-/// The outputs of all stages. The future is boxed since an inspection may itself start dry runs.
-pub fn compute(
+/// Inspects `graph` and runs its stages. Gives the rows that the flows saved.
+pub async fn compute(
     team: &Team,
     attempt: Arc<Attempt>,
     graph: Graph,
-    extent: Extent,
-) -> BoxFuture<'_, Result<Vec<Output>>> {
-    Box::pin(async move {
-        let mut done = Vec::new();
-        for work in stages(inspect::run(&attempt, graph).await?, extent)? {
-            let (run, stage, inputs) = (attempt.run.clone(), done.len() as u32, done.clone());
-            let (memory, peers, cores) = (MEMORY_TO_CHECK, Vec::new(), None);
-            let assignment =
-                Assignment { run, stage, attempt: 1, work, inputs, memory, peers, cores };
-            done.push(super::run(team, assignment).await?);
-        }
-        Ok(done)
-    })
+    through: Through,
+) -> Result<Vec<Written>> {
+    let inspection = inspect::run(&attempt, graph).await?;
+    let (pin, team) = (inspection.pin.clone(), team.for_run(&attempt.run.id));
+    let mut stages = DryStages { team, run: &attempt.run, written: Vec::new(), loads: Vec::new() };
+    match stages.run(inspection, through).await {
+        Ok(()) => Ok(stages.written),
+        Err(error) => attempt.blocking(move |it| Err(commit::explain(it, &pin, error))).await,
+    }
 }
 
-fn stages(Inspection { mut tables, flows, .. }: Inspection, extent: Extent) -> Result<Vec<Work>> {
-    let pin = flows.pin.clone().ok_or_else(|| Error::bug("a node is in no flow"))?;
-    let load = |facts: TableFacts| {
-        let choice = Choice { algorithm: Algorithm::Auto, reason: String::new(), partitions: 1 };
-        Work::Load { table: facts.table, pin: facts.pin, choice }
-    };
-    let children = tables.iter().filter(|facts| !facts.references.is_empty());
-    let checks: Vec<_> = children.map(|facts| Work::Check { table: facts.table.clone() }).collect();
-    let (mut stages, cuts) = (Vec::new(), flows.needed_cuts(flows.ends()));
-    for outputs in cuts.chunk_by(|a, b| a.node == b.node) {
-        let segment = flows.segment(outputs, &cuts);
-        let awaited = tables.extract_if(.., |facts| segment.tables.contains(&*facts.table));
-        stages.extend(awaited.map(load));
-        stages.push(Work::Flow(FlowStage {
-            pin: pin.clone(),
-            outputs: outputs.to_vec(),
-            nodes: segment.nodes.iter().map(|node| node.name.clone()).collect(),
-            partitions: u32::MAX,
-            joins: JoinMethod::default(),
-            hoisted: Vec::new(),
-        }));
+struct DryStages<'a> {
+    team: Team,
+    run: &'a RunContext,
+    /// What the stages so far have given.
+    written: Vec<Written>,
+    loads: Vec<Loaded>,
+}
+
+impl DryStages<'_> {
+    async fn run(&mut self, inspection: Inspection, through: Through) -> Result<()> {
+        let Inspection { mut tables, flows, .. } = inspection;
+        let pin = flows.pin.clone().ok_or_else(|| Error::bug("a node is in no flow"))?;
+        let children = tables.iter().filter(|facts| !facts.references.is_empty());
+        let children: Vec<_> = children.map(|facts| facts.table.clone()).collect();
+        let cuts = flows.needed_cuts(flows.ends());
+        for outputs in cuts.chunk_by(|a, b| a.node == b.node) {
+            let segment = flows.segment(outputs, &cuts);
+            let read = tables.extract_if(.., |it| segment.tables.contains(&*it.table)).collect();
+            self.load(read).await?;
+            let stage = FlowStage {
+                pin: pin.clone(),
+                outputs: outputs.to_vec(),
+                nodes: segment.nodes.iter().map(|node| node.name.clone()).collect(),
+                partitions: u32::MAX,
+                joins: JoinMethod::default(),
+                hoisted: Vec::new(),
+            };
+            let (written, loads) = (self.written.clone(), self.loads.clone());
+            let flowed = flow::run(&self.team, &self.attempt()?, stage, written, loads).await?;
+            self.written.extend(flowed.outputs);
+        }
+        if through == Through::Flows {
+            return Ok(());
+        }
+        let is_fed = |facts: &TableFacts| flows.feeds.iter().any(|(fed, _)| *fed == facts.table);
+        tables.retain(|facts| is_fed(facts) || !children.is_empty());
+        self.load(tables).await?;
+        let loads = self.loads.clone();
+        let check_all = move |attempt: &Attempt| {
+            let check = |table: &String| check::run(attempt, table, &loads, MEMORY_TO_CHECK);
+            children.iter().try_for_each(|table| check(table).map(drop))
+        };
+        self.attempt()?.blocking(check_all).await
     }
-    if extent == Extent::Tables {
-        let is_fed =
-            |facts: &TableFacts| flows.feeds.iter().any(|(table, _)| *table == facts.table);
-        tables.retain(|facts| is_fed(facts) || !checks.is_empty());
-        stages.extend(tables.into_iter().map(load).chain(checks));
+
+    async fn load(&mut self, tables: Vec<TableFacts>) -> Result<()> {
+        for TableFacts { table, pin, .. } in tables {
+            let choice =
+                Choice { algorithm: Algorithm::Auto, reason: String::new(), partitions: 1 };
+            let (attempt, written) = (self.attempt()?, self.written.clone());
+            let load =
+                load::run(&self.team, &attempt, &table, &pin, choice, written, MEMORY_TO_CHECK);
+            if let Output::Loaded(loaded) = load.await.map_err(|error| in_table(&table, error))? {
+                self.loads.push(loaded);
+            }
+        }
+        Ok(())
     }
-    Ok(stages)
+
+    /// Each stage adds to `written` or `loads`, so the next one's files get another name.
+    fn attempt(&self) -> Result<Arc<Attempt>> {
+        Attempt::new(self.run.clone(), format!("{}.1", self.written.len() + self.loads.len()))
+    }
 }

@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use lockstep_output::RowFileOptions;
 use lockstep_plan::{ErrorKind, Plan, Result, RunContext};
-use lockstep_warehouse::events::Intake;
+use lockstep_warehouse::events::ConsumedEvents;
 
-use super::dry_run::{Extent, compute, in_dry_run};
-use super::{Attempt, files, flow, written_by};
+use super::dry_run::{Through, compute, in_dry_run};
+use super::{Attempt, files, flow};
 use crate::engine::Team;
 use crate::flows::{Graph, port_named};
 
-/// How often to start again because something that was pinned has moved.
+/// How often an export starts if a source or the warehouse keeps changing under it.
 const TRIES: u32 = 4;
 
 pub struct Exported {
@@ -28,36 +28,26 @@ pub fn needs_warehouse(plan: &Plan, name: &str) -> Result<bool> {
     Ok(graph.steps.iter().any(|step| step.table.is_some() || step.stream().is_some()))
 }
 
-/// `name` is a node, `NODE.OUTLET`, or a table for the rows that it is given.
+/// `name` is a node, `NODE.OUTLET`, or a table for the rows that it is given. Of the streams that
+/// `events` names, only those events are read.
 pub async fn export(
     team: &Team,
     run: RunContext,
     plan: Plan,
     name: &str,
     out: &RowFileOptions,
-) -> Result<Exported> {
-    export_taking(team, run, plan, name, out, &Intake::default()).await
-}
-
-/// The same, with only the events of `intake` from the streams that it names.
-pub async fn export_taking(
-    team: &Team,
-    run: RunContext,
-    plan: Plan,
-    name: &str,
-    out: &RowFileOptions,
-    intake: &Intake,
+    events: &ConsumedEvents,
 ) -> Result<Exported> {
     let (port, mut tries) = (port_named(&plan, name)?, 0);
     loop {
         tries += 1;
-        let graph = Graph::new(&plan, Some(&port))?.taking(|stream| intake.selection(stream));
+        let graph = Graph::new(&plan, Some(&port))?.taking(|stream| events.selection(stream));
         let run = RunContext { id: format!("{}-{tries}", run.id), ..run.clone() };
         let (port, out) = (port.clone(), out.clone());
         let export = |attempt: Arc<Attempt>| async move {
-            let done = compute(team, attempt.clone(), graph, Extent::Flows).await?;
+            let written = compute(team, attempt.clone(), graph, Through::Flows).await?;
             let write = move |attempt: &Attempt| {
-                let saved = flow::saved(attempt, &written_by(&done), &port)?;
+                let saved = flow::saved(attempt, &written, &port)?;
                 Ok(Exported { rows: saved.source.rows, guarded: files::write_rows(&saved, &out)? })
             };
             attempt.blocking(write).await

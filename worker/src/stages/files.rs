@@ -42,7 +42,7 @@ pub fn write_rows(saved: &Saved, out: &RowFileOptions) -> Result<u64> {
 }
 
 /// The files that `steps` write.
-pub fn places(steps: &[Step]) -> Result<Vec<Location>> {
+pub fn targets(steps: &[Step]) -> Result<Vec<Location>> {
     let destinations = steps.iter().filter_map(|step| step.destination().transpose());
     destinations.map_ok(|it| it.file.location().clone()).collect()
 }
@@ -54,35 +54,36 @@ pub fn prepare(attempt: &Attempt, run: &RunName, pin: &Handle, written: &[Writte
     }
     let Some(flows) = attempt.scratch.get::<Ends>(pin)?.flows else { return Ok(()) };
     let steps = attempt.scratch.get::<Outline>(&flows)?.steps;
-    let places = places(&steps)?;
-    if places.is_empty() {
+    let targets = targets(&steps)?;
+    if targets.is_empty() {
         return Ok(());
     }
     // A run may have committed, and been killed, just as this one started.
-    Outbox::catch_up(attempt, &places)?;
+    Outbox::deliver_overdue(attempt, &targets)?;
     let (outbox, mut deliveries) = (Outbox::of(attempt, run), Vec::new());
     for (number, step) in steps.iter().enumerate() {
         let Some(destination) = step.destination()? else { continue };
         let saved = flow::saved(attempt, written, &Port::main(&step.name))?;
         let rows = outbox.folder.join(format_args!("rows-{}.{number}", attempt.name));
-        deliveries.push(pack(&saved, &destination, &rows).map_err(|error| step.blame(error))?);
+        deliveries
+            .push(write_delivery(&saved, &destination, &rows).map_err(|error| step.blame(error))?);
     }
-    outbox.fill(attempt, deliveries)
+    outbox.save(attempt, deliveries)
 }
 
-fn pack(
+fn write_delivery(
     saved: &Saved,
     Destination { file, replaces }: &Destination,
     rows: &Location,
 ) -> Result<Delivery> {
-    let place = file.location().clone();
+    let target = file.location().clone();
     // What would stop the file from being written must show before the commit.
-    drop(place.create()?);
-    if place.local().is_some_and(|path| path.is_dir()) {
-        return Err(Error::input(format!("{place} is a folder")).hint("name a file"));
+    drop(target.create()?);
+    if target.local().is_some_and(|path| path.is_dir()) {
+        return Err(Error::input(format!("{target} is a folder")).hint("name a file"));
     }
     let header = file.header(&*visible_schema(saved)?);
-    let delivery = Delivery { rows: rows.name().to_owned(), header, place, replaces: *replaces };
+    let delivery = Delivery { rows: rows.name().to_owned(), header, target, replaces: *replaces };
     delivery.file_to_extend()?;
     write_rows(saved, &file.at(rows.clone()).durable())?;
     Ok(delivery)

@@ -22,14 +22,15 @@ mod screening;
 mod sink;
 mod sources;
 mod survey;
+mod taken_events;
 
 use std::sync::Arc;
 
 use lockstep_plan::{Assignment, Error, Output, Result, RunContext, Work, Written};
 use lockstep_warehouse::Warehouse;
-use lockstep_warehouse::events::Stream;
+use lockstep_warehouse::events::EventStream;
 
-pub use self::export::{Exported, export, export_taking, needs_warehouse};
+pub use self::export::{Exported, export, needs_warehouse};
 pub(crate) use self::scratch::Busy;
 use self::scratch::Scratch;
 pub use self::screening::{Screened, screen};
@@ -59,7 +60,7 @@ pub async fn run(team: &Team, assignment: Assignment) -> Result<Output> {
         }
         Work::Answer(question) => return answer::run(team, &attempt, question).await,
         Work::Append { stream, columns, events } => {
-            let stream = Stream::new(&stream, &columns)?;
+            let stream = EventStream::new(&stream, &columns)?;
             attempt.blocking(move |it| stream.append(&*it.warehouse, &events)).await?;
             return Ok(Output::Done);
         }
@@ -73,7 +74,7 @@ pub async fn run(team: &Team, assignment: Assignment) -> Result<Output> {
             let mut outcome =
                 load::run(team, &attempt, &table, &pin, choice, written, memory).await;
             if is_fed && let Ok(Output::Loaded(loaded)) = &mut outcome {
-                let notes = attempt.blocking(move |it| events::notes(it, &own_pin, &name));
+                let notes = attempt.blocking(move |it| taken_events::notes(it, &own_pin, &name));
                 loaded.notes.extend(notes.await?);
             }
             (Some(pin), outcome.map_err(|error| in_table(&table, error)))
@@ -86,7 +87,8 @@ pub async fn run(team: &Team, assignment: Assignment) -> Result<Output> {
     match (outcome, handle) {
         (Err(error), Some(handle)) => {
             let explain = move |attempt: &Attempt| {
-                Err(events::suspect(attempt, &handle, commit::explain(attempt, &handle, error)))
+                let error = commit::explain(attempt, &handle, error);
+                Err(taken_events::restart_to_screen(attempt, &handle, error))
             };
             attempt.blocking(explain).await
         }

@@ -1,7 +1,7 @@
-//! Rows that a run owes to files outside the warehouse.
+//! A transactional outbox for the rows that a run adds to files outside the warehouse.
 //!
-//! They are durable here before the commit, and stay until they are in their file, so a later run
-//! can deliver what a killed one did not. Any number of attempts may deliver them: they arrive once.
+//! The rows are durable here before the commit, and stay until they are in their file, so a later
+//! run can deliver what a killed one did not. However many attempts deliver them, they arrive once.
 
 use std::io::{BufRead, Write};
 
@@ -17,21 +17,22 @@ const FORMAT: u32 = 1;
 const COMPARED_AT_ONCE: u64 = 8 << 20;
 
 #[derive(Serialize, Deserialize)]
-struct List {
+struct StoredDeliveries {
     format: u32,
     deliveries: Vec<Delivery>,
 }
 
+/// The rows for one file. This is stored, so its fields change only with `FORMAT`.
 #[derive(Serialize, Deserialize)]
 pub struct Delivery {
     /// The name of a file in the run's outbox, which holds `header` and then the rows.
     pub rows: String,
     pub header: String,
-    pub place: Location,
+    pub target: Location,
     pub replaces: bool,
 }
 
-/// One run's folder.
+/// The folder with one run's deliveries.
 pub struct Outbox {
     run: RunName,
     pub folder: Location,
@@ -42,7 +43,7 @@ impl Outbox {
         Self { run: run.clone(), folder: attempt.scratch.outboxes().join(run) }
     }
 
-    /// Oldest first.
+    /// Lists the outboxes of all runs, oldest first.
     fn all(attempt: &Attempt) -> Result<Vec<Self>> {
         let folders = attempt.scratch.outboxes().children()?.into_iter();
         let all =
@@ -50,20 +51,21 @@ impl Outbox {
         Ok(all.sorted_by_key(|outbox| outbox.run.entry).collect())
     }
 
-    /// Of several attempts, the first counts.
-    pub fn fill(&self, attempt: &Attempt, deliveries: Vec<Delivery>) -> Result<()> {
+    /// Stores the list of the run's deliveries. Of several attempts, the first counts.
+    pub fn save(&self, attempt: &Attempt, deliveries: Vec<Delivery>) -> Result<()> {
         // Another attempt may have committed, delivered and removed its own list since.
         if attempt.warehouse.entry(self.run.entry)?.is_some() {
             return Err(Entry::taken(self.run.entry));
         }
-        let json = serde_json::to_vec(&List { format: FORMAT, deliveries }).map_err(Error::bug)?;
+        let json = serde_json::to_vec(&StoredDeliveries { format: FORMAT, deliveries })
+            .map_err(Error::bug)?;
         self.folder.join("list.json").write_new(json.into()).map(drop)
     }
 
     fn undelivered(&self) -> Result<Vec<Delivery>> {
         let file = self.folder.join("list.json");
         let Some(json) = file.read()? else { return Ok(Vec::new()) };
-        let list = serde_json::from_slice::<List>(&json).ok().filter(|list| {
+        let list = serde_json::from_slice::<StoredDeliveries>(&json).ok().filter(|list| {
             list.format <= FORMAT && list.deliveries.iter().all(|it| !it.rows.contains('/'))
         });
         let list = list.ok_or_else(|| {
@@ -71,39 +73,41 @@ impl Outbox {
                 "upgrade Lockstep, or deliver the rows beside it by hand and remove its folder",
             )
         })?;
-        let keep = |it: Delivery| Ok(self.mark(&it, "done").pin()?.is_none().then_some(it));
+        let keep = |it: Delivery| Ok(self.marker(&it, "done").pin()?.is_none().then_some(it));
         list.deliveries.into_iter().map(keep).filter_map(Result::transpose).collect()
     }
 
-    fn mark(&self, delivery: &Delivery, name: impl std::fmt::Display) -> Location {
+    fn marker(&self, delivery: &Delivery, name: impl std::fmt::Display) -> Location {
         self.folder.join(format_args!("{}.{name}", delivery.rows))
     }
 
-    /// `None` while its entry is still to be written.
+    /// Gives `None` while the run's ledger entry is still to be written.
     fn has_committed(&self, attempt: &Attempt) -> Result<Option<bool>> {
         let is_own = |it: Entry| it.run == self.run.id && matches!(it.action, Action::Load { .. });
         Ok(attempt.warehouse.entry(self.run.entry)?.map(is_own))
     }
 
-    /// For a run that has committed.
+    /// Delivers the rows of a run that has committed.
     pub fn deliver_all(&self) -> Result<()> {
         self.undelivered()?.iter().try_for_each(|delivery| {
             // Starting the run over would add its rows twice.
             self.deliver(delivery).map_err(|error| {
-                let place = &delivery.place;
-                Error::retry(format!("the run has committed, but {place} was not written: {error}"))
-                    .hint("the plan's next run adds the rows")
+                let target = &delivery.target;
+                Error::retry(format!(
+                    "the run has committed, but {target} was not written: {error}"
+                ))
+                .hint("the plan's next run adds the rows")
             })
         })
     }
 
-    /// Delivers what committed runs owe to `places`. A plan has leave to write only its own files.
-    pub fn catch_up(attempt: &Attempt, places: &[Location]) -> Result<()> {
+    /// Delivers what earlier runs left for `targets`. A plan may write only the files that it names.
+    pub fn deliver_overdue(attempt: &Attempt, targets: &[Location]) -> Result<()> {
         for outbox in Self::all(attempt)? {
             if outbox.has_committed(attempt)? != Some(true) {
                 continue;
             }
-            for delivery in outbox.undelivered()?.iter().filter(|it| places.contains(&it.place)) {
+            for delivery in outbox.undelivered()?.iter().filter(|it| targets.contains(&it.target)) {
                 let number = outbox.run.entry;
                 let within = |error: Error| error.within(format_args!("the rows of run {number}"));
                 outbox.deliver(delivery).map_err(within)?;
@@ -112,21 +116,21 @@ impl Outbox {
         Ok(())
     }
 
-    /// Removes each outbox that owes nothing. This attempt's own run must be past committing.
+    /// Removes each outbox with nothing to deliver. The attempt's own run must not commit later.
     pub fn clean_up(attempt: &Attempt) -> Result<()> {
         for outbox in Self::all(attempt)? {
-            let is_spent = match outbox.has_committed(attempt)? {
+            let is_done = match outbox.has_committed(attempt)? {
                 Some(true) => outbox.undelivered()?.is_empty(),
                 Some(false) => true,
                 None => outbox.run.id == attempt.run.id,
             };
-            if is_spent {
-                // The list goes first: without their marks, its rows would be delivered again.
+            if is_done {
+                // The list goes first: without their markers, its rows would be delivered again.
                 outbox.folder.join("list.json").remove()?;
                 outbox.folder.remove()?;
             }
         }
-        // Fails, as it should, while anything is left in it.
+        // This fails, as it should, while the folder still holds an outbox.
         let _ = attempt.scratch.outboxes().local().map(std::fs::remove_dir);
         Ok(())
     }
@@ -134,7 +138,7 @@ impl Outbox {
     fn deliver(&self, delivery: &Delivery) -> Result<()> {
         // Only a clean-up removes the rows, after somebody else has delivered them.
         let Some(rows) = self.folder.join(&delivery.rows).pin()? else { return Ok(()) };
-        let (place, old) = (&delivery.place, delivery.file_to_extend()?);
+        let (target, old) = (&delivery.target, delivery.file_to_extend()?);
         let (mut line_end, mut skipped, mut size) = ("", 0, rows.size);
         if let Some(old) = &old {
             let kept = old.pinned().size;
@@ -143,13 +147,13 @@ impl Outbox {
             size = (kept + line_end.len() as u64 + rows.size).saturating_sub(skipped);
         }
         if delivery.replaces || !self.has_arrived(delivery, &rows, old.as_ref(), size)? {
-            let (rows, mut file) = (rows.open()?, place.create()?);
-            old.iter().try_for_each(|old| copy(old.reader(0), &mut file, place))?;
-            file.write_all(line_end.as_bytes()).map_err(|error| Error::io(place, &error))?;
-            copy(rows.reader(skipped), &mut file, place)?;
+            let (rows, mut file) = (rows.open()?, target.create()?);
+            old.iter().try_for_each(|old| copy(old.reader(0), &mut file, target))?;
+            file.write_all(line_end.as_bytes()).map_err(|error| Error::io(target, &error))?;
+            copy(rows.reader(skipped), &mut file, target)?;
             file.finish_durably()?;
         }
-        self.mark(delivery, "done").write_new(Default::default()).map(drop)
+        self.marker(delivery, "done").write_new(Default::default()).map(drop)
     }
 
     /// Each attempt first notes the `size` that it will give the file. So if one wrote the file and
@@ -162,12 +166,12 @@ impl Outbox {
         size: u64,
     ) -> Result<bool> {
         for nth in 0_u32.. {
-            let mark = self.mark(delivery, format_args!("size-{nth}"));
-            if mark.write_new(size.to_string().into())? {
+            let marker = self.marker(delivery, format_args!("size-{nth}"));
+            if marker.write_new(size.to_string().into())? {
                 break;
             }
-            let noted = mark.read()?.and_then(|text| str::from_utf8(&text).ok()?.parse().ok());
-            let noted = noted.ok_or_else(|| Error::conflict(format!("{mark} has gone")))?;
+            let noted = marker.read()?.and_then(|text| str::from_utf8(&text).ok()?.parse().ok());
+            let noted = noted.ok_or_else(|| Error::conflict(format!("{marker} has gone")))?;
             if let Some(old) = old
                 && ends_at(old, noted, &rows.open()?, delivery.header.len() as u64)?
             {
@@ -182,17 +186,17 @@ impl Outbox {
 }
 
 impl Delivery {
-    /// What the file holds and keeps, if anything. It must have the same header.
+    /// Opens the target if it has rows that stay. It must start with the same header.
     pub fn file_to_extend(&self) -> Result<Option<OpenFile>> {
-        let Self { place, header, replaces, .. } = self;
-        let Some(old) = place.pin()?.filter(|old| old.size > 0 && !replaces) else {
+        let Self { target, header, replaces, .. } = self;
+        let Some(old) = target.pin()?.filter(|old| old.size > 0 && !replaces) else {
             return Ok(None);
         };
         let (old, header) = (old.open()?, header.trim_end_matches(['\r', '\n']));
         let found = old.read(0..header.len() as u64 + 1)?;
         let rest = found.strip_prefix(header.as_bytes());
         if !header.is_empty() && !matches!(rest, Some([] | [b'\r' | b'\n'])) {
-            return Err(Error::input(format!("{place} does not start with the header {header}"))
+            return Err(Error::input(format!("{target} does not start with the header {header}"))
                 .hint("move that file away, write to another, or set `replace: true`"));
         }
         Ok(Some(old))
@@ -214,6 +218,6 @@ fn ends_at(file: &OpenFile, end: u64, rows: &OpenFile, start: u64) -> Result<boo
     Ok(true)
 }
 
-fn copy(mut from: impl BufRead, to: &mut FileWriter, place: &Location) -> Result<()> {
-    std::io::copy(&mut from, to).map(drop).map_err(|error| Error::io(place, &error))
+fn copy(mut from: impl BufRead, to: &mut FileWriter, target: &Location) -> Result<()> {
+    std::io::copy(&mut from, to).map(drop).map_err(|error| Error::io(target, &error))
 }

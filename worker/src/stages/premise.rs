@@ -38,9 +38,9 @@ pub async fn inspect(
     }
     let range_start = (!range::fill(&mut plan, start).is_empty()).then_some(start);
     let graph = Graph::new(&plan, None)?;
-    let places = files::places(&graph.steps)?;
+    let places = files::targets(&graph.steps)?;
     if !places.is_empty() && !attempt.run.dry_run {
-        attempt.blocking(move |attempt| Outbox::catch_up(attempt, &places)).await?;
+        attempt.blocking(move |attempt| Outbox::deliver_overdue(attempt, &places)).await?;
     }
     let inspection = events::inspect(team, attempt, &plan, graph).await?;
     let pinned = run_of(&inspection.pin)?.entry;

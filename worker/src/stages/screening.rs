@@ -5,27 +5,28 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lockstep_plan::{Error, ErrorKind, Plan, Result, RunContext};
-use lockstep_warehouse::events::{Intake, Selection, SetAside, Stream};
+use lockstep_plan::{ErrorKind, Plan, Result, RunContext};
+use lockstep_warehouse::events::{ConsumedEvents, EventSelection, EventStream, SetAsideEvent};
 
-use super::dry_run::{Extent, compute, in_dry_run};
+use super::Attempt;
+use super::dry_run::{Through, compute, in_dry_run};
 use crate::engine::Team;
 use crate::flows::Graph;
 
 /// Each event that is found costs several dry runs, so one run looks for no more than these.
-const MOST_NEW: usize = 50;
-const MOST_RETRIED: usize = 5;
-const MOST_NOTES: usize = 10;
+const MAX_NEW: usize = 50;
+const MAX_RETRIED: usize = 5;
+const MAX_NOTES: usize = 10;
 
 #[derive(Default)]
 pub struct Screened {
-    pub intake: Intake,
-    /// What is left out and why, in words for people.
+    pub consumed: ConsumedEvents,
+    /// Which events are left out and why, in words for people.
     pub notes: Vec<String>,
 }
 
-/// A stream's place among the plan's, and the event's number in it.
-type Event = (usize, u64);
+/// The index of a stream among those of the plan, and an event's number in that stream.
+type EventPosition = (usize, u64);
 
 struct Screening<'a> {
     team: &'a Team,
@@ -34,24 +35,30 @@ struct Screening<'a> {
     /// Each stream's name, and the ids of its events.
     streams: Vec<(String, Vec<String>)>,
     /// The suspects that have not passed.
-    left_out: BTreeSet<Event>,
+    left_out: BTreeSet<EventPosition>,
     /// Why the plan cannot take all events, once that is known.
     failure_of_all: Option<String>,
 }
 
-/// The events that a run of `plan` would take now.
+/// The events that the plan's last run took or set aside.
+pub(super) fn last_consumed(attempt: &Attempt) -> Result<ConsumedEvents> {
+    let head = attempt.warehouse.head()?;
+    Ok(head.and_then(|mut head| head.events.remove(&attempt.run.plan)).unwrap_or_default())
+}
+
+/// Decides which events a run of `plan` would take now.
 pub async fn screen(team: &Team, run: &RunContext, plan: &Plan) -> Result<Screened> {
-    let (names, own) = (Graph::new(plan, None)?.streams(), run.clone());
+    let names = Graph::new(plan, None)?.streams();
     if names.is_empty() {
         return Ok(Screened::default());
     }
-    let read = move || {
-        let warehouse = lockstep_stores::open(&own.warehouse)?;
-        let ids = |name: String| Ok((name.clone(), Stream::ids(&*warehouse, &name)?));
-        let streams = names.into_iter().map(ids).collect::<Result<Vec<_>>>()?;
-        Ok::<_, Error>((streams, Intake::last(&*warehouse, &own.plan)?))
+    let read = move |attempt: &Attempt| {
+        // This comes first, so that the streams hold every event that it counts.
+        let last = last_consumed(attempt)?;
+        let ids = |name: String| EventStream::ids(&*attempt.warehouse, &name).map(|it| (name, it));
+        Ok((names.into_iter().map(ids).collect::<Result<Vec<_>>>()?, last))
     };
-    let (streams, last) = tokio::task::spawn_blocking(read).await.map_err(Error::bug)??;
+    let (streams, last) = Attempt::new(run.clone(), "screen".to_owned())?.blocking(read).await?;
     let (mut new, mut reasons, mut old) = (Vec::new(), BTreeMap::new(), Vec::new());
     for (at, (name, ids)) in streams.iter().enumerate() {
         let count = ids.len() as u64;
@@ -59,7 +66,7 @@ pub async fn screen(team: &Team, run: &RunContext, plan: &Plan) -> Result<Screen
         let taken = last.counts.get(name).filter(|taken| **taken <= count).unwrap_or(&0);
         new.extend((*taken..count).map(|number| (at, number)));
     }
-    for SetAside { stream, number, reason, .. } in last.set_aside {
+    for SetAsideEvent { stream, number, reason } in last.set_aside {
         let at =
             streams.iter().position(|(name, ids)| *name == stream && number < ids.len() as u64);
         if let Some(event) = at.map(|at| (at, number)).filter(|it| new.binary_search(it).is_err()) {
@@ -72,14 +79,14 @@ pub async fn screen(team: &Team, run: &RunContext, plan: &Plan) -> Result<Screen
 
     let (mut aside, mut waiting) = (Vec::new(), &new[..0]);
     let all = [&old[..], &new].concat();
-    if !all.is_empty() && screening.admit(&all).await?.is_some() {
-        let new_ones_pass = screening.admit(&new).await?.is_none();
-        if new_ones_pass || (!new.is_empty() && screening.admit(&[]).await?.is_none()) {
+    if !all.is_empty() && screening.try_with(&all).await?.is_some() {
+        let new_ones_pass = screening.try_with(&new).await?.is_none();
+        if new_ones_pass || (!new.is_empty() && screening.try_with(&[]).await?.is_none()) {
             if !new_ones_pass {
-                waiting = screening.bisect(&new, MOST_NEW, &mut aside).await?;
+                waiting = screening.bisect(&new, MAX_NEW, &mut aside).await?;
             }
-            let untried = screening.bisect(&old, MOST_RETRIED, &mut aside).await?.len();
-            // Those whose turn has not come go first next time.
+            let untried = screening.bisect(&old, MAX_RETRIED, &mut aside).await?.len();
+            // The events that were not tried go first in the next run.
             old.drain(..old.len() - untried);
         }
         // Otherwise no event is to blame, and the run will fail by itself.
@@ -90,8 +97,8 @@ pub async fn screen(team: &Team, run: &RunContext, plan: &Plan) -> Result<Screen
 }
 
 impl Screening<'_> {
-    /// Takes `events` in, or says why the plan fails with them.
-    async fn admit(&mut self, events: &[Event]) -> Result<Option<String>> {
+    /// Makes a dry run that also takes `events`. Gives why it failed, or else keeps them in.
+    async fn try_with(&mut self, events: &[EventPosition]) -> Result<Option<String>> {
         let mut left_out = self.left_out.clone();
         events.iter().for_each(|event| _ = left_out.remove(event));
         if left_out.is_empty() && self.failure_of_all.is_some() {
@@ -100,12 +107,15 @@ impl Screening<'_> {
         let graph = Graph::new(self.plan, None)?.taking(|stream| {
             let at = self.streams.iter().position(|(name, _)| name == stream)?;
             let without = left_out.range((at, 0)..(at + 1, 0)).map(|(_, number)| *number);
-            Some(Selection { count: self.streams[at].1.len() as u64, without: without.collect() })
+            Some(EventSelection {
+                count: self.streams[at].1.len() as u64,
+                without: without.collect(),
+            })
         });
-        // The guards against a partial or an old snapshot judge the real run.
+        // Only the real run is judged by the guards against a partial or an old snapshot.
         let id = uuid::Uuid::new_v4().simple().to_string();
         let run = RunContext { id, allow_deletes: true, allow_stale: true, ..self.run.clone() };
-        match in_dry_run(run, |attempt| compute(self.team, attempt, graph, Extent::Tables)).await {
+        match in_dry_run(run, |attempt| compute(self.team, attempt, graph, Through::Tables)).await {
             Ok(_) => self.left_out = left_out,
             Err(error) if error.kind == ErrorKind::Input => {
                 if left_out.is_empty() {
@@ -118,18 +128,18 @@ impl Screening<'_> {
         Ok(None)
     }
 
-    /// Admits what it can of `suspects` in their order, and adds up to `most` others to `aside`.
+    /// Takes in the `suspects` that pass, in their order, and adds up to `most` others to `aside`.
     /// Gives the suspects that it did not get to.
     async fn bisect<'e>(
         &mut self,
-        suspects: &'e [Event],
+        suspects: &'e [EventPosition],
         most: usize,
-        aside: &mut Vec<(Event, String)>,
-    ) -> Result<&'e [Event]> {
+        aside: &mut Vec<(EventPosition, String)>,
+    ) -> Result<&'e [EventPosition]> {
         let (mut rest, mut length, enough) = (suspects, suspects.len(), aside.len() + most);
         while !rest.is_empty() && aside.len() < enough {
             let (tried, after) = rest.split_at(length.clamp(1, rest.len()));
-            match (self.admit(tried).await?, tried) {
+            match (self.try_with(tried).await?, tried) {
                 (None, _) => (rest, length) = (after, tried.len() * 2),
                 (Some(reason), [event]) => {
                     aside.push((*event, reason));
@@ -141,26 +151,29 @@ impl Screening<'_> {
         Ok(rest)
     }
 
-    fn outcome(&self, aside: Vec<(Event, String)>, waiting: &[Event]) -> Screened {
+    fn outcome(&self, aside: Vec<(EventPosition, String)>, waiting: &[EventPosition]) -> Screened {
         let counts = self.streams.iter().enumerate().map(|(at, (name, ids))| {
             let first_waiting = waiting.iter().find(|event| event.0 == at);
             (name.clone(), first_waiting.map_or(ids.len() as u64, |event| event.1))
         });
-        let describe = |((at, number), reason): (Event, String)| {
-            let (stream, ids) = &self.streams[at];
-            SetAside { stream: stream.clone(), number, id: ids[number as usize].clone(), reason }
-        };
-        let set_aside: Vec<_> = aside.into_iter().map(describe).collect();
-        let note = |SetAside { stream, id, reason, .. }: &SetAside| {
+        let note = |((at, number), reason): &(EventPosition, String)| {
+            let (stream, ids) = &self.streams[*at];
+            let id = &ids[*number as usize];
             format!("event `{id}` of the stream `{stream}` is set aside until it passes: {reason}")
         };
-        let mut notes: Vec<_> = set_aside.iter().rev().take(MOST_NOTES).rev().map(note).collect();
-        if set_aside.len() > MOST_NOTES {
+        let mut notes: Vec<_> = aside.iter().rev().take(MAX_NOTES).rev().map(note).collect();
+        let describe = |((at, number), reason): (EventPosition, String)| SetAsideEvent {
+            stream: self.streams[at].0.clone(),
+            number,
+            reason,
+        };
+        let set_aside: Vec<_> = aside.into_iter().map(describe).collect();
+        if set_aside.len() > MAX_NOTES {
             notes.push(format!("{} events in all are set aside", set_aside.len()));
         }
         if !waiting.is_empty() {
             notes.push(format!("{} later events wait for the next run", waiting.len()));
         }
-        Screened { intake: Intake { counts: counts.collect(), set_aside }, notes }
+        Screened { consumed: ConsumedEvents { counts: counts.collect(), set_aside }, notes }
     }
 }

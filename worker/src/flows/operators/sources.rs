@@ -7,7 +7,7 @@ use datafusion::logical_expr::{LogicalPlanBuilder, ident};
 use lockstep_plan::{ReadOptions, Setting, Settings};
 use lockstep_sources::source::{ParquetInput, Source, TypedSource, Untyped};
 use lockstep_storage::parts::PartWriter;
-use lockstep_warehouse::events::Stream;
+use lockstep_warehouse::events::EventStream;
 use lockstep_warehouse::{DELETED_AT, VALID_FROM, VALID_TO};
 
 use super::prelude::*;
@@ -97,12 +97,10 @@ fn declared(settings: &Settings) -> &Settings {
 
 fn events(settings: &Settings, site: &Site) -> Result<TypedSource> {
     let name = settings.text("stream").unwrap_or_default();
-    let rows = Stream::new(name, declared(settings))?.pin(
-        &*lockstep_stores::open(site.warehouse)?,
-        site.events.as_ref(),
-        &site.file,
-    )?;
-    TypedSource::parquet(&format!("stream {name}"), rows.files, &rows.schema)
+    let stream = EventStream::new(name, declared(settings))?;
+    let warehouse = lockstep_stores::open(site.warehouse)?;
+    let file = stream.snapshot(&*warehouse, site.events.as_ref(), &site.file)?;
+    TypedSource::parquet(&format!("stream {name}"), vec![file], stream.schema())
 }
 
 /// The values are read as the fields of a CSV file would be.
