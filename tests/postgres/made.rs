@@ -28,10 +28,12 @@ fn keys_and_foreign_keys_follow_the_plan() {
     ];
     assert_eq!(constraints(&database), keys);
 
+    let as_text = "shelf: {key: [id], types: {id: text}}, box: {key: [id], types: {shelf: text}, references: {shelf: shelf}}";
+    site.plan(as_text);
     night(&site, 2, &[("shelf", "id\n1\nA2\n"), ("box", "id,shelf\n7,1\n8,A2\n")]).success();
     assert_eq!(constraints(&database), keys);
 
-    site.plan(&linked.replacen("[id]", "[id], history: all", 1));
+    site.plan(&as_text.replacen("[id]", "[id], history: all", 1));
     night(&site, 3, &[("shelf", "id\n1\nA2\nA3\n")]).success();
     assert_eq!(
         constraints(&database),
@@ -65,18 +67,19 @@ fn a_column_of_nulls_takes_its_type_later() {
 }
 
 #[test]
-fn a_column_that_widens_to_text_is_stored_as_it_was_compared() {
+fn a_column_that_becomes_text_is_stored_as_it_was_compared() {
     let (site, database) = site("select", "item: {key: [id]}");
     let values =
         "1.50,true,2020-01-01,2020-01-01 10:00:00.500,2020-01-01 10:00:00.000250+00:00,1e20";
     site.load(1, &format!("id,a,b,c,d,e,f\n1,{values}\n"));
-    let widened = format!("id,a,b,c,d,e,f\n1,{values}\n2,x,x,x,x,x,x\n");
-    site.load(2, &widened);
+    site.plan("item: {key: [id], types: {a: text, b: text, c: text, d: text, e: text, f: text}}");
+    let texts = format!("id,a,b,c,d,e,f\n1,{values}\n2,x,x,x,x,x,x\n");
+    assert_eq!(site.load(2, &texts), [1, 0, 0]);
     assert_eq!(
         database.rows("select concat_ws(',', a, b, c, d, e, f) from item where id = 1"),
         [values]
     );
-    assert_eq!(site.load(3, &widened), [0, 0, 0]);
+    assert_eq!(site.load(3, &texts), [0, 0, 0]);
 }
 
 #[test]
@@ -85,12 +88,12 @@ fn undo_takes_back_columns_and_types() {
     site.load(1, "id,junk\nx,y\n");
     site.undo().success();
     site.load(1, "id,qty\n1,5\n");
-    site.load(2, "id,qty,extra\n1,lots,x\n");
+    site.load(2, "id,qty,extra\n1,5.5,x\n");
     site.undo().success();
     assert_eq!(types(&database), "id bigint, qty bigint");
     assert_eq!(database.rows("select * from item"), ["1|5"]);
     let undone = site.rows("item", &["--run", "4"]);
-    assert_eq!(undone[0].values().flatten().collect::<Vec<_>>(), ["x", "1", "lots"]);
+    assert_eq!(undone[0].values().flatten().collect::<Vec<_>>(), ["x", "1", "5.5"]);
 }
 
 #[test]
@@ -111,9 +114,24 @@ fn change_sets_expire() {
         site.load(day, &format!("id,n\n1,{day}\n"));
     }
     let kept = database.rows("select tablename from pg_tables where schemaname = '_lockstep'");
-    assert_eq!(kept, ["changes_3_0", "ledger"]);
+    assert_eq!(kept, ["change_sets", "ledger"]);
+    assert_eq!(database.rows("select name from _lockstep.change_sets"), ["_lockstep.changes_3_0"]);
     site.undo().success();
     site.undo().refused(&["no longer kept", "LOCKSTEP_RETENTION"]);
+}
+
+#[test]
+fn a_large_change_set_stays_a_table_until_it_expires() {
+    let (mut site, database) = site("select", "item: {key: [id]}");
+    site.sandbox.set("LOCKSTEP_RETENTION", "1ms");
+    let kept =
+        || database.rows("select tablename from pg_tables where tablename like 'changes\\_%'");
+    let rows: String = (0..30_000).map(|id| format!("{id},1\n")).collect();
+    site.load(1, &format!("id,n\n{rows}"));
+    assert_eq!(kept(), ["changes_1_0"]);
+    site.undo().success();
+    site.load(1, "id,n\n1,1\n");
+    assert_eq!(kept(), [""; 0]);
 }
 
 #[test]

@@ -192,6 +192,48 @@ fn many_nights_leave_few_files() {
 }
 
 #[test]
+fn a_file_that_an_undo_brought_back_starts_its_retention_afresh() {
+    let mut site = Site::new(folder, "item: {key: [id]}");
+    site.load(1, "id,n\n1,1\n");
+    site.load(2, "id,n\n1,2\n");
+    site.undo().success();
+    // This load replaces the first file once more, and ends the retention of run 2, which did before.
+    site.sandbox.set("LOCKSTEP_RETENTION", "0s");
+    site.load(3, "id,n\n1,3\n");
+    assert_eq!(data_files(&site), 2);
+    site.undo().success();
+    assert_eq!(site.lines("select * from item"), ["1|1"]);
+    site.load(4, "id,n\n1,1\n");
+    assert_eq!(data_files(&site), 1);
+}
+
+#[test]
+fn fingerprints_go_with_the_files_that_another_program_replaces() {
+    let site = Site::new(folder, "item: {key: [id]}");
+    let fingerprints = || {
+        let files = files_below(&site.sandbox.path("ware house/item")).into_iter();
+        files.filter(|file| file.ends_with(".fingerprints")).collect::<Vec<_>>()
+    };
+    let rows = numbered((0..80_000).map(|id| (id, 0)));
+    site.load(1, &rows);
+    let first = fingerprints();
+    assert!(!first.is_empty());
+    script(&site, "write_deltalake(path, DeltaTable(path).to_pyarrow_table(), mode='overwrite')");
+    assert_eq!(site.load(2, &rows), [0, 0, 0]);
+    assert!(fingerprints().iter().all(|file| !first.contains(file)));
+}
+
+#[test]
+fn the_hint_of_the_newest_entry_may_be_wrong() {
+    let site = Site::new(folder, "item: {key: [id]}");
+    for (night, hint) in ["", "1", "1", "99", "x"].into_iter().enumerate() {
+        site.sandbox.write("ware house/_lockstep/head", hint);
+        site.load(night + 1, &format!("id,n\n1,{night}\n"));
+    }
+    assert_eq!(site.sandbox.json(&["ledger", &site.warehouse])["runs"][0]["number"], 5);
+}
+
+#[test]
 fn versions_close_in_place_across_row_groups() {
     const ROWS: usize = 300_000;
     let site = Site::new(folder, "item: {key: [id], history: all, surrogate_key: sk}");
@@ -280,8 +322,8 @@ fn a_query_only_reads() {
 fn a_newer_ledger_format_is_refused() {
     let site = Site::new(folder, "item: {key: [id]}");
     site.load(1, "id\n1\n");
-    site.sandbox.write("ware house/_lockstep/ledger/00000000000000000002.json", r#"{"format":2}"#);
-    site.run(2, &[]).refused(&["ledger format 2", "upgrade"]);
+    site.sandbox.write("ware house/_lockstep/ledger/00000000000000000002.json", r#"{"format":3}"#);
+    site.run(2, &[]).refused(&["ledger format 3", "upgrade"]);
 }
 
 #[test]

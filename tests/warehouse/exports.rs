@@ -96,7 +96,7 @@ fn a_folder_with_a_bad_part_is_refused() {
     site.run(2, &[]).refused(&["19 of the last export's 20 parts", "--allow-deletes"]);
     std::os::unix::fs::symlink("nowhere.csv", &path).unwrap();
     site.run(2, &["--allow-deletes"]).refused(&["07.csv", "link"]);
-    site.plan("item: {key: [id], from: 'item/*.csv'}");
+    site.plan("item: {key: [id], from: 'exports/item/*.csv'}");
     site.run(2, &["--allow-deletes"]).refused(&["07.csv", "link"]);
 
     // A column that only the newer parts have is no loss, night after night.

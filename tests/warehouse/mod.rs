@@ -2,8 +2,10 @@
 //! so their tests are functions of a [`Maker`], and `every_warehouse!` declares them for one kind.
 
 mod delta;
+pub mod edits;
 pub mod exports;
 pub mod faults;
+pub mod ledger;
 pub mod nights;
 pub mod references;
 pub mod rules;
@@ -23,11 +25,13 @@ pub type Maker = fn(&mut Sandbox) -> String;
 macro_rules! every_warehouse {
     ($maker:expr) => {
         $crate::every_warehouse!($maker;
+            edits::an_edit_may_address_a_closed_version,
             exports::an_export_that_is_not_whole_is_refused,
             exports::an_export_that_came_before_is_refused,
             faults::a_kill_at_any_step_leaves_one_whole_run,
             faults::a_killed_undo_happens_once_or_not_at_all,
             faults::of_two_runs_at_once_one_wins,
+            ledger::an_entry_holds_what_its_run_changed,
             nights::random_nights_match_a_model,
             references::references_are_judged_by_what_will_be_stored,
             references::a_reference_holds_for_every_plan_of_the_warehouse,
@@ -99,6 +103,12 @@ impl Site {
     pub fn load(&self, day: usize, csv: &str) -> [u64; 3] {
         self.export("item", csv);
         counts(&self.run(day, &[]).json()["tables"]["item"])
+    }
+
+    /// The warehouse, in this process.
+    pub fn open(&self) -> std::sync::Arc<dyn lockstep_warehouse::Warehouse> {
+        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        lockstep_stores::open(&self.warehouse).unwrap()
     }
 
     pub fn undo(&self) -> Finished {

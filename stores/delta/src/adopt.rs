@@ -7,13 +7,13 @@ use deltalake_core::table::state::DeltaTableState;
 use lockstep_plan::{Error, Result};
 use serde_json::json;
 
-use crate::columns::{Column, Holds};
+use crate::columns::{DeltaColumn, Holds};
 use crate::log::{INVARIANTS, Log, NO_ZONE, Replayed};
 use crate::manifest::{DataFile, Manifest};
 use lockstep_storage::parts::PartReader;
 
-/// The table as its log has it. What the ledger `knew` about its files and columns carries over.
-pub fn adopt(log: &Log, now: &Replayed, knew: Option<&Manifest>) -> Result<Manifest> {
+/// The table as its log has it. What the ledger has `recorded` about its files and columns carries over.
+pub fn adopt(log: &Log, now: &Replayed, recorded: Option<&Manifest>) -> Result<Manifest> {
     let Replayed { state, stamp } = now;
     if let Some(feature) = unsupported(state) {
         return Err(Error::input(format!(
@@ -22,35 +22,40 @@ pub fn adopt(log: &Log, now: &Replayed, knew: Option<&Manifest>) -> Result<Manif
         ))
         .hint("load into a table of another name"));
     }
-    // With another stamp, this is not the table that the ledger knew.
-    let knew = knew.filter(|knew| knew.stamp == *stamp);
-    let edited = knew.map_or(Ok(Some(state.version())), |knew| last_edit(log, state, knew))?;
+    // With another stamp, this is not the table that the ledger recorded.
+    let recorded = recorded.filter(|recorded| recorded.stamp == *stamp);
+    let edited =
+        recorded.map_or(Ok(Some(state.version())), |recorded| last_edit(log, state, recorded))?;
     let columns: Vec<_> = (state.schema().fields())
         .map(|field| {
-            let known = knew.and_then(|knew| knew.columns.iter().find(|c| c.field == *field));
+            let known =
+                recorded.and_then(|recorded| recorded.columns.iter().find(|c| c.field == *field));
             let holds = known.map(|column| column.holds);
             let holds = holds.filter(|holds| edited.is_none() || *holds != Holds::Nothing);
-            Column { field: field.clone(), holds: holds.unwrap_or_default() }
+            DeltaColumn { field: field.clone(), holds: holds.unwrap_or_default() }
         })
         .collect();
     Ok(Manifest {
         version: state.version(),
         stamp: *stamp,
-        content: match knew {
-            Some(knew) if edited.is_none() && knew.columns == columns => knew.content.clone(),
+        content: match recorded {
+            Some(recorded) if edited.is_none() && recorded.columns == columns => {
+                recorded.content.clone()
+            }
             _ => format!("version {}", edited.unwrap_or(state.version())),
         },
-        made: knew.is_some_and(|knew| knew.made),
+        made: recorded.is_some_and(|recorded| recorded.made),
+        checkpoint_interval: Some(state.table_config().checkpoint_interval().get()),
         columns,
-        files: files(log, state, knew)?,
+        files: files(log, state, recorded)?,
     })
 }
 
-/// The newest version since `knew` in which another program changed rows, or may have.
-fn last_edit(log: &Log, state: &DeltaTableState, knew: &Manifest) -> Result<Option<u64>> {
-    for version in (knew.version + 1..=state.version()).rev() {
+/// The newest version since `recorded` in which another program changed rows, or may have.
+fn last_edit(log: &Log, state: &DeltaTableState, recorded: &Manifest) -> Result<Option<u64>> {
+    for version in (recorded.version + 1..=state.version()).rev() {
         match log.commit(version)? {
-            Some(commit) if commit.stamp == Some(knew.stamp) => break,
+            Some(commit) if commit.stamp == Some(recorded.stamp) => break,
             Some(commit) if !commit.changes_rows => {}
             _ => return Ok(Some(version)),
         }
@@ -58,8 +63,8 @@ fn last_edit(log: &Log, state: &DeltaTableState, knew: &Manifest) -> Result<Opti
     Ok(None)
 }
 
-fn files(log: &Log, state: &DeltaTableState, knew: Option<&Manifest>) -> Result<Vec<DataFile>> {
-    let known = knew.into_iter().flat_map(|knew| &knew.files).enumerate();
+fn files(log: &Log, state: &DeltaTableState, recorded: Option<&Manifest>) -> Result<Vec<DataFile>> {
+    let known = recorded.into_iter().flat_map(|recorded| &recorded.files).enumerate();
     let known: HashMap<_, _> = known.map(|(place, file)| (&*file.path, (place, file))).collect();
     let mut files = Vec::new();
     for listed in state.log_data() {

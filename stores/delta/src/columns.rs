@@ -7,13 +7,13 @@ use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use delta_kernel::engine::arrow_conversion::{TryIntoArrow, TryIntoKernel};
 use delta_kernel::schema::StructField;
 use lockstep_diff::values::{common_type, conform, plain_type};
-use lockstep_plan::{Error, Result, same_name};
+use lockstep_plan::{Error, NameIndex, Result};
 use serde::{Deserialize, Serialize};
 
-use lockstep_warehouse::position;
+use lockstep_warehouse::column_index;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Column {
+pub struct DeltaColumn {
     #[serde(flatten)]
     pub field: StructField,
     #[serde(default, skip_serializing_if = "Holds::is_values")]
@@ -37,7 +37,7 @@ impl Holds {
     }
 }
 
-impl Column {
+impl DeltaColumn {
     pub fn name(&self) -> &str {
         &self.field.name
     }
@@ -113,39 +113,44 @@ fn storable(data_type: &DataType) -> DataType {
 }
 
 /// A table's columns once it holds `rows`. A table that somebody else made keeps its types.
-pub fn columns_after(before: &[Column], rows: &Schema, may_widen: bool) -> Result<Vec<Column>> {
-    let mut columns = before.to_vec();
+pub fn columns_after(
+    before: &[DeltaColumn],
+    rows: &Schema,
+    may_widen: bool,
+) -> Result<Vec<DeltaColumn>> {
+    let (mut columns, index) =
+        (before.to_vec(), NameIndex::new(before.iter().map(DeltaColumn::name)));
     for field in rows.fields() {
-        match columns.iter_mut().find(|column| same_name(column.name(), field.name())) {
+        match index.position(field.name()).map(|at| &mut columns[at]) {
             Some(column) if may_widen || column.holds == Holds::Nothing => {
                 *column = column.widened(field.data_type())?;
             }
             Some(_) => {}
-            None => columns.push(Column::new(field.name(), field.data_type())?),
+            None => columns.push(DeltaColumn::new(field.name(), field.data_type())?),
         }
     }
     Ok(columns)
 }
 
 /// The schema that readers see.
-pub fn table_schema<'a>(columns: impl IntoIterator<Item = &'a Column>) -> Result<SchemaRef> {
-    let field = |column: &Column| {
+pub fn table_schema<'a>(columns: impl IntoIterator<Item = &'a DeltaColumn>) -> Result<SchemaRef> {
+    let field = |column: &DeltaColumn| {
         Ok(Field::new(column.name(), column.data_type()?, column.field.is_nullable()))
     };
     Ok(Arc::new(Schema::new(columns.into_iter().map(field).collect::<Result<Vec<_>>>()?)))
 }
 
 /// The schema of new data files. A file needs a column, even if none holds anything.
-pub fn file_schema(columns: &[Column]) -> Result<SchemaRef> {
+pub fn file_schema(columns: &[DeltaColumn]) -> Result<SchemaRef> {
     let filled = table_schema(columns.iter().filter(|column| column.holds != Holds::Nothing))?;
     if filled.fields().is_empty() { table_schema(columns) } else { Ok(filled) }
 }
 
 /// `batch` in a data file's schema. Columns that it lacks are NULL.
 pub fn store(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    let rows = batch.num_rows();
+    let (rows, index) = (batch.num_rows(), column_index(batch.schema_ref()));
     let column = |field: &FieldRef| {
-        let values = position(batch.schema_ref(), field.name()).map(|index| batch.column(index));
+        let values = index.position(field.name()).map(|at| batch.column(at));
         let stored = match values {
             Some(values) => conform(values, field.data_type())
                 .map_err(|error| error.within(format_args!("column `{}`", field.name())))?,

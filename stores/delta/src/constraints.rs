@@ -12,8 +12,8 @@ use itertools::Itertools;
 use lockstep_diff::values::{cell_text, plain_type};
 use lockstep_plan::{Error, Result, same_name};
 
-use crate::columns::{Column, store};
-use lockstep_warehouse::{CompileCondition, Covers, Layout, VALID_TO, position};
+use crate::columns::{DeltaColumn, store};
+use lockstep_warehouse::{CompileCondition, Layout, RowPredicate, VALID_TO, position};
 
 /// Where Spark keeps a type such as `varchar(5)` or `array<char(2)>`, which Delta calls a string.
 const DECLARED_TYPE: &str = "__CHAR_VARCHAR_TYPE_STRING";
@@ -23,11 +23,15 @@ pub struct Constraints {
     schema: SchemaRef,
     key: Vec<String>,
     limits: Vec<(usize, Limits)>,
-    invariants: Vec<(Invariant, Covers)>,
+    invariants: Vec<(Invariant, RowPredicate)>,
 }
 
 impl Constraints {
-    pub fn new(columns: &[Column], layout: &Layout, compile: CompileCondition) -> Result<Self> {
+    pub fn new(
+        columns: &[DeltaColumn],
+        layout: &Layout,
+        compile: CompileCondition,
+    ) -> Result<Self> {
         let is_filled_later = |name: &str| {
             (layout.versioned && same_name(name, VALID_TO))
                 || layout.surrogate_key.as_deref().is_some_and(|key| same_name(key, name))
@@ -88,14 +92,14 @@ fn shown(array: &dyn Array, row: usize) -> String {
     cell_text(array, row).unwrap_or_else(|| "NULL".to_owned())
 }
 
-fn invariants(columns: &[Column]) -> Result<Vec<Invariant>> {
+fn invariants(columns: &[DeltaColumn]) -> Result<Vec<Invariant>> {
     let schema = StructType::try_new(columns.iter().map(|column| column.field.clone()));
     schema.map_err(Error::input)?.get_invariants().map_err(Error::input)
 }
 
 /// Whether the schema has anything that other writers check only under the `invariants` feature.
-pub fn needs_invariants_feature(columns: &[Column]) -> bool {
-    let forbids_null = |column: &Column| {
+pub fn needs_invariants_feature(columns: &[DeltaColumn]) -> bool {
+    let forbids_null = |column: &DeltaColumn| {
         let field: Result<Field, _> = (&column.field).try_into_arrow();
         field.is_ok_and(|field| Limits::new(String::new(), &field, None).any(&|it| it.not_null))
     };
@@ -106,7 +110,7 @@ fn compile_invariant(
     Invariant { field_name, invariant_sql }: &Invariant,
     schema: &Schema,
     compile: CompileCondition,
-) -> Result<Covers> {
+) -> Result<RowPredicate> {
     let compiled = match invariant_sql.chars().find(|sign| ['/', '\\', '"'].contains(sign)) {
         Some(sign) => Err(Error::input(format!("{sign} means something else in Spark's SQL"))),
         None => compile(invariant_sql, schema),

@@ -6,24 +6,14 @@ use std::io::Write;
 
 use itertools::Itertools;
 use lockstep_plan::{Error, Result};
-use serde::{Deserialize, Serialize};
 
 use crate::files::RunFolder;
-use crate::manifest::DataFile;
+use crate::manifest::{DataFile, Fingerprints};
 use lockstep_sources::source::FingerprintFile;
 use lockstep_storage::parts::PartReader;
 
 /// A smaller file is as quick to read as its fingerprints.
 const FEWEST_ROWS: u64 = 32 << 10;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Fingerprints {
-    /// Relative to the table's folder.
-    pub path: String,
-    pub size: u64,
-    /// The file's header, which holds its format version and stands for the hashed columns.
-    header: String,
-}
 
 fn header(format: &FingerprintFile) -> String {
     format!("{:02x}", format.header().iter().format(""))

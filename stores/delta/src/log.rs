@@ -2,14 +2,14 @@
 //!
 //! Publishing may be repeated, by anyone, at any time: the transaction id makes it happen once.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::Display;
 use std::sync::Arc;
 
 use chrono::Utc;
 use deltalake_core::kernel::transaction::{CommitBuilder, CommitProperties};
 use deltalake_core::kernel::{
-    Action, Add, MetadataExt, Protocol, StructType, Transaction, contains_timestampntz,
+    Action, Add, MetadataExt, Protocol, Remove, StructType, Transaction, contains_timestampntz,
     new_metadata,
 };
 use deltalake_core::logstore::{CommitOrBytes, LogStoreRef, StorageConfig, default_logstore};
@@ -22,11 +22,13 @@ use object_store::prefix::PrefixStore;
 use serde_json::{Value, json};
 
 use crate::constraints::needs_invariants_feature;
-use crate::manifest::{Compaction, Manifest};
+use crate::manifest::{Compaction, DataFile, Manifest, TableChange};
 use lockstep_storage::{Location, block_on};
 use lockstep_warehouse::Entry;
 
 const APPLICATION: &str = "lockstep";
+/// Delta's own default.
+const COMMITS_PER_CHECKPOINT: u64 = 100;
 pub const NO_ZONE: &str = "timestampNtz";
 pub const INVARIANTS: &str = "invariants";
 
@@ -116,40 +118,60 @@ impl Log {
     }
 
     /// Makes the table hold exactly `manifest`, whatever other programs have done to it meanwhile.
-    pub fn publish(
-        &self,
-        manifest: &Manifest,
-        compactions: &[Compaction],
-        entry: &Entry,
-    ) -> Result<()> {
+    pub fn publish(&self, manifest: &Manifest, change: &TableChange, entry: &Entry) -> Result<()> {
+        let compactions = &change.compactions;
+        // The ledger knows what the log holds as a rule, and a replay takes longer as the log grows.
+        // Another program may have spelled its files' paths in a way that only the log knows.
+        if let Some(before) = change.before.as_ref().filter(|it| it.columns == manifest.columns)
+            && before.files.iter().all(|file| !file.foreign)
+            && self.ends_with(before)?
+        {
+            let present = before.files.iter().map(removal).collect();
+            let actions = file_actions(present, manifest, compactions);
+            if self.append(before.version + 1, actions, manifest, entry)? {
+                return Ok(());
+            }
+        }
         loop {
             let now = self.replay()?;
             if now.as_ref().is_some_and(|now| now.stamp >= manifest.stamp) {
                 return Ok(());
             }
-            let state = now.map(|now| now.state);
-            let version = state.as_ref().map_or(0, |state| state.version() + 1);
-            let interval = state.as_ref().map(|s| s.table_config().checkpoint_interval().get());
-            // The library would write the commit itself, but not wait for the disk.
-            let commit = self.prepare(state.as_ref(), manifest, compactions, entry)?;
-            if self.commit_file(version).write_new(commit)? {
-                if interval.is_some_and(|interval| version % interval == 0) {
-                    self.checkpoint().unwrap_or_else(|error| tracing::warn!("{error}"));
-                }
+            let state = now.as_ref().map(|now| &now.state);
+            let mut actions = schema_actions(state, manifest).map_err(|e| self.damaged(e))?;
+            let present = state.into_iter().flat_map(|state| state.log_data());
+            let present = present.map(|file| (file.path().into_owned(), file.remove_action(true)));
+            actions.extend(file_actions(present.collect(), manifest, compactions));
+            if self.append(state.map_or(0, |it| it.version() + 1), actions, manifest, entry)? {
                 return Ok(());
             }
         }
     }
 
-    fn prepare(
+    /// Gives `false` if the log has that version already.
+    fn append(
         &self,
-        state: Option<&DeltaTableState>,
+        version: u64,
+        actions: Vec<Action>,
         manifest: &Manifest,
-        compactions: &[Compaction],
+        entry: &Entry,
+    ) -> Result<bool> {
+        // The library would write the commit itself, but not wait for the disk.
+        let is_written =
+            self.commit_file(version).write_new(self.encode(actions, manifest, entry)?)?;
+        let interval = manifest.checkpoint_interval.unwrap_or(COMMITS_PER_CHECKPOINT);
+        if is_written && version > 0 && version.is_multiple_of(interval) {
+            self.checkpoint().unwrap_or_else(|error| tracing::warn!("{error}"));
+        }
+        Ok(is_written)
+    }
+
+    fn encode(
+        &self,
+        actions: Vec<Action>,
+        manifest: &Manifest,
         entry: &Entry,
     ) -> Result<bytes::Bytes> {
-        let mut actions = schema_actions(state, manifest).map_err(|e| self.damaged(e))?;
-        actions.extend(file_actions(state, manifest, compactions));
         let about = json!({"run": entry.run, "plan": entry.plan, "entry": entry.number});
         let properties = CommitProperties::default()
             .with_metadata([(APPLICATION.to_owned(), about)])
@@ -238,26 +260,46 @@ pub fn listed_paths(state: &DeltaTableState) -> HashSet<String> {
     state.log_data().iter().map(|file| file.path().into_owned()).collect()
 }
 
-/// Streaming readers pass over the files that are marked as no data change.
+fn removal(file: &DataFile) -> (String, Remove) {
+    let action = Remove {
+        path: file.path.clone(),
+        deletion_timestamp: Some(Utc::now().timestamp_millis()),
+        extended_file_metadata: Some(true),
+        partition_values: Some(HashMap::new()),
+        size: Some(file.size as i64),
+        ..Remove::default()
+    };
+    (file.path.clone(), action)
+}
+
+/// `present` has the action that would remove each file of the table, by its path. Streaming readers
+/// pass over the files that are marked as no data change.
 fn file_actions(
-    state: Option<&DeltaTableState>,
+    present: BTreeMap<String, Remove>,
     manifest: &Manifest,
     compactions: &[Compaction],
 ) -> Vec<Action> {
-    let (wanted, present) = (manifest.paths(), state.map(listed_paths).unwrap_or_default());
+    let wanted = manifest.paths();
     // Another program may have replaced some of a compaction's files since.
     let is_whole = |compaction: &&Compaction| {
-        compaction.removed.iter().all(|path| present.contains(path) && !wanted.contains(&**path))
-            && compaction.added.iter().all(|path| !present.contains(path))
+        compaction
+            .removed
+            .iter()
+            .all(|path| present.contains_key(path) && !wanted.contains(&**path))
+            && compaction.added.iter().all(|path| !present.contains_key(path))
     };
     let moved =
         compactions.iter().filter(is_whole).flat_map(|it| it.removed.iter().chain(&it.added));
     let moved: HashSet<_> = moved.map(String::as_str).collect();
-    let listed = state.into_iter().flat_map(|state| state.log_data());
-    let mut actions: Vec<_> = (listed.filter(|file| !wanted.contains(&*file.path())))
-        .map(|file| Action::Remove(file.remove_action(!moved.contains(&*file.path()))))
+    let removed = present.iter().filter(|(path, _)| !wanted.contains(path.as_str()));
+    let mut actions: Vec<_> = removed
+        .map(|(path, action)| Remove {
+            data_change: !moved.contains(path.as_str()),
+            ..action.clone()
+        })
+        .map(Action::Remove)
         .collect();
-    let added = manifest.files.iter().filter(|file| !present.contains(&file.path));
+    let added = manifest.files.iter().filter(|file| !present.contains_key(&file.path));
     actions.extend(added.map(|file| {
         Action::Add(Add {
             path: file.path.clone(),

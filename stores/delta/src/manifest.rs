@@ -1,15 +1,16 @@
 //! What the ledger records about a Delta table: enough to read it without replaying its log.
+//!
+//! These types and [`DeltaColumn`] are the stored form, and the names that serde gives them never change.
 
 use std::collections::HashSet;
 
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{DateTime, Utc};
 use lockstep_plan::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::columns::Column;
-use crate::fingerprints::Fingerprints;
+use crate::columns::DeltaColumn;
 use lockstep_storage::{Location, PinnedFile};
-use lockstep_warehouse::{Entry, from_value};
+use lockstep_warehouse::Entry;
 
 const BLANK: &str = "blank";
 
@@ -25,7 +26,9 @@ pub struct Manifest {
     pub content: String,
     /// Lockstep created the table, so it may widen its types.
     pub made: bool,
-    pub columns: Vec<Column>,
+    /// The table's property `delta.checkpointInterval`, once its log has been read.
+    pub checkpoint_interval: Option<u64>,
+    pub columns: Vec<DeltaColumn>,
     /// In the order in which their rows arrived, which keeps rows near their place in the source.
     pub files: Vec<DataFile>,
 }
@@ -47,6 +50,15 @@ pub struct DataFile {
     pub foreign: bool,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fingerprints {
+    /// Relative to the table's folder.
+    pub path: String,
+    pub size: u64,
+    /// The file's header, which holds its format version and stands for the hashed columns.
+    pub header: String,
+}
+
 impl DataFile {
     pub fn pin(&self, table: &Location) -> PinnedFile {
         PinnedFile::immutable(table.join(&self.path), self.size)
@@ -62,13 +74,14 @@ impl Manifest {
         self.files.iter().map(|file| file.path.as_str()).collect()
     }
 
-    /// The data files and their fingerprints.
-    pub fn owned_paths(&self) -> HashSet<&str> {
-        let stored = self.files.iter().filter_map(|file| file.fingerprints.as_ref());
-        stored.map(|stored| stored.path.as_str()).chain(self.paths()).collect()
+    pub fn fingerprint_paths(&self) -> HashSet<&str> {
+        self.files
+            .iter()
+            .filter_map(|file| Some(file.fingerprints.as_ref()?.path.as_str()))
+            .collect()
     }
 
-    /// The files that make the old snapshot. A diff's positions count among these.
+    /// The files that make the old snapshot.
     pub fn current_files(&self) -> impl Iterator<Item = &DataFile> {
         self.files.iter().filter(|file| file.has_current_rows())
     }
@@ -102,48 +115,33 @@ impl Manifest {
     }
 }
 
+/// An entry's `detail`.
+#[derive(Serialize, Deserialize)]
+pub struct Cursor {
+    /// The oldest entry whose replaced files have not been deleted.
+    pub next_to_clean: u64,
+}
+
 /// A table's `detail` in the ledger.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Record {
+pub struct TableRecord {
     pub manifest: Manifest,
-    /// Files that earlier runs replaced, and when. Undo and queries of the past need them.
-    pub retired: Vec<(String, DateTime<Utc>)>,
+    /// Files whose retention counts from this time, whichever entry replaced them first.
+    #[serde(rename = "retired")]
+    pub held: Vec<(String, DateTime<Utc>)>,
     /// Files to delete now that this entry exists.
     pub expired: Vec<String>,
 }
 
-impl Record {
+impl TableRecord {
     pub fn of(entry: &Entry, table: &str) -> Result<Option<Self>> {
-        entry.table(table).map_or(Ok(None), |(_, state)| from_value(&state.detail))
-    }
-
-    /// Moves on to `after`, from the table as the run found it and as it converted it.
-    pub fn replace<'a>(
-        &mut self,
-        before: impl Iterator<Item = &'a Manifest>,
-        after: Manifest,
-        now: DateTime<Utc>,
-    ) {
-        let replaced: HashSet<_> = before.flat_map(Manifest::owned_paths).collect();
-        // A file that a RESTORE brought back starts its time afresh.
-        self.retired.retain(|(path, _)| !replaced.contains(path.as_str()));
-        self.retired.extend(replaced.into_iter().map(|path| (path.to_owned(), now)));
-        self.manifest = after;
-    }
-
-    /// Forgets files that are in use again, and lists those whose time is up. It spares what was
-    /// retired just `now`, so that the last load can always be undone.
-    pub fn expire(&mut self, now: DateTime<Utc>, retention: TimeDelta) {
-        let used = self.manifest.owned_paths();
-        self.retired.retain(|(path, _)| !used.contains(path.as_str()));
-        let old = self.retired.extract_if(.., |(_, since)| now - *since > retention);
-        self.expired = old.map(|(path, _)| path).collect();
+        entry.table(table).map_or(Ok(None), |(_, state)| state.detail.decode())
     }
 }
 
-/// A load's `detail` in the ledger. The table's [`Record`] holds what the load made of it.
+/// A load's `detail` in the ledger. The table's [`TableRecord`] holds what the load made of it.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Change {
+pub struct TableChange {
     /// `None` if the load created the table.
     pub before: Option<Manifest>,
     /// The table with its columns converted, and before any row changed.
@@ -151,6 +149,18 @@ pub struct Change {
     pub converted: Option<Manifest>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub compactions: Vec<Compaction>,
+}
+
+impl TableChange {
+    /// `None` if the entry left the table's files and columns as they were.
+    pub fn of(entry: &Entry, table: &str) -> Result<Option<Self>> {
+        entry.load(table).map_or(Ok(None), |load| load.detail.decode())
+    }
+
+    /// The versions that undo and queries of the past need.
+    pub fn replaced(&self) -> impl Iterator<Item = &Manifest> {
+        self.before.iter().chain(&self.converted)
+    }
 }
 
 /// Files that were replaced by others with exactly the same rows.
@@ -163,24 +173,5 @@ pub struct Compaction {
 impl Compaction {
     pub fn reversed(self) -> Self {
         Self { removed: self.added, added: self.removed }
-    }
-}
-
-/// What `stage` hands to `commit`.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Prepared {
-    pub before: Option<Manifest>,
-    pub converted: Option<Manifest>,
-    pub after: Manifest,
-    #[serde(default)]
-    pub compactions: Vec<Compaction>,
-}
-
-impl Prepared {
-    pub fn changes_table(&self) -> bool {
-        let (Some(before), after) = (&self.before, &self.after) else { return true };
-        before.paths() != after.paths()
-            || before.columns != after.columns
-            || before.is_blank() != after.is_blank()
     }
 }

@@ -9,25 +9,25 @@ use arrow::compute::kernels::zip::zip;
 use arrow::compute::{concat, is_null};
 use arrow::datatypes::SchemaRef;
 use chrono::{DateTime, Utc};
+use itertools::Itertools;
 use lockstep_plan::{Error, Result};
 use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::writer::SerializedFileWriter;
 use serde::{Deserialize, Serialize};
 
-use crate::columns::{Column, file_schema, store};
+use crate::columns::{DeltaColumn, file_schema, store};
 use crate::files::{RunFolder, Series};
 use crate::fingerprints;
 use crate::manifest::DataFile;
-use crate::sink::{Fate, Marks, marked};
+use crate::writer::{Fate, Marks, marked};
 use lockstep_sources::source::FingerprintFile;
 use lockstep_storage::parts::{self, PartReader, parquet_error};
 use lockstep_warehouse::{VALID_FROM, VALID_TO, instants, position, select};
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Rewrite {
+pub struct RewriteTask {
     pub folder: RunFolder,
-    pub as_of: DateTime<Utc>,
     pub job: Job,
 }
 
@@ -40,7 +40,7 @@ pub enum Job {
     /// Leaves the file as it is, and stores its fingerprints.
     Fingerprint { file: DataFile, format: FingerprintFile },
     /// Current rows keep their order, and closed versions move to files of their own.
-    Repack { files: Vec<Marked>, columns: Vec<Column>, history_starts: Option<DateTime<Utc>> },
+    Repack { files: Vec<Marked>, columns: Vec<DeltaColumn>, history_starts: Option<DateTime<Utc>> },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -50,26 +50,34 @@ pub struct Marked {
 }
 
 impl Marked {
-    pub fn count(&self, fate: Fate) -> u64 {
-        self.marks.iter().filter(|marks| marks.fate == fate).map(|marks| marks.count).sum()
+    /// How many rows are to be removed, and how many closed.
+    pub fn counts(&self) -> (u64, u64) {
+        let count = |is_removed| {
+            let marks = self.marks.iter().filter(|it| (it.fate == Fate::Removed) == is_removed);
+            marks.map(|marks| marks.count).sum()
+        };
+        (count(true), count(false))
     }
 
-    fn rows(&self, fate: Fate) -> Result<BooleanBuffer> {
-        marked(&self.marks, fate, self.file.rows)
+    /// The rows to close, by the `_valid_to` that they get.
+    fn closing(&self) -> Result<Vec<(DateTime<Utc>, BooleanBuffer)>> {
+        let fates = self.marks.iter().map(|marks| marks.fate).sorted().dedup();
+        let rows = |fate| match fate {
+            Fate::Closed(end) => {
+                Some(marked(&self.marks, fate, self.file.rows).map(|it| (end, it)))
+            }
+            Fate::Removed => None,
+        };
+        fates.filter_map(rows).collect()
     }
 }
 
-impl Rewrite {
+impl RewriteTask {
     pub fn run(&self) -> Result<Vec<DataFile>> {
         match &self.job {
             Job::Close(old) => {
-                let closing = old.rows(Fate::Closed)?;
-                self.patch(&old.file, VALID_TO, |first, ends| {
-                    let closing = closing.slice(first, ends.len());
-                    (closing.count_set_bits() > 0)
-                        .then(|| set(ends, closing, self.as_of))
-                        .transpose()
-                })
+                let closing = old.closing()?;
+                self.patch(&old.file, VALID_TO, |first, ends| close(ends, first, &closing))
             }
             Job::Number { file, column, first } => self.patch(file, column, |row, empty| {
                 let numbers = (*first as i64 + row as i64..).take(empty.len());
@@ -166,7 +174,8 @@ impl Rewrite {
             [(); 2].map(|()| Series::new(self.folder.clone(), schema.clone()));
         let versions = position(schema, VALID_FROM).zip(position(schema, VALID_TO));
         for old in files {
-            let (closing, kept) = (old.rows(Fate::Closed)?, !&old.rows(Fate::Removed)?);
+            let (closing, kept) =
+                (old.closing()?, !&marked(&old.marks, Fate::Removed, old.file.rows)?);
             let mut first = 0;
             PartReader::open(&old.file.pin(&self.folder.table))?.for_each(|batch| {
                 let (batch, rows) = (store(&batch, schema)?, batch.num_rows());
@@ -174,13 +183,15 @@ impl Rewrite {
                     let path = &old.file.path;
                     return Err(Error::input(format!("{path} has more rows than its log says")));
                 }
-                let (closing, kept) = (closing.slice(first, rows), kept.slice(first, rows));
+                let (offset, kept) = (first, kept.slice(first, rows));
                 first += rows;
                 let Some((from, to)) = versions.filter(|_| self.folder.versioned) else {
                     return current.write(&select(&batch, &kept)?);
                 };
                 let mut columns = batch.columns().to_vec();
-                columns[to] = set(&columns[to], closing, self.as_of)?;
+                if let Some(ends) = close(&columns[to], offset, &closing)? {
+                    columns[to] = ends;
+                }
                 if let Some(start) = history_starts {
                     columns[from] = instants(start, rows);
                 }
@@ -194,6 +205,19 @@ impl Rewrite {
     }
 }
 
-fn set(old: &ArrayRef, rows: BooleanBuffer, time: DateTime<Utc>) -> Result<ArrayRef> {
-    zip(&BooleanArray::new(rows, None), &instants(time, old.len()), old).map_err(Error::bug)
+/// The new `_valid_to` of a file's rows from the `first` on, unless none of them is closing.
+fn close(
+    ends: &ArrayRef,
+    first: usize,
+    closing: &[(DateTime<Utc>, BooleanBuffer)],
+) -> Result<Option<ArrayRef>> {
+    let mut changed: Option<ArrayRef> = None;
+    for (end, rows) in closing {
+        let rows = BooleanArray::new(rows.slice(first, ends.len()), None);
+        if rows.true_count() > 0 {
+            let closed = zip(&rows, &instants(*end, ends.len()), changed.as_ref().unwrap_or(ends));
+            changed = Some(closed.map_err(Error::bug)?);
+        }
+    }
+    Ok(changed)
 }

@@ -3,9 +3,9 @@
 use arrow::array::AsArray;
 use arrow::compute::{cast, max};
 use arrow::datatypes::{DataType, Field, Int64Type, Schema};
-use lockstep_plan::{Error, Result};
+use lockstep_plan::{Error, Result, same_name};
 
-use crate::columns::Column;
+use crate::columns::DeltaColumn;
 use crate::manifest::Manifest;
 use lockstep_sources::source::{ParquetInput, Source, TypedSource};
 use lockstep_storage::parts::PartReader;
@@ -13,14 +13,10 @@ use lockstep_storage::{Location, PinnedFile};
 use lockstep_warehouse::{DELETED_AT, Layout, VALID_TO, has, position};
 
 /// The old snapshot of a load.
-pub fn current_rows(
-    table: &Location,
-    manifest: Option<&Manifest>,
-    layout: &Layout,
-) -> Result<Source> {
-    let Some(manifest) = manifest.filter(|manifest| !manifest.is_blank()) else {
+pub fn current_rows(table: &Location, manifest: &Manifest, layout: &Layout) -> Result<Source> {
+    if manifest.is_blank() {
         return Ok(Source::empty(table.as_str()));
-    };
+    }
     let end = layout.versioned.then_some(VALID_TO);
     source(table, manifest, end, |column| Some(column.name()) != end)
 }
@@ -43,7 +39,7 @@ fn source(
     table: &Location,
     manifest: &Manifest,
     end: Option<&str>,
-    wanted: impl Fn(&Column) -> bool,
+    wanted: impl Fn(&DeltaColumn) -> bool,
 ) -> Result<Source> {
     let files = manifest.current_files().map(|file| ParquetInput {
         untyped: Vec::new(),
@@ -64,15 +60,23 @@ pub fn all_rows(table: &Location, manifest: &Manifest) -> Result<TypedSource> {
     TypedSource::parquet(table.as_str(), files, &read_schema(manifest.columns.iter())?)
 }
 
-fn read_schema<'a>(columns: impl Iterator<Item = &'a Column>) -> Result<Schema> {
+fn read_schema<'a>(columns: impl Iterator<Item = &'a DeltaColumn>) -> Result<Schema> {
     let fields = columns.map(|column| Ok(Field::new(column.name(), column.read_type()?, true)));
     Ok(Schema::new(fields.collect::<Result<Vec<_>>>()?))
 }
 
 /// The highest surrogate key in the files that other programs wrote, which no counter has seen.
-pub fn highest_number(table: &Location, manifest: &Manifest, column: &str) -> Result<u64> {
+pub fn highest_foreign_surrogate(
+    table: &Location,
+    manifest: &Manifest,
+    column: &str,
+) -> Result<u64> {
     let mut highest = 0;
     for file in manifest.files.iter().filter(|file| file.foreign) {
+        if !manifest.columns.iter().any(|stored| same_name(stored.name(), column)) {
+            return Err(Error::input(format!("its rows have no surrogate key `{column}`"))
+                .hint("a surrogate key starts with a table's first load: load into a new table"));
+        }
         let reader = PartReader::open(&file.pin(table))?;
         let Some(column) = position(reader.schema(), column) else { continue };
         for group in 0..reader.metadata().num_row_groups() {

@@ -3,133 +3,139 @@
 //! Compaction is part of a load, so that it needs no schedule and no commit of its own: a file
 //! with many closed versions sheds them, and small files are joined once there are several.
 
-use lockstep_plan::{Error, Result};
+use std::collections::HashMap;
 
-use crate::columns::{Column, Holds};
+use lockstep_plan::{Error, Result};
+use lockstep_sources::source::{FingerprintFile, Pair};
+use lockstep_warehouse::{Target, TaskRunner};
+
+use crate::columns::{DeltaColumn, Holds};
 use crate::files::{FILE_BYTES, FILE_ROWS, RunFolder};
 use crate::fingerprints;
 use crate::manifest::{Compaction, DataFile, Manifest};
-use crate::rewrite::{Job, Marked, Rewrite};
-use crate::sink::{Fate, Receipt};
-use lockstep_sources::source::FingerprintFile;
-use lockstep_warehouse::{Diffed, Spread, Target, from_value, to_value};
+use crate::rewrite::{Job, Marked, RewriteTask};
+use crate::writer::Receipt;
 
 /// A file sheds its closed versions when they are more than one row in this many.
 const CLOSED_SHARE: u64 = 4;
 /// A file is small below this part of a full one.
 const SMALL_SHARE: u64 = 4;
 const SMALL_FILES_ALLOWED: usize = 8;
+/// A file joins newer ones if it has at most this many times their rows.
+const CAUGHT_UP: u64 = 2;
 
-enum Step {
+enum FilePlan {
     Keep(DataFile),
     Run(Job),
     /// Joins the files at these paths, and changes no row.
     Compact(Job, Vec<String>),
 }
 
-pub struct Outcome {
+pub struct StagedFiles {
     /// The table's files after the load.
     pub files: Vec<DataFile>,
     pub compactions: Vec<Compaction>,
-    /// How many surrogate keys the load gives out.
-    pub numbered: u64,
+    pub surrogates_taken: u64,
 }
 
-pub fn stage(
-    diffed: &Diffed,
-    folder: &RunFolder,
-    before: Option<&Manifest>,
-    columns: &[Column],
-    spread: Spread,
-) -> Result<Outcome> {
-    let target = &diffed.target;
-    let mut old: Vec<_> = (before.iter().flat_map(|before| &before.files))
-        .map(|file| Marked { file: file.clone(), marks: Vec::new() })
-        .collect();
-    let mut current: Vec<_> = old.iter_mut().filter(|old| old.file.has_current_rows()).collect();
-    let (mut added, mut numbered) = (Vec::new(), 0);
-    for receipt in &diffed.receipts {
-        let receipt: Receipt = from_value(receipt)?;
-        for marks in receipt.marks {
-            let old = current.get_mut(marks.file);
-            old.ok_or_else(|| Error::bug("a changed row lies in no file"))?.marks.push(marks);
-        }
-        added.extend(receipt.files.into_iter().map(Step::Keep));
-        for file in receipt.unnumbered {
-            let first = target.next_surrogate + numbered;
-            numbered += file.rows;
-            let column = target.layout.surrogate_key.clone().unwrap_or_default();
-            added.push(Step::Run(Job::Number { file, column, first }));
-        }
-    }
-    let stored = before.map_or(&[][..], |before| &before.columns);
-    let changes = !added.is_empty() || old.iter().any(|old| !old.marks.is_empty());
-    let mut steps = plan_old_files(target, old, stored, columns, changes);
-    steps.extend(added);
-
-    let format = FingerprintFile::new(&diffed.pair);
-    let (files, compactions) = perform(steps, target, folder, spread)?;
-    let hashed = files.into_iter().map(|file| match fingerprints::are_lacking(&file, &format) {
-        true => Step::Run(Job::Fingerprint { file, format: format.clone() }),
-        false => Step::Keep(file),
-    });
-    let (files, _) = perform(hashed.collect(), target, folder, spread)?;
-    Ok(Outcome { files, compactions, numbered })
+pub struct Stager<'a> {
+    pub target: &'a Target,
+    pub pair: &'a Pair,
+    pub folder: &'a RunFolder,
+    pub run_tasks: TaskRunner<'a, RewriteTask, Vec<DataFile>>,
 }
 
-/// The files that the steps leave, in their order.
-fn perform(
-    steps: Vec<Step>,
-    target: &Target,
-    folder: &RunFolder,
-    spread: Spread,
-) -> Result<(Vec<DataFile>, Vec<Compaction>)> {
-    let mut chores = Vec::new();
-    for step in &steps {
-        if let Step::Run(job) | Step::Compact(job, _) = step {
-            let (folder, as_of, job) = (folder.clone(), target.as_of, job.clone());
-            chores.push(to_value(&Rewrite { folder, as_of, job })?);
-        }
-    }
-    let mut answers = if chores.is_empty() { chores } else { spread(chores)? }.into_iter();
-    let mut written = || from_value::<Vec<DataFile>>(&answers.next().unwrap_or_default());
-    let (mut files, mut compactions) = (Vec::new(), Vec::new());
-    for step in steps {
-        match step {
-            Step::Keep(file) => files.push(file),
-            Step::Run(_) => files.extend(written()?),
-            Step::Compact(_, removed) => {
-                let joined = written()?;
-                let added = joined.iter().map(|file| file.path.clone()).collect();
-                compactions.push(Compaction { removed, added });
-                files.extend(joined);
+impl Stager<'_> {
+    /// `columns` are the table's after the load.
+    pub fn stage(
+        &self,
+        before: Option<&Manifest>,
+        columns: &[DeltaColumn],
+        receipts: &[Receipt],
+    ) -> Result<StagedFiles> {
+        let mut old: Vec<_> = (before.iter().flat_map(|before| &before.files))
+            .map(|file| Marked { file: file.clone(), marks: Vec::new() })
+            .collect();
+        let mut by_location: HashMap<_, _> =
+            old.iter_mut().map(|old| (self.folder.table.join(&old.file.path), old)).collect();
+        let (mut added, mut surrogates_taken) = (Vec::new(), 0);
+        for receipt in receipts {
+            for marks in &receipt.marks {
+                let old = by_location.get_mut(&marks.file);
+                let old = old.ok_or_else(|| Error::bug("a changed row lies in no file"))?;
+                old.marks.push(marks.clone());
+            }
+            added.extend(receipt.files.iter().cloned().map(FilePlan::Keep));
+            for file in receipt.unnumbered.iter().cloned() {
+                let first = self.target.next_surrogate + surrogates_taken;
+                surrogates_taken += file.rows;
+                let column = self.target.layout.surrogate_key.clone().unwrap_or_default();
+                added.push(FilePlan::Run(Job::Number { file, column, first }));
             }
         }
+        let stored = before.map_or(&[][..], |before| &before.columns);
+        let changes = !added.is_empty() || old.iter().any(|old| !old.marks.is_empty());
+        let mut steps = plan_old_files(self.target, old, stored, columns, changes);
+        steps.extend(added);
+
+        let format = FingerprintFile::new(self.pair);
+        let (files, compactions) = self.perform(steps)?;
+        let hashed =
+            files.into_iter().map(|file| match fingerprints::are_lacking(&file, &format) {
+                true => FilePlan::Run(Job::Fingerprint { file, format: format.clone() }),
+                false => FilePlan::Keep(file),
+            });
+        let (files, _) = self.perform(hashed.collect())?;
+        Ok(StagedFiles { files, compactions, surrogates_taken })
     }
-    Ok((files, compactions))
+
+    /// Gives the files that the steps leave, in their order.
+    fn perform(&self, steps: Vec<FilePlan>) -> Result<(Vec<DataFile>, Vec<Compaction>)> {
+        let tasks = steps.iter().filter_map(|step| match step {
+            FilePlan::Keep(_) => None,
+            FilePlan::Run(job) | FilePlan::Compact(job, _) => {
+                Some(RewriteTask { folder: self.folder.clone(), job: job.clone() })
+            }
+        });
+        let mut outputs = (self.run_tasks)(tasks.collect())?.into_iter();
+        let (mut files, mut compactions) = (Vec::new(), Vec::new());
+        for step in steps {
+            match step {
+                FilePlan::Keep(file) => files.push(file),
+                FilePlan::Run(_) => files.extend(outputs.next().into_iter().flatten()),
+                FilePlan::Compact(_, removed) => {
+                    let joined = outputs.next().unwrap_or_default();
+                    let added = joined.iter().map(|file| file.path.clone()).collect();
+                    compactions.push(Compaction { removed, added });
+                    files.extend(joined);
+                }
+            }
+        }
+        Ok((files, compactions))
+    }
 }
 
 fn plan_old_files(
     target: &Target,
     mut old: Vec<Marked>,
-    stored: &[Column],
-    columns: &[Column],
+    stored: &[DeltaColumn],
+    columns: &[DeltaColumn],
     compacts: bool,
-) -> Vec<Step> {
+) -> Vec<FilePlan> {
     let history_starts = target.history_starts();
     let retyped = || stored.iter().zip(columns).filter(|(a, b)| a.field != b.field).map(|(a, _)| a);
     let all_empty = stored.iter().all(|column| column.holds == Holds::Nothing);
     let must_repack = |old: &Marked| {
-        let (file, closing) = (&old.file, old.count(Fate::Closed));
+        let (file, (removing, closing)) = (&old.file, old.counts());
         let closed = file.closed + closing;
         // A column that holds nothing is in no file of ours, unless the file had no other.
         retyped().any(|column| column.holds != Holds::Nothing || file.foreign || all_empty)
             || history_starts.is_some()
-            || old.count(Fate::Removed) > 0
+            || removing > 0
             || (closing > 0 && file.foreign)
             || (closing > 0 && closed < file.rows && closed * CLOSED_SHARE > file.rows)
     };
-    old.retain(|old| old.count(Fate::Removed) < old.file.rows);
+    old.retain(|old| old.counts().0 < old.file.rows);
     // Only the order of current rows matters, so files without any may become neighbours.
     old.sort_by_key(|old| old.file.has_current_rows());
 
@@ -139,11 +145,15 @@ fn plan_old_files(
             let changes_rows = files.iter().any(|old| !old.marks.is_empty() || must_repack(old));
             let paths = files.iter().map(|old| old.file.path.clone()).collect();
             let job = Job::Repack { files, columns: columns.to_vec(), history_starts };
-            steps.push(if changes_rows { Step::Run(job) } else { Step::Compact(job, paths) });
+            steps.push(if changes_rows {
+                FilePlan::Run(job)
+            } else {
+                FilePlan::Compact(job, paths)
+            });
         } else {
             steps.extend(files.into_iter().map(|old| match old.marks[..] {
-                [] => Step::Keep(old.file),
-                _ => Step::Run(Job::Close(old)),
+                [] => FilePlan::Keep(old.file),
+                _ => FilePlan::Run(Job::Close(old)),
             }));
         }
     }
@@ -151,27 +161,33 @@ fn plan_old_files(
 }
 
 /// Groups the files that are to be joined. Every other file is a group of its own.
+///
+/// A file joins newer ones only once they have caught up with it in size. So a row is rewritten a
+/// logarithmic number of times, however many small runs follow it.
 fn neighbours(old: Vec<Marked>, compacts: bool) -> Vec<Vec<Marked>> {
-    let small =
+    let is_small =
         |f: &DataFile| f.rows < FILE_ROWS / SMALL_SHARE && f.size < FILE_BYTES / SMALL_SHARE;
-    let alike = |a: &DataFile, b: &DataFile| {
-        small(a) && small(b) && a.has_current_rows() == b.has_current_rows()
+    let joins = |older: &DataFile, group: &[Marked]| {
+        let (newest, files) = (&group[0].file, || group.iter().map(|old| &old.file));
+        let rows = files().map(|file| file.rows).sum::<u64>();
+        is_small(older)
+            && is_small(newest)
+            && older.has_current_rows() == newest.has_current_rows()
+            && older.rows <= CAUGHT_UP * rows
+            && older.rows + rows <= FILE_ROWS
+            && older.size + files().map(|file| file.size).sum::<u64>() <= FILE_BYTES
     };
-    let joinable = old.windows(2).filter(|pair| alike(&pair[0].file, &pair[1].file)).count();
-    let joins = compacts && joinable >= SMALL_FILES_ALLOWED;
-    let mut groups: Vec<Vec<Marked>> = Vec::new();
-    for old in old {
-        let has_room = |group: &[Marked]| {
-            let files = || group.iter().chain([&old]).map(|old| &old.file);
-            files().map(|file| file.rows).sum::<u64>() <= FILE_ROWS
-                && files().map(|file| file.size).sum::<u64>() <= FILE_BYTES
-        };
+    let (count, mut groups) = (old.len(), Vec::<Vec<Marked>>::new());
+    for old in old.into_iter().rev() {
         match groups.last_mut() {
-            Some(group) if joins && alike(&group[0].file, &old.file) && has_room(group) => {
-                group.push(old);
-            }
+            Some(group) if joins(&old.file, group) => group.push(old),
             _ => groups.push(vec![old]),
         }
     }
-    groups
+    groups.reverse();
+    groups.iter_mut().for_each(|group| group.reverse());
+    if compacts && count - groups.len() >= SMALL_FILES_ALLOWED {
+        return groups;
+    }
+    groups.into_iter().flatten().map(|old| vec![old]).collect()
 }

@@ -7,7 +7,9 @@
 use itertools::Itertools;
 use lockstep_plan::{Error, ErrorKind, Result};
 
-use crate::changes::{Edits, Op, Record};
+use crate::archive::Op;
+use crate::changes::TableChanges;
+use crate::record::Record;
 use crate::{cascades, swaps, triggers};
 use lockstep_sources::postgres::catalog::{Catalog, Column};
 use lockstep_sources::postgres::connection::Connection;
@@ -15,15 +17,15 @@ use lockstep_sources::postgres::sql::{literal, names, names_of, quoted};
 
 const UNIQUE_VIOLATION: &str = "23505";
 
-struct Step<'a> {
-    table: &'a Edits<'a>,
+struct Statement<'a> {
+    table: &'a TableChanges<'a>,
     sql: String,
     rows: u64,
 }
 
 /// `records` are listed parents first, and the tables that they change are locked.
-pub(super) fn apply(connection: &Connection, catalog: &Catalog, records: &[Record]) -> Result<()> {
-    let tables = &Edits::of(connection, catalog, records)?;
+pub fn apply(connection: &Connection, catalog: &Catalog, records: &[Record]) -> Result<()> {
+    let tables = &TableChanges::of(connection, catalog, records)?;
     if tables.is_empty() {
         return Ok(());
     }
@@ -34,7 +36,7 @@ pub(super) fn apply(connection: &Connection, catalog: &Catalog, records: &[Recor
     tables.iter().try_for_each(|table| advance_sequences(connection, table))
 }
 
-fn change_rows(connection: &Connection, catalog: &Catalog, tables: &[Edits]) -> Result<()> {
+fn change_rows(connection: &Connection, catalog: &Catalog, tables: &[TableChanges]) -> Result<()> {
     connection.run("set constraints all deferred")?;
     match run(connection, tables, &[])? {
         Ok(()) => {}
@@ -55,7 +57,7 @@ fn change_rows(connection: &Connection, catalog: &Catalog, tables: &[Edits]) -> 
 /// In the `reinserted` tables, a replaced row is deleted and inserted again.
 fn run(
     connection: &Connection,
-    tables: &[Edits],
+    tables: &[TableChanges],
     reinserted: &[u32],
 ) -> Result<Result<(), (String, Error)>> {
     let (mut deletes, mut writes) = (Vec::new(), Vec::new());
@@ -81,7 +83,7 @@ fn run(
     };
     match steps.iter().zip(affected).find(|(step, affected)| step.rows.to_string() != *affected) {
         None => Ok(Ok(())),
-        Some((Step { table, rows, .. }, affected)) => Err(Error::input(format!(
+        Some((Statement { table, rows, .. }, affected)) => Err(Error::input(format!(
             "table {}: a statement meant for {rows} rows changed {affected}",
             table.relation.shown
         ))
@@ -89,17 +91,17 @@ fn run(
     }
 }
 
-fn delete<'a>(table: &'a Edits, op: Op) -> Step<'a> {
+fn delete<'a>(table: &'a TableChanges, op: Op) -> Statement<'a> {
     let (record, images) = (table.record, table.images(&[op]));
     let sql = format!(
         "delete from {} t using {images} s where {}",
         table.relation.only(),
         record.same_row("t", "s")
     );
-    Step { table, sql, rows: record.count(op) }
+    Statement { table, sql, rows: record.count(op) }
 }
 
-fn update<'a>(table: &'a Edits) -> Step<'a> {
+fn update<'a>(table: &'a TableChanges) -> Statement<'a> {
     let record = table.record;
     // A key stays, unless its type or collation takes two spellings for one value.
     let stays =
@@ -114,14 +116,14 @@ fn update<'a>(table: &'a Edits) -> Step<'a> {
         table.images(&[Op::New]),
         record.same_row("t", "s"),
     );
-    Step { table, sql, rows: record.count(Op::New) }
+    Statement { table, sql, rows: record.count(Op::New) }
 }
 
 /// The image of a row that was once stored is `whole`. Other images leave columns to their defaults.
-fn insert<'a>(table: &'a Edits, op: Op, whole: bool) -> Step<'a> {
+fn insert<'a>(table: &'a TableChanges, op: Op, whole: bool) -> Statement<'a> {
     let record = table.record;
     let known = |name: &String| match whole {
-        true => table.kept.iter().any(|kept| kept.name == *name),
+        true => table.changes.columns.iter().any(|kept| kept.name == *name),
         false => record.written.contains(name),
     };
     let columns =
@@ -133,10 +135,10 @@ fn insert<'a>(table: &'a Edits, op: Op, whole: bool) -> Step<'a> {
         names_of("s", columns),
         table.images(&[op]),
     );
-    Step { table, sql, rows: record.count(op) }
+    Statement { table, sql, rows: record.count(op) }
 }
 
-fn check_identities(connection: &Connection, table: &Edits) -> Result<()> {
+fn check_identities(connection: &Connection, table: &TableChanges) -> Result<()> {
     let fixed = |it: &&Column| {
         it.always_identity && table.record.written.contains(&it.name) && !table.is_key(&it.name)
     };
@@ -155,7 +157,7 @@ fn check_identities(connection: &Connection, table: &Edits) -> Result<()> {
 }
 
 /// Moves each sequence past the values that were supplied for its column, and never back.
-fn advance_sequences(connection: &Connection, table: &Edits) -> Result<()> {
+fn advance_sequences(connection: &Connection, table: &TableChanges) -> Result<()> {
     let written = table
         .columns
         .iter()

@@ -5,12 +5,13 @@
 use itertools::Itertools;
 use lockstep_plan::{Error, Result};
 
-use crate::changes::{Edits, Op, describe};
+use crate::archive::Op;
+use crate::changes::{TableChanges, describe};
 use lockstep_sources::postgres::catalog::{Catalog, ForeignKey};
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::sql::{names, names_of, quoted};
 
-pub(super) fn check(connection: &Connection, catalog: &Catalog, tables: &[Edits]) -> Result<()> {
+pub fn check(connection: &Connection, catalog: &Catalog, tables: &[TableChanges]) -> Result<()> {
     let edits =
         |oid: u32| tables.iter().find(|it| [oid, catalog.root(oid)].contains(&it.relation.oid));
     for key in &catalog.foreign_keys {
@@ -61,7 +62,7 @@ pub(super) fn check(connection: &Connection, catalog: &Catalog, tables: &[Edits]
 }
 
 /// SELECTs of the referenced values whose going sets off an action.
-fn vacated(key: &ForeignKey, parent: &Edits) -> Vec<(&'static str, String)> {
+fn vacated(key: &ForeignKey, parent: &TableChanges) -> Vec<(&'static str, String)> {
     let acts = |action: char, op: Op| !matches!(action, 'a' | 'r') && parent.record.count(op) > 0;
     let columns = names_of("o", &key.parent_columns);
     let mut selects = Vec::new();

@@ -1,4 +1,4 @@
-//! SQL that moves values between types, and the checks that nothing is lost on the way.
+//! SQL that gives staged values their columns' types, and the checks that nothing is lost on the way.
 //!
 //! A staged value becomes a stored one as PostgreSQL would parse its text. One that would be
 //! rounded or cut is refused; a float's rounding and a `char`'s padding are no loss.
@@ -6,47 +6,14 @@
 use itertools::Itertools;
 use lockstep_plan::{Error, Result};
 
-use crate::load::{Field, Load, Supplied};
-use lockstep_sources::postgres::catalog::Column;
+use crate::load::{Load, LoadColumn, Supplied};
+use crate::retype::{NAIVE, TIME, ZONED};
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::decode::Wire;
 use lockstep_sources::postgres::sql::literal;
 
-const NAIVE: &str = "timestamp without time zone";
-const ZONED: &str = "timestamp with time zone";
-const TIME: &str = "time without time zone";
-
-/// A stored value in another type. Text is spelled as the diff spells it when it widens a column.
-pub(super) fn converted(value: &str, from: &Column, to: &Column) -> String {
-    let replaced = |text: String, (pattern, with): &(&str, &str)| {
-        format!("regexp_replace({text}, '{pattern}', '{with}')")
-    };
-    let text = format!("{value}::text");
-    match (from.base.as_str(), to.base.as_str()) {
-        _ if from.base == to.base && from.limited == to.limited => value.to_owned(),
-        (NAIVE | ZONED | TIME, "text") => {
-            // Three digits after the point or six, and a zone with its minutes.
-            let fraction =
-                [(r"\.\d+", r"\&00000"), (r"(\.\d{6})\d*", r"\1"), (r"(\.\d{3})000", r"\1")];
-            fraction.iter().chain(&[(r"\+00$", "+00:00")]).fold(text, replaced)
-        }
-        ("real" | "double precision", "text") => {
-            let edits = [(r"^-?\d+$", r"\&.0"), (r"e\+?(-?)0?", r"e\1"), ("Infinity", "inf")];
-            edits.iter().fold(text, replaced)
-        }
-        ("text", "bytea") => format!("convert_to({value}, 'UTF8')"),
-        ("bytea", "text") => format!("convert_from({value}, 'UTF8')"),
-        ("real", "double precision") | ("numeric", "smallint" | "integer" | "bigint") => {
-            format!("{value}::{}", to.base)
-        }
-        // A cast to a limited text type would cut silently; assigning to the column refuses.
-        (_, "numeric") => format!("{text}::{}", to.limited),
-        _ => format!("{text}::{}", to.base),
-    }
-}
-
 /// A supplied column of the staged rows, which go by the name `raw`.
-pub(super) struct Arrival<'a>(pub &'a Field, pub &'a Supplied);
+pub struct Arrival<'a>(pub &'a LoadColumn, pub &'a Supplied);
 
 impl Arrival<'_> {
     fn raw(&self) -> String {
@@ -187,7 +154,7 @@ impl Arrival<'_> {
 }
 
 /// Refuses the load unless every staged value fits its column. Needs a transaction.
-pub(super) fn check_values(connection: &Connection, load: &Load) -> Result<()> {
+pub fn check_values(connection: &Connection, load: &Load) -> Result<()> {
     load.supplied().try_for_each(|(field, supplied)| {
         let place = |error: Error| error.within(format!("column `{}`", field.column.name));
         Arrival(field, supplied).check(connection, load).map_err(place)

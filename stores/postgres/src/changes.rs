@@ -5,72 +5,13 @@
 
 use itertools::Itertools;
 use lockstep_plan::{Error, Result};
-use serde::{Deserialize, Serialize};
-
-use crate::casts::converted;
-use crate::conversion::TableCopy;
-use crate::keys::Key;
 use lockstep_sources::postgres::catalog::{self, Catalog, Column, Relation};
 use lockstep_sources::postgres::connection::{Connection, Row};
-use lockstep_sources::postgres::sql::quoted;
+use lockstep_sources::postgres::sql::{names_of, quoted};
 
-/// The column that holds an [`Op`].
-pub(super) const OP: &str = "_lockstep_op";
-/// The column that says what happened to a key, in one of that key's images.
-pub(super) const KIND: &str = "_lockstep_kind";
-
-#[derive(Clone, Copy)]
-pub(super) enum Op {
-    Removed,
-    /// A replaced row as it was.
-    Old,
-    /// A replaced row as it became.
-    New,
-    Added,
-}
-
-impl Op {
-    pub const BEFORE: [Self; 2] = [Self::Removed, Self::Old];
-    pub const AFTER: [Self; 2] = [Self::New, Self::Added];
-
-    pub fn word(self) -> &'static str {
-        ["removed", "old", "new", "added"][self as usize]
-    }
-
-    fn reversed(self) -> Self {
-        [Self::Added, Self::New, Self::Old, Self::Removed][self as usize]
-    }
-}
-
-/// What the ledger keeps about one table's load.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Record {
-    pub schema: String,
-    pub table: String,
-    /// The change set; `None` if no row changed.
-    pub changes: Option<String>,
-    /// How many images there are of each [`Op`].
-    pub images: [u64; 4],
-    /// The entry applied the change set backwards.
-    pub backwards: bool,
-    /// Each column of the key, and whether an image has NULL there.
-    pub key: Vec<(String, bool)>,
-    pub valid_from: Option<String>,
-    /// The columns to which the load gave values.
-    pub written: Vec<String>,
-    /// Written columns whose changes do not count.
-    pub ignored: Vec<String>,
-    pub created: bool,
-    pub added_columns: Vec<String>,
-    /// Widened columns as they were.
-    pub widened: Vec<Column>,
-    pub added_keys: Vec<Key>,
-    pub dropped_keys: Vec<Key>,
-    /// Made if the entry converted columns, or took a conversion back. The change set applies to the
-    /// converted rows.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub copy: Option<TableCopy>,
-}
+use crate::archive::{ChangeSet, Op};
+use crate::record::Record;
+use crate::retype::converted;
 
 impl Record {
     pub fn sql(&self) -> String {
@@ -84,6 +25,11 @@ impl Record {
             Error::input(format!("table {}.{} no longer exists", self.schema, self.table))
                 .hint("run the plan to make it again")
         })
+    }
+
+    /// The column as it was, if the load widened it.
+    pub fn narrow(&self, column: &str) -> Option<Column> {
+        self.widened.iter().find(|it| it.name == column).map(Column::from)
     }
 
     pub fn count(&self, op: Op) -> u64 {
@@ -102,33 +48,25 @@ impl Record {
         same_key(&self.key, a, b) + &version.collect::<String>()
     }
 
-    /// The change set's columns. Refuses if clean-up has dropped it.
-    pub fn kept(&self, connection: &Connection) -> Result<Vec<Column>> {
-        let Some(changes) = &self.changes else { return Ok(Vec::new()) };
-        let mut columns = catalog::columns(connection, changes)?;
-        if columns.is_empty() {
-            return Err(no_longer_kept(&self.table));
-        }
-        columns.retain(|column| ![OP, KIND].contains(&column.name.as_str()));
-        Ok(columns)
+    /// Refuses if clean-up has dropped the change set.
+    pub fn change_set(&self, connection: &Connection) -> Result<ChangeSet> {
+        let Some(name) = &self.changes else { return Ok(ChangeSet::default()) };
+        ChangeSet::find(connection, name)?.ok_or_else(|| no_longer_kept(&self.table))
     }
 
     /// A subquery of those images, with the `wanted` columns. One that it lacks is NULL.
-    pub fn images(&self, ops: &[Op], kept: &[Column], wanted: &[Column]) -> String {
-        let words = ops.iter().map(|op| format!("'{}'", self.directed(*op).word())).join(", ");
-        let rows = self.changes.as_ref().map_or("where false".to_owned(), |changes| {
-            format!("from {changes} where {OP} in ({words})")
-        });
-        format!("(select {} {rows})", select_list(kept, wanted))
+    pub fn images(&self, ops: &[Op], changes: &ChangeSet, wanted: &[Column]) -> String {
+        let clauses = changes.clauses(ops.iter().map(|op| self.directed(*op)));
+        format!("(select {} {clauses})", select_list(&changes.columns, wanted))
     }
 }
 
-pub(super) fn no_longer_kept(table: &str) -> Error {
+pub fn no_longer_kept(table: &str) -> Error {
     Error::input(format!("that run's changes to {table} are no longer kept"))
         .hint("LOCKSTEP_RETENTION sets how long they are")
 }
 
-pub(super) fn select_list(present: &[Column], wanted: &[Column]) -> String {
+pub fn select_list(present: &[Column], wanted: &[Column]) -> String {
     let value = |column: &Column| {
         let name = quoted(&column.name);
         match present.iter().find(|it| it.name == column.name) {
@@ -140,7 +78,7 @@ pub(super) fn select_list(present: &[Column], wanted: &[Column]) -> String {
 }
 
 /// NULL equals NULL in a key. Unlike IS NOT DISTINCT FROM, arrays still allow a hash join.
-pub(super) fn same_key(key: &[(String, bool)], a: &str, b: &str) -> String {
+pub fn same_key(key: &[(String, bool)], a: &str, b: &str) -> String {
     let equal = |(name, has_nulls): &(String, bool)| match (quoted(name), has_nulls) {
         (name, true) => format!("array[{a}.{name}] = array[{b}.{name}]"),
         (name, false) => format!("{a}.{name} = {b}.{name}"),
@@ -149,20 +87,20 @@ pub(super) fn same_key(key: &[(String, bool)], a: &str, b: &str) -> String {
 }
 
 /// `a = 1, b = NULL`
-pub(super) fn describe<'a>(columns: impl IntoIterator<Item = &'a String>, row: Row) -> String {
+pub fn describe<'a>(columns: impl IntoIterator<Item = &'a String>, row: Row) -> String {
     let cells = columns.into_iter().zip(row);
     cells.map(|(name, value)| format!("{name} = {}", value.as_deref().unwrap_or("NULL"))).join(", ")
 }
 
 /// A change set, and the live table that it is about to be applied to.
-pub(super) struct Edits<'a> {
+pub struct TableChanges<'a> {
     pub record: &'a Record,
     pub relation: &'a Relation,
     pub columns: Vec<Column>,
-    pub kept: Vec<Column>,
+    pub changes: ChangeSet,
 }
 
-impl<'a> Edits<'a> {
+impl<'a> TableChanges<'a> {
     /// Those of `records` that change rows.
     pub fn of(
         connection: &Connection,
@@ -174,12 +112,17 @@ impl<'a> Edits<'a> {
     }
 
     pub fn new(connection: &Connection, catalog: &'a Catalog, record: &'a Record) -> Result<Self> {
-        let (relation, kept) = (record.relation(catalog)?, record.kept(connection)?);
-        Ok(Self { record, relation, columns: catalog::columns(connection, &record.sql())?, kept })
+        let (relation, changes) = (record.relation(catalog)?, record.change_set(connection)?);
+        Ok(Self {
+            record,
+            relation,
+            columns: catalog::columns(connection, &record.sql())?,
+            changes,
+        })
     }
 
     pub fn images(&self, ops: &[Op]) -> String {
-        self.record.images(ops, &self.kept, &self.columns)
+        self.record.images(ops, &self.changes, &self.columns)
     }
 
     /// Each replaced row's two images, as `o` and `n`.
@@ -216,7 +159,7 @@ impl<'a> Edits<'a> {
         rows: &str,
     ) -> Result<Option<String>> {
         let key = || self.record.key.iter().map(|(name, _)| name);
-        let columns = lockstep_sources::postgres::sql::names_of(alias, key());
+        let columns = names_of(alias, key());
         let row = connection.rows(&format!("select {columns} from {rows} limit 1"))?.pop();
         Ok(row.map(|row| describe(key(), row)))
     }

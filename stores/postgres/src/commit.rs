@@ -3,33 +3,34 @@
 use itertools::Itertools;
 use lockstep_plan::{Error, Result};
 
-use crate::casts::converted;
-use crate::changes::{KIND, OP, Op, Record};
-use crate::classify::{Classifier, instant, tally};
-use crate::conversion::{TableCopy, checksum, replace_rows};
-use crate::load::{Field, Load, Role};
-use crate::survey::Memory;
-use crate::{apply, keys, ledger, replication, triggers};
+use crate::archive::{KIND, OP, Op};
+use crate::conversion::{checksum, replace_rows};
+use crate::edits::{EditQuery, instant, kind_word, tally};
+use crate::load::{Load, LoadColumn};
+use crate::record::Record;
+use crate::record::{ColumnRecord, TableCopy, TableRecord};
+use crate::retype::converted;
+use crate::{apply, archive, keys, ledger, replication, triggers};
 use lockstep_sources::postgres::catalog::{self, Catalog};
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::sql::{literal, names, quoted};
-use lockstep_warehouse::{Entry, from_value, to_value};
+use lockstep_warehouse::history::{ChangeKind, Role};
+use lockstep_warehouse::{Encoded, Entry};
 
 /// A load that adds this many rows, and doubles its table, is followed by a VACUUM.
 const BULK_ROWS: u64 = 10_000;
 
-pub(super) fn commit(connection: &Connection, mut entry: Entry) -> Result<()> {
-    let loads: Vec<Load> = entry.loads.iter().map(|load| from_value(&load.detail)).try_collect()?;
+pub fn commit(connection: &Connection, mut entry: Entry, loads: &[Load]) -> Result<()> {
     ledger::begin(connection, entry.number)?;
     let changing = loads
         .iter()
         .filter(|load| load.exists && (load.staged_rows > 0 || load.converted.is_some()));
-    lock(connection, changing.map(Load::only))?;
+    ledger::lock(connection, changing.map(Load::only))?;
     loads.iter().try_for_each(|load| check_unchanged(connection, load))?;
 
     let existing = keys::existing(connection)?;
     let made = existing.iter().map(|key| key.table.clone()).collect_vec();
-    let key_changes = keys::changes(existing, &loads);
+    let key_changes = keys::changes(existing, loads);
     keys::drop(connection, key_changes.iter().flat_map(|[_, dropped]| dropped))?;
     let mut records = Vec::new();
     for (place, (load, [added_keys, dropped_keys])) in loads.iter().zip(key_changes).enumerate() {
@@ -44,7 +45,7 @@ pub(super) fn commit(connection: &Connection, mut entry: Entry) -> Result<()> {
     }
     let catalog = Catalog::read(connection)?;
     if triggers::may_fire(&catalog, &records) {
-        for (record, load) in records.iter_mut().zip(&loads) {
+        for (record, load) in records.iter_mut().zip(loads) {
             record.ignored.extend(triggers::free_columns(load));
         }
     }
@@ -54,14 +55,16 @@ pub(super) fn commit(connection: &Connection, mut entry: Entry) -> Result<()> {
         keys::create(connection, records.iter().flat_map(|record| &record.added_keys))
     })?;
 
-    for ((run, load), record) in entry.loads.iter_mut().zip(&loads).zip(&mut records) {
+    let time = entry.time;
+    for ((run, load), record) in entry.loads.iter_mut().zip(loads).zip(&mut records) {
         if let Some(copy) = &mut record.copy {
             copy.checksum_after = checksum(connection, &load.sql())?;
         }
-        run.detail = to_value(record)?;
+        record.changes.iter().try_for_each(|name| archive::add(connection, time, name))?;
+        run.detail = Encoded::new(record)?;
         let Some(state) = entry.tables.get_mut(&run.table) else { continue };
         let untyped = load.fields.iter().filter(|it| it.untyped).map(|it| it.column.name.clone());
-        state.detail = to_value(&Memory { untyped: untyped.collect() })?;
+        state.detail = Encoded::new(&TableRecord { untyped: untyped.collect() })?;
         if load.layout.surrogate_key.is_some() {
             state.next_surrogate = load.next_surrogate + record.count(Op::Added);
         }
@@ -76,14 +79,6 @@ pub(super) fn commit(connection: &Connection, mut entry: Entry) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Keeps other writers out, and lets readers in.
-pub(super) fn lock(connection: &Connection, tables: impl Iterator<Item = String>) -> Result<()> {
-    tables.sorted().try_for_each(|table| {
-        let locked = connection.run(&format!("lock table {table} in share row exclusive mode"));
-        locked.map_err(|error| error.within(format!("table {}", table.trim_start_matches("only "))))
-    })
 }
 
 fn check_unchanged(connection: &Connection, load: &Load) -> Result<()> {
@@ -116,14 +111,14 @@ fn convert(connection: &Connection, load: &Load, changes: &str) -> Result<Option
 /// Creates the table, or gives one that Lockstep made its new columns and types.
 fn reshape(connection: &Connection, load: &Load, made: &[String]) -> Result<()> {
     let table = load.sql();
-    let defined = |it: &Field| format!("{} {}", quoted(&it.column.name), it.column.limited);
+    let defined = |it: &LoadColumn| format!("{} {}", quoted(&it.column.name), it.column.limited);
     if !load.exists {
         return create(connection, load, made, &load.fields.iter().map(defined).join(", "));
     }
     let mut clauses = Vec::new();
     for field in &load.fields {
         let name = quoted(&field.column.name);
-        match (&field.stored, &field.role, load.history_starts) {
+        match (&field.stored, field.role, load.history_starts) {
             (None, Role::ValidFrom, Some(start)) => connection.run(&format!(
                 "alter table {table} add {} default {}; alter table {table} alter {name} drop default",
                 defined(field),
@@ -172,7 +167,7 @@ fn create(connection: &Connection, load: &Load, made: &[String], columns: &str) 
 
 /// Writes the load's change set, and checks it against the counts that the guards saw.
 fn record(connection: &Connection, load: &Load, changes: String) -> Result<Record> {
-    let names_where = |chosen: &dyn Fn(&Field) -> bool| {
+    let names_where = |chosen: &dyn Fn(&LoadColumn) -> bool| {
         load.fields.iter().filter(|it| chosen(it)).map(|it| it.column.name.clone()).collect_vec()
     };
     let widened = load.fields.iter().filter(|field| field.is_retyped());
@@ -180,12 +175,14 @@ fn record(connection: &Connection, load: &Load, changes: String) -> Result<Recor
         schema: load.schema.clone(),
         table: load.table.clone(),
         key: load.key(),
-        valid_from: names_where(&|field| matches!(field.role, Role::ValidFrom)).pop(),
-        written: names_where(&|field| !matches!(field.role, Role::Untouched)),
-        ignored: names_where(&|field| matches!(&field.role, Role::Supplied(it) if !it.compared)),
+        valid_from: names_where(&|field| field.role == Role::ValidFrom).pop(),
+        written: names_where(&|field| field.is_written),
+        ignored: names_where(&|field| field.supplied.as_ref().is_some_and(|it| !it.compared)),
         created: !load.exists,
         added_columns: names_where(&|field| field.stored.is_none()),
-        widened: widened.filter_map(|field| field.stored.clone()).collect(),
+        widened: widened
+            .filter_map(|field| field.stored.as_ref().map(ColumnRecord::from))
+            .collect(),
         ..Record::default()
     };
     if load.counts.changed() == 0 {
@@ -193,15 +190,14 @@ fn record(connection: &Connection, load: &Load, changes: String) -> Result<Recor
     }
     connection.run(&format!(
         "create table {changes} with (autovacuum_enabled = false) as {}; analyze {changes} ({OP}, {})",
-        Classifier { load, reshaped: true }.change_set(),
+        EditQuery { load, reshaped: true }.change_set(),
         names(record.key.iter().map(|(name, _)| name)),
     ))?;
     let counts = [load.counts.inserted, load.counts.updated, load.counts.deleted];
-    if tally(connection, KIND, &changes, ["insert", "update", "delete"])? != counts {
+    if tally(connection, KIND, &changes, ChangeKind::ALL.map(kind_word))? != counts {
         return Err(ledger::changed_meanwhile(&load.name));
     }
-    let ops = [Op::Removed, Op::Old, Op::New, Op::Added];
-    record.images = tally(connection, OP, &changes, ops.map(Op::word))?;
+    record.images = tally(connection, OP, &changes, Op::ALL.map(Op::word))?;
     record.changes = Some(changes);
     Ok(record)
 }

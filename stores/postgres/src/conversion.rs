@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::changes::{no_longer_kept, select_list};
 use crate::encode::Encoder;
 use crate::ledger;
-use crate::survey::Table;
+use crate::record::{ColumnRecord, TableCopy};
 use lockstep_sources::postgres::catalog::{self, Column};
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::decode::{SIGNATURE, Wire};
@@ -21,8 +21,8 @@ use lockstep_storage::parts::PartReader;
 use lockstep_warehouse::{Target, position};
 
 /// The converted rows of a run that has not committed yet.
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Converted {
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Converted {
     /// A subquery of them, with the table's columns in their new types.
     pub rows: String,
     count: u64,
@@ -31,27 +31,20 @@ pub(super) struct Converted {
     checksum_before: String,
 }
 
-/// A whole table as it was before an entry. Part of the ledger's format.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct TableCopy {
-    pub name: String,
-    pub columns: Vec<Column>,
-    /// The [`checksum`] that the entry left the table with.
-    pub checksum_after: String,
-}
-
 /// Changes with any value. Neither the order of rows nor a column of NULLs matters to it.
-pub(super) fn checksum(connection: &Connection, table: &str) -> Result<String> {
+pub fn checksum(connection: &Connection, table: &str) -> Result<String> {
     let hash = "jsonb_hash_extended(jsonb_strip_nulls(to_jsonb(t.*)), 0)";
     let sql = format!("select count(*) || ' ' || coalesce(sum({hash}), 0) from only {table} t");
     Ok(connection.value(&sql)?.unwrap_or_default())
 }
 
-/// Copies the rows to a staging table, and gives `table` their types.
-pub(super) fn stage(
+/// Copies the rows to a staging table, and gives `columns` their types. The table had `checksum_before`
+/// when its rows were read.
+pub fn stage(
     connection: &Connection,
     target: &Target,
-    table: &mut Table,
+    columns: &mut [Column],
+    checksum_before: String,
     conversion: &Conversion,
 ) -> Result<Converted> {
     let (staging, schema) = (ledger::staging_table(target.entry, &target.run), &conversion.schema);
@@ -71,13 +64,12 @@ pub(super) fn stage(
         Ok(())
     })?;
 
-    let columns_before = table.columns.clone();
-    for column in table.columns.iter_mut().filter(|it| conversion.columns.contains(&it.name)) {
+    let columns_before = columns.to_vec();
+    for column in columns.iter_mut().filter(|it| conversion.columns.contains(&it.name)) {
         column.set_type(position(schema, &column.name).map(type_of).unwrap_or_default());
     }
-    let values = select_list(&catalog::columns(connection, &staging)?, &table.columns);
-    let (rows, checksum_before) =
-        (format!("(select {values} from {staging})"), table.checksum.clone());
+    let values = select_list(&catalog::columns(connection, &staging)?, columns);
+    let rows = format!("(select {values} from {staging})");
     Ok(Converted { rows, count, columns_before, checksum_before })
 }
 
@@ -109,7 +101,12 @@ impl TableCopy {
             "create table {name} as select {} from only {table}",
             values.join(", ")
         ))?;
+        let columns = columns.iter().map(ColumnRecord::from).collect();
         Ok(Self { name, columns, checksum_after: String::new() })
+    }
+
+    pub fn columns(&self) -> Vec<Column> {
+        self.columns.iter().map(Column::from).collect()
     }
 
     /// A subquery of its rows, in the types that they had. Refuses if clean-up has dropped it.
@@ -118,12 +115,12 @@ impl TableCopy {
         if kept.is_empty() {
             return Err(no_longer_kept(table));
         }
-        Ok(format!("(select {} from {})", select_list(&kept, &self.columns), self.name))
+        Ok(format!("(select {} from {})", select_list(&kept, &self.columns()), self.name))
     }
 }
 
 /// Gives `table` those `columns`' types, and `rows` in place of its own.
-pub(super) fn replace_rows(
+pub fn replace_rows(
     connection: &Connection,
     table: &str,
     columns: &[Column],

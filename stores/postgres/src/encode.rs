@@ -11,10 +11,10 @@ use lockstep_plan::{Error, Result};
 use lockstep_sources::databases::spool::MICROS_PER_DAY;
 use lockstep_sources::postgres::decode::{EPOCH_DAYS, Wire};
 
-pub(super) const NULL: [u8; 4] = [0xff; 4];
+pub const NULL: [u8; 4] = [0xff; 4];
 
 /// One column of a batch, ready to be written row by row.
-pub(super) struct Encoder {
+pub struct Encoder {
     wire: Wire,
     array: ArrayRef,
 }
@@ -75,7 +75,7 @@ impl Encoder {
     }
 }
 
-pub(super) fn field(bytes: &[u8], out: &mut Vec<u8>) {
+pub fn field(bytes: &[u8], out: &mut Vec<u8>) {
     out.extend((bytes.len() as u32).to_be_bytes());
     out.extend_from_slice(bytes);
 }

@@ -5,26 +5,14 @@
 
 use itertools::Itertools;
 use lockstep_plan::{Reference, Result, same_name};
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::load::{Field, Load};
+use crate::load::{Load, LoadColumn};
+use crate::record::Key;
+use crate::table::PREFIX;
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::sql::{names, quoted};
 use lockstep_warehouse::{VALID_FROM, VALID_TO, has};
-
-pub(super) const PREFIX: &str = "lockstep_";
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Key {
-    pub name: String,
-    /// Quoted, with its schema.
-    pub table: String,
-    /// The table that a foreign key refers to.
-    pub parent: Option<String>,
-    pub create: String,
-    pub drop: String,
-}
 
 const EXISTING: &str = r#"
     with tables as (
@@ -40,12 +28,12 @@ const EXISTING: &str = r#"
     from pg_class c join pg_index on indexrelid = c.oid join tables own on own.oid = indrelid
     where relname like 'lockstep\_%' and not exists (select from pg_constraint where conname = relname)"#;
 
-pub(super) fn existing(connection: &Connection) -> Result<Vec<Key>> {
+pub fn existing(connection: &Connection) -> Result<Vec<Key>> {
     connection.structs(EXISTING)
 }
 
 /// What `loads` add and drop, each key listed with the load that causes it.
-pub(super) fn changes(mut existing: Vec<Key>, loads: &[Load]) -> Vec<[Vec<Key>; 2]> {
+pub fn changes(mut existing: Vec<Key>, loads: &[Load]) -> Vec<[Vec<Key>; 2]> {
     let loaded = |table: &String| loads.iter().any(|load| load.sql() == *table);
     let mut changes = Vec::new();
     for load in loads {
@@ -71,14 +59,11 @@ pub(super) fn changes(mut existing: Vec<Key>, loads: &[Load]) -> Vec<[Vec<Key>; 
 }
 
 /// Foreign keys go first, since they depend on the others.
-pub(super) fn drop<'a>(connection: &Connection, keys: impl Iterator<Item = &'a Key>) -> Result<()> {
+pub fn drop<'a>(connection: &Connection, keys: impl Iterator<Item = &'a Key>) -> Result<()> {
     keys.sorted_by_key(|key| key.parent.is_none()).try_for_each(|key| connection.run(&key.drop))
 }
 
-pub(super) fn create<'a>(
-    connection: &Connection,
-    keys: impl Iterator<Item = &'a Key>,
-) -> Result<()> {
+pub fn create<'a>(connection: &Connection, keys: impl Iterator<Item = &'a Key>) -> Result<()> {
     keys.sorted_by_key(|key| key.parent.is_some()).try_for_each(|key| connection.run(&key.create))
 }
 
@@ -126,7 +111,7 @@ fn identity(load: &Load) -> Key {
 /// `None` where PostgreSQL could not enforce the reference. The reference guard still does.
 fn foreign_key(
     child: &Load,
-    fields: &[&Field],
+    fields: &[&LoadColumn],
     reference: &Reference,
     parent: &Load,
 ) -> Option<Key> {
@@ -136,7 +121,7 @@ fn foreign_key(
         theirs.iter().map(|name| Some(&parent.field(name)?.column)).collect::<Option<_>>()?;
     let is_key = theirs.len() == key.len() && theirs.iter().all(|it| has(key, &it.name));
     let comparable = fields.len() == theirs.len()
-        && fields.iter().zip(&theirs).all(|(Field { column: ours, .. }, theirs)| {
+        && fields.iter().zip(&theirs).all(|(LoadColumn { column: ours, .. }, theirs)| {
             ours.base == theirs.base || (ours.is_integer() && theirs.is_exact_number())
         });
     let outlives_parent = child.layout.soft_deletes && !parent.layout.soft_deletes;

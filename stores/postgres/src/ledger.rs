@@ -1,8 +1,9 @@
-//! The schema `_lockstep`: the ledger, each entry's change sets, and runs' staging tables.
+//! The schema `_lockstep`: the ledger, large change sets, and runs' staging tables.
 //!
 //! Every commit locks the ledger first, so commits happen one at a time and in order. The other
 //! tables carry their entry's number in their names, which is all that clean-up needs.
 
+use itertools::Itertools;
 use lockstep_plan::{Error, ErrorKind, Result};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -23,32 +24,51 @@ const BEGIN_COMMIT: &str = "begin isolation level read committed;
         where name = 'client_connection_check_interval' and version() ilike '%linux%';
     lock table _lockstep.ledger in exclusive mode";
 
+pub fn has_table(connection: &Connection, name: &str) -> Result<bool> {
+    Ok(connection.value(&format!("select to_regclass({})", literal(name)))?.is_some())
+}
+
 fn exists(connection: &Connection) -> Result<bool> {
-    Ok(connection.value("select to_regclass('_lockstep.ledger')")?.is_some())
+    has_table(connection, "_lockstep.ledger")
 }
 
-/// The entry of that number, or else the newest.
-pub(super) fn read(connection: &Connection, number: Option<u64>) -> Result<Option<Entry>> {
-    let condition = number.map_or("true".to_owned(), |number| format!("number = {number}"));
-    Ok(read_where(connection, &format!("{condition} order by number desc limit 1"))?.pop())
-}
-
-/// Newest first.
-pub(super) fn read_after(connection: &Connection, number: u64) -> Result<Vec<Entry>> {
-    read_where(connection, &format!("number > {number} order by number desc"))
-}
-
-fn read_where(connection: &Connection, condition: &str) -> Result<Vec<Entry>> {
-    if !exists(connection)? {
-        return Ok(Vec::new());
+/// The newest entry's number, or zero.
+pub fn newest(connection: &Connection) -> Result<u64> {
+    if exists(connection)? {
+        connection.number("select max(number) from _lockstep.ledger")
+    } else {
+        Ok(0)
     }
-    let rows = connection.rows(&format!("select entry from _lockstep.ledger where {condition}"))?;
-    let entries = rows.into_iter().flatten().flatten();
-    entries.map(|json| Entry::decode("a row of _lockstep.ledger", json.as_bytes())).collect()
+}
+
+pub fn head(connection: &Connection) -> Result<Option<Entry>> {
+    read(connection, newest(connection)?)
+}
+
+pub fn read(connection: &Connection, number: u64) -> Result<Option<Entry>> {
+    if exists(connection)? {
+        Entry::read(number, &|number| fetch(connection, number))
+    } else {
+        Ok(None)
+    }
+}
+
+fn fetch(connection: &Connection, number: u64) -> Result<(String, Option<Vec<u8>>)> {
+    let json =
+        connection.value(&format!("select entry from _lockstep.ledger where number = {number}"))?;
+    Ok((format!("row {number} of _lockstep.ledger"), json.map(String::into_bytes)))
+}
+
+/// Keeps other writers out of the tables until the transaction ends, and lets readers in.
+pub fn lock(connection: &Connection, tables: impl Iterator<Item = String>) -> Result<()> {
+    tables.sorted().try_for_each(|table| {
+        let locked = connection.run(&format!("lock table {table} in share row exclusive mode"));
+        locked.map_err(|error| error.within(format!("table {}", table.trim_start_matches("only "))))
+    })
 }
 
 /// Runs `create`, in the schema, which it creates if need be.
-pub(super) fn create_beside(connection: &Connection, create: &str) -> Result<()> {
+pub fn create_beside(connection: &Connection, create: &str) -> Result<()> {
     connection.run(&format!("begin; {SCHEMA_LOCK}"))?;
     // IF NOT EXISTS would need the right to create schemas even where one is provided.
     if connection.value("select oid from pg_namespace where nspname = '_lockstep'")?.is_none() {
@@ -63,7 +83,7 @@ pub(super) fn create_beside(connection: &Connection, create: &str) -> Result<()>
 }
 
 /// Starts the transaction that creates entry `number`, unless that exists.
-pub(super) fn begin(connection: &Connection, number: u64) -> Result<()> {
+pub fn begin(connection: &Connection, number: u64) -> Result<()> {
     if !exists(connection)? {
         let create = "create table if not exists _lockstep.ledger (number bigint primary key,
             run text not null, plan text not null, time timestamptz not null, entry json not null)";
@@ -72,13 +92,13 @@ pub(super) fn begin(connection: &Connection, number: u64) -> Result<()> {
         crash_point("after creating the ledger");
     }
     connection.run(BEGIN_COMMIT)?;
-    let newest = connection.number("select max(number) from _lockstep.ledger")?;
-    if newest + 1 == number { Ok(()) } else { Err(Entry::taken(number)) }
+    if newest(connection)? + 1 == number { Ok(()) } else { Err(Entry::taken(number)) }
 }
 
-pub(super) fn commit(connection: &Connection, entry: &Entry) -> Result<()> {
+pub fn commit(connection: &Connection, entry: &Entry) -> Result<()> {
+    let json = entry.encode(&|number| fetch(connection, number))?;
     let [run, plan, time, json] =
-        [&entry.run, &entry.plan, &entry.time.to_rfc3339(), &entry.encode()?].map(|it| literal(it));
+        [&entry.run, &entry.plan, &entry.time.to_rfc3339(), &json].map(|it| literal(it));
     let number = entry.number;
     connection.run(&format!(
         "insert into _lockstep.ledger values ({number}, {run}, {plan}, {time}, {json})"
@@ -90,12 +110,8 @@ pub(super) fn commit(connection: &Connection, entry: &Entry) -> Result<()> {
 }
 
 /// The winner of a race drops the loser's staging tables. That loser must start again.
-pub(super) fn unless_overtaken<T>(
-    connection: &Connection,
-    number: u64,
-    result: Result<T>,
-) -> Result<T> {
-    let taken = || connection.run("rollback").and_then(|()| read(connection, Some(number)));
+pub fn unless_overtaken<T>(connection: &Connection, number: u64, result: Result<T>) -> Result<T> {
+    let taken = || connection.run("rollback").and_then(|()| read(connection, number));
     result
         .map_err(|error| if matches!(taken(), Ok(Some(_))) { Entry::taken(number) } else { error })
 }
@@ -105,27 +121,27 @@ fn tag(run: &str) -> String {
 }
 
 /// A name that no other attempt has.
-pub(super) fn staging_table(entry: u64, run: &str) -> String {
+pub fn staging_table(entry: u64, run: &str) -> String {
     let (_, random) = uuid::Uuid::new_v4().as_u64_pair();
     format!("_lockstep.staged_{entry}_{}_{random:016x}", tag(run))
 }
 
 /// The change set of an entry's load at `place`.
-pub(super) fn changes_table(entry: u64, place: usize) -> String {
+pub fn changes_table(entry: u64, place: usize) -> String {
     format!("_lockstep.changes_{entry}_{place}")
 }
 
 /// The copy of a whole table that goes with that change set, and is dropped with it.
-pub(super) fn copy_table(changes: &str) -> String {
+pub fn copy_table(changes: &str) -> String {
     format!("{changes}_before")
 }
 
 /// Drops the staging tables of `run` and of entries that exist, and change sets past retention.
-pub(super) fn clean(connection: &Connection, run: &str) -> Result<()> {
+pub fn clean(connection: &Connection, run: &str) -> Result<()> {
     let (ledger, own) = (exists(connection)?, tag(run));
     let newest = "(select max(number) from _lockstep.ledger)";
     let of_finished_entry = format!(
-        "exists (select from _lockstep.ledger where number::text = split_part(relname, '_', 2)
+        "exists (select from _lockstep.ledger where number = substring(relname from '_([0-9]+)_')::bigint
             and (relname like 'staged%'
                 or number < {newest} and time < now() - interval '{} milliseconds'))",
         retention()?.num_milliseconds()
@@ -154,7 +170,7 @@ pub(super) fn clean(connection: &Connection, run: &str) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn changed_meanwhile(table: &str) -> Error {
+pub fn changed_meanwhile(table: &str) -> Error {
     Error::conflict(format!("table {table} was changed by something else during the run"))
         .hint("run again")
 }

@@ -4,35 +4,42 @@
 //! sets, applies them, and writes the ledger entry. The role need only own its tables.
 
 mod apply;
+mod archive;
 mod cascades;
 mod casts;
 mod changes;
-mod classify;
 mod commit;
 mod conversion;
+mod edits;
 mod encode;
 mod events;
 mod keys;
 mod ledger;
 mod load;
 mod past;
+mod record;
 mod replication;
+mod retype;
 mod staging;
-mod survey;
 mod swaps;
+mod table;
 mod triggers;
 mod undo;
 
-use lockstep_diff::ChangeSink;
-use lockstep_plan::{CompareOptions, Counts, ReadOptions, Result, ServerUrl};
-
-use self::classify::Classifier;
-use self::load::Load;
+use lockstep_plan::{CompareOptions, Counts, Error, Result, ServerUrl};
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::extract::{self, Selection, Snapshot};
 use lockstep_sources::source::{Conversion, Pair, Source, TypedSource};
 use lockstep_storage::{Location, PinnedFile};
-use lockstep_warehouse::{Diffed, Entry, Found, Rows, Spread, Staged, Target, Warehouse, to_value};
+use lockstep_warehouse::{
+    Backend, CompileCondition, CurrentRows, Description, Entry, FinishedDiff, Rows, Staged, Store,
+    Target, TaskRunner,
+};
+
+use crate::edits::EditQuery;
+use crate::load::Load;
+use crate::staging::StagingWriter;
+use crate::table::PostgresTable;
 
 pub struct PostgresWarehouse {
     url: ServerUrl,
@@ -49,7 +56,12 @@ impl PostgresWarehouse {
     }
 }
 
-impl Warehouse for PostgresWarehouse {
+fn load(connection: &Connection, diff: &FinishedDiff<PostgresWarehouse>) -> Result<Load> {
+    let FinishedDiff { target, table, pair, counts, receipts } = diff;
+    Load::new(connection, target, table.as_ref(), &pair.schema(), *counts, receipts)
+}
+
+impl Store for PostgresWarehouse {
     fn label(&self) -> String {
         self.url.to_string()
     }
@@ -59,83 +71,21 @@ impl Warehouse for PostgresWarehouse {
     }
 
     fn head(&self) -> Result<Option<Entry>> {
-        ledger::read(&self.connect()?, None)
+        ledger::head(&self.connect()?)
     }
 
     fn entry(&self, number: u64) -> Result<Option<Entry>> {
-        ledger::read(&self.connect()?, Some(number))
+        ledger::read(&self.connect()?, number)
     }
 
-    fn survey(&self, head: Option<&Entry>, tables: &[String]) -> Result<Vec<Option<Found>>> {
-        lockstep_warehouse::retention()?;
-        survey::survey(&self.connect()?, head, tables)
-    }
-
-    fn pair(
-        &self,
-        target: &mut Target,
-        new: Source,
-        read: &ReadOptions,
-        compare: &CompareOptions,
-    ) -> Result<Pair> {
-        survey::pair(&self.url, target, new, read, compare)
-    }
-
-    fn stored_rows(&self, target: &mut Target) -> Result<TypedSource> {
-        survey::stored_rows(&self.url, target)
-    }
-
-    fn stage_conversion(&self, target: &mut Target, conversion: &Conversion) -> Result<Source> {
-        survey::stage_conversion(&self.url, target, conversion)
-    }
-
-    fn sink(
-        &self,
-        target: &Target,
-        pair: &Pair,
-        _unique: &str,
-        _: lockstep_warehouse::CompileCondition,
-    ) -> Result<Box<dyn ChangeSink>> {
-        Ok(Box::new(staging::Staging::new(&self.url, target, pair.schema())))
-    }
-
-    fn recount(&self, diffed: &Diffed) -> Result<Counts> {
-        let connection = self.connect()?;
-        let load = Load::new(&connection, diffed)?;
-        if load.staged_rows == 0 {
-            return Ok(diffed.counts);
-        }
-        connection.run("begin read only")?;
-        let counts = casts::check_values(&connection, &load)
-            .and_then(|()| Classifier { load: &load, reshaped: false }.counts(&connection));
-        ledger::unless_overtaken(&connection, diffed.target.entry, counts)
-    }
-
-    /// The commit numbers new rows, and moves the counter itself.
-    fn stage(&self, diffed: &Diffed, _spread: Spread) -> Result<Staged> {
-        Ok(Staged { detail: to_value(&Load::new(&self.connect()?, diffed)?)?, numbered: 0 })
-    }
-
-    fn preview(&self, diffed: &Diffed, staged: &Staged) -> Result<Vec<PinnedFile>> {
-        let (connection, load) = (self.connect()?, lockstep_warehouse::from_value(&staged.detail)?);
-        let rows = Classifier { load: &load, reshaped: false }.outcome();
-        let selection = Selection { name: load.name, rows: extract::Rows::Query(rows) };
-        let folder = diffed.target.scratch.join(uuid::Uuid::new_v4().simple());
-        let extracts =
-            Snapshot::begin(&self.url, &connection, [])?.extract(&[selection], &folder)?;
-        Ok(extracts.into_iter().flat_map(|extract| extract.files).collect())
-    }
-
-    fn commit(&self, entry: Entry) -> Result<()> {
-        commit::commit(&self.connect()?, entry)
-    }
-
-    fn undo(&self, undone: &Entry, entry: Entry) -> Result<()> {
-        undo::undo(&self.connect()?, undone, entry)
+    /// A commit is one transaction, so it is never left unfinished.
+    fn recover(&self, _: &Entry) -> Result<()> {
+        Ok(())
     }
 
     fn discard(&self, run: &str) -> Result<()> {
-        ledger::clean(&self.connect()?, run)
+        let connection = self.connect()?;
+        ledger::clean(&connection, run).and_then(|()| archive::expire(&connection))
     }
 
     fn read(&self, at: Option<u64>, tables: &[String], scratch: &Location) -> Result<Vec<Rows>> {
@@ -144,5 +94,93 @@ impl Warehouse for PostgresWarehouse {
 
     fn change_set(&self, entry: &Entry, table: &str, scratch: &Location) -> Result<[Source; 2]> {
         past::change_set(&self.url, &self.connect()?, entry, table, scratch)
+    }
+}
+
+impl Backend for PostgresWarehouse {
+    type Table = PostgresTable;
+    type Writer = StagingWriter;
+    type Task = ();
+    type TaskOutput = ();
+    type Staged = Load;
+
+    fn describe_tables(
+        &self,
+        head: Option<&Entry>,
+        names: &[String],
+    ) -> Result<Vec<Option<Description<PostgresTable>>>> {
+        table::describe(&self.connect()?, head, names)
+    }
+
+    fn current_rows(
+        &self,
+        target: &Target,
+        table: &mut PostgresTable,
+        snapshot: &Source,
+        compare: &CompareOptions,
+    ) -> Result<CurrentRows> {
+        table.open(&self.url, target, snapshot, compare)
+    }
+
+    fn all_rows(&self, target: &Target, table: &mut PostgresTable) -> Result<TypedSource> {
+        table.all_rows(&self.url, target)
+    }
+
+    fn stage_conversion(
+        &self,
+        target: &Target,
+        table: &mut PostgresTable,
+        conversion: &Conversion,
+    ) -> Result<Source> {
+        table.convert(&self.url, target, conversion)
+    }
+
+    fn writer(
+        &self,
+        target: &Target,
+        _: Option<PostgresTable>,
+        pair: &Pair,
+        _: &str,
+        _: CompileCondition,
+    ) -> Result<StagingWriter> {
+        Ok(StagingWriter::new(&self.url, target, pair.schema()))
+    }
+
+    fn recount(&self, diff: &FinishedDiff<Self>) -> Result<Counts> {
+        let connection = self.connect()?;
+        let load = load(&connection, diff)?;
+        if load.staged_rows == 0 {
+            return Ok(diff.counts);
+        }
+        connection.run("begin read only")?;
+        let counts = casts::check_values(&connection, &load)
+            .and_then(|()| EditQuery { load: &load, reshaped: false }.counts(&connection));
+        ledger::unless_overtaken(&connection, diff.target.entry, counts)
+    }
+
+    fn stage(&self, diff: &FinishedDiff<Self>, _: TaskRunner<(), ()>) -> Result<Staged<Load>> {
+        Ok(Staged { changes: load(&self.connect()?, diff)?, surrogates_taken: 0 })
+    }
+
+    fn run_task(&self, (): ()) -> Result<()> {
+        Err(Error::bug("a PostgreSQL warehouse makes no tasks"))
+    }
+
+    fn preview(&self, target: &Target, load: Load) -> Result<Vec<PinnedFile>> {
+        let rows = EditQuery { load: &load, reshaped: false }.rows_after();
+        let selection = Selection { name: load.name, rows: extract::Rows::Query(rows) };
+        let (connection, folder) =
+            (self.connect()?, target.scratch.join(uuid::Uuid::new_v4().simple()));
+        let extracts =
+            Snapshot::begin(&self.url, &connection, [])?.extract(&[selection], &folder)?;
+        Ok(extracts.into_iter().flat_map(|extract| extract.files).collect())
+    }
+
+    fn commit(&self, entry: Entry, loads: Vec<Load>) -> Result<()> {
+        commit::commit(&self.connect()?, entry, &loads)
+    }
+
+    fn undo(&self, undone: &Entry, entry: Entry) -> Result<()> {
+        undo::undo(&self.connect()?, undone, entry)
     }
 }

@@ -6,42 +6,43 @@ use arrow::datatypes::{DataType, Schema};
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use lockstep_diff::values::common_type;
-use lockstep_plan::{Counts, Error, History, Reference, Result, closest_name, same_name};
+use lockstep_plan::{Counts, Error, NameIndex, Reference, Result, same_name};
 use serde::{Deserialize, Serialize};
 
 use crate::conversion::Converted;
 use crate::staging::Receipt;
-use crate::survey::{Memory, Table};
+use crate::table::{PostgresTable, untyped_columns};
 use lockstep_sources::postgres::catalog::Column;
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::decode::Wire;
 use lockstep_sources::postgres::sql::{only, quoted};
-use lockstep_warehouse::{
-    DELETED_AT, Diffed, Layout, Target, VALID_FROM, VALID_TO, from_value, has, position,
-    previous_column,
-};
+use lockstep_warehouse::history::Role;
+use lockstep_warehouse::{History, Layout, Target, column_index, has};
 
 const MAX_NAME_BYTES: usize = 63;
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Load {
+pub struct Load {
     /// As the plan names it.
     pub name: String,
     pub schema: String,
     pub table: String,
     pub exists: bool,
     pub made: bool,
-    #[serde(default)]
     pub partitioned: bool,
     pub layout: Layout,
     pub references: Vec<Reference>,
-    pub fields: Vec<Field>,
+    pub fields: Vec<LoadColumn>,
+    /// Its columns are `fields`.
+    pub history: History,
     pub as_of: DateTime<Utc>,
     /// The `_valid_from` of rows that are there already, if this load turns history on.
     pub history_starts: Option<DateTime<Utc>>,
     pub next_surrogate: u64,
     pub staging: Vec<String>,
     pub staged_rows: u64,
+    /// A staged row is about a closed version.
+    pub has_ends: bool,
     pub counts: Counts,
     /// The snapshot spares rows that it does not cover.
     pub partial: bool,
@@ -50,56 +51,45 @@ pub(super) struct Load {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Field {
-    /// As it will be.
+pub struct LoadColumn {
+    /// The column once the load has committed.
     pub column: Column,
-    /// As it is, or as a conversion leaves it; `None` if the load adds it.
+    /// The column before that, but after any conversion; `None` if the load adds it.
     pub stored: Option<Column>,
     pub role: Role,
+    /// Otherwise the load leaves it alone, and a new row gets its default.
+    pub is_written: bool,
+    pub supplied: Option<Supplied>,
     /// It has held only NULLs, so its type is yet to be chosen.
     pub untyped: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) enum Role {
-    Supplied(Supplied),
-    /// Keeps the value that the named column had before its last change.
-    Previous(String),
-    Surrogate,
-    ValidFrom,
-    ValidTo,
-    DeletedAt,
-    /// Not supplied; a new version copies it from the last.
-    Carried,
-    /// Not supplied; a new row gets its default.
-    Untouched,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Supplied {
+pub struct Supplied {
     /// Its place in the pair.
     pub at: usize,
     pub wire: Wire,
     pub is_key: bool,
     pub compared: bool,
-    /// A change opens a new version.
-    pub tracked: bool,
     pub has_nulls: bool,
     pub null_is_empty: bool,
 }
 
-impl Field {
+impl LoadColumn {
     pub fn is_retyped(&self) -> bool {
         self.stored.as_ref().is_some_and(|stored| stored.limited != self.column.limited)
     }
 }
 
 impl Load {
-    pub fn new(connection: &Connection, diffed: &Diffed) -> Result<Self> {
-        let target = &diffed.target;
-        let found: Option<Table> =
-            target.found.as_ref().map(|it| from_value(&it.detail)).transpose()?;
-        let receipts: Vec<Receipt> = diffed.receipts.iter().map(from_value).try_collect()?;
+    pub fn new(
+        connection: &Connection,
+        target: &Target,
+        found: Option<&PostgresTable>,
+        pair: &Schema,
+        counts: Counts,
+        receipts: &[Receipt],
+    ) -> Result<Self> {
         let (schema, table) = match (&found, target.table().split_once('.')) {
             (Some(found), _) => (found.relation.schema.clone(), found.relation.name.clone()),
             (None, Some((schema, table))) => (schema.to_owned(), table.to_owned()),
@@ -108,14 +98,7 @@ impl Load {
                 (schema.unwrap_or("public".to_owned()), target.table().to_owned())
             }
         };
-        let shaper = Shaper {
-            target,
-            pair: &diffed.pair.schema(),
-            found: found.as_ref(),
-            memory: Memory::of(target)?,
-            receipts: &receipts,
-        };
-        let fields = shaper.fields()?;
+        let (fields, history) = columns(target, found, pair, receipts)?;
         let columns = fields.iter().map(|field| &field.column.name);
         [&schema, &table].into_iter().chain(columns).try_for_each(|name| check_name(name))?;
         Ok(Self {
@@ -123,19 +106,21 @@ impl Load {
             schema,
             table,
             exists: found.is_some(),
-            made: found.as_ref().is_none_or(|found| found.made),
-            partitioned: found.as_ref().is_some_and(|found| found.relation.is_partitioned()),
+            made: found.is_none_or(|found| found.made),
+            partitioned: found.is_some_and(|found| found.relation.is_partitioned()),
             layout: target.layout.clone(),
             references: target.apply.references.clone(),
             fields,
+            history,
             as_of: target.as_of,
             history_starts: target.history_starts(),
             next_surrogate: target.next_surrogate,
             staged_rows: receipts.iter().map(|receipt| receipt.rows).sum(),
-            staging: receipts.into_iter().filter_map(|receipt| receipt.table).collect(),
-            counts: diffed.counts,
+            staging: receipts.iter().filter_map(|receipt| receipt.table.clone()).collect(),
+            has_ends: receipts.iter().any(|receipt| receipt.has_ends),
+            counts,
             partial: target.apply.covers.is_some(),
-            converted: target.converted.as_ref().map(from_value).transpose()?,
+            converted: found.and_then(|found| found.converted.clone()),
         })
     }
 
@@ -148,18 +133,15 @@ impl Load {
         only(&self.sql(), self.partitioned)
     }
 
-    pub fn supplied(&self) -> impl Iterator<Item = (&Field, &Supplied)> + Clone {
-        self.fields.iter().filter_map(|field| match &field.role {
-            Role::Supplied(supplied) => Some((field, supplied)),
-            _ => None,
-        })
+    pub fn supplied(&self) -> impl Iterator<Item = (&LoadColumn, &Supplied)> + Clone {
+        self.fields.iter().filter_map(|field| Some((field, field.supplied.as_ref()?)))
     }
 
     pub fn stored_columns(&self) -> Vec<Column> {
         self.fields.iter().filter_map(|field| field.stored.clone()).collect()
     }
 
-    pub fn field(&self, name: &str) -> Option<&Field> {
+    pub fn field(&self, name: &str) -> Option<&LoadColumn> {
         self.fields.iter().find(|field| same_name(&field.column.name, name))
     }
 
@@ -191,93 +173,69 @@ fn check_name(name: &str) -> Result<()> {
     Err(Error::input(format!("the name `{name}` {fault}")).hint("rename it"))
 }
 
-struct Shaper<'a> {
-    target: &'a Target,
-    pair: &'a Schema,
-    found: Option<&'a Table>,
-    memory: Memory,
-    receipts: &'a [Receipt],
+/// The table's columns once the load has committed, and the rules of history over them.
+fn columns(
+    target: &Target,
+    found: Option<&PostgresTable>,
+    pair: &Schema,
+    receipts: &[Receipt],
+) -> Result<(Vec<LoadColumn>, History)> {
+    let (stored, made) = found.map_or((&[][..], true), |found| (&found.columns, found.made));
+    let (rows, untyped) = (target.row_schema(pair)?, untyped_columns(target)?);
+    let (in_rows, in_pair) = (column_index(&rows), column_index(pair));
+    let in_table = NameIndex::new(stored.iter().map(|column| &column.name));
+    let added =
+        rows.fields().iter().map(|it| it.name()).filter(|it| made && !in_table.contains(it));
+    let all = stored.iter().map(|it| (&it.name, Some(it))).chain(added.map(|name| (name, None)));
+    let generated = all.clone().map(|(name, it)| (name.as_str(), it.is_none_or(is_generated)));
+    let history = target.history(&generated.collect_vec());
+
+    let field = |(at, (name, stored)): (usize, (&String, Option<&Column>))| {
+        let (role, is_key) = (history.role(at), has(&target.layout.key, name));
+        let is_required_text = |it: &Column| it.not_null && (it.is_text() || it.base == "bpchar");
+        let supplied = in_pair.position(name).filter(|_| matches!(role, Role::Supplied { .. }));
+        let supplied = supplied.map(|at| Supplied {
+            at,
+            wire: Wire::holding(pair.field(at).data_type()),
+            is_key,
+            compared: found.is_none_or(|found| !has(&found.ignored, name)),
+            has_nulls: receipts.iter().any(|receipt| receipt.with_nulls.contains(&at)),
+            null_is_empty: found.is_some_and(|found| found.from_csv && !found.made)
+                && stored.is_some_and(is_required_text),
+        });
+        let may_widen = made && !matches!(role, Role::Carried | Role::Generated);
+        let arriving =
+            in_rows.position(name).filter(|_| may_widen).map(|at| rows.field(at).data_type());
+        let was_untyped = stored.is_none_or(|it| it.base == "text" && untyped.contains(name));
+        let mut column =
+            stored.cloned().unwrap_or(Column { name: name.clone(), ..Column::default() });
+        if let Some(limited) =
+            arriving.and_then(|it| widened(it, stored.filter(|_| !was_untyped), is_key))
+        {
+            column.set_type(limited);
+        }
+        let untyped = was_untyped && arriving.is_none_or(DataType::is_null);
+        LoadColumn {
+            column,
+            stored: stored.cloned(),
+            role,
+            is_written: history.writes(at),
+            supplied,
+            untyped,
+        }
+    };
+    Ok((all.enumerate().map(field).collect(), history))
 }
 
-impl Shaper<'_> {
-    fn fields(&self) -> Result<Vec<Field>> {
-        let stored = self.found.map_or(&[][..], |found| &found.columns);
-        let (rows, made) =
-            (self.target.row_schema(self.pair)?, self.found.is_none_or(|it| it.made));
-        let added = rows
-            .fields()
-            .iter()
-            .map(|field| field.name())
-            .filter(|name| made && !stored.iter().any(|column| same_name(&column.name, name)));
-        let all =
-            stored.iter().map(|it| (&it.name, Some(it))).chain(added.map(|name| (name, None)));
-        let field = |(name, stored): (&String, Option<&Column>)| {
-            let role = self.role(name, stored);
-            let written = !matches!(role, Role::Carried | Role::Untouched);
-            let arriving = position(&rows, name).filter(|_| made && written);
-            let arriving = arriving.map(|at| rows.field(at).data_type());
-            let was_untyped =
-                stored.is_none_or(|it| it.base == "text" && self.memory.untyped.contains(name));
-            let mut column =
-                stored.cloned().unwrap_or(Column { name: name.clone(), ..Column::default() });
-            let is_key = has(&self.target.layout.key, name);
-            if let Some(limited) =
-                arriving.and_then(|it| widened(it, stored.filter(|_| !was_untyped), is_key))
-            {
-                column.set_type(limited);
-            }
-            let untyped = was_untyped && arriving.is_none_or(DataType::is_null);
-            Field { column, stored: stored.cloned(), role, untyped }
-        };
-        Ok(all.map(field).collect())
-    }
-
-    fn role(&self, name: &str, stored: Option<&Column>) -> Role {
-        let (layout, is) = (&self.target.layout, |own: &str| same_name(own, name));
-        if let Some(at) = position(self.pair, name).filter(|_| self.target.supplies(name)) {
-            return Role::Supplied(self.supplied(name, at, stored));
-        }
-        // A sequence or a function gives each version a value of its own.
-        let is_constant = |default: &String| {
-            default.starts_with(|first: char| first == '\'' || first.is_ascii_digit())
-                || ["true", "false"].contains(&default.as_str())
-        };
-        let carries = |it: &Column| {
-            !it.generated && it.sequence.is_none() && it.default.as_ref().is_none_or(is_constant)
-        };
-        match layout.previous.iter().find(|column| is(&previous_column(column))) {
-            Some(column) => Role::Previous(column.clone()),
-            None if layout.surrogate_key.as_deref().is_some_and(is) => Role::Surrogate,
-            None if layout.versioned && is(VALID_FROM) => Role::ValidFrom,
-            None if layout.versioned && is(VALID_TO) => Role::ValidTo,
-            None if layout.soft_deletes && is(DELETED_AT) => Role::DeletedAt,
-            None if layout.versioned && stored.is_some_and(carries) => Role::Carried,
-            None => Role::Untouched,
-        }
-    }
-
-    fn supplied(&self, name: &str, at: usize, stored: Option<&Column>) -> Supplied {
-        let is_key = has(&self.target.layout.key, name);
-        let compared = self.found.is_none_or(|found| !has(&found.ignored, name));
-        let tracked = match &self.target.apply.history {
-            History::None => false,
-            History::All => true,
-            History::Columns(names) => has(names, name),
-        };
-        let is_required_text = |it: &Column| {
-            it.not_null && ["text", "character varying", "bpchar"].contains(&it.base.as_str())
-        };
-        Supplied {
-            at,
-            wire: Wire::holding(self.pair.field(at).data_type()),
-            is_key,
-            compared,
-            tracked: tracked && compared && !is_key,
-            has_nulls: self.receipts.iter().any(|receipt| receipt.with_nulls.contains(&at)),
-            null_is_empty: self.found.is_some_and(|found| found.from_csv && !found.made)
-                && stored.is_some_and(is_required_text),
-        }
-    }
+/// Whether a sequence, a function or an expression gives each new row a value of its own.
+fn is_generated(column: &Column) -> bool {
+    let is_constant = |default: &String| {
+        default.starts_with(|first: char| first == '\'' || first.is_ascii_digit())
+            || ["true", "false"].contains(&default.as_str())
+    };
+    column.generated
+        || column.sequence.is_some()
+        || !column.default.as_ref().is_none_or(is_constant)
 }
 
 /// The type that holds both. `None` leaves a stored type that has no match in Arrow as it is.
@@ -291,28 +249,5 @@ fn widened(arriving: &DataType, stored: Option<&Column>, is_key: bool) -> Option
         // Unlike jsonb, json gives back the text that it was given, so unchanged rows look it.
         Wire::Spelled if !is_key => "json".to_owned(),
         other => other.sql(),
-    })
-}
-
-/// Refuses a load that needs a column which the user's table lacks.
-pub(super) fn check_columns(target: &Target, table: &Table) -> Result<()> {
-    let names = table.columns.iter().map(|column| column.name.clone()).collect_vec();
-    let lacks = |name: &&String| !table.made && !has(&names, name);
-    if let Some(name) = target.layout.own_columns().iter().find(lacks) {
-        return Err(Error::input(format!(
-            "the plan needs the column `{name}`, which the table lacks"
-        ))
-        .hint(
-            "Lockstep alters only tables that it made: add the column, or let it make the table",
-        ));
-    }
-    let needed = |name: &&String| !has(&table.ignored, name) || has(&target.layout.key, name);
-    let Some(name) = target.supplied.iter().filter(needed).find(lacks) else { return Ok(()) };
-    let unsupplied = names.iter().filter(|name| !target.supplies(name)).map(String::as_str);
-    let error =
-        Error::input(format!("the snapshot has the column `{name}`, which the table lacks"));
-    Err(match closest_name(name, unsupplied) {
-        Some(near) => error.hint(format!("the table has `{near}`; rename one of the two")),
-        None => error.hint("add it to the table, or list it under `ignore:` in the plan"),
     })
 }

@@ -6,8 +6,10 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use lockstep_plan::{Result, ServerUrl, same_name};
 
-use crate::changes::{Op, Record, same_key, select_list};
+use crate::archive::Op;
+use crate::changes::{same_key, select_list};
 use crate::ledger;
+use crate::record::Record;
 use lockstep_sources::databases::no_such_table;
 use lockstep_sources::postgres::catalog::{self, Catalog, Relation};
 use lockstep_sources::postgres::connection::Connection;
@@ -15,9 +17,9 @@ use lockstep_sources::postgres::extract::{Rows, Selection, Snapshot};
 use lockstep_sources::postgres::sql::{names, quoted};
 use lockstep_sources::source::Source;
 use lockstep_storage::Location;
-use lockstep_warehouse::{Action, DELETED_AT, Entry, VALID_TO, from_value, has};
+use lockstep_warehouse::{Action, DELETED_AT, Entry, VALID_TO, has};
 
-pub(super) fn read(
+pub fn read(
     url: &ServerUrl,
     connection: &Connection,
     at: Option<u64>,
@@ -48,13 +50,14 @@ pub(super) fn read(
 /// What entries after `at` did, newest first. A load and its undo cancel out.
 fn later_records(connection: &Connection, at: u64) -> Result<Vec<Record>> {
     let (mut undone, mut records) = (HashSet::new(), Vec::new());
-    for entry in ledger::read_after(connection, at)? {
+    for number in (at + 1..=ledger::newest(connection)?).rev() {
+        let Some(entry) = ledger::read(connection, number)? else { continue };
         let cancelled = match entry.action {
             Action::Undo { entry, .. } => entry > at && undone.insert(entry),
             _ => undone.contains(&entry.number),
         };
         for load in entry.loads.iter().filter(|_| !cancelled) {
-            records.push(from_value(&load.detail)?);
+            records.push(load.detail.decode()?);
         }
     }
     Ok(records)
@@ -66,15 +69,15 @@ fn rewound(connection: &Connection, relation: &Relation, records: &[&Record]) ->
         records.iter().enumerate().rev().find_map(|(at, it)| Some((at, it.copy.as_ref()?)));
     let (live, rows, records) = match copied {
         Some((at, copy)) => {
-            (copy.columns.clone(), copy.rows(connection, &relation.shown)?, &records[at + 1..])
+            (copy.columns(), copy.rows(connection, &relation.shown)?, &records[at + 1..])
         }
         None => (catalog::columns(connection, &relation.sql())?, relation.only(), records),
     };
-    let kept: Vec<_> = records.iter().map(|record| record.kept(connection)).try_collect()?;
+    let kept: Vec<_> = records.iter().map(|record| record.change_set(connection)).try_collect()?;
     // An undo may have dropped or narrowed a column, which its change set still has as it was.
     let mut all = live.clone();
-    for (_, columns) in records.iter().zip(&kept).filter(|(record, _)| record.backwards) {
-        for column in columns {
+    for (_, changes) in records.iter().zip(&kept).filter(|(record, _)| record.backwards) {
+        for column in &changes.columns {
             match all.iter_mut().find(|known| known.name == column.name) {
                 Some(known) if !known.custom && known.collation.is_none() => {
                     *known = column.clone()
@@ -105,8 +108,7 @@ fn rewound(connection: &Connection, relation: &Relation, records: &[&Record]) ->
         if !record.backwards && !record.created {
             shown.retain(|column| !record.added_columns.contains(&column.name));
             for column in &mut shown {
-                let narrow = record.widened.iter().find(|it| it.name == column.name);
-                *column = narrow.unwrap_or(column).clone();
+                *column = record.narrow(&column.name).unwrap_or_else(|| column.clone());
             }
         }
     }
@@ -115,7 +117,7 @@ fn rewound(connection: &Connection, relation: &Relation, records: &[&Record]) ->
 }
 
 /// The snapshots' rows for the keys that `entry` changed, before and after.
-pub(super) fn change_set(
+pub fn change_set(
     url: &ServerUrl,
     connection: &Connection,
     entry: &Entry,
@@ -123,14 +125,14 @@ pub(super) fn change_set(
     scratch: &Location,
 ) -> Result<[Source; 2]> {
     let load = entry.loads.iter().find(|load| same_name(&load.table, table));
-    let record: Option<Record> = load.map(|load| from_value(&load.detail)).transpose()?;
+    let record: Option<Record> = load.map(|load| load.detail.decode()).transpose()?;
     let Some(record) = record.filter(|record| record.changes.is_some()) else {
         return Ok([Source::empty(table), Source::empty(table)]);
     };
-    let kept = record.kept(connection)?;
+    let kept = record.change_set(connection)?;
     let layout = entry.table(table).map(|(_, state)| state.layout.clone()).unwrap_or_default();
     let own = layout.own_columns();
-    let mut written = kept.clone();
+    let mut written = kept.columns.clone();
     written.retain(|column| record.written.contains(&column.name));
     let (filled, supplied): (Vec<_>, Vec<_>) = written.iter().partition(|it| has(&own, &it.name));
     let ends = filled

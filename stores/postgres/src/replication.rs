@@ -13,7 +13,7 @@ const HAS_PRIMARY_KEY: &str =
     "exists (select from pg_index where indrelid = c.oid and indisprimary)";
 
 /// Runs `change`. Meanwhile, and until it has a primary key, a table's whole row identifies it.
-pub(super) fn identify_rows(
+pub fn identify_rows(
     connection: &Connection,
     tables: impl Iterator<Item = String>,
     change: impl FnOnce() -> Result<()>,

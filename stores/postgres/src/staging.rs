@@ -1,7 +1,8 @@
 //! Copies one core's changes to an unlogged table of its own, in the snapshot's types.
 //!
 //! A row holds `gone` (a delete, with only its key), `changed` (a bit for each column that the
-//! diff found changed; NULL in an insert) and the supplied columns, named by their place in the pair.
+//! diff found changed; NULL in an insert), `ends` (the `_valid_to` of the stored version that it is
+//! about) and the supplied columns, named by their place in the pair.
 
 use std::collections::BTreeSet;
 
@@ -9,47 +10,55 @@ use arrow::array::{Array, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
-use lockstep_diff::{ChangeSink, Changes};
-use lockstep_plan::{Result, ServerUrl};
+use lockstep_diff::Changes;
+use lockstep_diff::values::conform;
+use lockstep_plan::{NameIndex, Result, ServerUrl};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::encode::{Encoder, NULL, field};
 use crate::ledger;
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::decode::{SIGNATURE, Wire};
-use lockstep_warehouse::{Target, crash_point, has, to_value};
+use lockstep_warehouse::{
+    ChangeWriter, Target, VALID_TO, crash_point, has, instant_type, position,
+};
 
 const COPY_BYTES: usize = 8 << 20;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct Receipt {
+pub struct Receipt {
     /// `None` if there were no changes.
     pub table: Option<String>,
     pub rows: u64,
     /// The pair's columns in which a staged row has NULL.
     pub with_nulls: BTreeSet<usize>,
+    /// A staged row is about a closed version.
+    pub has_ends: bool,
 }
 
-pub(super) struct Staging {
+pub struct StagingWriter {
     url: ServerUrl,
     target: Target,
     schema: SchemaRef,
     /// The supplied columns among the pair's, and whether each is in the key.
     columns: Vec<(usize, bool)>,
+    /// The position of `_valid_to` in the pair.
+    valid_to: Option<usize>,
     /// Opened with the first COPY.
     open: Option<(Connection, String)>,
     pending: Vec<u8>,
     receipt: Receipt,
 }
 
-impl Staging {
+impl StagingWriter {
     pub fn new(url: &ServerUrl, target: &Target, schema: SchemaRef) -> Self {
         let names = schema.fields().iter().map(|field| field.name()).enumerate();
-        let supplied = names.filter(|(_, name)| target.supplies(name));
+        let index = NameIndex::new(&target.supplied);
+        let supplied = names.filter(|(_, name)| index.contains(name));
         Self {
             url: url.clone(),
             columns: supplied.map(|(at, name)| (at, has(&target.layout.key, name))).collect(),
+            valid_to: position(&schema, VALID_TO).filter(|_| target.layout.versioned),
             target: target.clone(),
             schema,
             open: None,
@@ -58,8 +67,18 @@ impl Staging {
         }
     }
 
-    fn add(&mut self, rows: &RecordBatch, gone: bool, changed: &[BooleanBuffer]) -> Result<()> {
-        let mut encoders = Vec::new();
+    fn add(
+        &mut self,
+        rows: &RecordBatch,
+        old: Option<&RecordBatch>,
+        changed: &[BooleanBuffer],
+    ) -> Result<()> {
+        let gone = old.is_some() && changed.is_empty();
+        let ends = old.zip(self.valid_to).map(|(old, at)| old.column(at));
+        let ends = ends.filter(|ends| ends.logical_null_count() < ends.len());
+        let ends = ends.map(|ends| Encoder::new(&conform(ends, &instant_type())?)).transpose()?;
+        self.receipt.has_ends |= ends.is_some();
+        let mut encoders = vec![ends];
         for &(at, is_key) in &self.columns {
             let array = (is_key || !gone).then(|| rows.column(at));
             if array.is_some_and(|array| array.logical_null_count() > 0) {
@@ -124,7 +143,7 @@ impl Staging {
             format!("c{at} {}", Wire::holding(self.schema.field(*at).data_type()).sql())
         });
         let create = format!(
-            "create unlogged table {table} (gone boolean, changed bytea, {})
+            "create unlogged table {table} (gone boolean, changed bytea, ends timestamptz, {})
              with (autovacuum_enabled = false)",
             columns.join(", ")
         );
@@ -135,17 +154,19 @@ impl Staging {
     }
 }
 
-impl ChangeSink for Staging {
+impl ChangeWriter for StagingWriter {
+    type Receipt = Receipt;
+
     fn write(&mut self, changes: Changes) -> Result<()> {
         match changes {
-            Changes::Inserted { new } => self.add(&new, false, &[]),
-            Changes::Updated { new, changed, .. } => self.add(&new, false, &changed),
-            Changes::Deleted { old, .. } => self.add(&old, true, &[]),
+            Changes::Inserted { new } => self.add(&new, None, &[]),
+            Changes::Updated { old, new, changed, .. } => self.add(&new, Some(&old), &changed),
+            Changes::Deleted { old, .. } => self.add(&old, Some(&old), &[]),
         }
     }
 
-    fn finish(mut self: Box<Self>) -> Result<Value> {
+    fn finish(mut self) -> Result<Receipt> {
         self.send()?;
-        to_value(&Receipt { table: self.open.map(|(_, table)| table), ..self.receipt })
+        Ok(Receipt { table: self.open.map(|(_, table)| table), ..self.receipt })
     }
 }

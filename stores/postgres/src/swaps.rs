@@ -7,19 +7,20 @@
 use itertools::Itertools;
 use lockstep_plan::Result;
 
-use crate::changes::{Edits, Op};
+use crate::archive::Op;
+use crate::changes::TableChanges;
 use lockstep_sources::postgres::catalog::{Catalog, Column, Unique};
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::sql::{names_of, quoted};
 
-pub(super) const WAY_OUT: &str =
+pub const WAY_OUT: &str =
     "correct the export; if its rows only trade values, make the constraint DEFERRABLE";
 
 /// Parks values, and gives the tables whose rows are to be reinserted. `None` if nothing helps.
-pub(super) fn make_way(
+pub fn make_way(
     connection: &Connection,
     catalog: &Catalog,
-    tables: &[Edits],
+    tables: &[TableChanges],
 ) -> Result<Option<Vec<u32>>> {
     let (mut reinserted, mut helped) = (Vec::new(), false);
     for table in tables {
@@ -51,7 +52,12 @@ pub(super) fn make_way(
 }
 
 /// An UPDATE that takes the `moving` rows out of each other's way.
-fn parking(catalog: &Catalog, table: &Edits, unique: &Unique, moving: &str) -> Option<String> {
+fn parking(
+    catalog: &Catalog,
+    table: &TableChanges,
+    unique: &Unique,
+    moving: &str,
+) -> Option<String> {
     let (record, oid) = (table.record, table.relation.oid);
     let keys = || catalog.foreign_keys.iter();
     let is_referred_to =
@@ -81,7 +87,7 @@ fn parking(catalog: &Catalog, table: &Edits, unique: &Unique, moving: &str) -> O
 }
 
 /// A value for each `s._lockstep_number` that no row has or is about to have.
-fn unused(table: &Edits, column: &Column) -> Option<String> {
+fn unused(table: &TableChanges, column: &Column) -> Option<String> {
     let greatest = format!(
         "(select max({0}) from (select {0} from {1} union all select {0} from {2} s) every)",
         quoted(&column.name),

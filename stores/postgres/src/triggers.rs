@@ -7,28 +7,34 @@
 use itertools::Itertools;
 use lockstep_plan::{Error, Result};
 
-use crate::changes::{Edits, Op, Record, describe};
-use crate::commit;
-use crate::load::{Load, Role};
+use crate::archive::Op;
+use crate::changes::{TableChanges, describe};
+use crate::ledger;
+use crate::load::Load;
+use crate::record::Record;
 use lockstep_sources::postgres::catalog::{Catalog, Column};
 use lockstep_sources::postgres::connection::{Connection, Row};
 use lockstep_sources::postgres::sql::{names, quoted};
+use lockstep_warehouse::history::Role;
 
 /// Whether a table that changes, or one of its partitions, has a trigger.
-pub(super) fn may_fire(catalog: &Catalog, records: &[Record]) -> bool {
+pub fn may_fire(catalog: &Catalog, records: &[Record]) -> bool {
     let changing = records.iter().filter(|record| record.changes.is_some());
     let roots = changing.filter_map(|it| Some(it.relation(catalog).ok()?.root)).collect_vec();
     catalog.relations.iter().any(|it| it.has_triggers && roots.contains(&it.root))
 }
 
 /// Columns that a load writes, but that the snapshot lacks and so a trigger may fill.
-pub(super) fn free_columns(load: &Load) -> impl Iterator<Item = String> {
-    let is_free = |role: &Role| matches!(role, Role::Carried | Role::Previous(_) | Role::Surrogate);
-    load.fields.iter().filter(move |it| is_free(&it.role)).map(|it| it.column.name.clone())
+pub fn free_columns(load: &Load) -> impl Iterator<Item = String> {
+    let is_free = |role| matches!(role, Role::Carried | Role::Previous(_) | Role::SurrogateKey);
+    load.fields
+        .iter()
+        .filter(move |it| it.is_written && is_free(it.role))
+        .map(|it| it.column.name.clone())
 }
 
 /// Runs `change`, which applies `records`, and checks what it left.
-pub(super) fn watch(
+pub fn watch(
     connection: &Connection,
     catalog: &Catalog,
     records: &[Record],
@@ -39,8 +45,8 @@ pub(super) fn watch(
     }
     let present = records.iter().filter(|record| record.relation(catalog).is_ok());
     let tables: Vec<_> =
-        present.map(|it| Edits::new(connection, catalog, it).map(Watched)).try_collect()?;
-    commit::lock(connection, tables.iter().map(|table| table.0.relation.only()))?;
+        present.map(|it| TableChanges::new(connection, catalog, it).map(Watched)).try_collect()?;
+    ledger::lock(connection, tables.iter().map(|table| table.0.relation.only()))?;
     let digests: Vec<_> =
         tables.iter().map(|it| digest(connection, &it.expected())).try_collect()?;
     connection.run("savepoint watched")?;
@@ -72,7 +78,7 @@ fn digest(connection: &Connection, rows: &str) -> Result<Vec<Row>> {
     connection.rows(&format!("select count(*), sum({hash}) from ({rows}) r"))
 }
 
-struct Watched<'a>(Edits<'a>);
+struct Watched<'a>(TableChanges<'a>);
 
 impl Watched<'_> {
     fn columns(&self) -> impl Iterator<Item = &Column> {

@@ -6,23 +6,25 @@
 use itertools::Itertools;
 use lockstep_plan::{Error, Result};
 
-use crate::casts::converted;
-use crate::changes::{Edits, Op, Record};
-use crate::conversion::{TableCopy, checksum, replace_rows};
-use crate::{apply, commit, keys, ledger, replication};
+use crate::archive::Op;
+use crate::changes::TableChanges;
+use crate::conversion::{checksum, replace_rows};
+use crate::record::{Record, TableCopy};
+use crate::retype::converted;
+use crate::{apply, keys, ledger, replication};
 use lockstep_sources::postgres::catalog::{self, Catalog};
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::sql::quoted;
-use lockstep_warehouse::{Entry, from_value, to_value};
+use lockstep_warehouse::{Encoded, Entry};
 
-pub(super) fn undo(connection: &Connection, undone: &Entry, mut entry: Entry) -> Result<()> {
+pub fn undo(connection: &Connection, undone: &Entry, mut entry: Entry) -> Result<()> {
     let backwards = |record| Record { backwards: true, ..record };
     let mut records: Vec<_> =
-        undone.loads.iter().map(|it| from_value(&it.detail).map(backwards)).try_collect()?;
+        undone.loads.iter().map(|it| it.detail.decode().map(backwards)).try_collect()?;
     ledger::begin(connection, entry.number)?;
     let catalog = Catalog::read(connection)?;
-    let tables = Edits::of(connection, &catalog, &records)?;
-    commit::lock(connection, tables.iter().map(|table| table.relation.only()))?;
+    let tables = TableChanges::of(connection, &catalog, &records)?;
+    ledger::lock(connection, tables.iter().map(|table| table.relation.only()))?;
     tables.iter().try_for_each(|table| check_untouched(connection, table))?;
     let mut copies = Vec::new();
     for (place, record) in records.iter().enumerate() {
@@ -46,7 +48,7 @@ pub(super) fn undo(connection: &Connection, undone: &Entry, mut entry: Entry) ->
             replace_rows(
                 connection,
                 &record.sql(),
-                &copy.columns,
+                &copy.columns(),
                 &copy.rows(connection, &record.table)?,
             )?;
         }
@@ -55,7 +57,7 @@ pub(super) fn undo(connection: &Connection, undone: &Entry, mut entry: Entry) ->
 
     for ((load, record), copy) in entry.loads.iter_mut().zip(&mut records).zip(copies) {
         record.copy = copy;
-        load.detail = to_value(record)?;
+        load.detail = Encoded::new(record)?;
     }
     ledger::commit(connection, &entry)
 }
@@ -68,7 +70,7 @@ fn copy_unless_touched(
     name: String,
 ) -> Result<TableCopy> {
     let table = record.sql();
-    commit::lock(connection, [format!("only {table}")].into_iter())?;
+    ledger::lock(connection, [format!("only {table}")].into_iter())?;
     if checksum(connection, &table)? != before.checksum_after {
         return Err(Error::input(format!(
             "table {}: something else has changed its rows since that run converted its columns",
@@ -82,7 +84,7 @@ fn copy_unless_touched(
 }
 
 /// Refuses unless the rows are as the load left them.
-fn check_untouched(connection: &Connection, table: &Edits) -> Result<()> {
+fn check_untouched(connection: &Connection, table: &TableChanges) -> Result<()> {
     let (record, live) = (table.record, table.relation.only());
     let checked = record.written.iter().filter(|name| table.is_compared(name)).cloned();
     let (same, differ) =
@@ -124,7 +126,7 @@ fn restore_columns(connection: &Connection, record: &Record) -> Result<()> {
             if none_where(&format!("{name} is not null"))? {
                 let _ = connection.attempt(&format!("alter table {table} drop {name}"))?;
             }
-        } else if let Some(narrow) = record.widened.iter().find(|it| it.name == column.name) {
+        } else if let Some(narrow) = &record.narrow(&column.name) {
             let narrowed = format!("({})::{}", converted(&name, column, narrow), narrow.limited);
             if none_where(&column.differs(&name, &converted(&narrowed, narrow, column)))? {
                 let alter = format!(

@@ -13,37 +13,14 @@ use arrow::datatypes::{DataType, Decimal128Type, Int64Type};
 use itertools::Itertools;
 use lockstep_diff::values::conform;
 use lockstep_diff::{Changes, fingerprints};
-use lockstep_plan::{Error, Result, fold_name};
+use lockstep_plan::{Error, NameIndex, Result, fold_name};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Target, select};
+use crate::editor::select;
+use crate::export_record::shortened;
+use crate::target::Target;
 use lockstep_sources::source::Pair;
-
-/// The ledger keeps this many hexadecimal digits of a hash.
-const DIGITS: usize = 12;
-
-pub(super) fn shortened(hash: u64) -> u64 {
-    hash & ((1 << (4 * DIGITS)) - 1)
-}
-
-/// Shortened hashes, which the ledger stores as one string.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(into = "String", from = "String")]
-pub(super) struct Hashes(pub Vec<u64>);
-
-impl From<Hashes> for String {
-    fn from(hashes: Hashes) -> Self {
-        hashes.0.iter().map(|hash| format!("{hash:0DIGITS$x}")).collect()
-    }
-}
-
-impl From<String> for Hashes {
-    fn from(text: String) -> Self {
-        let parse = |digits| u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
-        Self(text.as_bytes().chunks(DIGITS).filter_map(parse).collect())
-    }
-}
 
 /// The shortened hash of each row of a key's columns.
 pub(super) fn key_hashes<'a>(key: impl IntoIterator<Item = &'a ArrayRef>) -> Result<Vec<u64>> {
@@ -122,7 +99,8 @@ impl Follower {
     pub fn new(target: &Target, pair: &Pair, watched: &[u64]) -> Self {
         let schema = pair.schema();
         let names = pair.compared().iter().map(|&at| (at, schema.field(at).name()));
-        let supplied = names.filter(|(_, name)| target.supplies(name));
+        let index = NameIndex::new(&target.supplied);
+        let supplied = names.filter(|(_, name)| index.contains(name));
         Self {
             key: pair.key().to_vec(),
             columns: supplied.map(|(at, name)| (at, xxh3_64(fold_name(name).as_bytes()))).collect(),

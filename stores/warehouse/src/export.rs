@@ -3,15 +3,13 @@
 //! Each compares tonight's export with what the ledger remembers of the accepted ones. A false alarm
 //! costs a night's load, so they pass over a few rows, and learn from every night that is accepted.
 
-use std::collections::BTreeMap;
-
-use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use lockstep_plan::{Counts, DeleteLimit, Error, Result, RunContext, fold_name};
-use serde::{Deserialize, Serialize};
 
-use crate::digest::{Hashes, Movement, key_hashes, shortened};
-use crate::{Target, has};
+use crate::digest::{Movement, key_hashes};
+use crate::export_record::{ExportRecord, Hashes, shortened};
+use crate::scope::DiffedTable;
+use crate::target::{Target, has};
 use lockstep_sources::source::{Pair, Source};
 
 /// The loss or return of no more rows than this proves nothing.
@@ -21,40 +19,10 @@ const ORDINARY_SHRINK: f64 = 0.1;
 /// A rolling window may shrink by this many times the most that its size has changed.
 const WINDOW_MARGIN: u64 = 3;
 const WATCHED_PARTS: usize = 64;
-const REMEMBERED_DIGESTS: usize = 100;
+const REMEMBERED_DIGESTS: u8 = 100;
 
 const IF_WHOLE: &str =
     "export it again; if it is whole, run with --allow-deletes, or set `max_deletes` for good";
-
-/// What the accepted exports of a table or a flow's read looked like. Part of the ledger's format.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct ExportRecord {
-    /// Zero unless the last one came as files.
-    parts: u64,
-    /// Every file ended in a line end.
-    terminated: bool,
-    ending_hash: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    modified: Option<DateTime<Utc>>,
-    /// How many parts lacked each column, by its folded name.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    lacking: BTreeMap<String, u64>,
-    /// For each part, its first key and then its last ones.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    ends: Vec<Hashes>,
-    digest: u64,
-    /// The digests that the table had before, newest first.
-    earlier: Hashes,
-    /// The largest share of its rows that the table has lost in a night.
-    greatest_shrink: f64,
-    /// The same, of the nights that also had fewer parts.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    greatest_shrink_with_parts: Option<f64>,
-    /// The most that its size has changed on a night when its last rows went and others came.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    window_swing: Option<u64>,
-}
 
 /// Tonight's export, as far as it can be seen without a diff.
 pub struct Export {
@@ -130,12 +98,10 @@ impl Export {
     pub fn check_load(
         self,
         run: &RunContext,
-        target: &Target,
-        counts: Counts,
-        movement: &Movement,
+        DiffedTable { target, counts, movement, .. }: &DiffedTable,
         is_from_files: bool,
     ) -> Result<ExportRecord> {
-        let before = target.before.as_ref();
+        let (before, counts) = (target.before.as_ref(), *counts);
         let last = &before.map(|before| before.export.clone()).unwrap_or_default();
         let night = Night { export: &self, last, counts, movement };
         if !run.allow_deletes {
@@ -319,7 +285,11 @@ impl Night<'_> {
             tonight.modified.zip(self.last.modified).is_some_and(|(new, last)| new < last);
         // A queue may drain any number of times.
         let has_rows = changed + self.counts.unchanged > self.counts.deleted;
-        let is_repeat = changed > 0 && has_rows && self.last.earlier.0.contains(&self.digest());
+        let digest = self.digest();
+        let is_repeat = has_rows
+            && changed > 0
+            && digest != self.last.digest
+            && self.last.earlier.values().contains(&digest);
         if !is_repeat || (changed <= FEW_ROWS && !is_older) {
             return Ok(());
         }
@@ -334,9 +304,15 @@ impl Night<'_> {
 
     fn remembered(&self) -> ExportRecord {
         let (last, digest, share) = (self.last, self.digest(), self.shrink_share());
+        let (mut earlier, mut next_slot) = (last.earlier.clone(), last.next_slot);
         // The first load has no digest before it.
-        let was = (self.rows_before() > 0).then_some(last.digest);
-        let earlier = was.iter().chain(&last.earlier.0).copied().filter(|it| *it != digest);
+        if self.rows_before() > 0
+            && digest != last.digest
+            && !earlier.values().contains(&last.digest)
+        {
+            earlier.insert(next_slot, last.digest);
+            next_slot = next_slot.wrapping_add(1) % REMEMBERED_DIGESTS;
+        }
         let swing = (self.cut_part().is_some() && self.counts.inserted > 0)
             .then(|| self.counts.inserted.abs_diff(self.counts.deleted));
         // A few rows are a large share of a small table, and say nothing of it once it has grown.
@@ -345,7 +321,8 @@ impl Night<'_> {
             (self.has_fewer_parts() && self.counts.deleted > FEW_ROWS).then_some(share);
         ExportRecord {
             digest,
-            earlier: Hashes(earlier.unique().take(REMEMBERED_DIGESTS).collect()),
+            earlier,
+            next_slot,
             greatest_shrink: last.greatest_shrink.max(learnt),
             greatest_shrink_with_parts: last
                 .greatest_shrink_with_parts

@@ -2,9 +2,10 @@
 
 use chrono::SecondsFormat;
 use itertools::Itertools;
-use lockstep_plan::{Error, History, Result, closest_name, fold_name};
+use lockstep_plan::{Error, History, NameIndex, Result, closest_name, fold_name};
 
-use crate::{TableState, Target, has};
+use crate::ledger::TableState;
+use crate::target::{Target, has};
 
 pub(super) fn check_target(target: &Target) -> Result<()> {
     check_named_columns(target)?;
@@ -19,7 +20,8 @@ pub(super) fn check_target(target: &Target) -> Result<()> {
     }
     check_layout(target, before)?;
     check_surrogate_key(target)?;
-    let missing: Vec<_> = before.columns.iter().filter(|name| !target.supplies(name)).collect();
+    let supplied = NameIndex::new(&target.supplied);
+    let missing: Vec<_> = before.columns.iter().filter(|name| !supplied.contains(name)).collect();
     if missing.is_empty() || target.apply.allow_missing_columns {
         return Ok(());
     }
@@ -37,7 +39,7 @@ fn check_named_columns(target: &Target) -> Result<()> {
         History::Columns(names) => &names[..],
         _ => &[],
     };
-    let stored = target.found.as_ref().map_or(&[][..], |found| &found.columns);
+    let stored = target.existing.as_ref().map_or(&[][..], |found| &found.columns);
     let may_lack = |name: &str| apply.allow_missing_columns && has(stored, name);
     for (setting, names) in [("history", tracked), ("previous", &apply.previous)] {
         if let Some(name) = names.iter().find(|name| !has(supplied, name) && !may_lack(name)) {
@@ -79,7 +81,7 @@ fn check_layout(target: &Target, before: &TableState) -> Result<()> {
 }
 
 fn check_surrogate_key(target: &Target) -> Result<()> {
-    match (&target.layout.surrogate_key, &target.found) {
+    match (&target.layout.surrogate_key, &target.existing) {
         (Some(name), Some(found)) if !has(&found.columns, name) && target.before.is_some() => {
             Err(Error::input(format!("the table was loaded without the surrogate key `{name}`"))
                 .hint("a surrogate key starts with a table's first load: load into a new table"))

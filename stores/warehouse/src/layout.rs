@@ -2,7 +2,6 @@
 
 use arrow::datatypes::{DataType, TimeUnit};
 use lockstep_plan::{Apply, Deletes, History, same_name};
-use serde::{Deserialize, Serialize};
 
 pub const VALID_FROM: &str = "_valid_from";
 /// NULL in a key's current version.
@@ -20,7 +19,7 @@ pub fn instant_type() -> DataType {
 }
 
 /// What a table's rows mean. The ledger stores it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Layout {
     pub key: Vec<String>,
     /// A key has one row for each of its versions.
@@ -31,7 +30,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub(super) fn new(key: Vec<String>, apply: &Apply) -> Self {
+    pub fn new(key: Vec<String>, apply: &Apply) -> Self {
         Self {
             key,
             versioned: apply.history != History::None,

@@ -14,8 +14,10 @@ use lockstep_diff::fingerprints;
 use lockstep_diff::values::{cell_text, common_type, conform};
 use lockstep_plan::{Error, Offenders, Reference, Result};
 
+use crate::editor::select;
 use crate::guards::no_column;
-use crate::{DELETED_AT, Layout, VALID_TO, has, position, select};
+use crate::layout::{DELETED_AT, Layout, VALID_TO};
+use crate::target::{has, position};
 use lockstep_sources::source::{Pair, Side, TypedSource};
 use lockstep_storage::PinnedFile;
 use lockstep_storage::parts::PartReader;

@@ -1,87 +1,115 @@
-//! Stands between a diff and a warehouse's sink, and spares the rows that a snapshot's silence says
-//! nothing about: those outside its `where:`, and those soft-deleted already.
+//! Keeps the rows outside a partial snapshot's `where` from being deleted, and gathers what the
+//! guards need to know of a diff's changes on their way to the back end.
 
-use arrow::array::{Array, BooleanArray, RecordBatch};
+use arrow::array::{Array, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use lockstep_diff::{ChangeSink, Changes};
 use lockstep_plan::{Counts, Error, Result};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-
-use crate::digest::Follower;
-use crate::{DELETED_AT, Movement, Target, position, select, to_value};
 use lockstep_sources::source::Pair;
 use lockstep_storage::parts::PartWriter;
 use lockstep_storage::{Location, PinnedFile};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-/// Tells which of the table's rows the snapshot covers. NULL means no.
-pub type Covers = Box<dyn Fn(&RecordBatch) -> Result<BooleanArray> + Send>;
+use crate::backend::{ChangeWriter, RowPredicate};
+use crate::digest::{Follower, Movement};
+use crate::editor::select;
+use crate::encoded::{Encoded, kind};
+use crate::layout::DELETED_AT;
+use crate::target::{Target, position};
 
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub struct ScopeReceipt {
-    /// Soft-deleted keys that came back, which the diff took for updates.
-    revived: u64,
-    /// Rows that the diff took for deletes.
-    spared: u64,
-    /// The linked columns of live rows that the snapshot does not cover.
-    pub uncovered: Option<PinnedFile>,
-    /// The linked columns of soft-deleted rows.
-    pub soft_deleted: Option<PinnedFile>,
-    pub movement: Movement,
-    /// The warehouse's own receipt.
-    pub inner: Value,
+/// What one core's sink needs to know.
+pub struct Scope<'a> {
+    pub target: &'a Target,
+    pub pair: &'a Pair,
+    /// Unique within the run.
+    pub name: &'a str,
+    /// The columns that take part in references.
+    pub linked: &'a [String],
+    /// The hashes of the keys whose changes the guards need to know.
+    pub watched: &'a [u64],
+    /// Tells which of the table's rows a partial snapshot covers.
+    pub covers: Option<RowPredicate>,
 }
 
-impl ScopeReceipt {
-    /// Turns the diff's counts into the table's.
-    pub fn correct(&self, counts: &mut Counts) {
-        counts.inserted += self.revived;
-        counts.updated -= self.revived;
-        counts.deleted -= self.spared;
+#[derive(Serialize, Deserialize)]
+struct Receipt {
+    revived: u64,
+    spared: u64,
+    uncovered: Option<PinnedFile>,
+    soft_deleted: Option<PinnedFile>,
+    movement: Movement,
+    backend: Encoded<kind::Receipt>,
+}
+
+/// A table whose diff has finished, with what all of its sinks found.
+pub struct DiffedTable {
+    pub target: Target,
+    /// With the final types.
+    pub pair: Pair,
+    /// A soft-deleted key that comes back counts as an insert.
+    pub counts: Counts,
+    /// The linked columns of live rows that the snapshot does not cover.
+    pub uncovered: Vec<PinnedFile>,
+    /// The linked columns of soft-deleted rows.
+    pub soft_deleted: Vec<PinnedFile>,
+    pub(crate) movement: Movement,
+    pub(crate) receipts: Vec<Encoded<kind::Receipt>>,
+}
+
+impl DiffedTable {
+    /// `counts` and `receipts` are the diff's.
+    pub fn new(target: Target, pair: Pair, counts: Counts, receipts: &[Value]) -> Result<Self> {
+        let (uncovered, soft_deleted, movement, backend) = Default::default();
+        let mut table =
+            Self { target, pair, counts, uncovered, soft_deleted, movement, receipts: backend };
+        for receipt in receipts {
+            let receipt = Receipt::deserialize(receipt).map_err(Error::bug)?;
+            table.counts.inserted += receipt.revived;
+            table.counts.updated -= receipt.revived;
+            table.counts.deleted -= receipt.spared;
+            table.uncovered.extend(receipt.uncovered);
+            table.soft_deleted.extend(receipt.soft_deleted);
+            table.movement.add(receipt.movement);
+            table.receipts.push(receipt.backend);
+        }
+        Ok(table)
     }
 }
 
-pub struct Scope {
-    inner: Box<dyn ChangeSink>,
-    covers: Option<Covers>,
+pub(crate) struct ScopedWriter<W> {
+    inner: W,
+    covers: Option<RowPredicate>,
     soft_deletes: bool,
     deleted_at: Option<usize>,
     uncovered: Kept,
     soft_deleted: Kept,
     /// `None` on a first load, which has no earlier night to be compared with.
     follower: Option<Follower>,
-    receipt: ScopeReceipt,
+    /// Soft-deleted keys that came back, which the diff took for updates.
+    revived: u64,
+    /// Rows that stay, which the diff took for deletes.
+    spared: u64,
 }
 
-impl Scope {
-    /// `linked` names the columns that take part in references, and `watched` has the hashes of
-    /// the keys whose fate the receipt is to tell.
-    pub fn new(
-        target: &Target,
-        pair: &Pair,
-        unique: &str,
-        linked: &[String],
-        watched: &[u64],
-        covers: Option<Covers>,
-        inner: Box<dyn ChangeSink>,
-    ) -> Self {
-        let follower = target.before.as_ref().map(|_| Follower::new(target, pair, watched));
-        let pair = &pair.schema();
+impl<W> ScopedWriter<W> {
+    pub fn new(Scope { target, pair, name, linked, watched, covers }: Scope, inner: W) -> Self {
+        let (schema, soft_deletes) = (&pair.schema(), target.layout.soft_deletes);
         let kept = |kind: &str| Kept {
-            location: target.scratch.join(format!("{kind}-{unique}.parquet")),
-            columns: linked.iter().filter_map(|name| position(pair, name)).collect(),
+            location: target.scratch.join(format!("{kind}-{name}.parquet")),
+            columns: linked.iter().filter_map(|name| position(schema, name)).collect(),
             writer: None,
         };
-        let soft_deletes = target.layout.soft_deletes;
         Self {
             inner,
             covers,
             soft_deletes,
-            deleted_at: position(pair, DELETED_AT).filter(|_| soft_deletes),
+            deleted_at: position(schema, DELETED_AT).filter(|_| soft_deletes),
             uncovered: kept("uncovered"),
             soft_deleted: kept("soft-deleted"),
-            follower,
-            receipt: ScopeReceipt::default(),
+            follower: target.before.as_ref().map(|_| Follower::new(target, pair, watched)),
+            revived: 0,
+            spared: 0,
         }
     }
 
@@ -94,37 +122,37 @@ impl Scope {
     }
 
     /// Of the rows that the snapshot lacks, those to delete.
-    fn doomed(&mut self, old: &RecordBatch) -> Result<BooleanBuffer> {
+    fn to_delete(&mut self, old: &RecordBatch) -> Result<BooleanBuffer> {
         let gone = self.deleted_already(old);
-        let mut doomed = !&gone;
+        let mut to_delete = !&gone;
         if let Some(covers) = &self.covers {
             let covered: BooleanBuffer = covers(old)?.iter().map(|row| row == Some(true)).collect();
-            self.uncovered.write(old, &(&doomed & &!&covered))?;
-            doomed = &doomed & &covered;
+            self.uncovered.write(old, &(&to_delete & &!&covered))?;
+            to_delete = &to_delete & &covered;
         }
         if self.soft_deletes {
-            self.soft_deleted.write(old, &(&gone | &doomed))?;
+            self.soft_deleted.write(old, &(&gone | &to_delete))?;
         }
-        Ok(doomed)
+        Ok(to_delete)
     }
 }
 
-impl ChangeSink for Scope {
+impl<W: ChangeWriter> ChangeSink for ScopedWriter<W> {
     fn write(&mut self, changes: Changes) -> Result<()> {
         let mut revived = BooleanBuffer::new_unset(0);
         let changes = match changes {
             Changes::Deleted { old, old_at } if self.covers.is_some() || self.soft_deletes => {
-                let doomed = self.doomed(&old)?;
-                let old_at: Vec<_> = doomed.set_indices().map(|row| old_at[row]).collect();
-                self.receipt.spared += (old.num_rows() - old_at.len()) as u64;
+                let to_delete = self.to_delete(&old)?;
+                let old_at: Vec<_> = to_delete.set_indices().map(|row| old_at[row]).collect();
+                self.spared += (old.num_rows() - old_at.len()) as u64;
                 if old_at.is_empty() {
                     return Ok(());
                 }
-                Changes::Deleted { old: select(&old, &doomed)?, old_at }
+                Changes::Deleted { old: select(&old, &to_delete)?, old_at }
             }
             Changes::Updated { ref old, .. } => {
                 revived = self.deleted_already(old);
-                self.receipt.revived += revived.count_set_bits() as u64;
+                self.revived += revived.count_set_bits() as u64;
                 changes
             }
             _ => changes,
@@ -134,13 +162,15 @@ impl ChangeSink for Scope {
     }
 
     fn finish(self: Box<Self>) -> Result<Value> {
-        to_value(&ScopeReceipt {
+        let receipt = Receipt {
+            revived: self.revived,
+            spared: self.spared,
             uncovered: self.uncovered.finish()?,
             soft_deleted: self.soft_deleted.finish()?,
             movement: self.follower.map(|follower| follower.movement).unwrap_or_default(),
-            inner: self.inner.finish()?,
-            ..self.receipt
-        })
+            backend: Encoded::new(&self.inner.finish()?)?,
+        };
+        serde_json::to_value(receipt).map_err(Error::bug)
     }
 }
 

@@ -4,16 +4,31 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use chrono::{DateTime, SubsecRound, Utc};
-use lockstep_plan::{Apply, CompareOptions, Error, ReadOptions, Result, RunContext, same_name};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-
-use crate::{
-    DELETED_AT, Entry, ExportRecord, Found, LastLoad, Layout, RecordedReference, TableState,
-    guards, instant_type, previous_column,
+use lockstep_plan::{
+    Apply, CompareOptions, Error, NameIndex, ReadOptions, Reference, Result, RunContext, same_name,
 };
 use lockstep_sources::source::{Pair, Precedent, Reading, Source, StoredTypes};
 use lockstep_storage::Location;
+use serde::{Deserialize, Serialize};
+
+use crate::encoded::{Encoded, kind};
+use crate::export_record::ExportRecord;
+use crate::history::History;
+use crate::layout::{DELETED_AT, Layout, VALID_FROM, instant_type, previous_column};
+use crate::ledger::{Entry, LastLoad, RecordedReference, TableState};
+
+/// A table that exists in the warehouse.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Description<Table = Encoded<kind::Table>> {
+    /// All of its columns, in the table's order and spelling.
+    pub columns: Vec<String>,
+    /// The key in the warehouse's catalog; empty if it has none.
+    pub key: Vec<String>,
+    /// The foreign keys in the warehouse's catalog.
+    pub references: Vec<Reference>,
+    /// What the back end knows of the table.
+    pub table: Table,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Target {
@@ -29,33 +44,30 @@ pub struct Target {
     /// The new snapshot's columns. A table's other columns are left alone, but for the layout's.
     pub supplied: Vec<String>,
     /// `None` if the run is to create the table.
-    pub found: Option<Found>,
+    pub existing: Option<Description>,
     /// `None` unless the table exists and Lockstep has loaded it before.
     pub before: Option<TableState>,
-    /// The first number that this run gives out. [`super::Warehouse::pair`] may raise it.
+    /// The first number that this run gives out. Pairing the table may raise it.
     pub next_surrogate: u64,
     /// The references that the ledger is to keep for the table.
     pub references: Vec<RecordedReference>,
-    /// The warehouse's own record of the rows that a conversion has staged.
-    pub converted: Option<Value>,
     /// A folder of this table's own in the run's scratch.
     pub scratch: Location,
 }
 
 impl Target {
-    /// Checks every guard that needs no rows.
     pub fn new(
         run: &RunContext,
         head: Option<&Entry>,
         apply: Apply,
         key: Vec<String>,
         supplied: Vec<String>,
-        found: Option<Found>,
+        existing: Option<Description>,
         scratch: Location,
-    ) -> Result<Self> {
+    ) -> Self {
         let state = head.and_then(|head| head.table(&apply.table)).map(|(_, state)| state);
-        let exists = found.as_ref().is_some_and(|found| !found.columns.is_empty());
-        let target = Self {
+        let exists = existing.as_ref().is_some_and(|found| !found.columns.is_empty());
+        Self {
             layout: Layout::new(key, &apply),
             apply,
             run: run.id.clone(),
@@ -65,13 +77,10 @@ impl Target {
             supplied,
             before: state.filter(|state| exists && state.as_of.is_some()).cloned(),
             next_surrogate: state.map_or(1, |state| state.next_surrogate),
-            found,
+            existing,
             references: Vec::new(),
-            converted: None,
             scratch,
-        };
-        guards::check_target(&target)?;
-        Ok(target)
+        }
     }
 
     pub fn table(&self) -> &str {
@@ -82,33 +91,33 @@ impl Target {
         has(&self.supplied, column)
     }
 
+    /// The rules for the table's `columns`, as [`History::new`] takes them.
+    pub fn history(&self, columns: &[(&str, bool)]) -> History {
+        History::new(&self.layout, &self.apply.history, &self.supplied, columns, self.as_of)
+    }
+
     /// When the table's rows become first versions, because the plan has just turned history on:
     /// the `_valid_from` that the warehouse must give them.
     pub fn history_starts(&self) -> Option<DateTime<Utc>> {
-        let lacks = !has(&self.found.as_ref()?.columns, super::VALID_FROM);
+        let lacks = !has(&self.existing.as_ref()?.columns, VALID_FROM);
         let last = self.before.as_ref().and_then(|before| before.as_of);
         (self.layout.versioned && lacks).then(|| last.unwrap_or(self.as_of))
     }
 
     /// Pairs the snapshots so that the columns that only the table has travel with its rows.
-    pub fn pair(
+    pub(crate) fn pair(
         &self,
-        old: Source,
-        new: Source,
+        sides: [Source; 2],
         read: &ReadOptions,
-        compare: &CompareOptions,
+        mut compare: CompareOptions,
         stored_types: StoredTypes,
     ) -> Result<Pair> {
-        let mut compare = CompareOptions { key: self.layout.key.clone(), ..compare.clone() };
-        let stored = old.column_names();
-        compare.ignore.extend(stored.iter().filter(|column| !self.supplies(column)).cloned());
+        let (stored, supplied) = (sides[0].column_names(), NameIndex::new(&self.supplied));
+        compare.key.clone_from(&self.layout.key);
+        compare.ignore.extend(stored.iter().filter(|column| !supplied.contains(column)).cloned());
         let reading = self.before.as_ref().map(|before| before.reading.clone()).unwrap_or_default();
-        let pair = Pair::with_precedent(
-            [old, new],
-            read,
-            &compare,
-            Some(Precedent { reading, stored_types }),
-        )?;
+        let pair =
+            Pair::with_precedent(sides, read, &compare, Some(Precedent { reading, stored_types }))?;
         // So a soft-deleted row that comes back unchanged is still a change.
         let revives = self.layout.soft_deletes && has(&stored, DELETED_AT);
         Ok(if revives { pair.comparing(DELETED_AT) } else { pair })
@@ -117,7 +126,8 @@ impl Target {
     /// The schema of the rows to store: the pair's columns and the layout's. Those that the table
     /// has keep its order and spelling; the others follow.
     pub fn row_schema(&self, pair: &Schema) -> Result<SchemaRef> {
-        let type_of = |name: &str| match position(pair, name) {
+        let index = column_index(pair);
+        let type_of = |name: &str| match index.position(name) {
             Some(index) => Ok(pair.field(index).data_type().clone()),
             None => Err(Error::bug(format!("column `{name}` is missing from the pair"))),
         };
@@ -135,9 +145,10 @@ impl Target {
             };
             fields.push((name, data_type));
         }
-        let known = self.found.as_ref().map_or(&[][..], |found| &found.columns);
-        let place = |name: &str| known.iter().position(|column| same_name(column, name));
-        fields.sort_by_key(|(name, _)| place(name).unwrap_or(usize::MAX));
+        let known = self.existing.as_ref().map_or(&[][..], |found| &found.columns);
+        let known_index = NameIndex::new(known);
+        let place = |name: &str| known_index.position(name);
+        fields.sort_by_cached_key(|(name, _)| place(name).unwrap_or(usize::MAX));
         let fields = fields.into_iter().map(|(name, data_type)| {
             Field::new(place(&name).map_or(name, |index| known[index].clone()), data_type, true)
         });
@@ -146,13 +157,14 @@ impl Target {
 
     /// The columns that come and go in this run, in words for people.
     pub fn notes(&self) -> Vec<String> {
-        let Some(found) = self.found.as_ref().filter(|found| !found.columns.is_empty()) else {
+        let Some(found) = self.existing.as_ref().filter(|found| !found.columns.is_empty()) else {
             return Vec::new();
         };
         let own = self.layout.own_columns();
-        let added = self.supplied.iter().chain(&own).filter(|name| !has(&found.columns, name));
+        let (stored, supplied) = (NameIndex::new(&found.columns), NameIndex::new(&self.supplied));
+        let added = self.supplied.iter().chain(&own).filter(|name| !stored.contains(name));
         let earlier = self.before.iter().flat_map(|before| &before.columns);
-        let missing = earlier.filter(|name| !self.supplies(name));
+        let missing = earlier.filter(|name| !supplied.contains(name));
         (added.map(|name| format!("column `{name}` is new")))
             .chain(missing.map(|name| format!("column `{name}` is missing, and keeps its values")))
             .collect()
@@ -186,4 +198,9 @@ pub fn has(columns: &[String], name: &str) -> bool {
 
 pub fn position(schema: &Schema, name: &str) -> Option<usize> {
     schema.fields().iter().position(|field| same_name(field.name(), name))
+}
+
+/// For finding many columns. [`position`] finds one.
+pub fn column_index(schema: &Schema) -> NameIndex {
+    NameIndex::new(schema.fields().iter().map(|field| field.name()))
 }

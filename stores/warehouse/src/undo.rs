@@ -6,9 +6,9 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 use lockstep_plan::{Counts, Error, Result, same_name};
-use serde_json::Value;
 
-use crate::{Action, Entry, TableRun, TableState, Warehouse};
+use crate::ledger::{Action, Entry, TableRun, TableState};
+use crate::warehouse::Warehouse;
 
 /// The load to take back, and the entry after `head` that [`Warehouse::undo`] is to create for it.
 pub fn plan_undo(
@@ -28,7 +28,7 @@ pub fn plan_undo(
             input: String::new(),
             counts: Counts { inserted: deleted, updated, deleted: inserted, unchanged },
             notes: Vec::new(),
-            detail: Value::Null,
+            detail: Default::default(),
         });
         let Some(state) = entry.tables.get_mut(&load.table) else { continue };
         *state = match earlier.as_ref().and_then(|earlier| earlier.tables.get(&load.table)) {

@@ -30,7 +30,7 @@ use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use itertools::Itertools;
 use lockstep_plan::{Error, Result, fold_name};
-use lockstep_warehouse::{Covers, Rows};
+use lockstep_warehouse::{RowPredicate, Rows};
 
 use crate::flows::{Strict, resolve_part, resolve_plan};
 
@@ -234,12 +234,12 @@ pub(crate) fn register(
 }
 
 /// A table's `where`, on rows of `schema`.
-pub(crate) fn condition(sql: &str, schema: &Schema) -> Result<Covers> {
+pub(crate) fn condition(sql: &str, schema: &Schema) -> Result<RowPredicate> {
     let covers = compile_condition(sql, schema)?;
     Ok(Box::new(move |rows| covers(rows).map_err(|error| error.within("`where`"))))
 }
 
-pub(crate) fn compile_condition(sql: &str, schema: &Schema) -> Result<Covers> {
+pub(crate) fn compile_condition(sql: &str, schema: &Schema) -> Result<RowPredicate> {
     let expr = expression(sql)?;
     let fields = schema.fields().iter();
     let fields = fields.map(|f| Field::new(fold_name(f.name()), f.data_type().clone(), true));

@@ -37,7 +37,10 @@ pub fn outside(
         let names = slice::from_ref(name);
         // The other table may have been dropped since.
         if at_risk == 0
-            || warehouse.survey(warehouse.head()?.as_ref(), names)?.iter().all(Option::is_none)
+            || warehouse
+                .describe_tables(warehouse.head()?.as_ref(), names)?
+                .iter()
+                .all(Option::is_none)
         {
             continue;
         }

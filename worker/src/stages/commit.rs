@@ -4,7 +4,7 @@ use itertools::Itertools;
 use lockstep_plan::{
     Committed, Error, Handle, Loaded, Output, Result, TableGraph, Undone, Written,
 };
-use lockstep_warehouse::{Action, Entry, RunName, crash_point, plan_undo};
+use lockstep_warehouse::{Action, Encoded, Entry, RunName, crash_point, kind, plan_undo};
 
 use super::load::StagedTable;
 use super::outbox::Outbox;
@@ -22,9 +22,10 @@ pub fn commit(
         clean_up(attempt);
         return Ok(Output::Committed(Committed { entry: None }));
     }
-    settle(attempt, pin, |head| {
+    resolve_commit(attempt, pin, |head| {
         files::prepare(attempt, &run_of(pin)?, pin, written)?;
-        attempt.warehouse.commit(load_entry(attempt, pin, head, loads)?)
+        let (entry, staged) = load_entry(attempt, pin, head, loads)?;
+        attempt.warehouse.commit(entry, &staged)
     })
 }
 
@@ -36,13 +37,13 @@ pub fn undo(attempt: &Attempt, pin: &Handle) -> Result<Output> {
         clean_up(attempt);
         return Ok(report(attempt, entry));
     }
-    settle(attempt, pin, |head| {
+    resolve_commit(attempt, pin, |head| {
         plan(head).and_then(|(undone, entry)| warehouse.undo(&undone, entry))
     })
 }
 
 /// Calls `create` with the pinned entry, unless the next one exists, and reports who has won.
-fn settle(
+fn resolve_commit(
     attempt: &Attempt,
     pin: &Handle,
     create: impl FnOnce(Option<&Entry>) -> Result<()>,
@@ -81,7 +82,7 @@ pub fn abandon(attempt: &Attempt, pin: Option<&Handle>) -> Result<Output> {
         let (warehouse, number) = (&attempt.warehouse, run_of(pin)?.entry);
         let (head, run) = (pinned(attempt, number)?, &attempt.run);
         let abort = Entry::after(head.as_ref(), &run.id, &run.plan, Action::Abort);
-        if let Err(error) = warehouse.commit(abort) {
+        if let Err(error) = warehouse.commit(abort, &[]) {
             let entry = warehouse.entry(number)?.ok_or(error)?;
             if is_own(attempt, &entry) {
                 output = report(attempt, finish(attempt, entry));
@@ -118,7 +119,7 @@ fn load_entry(
     pin: &Handle,
     head: Option<&Entry>,
     loads: &[Loaded],
-) -> Result<Entry> {
+) -> Result<(Entry, Vec<Encoded<kind::Staged>>)> {
     let run = &attempt.run;
     let mut entry = Entry::after(head, &run.id, &run.plan, Action::Load { as_of: run.as_of });
     entry.reads.insert(run.plan.clone(), attempt.scratch.get::<files::Ends>(pin)?.reads);
@@ -134,16 +135,18 @@ fn load_entry(
     let names = loads.iter().map(|load| load.table.as_str());
     let references = staged.iter().map(|table| &table.target.apply.references[..]);
     let levels = TableGraph::new(names.zip(references)).levels().level_of;
+    let mut changes = Vec::new();
     for (_, table) in levels.into_iter().zip(staged).sorted_by_key(|(level, _)| *level) {
         entry.tables.insert(table.run.table.clone(), table.state);
         entry.loads.push(table.run);
+        changes.extend(table.changes);
     }
-    Ok(entry)
+    Ok((entry, changes))
 }
 
 /// The run has committed, whatever happens here: the next one would finish it too.
 fn finish(attempt: &Attempt, entry: Entry) -> Entry {
-    if let Err(error) = attempt.warehouse.survey(Some(&entry), &[]) {
+    if let Err(error) = attempt.warehouse.recover(&entry) {
         tracing::warn!(
             "the run has committed, but other readers see it only after the next: {error}"
         );

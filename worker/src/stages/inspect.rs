@@ -10,7 +10,7 @@ use lockstep_plan::{
 };
 use lockstep_sources::inputs;
 use lockstep_sources::source::Pair;
-use lockstep_warehouse::{Entry, Found, ReadStates, RunName, Target};
+use lockstep_warehouse::{Description, Entry, ReadStates, RunName, Target};
 use serde::{Deserialize, Serialize};
 
 use super::files::Ends;
@@ -69,7 +69,8 @@ pub async fn run(attempt: &Arc<Attempt>, graph: Graph) -> Result<Inspection> {
     let pin = move |attempt: &Attempt| {
         let (head, tables) = (attempt.warehouse.head()?, &graph.tables);
         let names = tables.iter().map(|table| stored_name(head.as_ref(), &table.apply.table));
-        let found = attempt.warehouse.survey(head.as_ref(), &names.collect_vec())?;
+        head.iter().try_for_each(|head| attempt.warehouse.recover(head))?;
+        let found = attempt.warehouse.describe_tables(head.as_ref(), &names.collect_vec())?;
         let entry = head.as_ref().map_or(1, |head| head.number + 1);
         let run = RunName { entry, id: attempt.run.id.clone() };
         attempt.scratch.announce(&run)?;
@@ -141,7 +142,7 @@ pub fn open(
     index: usize,
     table: &Table,
     input: Input,
-    found: Option<Found>,
+    found: Option<Description>,
 ) -> Result<Opened> {
     pair(attempt, base, index, table, input, found)
         .map_err(|error| in_table(&table.apply.table, error))
@@ -153,7 +154,7 @@ fn pair(
     index: usize,
     table: &Table,
     input: Input,
-    found: Option<Found>,
+    found: Option<Description>,
 ) -> Result<Opened> {
     let (compare, mut apply) = (&table.compare, table.apply.clone());
     let options = table.read.as_ref().map(|read| read.options.clone()).unwrap_or_default();
@@ -185,7 +186,7 @@ fn pair(
         }
     };
     let mut target =
-        Target::new(&attempt.run, head, apply, key, new.column_names(), found, scratch)?;
+        Target::new(&attempt.run, head, apply, key, new.column_names(), found, scratch);
     let is_from_files = new.delivery.is_some();
     let pair = attempt.warehouse.pair(&mut target, new, &options, compare)?;
     // A mistake in the condition shows now, not when some row first goes missing.

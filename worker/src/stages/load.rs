@@ -8,11 +8,9 @@ use lockstep_sources::inputs;
 use lockstep_sources::source::{Pair, SchemaChange, TypedSource};
 use lockstep_storage::PinnedFile;
 use lockstep_warehouse::{
-    Diffed, Export, LastLoad, Movement, ScopeReceipt, Staged, TableRun, TableState, Target,
-    from_value,
+    DiffedTable, Encoded, Export, LastLoad, TableRun, TableState, Target, TaskRunner, kind,
 };
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::inspect::Pinned;
@@ -28,6 +26,8 @@ pub struct StagedTable {
     pub pair: Pair,
     pub run: TableRun,
     pub state: TableState,
+    /// `None` in a dry run.
+    pub changes: Option<Encoded<kind::Staged>>,
     pub uncovered: Vec<PinnedFile>,
     pub soft_deleted: Vec<PinnedFile>,
     /// No fewer than the table will have.
@@ -83,16 +83,19 @@ pub async fn run(
     let (team, runtime, table) =
         (team.clone(), tokio::runtime::Handle::current(), table.to_owned());
     let finish = move |attempt: &Attempt| {
-        let spread = |chores: Vec<Value>| {
+        let run_tasks = |chores: Vec<Encoded<kind::Task>>| {
             let (warehouse, run) = (&attempt.run.warehouse, &attempt.run.id);
             let chore =
                 |chore| TableChore { warehouse: warehouse.clone(), run: run.clone(), chore };
             let work = team.spread(chores.into_iter().map(chore).map(Chore::Table).collect());
-            runtime.block_on(dropped.run_until_cancelled(work)).unwrap_or(Err(Error::cancelled()))
+            let outputs = runtime
+                .block_on(dropped.run_until_cancelled(work))
+                .unwrap_or(Err(Error::cancelled()))?;
+            outputs.iter().map(Encoded::new).collect()
         };
         let shares = outcome.shares.clone();
         let outside = pinned.outside.clone();
-        let mut staged = stage(attempt, pinned, export, outcome, &spread)?;
+        let mut staged = stage(attempt, pinned, export, outcome, &run_tasks)?;
         staged.run.notes.extend(notes);
         check::outside(attempt, &staged, &outside, memory)?;
         let handle = attempt.scratch.put(&run, &format!("staged-{}", attempt.name), &staged)?;
@@ -108,7 +111,7 @@ fn convert(attempt: &Attempt, pinned: &mut Pinned, memory: u64) -> Result<Vec<St
         return Ok(Vec::new());
     }
     let (target, pair) = (&mut pinned.target, pinned.pair.surveyed()?);
-    let stored = attempt.warehouse.stored_rows(target)?;
+    let stored = attempt.warehouse.all_rows(target)?;
     let file = target.scratch.join(format_args!("converted-{}.parquet", attempt.name));
     let copy = |column: &str| target.layout.previous_column_of(column);
     let (old, notes) = match pair.convert(&stored, copy, &file, memory)? {
@@ -126,44 +129,31 @@ fn stage(
     Pinned { target, pair: guessed, input, needs_preview, is_from_files, .. }: Pinned,
     mut export: Export,
     outcome: DiffOutcome,
-    spread: lockstep_warehouse::Spread,
+    run_tasks: TaskRunner<Encoded<kind::Task>, Encoded<kind::TaskOutput>>,
 ) -> Result<StagedTable> {
     inputs::check_unchanged(outcome.pair.new_side())?;
     if outcome.pair.schema() != guessed.schema() {
         export = Export::of_pair(&outcome.pair)?;
     }
-    let mut movement = Movement::default();
-    let counts = outcome.tally.counts;
-    let mut diffed = Diffed { target, pair: outcome.pair, counts, receipts: Vec::new() };
-    let (rows, mut uncovered, mut soft_deleted) =
-        (counts.changed() + counts.unchanged, vec![], vec![]);
-    for receipt in &outcome.receipts {
-        let receipt: ScopeReceipt = from_value(receipt)?;
-        receipt.correct(&mut diffed.counts);
-        movement.add(receipt.movement);
-        uncovered.extend(receipt.uncovered);
-        soft_deleted.extend(receipt.soft_deleted);
-        diffed.receipts.push(receipt.inner);
-    }
+    let DiffOutcome { pair, tally, receipts, .. } = outcome;
+    let rows = tally.counts.changed() + tally.counts.unchanged;
+    let mut diffed = DiffedTable::new(target, pair, tally.counts, &receipts)?;
     diffed.counts = attempt.warehouse.recount(&diffed)?;
-    let export =
-        export.check_load(&attempt.run, &diffed.target, diffed.counts, &movement, is_from_files)?;
-    let staged = match diffed.target.dry_run {
-        true => Staged::default(),
-        false => attempt.warehouse.stage(&diffed, spread)?,
-    };
-    let preview = needs_preview.then(|| {
-        let (name, files) = (diffed.target.table(), attempt.warehouse.preview(&diffed, &staged)?);
-        let schema = diffed.target.row_schema(&diffed.pair.schema())?;
-        TypedSource::parquet(&format!("table {name}"), files, &schema)
+    let export = export.check_load(&attempt.run, &diffed, is_from_files)?;
+    let staged = (!diffed.target.dry_run).then(|| attempt.warehouse.stage(&diffed, run_tasks));
+    let (changes, surrogates_taken) =
+        staged.transpose()?.map(|it| (it.changes, it.surrogates_taken)).unzip();
+    let DiffedTable { target, pair, counts, uncovered, soft_deleted, .. } = diffed;
+    let preview = changes.as_ref().filter(|_| needs_preview).map(|changes| {
+        let (name, files) = (target.table(), attempt.warehouse.preview(&target, changes)?);
+        TypedSource::parquet(&format!("table {name}"), files, &*target.row_schema(&pair.schema())?)
     });
-    let (preview, Staged { detail, numbered }) = (preview.transpose()?, staged);
-    let Diffed { target, pair, counts, .. } = diffed;
-    let (table, notes) = (target.table().to_owned(), notes(&target, &pair));
+    let (table, notes, preview) =
+        (target.table().to_owned(), notes(&target, &pair), preview.transpose()?);
     let load = LastLoad { plan: attempt.run.plan.clone(), input: input.clone() };
-    let state = target.state_after(load, pair.reading(), export, numbered);
-    let run = TableRun { table, input, counts, notes, detail };
-    Ok(StagedTable { target, pair, run, state, uncovered, soft_deleted, rows, preview })
+    let state = target.state_after(load, pair.reading(), export, surrogates_taken.unwrap_or(0));
+    let run = TableRun { table, input, counts, notes, detail: Encoded::default() };
+    Ok(StagedTable { target, pair, run, state, changes, uncovered, soft_deleted, rows, preview })
 }
 
 fn notes(target: &Target, pair: &Pair) -> Vec<String> {

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use lockstep_diff::{ChangeSink, Changes};
-use lockstep_plan::Result;
+use lockstep_plan::{Error, Result};
 use lockstep_sources::source::Pair;
-use lockstep_warehouse::{Covers, Scope, Target};
+use lockstep_warehouse::{Encoded, RowPredicate, Scope, Target, kind};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -26,37 +26,32 @@ pub struct TableSink {
 impl TableSink {
     pub fn open(&self, pair: &Pair, unique: &str) -> Result<Box<dyn ChangeSink>> {
         let (target, busy) = (&self.target, Busy::new(&self.target.run));
-        let unique = format!("{}.{unique}", self.attempt);
-        let sink = lockstep_stores::open(&self.warehouse)?.sink(
-            target,
-            pair,
-            &unique,
-            sql::compile_condition,
-        )?;
-        let covers = covers(target, pair)?;
-        let scope = Scope::new(target, pair, &unique, &self.linked, &self.watched, covers, sink);
-        Ok(Box::new(BusySink { scope: Box::new(scope), _busy: busy }))
+        let (name, covers) = (&format!("{}.{unique}", self.attempt), covers(target, pair)?);
+        let scope =
+            Scope { target, pair, name, linked: &self.linked, watched: &self.watched, covers };
+        let sink = lockstep_stores::open(&self.warehouse)?.sink(scope, sql::compile_condition)?;
+        Ok(Box::new(BusySink { sink, _busy: busy }))
     }
 }
 
-pub(super) fn covers(target: &Target, pair: &Pair) -> Result<Option<Covers>> {
+pub(super) fn covers(target: &Target, pair: &Pair) -> Result<Option<RowPredicate>> {
     let condition = target.apply.covers.as_deref();
     let covers = condition.map(|condition| sql::condition(condition, &pair.schema()));
     covers.transpose().map_err(|error| error.within("`where`"))
 }
 
 struct BusySink {
-    scope: Box<Scope>,
+    sink: Box<dyn ChangeSink>,
     _busy: Busy,
 }
 
 impl ChangeSink for BusySink {
     fn write(&mut self, changes: Changes) -> Result<()> {
-        self.scope.write(changes)
+        self.sink.write(changes)
     }
 
     fn finish(self: Box<Self>) -> Result<Value> {
-        self.scope.finish()
+        self.sink.finish()
     }
 }
 
@@ -65,13 +60,14 @@ impl ChangeSink for BusySink {
 pub struct TableChore {
     pub(super) warehouse: String,
     pub(super) run: String,
-    pub(super) chore: Value,
+    pub(super) chore: Encoded<kind::Task>,
 }
 
 impl TableChore {
     pub fn run(&self) -> Result<Value> {
         let _busy = Busy::new(&self.run);
-        lockstep_stores::open(&self.warehouse)?.chore(self.chore.clone())
+        let output = lockstep_stores::open(&self.warehouse)?.run_task(&self.chore)?;
+        serde_json::to_value(output).map_err(Error::bug)
     }
 }
 

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use lockstep_plan::{Error, FlowFacts, Result};
 use lockstep_sources::source::TypedSource;
-use lockstep_warehouse::{Found, Layout};
+use lockstep_warehouse::{Description, Layout};
 
 use super::Attempt;
 use super::inspect::{Base, Opened, open};
@@ -17,7 +17,7 @@ use crate::flows::{Graph, Site, Survey, Table};
 /// A table that is open, or else what the warehouse holds of it while it waits for its feed.
 pub enum Slot {
     Open(Box<Opened>),
-    Fed(Option<Found>),
+    Fed(Option<Description>),
 }
 
 /// Every table, open, and the facts of the flows. `reads` has the rows of each read.
@@ -117,7 +117,7 @@ fn stored_table(
     let state = base.head.as_ref().and_then(|head| head.table(name));
     let name = state.map_or(name, |(stored, _)| stored).to_owned();
     let names = std::slice::from_ref(&name);
-    if attempt.warehouse.survey(base.head.as_ref(), names)?.iter().all(Option::is_none) {
+    if attempt.warehouse.describe_tables(base.head.as_ref(), names)?.iter().all(Option::is_none) {
         return Err(Error::input(format!(
             "neither the plan nor the warehouse has a table `{name}`"
         ))

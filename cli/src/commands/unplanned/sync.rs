@@ -61,7 +61,7 @@ fn propose(
     let names: Vec<_> = tables.iter().map(|table| table.apply.table.clone()).collect();
     let (mut examined, mut notes) = (Vec::new(), Vec::new());
     for ((table, name), stored) in
-        tables.iter_mut().zip(&names).zip(warehouse.survey(head.as_ref(), &names)?)
+        tables.iter_mut().zip(&names).zip(warehouse.describe_tables(head.as_ref(), &names)?)
     {
         let state = head.as_ref().and_then(|head| head.table(name));
         let was_loaded = state.is_some_and(|(_, state)| state.as_of.is_some());

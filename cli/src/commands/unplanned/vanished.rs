@@ -37,7 +37,7 @@ pub fn check(
         .iter()
         .filter(|(name, load)| choosing.is_chosen(name) && origins.contains(&origin(load)));
     let names = absent.map(|(name, _)| name.clone()).collect_vec();
-    let stored = names.iter().zip(warehouse.survey(Some(head), &names)?);
+    let stored = names.iter().zip(warehouse.describe_tables(Some(head), &names)?);
     let missing = stored.filter_map(|(name, stored)| stored.map(|_| name)).collect_vec();
     if missing.is_empty() {
         return Ok(());

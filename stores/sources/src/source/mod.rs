@@ -224,6 +224,12 @@ impl Source {
         }
     }
 
+    /// The Parquet file at that index among those given.
+    pub fn parquet_file(&self, index: usize) -> Option<&PinnedFile> {
+        let Some(Part::Parquet(file)) = self.parts.get(index) else { return None };
+        Some(&file.input.file.file)
+    }
+
     fn column(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| same_name(&column.name, name))
     }

@@ -1,23 +1,18 @@
-//! The ledger's entries. Each holds the state of every table, so a run reads only the newest.
+//! A ledger entry as a run works with it.
 
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
-use lockstep_plan::{Counts, Error, Reference, Result, same_name};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-
-use crate::events::ConsumedEvents;
-use crate::{ExportRecord, Layout};
+use lockstep_plan::{Counts, Error, Reference, same_name};
 use lockstep_sources::source::Reading;
 
-/// Format 2 adds what tables and reads remember. An entry of format 1 remembers nothing.
-const FORMAT: u32 = 2;
+use crate::encoded::{Encoded, kind};
+use crate::events::ConsumedEvents;
+use crate::export_record::ExportRecord;
+use crate::layout::Layout;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Entry {
-    format: u32,
     pub number: u64,
     pub run: String,
     pub plan: String,
@@ -28,24 +23,25 @@ pub struct Entry {
     /// Every table that any run has loaded, as this entry leaves it.
     pub tables: BTreeMap<String, TableState>,
     /// What the reads of each plan's flows remember.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub reads: BTreeMap<String, ReadStates>,
     /// The events that each plan's last run took. An undo leaves this as it is.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub events: BTreeMap<String, ConsumedEvents>,
+    /// The back end's own record of the warehouse. It passes from entry to entry.
+    pub detail: Encoded<kind::Detail>,
+    /// The newest entry that is stored whole, and that later ones may be stored as patches of.
+    pub(super) checkpoint: Option<u64>,
 }
 
 /// By the name of the node.
 pub type ReadStates = BTreeMap<String, ReadState>;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct ReadState {
     pub reading: Reading,
     pub export: ExportRecord,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     Load {
         as_of: DateTime<Utc>,
@@ -60,7 +56,7 @@ pub enum Action {
 }
 
 /// What one run did to one table.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct TableRun {
     pub table: String,
     /// Where the snapshot came from, without secrets.
@@ -68,33 +64,29 @@ pub struct TableRun {
     pub counts: Counts,
     /// Schema changes, in words for people.
     pub notes: Vec<String>,
-    /// The warehouse's own record of the change.
-    pub detail: Value,
+    /// The back end's own record of the change.
+    pub detail: Encoded<kind::Detail>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct TableState {
     pub layout: Layout,
     /// The columns that loads have supplied.
     pub columns: Vec<String>,
     /// `None` once the table's first load is undone.
     pub as_of: Option<DateTime<Utc>>,
-    /// Only ever grows.
+    /// The counter of surrogate keys only ever grows.
     pub next_surrogate: u64,
-    /// The warehouse's own record of the table. It passes from entry to entry.
-    pub detail: Value,
-    #[serde(default)]
+    /// The back end's own record of the table. It passes from entry to entry.
+    pub detail: Encoded<kind::Detail>,
     pub last_load: Option<LastLoad>,
-    #[serde(default)]
     pub reading: Reading,
-    #[serde(default)]
     pub export: ExportRecord,
-    /// They hold whichever plan loads this table or one of its parents.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    /// These references hold whichever plan loads this table or one of its parents.
     pub references: Vec<RecordedReference>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct LastLoad {
     pub plan: String,
     /// As in [`TableRun::input`].
@@ -102,7 +94,7 @@ pub struct LastLoad {
 }
 
 /// A checked reference, and the plan that has it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct RecordedReference {
     pub plan: String,
     pub columns: Vec<String>,
@@ -132,7 +124,6 @@ impl Entry {
     /// The entry that follows `head`, with no table changed yet.
     pub fn after(head: Option<&Entry>, run: &str, plan: &str, action: Action) -> Self {
         Self {
-            format: FORMAT,
             number: head.map_or(1, |head| head.number + 1),
             run: run.to_owned(),
             plan: plan.to_owned(),
@@ -142,6 +133,8 @@ impl Entry {
             tables: head.map(|head| head.tables.clone()).unwrap_or_default(),
             reads: head.map(|head| head.reads.clone()).unwrap_or_default(),
             events: head.map(|head| head.events.clone()).unwrap_or_default(),
+            detail: head.map(|head| head.detail.clone()).unwrap_or_default(),
+            checkpoint: head.and_then(|head| head.checkpoint),
         }
     }
 
@@ -156,30 +149,6 @@ impl Entry {
         self.loads.iter().find(|load| same_name(&load.table, name))
     }
 
-    pub fn encode(&self) -> Result<String> {
-        serde_json::to_string(self).map_err(Error::bug)
-    }
-
-    /// `place` names the entry in errors.
-    pub fn decode(place: &str, json: &[u8]) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            format: u32,
-        }
-        let damaged = |error| {
-            Error::input(format!("{place} is not a ledger entry: {error}"))
-                .hint("restore it from a backup")
-        };
-        let Versioned { format } = serde_json::from_slice(json).map_err(damaged)?;
-        if format > FORMAT {
-            return Err(Error::input(format!(
-                "{place} has ledger format {format}, and this Lockstep reads up to {FORMAT}"
-            ))
-            .hint("upgrade Lockstep"));
-        }
-        serde_json::from_slice(json).map_err(damaged)
-    }
-
     /// The error for an entry whose number another run has taken.
     pub fn taken(number: u64) -> Error {
         Error::conflict(format!("another run wrote ledger entry {number} first")).hint("run again")
@@ -188,7 +157,7 @@ impl Entry {
 
 /// A run with the entry that it means to create. Whatever is staged under this name and is not in
 /// that entry becomes garbage once the entry exists.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct RunName {
     pub entry: u64,
     pub id: String,
@@ -205,14 +174,4 @@ impl std::fmt::Display for RunName {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{:06}-{}", self.entry, self.id)
     }
-}
-
-/// Packs a `detail` or a receipt.
-pub fn to_value(value: &impl Serialize) -> Result<Value> {
-    serde_json::to_value(value).map_err(Error::bug)
-}
-
-/// Unpacks a `detail` or a receipt.
-pub fn from_value<T: DeserializeOwned>(value: &Value) -> Result<T> {
-    T::deserialize(value).map_err(Error::bug)
 }

@@ -8,30 +8,31 @@ use std::sync::Arc;
 use arrow::array::{BooleanBufferBuilder, Int64Array, RecordBatch};
 use arrow::buffer::{BooleanBuffer, Buffer};
 use arrow::datatypes::SchemaRef;
-use lockstep_diff::Position;
+use chrono::{DateTime, Utc};
+use lockstep_diff::{Changes, Position};
 use lockstep_plan::{Error, Result};
+use lockstep_sources::source::{Pair, Source};
+use lockstep_storage::{Location, PinnedFile};
+use lockstep_warehouse::{ChangeWriter, CompileCondition, Editor, RowEdits, Target, position};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use crate::columns::store;
+use crate::columns::{DeltaColumn, file_schema, store};
 use crate::constraints::Constraints;
 use crate::files::{RunFolder, Series};
 use crate::manifest::DataFile;
-use lockstep_sources::source::Source;
-use lockstep_storage::Location;
-use lockstep_warehouse::{Edit, EditSink, position, to_value};
 
+/// What is to become of a stored row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Fate {
-    Closed,
+    /// Its `_valid_to` becomes this.
+    Closed(DateTime<Utc>),
     Removed,
 }
 
-/// Some rows of one old file, as a bitmap in a scratch file.
+/// Some rows of one stored file, as a bitmap in a scratch file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Marks {
-    /// Its place among the files that hold current rows.
-    pub file: usize,
+    pub file: Location,
     pub fate: Fate,
     pub count: u64,
     bitmaps: Location,
@@ -42,7 +43,7 @@ pub struct Marks {
 pub fn marked(marks: &[Marks], fate: Fate, rows: u64) -> Result<BooleanBuffer> {
     let mut all = vec![0_u8; rows.div_ceil(8) as usize];
     for marks in marks.iter().filter(|marks| marks.fate == fate) {
-        let file = lockstep_storage::PinnedFile::immutable(marks.bitmaps.clone(), marks.bytes.end);
+        let file = PinnedFile::immutable(marks.bitmaps.clone(), marks.bytes.end);
         let bits = file.open()?.read(marks.bytes.clone())?;
         all.iter_mut().zip(bits).for_each(|(all, bits)| *all |= bits);
     }
@@ -57,7 +58,8 @@ pub struct Receipt {
     pub marks: Vec<Marks>,
 }
 
-pub struct DeltaSink {
+pub struct DeltaWriter {
+    editor: Editor,
     old: Source,
     schema: SchemaRef,
     constraints: Constraints,
@@ -71,29 +73,31 @@ pub struct DeltaSink {
     marks: BTreeMap<(usize, Fate), BooleanBufferBuilder>,
 }
 
-impl DeltaSink {
+impl DeltaWriter {
     pub fn new(
-        target: &lockstep_warehouse::Target,
-        old: Source,
+        target: &Target,
+        pair: &Pair,
         folder: RunFolder,
-        schema: SchemaRef,
-        constraints: Constraints,
-        unique: &str,
-    ) -> Self {
+        columns: &[DeltaColumn],
+        name: &str,
+        compile: CompileCondition,
+    ) -> Result<Self> {
+        let schema = file_schema(columns)?;
         let series = || Series::new(folder.clone(), schema.clone());
         let is_required =
             |name: &String| position(&schema, name).is_some_and(|i| !schema.field(i).is_nullable());
-        Self {
-            old,
-            constraints,
+        Ok(Self {
+            editor: Editor::new(target, &pair.schema())?,
+            old: pair.old().clone(),
+            constraints: Constraints::new(columns, &target.layout, compile)?,
             required_number: target.layout.surrogate_key.clone().filter(is_required),
             dry_run: target.dry_run,
             files: series(),
             unnumbered: target.layout.surrogate_key.as_ref().map(|_| series()),
-            bitmaps: target.scratch.join(format_args!("marks-{unique}")),
+            bitmaps: target.scratch.join(format_args!("marks-{name}")),
             marks: BTreeMap::new(),
             schema,
-        }
+        })
     }
 
     fn mark(&mut self, positions: Vec<Position>, fate: Fate) {
@@ -125,21 +129,25 @@ impl DeltaSink {
     }
 }
 
-impl EditSink for DeltaSink {
-    fn write(&mut self, edit: Edit) -> Result<()> {
-        match edit {
-            Edit::Remove { at } => self.mark(at, Fate::Removed),
-            Edit::Close { at } => self.mark(at, Fate::Closed),
-            Edit::Overwrite { at, rows } => {
-                self.mark(at, Fate::Removed);
-                self.add(&rows, true)?;
+impl ChangeWriter for DeltaWriter {
+    type Receipt = Receipt;
+
+    fn write(&mut self, changes: Changes) -> Result<()> {
+        for edits in self.editor.edit(changes)? {
+            match edits {
+                RowEdits::Remove { at } => self.mark(at, Fate::Removed),
+                RowEdits::Close { at, end } => self.mark(at, Fate::Closed(end)),
+                RowEdits::Overwrite { at, rows } => {
+                    self.mark(at, Fate::Removed);
+                    self.add(&rows, true)?;
+                }
+                RowEdits::Insert { rows } => self.add(&rows, false)?,
             }
-            Edit::Insert { rows } => self.add(&rows, false)?,
         }
         Ok(())
     }
 
-    fn finish(self: Box<Self>) -> Result<Value> {
+    fn finish(self) -> Result<Receipt> {
         let mut receipt = Receipt {
             files: self.files.finish()?,
             unnumbered: self.unnumbered.map_or(Ok(Vec::new()), Series::finish)?,
@@ -153,10 +161,12 @@ impl EditSink for DeltaSink {
                 end = bytes.end;
                 let (count, bitmaps) =
                     (bits.finish().count_set_bits() as u64, self.bitmaps.clone());
+                let file = self.old.parquet_file(file).map(|file| file.location.clone());
+                let file = file.ok_or_else(|| Error::bug("a changed row lies in no file"))?;
                 receipt.marks.push(Marks { file, fate, count, bitmaps, bytes });
             }
             out.finish()?;
         }
-        to_value(&receipt)
+        Ok(receipt)
     }
 }

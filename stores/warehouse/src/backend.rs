@@ -1,0 +1,188 @@
+//! What a kind of warehouse must provide. A back end carries out edits, and decides no rule.
+//!
+//! A run that pinned entry N commits by creating entry N+1, which only one run can do. So the
+//! warehouse is what stops a retry, a second run or a deposed leader from applying twice.
+//! Every method blocks.
+
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::datatypes::{Schema, SchemaRef};
+use lockstep_diff::Changes;
+use lockstep_plan::{CompareOptions, Counts, Result};
+use lockstep_sources::source::{Conversion, Pair, Source, StoredTypes, TypedSource};
+use lockstep_storage::{Location, PinnedFile};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::events::EventStreams;
+use crate::ledger::Entry;
+use crate::target::{Description, Target};
+
+/// The steps that need no type of the back end's own.
+pub trait Store: EventStreams + Send + Sync {
+    /// The warehouse's name for people, without secrets.
+    fn label(&self) -> String;
+
+    /// A folder inside the warehouse that all workers reach, if it has one.
+    fn scratch(&self) -> Option<Location>;
+
+    /// The newest ledger entry. Creates nothing.
+    fn head(&self) -> Result<Option<Entry>>;
+
+    /// Entries are numbered from 1, without gaps.
+    fn entry(&self, number: u64) -> Result<Option<Entry>>;
+
+    /// Finishes what a killed commit left undone after it had created `entry`. Any process may do
+    /// so, any number of times. Every run recovers the head first, so no older entry is unfinished.
+    fn recover(&self, entry: &Entry) -> Result<()>;
+
+    /// Removes what `run` staged and did not commit, and what other runs staged for an entry that
+    /// now exists. Called at the end of every run.
+    fn discard(&self, run: &str) -> Result<()>;
+
+    /// Every row of each table, closed versions too, all as of one run: entry `at`, or else now.
+    fn read(&self, at: Option<u64>, tables: &[String], scratch: &Location) -> Result<Vec<Rows>>;
+
+    /// Two snapshots of a table, before and after, whose difference is what `entry` changed.
+    fn change_set(&self, entry: &Entry, table: &str, scratch: &Location) -> Result<[Source; 2]>;
+}
+
+/// A value that one step hands to the next, perhaps in another process. It holds no secrets.
+pub trait Message: Serialize + DeserializeOwned + Send + 'static {}
+
+impl<T: Serialize + DeserializeOwned + Send + 'static> Message for T {}
+
+/// The steps of a load, in the order in which a run takes them. Any step may be repeated, and none
+/// but `commit` and `undo` changes what readers see.
+pub trait Backend: Store + Sized {
+    /// What the back end knows of a table that exists.
+    type Table: Message;
+    type Writer: ChangeWriter;
+    /// A piece of staging that any worker can do.
+    type Task: Message;
+    type TaskOutput: Message;
+    /// One table's changes, ready to be committed.
+    type Staged: Message;
+
+    /// Gives one answer for each name, in order: `None` if there is no such table at `head`.
+    fn describe_tables(
+        &self,
+        head: Option<&Entry>,
+        names: &[String],
+    ) -> Result<Vec<Option<Description<Self::Table>>>>;
+
+    /// Pins the rows that `snapshot` is to be compared with.
+    fn current_rows(
+        &self,
+        target: &Target,
+        table: &mut Self::Table,
+        snapshot: &Source,
+        compare: &CompareOptions,
+    ) -> Result<CurrentRows>;
+
+    /// Every row of a table that Lockstep made, closed versions too, for a conversion.
+    fn all_rows(&self, target: &Target, table: &mut Self::Table) -> Result<TypedSource>;
+
+    /// Stages the converted rows, and gives the current ones among them. Later steps treat them as
+    /// the table's rows, and the commit puts them in their place.
+    fn stage_conversion(
+        &self,
+        target: &Target,
+        table: &mut Self::Table,
+        conversion: &Conversion,
+    ) -> Result<Source>;
+
+    /// Opens a writer for one core's changes. `table` is `None` if the run is to create it, and
+    /// `name` is unique within the run.
+    fn writer(
+        &self,
+        target: &Target,
+        table: Option<Self::Table>,
+        pair: &Pair,
+        name: &str,
+        compile: CompileCondition,
+    ) -> Result<Self::Writer>;
+
+    /// The counts by the warehouse's own idea of equal values. A dry run ends with this step.
+    fn recount(&self, diff: &FinishedDiff<Self>) -> Result<Counts>;
+
+    /// Prepares a table's commit, once its guards have passed.
+    fn stage(
+        &self,
+        diff: &FinishedDiff<Self>,
+        run_tasks: TaskRunner<Self::Task, Self::TaskOutput>,
+    ) -> Result<Staged<Self::Staged>>;
+
+    fn run_task(&self, task: Self::Task) -> Result<Self::TaskOutput>;
+
+    /// Every row that the table will have if `staged` is committed, surrogate keys and closed
+    /// versions too. The files hold the columns of [`Target::row_schema`].
+    fn preview(&self, target: &Target, staged: Self::Staged) -> Result<Vec<PinnedFile>>;
+
+    /// Creates `entry` and applies `staged`, all or nothing. There is one for each of the entry's
+    /// loads, parents first, and none for an abort. The back end fills in the entry's details.
+    ///
+    /// If the number is taken, nothing changes and the error is a conflict. After any error the
+    /// caller reads that entry to learn who won.
+    fn commit(&self, entry: Entry, staged: Vec<Self::Staged>) -> Result<()>;
+
+    /// Like `commit`, for an `entry` that takes back the load `undone`. Refuses if something else
+    /// has changed that load's rows since.
+    fn undo(&self, undone: &Entry, entry: Entry) -> Result<()>;
+}
+
+/// Stages one core's changes by the table's [`History`](crate::History). It gets no delete of a row
+/// that the snapshot does not cover. One that is dropped unfinished leaves nothing that counts.
+pub trait ChangeWriter: Send + 'static {
+    /// Small, such as the names of the files written.
+    type Receipt: Message;
+
+    fn write(&mut self, changes: Changes) -> Result<()>;
+
+    fn finish(self) -> Result<Self::Receipt>;
+}
+
+/// Runs each task on some worker. There is one output for each task, in order.
+pub type TaskRunner<'a, Task, Output> = &'a dyn Fn(Vec<Task>) -> Result<Vec<Output>>;
+
+/// Tells for which rows a condition holds. NULL means no.
+pub type RowPredicate = Box<dyn Fn(&RecordBatch) -> Result<BooleanArray> + Send>;
+
+/// Turns SQL that a table holds, such as an invariant, into a test of rows with that schema.
+pub type CompileCondition = fn(&str, &Schema) -> Result<RowPredicate>;
+
+/// The old snapshot of a load.
+pub struct CurrentRows {
+    /// Leaves out closed versions. Holds soft-deleted rows, and the layout's columns.
+    pub rows: Source,
+    pub types: StoredTypes,
+    /// Supplied columns that the warehouse computes itself, and that are therefore not compared.
+    pub computed: Vec<String>,
+    /// The highest surrogate key that the ledger's counter may not have seen, or else zero.
+    pub highest_surrogate: u64,
+}
+
+/// A table whose diff has finished.
+pub struct FinishedDiff<'a, B: Backend> {
+    pub target: &'a Target,
+    pub table: Option<B::Table>,
+    /// With the final types.
+    pub pair: &'a Pair,
+    /// A soft-deleted key that comes back counts as an insert.
+    pub counts: Counts,
+    /// One from each writer.
+    pub receipts: Vec<<B::Writer as ChangeWriter>::Receipt>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Staged<T> {
+    pub changes: T,
+    /// How many surrogate keys the changes take, from [`Target::next_surrogate`]. It is zero if the
+    /// commit gives them out, and moves the entry's counter itself.
+    pub surrogates_taken: u64,
+}
+
+/// A table as Parquet files. A column that a file lacks is NULL.
+pub struct Rows {
+    pub schema: SchemaRef,
+    pub files: Vec<PinnedFile>,
+}
