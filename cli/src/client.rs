@@ -15,11 +15,11 @@ use crate::network::{TrustArgs, duration};
 use crate::terminal::{Bar, Terminal};
 
 /// A run goes on without its client, which therefore outwaits any usual outage.
-const PATIENCE_WHILE_WATCHING: Duration = Duration::from_secs(15 * 60);
+const TIMEOUT_WHILE_WATCHING: Duration = Duration::from_secs(15 * 60);
 /// A shorter wait is not worth a line.
-const WORTH_TELLING: Duration = Duration::from_secs(3);
+const NOTE_AFTER: Duration = Duration::from_secs(3);
 
-type Api = LockstepServiceClient<Channel>;
+type ApiClient = LockstepServiceClient<Channel>;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -59,15 +59,15 @@ impl ClusterArgs {
     }
 
     fn client<'a>(&self, coordinators: Coordinators, terminal: &'a Terminal) -> Client<'a> {
-        let (patience, heard) = (Cell::new(self.connect_timeout), Cell::new(Instant::now()));
-        Client { coordinators, terminal, patience, heard }
+        let (timeout, heard) = (Cell::new(self.connect_timeout), Cell::new(Instant::now()));
+        Client { coordinators, terminal, timeout, heard }
     }
 }
 
 pub struct Client<'a> {
     coordinators: Coordinators,
     terminal: &'a Terminal,
-    patience: Cell<Duration>,
+    timeout: Cell<Duration>,
     /// When a coordinator last answered.
     heard: Cell<Instant>,
 }
@@ -76,14 +76,16 @@ impl Client<'_> {
     /// `call` may be made any number of times.
     pub async fn call<T>(
         &self,
-        call: impl AsyncFn(Api) -> Result<Response<T>, Status>,
+        call: impl AsyncFn(ApiClient) -> Result<Response<T>, Status>,
     ) -> Result<T> {
         self.heard.set(Instant::now());
         let mut told = false;
         loop {
             let (url, channel) = self.coordinators.current();
             let status =
-                match call(Api::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES)).await {
+                match call(ApiClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES))
+                    .await
+                {
                     Ok(response) => return Ok(response.into_inner()),
                     Err(status) => status,
                 };
@@ -92,13 +94,13 @@ impl Client<'_> {
                 return Err(error.within(url).hint("check https://, --tls-ca and --tls-name"));
             } else if !is_passing(&status) {
                 return Err(error);
-            } else if silence > self.patience.get() {
+            } else if silence > self.timeout.get() {
                 let hint =
                     error.hint.clone().unwrap_or("check --coordinator, and that it runs".into());
                 // Only a coordinator's own refusal has a hint.
                 let silent = if error.hint.is_none() { "no coordinator answers; " } else { "" };
                 return Err(error.within(format!("{silent}{url}")).hint(hint));
-            } else if silence > WORTH_TELLING && !std::mem::replace(&mut told, true) {
+            } else if silence > NOTE_AFTER && !std::mem::replace(&mut told, true) {
                 self.terminal.note(format_args!("Still trying the coordinators; {url}: {error}"));
             }
             self.coordinators.move_on().await;
@@ -131,8 +133,8 @@ impl Client<'_> {
     /// Shows a run's progress, and gives it once it has ended. A new leader that lacks the plan's
     /// passwords is sent `request` again.
     pub async fn watch(&self, id: &str, request: Option<&SubmitRunRequest>) -> Result<Run> {
-        let display = Display::new(self.terminal);
-        let follow = async |mut api: Api| {
+        let display = RunProgress::new(self.terminal);
+        let follow = async |mut api: ApiClient| {
             let mut changes =
                 api.watch_run(WatchRunRequest { run_id: id.to_owned() }).await?.into_inner();
             loop {
@@ -142,7 +144,7 @@ impl Client<'_> {
                 let run = change?.and_then(|change| change.run);
                 let run =
                     run.ok_or_else(|| Status::unavailable("it stopped telling of the run"))?;
-                self.patience.set(self.patience.get().max(PATIENCE_WHILE_WATCHING));
+                self.timeout.set(self.timeout.get().max(TIMEOUT_WHILE_WATCHING));
                 if run.state().is_final() {
                     return Ok(Response::new(run));
                 }
@@ -163,13 +165,13 @@ impl Client<'_> {
 }
 
 /// A progress bar on a terminal, and everywhere a line when a run waits long.
-struct Display<'a> {
+struct RunProgress<'a> {
     terminal: &'a Terminal,
     bar: Bar,
     waiting_for: Cell<String>,
 }
 
-impl<'a> Display<'a> {
+impl<'a> RunProgress<'a> {
     fn new(terminal: &'a Terminal) -> Self {
         Self { terminal, bar: terminal.progress("starting"), waiting_for: Cell::default() }
     }
@@ -187,7 +189,7 @@ impl<'a> Display<'a> {
 
     async fn while_waiting<T>(&self, change: impl Future<Output = T>) -> T {
         let mut change = std::pin::pin!(change);
-        if let Ok(change) = tokio::time::timeout(WORTH_TELLING, &mut change).await {
+        if let Ok(change) = tokio::time::timeout(NOTE_AFTER, &mut change).await {
             return change;
         }
         let obstacle = self.waiting_for.take();

@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use lockstep_coordinator::Coordinator;
 use lockstep_coordinator::console::{Journal, Recorder};
-use lockstep_coordinator::scheduler::Settings;
+use lockstep_coordinator::scheduler::SchedulerSettings;
 use lockstep_coordinator::state::Sqlite;
 use lockstep_plan::{Error, Result};
 use lockstep_proto::net::{Coordinators, in_process};
 use lockstep_proto::session::WorkerInfo;
 use lockstep_worker::engine::{Connector, Engine, EngineSettings, default_memory, state_folder};
-use lockstep_worker::service::{Reach, Worker};
+use lockstep_worker::service::{AccessPolicy, Worker};
 use tokio_util::sync::CancellationToken;
 
 use crate::BUILD;
@@ -42,16 +42,16 @@ pub async fn with_store<T>(
     memory: Option<u64>,
     client: impl AsyncFnOnce(&Arc<Coordinator>, Coordinators) -> Result<T>,
 ) -> Result<T> {
-    let settings = Settings {
+    let settings = SchedulerSettings {
         worker_lease: LEASE,
         keep_runs: KEEP_RUNS,
         resume: false,
-        ..Settings::new(BUILD)
+        ..SchedulerSettings::new(BUILD)
     };
     let coordinator = Coordinator::new(settings);
     let coordinators = Coordinators::embedded(in_process(coordinator.embedded_routes()));
-    let reach = Reach { connections: Vec::new(), confined: false };
-    let worker = worker(None, None, memory, reach)?;
+    let access = AccessPolicy { connections: Vec::new(), confined: false };
+    let worker = worker(None, None, memory, access)?;
 
     let never = CancellationToken::new();
     let attach = coordinators.clone();
@@ -81,7 +81,7 @@ pub fn worker(
     peers: Option<(String, Connector)>,
     cores: Option<u32>,
     memory: Option<u64>,
-    reach: Reach,
+    access: AccessPolicy,
 ) -> Result<Worker> {
     let (url, connect) = peers.unzip();
     let all_cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
@@ -94,5 +94,5 @@ pub fn worker(
     };
     let spill = state_folder()?.join("spill");
     let engine = Engine::new(EngineSettings { url, cores: info.cores as usize, spill, connect })?;
-    Ok(Worker::new(info, engine, reach))
+    Ok(Worker::new(info, engine, access))
 }

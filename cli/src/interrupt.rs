@@ -13,7 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 /// After this, a command that is stuck in blocking code is not waited for.
-const PATIENCE: Duration = Duration::from_secs(2);
+const EXIT_AFTER: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Default)]
 pub struct Interrupt {
@@ -41,7 +41,7 @@ impl Interrupt {
                 asked.cancel();
             }
             forced.cancel();
-            tokio::time::sleep(PATIENCE).await;
+            tokio::time::sleep(EXIT_AFTER).await;
             std::process::exit(crate::FAILURE.into());
         });
         Ok(interrupt)

@@ -9,7 +9,7 @@ use lockstep_proto::net::{Dialer, Listener, Token};
 use tonic::transport::Identity;
 
 /// How long a coordinator may be silent before the next one is tried.
-const PATIENCE: Duration = Duration::from_secs(3);
+const DIAL_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct TrustArgs {
@@ -31,7 +31,7 @@ impl TrustArgs {
             server_name: self.tls_name.clone(),
             token,
             insecure: self.insecure,
-            patience: PATIENCE,
+            patience: DIAL_TIMEOUT,
         })
     }
 }

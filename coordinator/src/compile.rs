@@ -7,7 +7,7 @@ use lockstep_plan::{
     fold_name,
 };
 
-use crate::flows::Cut;
+use crate::flows::FlowCut;
 
 pub const INSPECT: StageId = 0;
 pub const ABANDON: StageId = 1;
@@ -25,7 +25,7 @@ pub fn inspect() -> Stage {
     whole_run(
         INSPECT,
         "inspect",
-        Work::Inspect { plan: Box::default(), premise: Default::default() },
+        Work::Inspect { plan: Box::default(), preconditions: Default::default() },
     )
 }
 
@@ -43,7 +43,7 @@ fn whole_run(id: StageId, name: &str, work: Work) -> Stage {
 
 /// Level by level, its loads and then its checks; last the commit. That is the order in which
 /// they start, though none waits for more than it needs. Flows come first, since loads wait for them.
-pub fn load(plan: &Plan, inspection: &Inspection, cuts: &[Cut]) -> Vec<Stage> {
+pub fn load(plan: &Plan, inspection: &Inspection, cuts: &[FlowCut]) -> Vec<Stage> {
     let (facts, targets) = (&inspection.tables, plan.targets().unwrap_or_default());
     let asked: HashMap<_, _> =
         targets.iter().map(|it| (fold_name(&it.apply.table), it.compare.algorithm)).collect();

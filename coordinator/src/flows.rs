@@ -7,7 +7,7 @@ const ROWS_PER_PARTITION: u64 = 128 << 10;
 const MAX_PARTITIONS: u64 = 1024;
 
 /// A flow stage, and what must be done before it.
-pub struct Cut {
+pub struct FlowCut {
     pub stage: FlowStage,
     /// The ports of other stages that it reads.
     pub reads: Vec<Port>,
@@ -21,7 +21,7 @@ pub fn partitions_for(rows: u64) -> u32 {
 }
 
 /// Cuts at `recovery_points`, and wherever else it must. Each comes after those that it depends on.
-pub fn cut(facts: &FlowFacts, recovery_points: &[Port]) -> Vec<Cut> {
+pub fn cut(facts: &FlowFacts, recovery_points: &[Port]) -> Vec<FlowCut> {
     let Some(pin) = &facts.pin else { return Vec::new() };
     let cuts = facts.needed_cuts(facts.ends().chain(recovery_points));
     let cut = |outputs: &[Port]| {
@@ -32,7 +32,7 @@ pub fn cut(facts: &FlowFacts, recovery_points: &[Port]) -> Vec<Cut> {
         let holds =
             segment.nodes.iter().any(|it| matches!(it.shape, Shape::Join | Shape::Blocking));
         let bytes = seen().map(|node| node.bytes).fold(0, u64::saturating_add);
-        Cut {
+        FlowCut {
             stage: FlowStage {
                 pin: pin.clone(),
                 outputs: outputs.to_vec(),

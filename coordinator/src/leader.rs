@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::console::Questions;
 use crate::observe::Observer;
-use crate::scheduler::{Census, Decision, Event, Notice, Refusal, Scheduler, Settings};
+use crate::scheduler::{Decision, Event, Gauges, Notice, Refusal, Scheduler, SchedulerSettings};
 use crate::state::{Election, Store, Term};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -26,7 +26,7 @@ const CAMPAIGN_EVERY: Duration = Duration::from_millis(250);
 const BATCH: usize = 256;
 
 #[derive(Clone)]
-pub(crate) enum Role {
+pub(crate) enum Leadership {
     Leading(Leader),
     Following(String),
     /// The store cannot be reached, or has not been asked yet.
@@ -36,33 +36,33 @@ pub(crate) enum Role {
 /// The way into the scheduler, for as long as one term lasts.
 #[derive(Clone)]
 pub(crate) struct Leader {
-    pub inputs: mpsc::Sender<Input>,
+    pub inputs: mpsc::Sender<LeaderInput>,
     /// Changes whenever a run ends.
     pub endings: watch::Receiver<()>,
 }
 
 pub(crate) type Session = mpsc::UnboundedSender<Order>;
 type Reply = oneshot::Sender<Result<String, Refusal>>;
-type Look = Box<dyn FnOnce(&Scheduler) + Send>;
+type StateReader = Box<dyn FnOnce(&Scheduler) + Send>;
 
-pub(crate) enum Input {
+pub(crate) enum LeaderInput {
     Request(Event, Reply),
-    Look(Look),
+    Read(StateReader),
     Heartbeat(Heartbeat, Session),
     Closed { worker: String, session: Session },
 }
 
 pub struct Coordinator {
-    pub(crate) settings: Settings,
-    pub(crate) role: watch::Sender<Role>,
+    pub(crate) settings: SchedulerSettings,
+    pub(crate) role: watch::Sender<Leadership>,
     pub(crate) ready: watch::Sender<bool>,
     pub(crate) observer: Observer,
     pub(crate) questions: Questions,
 }
 
 impl Coordinator {
-    pub fn new(settings: Settings) -> Arc<Self> {
-        let (role, ready) = (watch::Sender::new(Role::Waiting), watch::Sender::new(false));
+    pub fn new(settings: SchedulerSettings) -> Arc<Self> {
+        let (role, ready) = (watch::Sender::new(Leadership::Waiting), watch::Sender::new(false));
         let (observer, questions) = Default::default();
         Arc::new(Self { settings, role, ready, observer, questions })
     }
@@ -75,7 +75,7 @@ impl Coordinator {
                 Ok(Election::Won(term)) => {
                     last_said.clear();
                     let outcome = self.lead(&*term, stop).await;
-                    self.take_role(Role::Waiting);
+                    self.take_role(Leadership::Waiting);
                     term.resign().await;
                     outcome.map_err(|error| error.within("no longer leading"))
                 }
@@ -84,9 +84,9 @@ impl Coordinator {
                         tracing::info!(leader, "following");
                         // At this URL, the leader is an earlier process whose lease is running out.
                         self.take_role(if leader == url {
-                            Role::Waiting
+                            Leadership::Waiting
                         } else {
-                            Role::Following(leader)
+                            Leadership::Following(leader)
                         });
                     }
                     Ok(())
@@ -97,7 +97,7 @@ impl Coordinator {
                 Err(error) if error.kind != ErrorKind::Retry => return Err(error),
                 Err(error) if error.message != last_said => {
                     tracing::warn!(%error, "waiting for the state store");
-                    self.take_role(Role::Waiting);
+                    self.take_role(Leadership::Waiting);
                     last_said = error.message;
                 }
                 _ => {}
@@ -113,19 +113,20 @@ impl Coordinator {
     }
 
     /// Returns once it leads and a worker takes work.
-    pub async fn staffed(&self) {
-        let is_staffed = async || {
-            let workers = self.leader().ok()?.look(|scheduler| scheduler.workers()).await.ok()?;
+    pub async fn wait_for_worker(&self) {
+        let has_worker = async || {
+            let workers = self.leader().ok()?.read(|scheduler| scheduler.workers()).await.ok()?;
             Some(workers.iter().any(|worker| worker.state() == WorkerState::Ready))
         };
-        while is_staffed().await != Some(true) {
+        while has_worker().await != Some(true) {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
     }
 
-    fn take_role(&self, role: Role) {
-        let (ready, leading) = (!matches!(role, Role::Waiting), matches!(role, Role::Leading(_)));
-        self.observer.count(leading, Census::default());
+    fn take_role(&self, role: Leadership) {
+        let (ready, leading) =
+            (!matches!(role, Leadership::Waiting), matches!(role, Leadership::Leading(_)));
+        self.observer.count(leading, Gauges::default());
         self.role.send_replace(role);
         self.ready.send_replace(ready);
     }
@@ -136,7 +137,10 @@ impl Coordinator {
             Driver { scheduler, sessions: HashMap::new(), ended: watch::Sender::new(()) };
         driver.turn(Vec::new(), true, term, &self.observer).await?;
         let (sender, mut receiver) = mpsc::channel(BATCH);
-        self.take_role(Role::Leading(Leader { inputs: sender, endings: driver.ended.subscribe() }));
+        self.take_role(Leadership::Leading(Leader {
+            inputs: sender,
+            endings: driver.ended.subscribe(),
+        }));
         tracing::info!("leading");
 
         let mut ticks = tokio::time::interval(TICK);
@@ -162,22 +166,22 @@ struct Driver {
 impl Driver {
     async fn turn(
         &mut self,
-        inputs: Vec<Input>,
+        inputs: Vec<LeaderInput>,
         tick: bool,
         term: &dyn Term,
         observer: &Observer,
     ) -> Result<()> {
         let began = Instant::now();
-        let (mut events, mut looks) = (Vec::new(), Vec::new());
+        let (mut events, mut readers) = (Vec::new(), Vec::new());
         for input in inputs {
             match input {
-                Input::Request(event, reply) => events.push((event, Some(reply))),
-                Input::Look(look) => looks.push(look),
-                Input::Heartbeat(heartbeat, session) => {
+                LeaderInput::Request(event, reply) => events.push((event, Some(reply))),
+                LeaderInput::Read(read) => readers.push(read),
+                LeaderInput::Heartbeat(heartbeat, session) => {
                     self.sessions.insert(heartbeat.worker.id.clone(), session);
                     events.push((Event::Heartbeat(heartbeat), None));
                 }
-                Input::Closed { worker, session } => {
+                LeaderInput::Closed { worker, session } => {
                     if self.sessions.get(&worker).is_some_and(|it| it.same_channel(&session)) {
                         self.sessions.remove(&worker);
                         events.push((Event::Detached { worker }, None));
@@ -213,9 +217,9 @@ impl Driver {
             }
             let _ = reply.zip(decision.answer).map(|(reply, answer)| reply.send(answer));
         }
-        looks.into_iter().for_each(|look| look(&self.scheduler));
+        readers.into_iter().for_each(|read| read(&self.scheduler));
         if tick {
-            observer.count(true, self.scheduler.census());
+            observer.count(true, self.scheduler.gauges());
         }
         observer.worked(began.elapsed());
         Ok(())

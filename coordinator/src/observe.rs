@@ -12,7 +12,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use tracing::{info, warn};
 
-use crate::scheduler::{Census, Notice, StageNotice};
+use crate::scheduler::{Gauges, Notice, StageNotice};
 
 type Label = [(&'static str, &'static str); 1];
 
@@ -84,12 +84,12 @@ impl Observer {
         registry
     }
 
-    pub fn count(&self, leading: bool, census: Census) {
+    pub fn count(&self, leading: bool, gauges: Gauges) {
         self.leader.set(leading.into());
-        self.workers.set(census.ready_workers as i64);
-        self.active_runs.set(census.active_runs as i64);
-        self.waiting_stages.set(census.waiting_stages as i64);
-        self.running_stages.set(census.running_stages as i64);
+        self.workers.set(gauges.ready_workers as i64);
+        self.active_runs.set(gauges.active_runs as i64);
+        self.waiting_stages.set(gauges.waiting_stages as i64);
+        self.running_stages.set(gauges.running_stages as i64);
     }
 
     pub fn worked(&self, time: Duration) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use lockstep_coordinator::scheduler::{
-    Detail, Event, Records, Refusal, Request, Scheduler, Settings, Time,
+    Detail, Event, Refusal, RunRequest, Scheduler, SchedulerSettings, StateRecords, Time,
 };
 use lockstep_plan::{Assignment, Committed, Error, Handle, Output, Progress, Result, Work};
 use lockstep_proto::session::{AttemptId, Heartbeat, Order, Report, WorkerInfo};
@@ -13,9 +13,9 @@ use lockstep_proto::v1::Run;
 use crate::fixtures::{self, BUILD};
 
 pub struct Bench {
-    pub settings: Settings,
+    pub settings: SchedulerSettings,
     pub scheduler: Scheduler,
-    pub records: Records,
+    pub records: StateRecords,
     pub now: Time,
     pub workers: Vec<WorkerInfo>,
     pub draining: Vec<String>,
@@ -25,7 +25,7 @@ pub struct Bench {
 }
 
 impl Bench {
-    pub fn new(settings: Settings, workers: &[WorkerInfo]) -> Self {
+    pub fn new(settings: SchedulerSettings, workers: &[WorkerInfo]) -> Self {
         let (records, now, draining, released, running) = Default::default();
         let scheduler = Scheduler::restore(settings.clone(), &records, now).unwrap();
         let workers = workers.to_vec();
@@ -36,7 +36,7 @@ impl Bench {
     }
 
     pub fn with(workers: &[WorkerInfo]) -> Self {
-        Self::new(Settings::new(BUILD), workers)
+        Self::new(SchedulerSettings::new(BUILD), workers)
     }
 
     pub fn step(&mut self, event: Event) -> Option<Result<String, Refusal>> {
@@ -52,7 +52,7 @@ impl Bench {
         decision.answer
     }
 
-    pub fn submit(&mut self, request: Request) -> Result<String, Refusal> {
+    pub fn submit(&mut self, request: RunRequest) -> Result<String, Refusal> {
         let (id, secrets) = (request.request_id.clone(), Default::default());
         self.step(Event::Submit { id, request: Box::new(request), secrets }).unwrap()
     }

@@ -1,6 +1,6 @@
 //! Plans, workers and outputs for a scheduler that runs without any data.
 
-use lockstep_coordinator::scheduler::{Action, Records, Request, Write};
+use lockstep_coordinator::scheduler::{Action, RunRequest, StateRecords, StateWrite};
 use lockstep_plan::{
     Apply, Handle, Inspection, Loaded, Objective, Origin, Output, PairSample, Plan, Read,
     Reference, TableFacts, TableLoad,
@@ -11,7 +11,7 @@ pub const BUILD: &str = "this";
 pub const MIB: u64 = 1 << 20;
 
 /// Each table is a name and its parents. A name that starts with `big` has a million rows.
-pub fn request(id: &str, warehouse: &str, tables: &[(&str, &[&str])]) -> Request {
+pub fn request(id: &str, warehouse: &str, tables: &[(&str, &[&str])]) -> RunRequest {
     let table = |(name, parents): &(&str, &[&str])| {
         let reference = |parent: &&str| Reference {
             columns: vec!["parent".to_owned()],
@@ -26,7 +26,7 @@ pub fn request(id: &str, warehouse: &str, tables: &[(&str, &[&str])]) -> Request
         }
     };
     let tables = tables.iter().map(table).collect();
-    Request {
+    RunRequest {
         request_id: id.to_owned(),
         action: Action::Load,
         plan: Plan::from_tables(id.to_owned(), Some(warehouse.to_owned()), tables),
@@ -36,7 +36,7 @@ pub fn request(id: &str, warehouse: &str, tables: &[(&str, &[&str])]) -> Request
         allow_deletes: false,
         allow_stale: false,
         memory: None,
-        occasion: Default::default(),
+        trigger: Default::default(),
     }
 }
 
@@ -77,11 +77,11 @@ pub fn loaded(table: &str, staged: Handle) -> Output {
     Output::Loaded(Loaded { table: table.to_owned(), counts, notes, shares, staged, chosen: None })
 }
 
-pub fn apply(records: &mut Records, writes: impl IntoIterator<Item = Write>) {
+pub fn apply(records: &mut StateRecords, writes: impl IntoIterator<Item = StateWrite>) {
     for write in writes {
         match write {
-            Write::Put { key, value } => drop(records.insert(key, value)),
-            Write::Delete { prefix } => records.retain(|key, _| !key.starts_with(&prefix)),
+            StateWrite::Put { key, value } => drop(records.insert(key, value)),
+            StateWrite::Delete { prefix } => records.retain(|key, _| !key.starts_with(&prefix)),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lockstep_coordinator::scheduler::Request;
+use lockstep_coordinator::scheduler::RunRequest;
 use lockstep_plan::{Error, Flow, Work};
 use lockstep_proto::v1::{ObjectiveState, Run, RunState};
 
@@ -14,16 +14,16 @@ fn cluster(workers: usize) -> Bench {
     Bench::with(&workers)
 }
 
-fn plan(id: &str, tables: &[&str], texts: &[&str]) -> Request {
+fn plan(id: &str, tables: &[&str], texts: &[&str]) -> RunRequest {
     let tables: Vec<_> = tables.iter().map(|name| (*name, &[][..])).collect();
-    let mut request = Request { request_id: id.to_owned(), ..request("p", "/w", &tables) };
+    let mut request = RunRequest { request_id: id.to_owned(), ..request("p", "/w", &tables) };
     request.plan.about.objectives = objectives(texts);
     request
 }
 
 impl Bench {
     /// Gives the run once it is compiled.
-    fn begin(&mut self, request: Request) -> Run {
+    fn begin(&mut self, request: RunRequest) -> Run {
         let id = self.submit(request).unwrap();
         self.end(None);
         self.run(&id)

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use lockstep_coordinator::scheduler::{Event, Refusal, Request, Settings, Time};
-use lockstep_plan::{Edge, Error, Node, Operator, Origin, Settings as NodeSettings, Work};
+use lockstep_coordinator::scheduler::{Event, Refusal, RunRequest, SchedulerSettings, Time};
+use lockstep_plan::{Edge, Error, Node, Operator, Origin, Settings, Work};
 use lockstep_proto::instant;
 use lockstep_proto::v1::{ObjectiveState, Run};
 
@@ -14,20 +14,20 @@ fn bench() -> Bench {
     Bench::with(&[worker("a", 2, 4000 * MIB)])
 }
 
-fn plan(texts: &[&str]) -> Request {
+fn plan(texts: &[&str]) -> RunRequest {
     let mut request = request("p", "/w", &[("t", &[])]);
     request.plan.about.objectives = objectives(texts);
     request
 }
 
-fn cron(text: &str) -> Request {
+fn cron(text: &str) -> RunRequest {
     let mut request = plan(&[]);
     request.plan.schedule = Some(text.to_owned());
     request
 }
 
 impl Bench {
-    fn register(&mut self, request: Request) -> Result<String, Refusal> {
+    fn register(&mut self, request: RunRequest) -> Result<String, Refusal> {
         let (id, secrets) = ("s".to_owned(), Default::default());
         self.step(Event::Register { id, request: Box::new(request), secrets }).unwrap()
     }
@@ -109,8 +109,8 @@ fn a_failed_run_is_tried_again_long_before_its_period_is_over() {
 #[test]
 fn pushed_events_gather_into_one_run_in_time_even_across_a_failover() {
     let mut request = plan(&["freshness <= 5s"]);
-    let columns = NodeSettings::default().with("id", "integer");
-    let settings = NodeSettings::default().with("stream", "orders").with("columns", columns);
+    let columns = Settings::default().with("id", "integer");
+    let settings = Settings::default().with("stream", "orders").with("columns", columns);
     request.plan.nodes[0] = Node::new("orders", Operator::activity("events", settings));
     request.plan.edges[0] = Edge::new("orders", "t.diff");
     let mut bench = bench();
@@ -140,8 +140,8 @@ fn each_run_extracts_the_range_since_the_last_that_succeeded() {
     bench.register(request).unwrap();
     let mut starts = Vec::new();
     for error in [None, Some(Error::input("down")), None, None] {
-        let Work::Inspect { premise, .. } = bench.end(error).work else { panic!() };
-        starts.push(premise.range.map(|range| range.start.to_string()));
+        let Work::Inspect { preconditions, .. } = bench.end(error).work else { panic!() };
+        starts.push(preconditions.range.map(|range| range.start.to_string()));
         bench.finish_all();
         bench.wait(Duration::from_millis(9900));
     }
@@ -151,11 +151,12 @@ fn each_run_extracts_the_range_since_the_last_that_succeeded() {
 
 #[test]
 fn only_a_lasting_coordinator_keeps_schedules_and_never_with_passwords() {
-    let secret = Request { had_passwords: true, ..plan(&["cycle = 1h"]) };
+    let secret = RunRequest { had_passwords: true, ..plan(&["cycle = 1h"]) };
     assert_eq!(bench().register(secret.clone()), Err(Refusal::PasswordsInSchedule("p".into())));
     assert_eq!(bench().register(plan(&["mttr <= 1s"])), Err(Refusal::NeverDue("p".into())));
 
-    let mut embedded = Bench::new(Settings { resume: false, ..Settings::new(BUILD) }, &[]);
+    let mut embedded =
+        Bench::new(SchedulerSettings { resume: false, ..SchedulerSettings::new(BUILD) }, &[]);
     embedded.register(secret).unwrap();
     embedded.fail_over();
     assert_eq!(embedded.scheduler.schedules(), []);

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use lockstep_coordinator::scheduler::{Records, Refusal, Request, Scheduler, Settings, Time};
+use lockstep_coordinator::scheduler::{
+    Refusal, RunRequest, Scheduler, SchedulerSettings, StateRecords, Time,
+};
 use lockstep_plan::{Error, Work};
 use lockstep_proto::session::WorkerInfo;
 use lockstep_proto::v1::RunState;
@@ -10,7 +12,7 @@ use lockstep_proto::v1::RunState;
 use crate::bench::Bench;
 use crate::fixtures::{BUILD, MIB, request, worker};
 
-fn one_table(id: &str, warehouse: &str) -> Request {
+fn one_table(id: &str, warehouse: &str) -> RunRequest {
     request(id, warehouse, &[("t", &[])])
 }
 
@@ -125,7 +127,10 @@ fn a_draining_peer_stays_until_its_stage_is_done() {
 
 #[test]
 fn a_spread_stage_that_makes_no_progress_is_tried_again() {
-    let settings = Settings { stall_timeout: Duration::from_secs(5), ..Settings::new(BUILD) };
+    let settings = SchedulerSettings {
+        stall_timeout: Duration::from_secs(5),
+        ..SchedulerSettings::new(BUILD)
+    };
     let mut bench = Bench::new(settings, &[worker("a", 1, 1000 * MIB), worker("b", 1, 1000 * MIB)]);
     bench.submit(request("r", "/w", &[("big", &[])])).unwrap();
     bench.wait(Duration::from_secs(20));
@@ -158,7 +163,8 @@ fn an_order_that_was_lost_with_the_leader_is_soon_given_again() {
 
 #[test]
 fn the_queue_and_the_history_are_bounded() {
-    let settings = Settings { max_queue: 3, keep_runs: 2, ..Settings::new(BUILD) };
+    let settings =
+        SchedulerSettings { max_queue: 3, keep_runs: 2, ..SchedulerSettings::new(BUILD) };
     let mut bench = Bench::new(settings, &[worker("a", 1, 1000 * MIB)]);
     for id in ["r1", "r2", "r3", "r1"] {
         bench.submit(one_table(id, "/w")).unwrap();
@@ -173,7 +179,8 @@ fn the_queue_and_the_history_are_bounded() {
 
 #[test]
 fn state_of_a_newer_version_is_refused() {
-    let records = Records::from([("version".to_owned(), b"2".to_vec())]);
-    let error = Scheduler::restore(Settings::new(BUILD), &records, Time::default()).err().unwrap();
+    let records = StateRecords::from([("version".to_owned(), b"2".to_vec())]);
+    let error =
+        Scheduler::restore(SchedulerSettings::new(BUILD), &records, Time::default()).err().unwrap();
     assert!(error.message.contains("version 2") && error.hint.unwrap().contains("upgrade"));
 }

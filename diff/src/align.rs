@@ -10,32 +10,32 @@ use hashbrown::HashSet;
 use lockstep_plan::Result;
 
 use crate::job::DEFAULT_WINDOW;
-use crate::stretch::{Cut, Stretch};
-use crate::values::{Flat, key_hashes};
+use crate::scan_range::{RowOffset, ScanRange};
+use crate::values::{FlatColumn, key_hashes};
 use crate::{Block, Need, Side, Snapshots, arrow_bug};
 
 const PROBE_ROWS: usize = 1024;
 /// A probe gives up after this many splits, or a sixteenth of all if that is more.
 const SEARCHED_SPLITS: u32 = 17;
 
-fn share(snapshots: &dyn Snapshots, side: Side, part: usize, parts: usize) -> Cut {
-    Cut { split: (snapshots.splits(side) as usize * part).div_ceil(parts) as u32, row: 0 }
+fn share(snapshots: &dyn Snapshots, side: Side, part: usize, parts: usize) -> RowOffset {
+    RowOffset { split: (snapshots.splits(side) as usize * part).div_ceil(parts) as u32, row: 0 }
 }
 
-fn between(cuts: &[[Cut; 2]]) -> Vec<Stretch> {
-    cuts.windows(2).map(|w| Stretch([(w[0][0], w[1][0]), (w[0][1], w[1][1])])).collect()
+fn between(cuts: &[[RowOffset; 2]]) -> Vec<ScanRange> {
+    cuts.windows(2).map(|w| ScanRange([(w[0][0], w[1][0]), (w[0][1], w[1][1])])).collect()
 }
 
 /// Equal shares of whole splits.
-pub(crate) fn even(snapshots: &dyn Snapshots, tasks: usize) -> Vec<Stretch> {
+pub(crate) fn even(snapshots: &dyn Snapshots, tasks: usize) -> Vec<ScanRange> {
     let cut = |task| Side::BOTH.map(|side| share(snapshots, side, task, tasks));
     between(&(0..=tasks).map(cut).collect::<Vec<_>>())
 }
 
 /// Equal shares of the old snapshot, each with the part of the new one where its rows went.
-pub(crate) fn aligned(snapshots: &dyn Snapshots, tasks: usize) -> Result<Vec<Stretch>> {
+pub(crate) fn aligned(snapshots: &dyn Snapshots, tasks: usize) -> Result<Vec<ScanRange>> {
     let end = Side::BOTH.map(|side| share(snapshots, side, 1, 1));
-    let mut cuts = vec![[Cut::default(); 2]];
+    let mut cuts = vec![[RowOffset::default(); 2]];
     let mut drift = 0;
     for task in 1..tasks {
         let ([last_old, last_new], old) =
@@ -56,22 +56,26 @@ pub(crate) fn aligned(snapshots: &dyn Snapshots, tasks: usize) -> Result<Vec<Str
 }
 
 /// Where an old split's first rows are in the new snapshot, if that is near the split `guess`.
-pub(crate) fn counterpart(snapshots: &dyn Snapshots, old_split: u32, guess: u32) -> Result<Cut> {
+pub(crate) fn counterpart(
+    snapshots: &dyn Snapshots,
+    old_split: u32,
+    guess: u32,
+) -> Result<RowOffset> {
     let found = probe(snapshots, old_split, guess, usize::MAX)?.centre;
-    Ok(found.unwrap_or(Cut { split: guess, row: 0 }))
+    Ok(found.unwrap_or(RowOffset { split: guess, row: 0 }))
 }
 
 /// How the rows of two snapshots lie, judged from a sample.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Order {
+pub struct RowOrder {
     pub sorted: bool,
     /// The share of rows that a window would match, from 0 to 1.
     pub nearby: f64,
 }
 
-pub fn sample_order(snapshots: &dyn Snapshots, bytes_per_row: u64) -> Result<Order> {
+pub fn sample_order(snapshots: &dyn Snapshots, bytes_per_row: u64) -> Result<RowOrder> {
     if Side::BOTH.iter().any(|&side| snapshots.splits(side) == 0) {
-        return Ok(Order::default());
+        return Ok(RowOrder::default());
     }
     let reach = (DEFAULT_WINDOW / 4 / bytes_per_row.max(1)) as usize;
     let at = |third: u64| {
@@ -86,7 +90,7 @@ pub fn sample_order(snapshots: &dyn Snapshots, bytes_per_row: u64) -> Result<Ord
             .map(|probe| probe.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
             .collect::<Result<_>>()
     })?;
-    Ok(Order {
+    Ok(RowOrder {
         sorted: probes.iter().all(|probe| probe.sorted),
         nearby: probes.iter().map(|probe| probe.nearby).sum::<f64>() / probes.len() as f64,
     })
@@ -94,7 +98,7 @@ pub fn sample_order(snapshots: &dyn Snapshots, bytes_per_row: u64) -> Result<Ord
 
 #[derive(Default)]
 struct Probe {
-    centre: Option<Cut>,
+    centre: Option<RowOffset>,
     nearby: f64,
     sorted: bool,
 }
@@ -105,7 +109,7 @@ fn probe(snapshots: &dyn Snapshots, old_split: u32, guess: u32, reach: usize) ->
     let filled = |block: &Result<Block>| !block.as_ref().is_ok_and(|block| block.marks.is_empty());
     let Some(old) = old.find(filled).transpose()? else { return Ok(Probe::default()) };
     let old = old.slice(0..old.marks.len().min(PROBE_ROWS));
-    let sought: HashSet<u64> = key_hashes(&Flat::each(&old.columns)?)?.into_iter().collect();
+    let sought: HashSet<u64> = key_hashes(&FlatColumn::each(&old.columns)?)?.into_iter().collect();
     let mut sorted = ascends(&old.columns)?;
 
     let outward = (0..)
@@ -119,9 +123,10 @@ fn probe(snapshots: &dyn Snapshots, old_split: u32, guess: u32, reach: usize) ->
         for block in snapshots.read(Side::New, split, Need::Keys)? {
             let block = block?;
             sorted = sorted && (seen > 0 || ascends(&block.columns)?);
-            let rows = (seen..).zip(key_hashes(&Flat::each(&block.columns)?)?);
+            let rows = (seen..).zip(key_hashes(&FlatColumn::each(&block.columns)?)?);
             hits.extend(
-                rows.filter(|(_, hash)| sought.contains(hash)).map(|(row, _)| Cut { split, row }),
+                rows.filter(|(_, hash)| sought.contains(hash))
+                    .map(|(row, _)| RowOffset { split, row }),
             );
             seen += block.marks.len();
         }
@@ -137,10 +142,10 @@ fn probe(snapshots: &dyn Snapshots, old_split: u32, guess: u32, reach: usize) ->
         return Ok(Probe { sorted, ..Probe::default() });
     };
     let ordinal =
-        |cut: &Cut| lengths.range(..cut.split).map(|(_, rows)| rows).sum::<usize>() + cut.row;
+        |cut: &RowOffset| lengths.range(..cut.split).map(|(_, rows)| rows).sum::<usize>() + cut.row;
     let near = hits.iter().filter(|hit| ordinal(hit).abs_diff(ordinal(&centre)) <= reach).count();
     Ok(Probe {
-        centre: Some(Cut { row: centre.row.saturating_sub(hits.len() / 2), ..centre }),
+        centre: Some(RowOffset { row: centre.row.saturating_sub(hits.len() / 2), ..centre }),
         nearby: (near as f64 / sought.len() as f64).min(1.0),
         sorted,
     })

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Position;
 
-/// Changed rows of one kind. Every batch has the [`Layout`](crate::Layout)'s schema.
+/// Changed rows of one kind. Every batch has the [`PairLayout`](crate::PairLayout)'s schema.
 #[derive(Clone, Debug)]
 pub enum Changes {
     Inserted {
@@ -36,7 +36,7 @@ pub trait ChangeSink: Send {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Tally {
+pub struct DiffStats {
     pub counts: Counts,
     /// How many updates changed each column of the schema.
     pub changes_per_column: Vec<u64>,
@@ -44,7 +44,7 @@ pub struct Tally {
     pub folded: u64,
 }
 
-impl Tally {
+impl DiffStats {
     pub(crate) fn count(&mut self, changes: &Changes) {
         match changes {
             Changes::Inserted { new } => self.counts.inserted += new.num_rows() as u64,

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use lockstep_plan::{Algorithm, Choice, Result, WindowOverflow};
 use serde::{Deserialize, Serialize};
 
-use crate::rebalance::Progress;
-use crate::sift::OldRows;
-use crate::stretch::Stretch;
-use crate::{Report, Side, Snapshots, align};
+use crate::prefilter::FingerprintTable;
+use crate::rebalance::RemainingRange;
+use crate::scan_range::ScanRange;
+use crate::{Side, Snapshots, TaskReport, align};
 
 /// A larger aging buffer is no faster: rows that moved further are cheaper to fingerprint.
 pub(crate) const DEFAULT_WINDOW: u64 = 64 << 20;
 
 /// With more doubted hashes than this, it is cheaper to join everything.
-pub(crate) const MAX_DOUBTED: usize = 1 << 14;
+pub(crate) const MAX_SUSPECT_HASHES: usize = 1 << 14;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct WindowSettings {
@@ -24,7 +24,7 @@ pub struct WindowSettings {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Step {
+pub enum DiffStep {
     /// Reads a stretch of both snapshots, and sifts it.
     Scan,
     /// Joins the fingerprints of some partitions, and asks for the rows that differ. In one
@@ -33,12 +33,12 @@ pub enum Step {
     /// Reads the rows that were asked for.
     Fetch,
     /// Joins the rows of some partitions, and writes their changes.
-    Settle,
+    Join,
 }
 
 /// What a scan does before it partitions rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Sift {
+pub(crate) enum Prefilter {
     Nothing,
     /// There are no old rows, so each new one is an insert.
     FirstLoad,
@@ -48,24 +48,24 @@ pub(crate) enum Sift {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Job {
-    pub(crate) sift: Sift,
+pub struct DiffJob {
+    pub(crate) prefilter: Prefilter,
     pub(crate) partitions: u32,
     pub(crate) window: WindowSettings,
     /// For each task.
     pub(crate) memory: u64,
-    pub(crate) stretches: Vec<Stretch>,
+    pub(crate) ranges: Vec<ScanRange>,
     /// Sorted key hashes that an earlier try met too often. Their rows skip the sift.
-    pub(crate) doubted: Vec<u64>,
+    pub(crate) suspect_hashes: Vec<u64>,
     pub(crate) hash_mask: u64,
     #[serde(skip)]
-    pub(crate) old_rows: Option<Arc<OldRows>>,
+    pub(crate) fingerprint_table: Option<Arc<FingerprintTable>>,
     /// Of each stretch, if tasks may take from each other's.
     #[serde(skip)]
-    pub(crate) progress: Option<Arc<[Progress]>>,
+    pub(crate) remaining: Option<Arc<[RemainingRange]>>,
 }
 
-impl Job {
+impl DiffJob {
     /// Cuts the snapshots into a stretch for each of `tasks`, which may each use `memory` bytes.
     pub fn new(
         snapshots: &dyn Snapshots,
@@ -74,48 +74,51 @@ impl Job {
         tasks: usize,
         memory: u64,
     ) -> Result<Self> {
-        let sift = match choice.algorithm {
-            Algorithm::Fingerprint if snapshots.splits(Side::Old) > 0 => Sift::Fingerprint,
+        let prefilter = match choice.algorithm {
+            Algorithm::Fingerprint if snapshots.splits(Side::Old) > 0 => Prefilter::Fingerprint,
             // The other sifts would doubt every repeated key, and start again.
-            _ if snapshots.layout().latest_by.is_some() => Sift::Nothing,
-            _ if snapshots.splits(Side::Old) == 0 => Sift::FirstLoad,
-            Algorithm::Merge => Sift::Merge,
-            Algorithm::Window => Sift::Window,
-            _ => Sift::Nothing,
+            _ if snapshots.layout().latest_by.is_some() => Prefilter::Nothing,
+            _ if snapshots.splits(Side::Old) == 0 => Prefilter::FirstLoad,
+            Algorithm::Merge => Prefilter::Merge,
+            Algorithm::Window => Prefilter::Window,
+            _ => Prefilter::Nothing,
         };
-        let stretches = match sift {
+        let ranges = match prefilter {
             // Only one sender's parcels arrive in order, which emitted rows must.
-            Sift::Window if window.overflow == WindowOverflow::Emit => align::even(snapshots, 1),
-            Sift::Merge | Sift::Window => align::aligned(snapshots, tasks)?,
+            Prefilter::Window if window.overflow == WindowOverflow::Emit => {
+                align::even(snapshots, 1)
+            }
+            Prefilter::Merge | Prefilter::Window => align::aligned(snapshots, tasks)?,
             _ => align::even(snapshots, tasks),
         };
         Ok(Self {
-            sift,
+            prefilter,
             partitions: choice.partitions.max(1),
             window,
             memory,
-            stretches,
-            doubted: Vec::new(),
+            ranges,
+            suspect_hashes: Vec::new(),
             hash_mask: !0,
-            old_rows: None,
-            progress: None,
+            fingerprint_table: None,
+            remaining: None,
         })
     }
 
     /// For a job whose tasks all run in this process, once. The old snapshot has about `rows` rows.
     #[must_use]
     pub fn in_one_process(self, snapshots: &dyn Snapshots, rows: u64) -> Self {
-        if matches!(self.sift, Sift::Merge | Sift::Window) && self.stretches.len() > 1 {
-            let progress = self.stretches.iter().copied().map(Progress::new).collect();
-            return Self { progress: Some(progress), ..self };
+        if matches!(self.prefilter, Prefilter::Merge | Prefilter::Window) && self.ranges.len() > 1 {
+            let remaining = self.ranges.iter().copied().map(RemainingRange::new).collect();
+            return Self { remaining: Some(remaining), ..self };
         }
         // Keys that are meant to repeat would spoil the table.
-        if self.sift != Sift::Fingerprint || snapshots.layout().latest_by.is_some() {
+        if self.prefilter != Prefilter::Fingerprint || snapshots.layout().latest_by.is_some() {
             return self;
         }
-        let room = (self.memory / 8 * 5).saturating_mul(self.stretches.len() as u64);
+        let room = (self.memory / 8 * 5).saturating_mul(self.ranges.len() as u64);
         Self {
-            old_rows: OldRows::new(rows, snapshots.splits(Side::Old), room).map(Arc::new),
+            fingerprint_table: FingerprintTable::new(rows, snapshots.splits(Side::Old), room)
+                .map(Arc::new),
             ..self
         }
     }
@@ -126,13 +129,15 @@ impl Job {
         Self { hash_mask, ..self }
     }
 
-    pub fn steps(&self) -> &'static [Step] {
-        match self.sift {
-            Sift::Fingerprint if self.old_rows.is_some() => {
-                &[Step::Scan, Step::Compare, Step::Settle]
+    pub fn steps(&self) -> &'static [DiffStep] {
+        match self.prefilter {
+            Prefilter::Fingerprint if self.fingerprint_table.is_some() => {
+                &[DiffStep::Scan, DiffStep::Compare, DiffStep::Join]
             }
-            Sift::Fingerprint => &[Step::Scan, Step::Compare, Step::Fetch, Step::Settle],
-            _ => &[Step::Scan, Step::Settle],
+            Prefilter::Fingerprint => {
+                &[DiffStep::Scan, DiffStep::Compare, DiffStep::Fetch, DiffStep::Join]
+            }
+            _ => &[DiffStep::Scan, DiffStep::Join],
         }
     }
 
@@ -140,16 +145,18 @@ impl Job {
     ///
     /// A sift keeps only a hash of each key that it drops. A hash met twice is a duplicate key or
     /// a collision, and only the join can tell which.
-    pub fn again(&self, report: &Report) -> Option<Self> {
-        if report.doubted.is_empty() && !self.old_rows.as_deref().is_some_and(OldRows::is_spoiled) {
+    pub fn again(&self, report: &TaskReport) -> Option<Self> {
+        if report.suspect_hashes.is_empty()
+            && !self.fingerprint_table.as_deref().is_some_and(FingerprintTable::is_invalid)
+        {
             return None;
         }
-        let mut job = Self { old_rows: None, progress: None, ..self.clone() };
-        job.doubted.extend(&report.doubted);
-        job.doubted.sort_unstable();
-        job.doubted.dedup();
-        if job.doubted.len() >= MAX_DOUBTED {
-            (job.sift, job.doubted) = (Sift::Nothing, Vec::new());
+        let mut job = Self { fingerprint_table: None, remaining: None, ..self.clone() };
+        job.suspect_hashes.extend(&report.suspect_hashes);
+        job.suspect_hashes.sort_unstable();
+        job.suspect_hashes.dedup();
+        if job.suspect_hashes.len() >= MAX_SUSPECT_HASHES {
+            (job.prefilter, job.suspect_hashes) = (Prefilter::Nothing, Vec::new());
         }
         Some(job)
     }
@@ -165,8 +172,10 @@ impl Job {
 
     /// What a task keeps of what it received, before it spills.
     pub(crate) fn inbox_bytes(&self) -> usize {
-        let table =
-            self.old_rows.as_ref().map_or(0, |table| table.bytes() / self.stretches.len() as u64);
+        let table = self
+            .fingerprint_table
+            .as_ref()
+            .map_or(0, |table| table.bytes() / self.ranges.len() as u64);
         (self.memory / 2).min(self.memory / 4 * 3 - table) as usize
     }
 

@@ -6,7 +6,7 @@ use lockstep_plan::Result;
 use parking_lot::Mutex;
 
 use crate::align::counterpart;
-use crate::stretch::{Cut, Stretch};
+use crate::scan_range::{RowOffset, ScanRange};
 use crate::{Side, Snapshots};
 
 /// A cut costs a probe, and a split that is decoded twice. Fewer old splits are not worth that.
@@ -14,22 +14,22 @@ const FEWEST_SPLITS: u32 = 3;
 
 /// What a task has not begun of its stretch.
 #[derive(Debug)]
-pub(crate) struct Progress(Mutex<Stretch>);
+pub(crate) struct RemainingRange(Mutex<ScanRange>);
 
-impl Progress {
-    pub fn new(stretch: Stretch) -> Self {
-        Self(stretch.into())
+impl RemainingRange {
+    pub fn new(range: ScanRange) -> Self {
+        Self(range.into())
     }
 
     /// Keeps `split` from other tasks, and returns where the side now ends.
-    pub fn begin(&self, side: Side, split: u32) -> Cut {
+    pub fn begin(&self, side: Side, split: u32) -> RowOffset {
         let (from, to) = &mut self.0.lock().0[side as usize];
-        *from = Cut { split: split + 1, row: 0 }.min(*to);
+        *from = RowOffset { split: split + 1, row: 0 }.min(*to);
         *to
     }
 
     /// Becomes the later half of the longest of `all`, unless that is too short.
-    pub fn take_from(&self, all: &[Self], snapshots: &dyn Snapshots) -> Result<Option<Stretch>> {
+    pub fn take_from(&self, all: &[Self], snapshots: &dyn Snapshots) -> Result<Option<ScanRange>> {
         loop {
             let left = all.iter().map(|other| (other, *other.0.lock()));
             let longest = left.max_by_key(|(_, left)| left.splits(Side::Old).len());
@@ -47,11 +47,14 @@ impl Progress {
     }
 
     /// Gives up all from these cuts on. `None` if it no longer has the old split to give.
-    fn cut(&self, old_split: u32, new: Cut) -> Option<Stretch> {
+    fn cut(&self, old_split: u32, new: RowOffset) -> Option<ScanRange> {
         let [(old_from, old_to), (new_from, new_to)] = &mut self.0.lock().0;
-        let (old, new) = (Cut { split: old_split, row: 0 }, new.clamp(*new_from, *new_to));
+        let (old, new) = (RowOffset { split: old_split, row: 0 }, new.clamp(*new_from, *new_to));
         (*old_from..*old_to).contains(&old).then(|| {
-            Stretch([(old, std::mem::replace(old_to, old)), (new, std::mem::replace(new_to, new))])
+            ScanRange([
+                (old, std::mem::replace(old_to, old)),
+                (new, std::mem::replace(new_to, new)),
+            ])
         })
     }
 }

@@ -2,16 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Tally;
+use crate::DiffStats;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Report {
-    pub tally: Tally,
+pub struct TaskReport {
+    pub stats: DiffStats,
     /// The receipts of the sinks that were given changes.
     pub receipts: Vec<serde_json::Value>,
     /// Two raw records spelled one value differently, so the answer depends on a column's type.
-    pub respelled: bool,
-    pub(crate) doubted: Vec<u64>,
+    pub spelling_differs: bool,
+    pub(crate) suspect_hashes: Vec<u64>,
     pub partitions: u32,
     pub rows_read: u64,
     pub bytes_sent: u64,
@@ -20,12 +20,12 @@ pub struct Report {
     pub bytes_spilled: u64,
 }
 
-impl Report {
+impl TaskReport {
     pub fn add(&mut self, other: Self) {
-        self.tally.add(&other.tally);
+        self.stats.add(&other.stats);
         self.receipts.extend(other.receipts);
-        self.respelled |= other.respelled;
-        self.doubted.extend(other.doubted);
+        self.spelling_differs |= other.spelling_differs;
+        self.suspect_hashes.extend(other.suspect_hashes);
         self.partitions += other.partitions;
         self.rows_read += other.rows_read;
         self.bytes_sent += other.bytes_sent;

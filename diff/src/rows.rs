@@ -11,11 +11,11 @@ use arrow::ipc::writer::StreamWriter;
 use itertools::Itertools;
 use lockstep_plan::{Error, Result};
 
-use crate::values::{Flat, differences, key_hashes};
+use crate::values::{FlatColumn, differences, key_hashes};
 use crate::{Block, Position, arrow_bug};
 
 #[derive(Clone)]
-pub(crate) struct Rows {
+pub(crate) struct HashedRows {
     pub columns: Vec<ArrayRef>,
     /// In a parcel of successors, the packed positions of their old rows instead.
     pub hashes: ScalarBuffer<u64>,
@@ -23,10 +23,10 @@ pub(crate) struct Rows {
     pub at: ScalarBuffer<u64>,
 }
 
-impl Rows {
+impl HashedRows {
     pub fn new(block: Block, key: &[usize], hash_mask: u64) -> Result<Self> {
         let Block { split, marks, columns } = block;
-        let mut hashes = key_hashes(&Flat::each(key.iter().map(|&c| &columns[c]))?)?;
+        let mut hashes = key_hashes(&FlatColumn::each(key.iter().map(|&c| &columns[c]))?)?;
         hashes.iter_mut().for_each(|hash| *hash &= hash_mask);
         let at = marks.iter().map(|&mark| u64::from(Position { split, mark })).collect();
         Ok(Self { columns, hashes: hashes.into(), at })
@@ -36,8 +36,8 @@ impl Rows {
         self.hashes.len()
     }
 
-    pub fn flat(&self, columns: &[usize]) -> Result<Vec<Flat>> {
-        Flat::each(columns.iter().map(|&column| &self.columns[column]))
+    pub fn flat(&self, columns: &[usize]) -> Result<Vec<FlatColumn>> {
+        FlatColumn::each(columns.iter().map(|&column| &self.columns[column]))
     }
 
     /// For each pair of a row here and one of `other`, whether they differ in these columns.

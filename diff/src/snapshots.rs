@@ -51,7 +51,7 @@ impl From<u64> for Position {
 
 /// The columns of a pair of snapshots, and their roles as indices into `schema`.
 #[derive(Clone, Debug)]
-pub struct Layout {
+pub struct PairLayout {
     pub schema: SchemaRef,
     pub key: Vec<usize>,
     /// Neither key nor ignored.
@@ -64,7 +64,7 @@ pub struct Layout {
     pub raw_records: bool,
 }
 
-impl Layout {
+impl PairLayout {
     /// Where a block's key columns are.
     pub(crate) fn block_key(&self) -> Vec<usize> {
         if self.raw_records { (0..self.key.len()).collect() } else { self.key.clone() }
@@ -122,7 +122,7 @@ pub struct Unpacked {
 }
 
 pub trait Snapshots: Sync {
-    fn layout(&self) -> &Layout;
+    fn layout(&self) -> &PairLayout;
 
     fn splits(&self, side: Side) -> u32;
 
@@ -130,7 +130,7 @@ pub trait Snapshots: Sync {
 
     fn stored_fingerprints(&self, side: Side, split: u32) -> Result<Option<Fingerprints>>;
 
-    /// Called only under [`Layout::raw_records`].
+    /// Called only under [`PairLayout::raw_records`].
     fn unpack(&self, side: Side, records: &BinaryArray, at: &[u64]) -> Result<Unpacked>;
 
     /// Names a row for people, as in `new.csv line 7`.

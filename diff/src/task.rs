@@ -4,12 +4,14 @@ use std::path::Path;
 
 use lockstep_plan::Result;
 
-use crate::exchange::{Inbox, Outbox};
-use crate::settle::{Output, Settler};
-use crate::{ChangeSink, Job, OuterJoin, Parcel, Report, Snapshots, Step, sift};
+use crate::exchange::{ShuffleInbox, ShuffleOutbox};
+use crate::join::{ChangeWriter, Joiner};
+use crate::{
+    ChangeSink, DiffJob, DiffStep, OuterJoin, ShuffleBlock, Snapshots, TaskReport, prefilter,
+};
 
-pub struct Task<'a> {
-    pub job: &'a Job,
+pub struct DiffTask<'a> {
+    pub job: &'a DiffJob,
     pub snapshots: &'a dyn Snapshots,
     pub join: &'a dyn OuterJoin,
     /// Called at most once, and only if the task finds a change.
@@ -20,39 +22,39 @@ pub struct Task<'a> {
     pub spill: &'a Path,
 }
 
-impl Task<'_> {
+impl DiffTask<'_> {
     /// Runs task number `index` of `step`.
     ///
     /// Parcels of one route must all reach the same task of the next step, and those of one sender
     /// in order. A task takes all of its input before it sends anything.
     pub fn run(
         &self,
-        step: Step,
+        step: DiffStep,
         index: usize,
-        input: &mut dyn Iterator<Item = Result<Parcel>>,
-        send: &mut dyn FnMut(Vec<Parcel>) -> Result<()>,
-    ) -> Result<Report> {
-        let mut output = Output::new(self);
-        let mut inbox = Inbox::new(self.spill, self.job.inbox_bytes());
-        for parcel in input {
-            let parcel = parcel?;
-            output.report.bytes_received += parcel.bytes.len() as u64;
-            match parcel.content {
-                crate::Content::Expired(side) => output.unmatched_parcel(side, &parcel)?,
-                _ => inbox.put(parcel)?,
+        input: &mut dyn Iterator<Item = Result<ShuffleBlock>>,
+        send: &mut dyn FnMut(Vec<ShuffleBlock>) -> Result<()>,
+    ) -> Result<TaskReport> {
+        let mut output = ChangeWriter::new(self);
+        let mut inbox = ShuffleInbox::new(self.spill, self.job.inbox_bytes());
+        for block in input {
+            let block = block?;
+            output.report.bytes_received += block.bytes.len() as u64;
+            match block.content {
+                crate::BlockKind::Expired(side) => output.unmatched_block(side, &block)?,
+                _ => inbox.put(block)?,
             }
         }
         output.report.bytes_spilled += inbox.spilled();
 
-        let mut outbox = Outbox::new(self.job.partitions, self.job.outbox_bytes(), send);
+        let mut outbox = ShuffleOutbox::new(self.job.partitions, self.job.outbox_bytes(), send);
         match step {
-            Step::Scan => sift::scan(self, index, &mut outbox, &mut output)?,
-            Step::Compare if self.job.old_rows.is_some() => {
-                sift::look_up(self, index, &mut outbox, &mut output)?;
+            DiffStep::Scan => prefilter::scan(self, index, &mut outbox, &mut output)?,
+            DiffStep::Compare if self.job.fingerprint_table.is_some() => {
+                prefilter::look_up(self, index, &mut outbox, &mut output)?;
             }
-            Step::Compare => sift::compare(self, inbox, &mut outbox, &mut output.report)?,
-            Step::Fetch => sift::fetch(self, inbox, &mut outbox)?,
-            Step::Settle => Settler::new(self, &mut output).settle_all(inbox)?,
+            DiffStep::Compare => prefilter::compare(self, inbox, &mut outbox, &mut output.report)?,
+            DiffStep::Fetch => prefilter::fetch(self, inbox, &mut outbox)?,
+            DiffStep::Join => Joiner::new(self, &mut output).join_all(inbox)?,
         }
         output.report.bytes_sent = outbox.finish()?;
         output.finish()

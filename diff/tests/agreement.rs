@@ -83,7 +83,7 @@ fn every_algorithm_agrees_with_a_sorted_map() {
             let (changes, report) =
                 run(&tables, settings).unwrap_or_else(|e| panic!("seed {seed}: {e}"));
             assert_eq!(answer(&tables, &changes), expected, "seed {seed}, {settings:?}");
-            assert_eq!(report.tally.counts, counts, "seed {seed}, {settings:?}");
+            assert_eq!(report.stats.counts, counts, "seed {seed}, {settings:?}");
             spilled += usize::from(report.bytes_spilled > 0);
         }
     }
@@ -96,11 +96,11 @@ fn changes_are_counted_for_each_column_and_ignored_columns_make_none() {
     for algorithm in ALGORITHMS {
         tables.layout.compared = vec![1];
         assert_eq!(
-            run(&tables, Settings::new(algorithm)).unwrap().1.tally.changes_per_column,
+            run(&tables, Settings::new(algorithm)).unwrap().1.stats.changes_per_column,
             [0, 1]
         );
         tables.layout.compared.clear();
-        assert_eq!(run(&tables, Settings::new(algorithm)).unwrap().1.tally.counts.unchanged, 2);
+        assert_eq!(run(&tables, Settings::new(algorithm)).unwrap().1.stats.counts.unchanged, 2);
     }
 }
 
@@ -122,7 +122,7 @@ fn fingerprints_in_one_process_read_the_new_rows_once() {
     let tables = Tables::new(numbers((0..1000).map(|n| (n, 0))), numbers(new), 1);
     for (old_rows, fetched) in [(None, [20, 20]), (Some(1000), [20, 0])] {
         let settings = Settings { tasks: 1, old_rows, ..Settings::new(Algorithm::Fingerprint) };
-        assert_eq!(run(&tables, settings).unwrap().1.tally.counts.updated, 20);
+        assert_eq!(run(&tables, settings).unwrap().1.stats.counts.updated, 20);
         assert_eq!(std::mem::take(&mut *tables.fetched.lock()), fetched);
     }
 }
@@ -140,8 +140,8 @@ fn a_look_up_agrees_with_a_sorted_map_under_any_budget_and_collision() {
         let (changes, report) = run(&tables, settings).unwrap();
         let (expected, unchanged) = oracle(&tables);
         assert_eq!(answer(&tables, &changes), expected, "seed {seed}, {settings:?}");
-        assert_eq!(report.tally.counts.unchanged, unchanged, "seed {seed}, {settings:?}");
-        if report.tally.counts.updated > 0 {
+        assert_eq!(report.stats.counts.unchanged, unchanged, "seed {seed}, {settings:?}");
+        if report.stats.counts.updated > 0 {
             let new_rows_fetched = tables.fetched.lock()[1];
             *(if new_rows_fetched == 0 { &mut looked_up } else { &mut started_again }) += 1;
         }
@@ -154,7 +154,7 @@ fn a_new_key_with_the_hash_of_an_old_one_is_no_update() {
     let tables = Tables::new(numbers([(1, 5)]), numbers([(2, 6)]), 1);
     let settings =
         Settings { hash_mask: 0, old_rows: Some(1), ..Settings::new(Algorithm::Fingerprint) };
-    let counts = run(&tables, settings).unwrap().1.tally.counts;
+    let counts = run(&tables, settings).unwrap().1.stats.counts;
     assert_eq!(counts, Counts { inserted: 1, deleted: 1, ..Counts::default() });
 }
 
@@ -164,7 +164,7 @@ fn many_updates_in_place_are_reported_without_a_shuffle() {
     let tables = Tables { split_rows: 1000, block_rows: 500, ..Tables::new(rows(0), rows(1), 1) };
     for algorithm in [Algorithm::Merge, Algorithm::Window] {
         let (_, report) = run(&tables, Settings::new(algorithm)).unwrap();
-        assert_eq!(report.tally.counts.updated, 1000);
+        assert_eq!(report.stats.counts.updated, 1000);
         assert_eq!(report.bytes_sent, 8 * 2000, "only the keys' hashes travel");
     }
 }

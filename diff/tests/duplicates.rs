@@ -60,12 +60,12 @@ fn folding_keeps_the_latest_row_of_each_key() {
         let mut tables = Tables::new(old_rows, new_rows, 1);
         tables.layout.latest_by = Some(1);
         for algorithm in ALGORITHMS {
-            let tally = run(&tables, Settings::random(algorithm, &mut random)).unwrap().1.tally;
+            let stats = run(&tables, Settings::random(algorithm, &mut random)).unwrap().1.stats;
             assert_eq!(
-                tally.counts,
+                stats.counts,
                 Counts { inserted, updated: shared - unchanged, deleted, unchanged }
             );
-            assert_eq!(tally.folded as usize, 1200 - old.len() - new.len());
+            assert_eq!(stats.folded as usize, 1200 - old.len() - new.len());
         }
     }
 }

@@ -12,7 +12,7 @@ use lockstep_plan::{Algorithm, Choice, Result};
 use parking_lot::Mutex;
 
 pub struct Tables {
-    pub layout: Layout,
+    pub layout: PairLayout,
     pub sides: [RecordBatch; 2],
     pub split_rows: usize,
     pub block_rows: usize,
@@ -25,7 +25,7 @@ pub struct Tables {
 impl Tables {
     /// The first `key` columns are the key.
     pub fn new(old: RecordBatch, new: RecordBatch, key: usize) -> Self {
-        let layout = Layout {
+        let layout = PairLayout {
             schema: new.schema(),
             key: (0..key).collect(),
             compared: (key..new.num_columns()).collect(),
@@ -68,7 +68,7 @@ impl Tables {
 }
 
 impl Snapshots for Tables {
-    fn layout(&self) -> &Layout {
+    fn layout(&self) -> &PairLayout {
         &self.layout
     }
 
@@ -164,18 +164,18 @@ impl ChangeSink for Collect {
 }
 
 /// The changes in the order in which they were written.
-pub fn run(tables: &Tables, settings: Settings) -> Result<(Vec<Changes>, Report)> {
+pub fn run(tables: &Tables, settings: Settings) -> Result<(Vec<Changes>, TaskReport)> {
     let Settings { algorithm, partitions, tasks, memory, window, hash_mask, old_rows, .. } =
         settings;
     let choice = Choice { algorithm, partitions, reason: String::new() };
-    let mut job = Job::new(tables, &choice, window, tasks, memory)?.with_hash_mask(hash_mask);
+    let mut job = DiffJob::new(tables, &choice, window, tasks, memory)?.with_hash_mask(hash_mask);
     if let Some(rows) = old_rows {
         job = job.in_one_process(tables, rows);
     }
     let spill = tempfile::tempdir().unwrap();
     loop {
         let changes = Arc::new(Mutex::new(Vec::new()));
-        let task = Task {
+        let task = DiffTask {
             job: &job,
             snapshots: tables,
             join: &SortMergeJoin,
@@ -183,20 +183,22 @@ pub fn run(tables: &Tables, settings: Settings) -> Result<(Vec<Changes>, Report)
             advance: &|_| Ok(()),
             spill: spill.path(),
         };
-        let (inputs, total) = (RefCell::new(vec![Vec::new(); tasks]), RefCell::<Report>::default());
+        let (inputs, total) =
+            (RefCell::new(vec![Vec::new(); tasks]), RefCell::<TaskReport>::default());
         for &step in job.steps() {
             let waiting =
                 RefCell::new(inputs.replace(vec![Vec::new(); tasks]).into_iter().enumerate());
             let run_next = |advance: &dyn Fn(u64) -> Result<()>| {
                 let Some((index, input)) = waiting.borrow_mut().next() else { return Ok(()) };
-                let mut send = |parcels: Vec<Parcel>| {
-                    parcels
+                let mut send = |blocks: Vec<ShuffleBlock>| {
+                    blocks
                         .into_iter()
                         .for_each(|p| inputs.borrow_mut()[p.route as usize % tasks].push(p));
                     Ok(())
                 };
                 let mut input = input.into_iter().map(Ok);
-                let report = Task { advance, ..task }.run(step, index, &mut input, &mut send)?;
+                let report =
+                    DiffTask { advance, ..task }.run(step, index, &mut input, &mut send)?;
                 total.borrow_mut().add(report);
                 Ok(())
             };

@@ -53,7 +53,7 @@ fn the_smallest_change_to_a_text_of_any_length_is_found() {
         });
         let tables = Tables { block_rows: random.usize(8..100), ..Tables::new(old, new, 1) };
         for algorithm in ALGORITHMS {
-            let counts = run(&tables, Settings::new(algorithm)).unwrap().1.tally.counts;
+            let counts = run(&tables, Settings::new(algorithm)).unwrap().1.stats.counts;
             assert_eq!(counts.updated, changed as u64, "seed {seed}, {algorithm}");
         }
     }

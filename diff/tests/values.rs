@@ -95,7 +95,7 @@ fn a_tolerance_includes_its_bound_and_never_hides_a_null() {
         tables.layout.tolerance = Some(tolerance);
         for algorithm in ALGORITHMS {
             assert_eq!(
-                run(&tables, Settings::new(algorithm)).unwrap().1.tally.counts.updated,
+                run(&tables, Settings::new(algorithm)).unwrap().1.stats.counts.updated,
                 updated,
                 "{tolerance}"
             );

@@ -51,8 +51,8 @@ fn only_the_emitting_window_takes_a_moved_row_for_a_change() {
     );
     let mut settings = Settings::new(Algorithm::Window);
     settings.window.bytes = Some(4 << 10);
-    assert_eq!(run(&tables, settings).unwrap().1.tally.counts.unchanged, 3000);
-    let counts = run(&tables, emitting(settings)).unwrap().1.tally.counts;
+    assert_eq!(run(&tables, settings).unwrap().1.stats.counts.unchanged, 3000);
+    let counts = run(&tables, emitting(settings)).unwrap().1.stats.counts;
     assert!(counts.inserted > 2500 && counts.inserted == counts.deleted, "{counts:?}");
 }
 
@@ -83,7 +83,7 @@ fn the_window_matches_again_after_a_stretch_of_scattered_rows() {
         settings.window.bytes = Some(16 << 10);
         run(&tables, settings).unwrap().1
     });
-    assert_eq!(window.tally, hash.tally);
+    assert_eq!(window.stats, hash.stats);
     assert!(window.bytes_sent < hash.bytes_sent / 3 * 2, "{window:?} {hash:?}");
 }
 
@@ -125,7 +125,7 @@ fn a_task_that_ends_early_takes_over_rows_and_each_is_still_read_once() {
             };
             tables.splits_read.lock().clear();
             let (_, report) = run(&tables, settings).unwrap();
-            assert_eq!((&report.tally, report.rows_read), (&apart.tally, apart.rows_read));
+            assert_eq!((&report.stats, report.rows_read), (&apart.stats, apart.rows_read));
             assert!(report.bytes_sent < apart.bytes_sent * 2, "the cuts do not correspond");
             if overtaken_after == 0 {
                 let read = tables.splits_read.lock();

@@ -45,7 +45,7 @@ pub enum Work {
     Inspect {
         plan: Box<Plan>,
         #[serde(default)]
-        premise: Premise,
+        preconditions: Preconditions,
     },
     /// Computes some nodes of a flow, and writes their rows to scratch. Gives [`Output::Flowed`].
     Flow(FlowStage),
@@ -73,16 +73,16 @@ pub enum Work {
 
 /// What a run takes for granted about the ledger, which only a worker can read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Premise {
+pub struct Preconditions {
     /// Without one, `$range_start` covers all time.
-    pub range: Option<Range>,
+    pub range: Option<ExtractRange>,
     /// It repeats a run that started then, so nothing may have loaded its tables since.
     pub retry_of: Option<DateTime<Utc>>,
 }
 
 /// Where a schedule's next extract starts, unless some of its loads were undone.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Range {
+pub struct ExtractRange {
     pub start: DateTime<Utc>,
     /// Loads from before then were of another version of the plan.
     pub registered: DateTime<Utc>,

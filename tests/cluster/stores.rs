@@ -1,16 +1,16 @@
 //! One contract for every state store.
 
-use lockstep_coordinator::scheduler::{Records, Write};
+use lockstep_coordinator::scheduler::{StateRecords, StateWrite};
 use lockstep_coordinator::state::{Election, Sqlite, Store, Term};
 
 use crate::support::Sandbox;
 
-fn put(key: &str, value: impl Into<Vec<u8>>) -> Write {
-    Write::Put { key: key.to_owned(), value: value.into() }
+fn put(key: &str, value: impl Into<Vec<u8>>) -> StateWrite {
+    StateWrite::Put { key: key.to_owned(), value: value.into() }
 }
 
-fn delete(prefix: &str) -> Write {
-    Write::Delete { prefix: prefix.to_owned() }
+fn delete(prefix: &str) -> StateWrite {
+    StateWrite::Delete { prefix: prefix.to_owned() }
 }
 
 async fn lead(store: &dyn Store, url: &str) -> Box<dyn Term> {
@@ -25,13 +25,13 @@ async fn lead(store: &dyn Store, url: &str) -> Box<dyn Term> {
 async fn keeps_the_contract(first: &dyn Store, second: &dyn Store) {
     let term = lead(first, "first").await;
     assert!(term.holds());
-    assert_eq!(term.load().await.unwrap(), Records::new());
+    assert_eq!(term.load().await.unwrap(), StateRecords::new());
     let rival = second.campaign("second").await.unwrap();
     assert!(matches!(rival, Election::Lost { leader } if leader == "first"));
 
     // More keys and more bytes than etcd takes in one request or gives in one page.
     let large = |seed: u64| (0..2_000_000).map(|at| (at * seed % 251) as u8).collect::<Vec<_>>();
-    let mut expected: Records =
+    let mut expected: StateRecords =
         (0..1200).map(|at| (format!("many/{at}"), vec![at as u8])).collect();
     let mut writes: Vec<_> = expected.iter().map(|(key, value)| put(key, value.clone())).collect();
     writes.extend([put("a/1/x", "gone"), put("a/1/large", large(2)), put("a/10/x", "old")]);
@@ -109,6 +109,6 @@ mod etcd {
         let deposed = lead(&store, "a").await;
         let successor = lead(&store, "a").await;
         assert!(deposed.write(vec![put("key", "late")]).await.is_err());
-        assert_eq!(successor.load().await.unwrap(), Records::new());
+        assert_eq!(successor.load().await.unwrap(), StateRecords::new());
     }
 }

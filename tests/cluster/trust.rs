@@ -3,7 +3,7 @@
 use lockstep_formats::Connection;
 use lockstep_plan::{Apply, Assignment, Origin, Read, RunContext, TableLoad, Work};
 use lockstep_proto::session::Start;
-use lockstep_worker::service::Reach;
+use lockstep_worker::service::AccessPolicy;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
 use super::api::{one_table, python_client};
@@ -183,7 +183,7 @@ fn a_confined_plan_stays_inside_the_connections() {
         location: location.to_owned(),
         read_only,
     });
-    let reach = Reach { connections: connections.into(), confined: false };
+    let access = AccessPolicy { connections: connections.into(), confined: false };
     let admits = |warehouse: &str, table: &str, origin: Origin| {
         let apply = Apply { table: table.to_owned(), ..Default::default() };
         let (options, compare, secrets) = Default::default();
@@ -212,7 +212,7 @@ fn a_confined_plan_stays_inside_the_connections() {
             cores: None,
             peers,
         };
-        reach.admit(Start { assignment, secrets, confined: true }).is_ok()
+        access.admit(Start { assignment, secrets, confined: true }).is_ok()
     };
     let files = |location: &str| Origin::Files(location.replace("IN", &input));
     let reads = |location: &&str| admits("connection://lake", "t", files(location));

@@ -61,13 +61,13 @@ impl Cluster {
 
     async fn diff(&self, pair: &Pair, algorithm: Algorithm, memory: u64) -> Result<DiffOutcome> {
         let choice = Choice { algorithm, partitions: 8, reason: String::new() };
-        let job = DiffJob {
+        let job = DiffRequest {
             pair: pair.clone(),
             choice,
             window: WindowSettings::default(),
             sink: Sink::Discard,
         };
-        self.leader.team(&self.peers, memory).diff(job).await
+        self.leader.worker_group(&self.peers, memory).diff(job).await
     }
 }
 
@@ -109,7 +109,7 @@ async fn unequal_workers_all_take_part_and_agree_with_one() {
         for algorithm in ALGORITHMS {
             let outcome = cluster.diff(&pair, algorithm, 8 << 20).await.unwrap();
             assert_eq!(
-                outcome.tally.counts,
+                outcome.stats.counts,
                 Counts { inserted: 90, updated: 90, deleted: 180, unchanged: 8730 }
             );
             assert_eq!(
@@ -170,7 +170,7 @@ async fn an_answer_never_rests_on_a_guessed_type() {
         let pair = cluster.pair(old, new);
         assert!(pair.is_guessed());
         let counts =
-            cluster.diff(&pair, ALGORITHMS[case % 4], 64 << 20).await.unwrap().tally.counts;
+            cluster.diff(&pair, ALGORITHMS[case % 4], 64 << 20).await.unwrap().stats.counts;
         assert_eq!([counts.inserted, counts.updated, counts.deleted], *expected, "case {case}");
     }
 }

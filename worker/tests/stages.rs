@@ -33,7 +33,7 @@ impl<'a> Run<'a> {
         let mut run = Self { folder, id, attempts: 0, pin: Handle(String::new()), loads: vec![] };
         let plan = lockstep_plan::Plan::from_tables(String::new(), None, vec![table]).into();
         let inspected =
-            run.stage(Work::Inspect { plan, premise: Default::default() }).await.unwrap();
+            run.stage(Work::Inspect { plan, preconditions: Default::default() }).await.unwrap();
         let Output::Inspected(mut inspection) = inspected else { panic!("{inspected:?}") };
         let facts = inspection.tables.remove(0);
         let choice = Choice::new(Algorithm::Auto, &facts.sample);
@@ -69,7 +69,7 @@ impl<'a> Run<'a> {
         };
         let spill = self.folder.path().join("spill");
         let engine = Engine::new(EngineSettings { url: None, cores: 2, spill, connect: None })?;
-        stages::run(&engine.team(&[], MEMORY), assignment).await
+        stages::run(&engine.worker_group(&[], MEMORY), assignment).await
     }
 
     async fn commit(&mut self) -> Result<Output> {

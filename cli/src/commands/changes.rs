@@ -32,7 +32,7 @@ pub async fn run(args: Args, terminal: &Terminal) -> Result<ExitCode> {
         let (warehouse, entry) = ledger::open(&warehouse, run)?;
         let names = entry.loads.iter().map(|load| load.table.as_str());
         let load = entry.load(&table).ok_or_else(|| ledger::no_table(&table, &entry, names))?;
-        Ok(diff::Opened {
+        Ok(diff::OpenedPair {
             title: format!("{} in run {} of {}", load.table, entry.number, warehouse.label()),
             pair: changed_rows(&*warehouse, &entry, &load.table, &staged)?,
             algorithm: Algorithm::Auto,

@@ -15,11 +15,11 @@ use crate::terminal::{Terminal, printable, table};
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
-    call: Call,
+    call: ClusterCommand,
 }
 
 #[derive(clap::Subcommand)]
-enum Call {
+enum ClusterCommand {
     /// Queue a run and print its id, without waiting for it
     Submit {
         #[command(flatten)]
@@ -64,39 +64,39 @@ struct OneRun {
 pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
     let show_id = |run: Run| terminal.show(&brief_json(&run), || run.id.clone());
     match args.call {
-        Call::Submit { plan, request_id, run } => {
+        ClusterCommand::Submit { plan, request_id, run } => {
             let mut request = run.request(plan.read().await?);
             request.request_id = request_id.unwrap_or(request.request_id);
             show_id(run.cluster.connect(terminal)?.submit(&request).await?)
         }
-        Call::List { plan, limit, cluster } => {
+        ClusterCommand::List { plan, limit, cluster } => {
             let runs =
                 list_runs(&cluster.connect(terminal)?, plan.unwrap_or_default(), limit).await?;
             let objects: Vec<_> = runs.iter().map(brief_json).collect();
             terminal.show(&json!({"runs": objects}), || runs_text(&runs))
         }
-        Call::Get(OneRun { run: run_id, cluster }) => {
+        ClusterCommand::Get(OneRun { run: run_id, cluster }) => {
             let (client, request) = (cluster.connect(terminal)?, GetRunRequest { run_id });
             let answer = client.call(async |mut api| api.get_run(request.clone()).await).await?;
             let run = answer.run.unwrap_or_default();
             terminal.show(&run_json(&run), || run_text(&run))
         }
-        Call::Watch(OneRun { run, cluster }) => {
+        ClusterCommand::Watch(OneRun { run, cluster }) => {
             summary::show_result(cluster.connect(terminal)?.watch(&run, None).await?, terminal)
         }
-        Call::Cancel(OneRun { run: id, cluster }) => {
+        ClusterCommand::Cancel(OneRun { run: id, cluster }) => {
             let client = cluster.connect(terminal)?;
             client.cancel(&id).await?;
             let run = client.watch(&id, None).await?;
             terminal.show(&brief_json(&run), || format!("{id} {}", run.state().word()))
         }
-        Call::Retry(OneRun { run: run_id, cluster }) => {
+        ClusterCommand::Retry(OneRun { run: run_id, cluster }) => {
             let client = cluster.connect(terminal)?;
             let request = RetryRunRequest { run_id, request_id: uuid::Uuid::new_v4().to_string() };
             let answer = client.call(async |mut api| api.retry_run(request.clone()).await).await?;
             show_id(answer.run.unwrap_or_default())
         }
-        Call::Workers(cluster) => {
+        ClusterCommand::Workers(cluster) => {
             let workers = list_workers(&cluster.connect(terminal)?).await?;
             let objects: Vec<_> = workers.iter().map(worker_json).collect();
             terminal.show(&json!({"workers": objects}), || workers_text(&workers))

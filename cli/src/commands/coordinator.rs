@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use lockstep_coordinator::scheduler::Settings;
+use lockstep_coordinator::scheduler::SchedulerSettings;
 use lockstep_coordinator::state::{Sqlite, Store};
 use lockstep_coordinator::{Access, Coordinator};
 use lockstep_plan::{Error, Result};
@@ -83,13 +83,13 @@ pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
     };
     let tokens = [(Token::CLIENT, &client_token), (Token::WORKER, &worker_token)];
     let Server { listener, url, exposed } = args.server.listen(args.listen, &tokens)?;
-    let coordinator = Coordinator::new(Settings {
+    let coordinator = Coordinator::new(SchedulerSettings {
         worker_lease: args.worker_lease,
         stall_timeout: args.stall_timeout,
         max_queue: args.max_queue,
         keep_runs: args.keep_runs,
         confined: exposed,
-        ..Settings::new(BUILD)
+        ..SchedulerSettings::new(BUILD)
     });
     let access = Access { client_token, worker_token, dialer: args.server.trust.dialer(None)? };
     let stop = terminal.interrupt.ask_first();

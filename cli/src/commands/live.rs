@@ -9,7 +9,7 @@ use lockstep_plan::range::cover_all_time;
 use lockstep_plan::{Error, Node, Operator, Result, RunContext, Settings, same_name};
 use lockstep_storage::Location;
 use lockstep_warehouse::Rows;
-use lockstep_worker::engine::Team;
+use lockstep_worker::engine::WorkerGroup;
 use lockstep_worker::stages::{Screened, export, screen};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 
@@ -24,7 +24,7 @@ pub async fn compute(
     plan: PathBuf,
     warehouse: &str,
     names: &mut Vec<String>,
-    team: &Team,
+    group: &WorkerGroup,
     scratch: &Path,
     terminal: &Terminal,
 ) -> Result<Vec<(String, Rows)>> {
@@ -44,7 +44,7 @@ pub async fn compute(
         allow_stale: false,
     };
     // Every table is computed from the same events, however many more are pushed meanwhile.
-    let Screened { consumed, notes } = screen(team, &context(), &plan).await?;
+    let Screened { consumed, notes } = screen(group, &context(), &plan).await?;
     notes.iter().for_each(|note| terminal.note(printable(&format!("note: {note}"))));
     let mut tables = Vec::new();
     for name in names.extract_if(.., is_loaded) {
@@ -53,7 +53,7 @@ pub async fn compute(
         plan.nodes.push(Node::new(NODE, Operator::activity("warehouse", settings)));
         let file = scratch.join(format!("live-{}.parquet", tables.len()));
         let out = RowFileOptions::new(file.clone().into())?;
-        export(team, context(), plan, NODE, &out, &consumed).await?;
+        export(group, context(), plan, NODE, &out, &consumed).await?;
         tables.push((name, rows_in(&file)?));
     }
     Ok(tables)

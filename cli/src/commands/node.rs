@@ -54,8 +54,8 @@ pub async fn run(plan: PlanArgs, args: NodeArgs, run: RunArgs, terminal: &Termin
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let spill = scratch.path().join("spill");
     let engine = Engine::new(EngineSettings { url: None, cores, spill, connect: None })?;
-    let team = engine.team(&[], run.memory.unwrap_or_else(default_memory));
-    let exported = export(&team, context, read, &node, &out, &Default::default()).await?;
+    let group = engine.worker_group(&[], run.memory.unwrap_or_else(default_memory));
+    let exported = export(&group, context, read, &node, &out, &Default::default()).await?;
     if exported.guarded > 0 {
         terminal.note(FORMULA_NOTE);
     }

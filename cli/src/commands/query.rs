@@ -11,7 +11,7 @@ use lockstep_plan::{Error, ErrorKind, Result};
 use lockstep_storage::Location;
 use lockstep_warehouse::Rows;
 use lockstep_worker::engine::{Engine, EngineSettings, default_memory};
-use lockstep_worker::sql::{Answer, Query};
+use lockstep_worker::sql::{Query, QueryResult};
 use serde_json::json;
 
 use super::diff::{Scratch, size};
@@ -57,13 +57,13 @@ pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let spill = scratch.path().join("spill");
     let engine = Engine::new(EngineSettings { url: None, cores, spill, connect: None })?;
-    let team = engine.team(&[], args.memory.unwrap_or_else(default_memory));
-    let session = team.session()?;
+    let group = engine.worker_group(&[], args.memory.unwrap_or_else(default_memory));
+    let session = group.session()?;
 
     let (mut names, staged) = (query.tables(&session)?, scratch.path().join("tables").into());
     let mut tables = match args.live {
         Some(plan) => {
-            live::compute(plan, &args.warehouse, &mut names, &team, scratch.path(), terminal)
+            live::compute(plan, &args.warehouse, &mut names, &group, scratch.path(), terminal)
                 .await?
         }
         None => Vec::new(),
@@ -103,7 +103,7 @@ fn pin(
     Ok(names.into_iter().zip(rows?).collect())
 }
 
-async fn write(mut answer: Answer, out: &RowFileOptions, terminal: &Terminal) -> Result<()> {
+async fn write(mut answer: QueryResult, out: &RowFileOptions, terminal: &Terminal) -> Result<()> {
     let file = RowFile::create(out, &answer.schema)?;
     let (mut encoder, mut rows) = (file.encoder(), 0);
     while let Some(batch) = answer.batches.try_next().await? {
@@ -118,11 +118,11 @@ async fn write(mut answer: Answer, out: &RowFileOptions, terminal: &Terminal) ->
     terminal.show(&json!({"written": rows}), text)
 }
 
-fn names(answer: &Answer) -> Vec<String> {
+fn names(answer: &QueryResult) -> Vec<String> {
     answer.schema.fields().iter().map(|field| field.name().clone()).collect()
 }
 
-async fn print_json(mut answer: Answer) -> Result<()> {
+async fn print_json(mut answer: QueryResult) -> Result<()> {
     let print =
         |bytes: &[u8]| Stream.write_all(bytes).map_err(|e| Error::io("standard output", &e));
     // Nothing is printed until there is an answer, so most failures leave no half object.
@@ -138,7 +138,7 @@ async fn print_json(mut answer: Answer) -> Result<()> {
     print(&[&pending[..], b"\n]}\n"].concat())
 }
 
-async fn print_table(mut answer: Answer, limit: usize, terminal: &Terminal) -> Result<()> {
+async fn print_table(mut answer: QueryResult, limit: usize, terminal: &Terminal) -> Result<()> {
     let cells = |batch: &RecordBatch, row| {
         let cells = batch.columns().iter().map(|column| cell_text(column.as_ref(), row));
         cells.map(|cell| cell.unwrap_or("NULL".to_owned())).collect::<Vec<_>>()

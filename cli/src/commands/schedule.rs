@@ -16,11 +16,11 @@ use crate::terminal::{Terminal, count, printable, table};
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
-    call: Call,
+    call: ScheduleCommand,
 }
 
 #[derive(clap::Subcommand)]
-enum Call {
+enum ScheduleCommand {
     /// Have a cluster run a plan as its freshness, cycle or schedule says; replaces one of its name
     Add {
         #[command(flatten)]
@@ -47,18 +47,18 @@ enum Call {
 
 pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
     match args.call {
-        Call::Add { plan, allow_deletes, memory: memory_bytes, cluster } => {
+        ScheduleCommand::Add { plan, allow_deletes, memory: memory_bytes, cluster } => {
             let request = request(plan.read().await?, RunAction::Load);
             let request = SubmitRunRequest { allow_deletes, memory_bytes, ..request };
             let schedule = register(&cluster.connect(terminal)?, request).await?;
             terminal.show(&schedule_json(&schedule), || when(&schedule))
         }
-        Call::List(cluster) => {
+        ScheduleCommand::List(cluster) => {
             let schedules = list(&cluster.connect(terminal)?).await?;
             let objects: Vec<_> = schedules.iter().map(schedule_json).collect();
             terminal.show(&json!({"schedules": objects}), || schedules_text(&schedules))
         }
-        Call::Remove { name, cluster } => {
+        ScheduleCommand::Remove { name, cluster } => {
             let (client, request) =
                 (cluster.connect(terminal)?, RemoveScheduleRequest { plan: name.clone() });
             client.call(async |mut api| api.remove_schedule(request.clone()).await).await?;

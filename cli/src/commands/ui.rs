@@ -32,7 +32,7 @@ pub async fn run(Args { listen }: Args, terminal: &Terminal) -> Result<()> {
     let stop = terminal.interrupt.ask_first();
     // Its own cluster reads tables and retries runs, and leaves the stored state to the others.
     embedded::with_store(Sqlite::in_memory(), None, async |coordinator, _| {
-        coordinator.staffed().await;
+        coordinator.wait_for_worker().await;
         let url = format!("http://{}", listener.address);
         terminal.show(&json!({"url": url}), || format!("The console is at {url}"))?;
         let serving = listener.serve(coordinator.journal_console(journal, token));

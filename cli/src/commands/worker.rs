@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use lockstep_plan::Result;
 use lockstep_proto::net::{Coordinators, Token};
-use lockstep_worker::service::{Reach, peer_connector};
+use lockstep_worker::service::{AccessPolicy, peer_connector};
 
 use crate::embedded;
 use crate::network::{Server, ServerArgs, address, duration};
@@ -51,10 +51,10 @@ pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
     let Server { listener, url, exposed } =
         args.server.listen(args.listen, &[(Token::WORKER, &token)])?;
     let confined = exposed || connections.is_some();
-    let reach = Reach { connections: connections.unwrap_or_default(), confined };
+    let access = AccessPolicy { connections: connections.unwrap_or_default(), confined };
     let dialer = args.server.trust.dialer(token.clone())?;
     let peers = Some((url, peer_connector(dialer.clone())));
-    let worker = embedded::worker(peers, args.cores, args.memory, reach)?;
+    let worker = embedded::worker(peers, args.cores, args.memory, access)?;
     let routes = worker.routes(token)?;
 
     let drain = terminal.interrupt.ask_first();

@@ -20,7 +20,7 @@ use tonic::{Code, Status};
 
 use super::{Journal, process};
 use crate::Coordinator;
-use crate::scheduler::{Detail, Event, Request};
+use crate::scheduler::{Detail, Event, RunRequest};
 use crate::service::{check_unedited, run_id};
 
 struct Console {
@@ -28,8 +28,8 @@ struct Console {
     journal: Option<Journal>,
 }
 
-type Shared = State<Arc<Console>>;
-type Answer<T> = Result<T, Failure>;
+type ConsoleState = State<Arc<Console>>;
+type HttpResult<T> = Result<T, HttpError>;
 
 pub fn calls(coordinator: Arc<Coordinator>, journal: Option<Journal>) -> Router {
     Router::new()
@@ -43,9 +43,9 @@ pub fn calls(coordinator: Arc<Coordinator>, journal: Option<Journal>) -> Router 
         .with_state(Arc::new(Console { coordinator, journal }))
 }
 
-async fn cluster(State(console): Shared) -> Answer<Json<Value>> {
+async fn cluster(State(console): ConsoleState) -> HttpResult<Json<Value>> {
     let workers = console.workers().await?;
-    let schedules = console.coordinator.leader()?.look(|scheduler| scheduler.schedules()).await?;
+    let schedules = console.coordinator.leader()?.read(|scheduler| scheduler.schedules()).await?;
     let build = &console.coordinator.settings.build;
     let embedded = console.journal.is_some();
     Ok(Json(
@@ -73,25 +73,31 @@ impl Filter {
     }
 }
 
-async fn runs(State(console): Shared, Query(filter): Query<Filter>) -> Answer<Json<Vec<v1::Run>>> {
+async fn runs(
+    State(console): ConsoleState,
+    Query(filter): Query<Filter>,
+) -> HttpResult<Json<Vec<v1::Run>>> {
     if let Some(journal) = console.journal.clone() {
         return Ok(Json(blocking(move || filter.apply(journal.runs())).await?));
     }
     let leader = console.coordinator.leader()?;
-    Ok(Json(leader.look(move |it| filter.apply(it.runs(u64::MAX).map(|(_, run)| run))).await?))
+    Ok(Json(leader.read(move |it| filter.apply(it.runs(u64::MAX).map(|(_, run)| run))).await?))
 }
 
-async fn run(State(console): Shared, Path(id): Path<String>) -> Answer<Json<v1::Run>> {
+async fn run(State(console): ConsoleState, Path(id): Path<String>) -> HttpResult<Json<v1::Run>> {
     Ok(Json(console.run(&id).await?))
 }
 
-async fn cancel(State(console): Shared, Path(id): Path<String>) -> Answer<Json<()>> {
+async fn cancel(State(console): ConsoleState, Path(id): Path<String>) -> HttpResult<Json<()>> {
     let own = console.coordinator.leader()?.request(Event::Cancel { run: id.clone() }).await;
     Ok(Json(console.or_journal(own.map(drop), id, Journal::ask_to_cancel).await?))
 }
 
 /// Gives the new run's id.
-async fn retry(State(console): Shared, Path(earlier): Path<String>) -> Answer<Json<String>> {
+async fn retry(
+    State(console): ConsoleState,
+    Path(earlier): Path<String>,
+) -> HttpResult<Json<String>> {
     let (leader, id) = (console.coordinator.leader()?, run_id());
     let (request_id, request) = (id.clone(), console.request(&earlier).await?);
     let run = earlier.clone();
@@ -104,7 +110,7 @@ async fn retry(State(console): Shared, Path(earlier): Path<String>) -> Answer<Js
     Ok(Json(leader.request(Event::Submit { id, request, secrets: Secrets::default() }).await?))
 }
 
-async fn diagram(State(console): Shared, Path(id): Path<String>) -> Answer<Response> {
+async fn diagram(State(console): ConsoleState, Path(id): Path<String>) -> HttpResult<Response> {
     let plan = console.request(&id).await?.plan;
     let picture = blocking(move || process::diagram(&plan)).await??;
     Ok(([(CONTENT_TYPE, "image/svg+xml")], picture).into_response())
@@ -120,10 +126,10 @@ struct TableQuery {
 
 /// The warehouse is always that of a run, never one that the caller names.
 async fn table(
-    State(console): Shared,
+    State(console): ConsoleState,
     Path(id): Path<String>,
     Query(TableQuery { name: table, entry, before }): Query<TableQuery>,
-) -> Answer<Response> {
+) -> HttpResult<Response> {
     let question = match entry {
         Some(entry) => Question::Changes { table, entry },
         None => Question::History { table, before },
@@ -142,18 +148,18 @@ async fn table(
 
 impl Console {
     async fn workers(&self) -> Result<Vec<v1::Worker>, Status> {
-        self.coordinator.leader()?.look(|scheduler| scheduler.workers()).await
+        self.coordinator.leader()?.read(|scheduler| scheduler.workers()).await
     }
 
-    async fn run(&self, id: &str) -> Answer<v1::Run> {
+    async fn run(&self, id: &str) -> HttpResult<v1::Run> {
         let own_id = id.to_owned();
-        let own = self.coordinator.leader()?.look(move |it| it.run(&own_id, Detail::Full)).await?;
+        let own = self.coordinator.leader()?.read(move |it| it.run(&own_id, Detail::Full)).await?;
         self.or_journal(own.map_err(Status::from), id.to_owned(), Journal::run).await
     }
 
-    async fn request(&self, id: &str) -> Answer<Request> {
+    async fn request(&self, id: &str) -> HttpResult<RunRequest> {
         let own_id = id.to_owned();
-        let own = self.coordinator.leader()?.look(move |it| it.request(&own_id)).await?;
+        let own = self.coordinator.leader()?.read(move |it| it.request(&own_id)).await?;
         self.or_journal(own.map_err(Status::from), id.to_owned(), Journal::request).await
     }
 
@@ -162,7 +168,7 @@ impl Console {
         own: Result<T, Status>,
         id: String,
         read: fn(&Journal, &str) -> io::Result<T>,
-    ) -> Answer<T> {
+    ) -> HttpResult<T> {
         match (own, self.journal.clone()) {
             (Err(unknown), Some(journal)) if unknown.code() == Code::NotFound => {
                 let place = format!("run {id}");
@@ -176,26 +182,26 @@ impl Console {
     }
 }
 
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Answer<T> {
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> HttpResult<T> {
     Ok(tokio::task::spawn_blocking(work).await.map_err(Error::bug)?)
 }
 
 /// A refusal of the API, as HTTP.
-pub struct Failure(Status);
+pub struct HttpError(Status);
 
-impl From<Status> for Failure {
+impl From<Status> for HttpError {
     fn from(status: Status) -> Self {
         Self(status)
     }
 }
 
-impl From<Error> for Failure {
+impl From<Error> for HttpError {
     fn from(error: Error) -> Self {
         Self(status_of(Code::FailedPrecondition, &error))
     }
 }
 
-impl IntoResponse for Failure {
+impl IntoResponse for HttpError {
     fn into_response(self) -> Response {
         let code = match self.0.code() {
             Code::Unauthenticated => StatusCode::UNAUTHORIZED,

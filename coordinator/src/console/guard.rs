@@ -19,7 +19,7 @@ use lockstep_proto::net::Token;
 use lockstep_proto::status_of;
 use tonic::{Code, Status};
 
-use super::calls::Failure;
+use super::calls::HttpError;
 
 const OWN_HEADER: &str = "lockstep-console";
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -39,7 +39,7 @@ pub fn admit(calls: Router, token: Option<Token>) -> Router {
         let refusal = refusal(&request, token.as_ref());
         async move {
             match refusal {
-                Some(status) => Failure::from(status).into_response(),
+                Some(status) => HttpError::from(status).into_response(),
                 None => next.run(request).await,
             }
         }
@@ -57,7 +57,7 @@ fn refusal(request: &Request, token: Option<&Token>) -> Option<Status> {
             Error::input("the token is missing or wrong")
                 .hint(format!("give the value of {}", Token::CLIENT)),
         ),
-        None if !host(request).is_some_and(|host| is_nobodys(host.host())) => (
+        None if !host(request).is_some_and(|host| is_localhost_or_ip(host.host())) => (
             Code::PermissionDenied,
             Error::input("without a token, the console answers only to localhost and IP addresses")
                 .hint(format!("open it by one of those, or set {}", Token::CLIENT)),
@@ -75,11 +75,11 @@ fn host(request: &Request) -> Option<Authority> {
     }
 }
 
-fn is_nobodys(host: &str) -> bool {
+fn is_localhost_or_ip(host: &str) -> bool {
     host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
 }
 
-pub fn confine(routes: Router) -> Router {
+pub fn add_security_headers(routes: Router) -> Router {
     routes.route_layer(map_response(async |mut response: Response| {
         for (name, value) in HEADERS {
             response.headers_mut().insert(name, HeaderValue::from_static(value));

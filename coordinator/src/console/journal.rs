@@ -17,7 +17,7 @@ use lockstep_plan::Error;
 use lockstep_proto::{instant, timestamp, v1};
 use prost::Message;
 
-use crate::scheduler::{KnownRun, Refusal, Request};
+use crate::scheduler::{KnownRun, Refusal, RunRequest};
 
 const KEEP_RUNS: usize = 200;
 const REQUEST: &str = "request";
@@ -36,7 +36,7 @@ impl Journal {
     }
 
     /// Gives the lock, to be held until the run has ended.
-    pub(super) fn begin(&self, id: &str, request: &Request) -> io::Result<File> {
+    pub(super) fn begin(&self, id: &str, request: &RunRequest) -> io::Result<File> {
         let path = self.file(id, REQUEST)?;
         DirBuilder::new().recursive(true).mode(0o700).create(self.folder.join(id))?;
         let mut file = create_private(&path)?;
@@ -77,12 +77,12 @@ impl Journal {
         self.read(id, FULL)
     }
 
-    pub(super) fn request(&self, id: &str) -> io::Result<Request> {
+    pub(super) fn request(&self, id: &str) -> io::Result<RunRequest> {
         Ok(serde_json::from_slice(&fs::read(self.file(id, REQUEST)?)?)?)
     }
 
     /// The request that repeats a run, if the runs after it allow that.
-    pub(super) fn retry(&self, id: &str, request_id: String) -> Result<Request, Refusal> {
+    pub(super) fn retry(&self, id: &str, request_id: String) -> Result<RunRequest, Refusal> {
         let (runs, missing) = (self.runs(), || Refusal::NoSuchRun(id.to_owned()));
         let index = runs.iter().position(|run| run.id == id).ok_or_else(missing)?;
         let (earlier, request) = (&runs[index], self.request(id).map_err(|_| missing())?);
@@ -123,7 +123,7 @@ impl Journal {
     }
 }
 
-fn known<'a>(run: &'a v1::Run, request: &'a Request) -> KnownRun<'a> {
+fn known<'a>(run: &'a v1::Run, request: &'a RunRequest) -> KnownRun<'a> {
     let started = run.start_time.or(run.submit_time).and_then(instant).unwrap_or_default();
     KnownRun { id: &run.id, request, state: run.state(), started }
 }

@@ -32,5 +32,5 @@ impl Coordinator {
 
 /// The files hold nothing of any cluster, so only `calls` need the token.
 pub(crate) fn routes(calls: Router, token: Option<Token>) -> Router {
-    guard::confine(guard::admit(calls, token).merge(assets::routes()))
+    guard::add_security_headers(guard::admit(calls, token).merge(assets::routes()))
 }

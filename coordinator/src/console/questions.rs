@@ -23,7 +23,7 @@ use crate::leader::Session;
 /// Answers take memory that the scheduler does not count, so they get little and take turns.
 const MEMORY: u64 = 128 << 20;
 const AT_ONCE: usize = 2;
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Questions {
     /// By the worker's id.
@@ -102,11 +102,11 @@ impl Questions {
             let answer = self.send(workers, start)?.await;
             answer.map_err(|_| Error::retry("the worker left before it answered"))?
         };
-        match tokio::time::timeout(PATIENCE, answer).await {
+        match tokio::time::timeout(TIMEOUT, answer).await {
             Ok(Ok(Output::Answered(json))) => Ok(json),
             Ok(Ok(_)) => Err(Error::bug("a question got a stage's output")),
             Ok(Err(error)) => Err(error),
-            Err(_) => Err(Error::input(format!("no answer came in {} s", PATIENCE.as_secs()))
+            Err(_) => Err(Error::input(format!("no answer came in {} s", TIMEOUT.as_secs()))
                 .hint("`lockstep changes WAREHOUSE TABLE` has no time limit")),
         }
     }

@@ -41,7 +41,7 @@ impl Recorder {
     pub async fn catch_up(&mut self) {
         let Ok(leader) = self.coordinator.leader() else { return };
         let since = Some(self.since);
-        let own = leader.look(move |scheduler| {
+        let own = leader.read(move |scheduler| {
             let runs = scheduler.runs(u64::MAX).map(|(_, run)| run);
             runs.filter(|run| run.action() != v1::RunAction::Explain)
                 .filter(|run| run.submit_time.and_then(instant) >= since)
@@ -63,13 +63,13 @@ impl Recorder {
 
     async fn record(&mut self, id: &str) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
         if !self.runs.contains_key(id) {
-            let request = self.look(id, |scheduler, id| scheduler.request(id)).await?;
+            let request = self.read(id, |scheduler, id| scheduler.request(id)).await?;
             self.runs.insert(id.to_owned(), Some(self.journal.begin(id, &request)?));
         }
         let views = |scheduler: &Scheduler, id: &str| {
             Ok((scheduler.run(id, Detail::Full)?, scheduler.run(id, Detail::Brief)?))
         };
-        let (full, brief) = self.look(id, views).await?;
+        let (full, brief) = self.read(id, views).await?;
         self.journal.write(&full, &brief)?;
         if full.state().is_final() {
             self.runs.insert(full.id, None);
@@ -77,12 +77,12 @@ impl Recorder {
         Ok(())
     }
 
-    async fn look<T: Send + 'static>(
+    async fn read<T: Send + 'static>(
         &self,
         id: &str,
-        look: fn(&Scheduler, &str) -> Result<T, Refusal>,
+        read: fn(&Scheduler, &str) -> Result<T, Refusal>,
     ) -> Result<T, tonic::Status> {
         let id = id.to_owned();
-        Ok(self.coordinator.leader()?.look(move |scheduler| look(scheduler, &id)).await??)
+        Ok(self.coordinator.leader()?.read(move |scheduler| read(scheduler, &id)).await??)
     }
 }

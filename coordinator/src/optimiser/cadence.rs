@@ -35,7 +35,7 @@ pub struct Cadence {
 }
 
 /// What a schedule has done so far.
-pub struct Course {
+pub struct ScheduleHistory {
     pub registered: Time,
     pub last_start: Option<Time>,
     pub events_since: Option<Time>,
@@ -75,23 +75,24 @@ impl Cadence {
     }
 
     /// How long events gather. Their run may have to wait for another, so it gets more room.
-    fn gathering(&self, run: f64) -> f64 {
+    fn batching_delay(&self, run: f64) -> f64 {
         self.period(run).0 / if self.freshness.is_some() { 2.0 } else { 1.0 }
     }
 
     /// `None` if it is never due again.
-    pub fn due(&self, course: &Course, run: f64) -> Option<Time> {
+    pub fn due(&self, history: &ScheduleHistory, run: f64) -> Option<Time> {
         if let Some((cron, zone, _)) = &self.cron {
-            return next(cron, *zone, course.last_start.unwrap_or(course.registered));
+            return next(cron, *zone, history.last_start.unwrap_or(history.registered));
         }
-        let Some(last) = course.last_start else { return Some(course.registered) };
+        let Some(last) = history.last_start else { return Some(history.registered) };
         let period = self.period(run).0;
-        let due = if course.failures > 0 {
-            later(last, period.min(FIRST_RETRY * f64::from(1 << (course.failures - 1).min(20))))
+        let due = if history.failures > 0 {
+            later(last, period.min(FIRST_RETRY * f64::from(1 << (history.failures - 1).min(20))))
         } else {
             let may_idle = self.is_event_driven && self.longest_cycle.is_none();
             let regular = later(last, if may_idle { period.max(IDLE_PERIOD) } else { period });
-            let pushed = course.events_since.and_then(|since| later(since, self.gathering(run)));
+            let pushed =
+                history.events_since.and_then(|since| later(since, self.batching_delay(run)));
             regular.into_iter().chain(pushed).min()
         };
         let least = self.shortest_cycle.as_ref().map_or(0.0, |(least, _)| *least);
@@ -113,7 +114,7 @@ impl Cadence {
     /// How long a change waits for its run, at most.
     pub fn longest_wait(&self, gap: f64, run: f64) -> f64 {
         let is_prompt = self.cron.is_none() && self.shortest_cycle.is_none();
-        if self.is_event_driven && is_prompt { self.gathering(run).max(run) } else { gap }
+        if self.is_event_driven && is_prompt { self.batching_delay(run).max(run) } else { gap }
     }
 
     /// The rule and its reason, for people.
@@ -121,11 +122,12 @@ impl Cadence {
         if let Some((_, _, text)) = &self.cron {
             return (format!("at {text}"), "the plan's schedule".to_owned());
         }
-        let ((period, why), gathering) = (self.period(run), time_text(self.gathering(run)));
+        let ((period, why), batching_delay) =
+            (self.period(run), time_text(self.batching_delay(run)));
         let rule = match (self.has_events, self.is_event_driven) {
-            (_, true) => format!("{gathering} after a pushed event"),
+            (_, true) => format!("{batching_delay} after a pushed event"),
             (true, _) => {
-                format!("every {}, and {gathering} after a pushed event", time_text(period))
+                format!("every {}, and {batching_delay} after a pushed event", time_text(period))
             }
             _ => format!("every {}", time_text(period)),
         };

@@ -42,7 +42,7 @@ pub struct Costs {
 /// All that a compilation depends on beside the plan and its inspection. It is stored with the run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Basis {
+pub struct CostBasis {
     pub costs: Costs,
     pub workers: u32,
     /// Of the smallest worker.
@@ -59,8 +59,8 @@ impl Costs {
         format!("{:016x}", xxhash_rust::xxh3::xxh3_64(identity.as_bytes()))
     }
 
-    pub fn factor(&self, piece: &str) -> Option<f64> {
-        self.factors.get(piece).map(|&thousandths| thousandths as f64 / THOUSAND)
+    pub fn factor(&self, item: &str) -> Option<f64> {
+        self.factors.get(item).map(|&thousandths| thousandths as f64 / THOUSAND)
     }
 
     /// Zero before the first run.
@@ -74,15 +74,15 @@ impl Costs {
     }
 
     /// A piece that was estimated with `factor` took `ratio` times as long.
-    pub fn learn(&mut self, piece: &str, factor: f64, ratio: f64) {
+    pub fn learn(&mut self, item: &str, factor: f64, ratio: f64) {
         let seen = factor * ratio;
-        let learnt = self.factor(piece).map_or(seen, |known| (known * seen).sqrt());
-        self.factors.insert(piece.to_owned(), ((learnt * THOUSAND) as u64).max(1));
+        let learnt = self.factor(item).map_or(seen, |known| (known * seen).sqrt());
+        self.factors.insert(item.to_owned(), ((learnt * THOUSAND) as u64).max(1));
     }
 
     /// Drops what belongs to nodes and objectives that the plan no longer has.
-    pub fn retain(&mut self, piece: impl Fn(&str) -> bool, objective: impl Fn(&str) -> bool) {
-        self.factors.retain(|name, _| piece(name));
+    pub fn retain(&mut self, item: impl Fn(&str) -> bool, objective: impl Fn(&str) -> bool) {
+        self.factors.retain(|name, _| item(name));
         self.recent.retain(|name, _| objective(name));
     }
 

@@ -6,36 +6,36 @@ use lockstep_plan::{Metric, NodeFacts, Operator, Stage, TableFacts, Work, fold_n
 use lockstep_proto::v1::PlanChoice;
 
 use super::report::{choice, duration, size_text};
-use super::{Goal, Goals, Input, Physical, Piece, Policy, model};
+use super::{CostItem, Goal, Goals, PhysicalPlan, PlanningInput, StagePolicy, model};
 use crate::compile;
 
 /// A smaller stage is over before other workers could help.
 const PARTITIONS_TO_SPREAD: u32 = 4;
 
-pub struct Tactics {
+pub struct Strategy {
     /// The stages under these goals are made as fast as they can be.
-    pub hurried: Vec<usize>,
+    pub speed_goals: Vec<usize>,
     /// Off only to learn whether the limits on memory, cores and restarts are what stands in the way.
     pub obeys_limits: bool,
     pub recovers: bool,
     pub is_redundant: bool,
     /// The most cores for a stage whose cost is bounded.
-    pub thrifty_cores: u32,
+    pub cost_capped_cores: u32,
 }
 
-impl Tactics {
+impl Strategy {
     pub const PLAIN: Self = Self {
-        hurried: Vec::new(),
+        speed_goals: Vec::new(),
         obeys_limits: true,
         recovers: true,
         is_redundant: false,
-        thrifty_cores: u32::MAX,
+        cost_capped_cores: u32::MAX,
     };
 }
 
-pub struct Drafter<'a> {
-    pub input: &'a Input<'a>,
-    pub tactics: &'a Tactics,
+pub struct StagePlanner<'a> {
+    pub input: &'a PlanningInput<'a>,
+    pub strategy: &'a Strategy,
     pub nodes: HashMap<&'a str, &'a NodeFacts>,
     pub choices: Vec<PlanChoice>,
 }
@@ -44,21 +44,21 @@ pub fn is_capped(goals: &Goals, over: &[usize]) -> bool {
     [Metric::Cpus, Metric::Cost].into_iter().any(|metric| goals.ceiling(over, metric).is_some())
 }
 
-impl<'a> Drafter<'a> {
-    pub fn new(input: &'a Input<'a>, tactics: &'a Tactics) -> Self {
+impl<'a> StagePlanner<'a> {
+    pub fn new(input: &'a PlanningInput<'a>, strategy: &'a Strategy) -> Self {
         let nodes = input.inspection.flows.nodes.iter().map(|it| (it.name.as_str(), it)).collect();
-        Self { input, tactics, nodes, choices: Vec::new() }
+        Self { input, strategy, nodes, choices: Vec::new() }
     }
 
-    pub fn draft(mut self) -> Physical {
-        let Input { plan, inspection, .. } = self.input;
+    pub fn draft(mut self) -> PhysicalPlan {
+        let PlanningInput { plan, inspection, .. } = self.input;
         let cuts = crate::flows::cut(&inspection.flows, &self.recovery_points());
         let mut stages = vec![compile::inspect()];
         stages.extend(compile::load(plan, inspection, &cuts));
         let tables: HashMap<_, _> = inspection.tables.iter().map(|it| (&it.table, it)).collect();
         let (table_nodes, mut cuts) = (self.table_nodes(), cuts.iter());
 
-        let mut physical = Physical::default();
+        let mut physical = PhysicalPlan::default();
         for stage in &mut stages {
             let nodes = match &stage.work {
                 Work::Flow(flow) => Some(&flow.nodes),
@@ -77,7 +77,10 @@ impl<'a> Drafter<'a> {
                 Work::Load { table, choice, .. } => {
                     self.tune_load(name, &tables[table].sample, choice, &mut policy);
                 }
-                other => policy.pieces = vec![self.piece(name.clone(), chore(other, &tables))],
+                other => {
+                    policy.cost_items =
+                        vec![self.item(name.clone(), fixed_stage_seconds(other, &tables))]
+                }
             }
             if let Some((most, _)) = self.limit(&policy.goals, Metric::Memory) {
                 *memory = (*memory).min(most as u64).max(policy.least_memory);
@@ -89,7 +92,7 @@ impl<'a> Drafter<'a> {
         self.forecast(&mut physical);
         self.note_budgets();
         self.note_extract();
-        Physical { choices: self.choices, ..physical }
+        PhysicalPlan { choices: self.choices, ..physical }
     }
 
     /// The read, diff and apply of each table, by its folded name.
@@ -113,27 +116,32 @@ impl<'a> Drafter<'a> {
         self.input.goals.over(names.flatten())
     }
 
-    fn policy(&self, nodes: Vec<String>) -> Policy {
+    fn policy(&self, nodes: Vec<String>) -> StagePolicy {
         let goals = self.goals_over(&nodes);
-        Policy { is_capped: is_capped(self.input.goals, &goals), nodes, goals, ..Policy::PLAIN }
+        StagePolicy {
+            is_capped: is_capped(self.input.goals, &goals),
+            nodes,
+            goals,
+            ..StagePolicy::PLAIN
+        }
     }
 
     pub fn limit(&self, over: &[usize], metric: Metric) -> Option<(f64, &'a Goal)> {
-        self.input.goals.ceiling(over, metric).filter(|_| self.tactics.obeys_limits)
+        self.input.goals.ceiling(over, metric).filter(|_| self.strategy.obeys_limits)
     }
 
-    pub fn hurry(&self, over: &[usize]) -> Option<&'a Goal> {
-        let goal = over.iter().find(|goal| self.tactics.hurried.binary_search(goal).is_ok());
+    pub fn speed_goal(&self, over: &[usize]) -> Option<&'a Goal> {
+        let goal = over.iter().find(|goal| self.strategy.speed_goals.binary_search(goal).is_ok());
         goal.map(|&goal| &self.input.goals.all[goal])
     }
 
     /// The most that the cluster and the goals give one stage.
     pub fn most_cores(&self, over: &[usize]) -> u32 {
-        let Input { basis, goals, .. } = self.input;
+        let PlanningInput { basis, goals, .. } = self.input;
         let allowed = self.limit(over, Metric::Cpus).map_or(u32::MAX, |(most, _)| most as u32);
-        let thrifty =
-            goals.ceiling(over, Metric::Cost).map_or(u32::MAX, |_| self.tactics.thrifty_cores);
-        (basis.workers * basis.cores_each).min(allowed).min(thrifty).max(1)
+        let cost_cap =
+            goals.ceiling(over, Metric::Cost).map_or(u32::MAX, |_| self.strategy.cost_capped_cores);
+        (basis.workers * basis.cores_each).min(allowed).min(cost_cap).max(1)
     }
 
     /// The cores that so many partitions use, and whether that takes several workers.
@@ -150,8 +158,8 @@ impl<'a> Drafter<'a> {
         model::STAGE + if spread && self.input.basis.workers > 1 { model::SPREADING } else { 0.0 }
     }
 
-    pub fn piece(&self, name: String, seconds: f64) -> Piece {
-        Piece::new(&self.input.basis.costs, name, seconds)
+    pub fn item(&self, name: String, seconds: f64) -> CostItem {
+        CostItem::new(&self.input.basis.costs, name, seconds)
     }
 
     pub fn choose(
@@ -197,7 +205,7 @@ impl<'a> Drafter<'a> {
 }
 
 /// The time of a stage that offers no choice.
-fn chore(work: &Work, tables: &HashMap<&String, &TableFacts>) -> f64 {
+fn fixed_stage_seconds(work: &Work, tables: &HashMap<&String, &TableFacts>) -> f64 {
     model::STAGE
         + match work {
             Work::Check { table } => model::check(tables[table].sample.new_rows),

@@ -5,9 +5,9 @@ use std::collections::{BTreeSet, HashMap};
 use itertools::Itertools;
 use lockstep_plan::{FlowStage, JoinMethod, Metric, NodeFacts, Port, Shape};
 
-use super::draft::Drafter;
+use super::draft::StagePlanner;
 use super::report::{size_text, time_text};
-use super::{Goal, Piece, Policy, bytes_piece, model, rows_piece};
+use super::{CostItem, Goal, StagePolicy, bytes_factor_name, model, rows_factor_name};
 use crate::flows::partitions_for;
 
 const MIB: f64 = (1 << 20) as f64;
@@ -25,13 +25,13 @@ const MOST_KEPT: f64 = 0.95;
 
 /// The work that a failure would cost, from the last cuts up to a port.
 #[derive(Clone, Copy)]
-struct Backlog<'a> {
+struct RedoCost<'a> {
     seconds: f64,
     /// The tightest bound on any of it, with its goal.
     limit: Option<(f64, &'a Goal)>,
 }
 
-impl<'a> Backlog<'a> {
+impl<'a> RedoCost<'a> {
     fn with(self, other: Self) -> Self {
         let limit = self.limit.into_iter().chain(other.limit).min_by(|a, b| a.0.total_cmp(&b.0));
         Self { seconds: self.seconds + other.seconds, limit }
@@ -40,12 +40,12 @@ impl<'a> Backlog<'a> {
 
 /// A node's own time, and that of writing its rows and of reading them back.
 struct Times {
-    compute: Piece,
-    save: Piece,
-    restore: Piece,
+    compute: CostItem,
+    save: CostItem,
+    restore: CostItem,
 }
 
-impl<'a> Drafter<'a> {
+impl<'a> StagePlanner<'a> {
     fn rows_in(&self, node: &NodeFacts) -> u64 {
         let inputs = node.inputs.iter().map(|port| self.nodes[&*port.node].rows);
         inputs.fold(0, u64::saturating_add).max(node.rows)
@@ -54,22 +54,22 @@ impl<'a> Drafter<'a> {
     fn times(&self, node: &NodeFacts, joins: JoinMethod, cores: u32) -> Times {
         let name = |variant: &str| format!("node {}{variant}", node.name);
         Times {
-            compute: self.piece(name(""), model::node(node, self.rows_in(node), joins, cores)),
-            save: self.piece(name("\tsave"), model::save(node, cores)),
-            restore: self.piece(name("\trestore"), model::restore(node, cores)),
+            compute: self.item(name(""), model::node(node, self.rows_in(node), joins, cores)),
+            save: self.item(name("\tsave"), model::save(node, cores)),
+            restore: self.item(name("\trestore"), model::restore(node, cores)),
         }
     }
 
-    fn start(&self, node: &str, cores: u32, spread: bool) -> Piece {
+    fn start(&self, node: &str, cores: u32, spread: bool) -> CostItem {
         let seconds = self.overhead(spread) + model::PARTITION * f64::from(cores);
-        self.piece(format!("node {node}\tstart"), seconds)
+        self.item(format!("node {node}\tstart"), seconds)
     }
 
     /// Walks down the flows, and cuts an input wherever the work since the last cuts would take too
     /// long to redo. No cut goes where reading it back would take as long.
     pub fn recovery_points(&mut self) -> Vec<Port> {
         let (facts, goals) = (&self.input.inspection.flows, self.input.goals);
-        if !self.tactics.recovers || !goals.mention(Metric::Mttr) {
+        if !self.strategy.recovers || !goals.mention(Metric::Mttr) {
             return Vec::new();
         }
         // Each node's times, what ending a stage there adds, and its bound.
@@ -93,25 +93,25 @@ impl<'a> Drafter<'a> {
         }
 
         let needed: BTreeSet<_> = facts.needed_cuts(facts.ends()).into_iter().collect();
-        let (mut points, mut backlogs) = (Vec::new(), HashMap::<&str, Backlog>::new());
+        let (mut points, mut redo_costs) = (Vec::new(), HashMap::<&str, RedoCost>::new());
         for node in &facts.nodes {
             let (times, ending, limit) = &nodes[&*node.name];
             let limit =
                 limit.map(|(most, goal)| ((most * PLANNED_SHARE).max(floors[&*goal.scope]), goal));
-            let own = Backlog { seconds: times.compute.seconds, limit };
+            let own = RedoCost { seconds: times.compute.seconds, limit };
             loop {
                 let is_cut = |port: &Port| needed.contains(port) || points.contains(port);
                 let behind = |port: &Port| match is_cut(port) {
-                    true => Backlog { seconds: restore(port), limit: None },
-                    false => backlogs[&*port.node],
+                    true => RedoCost { seconds: restore(port), limit: None },
+                    false => redo_costs[&*port.node],
                 };
-                let whole = node.inputs.iter().map(behind).fold(own, Backlog::with);
+                let whole = node.inputs.iter().map(behind).fold(own, RedoCost::with);
                 let gain = |port: &&Port| behind(port).seconds - restore(port);
                 let worth = node.inputs.iter().filter(|port| gain(port) > restore(port));
                 let best = worth.max_by(|a, b| gain(a).total_cmp(&gain(b)));
                 let broken = whole.limit.filter(|(most, _)| whole.seconds + ending > *most);
                 let Some((port, (most, goal))) = best.zip(broken) else {
-                    backlogs.insert(&node.name, whole);
+                    redo_costs.insert(&node.name, whole);
                     break;
                 };
                 let (saved, lost) = (&nodes[&*port.node], time_text(whole.seconds + ending));
@@ -135,14 +135,14 @@ impl<'a> Drafter<'a> {
         name: &str,
         flow: &mut FlowStage,
         reads: &[Port],
-        policy: &mut Policy,
+        policy: &mut StagePolicy,
     ) {
         let (over, usual) = (&policy.goals, flow.partitions);
         let time = |this: &Self, flow: &FlowStage| {
-            this.flow_pieces(flow, reads, over).iter().map(|piece| piece.seconds).sum::<f64>()
+            this.flow_costs(flow, reads, over).iter().map(|item| item.seconds).sum::<f64>()
         };
         let mut decided = Vec::new();
-        if let Some(goal) = self.hurry(over) {
+        if let Some(goal) = self.speed_goal(over) {
             flow.hoisted = self.hoists(flow, reads);
             for (filter, steps) in &flow.hoisted {
                 let passed =
@@ -191,11 +191,11 @@ impl<'a> Drafter<'a> {
         }
         let seconds = time(self, flow);
         decided.into_iter().for_each(|(topic, it, words)| self.choose(topic, &it, words, seconds));
-        policy.pieces = self.flow_pieces(flow, reads, over);
+        policy.cost_items = self.flow_costs(flow, reads, over);
         (policy.cores, policy.spread) = (cores, spread);
     }
 
-    fn flow_pieces(&self, flow: &FlowStage, reads: &[Port], over: &[usize]) -> Vec<Piece> {
+    fn flow_costs(&self, flow: &FlowStage, reads: &[Port], over: &[usize]) -> Vec<CostItem> {
         let (cores, spread) = self.cores_for(over, flow.partitions);
         let times = |node: &str| self.times(self.nodes[node], flow.joins, cores);
         let mut shares = HashMap::<&str, f64>::new();
@@ -205,8 +205,8 @@ impl<'a> Drafter<'a> {
             }
         }
         let computing = flow.nodes.iter().map(|node| {
-            let piece = times(node).compute;
-            Piece { seconds: piece.seconds * shares.get(&**node).unwrap_or(&1.0), ..piece }
+            let item = times(node).compute;
+            CostItem { seconds: item.seconds * shares.get(&**node).unwrap_or(&1.0), ..item }
         });
         let last = &flow.outputs[0].node;
         let restoring = reads.iter().map(|port| times(&port.node).restore);
@@ -223,13 +223,14 @@ impl<'a> Drafter<'a> {
     }
 
     /// An estimate, as earlier runs have corrected it.
-    fn corrected(&self, estimate: u64, piece: &str) -> f64 {
-        estimate as f64 * self.input.basis.costs.factor(piece).unwrap_or(1.0)
+    fn corrected(&self, estimate: u64, item: &str) -> f64 {
+        estimate as f64 * self.input.basis.costs.factor(item).unwrap_or(1.0)
     }
 
     /// The share of its rows that a filter keeps.
     fn kept(&self, filter: &str) -> f64 {
-        let rows = |node: &NodeFacts| self.corrected(node.rows, &rows_piece(&node.name)).max(1.0);
+        let rows =
+            |node: &NodeFacts| self.corrected(node.rows, &rows_factor_name(&node.name)).max(1.0);
         let input = self.before(filter).next();
         input.map_or(1.0, |input| (rows(self.nodes[filter]) / rows(input)).min(1.0))
     }
@@ -243,7 +244,7 @@ impl<'a> Drafter<'a> {
         let hoists = flow.nodes.iter().filter_map(|name| {
             let may_pass = self.nodes[&**name].may_pass as usize;
             let steps = self.before(name).take(may_pass).take_while(is_inside).count() as u32;
-            let is_measured = self.input.basis.costs.factor(&rows_piece(name)).is_some();
+            let is_measured = self.input.basis.costs.factor(&rows_factor_name(name)).is_some();
             let helps = steps > 0 && (!is_measured || self.kept(name) <= MOST_KEPT);
             helps.then(|| (name.clone(), steps))
         });
@@ -254,8 +255,8 @@ impl<'a> Drafter<'a> {
     fn least_memory(&self, flow: &FlowStage) -> f64 {
         let held = flow.nodes.iter().map(|name| {
             let node = self.nodes[&**name];
-            let rows = self.corrected(node.rows, &rows_piece(name));
-            self.corrected(node.bytes, &bytes_piece(name)) * (ROWS_HELD / rows).min(1.0)
+            let rows = self.corrected(node.rows, &rows_factor_name(name));
+            self.corrected(node.bytes, &bytes_factor_name(name)) * (ROWS_HELD / rows).min(1.0)
         });
         (held.fold(LEAST_BYTES_HELD, f64::max) / MIB).ceil() * MIB
     }
@@ -263,7 +264,7 @@ impl<'a> Drafter<'a> {
     fn held_bytes(&self, join: &NodeFacts) -> f64 {
         let sides = join.inputs.iter().map(|port| self.nodes[&*port.node]);
         sides
-            .map(|it| self.corrected(it.bytes, &bytes_piece(&it.name)))
+            .map(|it| self.corrected(it.bytes, &bytes_factor_name(&it.name)))
             .reduce(f64::min)
             .unwrap_or_default()
     }

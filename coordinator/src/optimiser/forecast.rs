@@ -6,17 +6,17 @@ use std::time::Duration;
 
 use lockstep_plan::{Metric, Stage, StageId};
 
-use super::draft::Drafter;
-use super::{Cadence, Forecast, Input, Physical, Span, Timeline};
+use super::draft::StagePlanner;
+use super::{Cadence, Forecast, PhysicalPlan, PlanningInput, Span, Timeline};
 use crate::compile::INSPECT;
 use crate::scheduler::STAGES_PER_CORE;
 
 /// When each of the stages that may run at once will be done, soonest first.
 type Lanes = BinaryHeap<Reverse<Duration>>;
 
-impl Drafter<'_> {
-    pub fn forecast(&mut self, physical: &mut Physical) {
-        let Input { plan, goals, basis, .. } = self.input;
+impl StagePlanner<'_> {
+    pub fn forecast(&mut self, physical: &mut PhysicalPlan) {
+        let PlanningInput { plan, goals, basis, .. } = self.input;
         let (starts, chance) = (self.starts(physical), self.failure_chance(physical));
         let spans = physical.stages.iter().map(|stage| {
             let policy = &physical.policies[&stage.id];
@@ -62,7 +62,7 @@ impl Drafter<'_> {
     }
 
     /// A stage starts once its needs are done, and the cluster and each budget over it have room.
-    fn starts(&self, physical: &Physical) -> HashMap<StageId, Duration> {
+    fn starts(&self, physical: &PhysicalPlan) -> HashMap<StageId, Duration> {
         let mut dependants = HashMap::<_, Vec<_>>::new();
         let mut waiting = HashMap::new();
         for stage in physical.stages.iter().filter(|stage| stage.id != INSPECT) {
@@ -95,7 +95,7 @@ impl Drafter<'_> {
     }
 
     /// For each goal that is a budget, and under `None` for the cluster.
-    fn lanes(&self, physical: &Physical) -> HashMap<Option<usize>, Lanes> {
+    fn lanes(&self, physical: &PhysicalPlan) -> HashMap<Option<usize>, Lanes> {
         let basis = self.input.basis;
         let mut counts =
             HashMap::from([(None, basis.workers * basis.cores_each * STAGES_PER_CORE)]);

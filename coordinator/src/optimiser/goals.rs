@@ -103,7 +103,7 @@ pub struct Goals {
 
 /// What a flow hands down.
 #[derive(Clone, Default)]
-struct Heritage {
+struct Inherited {
     goals: Vec<usize>,
     trace: Vec<String>,
 }
@@ -111,19 +111,19 @@ struct Heritage {
 impl Goals {
     pub fn of(plan: &Plan) -> Result<Self> {
         let mut goals = Self::default();
-        let top = goals.add("plan".to_owned(), &plan.about, &Heritage::default())?;
-        let top = Heritage { goals: Vec::new(), ..top };
+        let top = goals.add("plan".to_owned(), &plan.about, &Inherited::default())?;
+        let top = Inherited { goals: Vec::new(), ..top };
         goals.of_plan = goals.all.len();
-        let mut flows = HashMap::<&str, Heritage>::new();
+        let mut flows = HashMap::<&str, Inherited>::new();
         for flow in &plan.flows {
             let above = flow.parent.as_deref().and_then(|it| flows.get(it)).unwrap_or(&top);
-            let heritage = goals.add(format!("flow {}", flow.name), &flow.about, above)?;
-            flows.insert(&flow.name, heritage);
+            let inherited = goals.add(format!("flow {}", flow.name), &flow.about, above)?;
+            flows.insert(&flow.name, inherited);
         }
         for node in &plan.nodes {
             let above = node.flow.as_deref().and_then(|it| flows.get(it)).unwrap_or(&top);
             let added = goals.add(format!("node {}", node.name), &node.about, above);
-            let Heritage { goals: own, trace } = added.map_err(|error| node.spot.blame(error))?;
+            let Inherited { goals: own, trace } = added.map_err(|error| node.spot.blame(error))?;
             for goal in (0..goals.of_plan).chain(own.iter().copied()) {
                 goals.all[goal].bind(&node.about);
             }
@@ -137,7 +137,7 @@ impl Goals {
         Ok(goals)
     }
 
-    fn add(&mut self, scope: String, about: &About, above: &Heritage) -> Result<Heritage> {
+    fn add(&mut self, scope: String, about: &About, above: &Inherited) -> Result<Inherited> {
         let inherited = above.trace.iter().filter(|link| !about.trace.contains(link));
         let trace: Vec<_> = about.trace.iter().chain(inherited).cloned().collect();
         let mut goals = above.goals.clone();
@@ -152,7 +152,7 @@ impl Goals {
                 bound: 0,
             });
         }
-        Ok(Heritage { goals, trace })
+        Ok(Inherited { goals, trace })
     }
 
     /// The goals that bind any of `nodes`, in order. The plan's bind every stage.

@@ -5,43 +5,43 @@
 
 use lockstep_plan::{Algorithm, Choice, PairSample};
 
-use super::draft::Drafter;
+use super::draft::StagePlanner;
 use super::report::time_text;
-use super::{Goal, Piece, Policy, model};
+use super::{CostItem, Goal, StagePolicy, model};
 
 /// A few partitions for each core even out their loads.
 const PARTITIONS_PER_CORE: u32 = 2;
 
-impl Drafter<'_> {
+impl StagePlanner<'_> {
     pub fn tune_load(
         &mut self,
         name: &str,
         sample: &PairSample,
         choice: &mut Choice,
-        policy: &mut Policy,
+        policy: &mut StagePolicy,
     ) {
-        if let Some(goal) = self.hurry(&policy.goals) {
+        if let Some(goal) = self.speed_goal(&policy.goals) {
             self.split_load(name, sample, choice, &policy.goals, goal);
             if !choice.is_asked_for() && choice.algorithm != Algorithm::Auto {
                 self.pick_algorithm(name, sample, choice, &policy.goals, goal);
             }
         }
         (policy.cores, policy.spread) = self.cores_for(&policy.goals, choice.partitions);
-        policy.pieces = vec![self.load_piece(name, sample, choice, &policy.goals)];
+        policy.cost_items = vec![self.load_cost(name, sample, choice, &policy.goals)];
     }
 
-    fn load_piece(
+    fn load_cost(
         &self,
         name: &str,
         sample: &PairSample,
         choice: &Choice,
         over: &[usize],
-    ) -> Piece {
+    ) -> CostItem {
         let (cores, spread) = self.cores_for(over, choice.partitions);
         let seconds = self.overhead(spread)
             + model::PARTITION * f64::from(choice.partitions)
             + model::on_cores(model::diff(sample, choice.algorithm), cores);
-        self.piece(format!("{name}\t{}", choice.algorithm), seconds)
+        self.item(format!("{name}\t{}", choice.algorithm), seconds)
     }
 
     fn split_load(
@@ -56,7 +56,7 @@ impl Drafter<'_> {
         let counts = std::iter::successors(Some(choice.partitions), |count| Some(count * 2));
         let options = counts.take_while(|count| *count <= most).map(|partitions| {
             let option = Choice { partitions, ..choice.clone() };
-            (partitions, self.load_piece(name, sample, &option, over).seconds)
+            (partitions, self.load_cost(name, sample, &option, over).seconds)
         });
         let Some((partitions, seconds)) = options.min_by(|a, b| a.1.total_cmp(&b.1)) else {
             return;
@@ -82,9 +82,8 @@ impl Drafter<'_> {
         goal: &Goal,
     ) {
         let time_of = |algorithm| {
-            let piece =
-                self.load_piece(name, sample, &Choice { algorithm, ..choice.clone() }, over);
-            (algorithm, self.input.basis.costs.factor(&piece.name).is_some(), piece.seconds)
+            let item = self.load_cost(name, sample, &Choice { algorithm, ..choice.clone() }, over);
+            (algorithm, self.input.basis.costs.factor(&item.name).is_some(), item.seconds)
         };
         let (usual, is_measured, usual_seconds) = time_of(choice.algorithm);
         if !is_measured || sample.old_rows == 0 {

@@ -1,8 +1,8 @@
 //! Chooses the physical plan by which a plan's objectives should hold.
 //!
 //! It drafts the plain plan and forecasts every objective. If one would be missed, it drafts the
-//! other combinations of [`Tactics`], and takes the one that misses least. The result depends only
-//! on its [`Input`], so a new leader compiles the same stages again. No choice changes a result.
+//! other combinations of [`Strategy`], and takes the one that misses least. The result depends only
+//! on its [`PlanningInput`], so a new leader compiles the same stages again. No choice changes a result.
 
 mod cadence;
 mod costs;
@@ -22,26 +22,26 @@ use itertools::{Itertools, iproduct};
 use lockstep_plan::{Inspection, Metric, Plan, Result, Stage, StageId, range};
 use lockstep_proto::v1::PlanChoice;
 
-pub use self::cadence::{Cadence, Course, stream_columns, streams};
-pub use self::costs::{Basis, Costs, FORMAT};
-use self::draft::{Drafter, Tactics};
+pub use self::cadence::{Cadence, ScheduleHistory, stream_columns, streams};
+pub use self::costs::{CostBasis, Costs, FORMAT};
+use self::draft::{StagePlanner, Strategy};
 pub use self::goals::{Goal, Goals};
-pub use self::model::{Piece, bytes_piece, rows_piece};
+pub use self::model::{CostItem, bytes_factor_name, rows_factor_name};
 pub use self::timeline::{Span, Timeline};
 use crate::compile::INSPECT;
 use crate::scheduler::MIN_MEMORY;
 
-pub struct Input<'a> {
+pub struct PlanningInput<'a> {
     pub plan: &'a Plan,
     pub goals: &'a Goals,
     pub inspection: &'a Inspection,
-    pub basis: &'a Basis,
+    pub basis: &'a CostBasis,
 }
 
 #[derive(Default)]
-pub struct Physical {
+pub struct PhysicalPlan {
     pub stages: Vec<Stage>,
-    pub policies: BTreeMap<StageId, Policy>,
+    pub policies: BTreeMap<StageId, StagePolicy>,
     pub choices: Vec<PlanChoice>,
     /// One for each goal.
     pub forecasts: Vec<Forecast>,
@@ -50,7 +50,7 @@ pub struct Physical {
 
 /// How the scheduler is to treat a stage.
 #[derive(Clone)]
-pub struct Policy {
+pub struct StagePolicy {
     pub nodes: Vec<String>,
     /// The goals that bind it.
     pub goals: Vec<usize>,
@@ -66,7 +66,7 @@ pub struct Policy {
     pub sibling: Option<StageId>,
     pub is_copy: bool,
     /// What its estimate is made of.
-    pub pieces: Vec<Piece>,
+    pub cost_items: Vec<CostItem>,
 }
 
 pub struct Forecast {
@@ -75,7 +75,7 @@ pub struct Forecast {
     pub conflicts: Vec<Metric>,
 }
 
-impl Policy {
+impl StagePolicy {
     pub const PLAIN: Self = Self {
         nodes: Vec::new(),
         goals: Vec::new(),
@@ -86,23 +86,23 @@ impl Policy {
         is_capped: false,
         sibling: None,
         is_copy: false,
-        pieces: Vec::new(),
+        cost_items: Vec::new(),
     };
 
     pub fn seconds(&self) -> f64 {
-        self.pieces.iter().map(|piece| piece.seconds).sum()
+        self.cost_items.iter().map(|item| item.seconds).sum()
     }
 }
 
-impl Physical {
+impl PhysicalPlan {
     /// All that can be said before the inspection.
     pub fn preliminary(goals: &Goals) -> Self {
         let over = goals.over([]);
-        let policy = Policy {
-            max_attempts: safeguards::attempts(goals, &over, Policy::PLAIN.max_attempts),
+        let policy = StagePolicy {
+            max_attempts: safeguards::attempts(goals, &over, StagePolicy::PLAIN.max_attempts),
             is_capped: draft::is_capped(goals, &over),
             goals: over,
-            ..Policy::PLAIN
+            ..StagePolicy::PLAIN
         };
         Self { policies: BTreeMap::from([(INSPECT, policy)]), ..Self::default() }
     }
@@ -122,26 +122,27 @@ pub fn check(plan: &Plan) -> Result<()> {
     range::check(plan)
 }
 
-pub fn optimise(input: &Input) -> Physical {
+pub fn optimise(input: &PlanningInput) -> PhysicalPlan {
     let goals = input.goals;
-    let draft = |tactics: &Tactics| Drafter::new(input, tactics).draft();
-    let plain = draft(&Tactics::PLAIN);
+    let draft = |strategy: &Strategy| StagePlanner::new(input, strategy).draft();
+    let plain = draft(&Strategy::PLAIN);
     let missed = plain.misses(goals).map(|(goal, _)| goal).collect_vec();
     if missed.is_empty() {
         return plain;
     }
-    let outcomes = alternatives(input, &missed).map(|tactics| {
-        let misses: BTreeMap<_, _> = draft(&tactics).misses(goals).collect();
-        (tactics, misses)
+    let outcomes = alternatives(input, &missed).map(|strategy| {
+        let misses: BTreeMap<_, _> = draft(&strategy).misses(goals).collect();
+        (strategy, misses)
     });
     let outcomes = outcomes.sorted_by(|(_, a), (_, b)| {
         a.len().cmp(&b.len()).then(a.values().sum::<f64>().total_cmp(&b.values().sum()))
     });
     let outcomes = outcomes.collect_vec();
-    let Some((tactics, misses)) = outcomes.iter().find(|(tactics, _)| tactics.obeys_limits) else {
+    let Some((strategy, misses)) = outcomes.iter().find(|(strategy, _)| strategy.obeys_limits)
+    else {
         return plain;
     };
-    let mut best = draft(tactics);
+    let mut best = draft(strategy);
     for goal in misses.keys() {
         let Some((_, instead)) = outcomes.iter().find(|(_, it)| !it.contains_key(goal)) else {
             continue;
@@ -154,30 +155,30 @@ pub fn optimise(input: &Input) -> Physical {
 }
 
 /// The tactics that could matter to these goals, the least drastic first.
-fn alternatives(input: &Input, missed: &[usize]) -> impl Iterator<Item = Tactics> {
+fn alternatives(input: &PlanningInput, missed: &[usize]) -> impl Iterator<Item = Strategy> {
     use Metric::*;
-    let Input { goals, basis, .. } = input;
+    let PlanningInput { goals, basis, .. } = input;
     let either = |usual: bool, metrics: &[Metric]| {
         let matters = metrics.iter().any(|&metric| goals.mention(metric));
         [usual, !usual].into_iter().take(1 + usize::from(matters))
     };
     let is_helped_by_speed =
         |goal: &usize| matches!(goals.all[*goal].metric(), ExecutionWindow | Freshness | Cost);
-    let hurried = missed.iter().copied().filter(is_helped_by_speed).collect_vec();
+    let speed_goals = missed.iter().copied().filter(is_helped_by_speed).collect_vec();
     let all_cores = if goals.mention(Cost) { basis.workers * basis.cores_each } else { 0 };
     let fewer = std::iter::successors(Some(all_cores / 2), |cores| Some(cores / 2));
-    let thrifty_cores = [u32::MAX].into_iter().chain(fewer.take_while(|cores| *cores > 0));
+    let cost_capped_cores = [u32::MAX].into_iter().chain(fewer.take_while(|cores| *cores > 0));
     iproduct!(
         either(true, &[Memory, Cpus, ToleratedFailures]),
         either(true, &[Mttr]),
         either(false, &[ToleratedFailures, FailureProbability]),
-        thrifty_cores.collect_vec()
+        cost_capped_cores.collect_vec()
     )
-    .map(move |(obeys_limits, recovers, is_redundant, thrifty_cores)| Tactics {
-        hurried: hurried.clone(),
+    .map(move |(obeys_limits, recovers, is_redundant, cost_capped_cores)| Strategy {
+        speed_goals: speed_goals.clone(),
         obeys_limits,
         recovers,
         is_redundant,
-        thrifty_cores,
+        cost_capped_cores,
     })
 }

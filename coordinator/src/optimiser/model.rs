@@ -15,7 +15,7 @@ pub const PARTITION: f64 = 0.0001;
 
 /// A part of a stage's estimate.
 #[derive(Clone)]
-pub struct Piece {
+pub struct CostItem {
     /// Under this name it is measured. What follows a tab names a variant.
     pub name: String,
     /// The measured factor that is already in `seconds`.
@@ -23,7 +23,7 @@ pub struct Piece {
     pub seconds: f64,
 }
 
-impl Piece {
+impl CostItem {
     /// A variant that was never measured takes after those that were.
     pub fn new(costs: &Costs, name: String, seconds: f64) -> Self {
         let factor = costs.factor(&name).or_else(|| costs.factor(Self::family(&name)));
@@ -37,11 +37,11 @@ impl Piece {
 }
 
 /// The names of the factors by which a node's rows and bytes differed from their estimates.
-pub fn rows_piece(node: &str) -> String {
+pub fn rows_factor_name(node: &str) -> String {
     format!("node {node}\trows")
 }
 
-pub fn bytes_piece(node: &str) -> String {
+pub fn bytes_factor_name(node: &str) -> String {
     format!("node {node}\tbytes")
 }
 

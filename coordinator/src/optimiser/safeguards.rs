@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use lockstep_plan::{Metric, Stage, Work};
 
-use super::draft::Drafter;
+use super::draft::StagePlanner;
 use super::report::{choice, time_text};
-use super::{Goals, Physical, Policy};
+use super::{Goals, PhysicalPlan, StagePolicy};
 
 /// Failures that last through more attempts than this are not independent.
 const MOST_FOR_PROBABILITY: u32 = 12;
@@ -18,9 +18,9 @@ pub fn attempts(goals: &Goals, over: &[usize], wanted: u32) -> u32 {
     f64::from(wanted - 1).max(least).min(most) as u32 + 1
 }
 
-impl Drafter<'_> {
-    pub fn safeguard(&mut self, physical: &mut Physical) {
-        if self.tactics.is_redundant && self.input.basis.workers > 1 {
+impl StagePlanner<'_> {
+    pub fn safeguard(&mut self, physical: &mut PhysicalPlan) {
+        if self.strategy.is_redundant && self.input.basis.workers > 1 {
             self.add_copy(physical);
         }
         let (goals, count) = (self.input.goals, physical.policies.len() as f64);
@@ -28,7 +28,7 @@ impl Drafter<'_> {
         let mut changed = BTreeMap::<_, Vec<&str>>::new();
         for stage in &physical.stages {
             let Some(policy) = physical.policies.get_mut(&stage.id) else { continue };
-            let (over, usual) = (&policy.goals, Policy::PLAIN.max_attempts);
+            let (over, usual) = (&policy.goals, StagePolicy::PLAIN.max_attempts);
             let probability = goals.ceiling(over, Metric::FailureProbability);
             let is_enough = |attempts: &u32| {
                 probability
@@ -37,7 +37,7 @@ impl Drafter<'_> {
             let wanted =
                 (usual..MOST_FOR_PROBABILITY).find(is_enough).unwrap_or(MOST_FOR_PROBABILITY);
             let bounded = attempts(goals, over, wanted);
-            let allowed = if self.tactics.obeys_limits { bounded } else { bounded.max(wanted) };
+            let allowed = if self.strategy.obeys_limits { bounded } else { bounded.max(wanted) };
             let cause = match allowed.cmp(&wanted) {
                 std::cmp::Ordering::Less => goals.ceiling(over, Metric::ToleratedFailures),
                 std::cmp::Ordering::Equal if wanted > usual => probability,
@@ -59,8 +59,8 @@ impl Drafter<'_> {
     }
 
     /// The chance that one try at a stage fails. A longer stage is exposed for longer.
-    pub fn failure_chance(&self, physical: &Physical) -> impl Fn(&Policy) -> f64 + use<> {
-        let total: f64 = physical.policies.values().map(Policy::seconds).sum();
+    pub fn failure_chance(&self, physical: &PhysicalPlan) -> impl Fn(&StagePolicy) -> f64 + use<> {
+        let total: f64 = physical.policies.values().map(StagePolicy::seconds).sum();
         let per_second =
             self.input.basis.costs.failure_rate() * physical.policies.len() as f64 / total;
         move |policy| {
@@ -70,7 +70,7 @@ impl Drafter<'_> {
     }
 
     /// The critical stage is the longest: it fails most often, and costs most when it does.
-    fn add_copy(&mut self, physical: &mut Physical) {
+    fn add_copy(&mut self, physical: &mut PhysicalPlan) {
         let goals = self.input.goals;
         let candidates = physical.stages.iter().filter_map(|stage| {
             let policy = &physical.policies[&stage.id];
@@ -90,16 +90,16 @@ impl Drafter<'_> {
         let cores = policy.cores.min(basis.workers / 2 * basis.cores_each);
         let slowing =
             super::model::on_cores(1.0, cores) / super::model::on_cores(1.0, policy.cores);
-        policy.pieces.iter_mut().for_each(|piece| piece.seconds *= slowing);
+        policy.cost_items.iter_mut().for_each(|item| item.seconds *= slowing);
         policy.cores = cores;
         let decision = "runs twice at once, on different workers".to_owned();
         self.choose("redundancy", &stage.name, [decision, why], policy.seconds());
 
-        let twin = Policy { sibling: Some(stage.id), is_copy: true, ..policy.clone() };
+        let twin = StagePolicy { sibling: Some(stage.id), is_copy: true, ..policy.clone() };
         if let Some(committing) = physical.policies.insert(copy, twin) {
             physical.policies.insert(copy + 1, committing);
         }
-        physical.policies.insert(stage.id, Policy { sibling: Some(copy), ..policy });
+        physical.policies.insert(stage.id, StagePolicy { sibling: Some(copy), ..policy });
         physical.stages.push(Stage { id: copy, name: format!("{} (copy)", stage.name), ..stage });
         physical.stages.push(Stage { id: copy + 1, ..commit });
     }

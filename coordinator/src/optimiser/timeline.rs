@@ -74,9 +74,9 @@ impl Timeline<'_> {
 /// The most that is held at one instant.
 fn peak(spans: &[&Span], held: fn(&Span) -> f64) -> Option<f64> {
     // A stage that starts as another ends does not overlap it, however their times were rounded.
-    const HAIR: f64 = 1e-6;
+    const EPSILON: f64 = 1e-6;
     let changes = spans.iter().flat_map(|span| {
-        let end = span.start + (span.seconds - HAIR).max(0.0);
+        let end = span.start + (span.seconds - EPSILON).max(0.0);
         [(span.start, held(span)), (end, -held(span))]
     });
     let mut changes: Vec<_> = changes.collect();

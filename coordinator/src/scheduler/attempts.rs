@@ -8,14 +8,14 @@ use std::time::Duration;
 use lockstep_plan::{Error, ErrorKind, Output, StageId, Work};
 use lockstep_proto::session::Order;
 
-use super::run::{Phase, Run, Status};
+use super::run::{Phase, Run, StageStatus};
 use super::{Notice, Scheduler, StageNotice};
 use crate::compile::{self, ABANDON, INSPECT};
 
 /// Settling a commit is worth more patience than anything else.
-const MAX_ATTEMPTS_TO_SETTLE: u32 = 10;
+const MAX_ATTEMPTS_TO_RESOLVE: u32 = 10;
 /// Scratch files that stay behind go with the warehouse's next clean-up.
-const MAX_ATTEMPTS_TO_TIDY: u32 = 2;
+const MAX_ATTEMPTS_TO_CLEAN_UP: u32 = 2;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
@@ -71,7 +71,7 @@ impl Scheduler {
         self.decision.orders.push((attempt.workers[0].clone(), forget));
         attempt.lasted = (self.now - attempt.started).to_std().unwrap_or_default();
         state.core_time += attempt.lasted * attempt.cores;
-        state.status = Status::Waiting { not_before: None };
+        state.status = StageStatus::Waiting { not_before: None };
         Some(attempt.lasted)
     }
 
@@ -86,8 +86,8 @@ impl Scheduler {
         let notice = run.notice(id);
         let Some(state) = run.stages.get_mut(&id) else { return };
         let allowed = match state.stage.work {
-            Work::Abandon { pin: Some(_) } => MAX_ATTEMPTS_TO_SETTLE,
-            Work::Abandon { pin: None } => MAX_ATTEMPTS_TO_TIDY,
+            Work::Abandon { pin: Some(_) } => MAX_ATTEMPTS_TO_RESOLVE,
+            Work::Abandon { pin: None } => MAX_ATTEMPTS_TO_CLEAN_UP,
             _ => max_attempts,
         };
         // The scheduler never waits for an attempt that it cancelled, so a worker did this one.
@@ -97,7 +97,7 @@ impl Scheduler {
         let retried = error.kind == ErrorKind::Retry && state.attempts < allowed;
         let pause =
             FIRST_PAUSE.saturating_mul(1 << (state.attempts - 1).min(16)).min(LONGEST_PAUSE);
-        state.status = Status::Waiting { not_before: Some(self.now + pause) };
+        state.status = StageStatus::Waiting { not_before: Some(self.now + pause) };
         state.last_error = Some(error.clone());
         state.failures += u32::from(error.kind == ErrorKind::Retry);
         self.decision.notices.push(Notice::StageFailed {
@@ -121,7 +121,7 @@ impl Scheduler {
             // A definite refusal of the commit still says more than the failure to settle it.
             Phase::Abandoning { error: Some(first), .. } if run.may_commit() => {
                 let cause = if first.kind == ErrorKind::Cancelled { error } else { first.clone() };
-                self.end_unsettled(index, cause);
+                self.end_unresolved(index, cause);
             }
             _ => self.close_round(index),
         }

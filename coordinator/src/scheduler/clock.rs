@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use lockstep_plan::Error;
 
-use super::run::{Phase, Status};
+use super::run::{Phase, StageStatus};
 use super::{Scheduler, Time};
 
 /// A longer gap between two steps means that the leader was paused, or its clock was set.
@@ -28,7 +28,7 @@ impl Scheduler {
             }
             if skipped < chrono::TimeDelta::zero() {
                 for state in run.stages.values_mut() {
-                    if let Status::Waiting { not_before: Some(time) } = &mut state.status {
+                    if let StageStatus::Waiting { not_before: Some(time) } = &mut state.status {
                         *time += skipped;
                     }
                 }
@@ -56,7 +56,7 @@ impl Scheduler {
                 }
             };
             if run.running.is_empty() {
-                self.end_unsettled(index, error);
+                self.end_unresolved(index, error);
             }
         }
     }

@@ -12,8 +12,8 @@ use std::time::Duration;
 use lockstep_plan::{Assignment, Metric, Peer, RunContext, StageId, Work};
 use lockstep_proto::session::{Order, Start, WorkerInfo};
 
-use super::run::{Action, Attempt, Run, Status, Watch};
-use super::workers::Worker;
+use super::run::{Action, Attempt, AttemptWatch, Run, StageStatus};
+use super::workers::WorkerLease;
 use super::{Notice, Scheduler, Time};
 
 /// Small stages wait on files more than they compute.
@@ -30,12 +30,12 @@ pub(super) struct Usage {
 impl Run {
     pub(super) fn due_stages(&self, now: Time) -> impl Iterator<Item = StageId> {
         self.ready.iter().copied().filter(move |id| {
-            matches!(self.stages[id].status, Status::Waiting { not_before } if not_before <= Some(now))
+            matches!(self.stages[id].status, StageStatus::Waiting { not_before } if not_before <= Some(now))
         })
     }
 
     /// The memory that a stage gets where there is enough.
-    fn wish(&self, id: StageId) -> u64 {
+    fn requested_memory(&self, id: StageId) -> u64 {
         let policy = self.policy(id);
         let budget = self.goals.ceiling(&policy.goals, Metric::Memory);
         let budget = budget.map(|(most, _)| policy.least_memory.max(most as u64));
@@ -47,7 +47,9 @@ impl Run {
         self.policy(id).goals.iter().all(|index| {
             let goal = &self.goals.all[*index];
             let (need, held): (f64, fn(&Attempt) -> f64) = match goal.metric() {
-                Metric::Memory => (self.wish(id) as f64, |attempt| attempt.memory as f64),
+                Metric::Memory => {
+                    (self.requested_memory(id) as f64, |attempt| attempt.memory as f64)
+                }
                 Metric::Cpus => (self.policy(id).cores.into(), |attempt| attempt.cores.into()),
                 _ => return true,
             };
@@ -88,8 +90,8 @@ impl Scheduler {
                 Some((run.served, index, stage))
             });
             let Some((_, index, id)) = due.min() else { return };
-            let Some((team, memory)) = self.place(&self.runs[index], id) else { return };
-            self.start(index, id, &team, memory);
+            let Some((group, memory)) = self.place(&self.runs[index], id) else { return };
+            self.start(index, id, &group, memory);
         }
     }
 
@@ -103,7 +105,7 @@ impl Scheduler {
             .collect()
     }
 
-    pub(super) fn takes_work(&self, worker: &Worker) -> bool {
+    pub(super) fn takes_work(&self, worker: &WorkerLease) -> bool {
         worker.attached && !worker.draining && worker.info.build == self.settings.build
     }
 
@@ -137,9 +139,12 @@ impl Scheduler {
         let mut live: Vec<_> = self.candidates(run, id).collect();
         // The least busy first, and of those the one heard from last, which is surest to be alive.
         live.sort_by_key(|it| (used(it).stages, std::cmp::Reverse(self.workers[&it.id].expires)));
-        let (policy, wish) = (run.policy(id), run.wish(id));
+        let (policy, requested_memory) = (run.policy(id), run.requested_memory(id));
         if !policy.spread {
-            live = vec![live.into_iter().find(|worker| has_room(worker, wish.min(worker.memory)))?];
+            live = vec![
+                live.into_iter()
+                    .find(|worker| has_room(worker, requested_memory.min(worker.memory)))?,
+            ];
         } else if policy.sibling.is_some() && run.taken_by_sibling(id).is_empty() {
             live.truncate(live.len().div_ceil(2));
         }
@@ -149,12 +154,12 @@ impl Scheduler {
             left -= cores;
             (cores > 0).then(|| WorkerInfo { cores, ..(*worker).clone() })
         };
-        let team: Vec<_> = live.iter().map_while(lend).collect();
-        let memory = wish.min(team.iter().map(|worker| worker.memory).min()?);
-        live[..team.len()].iter().all(|worker| has_room(worker, memory)).then_some((team, memory))
+        let group: Vec<_> = live.iter().map_while(lend).collect();
+        let memory = requested_memory.min(group.iter().map(|worker| worker.memory).min()?);
+        live[..group.len()].iter().all(|worker| has_room(worker, memory)).then_some((group, memory))
     }
 
-    fn start(&mut self, index: usize, id: StageId, team: &[WorkerInfo], memory: u64) {
+    fn start(&mut self, index: usize, id: StageId, group: &[WorkerInfo], memory: u64) {
         let (run, now) = (&mut self.runs[index], self.now);
         if run.last_attempt == 0 {
             run.state.started.get_or_insert(now);
@@ -165,16 +170,16 @@ impl Scheduler {
         run.last_attempt += 1;
         run.served += COST_OF_A_START;
         run.ready.remove(&id);
-        run.running.insert(id, Watch::new(now));
+        run.running.insert(id, AttemptWatch::new(now));
         run.stages.entry(id).and_modify(|state| {
             state.attempts += 1;
-            state.status = Status::Running;
+            state.status = StageStatus::Running;
             state.attempt = Some(Attempt {
                 number: run.last_attempt,
-                workers: team.iter().map(|worker| worker.id.clone()).collect(),
-                leader_url: team[0].url.clone(),
+                workers: group.iter().map(|worker| worker.id.clone()).collect(),
+                leader_url: group[0].url.clone(),
                 memory,
-                cores: team.iter().map(|worker| worker.cores).sum(),
+                cores: group.iter().map(|worker| worker.cores).sum(),
                 started: now,
                 lasted: Duration::ZERO,
             });
@@ -186,7 +191,10 @@ impl Scheduler {
         let work = match &stage.work {
             Work::Inspect { .. } => {
                 let plan = (request.action != Action::Undo).then(|| request.plan.clone());
-                Work::Inspect { plan: plan.unwrap_or_default().into(), premise: request.premise() }
+                Work::Inspect {
+                    plan: plan.unwrap_or_default().into(),
+                    preconditions: request.preconditions(),
+                }
             }
             work => work.clone(),
         };
@@ -206,11 +214,11 @@ impl Scheduler {
             work,
             inputs: stage.needs.iter().filter_map(|&need| run.output(need).cloned()).collect(),
             memory,
-            cores: run.policy(id).is_capped.then_some(team[0].cores),
-            peers: if team.len() > 1 { team.iter().map(peer).collect() } else { Vec::new() },
+            cores: run.policy(id).is_capped.then_some(group[0].cores),
+            peers: if group.len() > 1 { group.iter().map(peer).collect() } else { Vec::new() },
         };
         let secrets = run.secrets.clone().unwrap_or_default();
         let start = Start { assignment, secrets, confined: self.settings.confined };
-        self.decision.orders.push((team[0].id.clone(), Order::Start(Box::new(start))));
+        self.decision.orders.push((group[0].id.clone(), Order::Start(Box::new(start))));
     }
 }

@@ -4,10 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use lockstep_plan::{Error, ErrorKind, Metric, Output, Work};
 
-use super::run::{Action, Run, Status};
+use super::run::{Action, Run, StageStatus};
 use super::{Scheduler, Time};
 use crate::optimiser::{
-    Basis, Costs, FORMAT, Goal, Piece, Span, Timeline, bytes_piece, rows_piece,
+    CostBasis, CostItem, Costs, FORMAT, Goal, Span, Timeline, bytes_factor_name, rows_factor_name,
 };
 
 /// The costs of the plans that ran longest ago are forgotten past this many.
@@ -15,9 +15,9 @@ const KEEP_COSTS: usize = 2000;
 
 impl Scheduler {
     /// What a run that is compiled now would be compiled for.
-    pub(super) fn basis(&self, run: &Run) -> Basis {
+    pub(super) fn basis(&self, run: &Run) -> CostBasis {
         let live = || self.workers.values().filter(|it| self.takes_work(it)).map(|it| &it.info);
-        Basis {
+        CostBasis {
             costs: self.costs.get(&Costs::key(&run.request.plan)).cloned().unwrap_or_default(),
             workers: live().count().max(1) as u32,
             cores_each: live().map(|worker| worker.cores).min().unwrap_or(1).max(1),
@@ -37,7 +37,7 @@ impl Scheduler {
         let costs = self.costs.entry(key.clone()).or_default();
         let seconds = |from: Time, to: Time| (to - from).as_seconds_f64().max(0.0);
 
-        let oldest_change = run.request.occasion.waiting_since.or(costs.last_load);
+        let oldest_change = run.request.trigger.waiting_since.or(costs.last_load);
         let timeline = Timeline {
             spans: run.spans(start),
             seconds: seconds(start, self.now),
@@ -53,7 +53,7 @@ impl Scheduler {
         }
         if error.is_none() {
             costs.learn_run(start, timeline.seconds);
-            run.teach(costs);
+            run.update_costs(costs);
         }
         for (goal, measure) in run.goals.all.iter().zip(&mut measures) {
             *measure = match goal.metric() {
@@ -109,17 +109,17 @@ impl Run {
     }
 
     /// A stage's time is shared among its pieces in proportion to their estimates.
-    fn teach(&self, costs: &mut Costs) {
+    fn update_costs(&self, costs: &mut Costs) {
         let nodes = self.inspection().into_iter().flat_map(|inspection| &inspection.flows.nodes);
         let estimated: HashMap<_, _> = nodes.map(|node| (&node.name, node)).collect();
         let mut known = HashSet::new();
         for (&id, state) in &self.stages {
-            let Status::Done { output, elapsed } = &state.status else { continue };
+            let StageStatus::Done { output, elapsed } = &state.status else { continue };
             let policy = self.policy(id);
             let ratio = elapsed.as_secs_f64() / policy.seconds();
-            for Piece { name, factor, .. } in &policy.pieces {
+            for CostItem { name, factor, .. } in &policy.cost_items {
                 costs.learn(name, *factor, ratio);
-                let family = Piece::family(name);
+                let family = CostItem::family(name);
                 if matches!(state.stage.work, Work::Load { .. }) {
                     costs.learn(family, *factor, ratio);
                 }
@@ -132,12 +132,16 @@ impl Run {
                 for traffic in flowed.traffic.iter().filter(|it| it.port.outlet.is_none()) {
                     let Some(node) = estimated.get(&traffic.port.node) else { continue };
                     let ratio = |seen: u64, estimate: u64| seen as f64 / estimate.max(1) as f64;
-                    costs.learn(&rows_piece(&node.name), 1.0, ratio(traffic.rows, node.rows));
-                    costs.learn(&bytes_piece(&node.name), 1.0, ratio(traffic.bytes, node.bytes));
+                    costs.learn(&rows_factor_name(&node.name), 1.0, ratio(traffic.rows, node.rows));
+                    costs.learn(
+                        &bytes_factor_name(&node.name),
+                        1.0,
+                        ratio(traffic.bytes, node.bytes),
+                    );
                 }
             }
         }
         let objectives: HashSet<_> = self.goals.all.iter().map(series).collect();
-        costs.retain(|piece| known.contains(Piece::family(piece)), |it| objectives.contains(it));
+        costs.retain(|item| known.contains(CostItem::family(item)), |it| objectives.contains(it));
     }
 }

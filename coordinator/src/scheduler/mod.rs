@@ -29,15 +29,15 @@ use lockstep_proto::session::{Heartbeat, Order, Secrets};
 use lockstep_proto::v1;
 
 pub(crate) use dispatch::STAGES_PER_CORE;
-pub use records::{Records, Write};
+pub use records::{StateRecords, StateWrite};
 pub use requests::Refusal;
 pub use retry::KnownRun;
 use run::Run;
-pub use run::{Action, Occasion, Request};
+pub use run::{Action, RunRequest, Trigger};
 pub(crate) use schedules::MAX_SCHEDULES;
 use schedules::Schedule;
-pub use view::{Census, Detail};
-use workers::Worker;
+pub use view::{Detail, Gauges};
+use workers::WorkerLease;
 
 use crate::optimiser::Costs;
 
@@ -47,7 +47,7 @@ pub type Time = DateTime<Utc>;
 pub(crate) const MIN_MEMORY: u64 = 1 << 20;
 
 #[derive(Clone, Debug)]
-pub struct Settings {
+pub struct SchedulerSettings {
     /// Only workers of this build get work.
     pub build: String,
     /// How long a worker may be silent.
@@ -65,7 +65,7 @@ pub struct Settings {
     pub confined: bool,
 }
 
-impl Settings {
+impl SchedulerSettings {
     pub fn new(build: impl Into<String>) -> Self {
         Self {
             build: build.into(),
@@ -84,7 +84,7 @@ pub enum Event {
     /// `id` names the run if the request is new.
     Submit {
         id: String,
-        request: Box<Request>,
+        request: Box<RunRequest>,
         secrets: Secrets,
     },
     Retry {
@@ -98,7 +98,7 @@ pub enum Event {
     /// `id` names the schedule if the plan's name is new.
     Register {
         id: String,
-        request: Box<Request>,
+        request: Box<RunRequest>,
         secrets: Secrets,
     },
     Unregister {
@@ -120,7 +120,7 @@ pub enum Event {
 
 #[derive(Debug, Default)]
 pub struct Decision {
-    pub writes: Vec<Write>,
+    pub writes: Vec<StateWrite>,
     /// With the id of the worker that each is for.
     pub orders: Vec<(String, Order)>,
     pub notices: Vec<Notice>,
@@ -151,10 +151,10 @@ pub struct StageNotice {
 }
 
 pub struct Scheduler {
-    settings: Settings,
+    settings: SchedulerSettings,
     /// In order of submission.
     runs: Vec<Run>,
-    workers: BTreeMap<String, Worker>,
+    workers: BTreeMap<String, WorkerLease>,
     /// By the plan's name.
     schedules: BTreeMap<String, Schedule>,
     /// By [`Costs::key`].
@@ -183,7 +183,7 @@ impl Scheduler {
                 self.note_events(&warehouse, &stream);
                 self.decision.answer = Some(Ok(stream));
             }
-            Event::Heartbeat(heartbeat) => self.hear(heartbeat),
+            Event::Heartbeat(heartbeat) => self.on_heartbeat(heartbeat),
             Event::Detached { worker } => self.detach(&worker),
             Event::Tick => self.enforce_deadlines(),
         }

@@ -22,18 +22,18 @@ use lockstep_proto::session::{Secrets, WorkerInfo};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::run::{Request, Run, RunState, StageState, Status, Watch};
+use super::run::{AttemptWatch, Run, RunRequest, RunState, StageState, StageStatus};
 use super::schedules::{Registration, Schedule};
-use super::workers::Worker;
-use super::{Decision, Scheduler, Settings, Time};
+use super::workers::WorkerLease;
+use super::{Decision, Scheduler, SchedulerSettings, Time};
 use crate::optimiser::{Costs, FORMAT};
 
 const VERSION: u32 = 1;
 
-pub type Records = BTreeMap<String, Vec<u8>>;
+pub type StateRecords = BTreeMap<String, Vec<u8>>;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Write {
+pub enum StateWrite {
     Put {
         key: String,
         value: Vec<u8>,
@@ -47,7 +47,8 @@ pub enum Write {
 impl Decision {
     fn put(&mut self, key: String, value: &impl Serialize) {
         // These types have only text keys, so they always serialise.
-        self.writes.push(Write::Put { key, value: serde_json::to_vec(value).unwrap_or_default() });
+        self.writes
+            .push(StateWrite::Put { key, value: serde_json::to_vec(value).unwrap_or_default() });
     }
 
     pub(super) fn save_request(&mut self, run: &Run) {
@@ -75,7 +76,7 @@ impl Decision {
     }
 
     pub(super) fn delete_schedule(&mut self, id: &str) {
-        self.writes.push(Write::Delete { prefix: format!("schedules/{id}/") });
+        self.writes.push(StateWrite::Delete { prefix: format!("schedules/{id}/") });
     }
 
     pub(super) fn save_costs(&mut self, key: &str, costs: &Costs) {
@@ -83,7 +84,7 @@ impl Decision {
     }
 
     pub(super) fn delete_costs(&mut self, key: &str) {
-        self.writes.push(Write::Delete { prefix: format!("costs/{key}/") });
+        self.writes.push(StateWrite::Delete { prefix: format!("costs/{key}/") });
     }
 
     pub(super) fn save_worker(&mut self, worker: &WorkerInfo) {
@@ -91,15 +92,15 @@ impl Decision {
     }
 
     pub(super) fn delete_round(&mut self, run: &str, round: u32) {
-        self.writes.push(Write::Delete { prefix: round_prefix(run, round) });
+        self.writes.push(StateWrite::Delete { prefix: round_prefix(run, round) });
     }
 
     pub(super) fn delete_run(&mut self, run: &str) {
-        self.writes.push(Write::Delete { prefix: format!("runs/{run}/") });
+        self.writes.push(StateWrite::Delete { prefix: format!("runs/{run}/") });
     }
 
     pub(super) fn delete_worker(&mut self, worker: &str) {
-        self.writes.push(Write::Delete { prefix: format!("workers/{worker}/") });
+        self.writes.push(StateWrite::Delete { prefix: format!("workers/{worker}/") });
     }
 }
 
@@ -107,21 +108,21 @@ fn round_prefix(run: &str, round: u32) -> String {
     format!("runs/{run}/rounds/{round}/")
 }
 
-fn below<'a>(records: &'a Records, prefix: &'a str) -> impl Iterator<Item = &'a String> {
+fn below<'a>(records: &'a StateRecords, prefix: &'a str) -> impl Iterator<Item = &'a String> {
     let keys = records.range(prefix.to_owned()..).map(|(key, _)| key);
     keys.take_while(move |key| key.starts_with(prefix))
 }
 
 /// The second parts of the keys that start with `prefix`.
-fn ids<'a>(records: &'a Records, prefix: &'a str) -> impl Iterator<Item = &'a str> {
+fn ids<'a>(records: &'a StateRecords, prefix: &'a str) -> impl Iterator<Item = &'a str> {
     below(records, prefix).filter_map(|key| key.split('/').nth(1)).dedup()
 }
 
-fn read_or_default<T: DeserializeOwned + Default>(records: &Records, key: &str) -> Result<T> {
+fn read_or_default<T: DeserializeOwned + Default>(records: &StateRecords, key: &str) -> Result<T> {
     if records.contains_key(key) { read(records, key) } else { Ok(T::default()) }
 }
 
-fn read<T: DeserializeOwned>(records: &Records, key: &str) -> Result<T> {
+fn read<T: DeserializeOwned>(records: &StateRecords, key: &str) -> Result<T> {
     serde_json::from_slice(records.get(key).map_or(&[], Vec::as_slice)).map_err(|error| {
         Error::input(format!("the coordinator's state is damaged at `{key}`: {error}"))
             .hint("remove it; no warehouse depends on it, but schedules must be added again")
@@ -130,7 +131,7 @@ fn read<T: DeserializeOwned>(records: &Records, key: &str) -> Result<T> {
 
 impl Scheduler {
     /// Goes on from `records`. The first step carries the writes that this needs.
-    pub fn restore(settings: Settings, records: &Records, now: Time) -> Result<Self> {
+    pub fn restore(settings: SchedulerSettings, records: &StateRecords, now: Time) -> Result<Self> {
         let (runs, workers, schedules, costs, decision) = Default::default();
         let mut scheduler = Self { settings, runs, workers, schedules, costs, now, decision };
         if records.is_empty() {
@@ -146,7 +147,7 @@ impl Scheduler {
         }
         for key in below(records, "workers/") {
             let info: WorkerInfo = read(records, key)?;
-            let worker = Worker::new(info, now + scheduler.settings.worker_lease);
+            let worker = WorkerLease::new(info, now + scheduler.settings.worker_lease);
             scheduler.workers.insert(worker.info.id.clone(), worker);
         }
         for key in ids(records, "costs/") {
@@ -167,7 +168,7 @@ impl Scheduler {
         Ok(scheduler)
     }
 
-    fn restore_schedule(&mut self, records: &Records, id: &str) -> Result<()> {
+    fn restore_schedule(&mut self, records: &StateRecords, id: &str) -> Result<()> {
         let registration: Registration = read(records, &format!("schedules/{id}/plan"))?;
         let state = read_or_default(records, &format!("schedules/{id}/state"))?;
         let plan = &registration.request.plan;
@@ -181,14 +182,14 @@ impl Scheduler {
         Ok(())
     }
 
-    fn restore_run(&mut self, records: &Records, id: &str) -> Result<()> {
+    fn restore_run(&mut self, records: &StateRecords, id: &str) -> Result<()> {
         let state_key = format!("runs/{id}/state");
         if !records.contains_key(&state_key) {
             self.decision.delete_run(id);
             return Ok(());
         }
         let state: RunState = read(records, &state_key)?;
-        let request: Request = read(records, &format!("runs/{id}/request"))?;
+        let request: RunRequest = read(records, &format!("runs/{id}/request"))?;
         let secrets = if request.had_passwords { Err(self.now) } else { Ok(Secrets::default()) };
         let mut run = Run::new(id.to_owned(), request, state, secrets);
         run.basis = read_or_default(records, &format!("runs/{id}/basis"))?;
@@ -197,10 +198,10 @@ impl Scheduler {
             let number = stage.attempt.as_ref().map_or(0, |attempt| attempt.number);
             run.last_attempt = run.last_attempt.max(number);
             match stage.status {
-                Status::Running if run.allows(stage.stage.id) => {
-                    run.running.insert(stage.stage.id, Watch::new(self.now));
+                StageStatus::Running if run.allows(stage.stage.id) => {
+                    run.running.insert(stage.stage.id, AttemptWatch::new(self.now));
                 }
-                Status::Running => stage.status = Status::Waiting { not_before: None },
+                StageStatus::Running => stage.status = StageStatus::Waiting { not_before: None },
                 _ => {}
             }
             run.stages.insert(stage.stage.id, stage);

@@ -3,7 +3,7 @@
 use lockstep_plan::{Error, ErrorKind};
 use lockstep_proto::session::Secrets;
 
-use super::run::{Phase, Request, Run, RunState};
+use super::run::{Phase, Run, RunRequest, RunState};
 use super::{Notice, Scheduler};
 
 /// Ended runs are also pruned past this many stages in all, which bounds the time to take over.
@@ -38,7 +38,7 @@ impl Scheduler {
     pub(super) fn submit(
         &mut self,
         id: String,
-        request: Request,
+        request: RunRequest,
         secrets: Secrets,
     ) -> Result<String, Refusal> {
         let known = self.runs.iter_mut().find(|run| run.request.request_id == request.request_id);

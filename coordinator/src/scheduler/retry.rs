@@ -1,19 +1,19 @@
 //! When a run may be repeated: only while it is still what its user wants.
 //!
 //! These rules see the runs that one coordinator knows. The worker then asks the ledger about all
-//! others, by the retry's [`Occasion::retry_of`].
+//! others, by the retry's [`Trigger::retry_of`].
 
 use lockstep_plan::Plan;
 use lockstep_proto::session::Secrets;
 use lockstep_proto::v1::RunState;
 
-use super::run::{Occasion, Request, Run};
+use super::run::{Run, RunRequest, Trigger};
 use super::{Refusal, Scheduler, Time};
 
 /// What the rules need to know of a run.
 pub struct KnownRun<'a> {
     pub id: &'a str,
-    pub request: &'a Request,
+    pub request: &'a RunRequest,
     pub state: RunState,
     /// When it was submitted, if it never started.
     pub started: Time,
@@ -25,7 +25,7 @@ impl KnownRun<'_> {
         &self,
         request_id: String,
         later: impl IntoIterator<Item = KnownRun<'a>>,
-    ) -> Result<Request, Refusal> {
+    ) -> Result<RunRequest, Refusal> {
         let (run, request) = (self.id.to_owned(), self.request);
         if !self.has_failed() {
             return Err(Refusal::NotFailed(run));
@@ -42,12 +42,12 @@ impl KnownRun<'_> {
                 return Err(Refusal::PlanChanged { run, place: format!("run {}", other.id) });
             }
         }
-        let occasion = Occasion {
-            retry_of: request.occasion.retry_of.or(Some(self.started)),
-            plan_files: request.occasion.plan_files.clone(),
-            ..Occasion::default()
+        let trigger = Trigger {
+            retry_of: request.trigger.retry_of.or(Some(self.started)),
+            plan_files: request.trigger.plan_files.clone(),
+            ..Trigger::default()
         };
-        Ok(Request { request_id, occasion, ..request.clone() })
+        Ok(RunRequest { request_id, trigger, ..request.clone() })
     }
 
     fn has_failed(&self) -> bool {
@@ -83,7 +83,7 @@ impl Scheduler {
         let is_replaced = self.schedules.get(&request.plan.name).is_some_and(|schedule| {
             let (registration, plan) =
                 (&schedule.registration, &schedule.registration.request.plan);
-            let is_its = run.request.occasion.scheduled || is_related(plan, &request.plan);
+            let is_its = run.request.trigger.scheduled || is_related(plan, &request.plan);
             is_its && registration.time > run.state.submitted && *plan != request.plan
         });
         if is_replaced && !is_repeat {

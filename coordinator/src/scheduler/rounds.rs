@@ -6,10 +6,10 @@
 use lockstep_plan::{Error, ErrorKind, Output};
 use lockstep_proto::v1::ObjectiveState;
 
-use super::run::{Action, Phase, Run, Status};
+use super::run::{Action, Phase, Run, StageStatus};
 use super::{Notice, Scheduler};
 use crate::compile::{self, ABANDON, INSPECT};
-use crate::optimiser::{Input, optimise};
+use crate::optimiser::{PlanningInput, optimise};
 
 const MAX_ROUNDS: u32 = 4;
 
@@ -21,7 +21,7 @@ impl Run {
             return self.add_stages(vec![compile::undo(inspection)]);
         }
         let (plan, goals, basis) = (&self.request.plan, &self.goals, &self.basis);
-        self.physical = optimise(&Input { plan, goals, inspection, basis });
+        self.physical = optimise(&PlanningInput { plan, goals, inspection, basis });
         let stages = std::mem::take(&mut self.physical.stages);
         self.add_stages(stages);
     }
@@ -51,7 +51,7 @@ impl Scheduler {
         self.advance(index);
         let run = &mut self.runs[index];
         if !self.settings.resume && !run.has_ended() {
-            self.end_unsettled(index, Error::retry("the process that ran it ended"));
+            self.end_unresolved(index, Error::retry("the process that ran it ended"));
         } else if !same_build && matches!(run.state.phase, Phase::Working) && run.last_attempt > 0 {
             self.abandon(index, Some(Error::conflict("Lockstep was upgraded during the run")));
         }
@@ -66,7 +66,10 @@ impl Scheduler {
                 }
             }
             Phase::Working => {
-                if run.commit().is_some_and(|commit| matches!(commit.status, Status::Done { .. })) {
+                if run
+                    .commit()
+                    .is_some_and(|commit| matches!(commit.status, StageStatus::Done { .. }))
+                {
                     self.end(index, None);
                 }
             }
@@ -115,7 +118,7 @@ impl Scheduler {
     }
 
     /// Ends a run whose commit, if it started one, could not be settled.
-    pub(super) fn end_unsettled(&mut self, index: usize, mut error: Error) {
+    pub(super) fn end_unresolved(&mut self, index: usize, mut error: Error) {
         let run = &self.runs[index];
         if run.may_commit() {
             error.message += &format!("; whether run {} was committed is unknown", run.round_id());

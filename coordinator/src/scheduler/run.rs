@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use lockstep_plan::{
-    Error, Inspection, Output, Plan, Premise, Progress, Range, Stage, StageId, Work,
+    Error, ExtractRange, Inspection, Output, Plan, Preconditions, Progress, Stage, StageId, Work,
 };
 use lockstep_proto::session::{AttemptId, Secrets};
 use serde::{Deserialize, Serialize};
 
 use super::Time;
 use crate::compile::{self, ABANDON, INSPECT};
-use crate::optimiser::{Basis, Goals, Physical, Policy};
+use crate::optimiser::{CostBasis, Goals, PhysicalPlan, StagePolicy};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -22,7 +22,7 @@ pub enum Action {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Request {
+pub struct RunRequest {
     pub request_id: String,
     pub action: Action,
     /// Valid, with a warehouse, and without passwords.
@@ -34,28 +34,29 @@ pub struct Request {
     #[serde(default)]
     pub allow_stale: bool,
     pub memory: Option<u64>,
-    #[serde(default)]
-    pub occasion: Occasion,
+    #[serde(default, rename = "occasion")]
+    pub trigger: Trigger,
 }
 
-impl Request {
+impl RunRequest {
     /// Whether the two ask for the same, however they came about.
     pub(super) fn is_same(&self, other: &Self) -> bool {
-        *self == Self { occasion: self.occasion.clone(), ..other.clone() }
+        *self == Self { trigger: self.trigger.clone(), ..other.clone() }
     }
 
-    pub(super) fn premise(&self) -> Premise {
-        let Occasion { range_start, registered, retry_of, .. } = self.occasion;
-        let range =
-            range_start.zip(registered).map(|(start, registered)| Range { start, registered });
-        Premise { range, retry_of: retry_of.filter(|_| !self.dry_run) }
+    pub(super) fn preconditions(&self) -> Preconditions {
+        let Trigger { range_start, registered, retry_of, .. } = self.trigger;
+        let range = range_start
+            .zip(registered)
+            .map(|(start, registered)| ExtractRange { start, registered });
+        Preconditions { range, retry_of: retry_of.filter(|_| !self.dry_run) }
     }
 }
 
 /// How a run came about: from which files, by a schedule, or as a retry.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Occasion {
+pub struct Trigger {
     pub scheduled: bool,
     /// When the oldest change came, if all changes are pushed.
     pub waiting_since: Option<Time>,
@@ -107,7 +108,7 @@ pub(super) struct StageState {
     pub attempts: u32,
     /// The newest attempt. It is stored before it starts, so that its number never repeats.
     pub attempt: Option<Attempt>,
-    pub status: Status,
+    pub status: StageStatus,
     pub last_error: Option<Error>,
     /// The attempts that failed for a reason that may pass.
     pub failures: u32,
@@ -117,7 +118,7 @@ pub(super) struct StageState {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Status {
+pub(super) enum StageStatus {
     Waiting { not_before: Option<Time> },
     Running,
     Done { output: Output, elapsed: Duration },
@@ -139,13 +140,13 @@ pub(super) struct Attempt {
 }
 
 /// What the leader has heard of a running attempt.
-pub(super) struct Watch {
+pub(super) struct AttemptWatch {
     pub progress: Progress,
     pub heard: Time,
     pub advanced: Time,
 }
 
-impl Watch {
+impl AttemptWatch {
     pub fn new(now: Time) -> Self {
         Self { progress: Progress::default(), heard: now, advanced: now }
     }
@@ -153,17 +154,17 @@ impl Watch {
 
 pub(super) struct Run {
     pub id: String,
-    pub request: Request,
+    pub request: RunRequest,
     pub state: RunState,
     pub goals: Goals,
     /// What the present round was compiled for, and the result. Its stages are in `stages`.
-    pub basis: Basis,
-    pub physical: Physical,
+    pub basis: CostBasis,
+    pub physical: PhysicalPlan,
     /// Those of the present round.
     pub stages: BTreeMap<StageId, StageState>,
     /// The waiting stages whose needs are done.
     pub ready: BTreeSet<StageId>,
-    pub running: BTreeMap<StageId, Watch>,
+    pub running: BTreeMap<StageId, AttemptWatch>,
     /// For each stage, those that need it.
     dependants: BTreeMap<StageId, Vec<StageId>>,
     pub last_attempt: u32,
@@ -176,15 +177,15 @@ pub(super) struct Run {
 impl Run {
     pub fn new(
         id: String,
-        request: Request,
+        request: RunRequest,
         state: RunState,
         secrets: Result<Secrets, Time>,
     ) -> Self {
         let mut run = Self {
             id,
             goals: Goals::of(&request.plan).unwrap_or_default(),
-            basis: Basis::default(),
-            physical: Physical::default(),
+            basis: CostBasis::default(),
+            physical: PhysicalPlan::default(),
             request,
             state,
             stages: BTreeMap::new(),
@@ -203,7 +204,7 @@ impl Run {
         self.stages.clear();
         self.dependants.clear();
         self.last_attempt = 0;
-        self.physical = Physical::preliminary(&self.goals);
+        self.physical = PhysicalPlan::preliminary(&self.goals);
         self.add_stages(vec![compile::inspect()]);
     }
 
@@ -217,7 +218,7 @@ impl Run {
                 stage,
                 attempts: 0,
                 attempt: None,
-                status: Status::Waiting { not_before: None },
+                status: StageStatus::Waiting { not_before: None },
                 last_error: None,
                 failures: 0,
                 core_time: Duration::ZERO,
@@ -228,7 +229,9 @@ impl Run {
 
     pub fn mark_done(&mut self, id: StageId, output: Output, elapsed: Duration) {
         self.running.remove(&id);
-        self.stages.entry(id).and_modify(|stage| stage.status = Status::Done { output, elapsed });
+        self.stages
+            .entry(id)
+            .and_modify(|stage| stage.status = StageStatus::Done { output, elapsed });
         let dependants = self.dependants.get(&id).into_iter().flatten().copied();
         let freed: Vec<_> = dependants.filter(|&dependant| self.may_start(dependant)).collect();
         self.ready.extend(freed);
@@ -238,12 +241,12 @@ impl Run {
         let StageState { stage, status, .. } = &self.stages[&id];
         // Needs finish roughly in order, so the last is the likeliest to be missing.
         self.allows(id)
-            && matches!(status, Status::Waiting { .. })
+            && matches!(status, StageStatus::Waiting { .. })
             && stage.needs.iter().rev().all(|&need| self.output(need).is_some())
     }
 
-    pub fn policy(&self, id: StageId) -> &Policy {
-        static PLAIN: Policy = Policy::PLAIN;
+    pub fn policy(&self, id: StageId) -> &StagePolicy {
+        static PLAIN: StagePolicy = StagePolicy::PLAIN;
         self.physical.policies.get(&id).unwrap_or(&PLAIN)
     }
 
@@ -263,7 +266,7 @@ impl Run {
 
     pub fn output(&self, id: StageId) -> Option<&Output> {
         match &self.stages.get(&id)?.status {
-            Status::Done { output, .. } => Some(output),
+            StageStatus::Done { output, .. } => Some(output),
             _ => None,
         }
     }

@@ -9,15 +9,15 @@ use lockstep_proto::session::Secrets;
 use lockstep_proto::{timestamp, v1};
 use serde::{Deserialize, Serialize};
 
-use super::run::{Occasion, Phase, Request};
+use super::run::{Phase, RunRequest, Trigger};
 use super::{Refusal, Scheduler, Time};
-use crate::optimiser::{Cadence, Costs, Course, Goals, report, streams};
+use crate::optimiser::{Cadence, Costs, Goals, ScheduleHistory, report, streams};
 
 pub const MAX_SCHEDULES: usize = 1000;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Registration {
-    pub request: Request,
+    pub request: RunRequest,
     pub time: Time,
     /// The firings of the plans that this one replaced.
     pub earlier_firings: u64,
@@ -60,26 +60,26 @@ impl Schedule {
     fn due(&self, run_seconds: f64) -> Option<Time> {
         let Self { registration, state, .. } = self;
         let last = state.last.as_ref().filter(|_| state.firings > registration.earlier_firings);
-        let course = Course {
+        let history = ScheduleHistory {
             registered: registration.time,
             last_start: last.map(|firing| firing.time),
             events_since: state.events_since,
             failures: state.failures,
         };
-        self.cadence.due(&course, run_seconds)
+        self.cadence.due(&history, run_seconds)
     }
 
-    fn request(&self, firing: &Firing) -> Request {
+    fn request(&self, firing: &Firing) -> RunRequest {
         let own = self.state.loaded.filter(|(it, _)| *it > self.registration.earlier_firings);
         let waiting_since = firing.events_since.unwrap_or(firing.time);
-        let occasion = Occasion {
+        let trigger = Trigger {
             scheduled: true,
             waiting_since: self.cadence.is_event_driven.then_some(waiting_since),
             range_start: own.map(|(_, time)| time - range::OVERLAP),
             registered: Some(self.registration.time),
-            ..self.registration.request.occasion.clone()
+            ..self.registration.request.trigger.clone()
         };
-        Request { request_id: firing.run.clone(), occasion, ..self.registration.request.clone() }
+        RunRequest { request_id: firing.run.clone(), trigger, ..self.registration.request.clone() }
     }
 }
 
@@ -91,7 +91,7 @@ impl Scheduler {
     pub(super) fn register(
         &mut self,
         id: String,
-        request: Request,
+        request: RunRequest,
         secrets: Secrets,
     ) -> Result<String, Refusal> {
         let name = request.plan.name.clone();
@@ -144,7 +144,7 @@ impl Scheduler {
     pub(super) fn advance_schedules(&mut self) {
         let mut schedules = std::mem::take(&mut self.schedules);
         for schedule in schedules.values_mut() {
-            self.settle(schedule);
+            self.advance_firing(schedule);
             let due = || schedule.due(self.run_seconds(schedule.plan()));
             if !schedule.state.is_open && due().is_some_and(|due| due <= self.now) {
                 let state = &mut schedule.state;
@@ -154,14 +154,14 @@ impl Scheduler {
                 let events_since = state.events_since.take();
                 state.last = Some(Firing { run, time: self.now, events_since });
                 self.decision.save_schedule(schedule);
-                self.settle(schedule);
+                self.advance_firing(schedule);
             }
         }
         self.schedules = schedules;
     }
 
     /// Submits the open firing's run if there is none, and closes the firing if it has ended.
-    fn settle(&mut self, schedule: &mut Schedule) {
+    fn advance_firing(&mut self, schedule: &mut Schedule) {
         let Some(firing) = schedule.state.last.clone().filter(|_| schedule.state.is_open) else {
             return;
         };

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use lockstep_plan::{Counts, ErrorKind, Output, PairSample, Work};
 use lockstep_proto::{timestamp, v1};
 
-use super::run::{Action, Phase, Run, StageState, Status};
+use super::run::{Action, Phase, Run, StageState, StageStatus};
 use super::{Refusal, Scheduler};
 use crate::compile;
 use crate::optimiser::report;
@@ -19,7 +19,7 @@ pub enum Detail {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Census {
+pub struct Gauges {
     pub active_runs: usize,
     pub waiting_stages: usize,
     pub running_stages: usize,
@@ -33,7 +33,7 @@ impl Scheduler {
     }
 
     /// What a run was asked to do.
-    pub fn request(&self, id: &str) -> Result<super::Request, Refusal> {
+    pub fn request(&self, id: &str) -> Result<super::RunRequest, Refusal> {
         Ok(self.runs[self.find(id)?].request.clone())
     }
 
@@ -72,9 +72,9 @@ impl Scheduler {
         workers.collect()
     }
 
-    pub fn census(&self) -> Census {
+    pub fn gauges(&self) -> Gauges {
         let unblocked = self.unblocked_runs();
-        Census {
+        Gauges {
             active_runs: self.runs.iter().filter(|run| !run.has_ended()).count(),
             waiting_stages: unblocked.iter().map(|&index| self.runs[index].ready.len()).sum(),
             running_stages: self.runs.iter().map(|run| run.running.len()).sum(),
@@ -107,9 +107,9 @@ impl Scheduler {
             as_of: run.state.as_of.or(run.request.as_of).map(timestamp),
             error: error.map(Into::into),
             progress: run.progress(),
-            waiting_for: self.obstacle(run, unblocked.contains(&index)).to_owned(),
+            waiting_for: self.waiting_for(run, unblocked.contains(&index)).to_owned(),
             needs_passwords: !run.has_ended() && run.secrets.is_err(),
-            scheduled: run.request.occasion.scheduled,
+            scheduled: run.request.trigger.scheduled,
             objectives: run.objectives(),
             estimate: run.physical.seconds.and_then(report::duration),
             measured_runs: run.basis.costs.runs,
@@ -157,7 +157,7 @@ impl Scheduler {
         view
     }
 
-    fn obstacle(&self, run: &Run, unblocked: bool) -> &'static str {
+    fn waiting_for(&self, run: &Run, unblocked: bool) -> &'static str {
         if run.has_ended() || !run.running.is_empty() {
             ""
         } else if !unblocked {
@@ -210,7 +210,7 @@ impl Run {
         let originals = self.stages.iter().filter(|(id, _)| !self.policy(**id).is_copy);
         for (id, StageState { stage, status, .. }) in originals {
             let share = match (status, self.running.get(id).map(|watch| watch.progress)) {
-                (Status::Done { .. }, _) => 1.0,
+                (StageStatus::Done { .. }, _) => 1.0,
                 (_, Some(it)) if it.total > 0 && self.stages.len() > 1 => {
                     (it.done as f64 / it.total as f64).min(1.0)
                 }
@@ -253,10 +253,12 @@ fn stage(run: &Run, state: &StageState, samples: &HashMap<&str, &PairSample>) ->
         _ => (String::new(), None),
     };
     let (status, elapsed) = match state.status {
-        Status::Waiting { .. } if run.output(original).is_some() => (v1::StageState::Done, None),
-        Status::Waiting { .. } => (v1::StageState::Waiting, None),
-        Status::Running => (v1::StageState::Running, None),
-        Status::Done { elapsed, .. } => (v1::StageState::Done, elapsed.try_into().ok()),
+        StageStatus::Waiting { .. } if run.output(original).is_some() => {
+            (v1::StageState::Done, None)
+        }
+        StageStatus::Waiting { .. } => (v1::StageState::Waiting, None),
+        StageStatus::Running => (v1::StageState::Running, None),
+        StageStatus::Done { elapsed, .. } => (v1::StageState::Done, elapsed.try_into().ok()),
     };
     v1::Stage {
         id: state.stage.id,
@@ -276,7 +278,7 @@ fn stage(run: &Run, state: &StageState, samples: &HashMap<&str, &PairSample>) ->
         progress: 0.0,
         rows,
         nodes: policy.nodes.clone(),
-        estimate: report::duration(policy.seconds()).filter(|_| !policy.pieces.is_empty()),
+        estimate: report::duration(policy.seconds()).filter(|_| !policy.cost_items.is_empty()),
         max_attempts: policy.max_attempts,
         copy_of: policy.is_copy.then_some(original),
         max_cores: policy.is_capped.then_some(policy.cores),
@@ -297,12 +299,12 @@ fn tables(state: &StageState) -> Vec<v1::TableResult> {
         }
     };
     match &state.status {
-        Status::Done { output: Output::Loaded(loaded), .. } => vec![v1::TableResult {
+        StageStatus::Done { output: Output::Loaded(loaded), .. } => vec![v1::TableResult {
             notes: loaded.notes.clone(),
             shares: loaded.shares.iter().map(Into::into).collect(),
             ..result(&loaded.table, &loaded.counts)
         }],
-        Status::Done { output: Output::Undone(undone), .. } => {
+        StageStatus::Done { output: Output::Undone(undone), .. } => {
             undone.tables.iter().map(|(table, counts)| result(table, counts)).collect()
         }
         _ => Vec::new(),

@@ -13,7 +13,7 @@ use super::{Notice, Scheduler, Time};
 /// What is left of a lease once the connection has closed: enough to attach again.
 const TIME_TO_REATTACH: Duration = Duration::from_millis(1500);
 
-pub(super) struct Worker {
+pub(super) struct WorkerLease {
     pub info: WorkerInfo,
     pub attached: bool,
     pub draining: bool,
@@ -21,26 +21,29 @@ pub(super) struct Worker {
     pub expires: Time,
 }
 
-impl Worker {
+impl WorkerLease {
     pub fn new(info: WorkerInfo, expires: Time) -> Self {
         Self { info, attached: false, draining: false, released: false, expires }
     }
 }
 
 impl Scheduler {
-    pub(super) fn hear(&mut self, Heartbeat { worker: info, draining, attempts }: Heartbeat) {
+    pub(super) fn on_heartbeat(
+        &mut self,
+        Heartbeat { worker: info, draining, attempts }: Heartbeat,
+    ) {
         let (id, expires) = (info.id.clone(), self.now + self.settings.worker_lease);
         let worker = self.workers.entry(id.clone()).or_insert_with(|| {
             self.decision.save_worker(&info);
             let same_build = info.build == self.settings.build;
             self.decision.notices.push(Notice::WorkerJoined { url: info.url.clone(), same_build });
-            Worker::new(info, expires)
+            WorkerLease::new(info, expires)
         });
         let returns = !worker.attached;
         (worker.attached, worker.released, worker.expires) = (true, false, expires);
         worker.draining |= draining;
         if returns {
-            self.doubt_attempts_of(&id);
+            self.shorten_deadlines_of(&id);
         }
 
         for (attempt, report) in attempts {
@@ -64,7 +67,7 @@ impl Scheduler {
     }
 
     /// An order may have been lost with the last connection. That must not cost a whole lease.
-    fn doubt_attempts_of(&mut self, worker: &str) {
+    fn shorten_deadlines_of(&mut self, worker: &str) {
         let heard = self.now - self.settings.worker_lease + TIME_TO_REATTACH;
         for run in &mut self.runs {
             let led = run.running_attempts().filter(|(_, attempt)| attempt.workers[0] == worker);
@@ -93,7 +96,7 @@ impl Scheduler {
 
     /// Every attempt that it leads or helps with fails.
     pub(super) fn remove_worker(&mut self, id: &str) {
-        let Some(Worker { info, .. }) = self.workers.remove(id) else { return };
+        let Some(WorkerLease { info, .. }) = self.workers.remove(id) else { return };
         for (index, stage) in self.attempts_with(id) {
             self.fail(index, stage, Error::retry(format!("the worker at {} was lost", info.url)));
         }

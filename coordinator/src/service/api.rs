@@ -21,7 +21,7 @@ const MAX_PAGE: usize = 500;
 /// How often a watcher hears of progress. It hears of the end at once.
 const WATCH_EVERY: Duration = Duration::from_millis(200);
 
-type Answer<T> = Result<Response<T>, Status>;
+type ApiResult<T> = Result<Response<T>, Status>;
 
 pub struct Api {
     pub coordinator: Arc<Coordinator>,
@@ -53,7 +53,7 @@ impl Api {
 impl LockstepService for Api {
     type WatchRunStream = BoxStream<'static, Result<WatchRunResponse, Status>>;
 
-    async fn submit_run(&self, request: Request<SubmitRunRequest>) -> Answer<SubmitRunResponse> {
+    async fn submit_run(&self, request: Request<SubmitRunRequest>) -> ApiResult<SubmitRunResponse> {
         let run = self.submit(request.into_inner()).await?;
         Ok(Response::new(SubmitRunResponse { run: Some(run) }))
     }
@@ -61,7 +61,7 @@ impl LockstepService for Api {
     async fn explain_plan(
         &self,
         request: Request<ExplainPlanRequest>,
-    ) -> Answer<ExplainPlanResponse> {
+    ) -> ApiResult<ExplainPlanResponse> {
         let ExplainPlanRequest { plan, warehouse } = request.into_inner();
         let action = RunAction::Explain.into();
         let run =
@@ -76,13 +76,13 @@ impl LockstepService for Api {
         Ok(Response::new(ExplainPlanResponse { stages, choices, objectives, traces }))
     }
 
-    async fn get_run(&self, request: Request<GetRunRequest>) -> Answer<GetRunResponse> {
+    async fn get_run(&self, request: Request<GetRunRequest>) -> ApiResult<GetRunResponse> {
         let run =
             view(&self.coordinator.leader()?, request.into_inner().run_id, Detail::Full).await?;
         Ok(Response::new(GetRunResponse { run: Some(run) }))
     }
 
-    async fn list_runs(&self, request: Request<ListRunsRequest>) -> Answer<ListRunsResponse> {
+    async fn list_runs(&self, request: Request<ListRunsRequest>) -> ApiResult<ListRunsResponse> {
         let ListRunsRequest { page_size, page_token, plan } = request.into_inner();
         let before = if page_token.is_empty() { Ok(u64::MAX) } else { page_token.parse() };
         let before = before.map_err(|_| {
@@ -90,7 +90,7 @@ impl LockstepService for Api {
         })?;
         let leader = self.coordinator.leader()?;
         let (runs, next_page_token) = leader
-            .look(move |scheduler| {
+            .read(move |scheduler| {
                 let runs =
                     scheduler.runs(before).filter(|(_, run)| plan.is_empty() || run.plan == plan);
                 page(runs.map(|(number, run)| (number.to_string(), run)), page_size)
@@ -99,21 +99,24 @@ impl LockstepService for Api {
         Ok(Response::new(ListRunsResponse { runs, next_page_token }))
     }
 
-    async fn watch_run(&self, request: Request<WatchRunRequest>) -> Answer<Self::WatchRunStream> {
+    async fn watch_run(
+        &self,
+        request: Request<WatchRunRequest>,
+    ) -> ApiResult<Self::WatchRunStream> {
         let changes = changes(self.coordinator.leader()?, request.into_inner().run_id);
         Ok(Response::new(changes.map_ok(|run| WatchRunResponse { run: Some(run) }).boxed()))
     }
 
-    async fn cancel_run(&self, request: Request<CancelRunRequest>) -> Answer<CancelRunResponse> {
+    async fn cancel_run(&self, request: Request<CancelRunRequest>) -> ApiResult<CancelRunResponse> {
         let run = self.decide(Event::Cancel { run: request.into_inner().run_id }).await?;
         Ok(Response::new(CancelRunResponse { run: Some(run) }))
     }
 
-    async fn retry_run(&self, request: Request<RetryRunRequest>) -> Answer<RetryRunResponse> {
+    async fn retry_run(&self, request: Request<RetryRunRequest>) -> ApiResult<RetryRunResponse> {
         let RetryRunRequest { run_id: run, request_id } = request.into_inner();
         let request_id = intake::request_id(request_id).map_err(invalid)?;
         let (leader, id) = (self.coordinator.leader()?, run.clone());
-        let earlier = leader.look(move |it| it.request(&id).map(|request| (id, request))).await??;
+        let earlier = leader.read(move |it| it.request(&id).map(|request| (id, request))).await??;
         let checked = tokio::task::spawn_blocking(move || check_unedited(&earlier.0, &earlier.1));
         checked.await.map_err(|error| status_of(Code::Internal, &Error::bug(error)))??;
         let run = self.decide(Event::Retry { id: intake::run_id(), request_id, run }).await?;
@@ -123,9 +126,9 @@ impl LockstepService for Api {
     async fn list_workers(
         &self,
         request: Request<ListWorkersRequest>,
-    ) -> Answer<ListWorkersResponse> {
+    ) -> ApiResult<ListWorkersResponse> {
         let ListWorkersRequest { page_size, page_token } = request.into_inner();
-        let workers = self.coordinator.leader()?.look(|scheduler| scheduler.workers()).await?;
+        let workers = self.coordinator.leader()?.read(|scheduler| scheduler.workers()).await?;
         let later = workers.into_iter().filter(|worker| worker.id > page_token);
         let (workers, next_page_token) = page(later.map(|it| (it.id.clone(), it)), page_size);
         Ok(Response::new(ListWorkersResponse { workers, next_page_token }))
@@ -134,11 +137,11 @@ impl LockstepService for Api {
     async fn register_schedule(
         &self,
         request: Request<RegisterScheduleRequest>,
-    ) -> Answer<RegisterScheduleResponse> {
+    ) -> ApiResult<RegisterScheduleResponse> {
         let event = self.check(request.into_inner(), intake::registration).await?;
         let leader = self.coordinator.leader()?;
         let plan = leader.request(event).await?;
-        let schedules = leader.look(|scheduler| scheduler.schedules()).await?;
+        let schedules = leader.read(|scheduler| scheduler.schedules()).await?;
         let schedule = schedules.into_iter().find(|schedule| schedule.plan == plan);
         Ok(Response::new(RegisterScheduleResponse { schedule }))
     }
@@ -146,9 +149,9 @@ impl LockstepService for Api {
     async fn list_schedules(
         &self,
         request: Request<ListSchedulesRequest>,
-    ) -> Answer<ListSchedulesResponse> {
+    ) -> ApiResult<ListSchedulesResponse> {
         let ListSchedulesRequest { page_size, page_token } = request.into_inner();
-        let schedules = self.coordinator.leader()?.look(|scheduler| scheduler.schedules()).await?;
+        let schedules = self.coordinator.leader()?.read(|scheduler| scheduler.schedules()).await?;
         let later = schedules.into_iter().filter(|schedule| schedule.plan > page_token);
         let (schedules, next_page_token) = page(later.map(|it| (it.plan.clone(), it)), page_size);
         Ok(Response::new(ListSchedulesResponse { schedules, next_page_token }))
@@ -157,13 +160,16 @@ impl LockstepService for Api {
     async fn remove_schedule(
         &self,
         request: Request<RemoveScheduleRequest>,
-    ) -> Answer<RemoveScheduleResponse> {
+    ) -> ApiResult<RemoveScheduleResponse> {
         let plan = request.into_inner().plan;
         self.coordinator.leader()?.request(Event::Unregister { plan }).await?;
         Ok(Response::new(RemoveScheduleResponse {}))
     }
 
-    async fn push_events(&self, request: Request<PushEventsRequest>) -> Answer<PushEventsResponse> {
+    async fn push_events(
+        &self,
+        request: Request<PushEventsRequest>,
+    ) -> ApiResult<PushEventsResponse> {
         super::events::push(&self.coordinator, request.into_inner()).await?;
         Ok(Response::new(PushEventsResponse {}))
     }
@@ -174,7 +180,7 @@ pub(super) fn invalid(error: Error) -> Status {
 }
 
 async fn view(leader: &Leader, id: String, detail: Detail) -> Result<v1::Run, Status> {
-    Ok(leader.look(move |scheduler| scheduler.run(&id, detail)).await??)
+    Ok(leader.read(move |scheduler| scheduler.run(&id, detail)).await??)
 }
 
 /// The run now, and after each change, up to its end.

@@ -18,13 +18,13 @@ use crate::Coordinator;
 use crate::optimiser::stream_columns;
 use crate::scheduler::Event;
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 pub async fn push(coordinator: &Coordinator, request: PushEventsRequest) -> Result<(), Status> {
     let PushEventsRequest { plan, stream, events } = request;
     let (leader, name, asked) = (coordinator.leader()?, plan.clone(), stream.clone());
     let (warehouse, columns, workers) = leader
-        .look(move |scheduler| {
+        .read(move |scheduler| {
             let plan = scheduler.registered_plan(&name)?;
             let columns = stream_columns(plan, &asked).map_err(invalid)?;
             Ok::<_, Status>((
@@ -60,7 +60,7 @@ pub async fn push(coordinator: &Coordinator, request: PushEventsRequest) -> Resu
     let start = Start { assignment, secrets: Secrets::default(), confined };
     let idle = |error| Error { message: "no worker is ready to store events".to_owned(), ..error };
     let answer = coordinator.questions.send(&workers, start).map_err(idle).map_err(refusal)?;
-    let answer = tokio::time::timeout(PATIENCE, answer).await.ok().and_then(Result::ok);
+    let answer = tokio::time::timeout(TIMEOUT, answer).await.ok().and_then(Result::ok);
     let unknown = || Error::retry("the worker did not confirm the events").hint("push them again");
     answer.unwrap_or_else(|| Err(unknown())).map_err(refusal)?;
     leader.request(Event::Pushed { warehouse, stream }).await.map(drop)
@@ -68,7 +68,7 @@ pub async fn push(coordinator: &Coordinator, request: PushEventsRequest) -> Resu
 
 fn refusal(error: Error) -> Status {
     let code = match error.kind {
-        ErrorKind::Input => Code::InvalidArgument,
+        ErrorKind::LeaderInput => Code::InvalidArgument,
         ErrorKind::Bug => Code::Internal,
         ErrorKind::Retry | ErrorKind::Conflict | ErrorKind::Cancelled => Code::Unavailable,
     };

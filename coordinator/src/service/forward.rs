@@ -16,19 +16,19 @@ use tokio::sync::watch;
 use tonic::Code;
 use tower::ServiceExt;
 
-use crate::leader::Role;
+use crate::leader::Leadership;
 
 const FORWARDED: &str = "lockstep-forwarded";
 
 #[derive(Clone)]
 pub struct Forwarder {
-    role: watch::Receiver<Role>,
+    role: watch::Receiver<Leadership>,
     dialer: Dialer,
     last_leader: Arc<Mutex<Option<(String, Channel)>>>,
 }
 
 impl Forwarder {
-    pub fn new(role: watch::Receiver<Role>, dialer: Dialer) -> Self {
+    pub fn new(role: watch::Receiver<Leadership>, dialer: Dialer) -> Self {
         Self { role, dialer, last_leader: Arc::default() }
     }
 
@@ -39,7 +39,8 @@ impl Forwarder {
 
     async fn handle(mut self, mut request: Request, next: Next) -> Response {
         let role = self.role.borrow_and_update().clone();
-        let (Role::Following(leader), false) = (role, request.headers().contains_key(FORWARDED))
+        let (Leadership::Following(leader), false) =
+            (role, request.headers().contains_key(FORWARDED))
         else {
             return next.run(request).await;
         };

@@ -11,7 +11,7 @@ use lockstep_proto::{instant, v1};
 use uuid::Uuid;
 
 use super::plan_files;
-use crate::scheduler::{Action, Event, MIN_MEMORY, Occasion, Request};
+use crate::scheduler::{Action, Event, MIN_MEMORY, RunRequest, Trigger};
 
 const MAX_REQUEST_ID_BYTES: usize = 128;
 
@@ -32,11 +32,11 @@ pub fn registration(request: v1::RegisterScheduleRequest, confined: bool) -> Res
         ..Default::default()
     };
     let (request, secrets) = check(run, confined)?;
-    let request = Box::new(Request { request_id: String::new(), ..request });
-    Ok(Event::Register { id: chance(), request, secrets })
+    let request = Box::new(RunRequest { request_id: String::new(), ..request });
+    Ok(Event::Register { id: random_suffix(), request, secrets })
 }
 
-fn check(request: v1::SubmitRunRequest, confined: bool) -> Result<(Request, Secrets)> {
+fn check(request: v1::SubmitRunRequest, confined: bool) -> Result<(RunRequest, Secrets)> {
     let action = match v1::RunAction::try_from(request.action) {
         Ok(v1::RunAction::Unspecified | v1::RunAction::Load) => Action::Load,
         Ok(v1::RunAction::Undo) => Action::Undo,
@@ -65,7 +65,7 @@ fn check(request: v1::SubmitRunRequest, confined: bool) -> Result<(Request, Secr
     }
     // A confined plan must learn nothing of the coordinator's own files.
     let plan_files = plan_files::digests(if confined { Vec::new() } else { request.plan_files });
-    let request = Request {
+    let request = RunRequest {
         request_id: request_id(request.request_id)?,
         action,
         plan,
@@ -75,7 +75,7 @@ fn check(request: v1::SubmitRunRequest, confined: bool) -> Result<(Request, Secr
         allow_deletes: request.allow_deletes,
         allow_stale: request.allow_stale,
         memory: request.memory_bytes,
-        occasion: Occasion { plan_files, ..Occasion::default() },
+        trigger: Trigger { plan_files, ..Trigger::default() },
     };
     Ok((request, secrets))
 }
@@ -116,9 +116,9 @@ pub fn request_id(given: String) -> Result<String> {
 
 /// The time, for people, and enough chance that no other process ever makes the same.
 pub fn run_id() -> String {
-    format!("{}-{}", Utc::now().format("%Y%m%d-%H%M%S"), chance())
+    format!("{}-{}", Utc::now().format("%Y%m%d-%H%M%S"), random_suffix())
 }
 
-fn chance() -> String {
+fn random_suffix() -> String {
     Uuid::new_v4().simple().to_string()[..10].to_owned()
 }

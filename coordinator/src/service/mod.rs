@@ -21,7 +21,7 @@ use tonic::{Code, Status};
 
 pub(crate) use self::intake::run_id;
 pub(crate) use self::plan_files::check_unedited;
-use crate::leader::{Input, Leader, Role};
+use crate::leader::{Leader, LeaderInput, Leadership};
 use crate::scheduler::{Event, MAX_SCHEDULES, Refusal, Scheduler};
 use crate::{Coordinator, console};
 
@@ -71,8 +71,8 @@ impl Coordinator {
 
     pub(crate) fn leader(&self) -> Result<Leader, Status> {
         match &*self.role.borrow() {
-            Role::Leading(leader) => Ok(leader.clone()),
-            Role::Following(_) | Role::Waiting => Err(no_leader()),
+            Leadership::Leading(leader) => Ok(leader.clone()),
+            Leadership::Following(_) | Leadership::Waiting => Err(no_leader()),
         }
     }
 }
@@ -81,16 +81,16 @@ impl Leader {
     /// Gives the id of the run that the event is about, once it is stored.
     pub(crate) async fn request(&self, event: Event) -> Result<String, Status> {
         let (reply, answer) = oneshot::channel();
-        self.inputs.send(Input::Request(event, reply)).await.map_err(|_| no_leader())?;
+        self.inputs.send(LeaderInput::Request(event, reply)).await.map_err(|_| no_leader())?;
         Ok(answer.await.map_err(|_| no_leader())??)
     }
 
-    pub(crate) async fn look<T: Send + 'static>(
+    pub(crate) async fn read<T: Send + 'static>(
         &self,
-        look: impl FnOnce(&Scheduler) -> T + Send + 'static,
+        read: impl FnOnce(&Scheduler) -> T + Send + 'static,
     ) -> Result<T, Status> {
         let (reply, answer) = oneshot::channel();
-        let input = Input::Look(Box::new(|scheduler| drop(reply.send(look(scheduler)))));
+        let input = LeaderInput::Read(Box::new(|scheduler| drop(reply.send(read(scheduler)))));
         self.inputs.send(input).await.map_err(|_| no_leader())?;
         answer.await.map_err(|_| no_leader())
     }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use lockstep_formats::MAX_PLAN_BYTES;
 
-use crate::scheduler::{Refusal, Request};
+use crate::scheduler::{Refusal, RunRequest};
 
 const MOST_FILES: usize = 100;
 
@@ -17,8 +17,8 @@ pub fn digests(paths: Vec<String>) -> BTreeMap<String, u64> {
 }
 
 /// A file that has gone was no correction.
-pub fn check_unedited(run: &str, request: &Request) -> Result<(), Refusal> {
-    let mut files = request.occasion.plan_files.iter();
+pub fn check_unedited(run: &str, request: &RunRequest) -> Result<(), Refusal> {
+    let mut files = request.trigger.plan_files.iter();
     match files.find(|(path, before)| digest(path).is_some_and(|now| now != **before)) {
         Some((path, _)) => Err(Refusal::PlanChanged { run: run.to_owned(), place: path.clone() }),
         None => Ok(()),

@@ -15,7 +15,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use crate::Coordinator;
 use crate::console::Questions;
-use crate::leader::Input;
+use crate::leader::LeaderInput;
 
 pub struct Sessions(pub Arc<Coordinator>);
 
@@ -41,10 +41,10 @@ impl DispatchService for Sessions {
                 let Some(mut heartbeat) = heartbeat else { break };
                 coordinator.questions.overhear(&line, &mut heartbeat);
                 worker.get_or_insert_with(|| heartbeat.worker.id.clone());
-                let _ = inputs.send(Input::Heartbeat(heartbeat, session.clone())).await;
+                let _ = inputs.send(LeaderInput::Heartbeat(heartbeat, session.clone())).await;
             }
             if let Some(worker) = worker {
-                let _ = inputs.send(Input::Closed { worker, session }).await;
+                let _ = inputs.send(LeaderInput::Closed { worker, session }).await;
             }
         });
         Ok(Response::new(

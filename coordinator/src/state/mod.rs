@@ -14,7 +14,7 @@ use lockstep_plan::Result;
 pub use etcd::{Etcd, EtcdSettings};
 pub use sqlite::Sqlite;
 
-use crate::scheduler::{Records, Write};
+use crate::scheduler::{StateRecords, StateWrite};
 
 #[async_trait]
 pub trait Store: Send + Sync {
@@ -29,10 +29,10 @@ pub enum Election {
 
 #[async_trait]
 pub trait Term: Send + Sync {
-    async fn load(&self) -> Result<Records>;
+    async fn load(&self) -> Result<StateRecords>;
 
     /// After an error, some of the first writes may have landed, or all; the term is then over.
-    async fn write(&self, writes: Vec<Write>) -> Result<()>;
+    async fn write(&self, writes: Vec<StateWrite>) -> Result<()>;
 
     /// False as soon as another coordinator could be the leader.
     fn holds(&self) -> bool;

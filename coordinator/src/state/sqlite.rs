@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode};
 
 use super::{Election, Store, Term};
-use crate::scheduler::{Records, Write};
+use crate::scheduler::{StateRecords, StateWrite};
 
 const SCHEMA: &str =
     "create table if not exists records (key text primary key, value blob not null)";
@@ -51,7 +51,11 @@ impl Sqlite {
             Ok(connection)
         };
         let connection = Mutex::new(open().map_err(|error| failure(&path, &error))?);
-        Ok(Election::Won(Box::new(SqliteTerm(Arc::new(Open { path, connection, _lock: lock })))))
+        Ok(Election::Won(Box::new(SqliteTerm(Arc::new(OpenDatabase {
+            path,
+            connection,
+            _lock: lock,
+        })))))
     }
 }
 
@@ -83,10 +87,10 @@ fn open_private(path: &Path) -> std::io::Result<File> {
     File::options().create(true).append(true).mode(0o600).open(path)
 }
 
-struct SqliteTerm(Arc<Open>);
+struct SqliteTerm(Arc<OpenDatabase>);
 
 /// The fields drop in this order, so the database is closed before the lock is given up.
-struct Open {
+struct OpenDatabase {
     path: PathBuf,
     connection: Mutex<Connection>,
     _lock: Option<File>,
@@ -105,7 +109,7 @@ impl SqliteTerm {
 
 #[async_trait]
 impl Term for SqliteTerm {
-    async fn load(&self) -> Result<Records> {
+    async fn load(&self) -> Result<StateRecords> {
         self.with(|connection| {
             let mut select = connection.prepare("select key, value from records")?;
             select.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?.collect()
@@ -113,15 +117,15 @@ impl Term for SqliteTerm {
         .await
     }
 
-    async fn write(&self, writes: Vec<Write>) -> Result<()> {
+    async fn write(&self, writes: Vec<StateWrite>) -> Result<()> {
         self.with(|connection| {
             let transaction = connection.transaction()?;
             for write in writes {
                 match write {
-                    Write::Put { key, value } => transaction
+                    StateWrite::Put { key, value } => transaction
                         .prepare_cached("insert or replace into records values (?1, ?2)")?
                         .execute((key, value))?,
-                    Write::Delete { prefix } => transaction
+                    StateWrite::Delete { prefix } => transaction
                         .prepare_cached("delete from records where key >= ?1 and key < ?2")?
                         .execute((&prefix, format!("{prefix}{}", char::MAX)))?,
                 };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::NaiveDateTime;
-use lockstep_coordinator::scheduler::{Records, Request, Scheduler};
+use lockstep_coordinator::scheduler::{RunRequest, Scheduler, StateRecords};
 use lockstep_plan::{Output, Work};
 use lockstep_proto::instant;
 use lockstep_proto::session::{AttemptId, Start};
@@ -32,7 +32,7 @@ impl History {
     }
 }
 
-pub fn a_stage_gets_all_it_needs(Start { assignment, secrets, .. }: &Start, request: &Request) {
+pub fn a_stage_gets_all_it_needs(Start { assignment, secrets, .. }: &Start, request: &RunRequest) {
     assert_eq!(secrets.0.is_empty(), !request.had_passwords);
     if let Work::Commit { .. } = assignment.work {
         let of_this_round = |input: &&Output| matches!(input, Output::Loaded(load) if load.staged.0 == assignment.run.id);
@@ -59,7 +59,7 @@ pub fn a_schedule_fires_once_and_never_overlaps(runs: &[Run]) {
     }
 }
 
-pub fn no_password_is_stored(records: &Records) {
+pub fn no_password_is_stored(records: &StateRecords) {
     assert!(!records.values().any(|value| String::from_utf8_lossy(value).contains(PASSWORD)));
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use lockstep_coordinator::scheduler::{
-    Action, Detail, Event, Records, Refusal, Request, Scheduler, Settings, Time,
+    Action, Detail, Event, Refusal, RunRequest, Scheduler, SchedulerSettings, StateRecords, Time,
 };
 use lockstep_plan::{Assignment, Error, Progress, Work};
 use lockstep_proto::session::{AttemptId, Heartbeat, Order, Report, Secrets, WorkerInfo};
@@ -29,7 +29,7 @@ struct Worker {
 }
 
 struct Client {
-    request: Request,
+    request: RunRequest,
     submits_at: u32,
     cancels: bool,
     /// Sends its passwords again when they are asked for.
@@ -52,12 +52,12 @@ struct World {
     tick: u32,
     names: u32,
     build: String,
-    records: Records,
+    records: StateRecords,
     leader: Option<Scheduler>,
     workers: BTreeMap<String, Worker>,
     clients: Vec<Client>,
     /// Registered during the time of faults, and removed after it.
-    scheduled: Option<Request>,
+    scheduled: Option<RunRequest>,
     network: Vec<(u32, Message)>,
     warehouses: Warehouses,
     history: History,
@@ -141,7 +141,10 @@ impl World {
         }
         self.disturb();
         if self.leader.is_none() && self.random.u8(..4) == 0 {
-            let settings = Settings { worker_lease: TICK * 12, ..Settings::new(&self.build) };
+            let settings = SchedulerSettings {
+                worker_lease: TICK * 12,
+                ..SchedulerSettings::new(&self.build)
+            };
             self.leader = Some(Scheduler::restore(settings, &self.records, self.now()).unwrap());
         }
         self.run_workers();
@@ -309,14 +312,15 @@ impl World {
     fn all_ended(&self) -> bool {
         (self.scheduled.is_none() || self.tick > TICKS_OF_FAULTS)
             && self.clients.iter().all(|client| client.run.is_some())
-            && self.leader.as_ref().is_some_and(|leader| leader.census().active_runs == 0)
+            && self.leader.as_ref().is_some_and(|leader| leader.gauges().active_runs == 0)
     }
 
     /// Looks through a new leader's eyes, so that it checks what is stored.
     fn check_the_end(&mut self, was_calm: bool) {
         checks::no_password_is_stored(&self.records);
         let leader =
-            Scheduler::restore(Settings::new(&self.build), &self.records, self.now()).unwrap();
+            Scheduler::restore(SchedulerSettings::new(&self.build), &self.records, self.now())
+                .unwrap();
         let (mut scheduled, submitted): (Vec<_>, Vec<_>) =
             leader.runs(u64::MAX).map(|(_, run)| run).partition(|run| run.scheduled);
         assert_eq!(submitted.len(), self.clients.len());

@@ -8,53 +8,53 @@ use arrow::buffer::Buffer;
 use itertools::Itertools;
 use lockstep_plan::Result;
 
-use super::spill::{Extent, SpillFile};
-use super::{Content, Parcel};
+use super::spill::{SpillExtent, SpillFile};
+use super::{BlockKind, ShuffleBlock};
 
 /// The parcels of one route and content. Those on disk came first.
 #[derive(Default)]
-struct Pile {
-    on_disk: Vec<Extent>,
+struct BlockList {
+    on_disk: Vec<SpillExtent>,
     in_memory: Vec<Buffer>,
     bytes: usize,
     bytes_in_memory: usize,
 }
 
-pub(crate) struct Inbox<'a> {
+pub(crate) struct ShuffleInbox<'a> {
     capacity: usize,
     bytes_in_memory: usize,
-    piles: BTreeMap<(u32, Content), Pile>,
+    lists: BTreeMap<(u32, BlockKind), BlockList>,
     file: SpillFile<'a>,
 }
 
-impl<'a> Inbox<'a> {
+impl<'a> ShuffleInbox<'a> {
     pub fn new(folder: &'a Path, capacity: usize) -> Self {
-        Self { capacity, bytes_in_memory: 0, piles: BTreeMap::new(), file: SpillFile::new(folder) }
+        Self { capacity, bytes_in_memory: 0, lists: BTreeMap::new(), file: SpillFile::new(folder) }
     }
 
-    pub fn put(&mut self, Parcel { route, content, mut bytes }: Parcel) -> Result<()> {
+    pub fn put(&mut self, ShuffleBlock { route, content, mut bytes }: ShuffleBlock) -> Result<()> {
         // Parcels may share one allocation, which a single small one would keep alive.
         if bytes.capacity() > bytes.len() + bytes.len() / 4 {
             bytes = Buffer::from(bytes.as_slice());
         }
-        let pile = self.piles.entry((route, content)).or_default();
-        pile.bytes += bytes.len();
-        pile.bytes_in_memory += bytes.len();
+        let list = self.lists.entry((route, content)).or_default();
+        list.bytes += bytes.len();
+        list.bytes_in_memory += bytes.len();
         self.bytes_in_memory += bytes.len();
-        pile.in_memory.push(bytes);
+        list.in_memory.push(bytes);
         if self.bytes_in_memory > self.capacity { self.make_room() } else { Ok(()) }
     }
 
     /// Spills the largest piles, each in one piece. Parcels shrink as partitions multiply, and one
     /// at a time they would be slow to read back.
     fn make_room(&mut self) -> Result<()> {
-        let piles = self.piles.values_mut().filter(|pile| pile.bytes_in_memory > 0);
-        for pile in piles.sorted_by_key(|pile| Reverse(pile.bytes_in_memory)) {
+        let lists = self.lists.values_mut().filter(|list| list.bytes_in_memory > 0);
+        for list in lists.sorted_by_key(|list| Reverse(list.bytes_in_memory)) {
             if self.bytes_in_memory <= self.capacity / 8 * 7 {
                 break;
             }
-            self.file.append(&std::mem::take(&mut pile.in_memory), &mut pile.on_disk)?;
-            self.bytes_in_memory -= std::mem::take(&mut pile.bytes_in_memory);
+            self.file.append(&std::mem::take(&mut list.in_memory), &mut list.on_disk)?;
+            self.bytes_in_memory -= std::mem::take(&mut list.bytes_in_memory);
         }
         self.file.flush()
     }
@@ -64,26 +64,26 @@ impl<'a> Inbox<'a> {
     }
 
     pub fn routes(&self) -> Vec<u32> {
-        self.piles.keys().map(|(route, _)| *route).dedup().collect()
+        self.lists.keys().map(|(route, _)| *route).dedup().collect()
     }
 
-    pub fn bytes(&self, route: u32, content: Content) -> usize {
-        self.piles.get(&(route, content)).map_or(0, |pile| pile.bytes)
+    pub fn bytes(&self, route: u32, content: BlockKind) -> usize {
+        self.lists.get(&(route, content)).map_or(0, |list| list.bytes)
     }
 
     /// Hands out these parcels one at a time, and forgets them.
-    pub fn take(&mut self, route: u32, content: Content) -> impl Iterator<Item = Result<Buffer>> {
-        let pile = self.piles.remove(&(route, content)).unwrap_or_default();
-        self.bytes_in_memory -= pile.bytes_in_memory;
-        let spilled = pile.on_disk.into_iter().map(|extent| self.file.read(extent));
-        spilled.flatten_ok().chain(pile.in_memory.into_iter().map(Ok))
+    pub fn take(&mut self, route: u32, content: BlockKind) -> impl Iterator<Item = Result<Buffer>> {
+        let list = self.lists.remove(&(route, content)).unwrap_or_default();
+        self.bytes_in_memory -= list.bytes_in_memory;
+        let spilled = list.on_disk.into_iter().map(|extent| self.file.read(extent));
+        spilled.flatten_ok().chain(list.in_memory.into_iter().map(Ok))
     }
 
-    /// All that a [`Tray`](super::Tray) sent for this route.
+    /// All that a [`EntryBuffer`](super::EntryBuffer) sent for this route.
     pub fn take_entries<const N: usize>(
         &mut self,
         route: u32,
-        content: Content,
+        content: BlockKind,
     ) -> Result<Vec<[u8; N]>> {
         let mut entries = Vec::with_capacity(self.bytes(route, content) / N);
         for bytes in self.take(route, content) {

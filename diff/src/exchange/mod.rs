@@ -6,21 +6,21 @@ mod spill;
 
 use arrow::buffer::Buffer;
 
-pub(crate) use inbox::Inbox;
-pub(crate) use outbox::{Outbox, Tray};
+pub(crate) use inbox::ShuffleInbox;
+pub(crate) use outbox::{EntryBuffer, ShuffleOutbox};
 
 use crate::Side;
 
 /// Bytes for whichever task owns `route`: a partition, unless the content says otherwise.
 #[derive(Clone, Debug)]
-pub struct Parcel {
+pub struct ShuffleBlock {
     pub route: u32,
-    pub content: Content,
+    pub content: BlockKind,
     pub bytes: Buffer,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Content {
+pub enum BlockKind {
     /// Rows to join.
     Rows(Side),
     /// Rows to report without a join.
@@ -35,10 +35,10 @@ pub enum Content {
     /// A bit for each row of an old split: whether a new row has its key's hash.
     Claims,
     /// New rows that differ from the rows of an old split which they claimed.
-    Successors,
+    NewVersions,
 }
 
-impl Content {
+impl BlockKind {
     const ALL: [Self; 13] = [
         Self::Rows(Side::Old),
         Self::Rows(Side::New),
@@ -52,7 +52,7 @@ impl Content {
         Self::Wanted(Side::Old),
         Self::Wanted(Side::New),
         Self::Claims,
-        Self::Successors,
+        Self::NewVersions,
     ];
 
     /// Its number on the wire, between workers of one build.

@@ -6,33 +6,33 @@ use arrow::buffer::Buffer;
 use lockstep_plan::Result;
 use prefetch_index::prefetch_index;
 
-use super::{Content, Parcel, partition_of};
-use crate::rows::Rows;
+use super::{BlockKind, ShuffleBlock, partition_of};
+use crate::rows::HashedRows;
 use crate::{Position, Side};
 
 /// Enough to make the cost of a send negligible.
 const BYTES_PER_SEND: usize = 1 << 20;
 /// Enough to make the cost of a parcel negligible.
-const ROWS_PER_PARCEL: usize = 1024;
+const ROWS_PER_BLOCK: usize = 1024;
 
-pub(crate) struct Outbox<'a> {
+pub(crate) struct ShuffleOutbox<'a> {
     partitions: u32,
     capacity: usize,
     /// Turns a key hash into the number that picks the partition.
     remix: u64,
     /// Rows that are not yet partitioned, with their bytes.
-    waiting: BTreeMap<Content, (Vec<Rows>, usize)>,
-    ready: Vec<Parcel>,
+    waiting: BTreeMap<BlockKind, (Vec<HashedRows>, usize)>,
+    ready: Vec<ShuffleBlock>,
     ready_bytes: usize,
     sent_bytes: u64,
-    send: &'a mut dyn FnMut(Vec<Parcel>) -> Result<()>,
+    send: &'a mut dyn FnMut(Vec<ShuffleBlock>) -> Result<()>,
 }
 
-impl<'a> Outbox<'a> {
+impl<'a> ShuffleOutbox<'a> {
     pub fn new(
         partitions: u32,
         capacity: usize,
-        send: &'a mut dyn FnMut(Vec<Parcel>) -> Result<()>,
+        send: &'a mut dyn FnMut(Vec<ShuffleBlock>) -> Result<()>,
     ) -> Self {
         Self {
             partitions,
@@ -52,23 +52,24 @@ impl<'a> Outbox<'a> {
     }
 
     /// Sends rows to the join.
-    pub fn rows(&mut self, side: Side, rows: Rows) -> Result<()> {
-        self.wait(Content::Rows(side), rows)
+    pub fn rows(&mut self, side: Side, rows: HashedRows) -> Result<()> {
+        self.wait(BlockKind::Rows(side), rows)
     }
 
     /// Sends new rows to the splits of the old rows at these packed positions.
-    pub fn successors(&mut self, rows: Rows, old_at: Vec<u64>) -> Result<()> {
-        let (content, rows) = (Content::Successors, Rows { hashes: old_at.into(), ..rows });
+    pub fn new_versions(&mut self, rows: HashedRows, old_at: Vec<u64>) -> Result<()> {
+        let (content, rows) =
+            (BlockKind::NewVersions, HashedRows { hashes: old_at.into(), ..rows });
         // Where rows kept their order, a block's go to few splits. Waiting would only copy them.
         let picks = self.picks(content, &rows);
-        if rows.len() >= picks.len() * ROWS_PER_PARCEL {
+        if rows.len() >= picks.len() * ROWS_PER_BLOCK {
             self.post_picks(content, &rows, picks)
         } else {
             self.wait(content, rows)
         }
     }
 
-    fn wait(&mut self, content: Content, rows: Rows) -> Result<()> {
+    fn wait(&mut self, content: BlockKind, rows: HashedRows) -> Result<()> {
         if rows.len() == 0 {
             return Ok(());
         }
@@ -90,17 +91,17 @@ impl<'a> Outbox<'a> {
             return Ok(());
         };
         // There may be thousands of small parts, and each partition would have to visit all.
-        let rows = Rows::concat(&parts)?;
+        let rows = HashedRows::concat(&parts)?;
         drop(parts);
         self.post_picks(content, &rows, self.picks(content, &rows))
     }
 
     /// Each route that has rows, with their numbers.
-    fn picks(&self, content: Content, rows: &Rows) -> Vec<(u32, Vec<u32>)> {
+    fn picks(&self, content: BlockKind, rows: &HashedRows) -> Vec<(u32, Vec<u32>)> {
         let mut picks = Vec::new();
         for (row, &hash) in (0..).zip(&rows.hashes) {
             let route = match content {
-                Content::Successors => Position::from(hash).split as usize,
+                BlockKind::NewVersions => Position::from(hash).split as usize,
                 _ => partition_of(hash.wrapping_mul(self.remix), self.partitions),
             };
             picks.resize(picks.len().max(route + 1), Vec::new());
@@ -111,8 +112,8 @@ impl<'a> Outbox<'a> {
 
     fn post_picks(
         &mut self,
-        content: Content,
-        rows: &Rows,
+        content: BlockKind,
+        rows: &HashedRows,
         picks: Vec<(u32, Vec<u32>)>,
     ) -> Result<()> {
         // Taking all at once reads each column while it is in cache, however many routes there are.
@@ -121,14 +122,14 @@ impl<'a> Outbox<'a> {
         for (route, picks) in picks {
             let bytes = rows.slice(first, picks.len()).encode()?;
             first += picks.len();
-            self.post(Parcel { route, content, bytes })?;
+            self.post(ShuffleBlock { route, content, bytes })?;
         }
         Ok(())
     }
 
-    pub fn post(&mut self, parcel: Parcel) -> Result<()> {
-        self.ready_bytes += parcel.bytes.len();
-        self.ready.push(parcel);
+    pub fn post(&mut self, block: ShuffleBlock) -> Result<()> {
+        self.ready_bytes += block.bytes.len();
+        self.ready.push(block);
         if self.ready_bytes >= BYTES_PER_SEND.min(self.capacity) { self.flush() } else { Ok(()) }
     }
 
@@ -138,10 +139,14 @@ impl<'a> Outbox<'a> {
     }
 
     /// A tray with a slot for each of `routes`, by default the partitions.
-    pub fn tray<const N: usize>(&self, content: Content, routes: Option<u32>) -> Tray<N> {
+    pub fn entry_buffer<const N: usize>(
+        &self,
+        content: BlockKind,
+        routes: Option<u32>,
+    ) -> EntryBuffer<N> {
         let routes = routes.unwrap_or(self.partitions).max(1) as usize;
         let per_slot = (self.capacity / 2 / routes / N).clamp(16, (64 << 10) / N);
-        Tray { content, per_slot, slots: vec![Vec::new(); routes] }
+        EntryBuffer { content, per_slot, slots: vec![Vec::new(); routes] }
     }
 
     /// Returns the bytes sent.
@@ -155,15 +160,15 @@ impl<'a> Outbox<'a> {
 }
 
 /// Gathers entries of `N` bytes into a parcel for each route.
-pub(crate) struct Tray<const N: usize> {
-    content: Content,
+pub(crate) struct EntryBuffer<const N: usize> {
+    content: BlockKind,
     per_slot: usize,
     slots: Vec<Vec<[u8; N]>>,
 }
 
-impl<const N: usize> Tray<N> {
+impl<const N: usize> EntryBuffer<N> {
     #[inline]
-    pub fn put(&mut self, route: usize, entry: [u8; N], outbox: &mut Outbox) -> Result<()> {
+    pub fn put(&mut self, route: usize, entry: [u8; N], outbox: &mut ShuffleOutbox) -> Result<()> {
         let slot = &mut self.slots[route];
         slot.push(entry);
         // The processor cannot follow hundreds of slots by itself.
@@ -173,21 +178,26 @@ impl<const N: usize> Tray<N> {
 
     /// Puts the entry in the partition of the key `hash`.
     #[inline]
-    pub fn put_by_hash(&mut self, hash: u64, entry: [u8; N], outbox: &mut Outbox) -> Result<()> {
+    pub fn put_by_hash(
+        &mut self,
+        hash: u64,
+        entry: [u8; N],
+        outbox: &mut ShuffleOutbox,
+    ) -> Result<()> {
         self.put(partition_of(hash, self.slots.len() as u32), entry, outbox)
     }
 
     #[cold]
-    fn post(&mut self, route: usize, room: usize, outbox: &mut Outbox) -> Result<()> {
+    fn post(&mut self, route: usize, room: usize, outbox: &mut ShuffleOutbox) -> Result<()> {
         let entries = std::mem::replace(&mut self.slots[route], Vec::with_capacity(room));
         if entries.is_empty() {
             return Ok(());
         }
         let bytes = Buffer::from_vec(entries.into_flattened());
-        outbox.post(Parcel { route: route as u32, content: self.content, bytes })
+        outbox.post(ShuffleBlock { route: route as u32, content: self.content, bytes })
     }
 
-    pub fn finish(mut self, outbox: &mut Outbox) -> Result<()> {
+    pub fn finish(mut self, outbox: &mut ShuffleOutbox) -> Result<()> {
         (0..self.slots.len()).try_for_each(|route| self.post(route, 0, outbox))
     }
 }

@@ -14,7 +14,7 @@ const EXTENT_BYTES: usize = 1 << 20;
 const ALIGNMENT: usize = 16;
 
 /// Parcels that lie one after another.
-pub(super) struct Extent {
+pub(super) struct SpillExtent {
     offset: u64,
     bytes: usize,
     lengths: Vec<usize>,
@@ -37,25 +37,25 @@ impl<'a> SpillFile<'a> {
     }
 
     /// Adds their places to `extents`. They can be read after a [`flush`](Self::flush).
-    pub fn append(&mut self, parcels: &[Buffer], extents: &mut Vec<Extent>) -> Result<()> {
-        for parcel in parcels {
-            let bytes = parcel.len().next_multiple_of(ALIGNMENT);
-            self.write(parcel, bytes).map_err(|error| self.disk_error(&error))?;
-            let has_room = |last: &&mut Extent| {
+    pub fn append(&mut self, blocks: &[Buffer], extents: &mut Vec<SpillExtent>) -> Result<()> {
+        for block in blocks {
+            let bytes = block.len().next_multiple_of(ALIGNMENT);
+            self.write(block, bytes).map_err(|error| self.disk_error(&error))?;
+            let has_room = |last: &&mut SpillExtent| {
                 last.offset + last.bytes as u64 == self.len && last.bytes + bytes <= EXTENT_BYTES
             };
             if let Some(last) = extents.last_mut().filter(has_room) {
                 last.bytes += bytes;
-                last.lengths.push(parcel.len());
+                last.lengths.push(block.len());
             } else {
-                extents.push(Extent { offset: self.len, bytes, lengths: vec![parcel.len()] });
+                extents.push(SpillExtent { offset: self.len, bytes, lengths: vec![block.len()] });
             }
             self.len += bytes as u64;
         }
         Ok(())
     }
 
-    fn write(&mut self, parcel: &[u8], padded: usize) -> io::Result<()> {
+    fn write(&mut self, block: &[u8], padded: usize) -> io::Result<()> {
         let file = match &mut self.file {
             Some(file) => file,
             none => {
@@ -64,15 +64,15 @@ impl<'a> SpillFile<'a> {
                 none.insert(BufWriter::with_capacity(EXTENT_BYTES / 4, file))
             }
         };
-        file.write_all(parcel)?;
-        file.write_all(&[0; ALIGNMENT][..padded - parcel.len()])
+        file.write_all(block)?;
+        file.write_all(&[0; ALIGNMENT][..padded - block.len()])
     }
 
     pub fn flush(&mut self) -> Result<()> {
         self.file.as_mut().map_or(Ok(()), Write::flush).map_err(|error| self.disk_error(&error))
     }
 
-    pub fn read(&self, extent: Extent) -> Result<impl Iterator<Item = Buffer> + use<>> {
+    pub fn read(&self, extent: SpillExtent) -> Result<impl Iterator<Item = Buffer> + use<>> {
         let file = self.file.as_ref().ok_or_else(|| Error::bug("a spilled parcel has no file"))?;
         let mut bytes = vec![0_u8; extent.bytes];
         let read = file.get_ref().read_exact_at(&mut bytes, extent.offset);

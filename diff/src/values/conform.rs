@@ -11,7 +11,7 @@ use arrow::datatypes::DataType::{self, *};
 use arrow::error::ArrowError;
 use lockstep_plan::{Error, Result, same_name};
 
-use super::text::Speller;
+use super::text::CellFormatter;
 use super::{cell_text, differing, plain_type, type_name};
 
 /// `array` as `to`, which is a [`plain_type`]. An error names a value that would not survive.
@@ -85,8 +85,8 @@ pub fn conform(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
 const DECLARE_TEXT: &str = "declare the column as text, with --type or with `types:` in a plan";
 
 fn as_text(array: &ArrayRef) -> ArrayRef {
-    let speller = Speller::new(array);
-    Arc::new((0..array.len()).map(|row| speller.cell(row)).collect::<StringArray>())
+    let formatter = CellFormatter::new(array);
+    Arc::new((0..array.len()).map(|row| formatter.cell(row)).collect::<StringArray>())
 }
 
 /// Passes `made` if no value became NULL, and `back`, its conversion back, equals `original`.

@@ -10,14 +10,14 @@ use arrow::array::BinaryArray;
 use arrow::buffer::OffsetBuffer;
 use lockstep_plan::{Error, Result};
 
-use super::flat::{Cells, Flat, by_width};
+use super::flat::{FlatCells, FlatColumn, by_width};
 use super::strings::{SHORT, Strings, by_length, with_strings};
 
 /// Few enough rows that their encoding stays in the nearest cache.
 const ROWS_AT_ONCE: usize = 64;
 
 /// Calls `visit` with each row's encoding.
-pub(super) fn for_each_row(columns: &[Flat], rows: usize, mut visit: impl FnMut(&[u8])) {
+pub(super) fn for_each_row(columns: &[FlatColumn], rows: usize, mut visit: impl FnMut(&[u8])) {
     // A short value is copied with what follows it, so each row has room to spare at its end.
     let least = SHORT + columns.iter().map(room_unless_long).sum::<usize>();
     let mut bytes = Vec::new();
@@ -37,7 +37,7 @@ pub(super) fn for_each_row(columns: &[Flat], rows: usize, mut visit: impl FnMut(
 }
 
 /// One value for each row.
-pub(crate) fn encode_rows(columns: &[Flat], rows: usize) -> Result<BinaryArray> {
+pub(crate) fn encode_rows(columns: &[FlatColumn], rows: usize) -> Result<BinaryArray> {
     let (mut bytes, mut lengths) = (Vec::new(), Vec::with_capacity(rows));
     for_each_row(columns, rows, |row| {
         bytes.extend_from_slice(row);
@@ -50,15 +50,15 @@ pub(crate) fn encode_rows(columns: &[Flat], rows: usize) -> Result<BinaryArray> 
     Ok(BinaryArray::new(OffsetBuffer::from_lengths(lengths), bytes.into(), None))
 }
 
-fn room_unless_long(column: &Flat) -> usize {
+fn room_unless_long(column: &FlatColumn) -> usize {
     match &column.cells {
-        Cells::Fixed { width, .. } => 1 + width,
-        Cells::Varying(values) => 5 + values.longest.min(SHORT),
+        FlatCells::Fixed { width, .. } => 1 + width,
+        FlatCells::Varying(values) => 5 + values.longest.min(SHORT),
     }
 }
 
-fn measure_long(column: &Flat, rows: Range<usize>, room: &mut [usize]) {
-    if let Cells::Varying(values) = &column.cells
+fn measure_long(column: &FlatColumn, rows: Range<usize>, room: &mut [usize]) {
+    if let FlatCells::Varying(values) = &column.cells
         && values.longest > SHORT
     {
         let rows = room.iter_mut().zip(rows);
@@ -69,19 +69,19 @@ fn measure_long(column: &Flat, rows: Range<usize>, room: &mut [usize]) {
 }
 
 /// Adds a column's cells to some rows, given where each row ends so far.
-fn write(column: &Flat, rows: Range<usize>, ends: &mut [usize], out: &mut [u8]) {
+fn write(column: &FlatColumn, rows: Range<usize>, ends: &mut [usize], out: &mut [u8]) {
     match &column.cells {
-        Cells::Fixed { width, bytes } => {
+        FlatCells::Fixed { width, bytes } => {
             by_width!(*width, write_fixed(column, bytes, rows, ends, out))
         }
-        Cells::Varying(values) => with_strings!(values, |strings| {
+        FlatCells::Varying(values) => with_strings!(values, |strings| {
             by_length!(values.longest, write_strings(strings, rows, ends, out))
         }),
     }
 }
 
 fn write_fixed<const WIDTH: usize>(
-    column: &Flat,
+    column: &FlatColumn,
     bytes: &[u8],
     rows: Range<usize>,
     ends: &mut [usize],

@@ -8,13 +8,17 @@ use lockstep_plan::{Error, Result};
 use prefetch_index::prefetch_index;
 use wide::u8x16;
 
-use super::flat::{Cells, Flat, by_width};
+use super::flat::{FlatCells, FlatColumn, by_width};
 use super::runs::{runs, surely_same};
 use super::strings::{Length, Strings, by_length, with_strings};
 use crate::arrow_bug;
 
 /// For each pair of a row of the columns `a` and one of `b`, whether the two differ.
-pub(crate) fn differences(a: &[Flat], b: &[Flat], pairs: &[(u32, u32)]) -> Result<Vec<bool>> {
+pub(crate) fn differences(
+    a: &[FlatColumn],
+    b: &[FlatColumn],
+    pairs: &[(u32, u32)],
+) -> Result<Vec<bool>> {
     let (mut differs, runs) = (vec![false; pairs.len()], runs(pairs));
     for (a, b) in a.iter().zip(b) {
         // What is left to compare lies from here to the next run that is surely the same.
@@ -33,14 +37,14 @@ pub(crate) fn differences(a: &[Flat], b: &[Flat], pairs: &[(u32, u32)]) -> Resul
     Ok(differs)
 }
 
-fn mark(a: &Flat, b: &Flat, pairs: &[(u32, u32)], differs: &mut [bool]) -> Result<()> {
+fn mark(a: &FlatColumn, b: &FlatColumn, pairs: &[(u32, u32)], differs: &mut [bool]) -> Result<()> {
     match (&a.cells, &b.cells) {
-        (Cells::Fixed { width, bytes: x }, Cells::Fixed { width: other, bytes: y })
+        (FlatCells::Fixed { width, bytes: x }, FlatCells::Fixed { width: other, bytes: y })
             if width == other =>
         {
             by_width!(*width, mark_fixed((a, x), (b, y), pairs, differs))
         }
-        (Cells::Varying(x), Cells::Varying(y)) => match (x.inline(), y.inline()) {
+        (FlatCells::Varying(x), FlatCells::Varying(y)) => match (x.inline(), y.inline()) {
             (Some(x), Some(y)) => mark_fixed::<16>((a, x), (b, y), pairs, differs),
             _ => {
                 let longest = x.longest.max(y.longest);
@@ -59,8 +63,8 @@ fn mark(a: &Flat, b: &Flat, pairs: &[(u32, u32)], differs: &mut [bool]) -> Resul
 const AHEAD: usize = 16;
 
 fn mark_fixed<const WIDTH: usize>(
-    (a, x): (&Flat, &[u8]),
-    (b, y): (&Flat, &[u8]),
+    (a, x): (&FlatColumn, &[u8]),
+    (b, y): (&FlatColumn, &[u8]),
     pairs: &[(u32, u32)],
     differs: &mut [bool],
 ) {
@@ -126,7 +130,11 @@ pub(crate) fn differing(
     tolerance: Option<f64>,
 ) -> Result<BooleanBuffer> {
     let pairs: Vec<_> = (0..old.len() as u32).map(|row| (row, row)).collect();
-    let differs = BooleanBuffer::from(differences(&[Flat::new(old)?], &[Flat::new(new)?], &pairs)?);
+    let differs = BooleanBuffer::from(differences(
+        &[FlatColumn::new(old)?],
+        &[FlatColumn::new(new)?],
+        &pairs,
+    )?);
     match tolerance {
         Some(tolerance) if old.data_type().is_numeric() => {
             Ok(&differs & &!&within(old, new, tolerance)?)

@@ -10,7 +10,7 @@ use lockstep_plan::{Error, Result};
 use super::encode_rows;
 use super::strings::Varying;
 
-pub(crate) enum Cells {
+pub(crate) enum FlatCells {
     /// The width is 1, 2, 4, 8 or 16.
     Fixed {
         width: usize,
@@ -19,11 +19,11 @@ pub(crate) enum Cells {
     Varying(Varying),
 }
 
-pub(crate) struct Flat {
+pub(crate) struct FlatColumn {
     pub len: usize,
     /// `None` if no cell is NULL. The bytes of a NULL cell mean nothing.
     pub nulls: Option<NullBuffer>,
-    pub cells: Cells,
+    pub cells: FlatCells,
 }
 
 /// Calls `function::<WIDTH>(arguments)`.
@@ -40,7 +40,7 @@ macro_rules! by_width {
 }
 pub(super) use by_width;
 
-impl Flat {
+impl FlatColumn {
     pub fn each<'a>(arrays: impl IntoIterator<Item = &'a ArrayRef>) -> Result<Vec<Self>> {
         arrays.into_iter().map(|array| Self::new(array)).collect()
     }
@@ -60,8 +60,8 @@ impl Flat {
     }
 }
 
-fn cells(array: &dyn Array) -> Result<Cells> {
-    let fixed = |width, bytes| Cells::Fixed { width, bytes };
+fn cells(array: &dyn Array) -> Result<FlatCells> {
+    let fixed = |width, bytes| FlatCells::Fixed { width, bytes };
     let encoded =
         |offsets, bytes| varying(BinaryArray::new(offsets, bytes, array.nulls().cloned()));
     Ok(match array.data_type() {
@@ -81,7 +81,7 @@ fn cells(array: &dyn Array) -> Result<Cells> {
         DataType::Utf8View => varying(array.as_string_view().clone().to_binary_view()),
         DataType::BinaryView => varying(array.as_binary_view().clone()),
         DataType::Struct(_) => {
-            let fields = Flat::each(array.as_struct().columns())?;
+            let fields = FlatColumn::each(array.as_struct().columns())?;
             let (offsets, bytes, _) = encode_rows(&fields, array.len())?.into_parts();
             encoded(offsets, bytes)
         }
@@ -111,14 +111,14 @@ fn cells(array: &dyn Array) -> Result<Cells> {
     })
 }
 
-fn varying(array: impl Into<Varying>) -> Cells {
-    Cells::Varying(array.into())
+fn varying(array: impl Into<Varying>) -> FlatCells {
+    FlatCells::Varying(array.into())
 }
 
 /// A list's bytes are those of its elements, one after another.
 fn elements(all: &dyn Array, offsets: &[i32]) -> Result<(OffsetBuffer<i32>, Buffer)> {
     let (first, last) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
-    let used = [Flat::new(&all.slice(first, last - first))?];
+    let used = [FlatColumn::new(&all.slice(first, last - first))?];
     let (starts, bytes, _) = encode_rows(&used, last - first)?.into_parts();
     let starts = offsets.iter().map(|&offset| starts[offset as usize - first]).collect();
     Ok((OffsetBuffer::new(starts), bytes))

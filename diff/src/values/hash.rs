@@ -5,22 +5,22 @@ use lockstep_plan::{Error, Result};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use super::encode::for_each_row;
-use super::flat::{Cells, Flat};
+use super::flat::{FlatCells, FlatColumn};
 
 /// Each row's 64-bit hash of `keys`, and its 128-bit hash of `keys` and then `compared`.
 ///
 /// They depend on the columns' order and types, so store those beside them.
 pub fn fingerprints(keys: &[ArrayRef], compared: &[ArrayRef]) -> Result<(Vec<u64>, Vec<u128>)> {
-    let columns = Flat::each(keys.iter().chain(compared))?;
+    let columns = FlatColumn::each(keys.iter().chain(compared))?;
     Ok((key_hashes(&columns[..keys.len()])?, row_hashes(&columns)))
 }
 
-pub(crate) fn key_hashes(key: &[Flat]) -> Result<Vec<u64>> {
+pub(crate) fn key_hashes(key: &[FlatColumn]) -> Result<Vec<u64>> {
     Ok(match key {
         [] => return Err(Error::input("a diff needs a key").hint("name its columns with --key")),
         // The commonest key, encoded as below but faster. Hashing a cell straight after writing it
         // would stall on the write.
-        [Flat { nulls: None, cells: Cells::Fixed { width: 8, bytes }, len }] => {
+        [FlatColumn { nulls: None, cells: FlatCells::Fixed { width: 8, bytes }, len }] => {
             let mut cells = vec![[1; 9]; *len];
             cells
                 .iter_mut()
@@ -32,7 +32,7 @@ pub(crate) fn key_hashes(key: &[Flat]) -> Result<Vec<u64>> {
     })
 }
 
-pub(crate) fn row_hashes(columns: &[Flat]) -> Vec<u128> {
+pub(crate) fn row_hashes(columns: &[FlatColumn]) -> Vec<u128> {
     hash_rows(columns, xxh3_128)
 }
 
@@ -42,7 +42,7 @@ pub(crate) fn record_hashes(records: &ArrayRef) -> Vec<u128> {
     (0..records.views().len()).map(|row| xxh3_128(records.value(row))).collect()
 }
 
-fn hash_rows<T>(columns: &[Flat], hash: impl Fn(&[u8]) -> T) -> Vec<T> {
+fn hash_rows<T>(columns: &[FlatColumn], hash: impl Fn(&[u8]) -> T) -> Vec<T> {
     let rows = columns.first().map_or(0, |column| column.len);
     let mut hashes = Vec::with_capacity(rows);
     for_each_row(columns, rows, |row| hashes.push(hash(row)));

@@ -16,7 +16,7 @@ mod types;
 pub use conform::conform;
 pub(crate) use encode::encode_rows;
 pub(crate) use equal::{differences, differing};
-pub(crate) use flat::{Cells, Flat};
+pub(crate) use flat::{FlatCells, FlatColumn};
 pub use hash::fingerprints;
 pub(crate) use hash::{key_hashes, record_hashes, row_hashes};
 pub use text::{cell_text, type_name};

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use arrow::util::bit_chunk_iterator::BitChunks;
 
-use super::flat::{Cells, Flat};
+use super::flat::{FlatCells, FlatColumn};
 use super::strings::{Length, Places};
 
 /// A longer run is seldom free of changes, and a shorter one saves little. Its NULLs must fit a word.
@@ -27,9 +27,13 @@ pub(super) fn runs(pairs: &[(u32, u32)]) -> Vec<Range<usize>> {
 }
 
 /// Whether `rows` cells from `i` in `a` are the same as those from `j` in `b`. It may miss that.
-pub(super) fn surely_same((a, i): (&Flat, usize), (b, j): (&Flat, usize), rows: usize) -> bool {
+pub(super) fn surely_same(
+    (a, i): (&FlatColumn, usize),
+    (b, j): (&FlatColumn, usize),
+    rows: usize,
+) -> bool {
     let same_bytes = |x: &[u8], y: &[u8], width: usize| {
-        let valid = |column: &Flat, first| {
+        let valid = |column: &FlatColumn, first| {
             let bits = column.nulls.as_ref().map(|nulls| nulls.inner());
             bits.map(|bits| {
                 BitChunks::new(bits.values(), bits.offset() + first, rows).remainder_bits()
@@ -39,10 +43,10 @@ pub(super) fn surely_same((a, i): (&Flat, usize), (b, j): (&Flat, usize), rows: 
             && x[i * width..][..rows * width] == y[j * width..][..rows * width]
     };
     match (&a.cells, &b.cells) {
-        (Cells::Fixed { width, bytes: x }, Cells::Fixed { width: other, bytes: y }) => {
+        (FlatCells::Fixed { width, bytes: x }, FlatCells::Fixed { width: other, bytes: y }) => {
             width == other && same_bytes(x, y, *width)
         }
-        (Cells::Varying(x), Cells::Varying(y)) => match (&x.places, &y.places) {
+        (FlatCells::Varying(x), FlatCells::Varying(y)) => match (&x.places, &y.places) {
             (Places::Spans(x, x_bytes), Places::Spans(y, y_bytes)) => {
                 same_spans((&x[i..][..rows], x_bytes), (&y[j..][..rows], y_bytes))
             }

@@ -11,16 +11,16 @@ const FORMAT: FormatOptions<'static> = FormatOptions::new()
 
 /// `None` for NULL. Lists, structs and maps are JSON.
 pub fn cell_text(array: &dyn Array, row: usize) -> Option<String> {
-    Speller::new(array).cell(row)
+    CellFormatter::new(array).cell(row)
 }
 
 /// Spells many cells of one column.
-pub(super) struct Speller<'a> {
+pub(super) struct CellFormatter<'a> {
     array: &'a dyn Array,
     scalars: Option<ArrayFormatter<'a>>,
 }
 
-impl<'a> Speller<'a> {
+impl<'a> CellFormatter<'a> {
     pub fn new(array: &'a dyn Array) -> Self {
         Self { array, scalars: ArrayFormatter::try_new(array, &FORMAT).ok() }
     }

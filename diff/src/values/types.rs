@@ -71,7 +71,7 @@ fn widened(a: &DataType, b: &DataType) -> Option<DataType> {
         (Duration(unit), Duration(other)) => Duration(*unit.max(other)),
         (Binary, Utf8) => Binary,
         (List(x), List(y)) => DataType::new_list(common_type(x.data_type(), y.data_type()), true),
-        (Struct(x), Struct(y)) => Struct(united(x, y)),
+        (Struct(x), Struct(y)) => Struct(merged_fields(x, y)),
         (Map(..), Map(..)) => {
             let ([key, value], [other_key, other_value]) = (map_parts(a)?, map_parts(b)?);
             map(common_type(key, other_key), common_type(value, other_value))
@@ -102,7 +102,7 @@ fn digits(data_type: &DataType) -> Option<(i16, i16)> {
     })
 }
 
-fn united(a: &Fields, b: &Fields) -> Fields {
+fn merged_fields(a: &Fields, b: &Fields) -> Fields {
     let twin = |field: &Field, among: &Fields| {
         among.iter().find(|other| same_name(other.name(), field.name())).cloned()
     };

@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use lockstep_diff::{Job, Report, Tally, WindowSettings};
+use lockstep_diff::{DiffJob, DiffStats, TaskReport, WindowSettings};
 use lockstep_plan::{Algorithm, Choice, Error, ErrorKind, Result, WorkerShare};
 use lockstep_sources::source::Pair;
 
-use super::team::lost;
-use super::wire::Note;
-use super::work::{DiffWork, Work};
-use super::{Sink, Team};
+use super::wire::TaskEvent;
+use super::work::{DiffWork, QueryWork};
+use super::worker_group::missing_results;
+use super::{Sink, WorkerGroup};
 
 #[derive(Clone)]
-pub struct DiffJob {
+pub struct DiffRequest {
     pub pair: Pair,
     pub choice: Choice,
     pub window: WindowSettings,
@@ -22,7 +22,7 @@ pub struct DiffJob {
 pub struct DiffOutcome {
     /// With the types that the changes were written in, which may be wider than those guessed.
     pub pair: Pair,
-    pub tally: Tally,
+    pub stats: DiffStats,
     /// Of the sinks that were given changes. A first load's come in the order of their rows.
     pub receipts: Vec<serde_json::Value>,
     /// Over all tries.
@@ -31,13 +31,14 @@ pub struct DiffOutcome {
 
 type Shares = BTreeMap<String, WorkerShare>;
 
-impl Team {
-    pub async fn diff(&self, mut diff: DiffJob) -> Result<DiffOutcome> {
+impl WorkerGroup {
+    pub async fn diff(&self, mut diff: DiffRequest) -> Result<DiffOutcome> {
         let mut shares = Shares::new();
         let mut result = self.diff_as_typed(&diff, &mut shares).await;
-        let doubtful =
-            result.as_ref().map_or_else(|e| e.kind == ErrorKind::Input, |report| report.respelled);
-        if doubtful && diff.pair.is_guessed() {
+        let types_are_suspect = result
+            .as_ref()
+            .map_or_else(|e| e.kind == ErrorKind::Input, |report| report.spelling_differs);
+        if types_are_suspect && diff.pair.is_guessed() {
             let guessed = diff.pair.clone();
             let surveyed = blocking(move || guessed.surveyed()).await?;
             let guessed = std::mem::replace(&mut diff.pair, surveyed);
@@ -45,25 +46,25 @@ impl Team {
                 result = self.diff_as_typed(&diff, &mut shares).await;
             }
         }
-        let Report { tally, mut receipts, .. } = result?;
+        let TaskReport { stats, mut receipts, .. } = result?;
         if receipts.is_empty() && diff.sink.is_always_opened() {
             let (sink, pair) = (diff.sink, diff.pair.clone());
             receipts.push(
                 blocking(move || sink.open(&pair, &format!("{}-0", try_id()))?.finish()).await?,
             );
         }
-        Ok(DiffOutcome { pair: diff.pair, tally, receipts, shares: shares.into_values().collect() })
+        Ok(DiffOutcome { pair: diff.pair, stats, receipts, shares: shares.into_values().collect() })
     }
 
-    async fn diff_as_typed(&self, diff: &DiffJob, shares: &mut Shares) -> Result<Report> {
+    async fn diff_as_typed(&self, diff: &DiffRequest, shares: &mut Shares) -> Result<TaskReport> {
         let placement = self.placement(diff.choice.partitions as usize)?;
         let (tasks, memory) = (placement.tasks(), self.memory_per_task(&placement));
-        let DiffJob { pair, mut choice, window, .. } = diff.clone();
+        let DiffRequest { pair, mut choice, window, .. } = diff.clone();
         choice.partitions = choice.partitions.next_multiple_of(tasks as u32);
         let is_local = placement.workers.is_empty();
         let mut job = blocking(move || {
             let snapshots = pair.reader();
-            let job = Job::new(&snapshots, &choice, window, tasks, memory)?;
+            let job = DiffJob::new(&snapshots, &choice, window, tasks, memory)?;
             Ok(if is_local { job.in_one_process(&snapshots, pair.old_rows()) } else { job })
         })
         .await?;
@@ -72,7 +73,7 @@ impl Team {
                 let mut progress = self.progress.lock();
                 progress.total = progress.done + diff.pair.rows();
             }
-            let work = Work::Diff(Box::new(DiffWork {
+            let work = QueryWork::Diff(Box::new(DiffWork {
                 pair: diff.pair.clone(),
                 job: job.clone(),
                 sort_merge: diff.choice.algorithm == Algorithm::Merge,
@@ -90,10 +91,10 @@ impl Team {
 }
 
 /// Adds up the reports of all `tasks`.
-fn gather(notes: Vec<Note>, tasks: usize, shares: &mut Shares) -> Result<Report> {
+fn gather(events: Vec<TaskEvent>, tasks: usize, shares: &mut Shares) -> Result<TaskReport> {
     let mut reports = BTreeMap::new();
-    for note in notes {
-        let Note::Ended { step, task, worker, bytes_read, report } = note else { continue };
+    for event in events {
+        let TaskEvent::Ended { step, task, worker, bytes_read, report } = event else { continue };
         let share = shares
             .entry(worker.clone())
             .or_insert(WorkerShare { worker, ..WorkerShare::default() });
@@ -104,9 +105,13 @@ fn gather(notes: Vec<Note>, tasks: usize, shares: &mut Shares) -> Result<Report>
         share.bytes_spilled += report.bytes_spilled;
         reports.insert((step, task), *report);
     }
-    let (ended, mut total) = (reports.len(), Report::default());
+    let (ended, mut total) = (reports.len(), TaskReport::default());
     reports.into_values().for_each(|report| total.add(report));
-    if ended == tasks && total.bytes_sent == total.bytes_received { Ok(total) } else { Err(lost()) }
+    if ended == tasks && total.bytes_sent == total.bytes_received {
+        Ok(total)
+    } else {
+        Err(missing_results())
+    }
 }
 
 fn try_id() -> String {

@@ -14,7 +14,7 @@ pub fn to_datafusion(error: Error) -> DataFusionError {
 
 /// For SQL that a person wrote, where most errors are theirs to fix.
 pub fn from_datafusion(error: DataFusionError) -> Error {
-    carried(&error).unwrap_or_else(|| match error.find_root() {
+    embedded_error(&error).unwrap_or_else(|| match error.find_root() {
         DataFusionError::ResourcesExhausted(_) => {
             Error::input(error.strip_backtrace()).hint("allow more with --memory")
         }
@@ -30,7 +30,7 @@ pub fn from_datafusion(error: DataFusionError) -> Error {
 /// For the engine's own queries, where any error but ours comes from the disk or a lost peer.
 pub(crate) fn from_shuffle(error: DataFusionError) -> Error {
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
-    carried(&error).unwrap_or_else(|| {
+    embedded_error(&error).unwrap_or_else(|| {
         match causes.filter_map(|cause| cause.downcast_ref()).last() {
             Some(cause) => Error::io("shuffling rows", cause),
             None => Error::retry(format!("shuffling rows: {}", error.strip_backtrace())),
@@ -38,7 +38,7 @@ pub(crate) fn from_shuffle(error: DataFusionError) -> Error {
     })
 }
 
-pub(crate) fn carried(error: &DataFusionError) -> Option<Error> {
+pub(crate) fn embedded_error(error: &DataFusionError) -> Option<Error> {
     let text = error.to_string();
     serde_json::Deserializer::from_str(text.split_once(MARKER)?.1).into_iter().next()?.ok()
 }

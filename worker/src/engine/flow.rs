@@ -28,13 +28,13 @@ use parking_lot::Mutex;
 use url::Url;
 
 use super::query::{Channels, Placement, Prebuilt};
-use super::{Engine, Team, to_datafusion};
-use crate::flows::equip;
+use super::{Engine, WorkerGroup, to_datafusion};
+use crate::flows::configure_session;
 
 /// Holds the query's memory budget, a space, and a name for the query.
 const HEADER: &str = "lockstep-flow";
 /// A sort or a join gives no rows for long, so a query that runs says so by the clock.
-const PULSE: Duration = Duration::from_millis(200);
+const PROGRESS_EVERY: Duration = Duration::from_millis(200);
 
 static BUDGETS: Mutex<BTreeMap<String, Weak<RuntimeEnv>>> = Mutex::new(BTreeMap::new());
 
@@ -58,7 +58,8 @@ impl Engine {
             None => self.runtime(memory).map_err(to_datafusion)?,
         };
         budgets.insert(query.to_owned(), Arc::downgrade(&runtime));
-        let mut builder = equip(builder, self.0.url.as_deref().unwrap_or("local"), memory);
+        let mut builder =
+            configure_session(builder, self.0.url.as_deref().unwrap_or("local"), memory);
         if let Some(connect) = &self.0.connect {
             builder.set_distributed_channel_resolver(Channels(connect.clone()));
         }
@@ -66,9 +67,9 @@ impl Engine {
     }
 }
 
-impl Team {
+impl WorkerGroup {
     /// How many workers share a query of up to `cores` cores, and its partitions on each.
-    pub(crate) fn shares(&self, cores: usize) -> (usize, usize) {
+    pub(crate) fn parallelism(&self, cores: usize) -> (usize, usize) {
         if self.peers.len() < 2 || self.engine.0.connect.is_none() || cores < 2 {
             return (1, cores.clamp(1, self.engine.0.cores));
         }
@@ -110,7 +111,7 @@ impl Team {
         };
         let mut batches = std::pin::pin!(collect(plan.clone(), state.task_ctx()));
         loop {
-            match tokio::time::timeout(PULSE, &mut batches).await {
+            match tokio::time::timeout(PROGRESS_EVERY, &mut batches).await {
                 Ok(batches) => return Ok((plan, batches?)),
                 Err(_) => self.progress.lock().done += 1,
             }

@@ -13,9 +13,9 @@ mod machine;
 mod query;
 mod sink;
 mod step;
-mod team;
 mod wire;
 mod work;
+mod worker_group;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -31,13 +31,13 @@ use tonic::service::Routes;
 use url::Url;
 
 pub use self::chore::Chore;
-pub use self::diff::{DiffJob, DiffOutcome};
-pub(crate) use self::errors::{carried, from_shuffle};
+pub use self::diff::{DiffOutcome, DiffRequest};
+pub(crate) use self::errors::{embedded_error, from_shuffle};
 pub use self::errors::{from_datafusion, to_datafusion};
 pub use self::machine::{default_memory, state_folder};
 pub use self::sink::Sink;
-pub use self::team::Team;
-pub(crate) use self::team::lost;
+pub use self::worker_group::WorkerGroup;
+pub(crate) use self::worker_group::missing_results;
 
 /// Gives the channel to a peer, with whatever TLS, credentials and keep-alive it needs.
 pub type Connector = Arc<dyn Fn(&Url) -> Result<BoxCloneSyncChannel> + Send + Sync>;
@@ -72,8 +72,8 @@ impl Engine {
     }
 
     /// The workers of one stage attempt, each of which may use `memory` bytes.
-    pub fn team(&self, peers: &[Peer], memory: u64) -> Team {
-        Team::new(self.clone(), peers, memory)
+    pub fn worker_group(&self, peers: &[Peer], memory: u64) -> WorkerGroup {
+        WorkerGroup::new(self.clone(), peers, memory)
     }
 
     /// Serves this worker's share of its peers' queries. It runs whatever it is sent, so put a
@@ -100,7 +100,7 @@ impl Engine {
     fn configure(&self, config: &mut datafusion::prelude::SessionConfig, threads: TaskTracker) {
         // A row is a whole parcel: gathering rows into batches would hold gigabytes back.
         *config = std::mem::take(config).with_batch_size(1);
-        config.set_extension(Arc::new(step::Host { engine: self.clone(), threads }));
+        config.set_extension(Arc::new(step::HostEngine { engine: self.clone(), threads }));
         if let Some(connect) = &self.0.connect {
             config.set_distributed_user_codec(step::StepCodec);
             config.set_distributed_channel_resolver(query::Channels(connect.clone()));

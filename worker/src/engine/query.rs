@@ -1,4 +1,4 @@
-//! Builds the DataFusion plan for some [`Work`], and starts it.
+//! Builds the DataFusion plan for some [`QueryWork`], and starts it.
 
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ use url::Url;
 
 use super::step::StepExec;
 use super::wire::address_column;
-use super::work::Work;
+use super::work::QueryWork;
 use super::{Connector, Engine, to_datafusion};
 
 /// Parcels in flight may take one part in this many of the memory budget.
@@ -43,7 +43,7 @@ impl Placement {
         self.workers.len().max(1) * self.tasks_per_group
     }
 
-    fn plan(&self, work: Work) -> Result<Arc<dyn ExecutionPlan>> {
+    fn plan(&self, work: QueryWork) -> Result<Arc<dyn ExecutionPlan>> {
         let (work, groups, partitions) = (Arc::new(work), self.workers.len(), self.tasks_per_group);
         let shuffle = |input| -> Result<Arc<dyn ExecutionPlan>> {
             let hashed = Arc::new(RepartitionExec::try_new(
@@ -71,7 +71,7 @@ impl Placement {
     pub async fn start(
         &self,
         engine: &Engine,
-        work: Work,
+        work: QueryWork,
         memory: u64,
         threads: TaskTracker,
     ) -> Result<SendableRecordBatchStream> {

@@ -1,4 +1,4 @@
-//! The DataFusion operator that runs one step of some [`Work`], a task for each partition.
+//! The DataFusion operator that runs one step of some [`QueryWork`], a task for each partition.
 
 use std::fmt;
 use std::sync::Arc;
@@ -13,33 +13,33 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Pla
 use datafusion_distributed::DistributedTaskContext;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use futures::TryStreamExt;
-use lockstep_diff::Step;
+use lockstep_diff::DiffStep;
 use lockstep_plan::Error;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::task::TaskTracker;
 
 use super::wire::SCHEMA;
-use super::work::{Slot, Work};
+use super::work::{QueryWork, TaskSlot};
 use super::{Engine, to_datafusion};
 
 /// The worker that a task finds itself on.
-pub(super) struct Host {
+pub(super) struct HostEngine {
     pub engine: Engine,
     pub threads: TaskTracker,
 }
 
 #[derive(Clone, Debug)]
 pub(super) struct StepExec {
-    work: Arc<Work>,
-    step: Step,
+    work: Arc<QueryWork>,
+    step: DiffStep,
     input: Option<Arc<dyn ExecutionPlan>>,
     properties: Arc<PlanProperties>,
 }
 
 impl StepExec {
     pub fn new(
-        work: Arc<Work>,
-        step: Step,
+        work: Arc<QueryWork>,
+        step: DiffStep,
         partitions: usize,
         input: Option<Arc<dyn ExecutionPlan>>,
     ) -> Self {
@@ -95,7 +95,7 @@ impl ExecutionPlan for StepExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let host = context.session_config().get_extension::<Host>();
+        let host = context.session_config().get_extension::<HostEngine>();
         let host = host.ok_or_else(|| internal_datafusion_err!("this session has no engine"))?;
         let place = DistributedTaskContext::from_ctx(&context);
         let task = place.task_index * self.partitions() + partition;
@@ -106,7 +106,7 @@ impl ExecutionPlan for StepExec {
         let (output, batches) = tokio::sync::mpsc::channel(2);
         let (work, step, engine) = (self.work.clone(), self.step, host.engine.clone());
         host.threads.spawn_blocking(move || {
-            let slot = Slot { settings: &engine.0, step, task, tasks, output: &output };
+            let slot = TaskSlot { settings: &engine.0, step, task, tasks, output: &output };
             let run = std::panic::AssertUnwindSafe(|| work.run(&slot, input));
             let ended = std::panic::catch_unwind(run)
                 .unwrap_or_else(|_| Err(Error::bug("a task panicked")));

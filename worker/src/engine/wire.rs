@@ -8,7 +8,7 @@ use arrow::buffer::Buffer;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt8Type, UInt32Type};
 use datafusion::physical_expr::{PhysicalExpr, expressions::Column};
 use datafusion::physical_plan::repartition::BatchPartitioner;
-use lockstep_diff::{Content, Parcel, Report, Step};
+use lockstep_diff::{BlockKind, DiffStep, ShuffleBlock, TaskReport};
 use lockstep_plan::{Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -21,20 +21,20 @@ pub(super) static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
     ]))
 });
 
-/// The content of a row that holds a [`Note`].
-const NOTE: u8 = u8::MAX;
+/// The content of a row that holds a [`TaskEvent`].
+const EVENT: u8 = u8::MAX;
 
 /// For the leader. Later steps pass it on.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) enum Note {
+pub(super) enum TaskEvent {
     Progress(u64),
     /// A task has ended. Each sends exactly one.
     Ended {
-        step: Step,
+        step: DiffStep,
         task: usize,
         worker: String,
         bytes_read: u64,
-        report: Box<Report>,
+        report: Box<TaskReport>,
     },
     Answer {
         chore: usize,
@@ -42,9 +42,9 @@ pub(super) enum Note {
     },
 }
 
-pub(super) enum Message {
-    Parcel(Parcel),
-    Note(Note),
+pub(super) enum ShuffleMessage {
+    ShuffleBlock(ShuffleBlock),
+    TaskEvent(TaskEvent),
 }
 
 /// What the repartition hashes.
@@ -77,12 +77,16 @@ impl Addresses {
         Ok(Self(addresses))
     }
 
-    pub fn parcels(&self, parcels: Vec<Parcel>) -> Result<RecordBatch> {
-        self.batch(parcels.into_iter().map(|p| (p.route, p.content.code(), p.bytes)).collect())
+    pub fn blocks(&self, blocks: Vec<ShuffleBlock>) -> Result<RecordBatch> {
+        self.batch(blocks.into_iter().map(|p| (p.route, p.content.code(), p.bytes)).collect())
     }
 
-    pub fn note(&self, note: &Note) -> Result<RecordBatch> {
-        self.batch(vec![(0, NOTE, Buffer::from_vec(serde_json::to_vec(note).map_err(Error::bug)?))])
+    pub fn event(&self, event: &TaskEvent) -> Result<RecordBatch> {
+        self.batch(vec![(
+            0,
+            EVENT,
+            Buffer::from_vec(serde_json::to_vec(event).map_err(Error::bug)?),
+        )])
     }
 
     /// Each row's bytes are a buffer of their own, so a repartition copies none of them.
@@ -104,13 +108,15 @@ impl Addresses {
     }
 }
 
-pub(super) fn messages(batch: &RecordBatch) -> Result<Vec<Message>> {
+pub(super) fn messages(batch: &RecordBatch) -> Result<Vec<ShuffleMessage>> {
     let routes = batch.column(1).as_primitive::<UInt32Type>();
     let contents = batch.column(2).as_primitive::<UInt8Type>();
     let cells = batch.column(3).as_binary_view();
     let message = |row| {
-        let Some(content) = Content::from_code(contents.value(row)) else {
-            return serde_json::from_slice(cells.value(row)).map(Message::Note).map_err(Error::bug);
+        let Some(content) = BlockKind::from_code(contents.value(row)) else {
+            return serde_json::from_slice(cells.value(row))
+                .map(ShuffleMessage::TaskEvent)
+                .map_err(Error::bug);
         };
         let view = arrow::array::ByteView::from(cells.views()[row]);
         let bytes = match view.length {
@@ -119,7 +125,7 @@ pub(super) fn messages(batch: &RecordBatch) -> Result<Vec<Message>> {
             length => cells.data_buffers()[view.buffer_index as usize]
                 .slice_with_length(view.offset as usize, length as usize),
         };
-        Ok(Message::Parcel(Parcel { route: routes.value(row), content, bytes }))
+        Ok(ShuffleMessage::ShuffleBlock(ShuffleBlock { route: routes.value(row), content, bytes }))
     };
     (0..batch.num_rows()).map(message).collect()
 }

@@ -7,7 +7,7 @@ use arrow::array::RecordBatch;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::StreamExt;
 use itertools::Itertools;
-use lockstep_diff::{Job, OuterJoin, Parcel, SortMergeJoin, Step, Task};
+use lockstep_diff::{DiffJob, DiffStep, DiffTask, OuterJoin, ShuffleBlock, SortMergeJoin};
 use lockstep_plan::{Error, Result};
 use lockstep_sources::source::Pair;
 use serde::{Deserialize, Serialize};
@@ -16,13 +16,13 @@ use tokio::sync::mpsc::Sender;
 
 use super::errors::from_shuffle;
 use super::hash_join::HashJoin;
-use super::wire::{Addresses, Message, Note, messages};
+use super::wire::{Addresses, ShuffleMessage, TaskEvent, messages};
 use super::{Chore, EngineSettings, Sink};
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) enum Work {
+pub(super) enum QueryWork {
     Diff(Box<DiffWork>),
     Chores(Vec<Chore>),
 }
@@ -30,7 +30,7 @@ pub(super) enum Work {
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct DiffWork {
     pub pair: Pair,
-    pub job: Job,
+    pub job: DiffJob,
     pub sort_merge: bool,
     pub sink: Sink,
     /// Differs for every try, and holds no hyphen.
@@ -38,34 +38,36 @@ pub(super) struct DiffWork {
 }
 
 /// A task's place in its query.
-pub(super) struct Slot<'a> {
+pub(super) struct TaskSlot<'a> {
     pub settings: &'a EngineSettings,
-    pub step: Step,
+    pub step: DiffStep,
     pub task: usize,
     pub tasks: usize,
     /// Closed once the query has failed or been dropped.
     pub output: &'a Sender<Result<RecordBatch>>,
 }
 
-impl Work {
-    pub fn steps(&self) -> &'static [Step] {
+impl QueryWork {
+    pub fn steps(&self) -> &'static [DiffStep] {
         match self {
             Self::Diff(diff) => diff.job.steps(),
-            Self::Chores(_) => &[Step::Scan],
+            Self::Chores(_) => &[DiffStep::Scan],
         }
     }
 
-    pub fn run(&self, slot: &Slot, input: Option<SendableRecordBatchStream>) -> Result<()> {
-        let link = Link {
+    pub fn run(&self, slot: &TaskSlot, input: Option<SendableRecordBatchStream>) -> Result<()> {
+        let channel = TaskChannel {
             slot,
             addresses: Addresses::new(slot.tasks)?,
             unsent: Cell::new((0, Instant::now())),
         };
         match self {
-            Self::Diff(diff) => diff.run(&link, input),
+            Self::Diff(diff) => diff.run(&channel, input),
             Self::Chores(chores) => {
                 chores.iter().enumerate().skip(slot.task).step_by(slot.tasks).try_for_each(
-                    |(chore, work)| link.note(&Note::Answer { chore, answer: work.run()? }),
+                    |(chore, work)| {
+                        channel.event(&TaskEvent::Answer { chore, answer: work.run()? })
+                    },
                 )
             }
         }
@@ -73,42 +75,48 @@ impl Work {
 }
 
 impl DiffWork {
-    fn run(&self, link: &Link, input: Option<SendableRecordBatchStream>) -> Result<()> {
-        let &Slot { settings, step, task, .. } = link.slot;
+    fn run(&self, channel: &TaskChannel, input: Option<SendableRecordBatchStream>) -> Result<()> {
+        let &TaskSlot { settings, step, task, .. } = channel.slot;
         let snapshots = self.pair.reader();
         let join: &dyn OuterJoin = if self.sort_merge { &SortMergeJoin } else { &HashJoin::new() };
         let unique = format!("{}-{}{task}", self.try_id, step as u8);
-        let runner = Task {
+        let runner = DiffTask {
             job: &self.job,
             snapshots: &snapshots,
             join,
             open_sink: &|| self.sink.open(&self.pair, &unique),
-            advance: &|rows| link.advance(rows),
+            advance: &|rows| channel.advance(rows),
             spill: &settings.spill,
         };
-        let mut send = |parcels| link.send(link.addresses.parcels(parcels)?);
-        let report = runner.run(step, task, &mut link.parcels(input), &mut send)?.into();
+        let mut send = |blocks| channel.send(channel.addresses.blocks(blocks)?);
+        let report = runner.run(step, task, &mut channel.blocks(input), &mut send)?.into();
         let worker = settings.url.clone().unwrap_or_else(|| "local".to_owned());
-        link.note(&Note::Progress(link.unsent.get().0))?;
-        link.note(&Note::Ended { step, task, worker, bytes_read: snapshots.bytes_read(), report })
+        channel.event(&TaskEvent::Progress(channel.unsent.get().0))?;
+        channel.event(&TaskEvent::Ended {
+            step,
+            task,
+            worker,
+            bytes_read: snapshots.bytes_read(),
+            report,
+        })
     }
 }
 
 /// A task's two ends of the query.
-struct Link<'a> {
-    slot: &'a Slot<'a>,
+struct TaskChannel<'a> {
+    slot: &'a TaskSlot<'a>,
     addresses: Addresses,
     /// Progress that has not been told, and since when.
     unsent: Cell<(u64, Instant)>,
 }
 
-impl Link<'_> {
+impl TaskChannel<'_> {
     fn send(&self, batch: RecordBatch) -> Result<()> {
         self.slot.output.blocking_send(Ok(batch)).map_err(|_| Error::cancelled())
     }
 
-    fn note(&self, note: &Note) -> Result<()> {
-        self.send(self.addresses.note(note)?)
+    fn event(&self, event: &TaskEvent) -> Result<()> {
+        self.send(self.addresses.event(event)?)
     }
 
     fn advance(&self, rows: u64) -> Result<()> {
@@ -119,14 +127,14 @@ impl Link<'_> {
         }
         self.unsent.set((0, Instant::now()));
         // At least one, so that a long join does not look like a stall.
-        self.note(&Note::Progress((unsent + rows).max(1)))
+        self.event(&TaskEvent::Progress((unsent + rows).max(1)))
     }
 
     /// The parcels for this task. Notes go straight on.
-    fn parcels(
+    fn blocks(
         &self,
         mut input: Option<SendableRecordBatchStream>,
-    ) -> impl Iterator<Item = Result<Parcel>> {
+    ) -> impl Iterator<Item = Result<ShuffleBlock>> {
         let batches = std::iter::from_fn(move || {
             let input = input.as_mut()?;
             Handle::current().block_on(async {
@@ -137,8 +145,8 @@ impl Link<'_> {
             })
         });
         batches.map(|batch| messages(&batch?)).flatten_ok().filter_map(|message| match message {
-            Ok(Message::Parcel(parcel)) => Some(Ok(parcel)),
-            Ok(Message::Note(note)) => self.note(&note).err().map(Err),
+            Ok(ShuffleMessage::ShuffleBlock(block)) => Some(Ok(block)),
+            Ok(ShuffleMessage::TaskEvent(event)) => self.event(&event).err().map(Err),
             Err(error) => Some(Err(error)),
         })
     }

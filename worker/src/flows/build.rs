@@ -10,21 +10,21 @@ use lockstep_sources::source::{Source, TypedSource};
 use serde::{Deserialize, Serialize};
 
 use super::call::Call;
-use super::errors::mistake;
-use super::graph::Step;
+use super::errors::planning_error;
+use super::graph::FlowStep;
 use super::meter::meter;
-use super::rows::{Column, Rows, order_key};
+use super::relation::{NamedExpr, Relation, order_key};
 use super::scan::{ROW, ScanTable};
 
 /// A port's rows in scratch: the columns that people see, and then the keys of their order.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Saved {
+pub struct SavedOutput {
     pub source: TypedSource,
     /// For each key: whether it ascends, and whether NULL comes first.
     pub order: Vec<(bool, bool)>,
 }
 
-impl Saved {
+impl SavedOutput {
     pub fn visible(&self) -> usize {
         self.source.schema().fields().len() - self.order.len()
     }
@@ -35,7 +35,7 @@ impl Saved {
     }
 
     /// `table` names it in the plan.
-    pub(super) fn rows(&self, table: &str) -> Result<Rows> {
+    pub(super) fn rows(&self, table: &str) -> Result<Relation> {
         let mut rows = scan(table, &self.source)?;
         rows.columns.truncate(self.visible());
         let key = |(at, &(asc, nulls_first))| SortExpr::new(ident(order_key(at)), asc, nulls_first);
@@ -45,27 +45,32 @@ impl Saved {
 }
 
 /// A source's rows, in the order of its files.
-pub(super) fn scan(table: &str, source: &TypedSource) -> Result<Rows> {
+pub(super) fn scan(table: &str, source: &TypedSource) -> Result<Relation> {
     let provider = datafusion::datasource::provider_as_source(ScanTable::shared(source.clone()));
     let table = datafusion::common::TableReference::bare(table);
     let plan = LogicalPlanBuilder::scan(table, provider, None).and_then(LogicalPlanBuilder::build);
     let names = source.schema().fields().iter().map(|field| field.name());
-    let columns = names.map(|name| Column::new(name, ident(fold_name(name)))).collect();
-    Ok(Rows::new(plan.map_err(mistake)?, columns, vec![ident(ROW).sort(true, false)], source.rows))
+    let columns = names.map(|name| NamedExpr::new(name, ident(fold_name(name)))).collect();
+    Ok(Relation::new(
+        plan.map_err(planning_error)?,
+        columns,
+        vec![ident(ROW).sort(true, false)],
+        source.rows,
+    ))
 }
 
 /// As the next node finds them.
-pub(super) fn as_input(mut rows: Rows) -> Result<Rows> {
-    rows.columns.iter_mut().for_each(|column| column.is_made = false);
-    Rows { is_porous: true, ..rows }.settle()
+pub(super) fn as_input(mut rows: Relation) -> Result<Relation> {
+    rows.columns.iter_mut().for_each(|column| column.is_computed = false);
+    Relation { allows_pushdown: true, ..rows }.materialise()
 }
 
 /// Runs a step's operator. Its main output comes first.
 pub(super) fn call<'a>(
-    step: &'a Step,
+    step: &'a FlowStep,
     state: &'a SessionState,
-    mut inputs: Vec<Rows>,
-) -> Result<(Call<'a>, Vec<(Port, Rows)>)> {
+    mut inputs: Vec<Relation>,
+) -> Result<(Call<'a>, Vec<(Port, Relation)>)> {
     if let Some(source) = &step.source {
         inputs.push(as_input(scan("source", source)?)?);
     }
@@ -81,12 +86,12 @@ pub(super) fn call<'a>(
 /// The rows of each of `outputs`. `steps` are in running order, and no others are needed.
 pub(super) fn build(
     state: &SessionState,
-    mut steps: Vec<Step>,
-    given: &[(Port, Saved)],
+    mut steps: Vec<FlowStep>,
+    given: &[(Port, SavedOutput)],
     mut outputs: Vec<Port>,
     hoisted: &[(String, u32)],
-) -> Result<Vec<Rows>> {
-    let goal = |step: &Step| {
+) -> Result<Vec<Relation>> {
+    let goal = |step: &FlowStep| {
         let (_, passes) = hoisted.iter().find(|(filter, _)| *filter == step.name)?;
         Some((step.name.clone(), furthest(&steps, &outputs, step, *passes)?))
     };
@@ -98,7 +103,7 @@ pub(super) fn build(
     for (port, saved) in given {
         known.insert(port.clone(), saved.rows("saved")?);
     }
-    let find = |known: &HashMap<Port, Rows>, port: &Port| {
+    let find = |known: &HashMap<Port, Relation>, port: &Port| {
         known.get(port).cloned().ok_or_else(|| Error::bug(format!("no stage gave `{port}`")))
     };
     for step in &steps {
@@ -112,8 +117,13 @@ pub(super) fn build(
 }
 
 /// The earliest of the `passes` steps before a filter that lie in this stage.
-fn furthest(steps: &[Step], outputs: &[Port], filter: &Step, passes: u32) -> Option<String> {
-    let before = |step: &&Step| {
+fn furthest(
+    steps: &[FlowStep],
+    outputs: &[Port],
+    filter: &FlowStep,
+    passes: u32,
+) -> Option<String> {
+    let before = |step: &&FlowStep| {
         let input = step.inputs.first().filter(|input| !outputs.contains(input))?;
         steps.iter().find(|step| step.name == input.node && !step.inputs.is_empty())
     };
@@ -122,7 +132,7 @@ fn furthest(steps: &[Step], outputs: &[Port], filter: &Step, passes: u32) -> Opt
 }
 
 /// Moves a filter to just before the step `goal`.
-fn hoist(steps: &mut Vec<Step>, outputs: &mut [Port], filter: &str, goal: &str) {
+fn hoist(steps: &mut Vec<FlowStep>, outputs: &mut [Port], filter: &str, goal: &str) {
     let place = |name: &str| steps.iter().position(|step| step.name == name);
     let Some((from, to)) = place(filter).zip(place(goal)) else { return };
     let (port, mut filter) = (Port::main(filter), steps.remove(from));

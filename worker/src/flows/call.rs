@@ -9,18 +9,18 @@ use datafusion::logical_expr::{Expr, cast, ident};
 use lockstep_diff::values::type_name;
 use lockstep_plan::{Error, Result, Setting, fold_name};
 
+use super::algebra::KeyPair;
 use super::catalogue::{Kind, Operator};
 use super::expression::{contains, is_safe, parse};
-use super::graph::Step;
-use super::relations::KeyPair;
-use super::rows::{Column, Rows};
+use super::graph::FlowStep;
+use super::relation::{NamedExpr, Relation};
 
 pub(super) struct Call<'a> {
-    pub step: &'a Step,
+    pub step: &'a FlowStep,
     pub operator: &'static Operator,
     pub state: &'a SessionState,
-    pub inputs: Vec<Rows>,
-    pub outlets: RefCell<Vec<(String, Rows)>>,
+    pub inputs: Vec<Relation>,
+    pub outlets: RefCell<Vec<(String, Relation)>>,
     /// The folded names of the columns that its settings have named.
     pub uses: RefCell<BTreeSet<String>>,
     pub is_volatile: Cell<bool>,
@@ -29,13 +29,13 @@ pub(super) struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    pub fn new(step: &'a Step, state: &'a SessionState, inputs: Vec<Rows>) -> Result<Self> {
+    pub fn new(step: &'a FlowStep, state: &'a SessionState, inputs: Vec<Relation>) -> Result<Self> {
         let (outlets, uses, is_volatile, may_fail) = Default::default();
         let operator = step.operator()?;
         Ok(Self { step, operator, state, inputs, outlets, uses, is_volatile, may_fail })
     }
 
-    pub fn input(&self, number: usize) -> Rows {
+    pub fn input(&self, number: usize) -> Relation {
         self.inputs[number].clone()
     }
 
@@ -45,7 +45,7 @@ impl<'a> Call<'a> {
     }
 
     /// Builds the outlet, if some node reads it.
-    pub fn outlet(&self, name: &str, rows: impl FnOnce() -> Result<Rows>) -> Result<()> {
+    pub fn outlet(&self, name: &str, rows: impl FnOnce() -> Result<Relation>) -> Result<()> {
         if self.is_wired(name) {
             let rows = rows()?;
             self.outlets.borrow_mut().push((name.to_owned(), rows));
@@ -113,19 +113,19 @@ impl<'a> Call<'a> {
     }
 
     /// A column of an input, which the `setting` has named.
-    pub fn named(&self, setting: &str, input: usize, name: &str) -> Result<Column> {
+    pub fn named(&self, setting: &str, input: usize, name: &str) -> Result<NamedExpr> {
         self.uses.borrow_mut().insert(fold_name(name));
         let column = self.inputs[input].column(&self.label(input), name);
         column.cloned().map_err(|error| error.within(format_args!("`{setting}`")))
     }
 
     /// The column of the first input that a setting names.
-    pub fn column(&self, setting: &str) -> Result<Column> {
+    pub fn column(&self, setting: &str) -> Result<NamedExpr> {
         self.named(setting, 0, self.text(setting))
     }
 
     /// The columns of the first input that a setting lists.
-    pub fn columns(&self, setting: &str) -> Result<Vec<Column>> {
+    pub fn columns(&self, setting: &str) -> Result<Vec<NamedExpr>> {
         self.entries(setting).into_iter().map(|(name, _)| self.named(setting, 0, name)).collect()
     }
 
@@ -140,7 +140,7 @@ impl<'a> Call<'a> {
     }
 
     /// SQL over the columns of `rows`, in which aggregates may stand.
-    pub fn aggregate(&self, rows: &mut Rows, place: &str, text: &str) -> Result<Expr> {
+    pub fn aggregate(&self, rows: &mut Relation, place: &str, text: &str) -> Result<Expr> {
         let within = |error: Error| error.within(format_args!("`{place}`"));
         let expr = parse(self.state, text, &rows.scope()?).map_err(within)?;
         if contains(&expr, |part| matches!(part, Expr::WindowFunction(_) | Expr::Placeholder(_))) {
@@ -150,7 +150,7 @@ impl<'a> Call<'a> {
         let used: Vec<_> = expr.column_refs().into_iter().map(|it| it.name.clone()).collect();
         let is_pending = |name: &String| rows.find(name).is_some_and(|it| it.value != ident(name));
         if used.iter().any(is_pending) {
-            *rows = rows.clone().settle()?;
+            *rows = rows.clone().materialise()?;
         }
         self.uses.borrow_mut().extend(used);
         self.is_volatile.set(self.is_volatile.get() || expr.is_volatile());
@@ -160,7 +160,7 @@ impl<'a> Call<'a> {
     }
 
     /// SQL over one row at a time. `place` names it in errors.
-    pub fn expression(&self, rows: &mut Rows, place: &str, text: &str) -> Result<Expr> {
+    pub fn expression(&self, rows: &mut Relation, place: &str, text: &str) -> Result<Expr> {
         let expr = self.aggregate(rows, place, text)?;
         if contains(&expr, |part| matches!(part, Expr::AggregateFunction(_))) {
             return Err(Error::input(format!("`{place}`: an aggregate cannot stand here"))
@@ -169,7 +169,7 @@ impl<'a> Call<'a> {
         Ok(expr)
     }
 
-    pub fn condition(&self, rows: &mut Rows, place: &str, text: &str) -> Result<Expr> {
+    pub fn condition(&self, rows: &mut Relation, place: &str, text: &str) -> Result<Expr> {
         let expr = self.expression(rows, place, text)?;
         if expr.is_volatile() && !self.step.wired.is_empty() {
             return Err(Error::input(format!(

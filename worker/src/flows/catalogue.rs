@@ -11,7 +11,7 @@ use lockstep_warehouse::events::EventSelection;
 
 use super::call::Call;
 use super::operators::{HELPERS, LIBRARY};
-use super::rows::Rows;
+use super::relation::Relation;
 
 pub struct Operator {
     pub name: &'static str,
@@ -22,7 +22,7 @@ pub struct Operator {
     pub(super) shape: Shape,
     pub(super) role: Role,
     /// Its main output. It hands the others to [`Call::outlet`].
-    pub(super) build: fn(&Call) -> Result<Rows>,
+    pub(super) build: fn(&Call) -> Result<Relation>,
 }
 
 pub struct Parameter {

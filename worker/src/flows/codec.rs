@@ -13,14 +13,14 @@ use serde::{Deserialize, Serialize};
 
 use super::meter::{Meter, MeterExec};
 use super::scan::{Scan, ScanExec};
-use super::write::{Write, WriteExec};
+use super::write::{WriteExec, WriteSpec};
 use crate::engine::to_datafusion;
 
 #[derive(Serialize, Deserialize)]
-enum Sent {
+enum EncodedOperator {
     Scan(Scan),
     Meter(Meter),
-    Write(Write),
+    Write(WriteSpec),
 }
 
 #[derive(Debug)]
@@ -38,8 +38,8 @@ impl PhysicalExtensionCodec for FlowCodec {
         let sent =
             serde_json::from_slice(json).map_err(|error| to_datafusion(Error::bug(error)))?;
         match (sent, inputs) {
-            (Sent::Scan(scan), []) => Ok(Arc::new(ScanExec::new(scan)?)),
-            (Sent::Meter(meter), [_]) => {
+            (EncodedOperator::Scan(scan), []) => Ok(Arc::new(ScanExec::new(scan)?)),
+            (EncodedOperator::Meter(meter), [_]) => {
                 let codec = DistributedCodec::new_combined_with_user(context.session_config());
                 let input = physical_plan_from_bytes_with_proto_converter(
                     &packed[1..],
@@ -49,7 +49,7 @@ impl PhysicalExtensionCodec for FlowCodec {
                 )?;
                 Ok(MeterExec::shared(meter, input))
             }
-            (Sent::Write(write), [input]) => Ok(WriteExec::shared(write, input.clone())),
+            (EncodedOperator::Write(write), [input]) => Ok(WriteExec::shared(write, input.clone())),
             _ => internal_err!("an operator came with {} inputs", inputs.len()),
         }
     }
@@ -60,9 +60,11 @@ impl PhysicalExtensionCodec for FlowCodec {
         bytes: &mut Vec<u8>,
         _: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
-        let scan = node.downcast_ref::<ScanExec>().map(|it| Sent::Scan(it.scan.clone()));
-        let meter = node.downcast_ref::<MeterExec>().map(|it| Sent::Meter(it.meter.clone()));
-        let write = node.downcast_ref::<WriteExec>().map(|it| Sent::Write(it.write.clone()));
+        let scan = node.downcast_ref::<ScanExec>().map(|it| EncodedOperator::Scan(it.scan.clone()));
+        let meter =
+            node.downcast_ref::<MeterExec>().map(|it| EncodedOperator::Meter(it.meter.clone()));
+        let write =
+            node.downcast_ref::<WriteExec>().map(|it| EncodedOperator::Write(it.write.clone()));
         let Some(sent) = scan.or(meter).or(write) else {
             return internal_err!("{} cannot be sent to another worker", node.name());
         };

@@ -31,9 +31,9 @@ impl Purpose {
 /// The units that a field gives, counted from the year down to a second's fraction.
 type Units = Range<u8>;
 /// Its spellings, its strftime, and its units. A spelling comes before any shorter start of it.
-type Field = (&'static [&'static str], &'static str, Units);
+type PatternField = (&'static [&'static str], &'static str, Units);
 
-const POSTGRES: &[Field] = &[
+const POSTGRES: &[PatternField] = &[
     (&["YYYY", "yyyy"], "%Y", 0..1),
     (&["YY", "yy"], "%y", 0..1),
     (&["MM", "mm"], "%m", 1..2),
@@ -59,9 +59,9 @@ const POSTGRES: &[Field] = &[
     (&["Q"], "%q", 0..0),
 ];
 /// Strftime cannot write these names in capitals or with padding, but it reads them.
-const POSTGRES_TO_PARSE: &[Field] =
+const POSTGRES_TO_PARSE: &[PatternField] =
     &[(&["MONTH", "Month", "month"], "%B", 1..2), (&["MON", "mon"], "%b", 1..2)];
-const JAVA: &[Field] = &[
+const JAVA: &[PatternField] = &[
     (&["yyyy"], "%Y", 0..1),
     (&["yy"], "%y", 0..1),
     (&["MMMM"], "%B", 1..2),
@@ -108,10 +108,10 @@ pub fn to_strftime(pattern: &str, purpose: Purpose) -> Result<String> {
 }
 
 /// `None` if a letter is unknown, or if the units repeat or have a gap, as in year, minute and day.
-fn translate(pattern: &str, fields: &[&Field], quote: char) -> Option<String> {
+fn translate(pattern: &str, fields: &[&PatternField], quote: char) -> Option<String> {
     let (mut strftime, mut units, mut rest) = (String::new(), Vec::new(), pattern);
     while let Some(first) = rest.chars().next() {
-        let starts = |field: &&Field| {
+        let starts = |field: &&PatternField| {
             let after = field.0.iter().find_map(|spelling| rest.strip_prefix(spelling))?;
             Some((field.1, field.2.clone(), after))
         };

@@ -8,13 +8,13 @@ use lockstep_diff::values::type_name;
 use lockstep_plan::Error;
 use lockstep_sources::source::require_columns;
 
-use crate::engine::{carried, from_datafusion, from_shuffle};
+use crate::engine::{embedded_error, from_datafusion, from_shuffle};
 
 const CAST_OR_DECLARE: &str = "cast the value, or declare the column's type where it is read";
 
 /// An error while a node's query is planned.
-pub(super) fn mistake(error: DataFusionError) -> Error {
-    if let Some(error) = carried(&error) {
+pub(super) fn planning_error(error: DataFusionError) -> Error {
+    if let Some(error) = embedded_error(&error) {
         return error;
     }
     let message = match error.find_root() {
@@ -56,7 +56,7 @@ pub(super) fn mismatch(what: impl std::fmt::Display, a: &DataType, b: &DataType)
 pub(super) fn bad_value(error: &DataFusionError) -> Option<Error> {
     use ArrowError::*;
     let message = match error.find_root() {
-        _ if carried(error).is_some() => return None,
+        _ if embedded_error(error).is_some() => return None,
         DataFusionError::ArrowError(cause, _) => match &**cause {
             DivideByZero
             | ArithmeticOverflow(_)
@@ -84,7 +84,7 @@ pub(super) fn cannot_be_spread(error: &DataFusionError) -> bool {
     use DataFusionError::{Execution, Internal, NotImplemented, Plan};
     let is_of_plan =
         matches!(error.find_root(), Execution(_) | Internal(_) | NotImplemented(_) | Plan(_));
-    is_of_plan && carried(error).is_none()
+    is_of_plan && embedded_error(error).is_none()
 }
 
 /// An error while a query runs.

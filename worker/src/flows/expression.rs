@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::ast::{DataType as SqlType, TimezoneInfo};
 use lockstep_diff::values::{common_type, plain_type};
 use lockstep_plan::Result;
 
-use super::errors::{mismatch, mistake};
+use super::errors::{mismatch, planning_error};
 use super::types::resolve_part;
 use crate::sql;
 
@@ -31,7 +31,9 @@ pub(super) fn parse(state: &SessionState, text: &str, columns: &DFSchema) -> Res
         resolve_part(part, columns)
     };
     let expr = state.create_logical_expr_from_sql_expr(sql::expression(text)?, columns);
-    expr.and_then(|expr| expr.unalias_nested().data.transform_up(give_type)).data().map_err(mistake)
+    expr.and_then(|expr| expr.unalias_nested().data.transform_up(give_type))
+        .data()
+        .map_err(planning_error)
 }
 
 /// SQL's timestamps are those of the warehouse. DataFusion's own end in the year 2262.

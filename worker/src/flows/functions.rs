@@ -30,7 +30,7 @@ use crate::engine::to_datafusion;
 const SHOWN_VALUES: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Function {
+enum StrictFunction {
     /// Takes signs as text, and one more integer than those, which it works through from the left.
     /// Nested calls would take DataFusion minutes to plan for a long sum.
     Integers,
@@ -44,9 +44,9 @@ enum Function {
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Implementation(Function, Signature);
+struct Implementation(StrictFunction, Signature);
 
-impl Function {
+impl StrictFunction {
     fn udf(self) -> ScalarUDF {
         let signature = match self {
             Self::Refuse => Signature::variadic_any(Volatility::Volatile),
@@ -65,7 +65,7 @@ impl Function {
 }
 
 pub(super) fn all() -> impl Iterator<Item = Arc<ScalarUDF>> {
-    use Function::*;
+    use StrictFunction::*;
     let patterns = [Purpose::Format, Purpose::ParseDate, Purpose::ParseTime].map(Pattern);
     [Integers, Canonical, Refuse].into_iter().chain(patterns).map(|it| Arc::new(it.udf()))
 }
@@ -73,12 +73,12 @@ pub(super) fn all() -> impl Iterator<Item = Arc<ScalarUDF>> {
 impl ScalarUDFImpl for Implementation {
     fn name(&self) -> &str {
         match self.0 {
-            Function::Integers => "_integers",
-            Function::Canonical => "_canonical",
-            Function::Refuse => "_refuse",
-            Function::Pattern(Purpose::Format) => "_pattern_to_format",
-            Function::Pattern(Purpose::ParseDate) => "_pattern_to_parse_date",
-            Function::Pattern(Purpose::ParseTime) => "_pattern_to_parse_time",
+            StrictFunction::Integers => "_integers",
+            StrictFunction::Canonical => "_canonical",
+            StrictFunction::Refuse => "_refuse",
+            StrictFunction::Pattern(Purpose::Format) => "_pattern_to_format",
+            StrictFunction::Pattern(Purpose::ParseDate) => "_pattern_to_parse_date",
+            StrictFunction::Pattern(Purpose::ParseTime) => "_pattern_to_parse_time",
         }
     }
 
@@ -88,16 +88,16 @@ impl ScalarUDFImpl for Implementation {
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
         Ok(match self.0 {
-            Function::Refuse => DataType::Boolean,
-            Function::Canonical => DataType::Float64,
-            Function::Integers => DataType::Int64,
-            Function::Pattern(_) => DataType::Utf8,
+            StrictFunction::Refuse => DataType::Boolean,
+            StrictFunction::Canonical => DataType::Float64,
+            StrictFunction::Integers => DataType::Int64,
+            StrictFunction::Pattern(_) => DataType::Utf8,
         })
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         match (self.0, &call.args[..]) {
-            (Function::Integers, [ColumnarValue::Scalar(signs), first, rest @ ..]) => {
+            (StrictFunction::Integers, [ColumnarValue::Scalar(signs), first, rest @ ..]) => {
                 let signs = signs.try_as_str().flatten().unwrap_or_default().chars();
                 signs.zip(rest).try_fold(first.clone(), |so_far, (sign, next)| match sign {
                     '+' => apply(&so_far, next, numeric::add),
@@ -105,14 +105,14 @@ impl ScalarUDFImpl for Implementation {
                     _ => apply(&so_far, next, numeric::mul),
                 })
             }
-            (Function::Canonical, [floats]) => {
+            (StrictFunction::Canonical, [floats]) => {
                 let floats = floats.to_array(call.number_rows)?;
                 let canonical = |x: f64| if x.is_nan() { f64::NAN } else { x + 0.0 };
                 let floats =
                     floats.as_primitive::<Float64Type>().unary::<_, Float64Type>(canonical);
                 Ok(ColumnarValue::Array(Arc::new(floats)))
             }
-            (Function::Refuse, [bad, ColumnarValue::Scalar(json), shown @ ..]) => {
+            (StrictFunction::Refuse, [bad, ColumnarValue::Scalar(json), shown @ ..]) => {
                 let bad = bad.to_array(call.number_rows)?;
                 if bad.as_boolean().true_count() == 0 {
                     return Ok(ColumnarValue::Scalar(ScalarValue::Boolean(Some(true))));
@@ -122,7 +122,7 @@ impl ScalarUDFImpl for Implementation {
                 let rows = rows.map(|row| shown.iter().map(|it| cell_text(it, row)).collect());
                 Err(to_datafusion(refusal(json.try_as_str().flatten().unwrap_or_default(), rows)))
             }
-            (Function::Pattern(purpose), [patterns]) => {
+            (StrictFunction::Pattern(purpose), [patterns]) => {
                 let patterns = patterns.to_array(call.number_rows)?;
                 let mut translated = StringBuilder::new();
                 for (count, pattern) in patterns.as_string::<i32>().iter().dedup_with_count() {
@@ -154,13 +154,13 @@ fn refusal(json: &str, rows: impl Iterator<Item = Vec<Option<String>>>) -> Error
 pub(super) fn refuse(bad: Expr, error: &Error, shown: Vec<(String, Expr)>) -> Expr {
     let (names, values): (Vec<_>, Vec<_>) = shown.into_iter().unzip();
     let json = serde_json::to_string(&(error, names)).unwrap_or_default();
-    Function::Refuse.udf().call([bad, lit(json)].into_iter().chain(values).collect())
+    StrictFunction::Refuse.udf().call([bad, lit(json)].into_iter().chain(values).collect())
 }
 
 /// As a key: values that are equal have equal bits.
 pub(super) fn canonical(value: Expr, data_type: &DataType) -> Expr {
-    match data_type.is_floating() && Function::Canonical.arguments(&value).is_none() {
-        true => Function::Canonical.udf().call(vec![cast(value, DataType::Float64)]),
+    match data_type.is_floating() && StrictFunction::Canonical.arguments(&value).is_none() {
+        true => StrictFunction::Canonical.udf().call(vec![cast(value, DataType::Float64)]),
         false => value,
     }
 }
@@ -174,14 +174,14 @@ fn checked(
     schema: &DFSchema,
 ) -> Result<Expr> {
     let whole = |it: &Expr| it.clone().cast_to(&DataType::Int64, schema);
-    let mut operands = match Function::Integers.arguments(left) {
+    let mut operands = match StrictFunction::Integers.arguments(left) {
         Some(earlier) => earlier.to_vec(),
         None => vec![lit(""), whole(left)?],
     };
     let signs = operands[0].as_literal().and_then(|it| it.try_as_str()?);
     operands[0] = lit(format!("{}{op}", signs.unwrap_or_default()));
     operands.push(whole(right)?);
-    let value = Function::Integers.udf().call(operands);
+    let value = StrictFunction::Integers.udf().call(operands);
     Ok(if *result == DataType::Int64 { value } else { cast(value, result.clone()) })
 }
 
@@ -208,8 +208,10 @@ fn with_strftime(call: &ScalarFunction, purpose: Purpose, schema: &DFSchema) -> 
                 return Err(to_datafusion(error.hint("give 'pretty' or 'ISO8601'")));
             }
             (Some(text), _) => lit(to_strftime(text, purpose).map_err(to_datafusion)?),
-            _ if Function::Pattern(purpose).arguments(pattern).is_some() => continue,
-            _ => Function::Pattern(purpose).udf().call(vec![cast(pattern.clone(), DataType::Utf8)]),
+            _ if StrictFunction::Pattern(purpose).arguments(pattern).is_some() => continue,
+            _ => StrictFunction::Pattern(purpose)
+                .udf()
+                .call(vec![cast(pattern.clone(), DataType::Utf8)]),
         };
     }
     Ok(call.func.call(arguments))

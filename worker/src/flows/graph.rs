@@ -22,7 +22,7 @@ pub const MAX_NODES: usize = 5_000;
 
 /// It holds no secrets, so it may be stored.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Step {
+pub struct FlowStep {
     pub name: String,
     pub op: String,
     pub settings: Settings,
@@ -44,7 +44,7 @@ pub struct Step {
     pub events: Option<EventSelection>,
 }
 
-pub struct Table {
+pub struct TargetTable {
     pub compare: CompareOptions,
     pub apply: Apply,
     pub input: Port,
@@ -54,16 +54,16 @@ pub struct Table {
     pub is_awaited: bool,
 }
 
-pub struct Graph {
+pub struct FlowGraph {
     /// Each after its inputs, and after the feed of the table that it awaits.
-    pub steps: Vec<Step>,
+    pub steps: Vec<FlowStep>,
     pub reads: HashMap<String, Read>,
-    pub tables: Vec<Table>,
+    pub tables: Vec<TargetTable>,
     /// What the run computes beside the tables' feeds.
     pub ends: Vec<Port>,
 }
 
-impl Step {
+impl FlowStep {
     pub fn blame(&self, error: Error) -> Error {
         error.within(&self.place)
     }
@@ -127,11 +127,11 @@ pub fn port_named(plan: &Plan, name: &str) -> Result<Port> {
     }
 }
 
-impl Graph {
+impl FlowGraph {
     /// All of the plan, or `only` what one port needs.
     pub fn new(plan: &Plan, only: Option<&Port>) -> Result<Self> {
         plan.refuse_placeholders(only.map(|port| port.node.as_str()))?;
-        let table = |feed: lockstep_plan::Feed| Table {
+        let table = |feed: lockstep_plan::Feed| TargetTable {
             read: feed.load().map(|load| load.read),
             compare: feed.compare.clone(),
             apply: feed.apply.clone(),
@@ -155,7 +155,7 @@ impl Graph {
     }
 
     pub fn streams(&self) -> Vec<String> {
-        self.steps.iter().filter_map(Step::stream).unique().collect()
+        self.steps.iter().filter_map(FlowStep::stream).unique().collect()
     }
 
     /// With only some of each stream's events.
@@ -193,7 +193,7 @@ impl Graph {
                 Planned::Diff(_) | Planned::Apply(_) => continue,
             };
             let place = node.blame(Error::input("")).message;
-            self.steps.push(Step {
+            self.steps.push(FlowStep {
                 name: node.name.clone(),
                 op,
                 settings,
@@ -201,7 +201,7 @@ impl Graph {
                 wired: wired.remove(&node.name).unwrap_or_default(),
                 schemata: node.schemata.clone(),
                 place: place.trim_end_matches(": ").to_owned(),
-                ..Step::default()
+                ..FlowStep::default()
             });
         }
     }
@@ -225,7 +225,7 @@ impl Graph {
         let all = Settings::default().with("table", &*name).with("versions", "all");
         let reader = step.helper(format!("{}.table", step.name), WAREHOUSE, all, Vec::new());
         self.steps[at].inputs.push(Port::main(&reader.name));
-        self.steps.push(Step { table: Some(name.clone()), awaits, ..reader });
+        self.steps.push(FlowStep { table: Some(name.clone()), awaits, ..reader });
 
         let Role::AddsMembers(op) = operator.role else { return Ok(()) };
         let table = table.ok_or_else(|| {
@@ -254,9 +254,9 @@ impl Graph {
     }
 
     /// The feed that a step waits for, if a flow gives it.
-    fn awaited_feed(&self, step: &Step) -> Option<&Port> {
+    fn awaited_feed(&self, step: &FlowStep) -> Option<&Port> {
         let awaited =
-            |table: &&Table| step.awaits && step.table.as_ref() == Some(&table.apply.table);
+            |table: &&TargetTable| step.awaits && step.table.as_ref() == Some(&table.apply.table);
         self.tables.iter().find(awaited).filter(|it| it.read.is_none()).map(|it| &it.input)
     }
 

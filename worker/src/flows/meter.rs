@@ -38,7 +38,7 @@ use lockstep_plan::{Error, Port, Traffic};
 use serde::{Deserialize, Serialize};
 
 use super::errors::bad_value;
-use super::rows::Rows;
+use super::relation::Relation;
 use crate::engine::to_datafusion;
 
 const BYTES: &str = "bytes";
@@ -54,11 +54,11 @@ pub(super) struct Meter {
 #[derive(Debug, PartialEq, Eq, PartialOrd, Hash)]
 struct MeterNode(Meter, LogicalPlan);
 
-pub(super) fn meter(rows: Rows, port: &Port, place: &str) -> Rows {
+pub(super) fn meter(rows: Relation, port: &Port, place: &str) -> Relation {
     let meter =
         Meter { port: Some(port.clone()), place: place.to_owned(), estimate: rows.estimate };
     let node = Arc::new(MeterNode(meter, rows.plan));
-    Rows { plan: LogicalPlan::Extension(Extension { node }), ..rows }
+    Relation { plan: LogicalPlan::Extension(Extension { node }), ..rows }
 }
 
 /// Puts a fence before each input of the node's unions. Without, DataFusion misjudges the order of

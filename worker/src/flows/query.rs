@@ -20,17 +20,17 @@ use lockstep_plan::{Error, FlowStage, Flowed, JoinMethod, Port, Result, RunConte
 use lockstep_sources::source::TypedSource;
 use lockstep_storage::Location;
 
-use super::build::{Saved, build};
+use super::analysis::{Outline, directions, stored_schema};
+use super::build::{SavedOutput, build};
 use super::codec::FlowCodec;
-use super::errors::{cannot_be_spread, failure, is_out_of_memory, mistake};
+use super::errors::{cannot_be_spread, failure, is_out_of_memory, planning_error};
 use super::expression::Microseconds;
 use super::functions::{self, Strict};
 use super::meter::{Planner, traffic};
-use super::rows::Rows;
+use super::relation::Relation;
 use super::scan::ScanExec;
-use super::survey::{Outline, directions, stored_schema};
-use super::write::{Receipt, Write, WriteExec};
-use crate::engine::{Team, from_datafusion, lost};
+use super::write::{WriteExec, WriteReceipt, WriteSpec};
+use crate::engine::{WorkerGroup, from_datafusion, missing_results};
 
 /// As many rows as a source reads at once, which a core's cache holds.
 const BATCH_ROWS: usize = 4096;
@@ -40,17 +40,21 @@ const MEMORY_TO_SORT: u64 = 48 << 20;
 const WAIT_FOR_COUNTS: Duration = Duration::from_secs(2);
 
 /// The worker that a task finds itself on, as its peers know it.
-pub(super) struct Host(pub String);
+pub(super) struct WorkerName(pub String);
 
 /// What the leader and its peers must all have. Settings do not travel with a plan.
-pub fn equip(mut builder: SessionStateBuilder, worker: &str, memory: u64) -> SessionStateBuilder {
+pub fn configure_session(
+    mut builder: SessionStateBuilder,
+    worker: &str,
+    memory: u64,
+) -> SessionStateBuilder {
     builder.scalar_functions().get_or_insert_default().extend(functions::all());
     builder.aggregate_functions().get_or_insert_default().extend(crate::sums::functions());
     let config = builder.config().get_or_insert_default();
     *config = std::mem::take(config).with_batch_size(BATCH_ROWS);
     let reserve = &mut config.options_mut().execution.sort_spill_reservation_bytes;
     *reserve = (*reserve).min(memory as usize / 64);
-    config.set_extension(Arc::new(Host(worker.to_owned())));
+    config.set_extension(Arc::new(WorkerName(worker.to_owned())));
     config.set_distributed_user_codec(FlowCodec);
     builder
 }
@@ -75,7 +79,8 @@ fn state(partitions: usize, joins: JoinMethod, as_of: DateTime<Utc>) -> Result<S
     let builder = SessionStateBuilder::new_with_default_features()
         .with_config(config)
         .with_type_planner(Arc::new(Microseconds));
-    let mut state = equip(builder, "", u64::MAX).with_query_planner(Arc::new(Planner)).build();
+    let mut state =
+        configure_session(builder, "", u64::MAX).with_query_planner(Arc::new(Planner)).build();
     state.register_function_rewrite(Arc::new(Strict)).map_err(from_datafusion)?;
     // So now() is the same in every stage, and in every attempt.
     state.execution_props_mut().query_execution_start_time = Some(as_of.trunc_subsecs(6));
@@ -86,24 +91,24 @@ pub(super) fn planning_state(as_of: DateTime<Utc>) -> Result<SessionState> {
     state(1, JoinMethod::default(), as_of)
 }
 
-pub struct Query<'a> {
+pub struct FlowQuery<'a> {
     pub run: &'a RunContext,
     pub stage: &'a FlowStage,
     /// With the rows of the tables that its steps await.
     pub outline: Outline,
     /// What earlier stages saved.
-    pub given: Vec<(Port, Saved)>,
+    pub given: Vec<(Port, SavedOutput)>,
     /// Of this attempt alone.
     pub folder: Location,
 }
 
-impl Query<'_> {
+impl FlowQuery<'_> {
     /// The rows of each output, and a report that lacks only them.
-    pub async fn run(&self, team: &Team) -> Result<(Vec<Saved>, Flowed)> {
+    pub async fn run(&self, group: &WorkerGroup) -> Result<(Vec<SavedOutput>, Flowed)> {
         let (mut joins, (mut workers, partitions)) =
-            (self.stage.joins, team.shares(self.stage.partitions as usize));
+            (self.stage.joins, group.parallelism(self.stage.partitions as usize));
         loop {
-            match self.try_with(team, joins, workers, partitions).await? {
+            match self.try_with(group, joins, workers, partitions).await? {
                 Err(error) if is_out_of_memory(&error) && joins != JoinMethod::Merge => {
                     tracing::info!(
                         "a hash join did not fit in memory, so the stage sorts and merges"
@@ -121,11 +126,11 @@ impl Query<'_> {
 
     async fn try_with(
         &self,
-        team: &Team,
+        group: &WorkerGroup,
         joins: JoinMethod,
         workers: usize,
         partitions: usize,
-    ) -> Result<Result<(Vec<Saved>, Flowed), DataFusionError>> {
+    ) -> Result<Result<(Vec<SavedOutput>, Flowed), DataFusionError>> {
         let Self { run, stage, outline, given, .. } = self;
         let state = state(partitions, joins, run.as_of)?;
         let steps = outline.steps.iter().filter(|step| stage.nodes.contains(&step.name));
@@ -134,9 +139,11 @@ impl Query<'_> {
 
         let mut branches = Vec::new();
         for (output, (port, rows)) in stage.outputs.iter().zip(&outputs).enumerate() {
-            let plan =
-                state.create_physical_plan(&self.to_write(port, rows)?).await.map_err(mistake)?;
-            let write = Write {
+            let plan = state
+                .create_physical_plan(&self.to_write(port, rows)?)
+                .await
+                .map_err(planning_error)?;
+            let write = WriteSpec {
                 run: run.id.clone(),
                 folder: self.folder.join(format_args!("{joins}-{workers}")),
                 output,
@@ -147,23 +154,24 @@ impl Query<'_> {
         tracing::debug!("{}", displayable(&*plan).indent(false));
         let sorts = state.config().target_partitions() as u64;
         let least_memory = if joins == JoinMethod::Merge { sorts * MEMORY_TO_SORT } else { 0 };
-        let (plan, batches) = match team.run_flow(plan, workers, least_memory, tasks_for).await {
+        let (plan, batches) = match group.run_flow(plan, workers, least_memory, tasks_for).await {
             Ok(finished) => finished,
             Err(error) => return Ok(Err(error)),
         };
-        let receipts: Vec<_> = batches.iter().map(Receipt::all_in).flatten_ok().try_collect()?;
+        let receipts: Vec<_> =
+            batches.iter().map(WriteReceipt::all_in).flatten_ok().try_collect()?;
         let mut saved = Vec::new();
         for (output, (port, rows)) in stage.outputs.iter().zip(&outputs).enumerate() {
             let own = receipts.iter().filter(|receipt| receipt.output == output);
             let own = own.sorted_by_key(|receipt| receipt.part).collect_vec();
-            if !Receipt::are_all(&own) {
-                return Err(lost());
+            if !WriteReceipt::are_all(&own) {
+                return Err(missing_results());
             }
             let files = own.iter().filter_map(|receipt| receipt.file.clone()).collect();
             let (name, schema) = (format!("the output of `{port}`"), stored_schema(rows)?);
             let open = move || TypedSource::parquet(&name, files, &schema);
             let source = tokio::task::spawn_blocking(open).await.map_err(Error::bug)??;
-            saved.push(Saved { source, order: directions(rows) });
+            saved.push(SavedOutput { source, order: directions(rows) });
         }
         let workers: BTreeSet<_> = receipts.into_iter().map(|receipt| receipt.worker).collect();
         let (traffic, workers) = (counts(plan).await, workers.into_iter().collect());
@@ -171,7 +179,7 @@ impl Query<'_> {
     }
 
     /// Only the columns that later nodes use.
-    fn to_write(&self, port: &Port, rows: &Rows) -> Result<LogicalPlan> {
+    fn to_write(&self, port: &Port, rows: &Relation) -> Result<LogicalPlan> {
         let needed = self.outline.needed.iter().find(|(known, _)| known == port).map(|(_, it)| it);
         let all = stored_schema(rows)?.fields.iter().map(|it| fold_name(it.name())).collect_vec();
         let mut kept =

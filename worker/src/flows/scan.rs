@@ -113,7 +113,7 @@ impl Scan {
             let typed = arrays
                 .iter()
                 .zip(schema.fields())
-                .map(|(it, to)| cast(it, to.data_type()).map(unburdened));
+                .map(|(it, to)| cast(it, to.data_type()).map(without_unused_buffers));
             let options = RecordBatchOptions::new().with_row_count(Some(marks.len()));
             let batch =
                 |arrays| RecordBatch::try_new_with_options(schema.clone(), arrays, &options);
@@ -124,7 +124,7 @@ impl Scan {
 
 /// Short texts lie in their views. A join would gather the idle buffers of all its batches, and hand
 /// thousands on with every batch that it gives.
-fn unburdened(column: ArrayRef) -> ArrayRef {
+fn without_unused_buffers(column: ArrayRef) -> ArrayRef {
     match column.as_string_view_opt() {
         Some(text) if text.total_buffer_bytes_used() == 0 => Arc::new(text.gc()),
         _ => column,

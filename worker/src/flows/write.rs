@@ -26,7 +26,7 @@ use lockstep_storage::{Location, PinnedFile};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::{Receiver, channel};
 
-use super::query::Host;
+use super::query::WorkerName;
 use crate::engine::to_datafusion;
 use crate::stages::Busy;
 
@@ -34,7 +34,7 @@ static RECEIPTS: LazyLock<SchemaRef> =
     LazyLock::new(|| Schema::new(vec![Field::new("receipt", DataType::Utf8, false)]).into());
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Write {
+pub(super) struct WriteSpec {
     pub run: String,
     /// Of this try at the query alone.
     pub folder: Location,
@@ -42,7 +42,7 @@ pub(super) struct Write {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Receipt {
+pub(super) struct WriteReceipt {
     pub output: usize,
     pub part: usize,
     parts: usize,
@@ -51,7 +51,7 @@ pub(super) struct Receipt {
     pub file: Option<PinnedFile>,
 }
 
-impl Receipt {
+impl WriteReceipt {
     pub fn all_in(batch: &RecordBatch) -> lockstep_plan::Result<Vec<Self>> {
         let texts = batch.column(0).as_string::<i32>().iter().flatten();
         texts.map(|json| serde_json::from_str(json).map_err(Error::bug)).collect()
@@ -66,13 +66,13 @@ impl Receipt {
 
 #[derive(Debug)]
 pub(super) struct WriteExec {
-    pub write: Write,
+    pub write: WriteSpec,
     input: Arc<dyn ExecutionPlan>,
     properties: Arc<PlanProperties>,
 }
 
 impl WriteExec {
-    pub fn shared(write: Write, input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
+    pub fn shared(write: WriteSpec, input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
         let properties = PlanProperties::new(
             EquivalenceProperties::new(RECEIPTS.clone()),
             Partitioning::UnknownPartitioning(input.output_partitioning().partition_count()),
@@ -147,9 +147,9 @@ impl ExecutionPlan for WriteExec {
         let partitions = self.properties.partitioning.partition_count();
         let (part, parts) =
             (place.task_index * partitions + partition, place.task_count * partitions);
-        let host = context.session_config().get_extension::<Host>();
+        let host = context.session_config().get_extension::<WorkerName>();
         let worker = host.map(|host| host.0.clone()).unwrap_or_default();
-        let Write { run, folder, output } = self.write.clone();
+        let WriteSpec { run, folder, output } = self.write.clone();
         let mut input = self.input.execute(partition, context)?;
         // Whatever the plan says of them, all columns are stored as nullable.
         let fields = self.input.schema().fields().clone();
@@ -171,7 +171,8 @@ impl ExecutionPlan for WriteExec {
             }
             sender.send(None).await.ok();
             let file = thread.await.map_err(Error::bug).flatten().map_err(to_datafusion)?;
-            let receipt = serde_json::to_string(&Receipt { output, part, parts, worker, file });
+            let receipt =
+                serde_json::to_string(&WriteReceipt { output, part, parts, worker, file });
             let receipt =
                 StringArray::from(vec![receipt.map_err(|it| to_datafusion(Error::bug(it)))?]);
             Ok(RecordBatch::try_new(RECEIPTS.clone(), vec![Arc::new(receipt)])?)

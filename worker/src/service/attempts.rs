@@ -13,42 +13,44 @@ use tokio::runtime::Handle;
 use tokio::task::{AbortHandle, JoinSet};
 use tracing::{Instrument, info, info_span, warn};
 
-use super::Reach;
-use crate::engine::{Engine, Team};
+use super::AccessPolicy;
+use crate::engine::{Engine, WorkerGroup};
 use crate::stages;
 
-enum Held {
-    Running(Team, AbortHandle),
+enum AttemptState {
+    Running(WorkerGroup, AbortHandle),
     Ended(Result<Output>),
 }
 
 pub struct Attempts {
     engine: Engine,
-    reach: Arc<Reach>,
+    access: Arc<AccessPolicy>,
     runtime: Handle,
     running: Gauge,
-    held: BTreeMap<AttemptId, Held>,
+    states: BTreeMap<AttemptId, AttemptState>,
     tasks: JoinSet<(AttemptId, Result<Output>)>,
 }
 
 impl Attempts {
-    pub fn new(engine: Engine, reach: Reach, runtime: Handle, running: Gauge) -> Self {
-        let (held, tasks) = Default::default();
-        Self { engine, reach: Arc::new(reach), runtime, running, held, tasks }
+    pub fn new(engine: Engine, access: AccessPolicy, runtime: Handle, running: Gauge) -> Self {
+        let (states, tasks) = Default::default();
+        Self { engine, access: Arc::new(access), runtime, running, states, tasks }
     }
 
     pub fn start(&mut self, start: Start) {
         let (id, assignment) = (AttemptId::of(&start.assignment), &start.assignment);
-        if self.held.contains_key(&id) {
+        if self.states.contains_key(&id) {
             return;
         }
         let span = info_span!("stage", run = id.run, stage = assignment.stage, attempt = id.number);
-        let team =
-            self.engine.on_cores(assignment.cores).team(&assignment.peers, assignment.memory);
-        let (reach, own_team, own_id) = (self.reach.clone(), team.clone(), id.clone());
+        let group = self
+            .engine
+            .on_cores(assignment.cores)
+            .worker_group(&assignment.peers, assignment.memory);
+        let (access, own_group, own_id) = (self.access.clone(), group.clone(), id.clone());
         let attempt = async move {
             info!("attempt started");
-            let work = async { stages::run(&own_team, reach.admit(start)?).await };
+            let work = async { stages::run(&own_group, access.admit(start)?).await };
             let outcome = AssertUnwindSafe(work).catch_unwind().await;
             let outcome = outcome.unwrap_or_else(|_| Err(Error::bug("a stage panicked")));
             match &outcome {
@@ -58,12 +60,12 @@ impl Attempts {
             (own_id, outcome)
         };
         let task = self.tasks.spawn_on(attempt.instrument(span), &self.runtime);
-        self.held.insert(id, Held::Running(team, task));
+        self.states.insert(id, AttemptState::Running(group, task));
         self.running.inc();
     }
 
     pub fn forget(&mut self, id: &AttemptId) {
-        if let Some(Held::Running(_, task)) = self.held.remove(id) {
+        if let Some(AttemptState::Running(_, task)) = self.states.remove(id) {
             info!(run = id.run, attempt = id.number, "attempt stopped");
             task.abort();
             self.running.dec();
@@ -71,12 +73,12 @@ impl Attempts {
     }
 
     /// Waits until one more has ended. Dropping the future loses nothing.
-    pub async fn one_ends(&mut self) {
+    pub async fn next_ended(&mut self) {
         while let Some(joined) = self.tasks.join_next().await {
             if let Ok((id, outcome)) = joined
-                && let Some(held) = self.held.get_mut(&id)
+                && let Some(state) = self.states.get_mut(&id)
             {
-                *held = Held::Ended(outcome);
+                *state = AttemptState::Ended(outcome);
                 self.running.dec();
                 return;
             }
@@ -89,10 +91,10 @@ impl Attempts {
     }
 
     pub fn reports(&self) -> BTreeMap<AttemptId, Report> {
-        let report = |held: &Held| match held {
-            Held::Running(team, _) => Report::Running(team.progress()),
-            Held::Ended(outcome) => Report::Ended(outcome.clone()),
+        let report = |state: &AttemptState| match state {
+            AttemptState::Running(group, _) => Report::Running(group.progress()),
+            AttemptState::Ended(outcome) => Report::Ended(outcome.clone()),
         };
-        self.held.iter().map(|(id, held)| (id.clone(), report(held))).collect()
+        self.states.iter().map(|(id, state)| (id.clone(), report(state))).collect()
     }
 }

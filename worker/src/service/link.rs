@@ -18,14 +18,14 @@ use tracing::{info, warn};
 
 use super::attempts::Attempts;
 
-pub struct Link {
+pub struct LeaderLink {
     pub info: WorkerInfo,
     pub attempts: Attempts,
     pub attached: watch::Sender<bool>,
     pub drain: CancellationToken,
 }
 
-impl Link {
+impl LeaderLink {
     /// Fails only if trying again cannot help, as with a wrong token.
     pub async fn run(mut self, coordinators: Coordinators) -> Result<()> {
         let mut complained = false;
@@ -42,7 +42,7 @@ impl Link {
             if self.attached.send_replace(false) || !std::mem::replace(&mut complained, true) {
                 warn!(error = error.message, "looking for the leader");
             }
-            while self.attempts.one_ends().now_or_never().is_some() {}
+            while self.attempts.next_ended().now_or_never().is_some() {}
             if self.drain.is_cancelled() && self.attempts.is_idle() {
                 return Ok(());
             }
@@ -73,7 +73,7 @@ impl Link {
                     }
                     continue;
                 }
-                () = self.attempts.one_ends() => {}
+                () = self.attempts.next_ended() => {}
                 _ = beats.tick() => {}
             }
             heartbeats.send_replace(self.heartbeat());

@@ -1,8 +1,8 @@
 //! A worker as a member of a cluster: it attaches to the leader, and runs the stages that it is given.
 
+mod access;
 mod attempts;
 mod link;
-mod reach;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -19,9 +19,9 @@ use tokio::runtime::{Builder, Handle};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+pub use self::access::AccessPolicy;
 use self::attempts::Attempts;
-use self::link::Link;
-pub use self::reach::Reach;
+use self::link::LeaderLink;
 use crate::engine::{Connector, Engine};
 
 /// Peers come and go, so their channels are not kept forever.
@@ -30,14 +30,20 @@ const MAX_KEPT_CHANNELS: usize = 1024;
 pub struct Worker {
     info: WorkerInfo,
     engine: Engine,
-    reach: Reach,
+    access: AccessPolicy,
     attached: watch::Sender<bool>,
     running: Gauge,
 }
 
 impl Worker {
-    pub fn new(info: WorkerInfo, engine: Engine, reach: Reach) -> Self {
-        Self { info, engine, reach, attached: watch::Sender::new(false), running: Gauge::default() }
+    pub fn new(info: WorkerInfo, engine: Engine, access: AccessPolicy) -> Self {
+        Self {
+            info,
+            engine,
+            access,
+            attached: watch::Sender::new(false),
+            running: Gauge::default(),
+        }
     }
 
     /// The shuffle service, for holders of the worker token, and the probes and metrics.
@@ -61,8 +67,8 @@ impl Worker {
         connect: impl FnOnce() -> Result<Coordinators> + Send + 'static,
         drain: CancellationToken,
     ) -> Result<()> {
-        let attempts = Attempts::new(self.engine, self.reach, Handle::current(), self.running);
-        let link = Link { info: self.info, attempts, attached: self.attached, drain };
+        let attempts = Attempts::new(self.engine, self.access, Handle::current(), self.running);
+        let link = LeaderLink { info: self.info, attempts, attached: self.attached, drain };
         let dropped = CancellationToken::new();
         let _stop_with_caller = dropped.clone().drop_guard();
         let thread = move || {

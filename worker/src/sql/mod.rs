@@ -45,12 +45,12 @@ pub struct Query {
     spellings: HashMap<String, String>,
 }
 
-pub struct Answer {
+pub struct QueryResult {
     pub schema: SchemaRef,
     pub batches: BoxStream<'static, Result<RecordBatch>>,
 }
 
-fn mistake(error: impl std::fmt::Display) -> Error {
+fn sql_error(error: impl std::fmt::Display) -> Error {
     Error::input(error).hint("check the SQL; the dialect is DataFusion's, which follows PostgreSQL")
 }
 
@@ -59,13 +59,13 @@ fn failed(error: DataFusionError) -> Error {
         DataFusionError::External(_) | DataFusionError::ResourcesExhausted(_) => {
             crate::engine::from_datafusion(error)
         }
-        root => mistake(root.strip_backtrace()),
+        root => sql_error(root.strip_backtrace()),
     }
 }
 
 fn parser(sql: &str, spellings: &mut HashMap<String, String>) -> Result<Parser<'static>> {
     let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location();
-    let mut tokens = tokens.map_err(mistake)?;
+    let mut tokens = tokens.map_err(sql_error)?;
     if tokens.len() > MAX_TOKENS {
         return Err(too_large(format!("be longer than {MAX_TOKENS} words, signs and spaces")));
     }
@@ -120,15 +120,15 @@ fn check_depth(sql: &impl Visit) -> Result<()> {
 /// One expression, with its names folded.
 pub(crate) fn expression(sql: &str) -> Result<ExprWithAlias> {
     let mut parser = parser(sql, &mut HashMap::new())?;
-    let expr = parser.parse_expr().map_err(mistake)?;
-    parser.expect_token(&Token::EOF).map_err(mistake)?;
+    let expr = parser.parse_expr().map_err(sql_error)?;
+    parser.expect_token(&Token::EOF).map_err(sql_error)?;
     check_depth(&expr).map(|()| ExprWithAlias { expr, alias: None })
 }
 
 impl Query {
     pub fn parse(sql: &str) -> Result<Self> {
         let mut spellings = HashMap::new();
-        let statements = parser(sql, &mut spellings)?.parse_statements().map_err(mistake)?;
+        let statements = parser(sql, &mut spellings)?.parse_statements().map_err(sql_error)?;
         match statements.into_iter().exactly_one() {
             Ok(query @ Statement::Query(_)) => {
                 check_depth(&query)?;
@@ -166,7 +166,7 @@ impl Query {
         }
         let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false);
         read_only.with_allow_statements(false).verify_plan(&plan)?;
-        Ok(resolve_plan(plan)?.transform_up_with_subqueries(crate::sums::checked)?.data)
+        Ok(resolve_plan(plan)?.transform_up_with_subqueries(crate::sums::make_exact)?.data)
     }
 
     /// `tables` has one entry for each of [`Query::tables`].
@@ -174,7 +174,7 @@ impl Query {
         mut self,
         session: &SessionContext,
         tables: Vec<(String, Rows)>,
-    ) -> Result<Answer> {
+    ) -> Result<QueryResult> {
         let files: Arc<[_]> = tables.iter().flat_map(|(_, rows)| rows.files.clone()).collect();
         for (name, rows) in tables {
             let names = || rows.schema.fields().iter().map(|field| field.name());
@@ -212,7 +212,7 @@ impl Query {
             let columns = batch?.columns().to_vec();
             RecordBatch::try_new(renamed.clone(), columns).map_err(Error::bug)
         });
-        Ok(Answer { schema, batches: batches.boxed() })
+        Ok(QueryResult { schema, batches: batches.boxed() })
     }
 }
 

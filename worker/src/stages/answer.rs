@@ -10,17 +10,21 @@ use lockstep_warehouse::{Entry, Warehouse, changed_rows};
 use serde_json::{Value, json};
 
 use super::Attempt;
-use crate::engine::{DiffJob, Sink, Team, state_folder};
+use crate::engine::{DiffRequest, Sink, WorkerGroup, state_folder};
 
 const ENTRIES_READ: usize = 30;
 const ROWS_PER_OPERATION: usize = 25;
 
-pub async fn run(team: &Team, attempt: &Arc<Attempt>, question: Question) -> Result<Output> {
+pub async fn run(
+    group: &WorkerGroup,
+    attempt: &Arc<Attempt>,
+    question: Question,
+) -> Result<Output> {
     let answer = match question {
         Question::History { table, before } => {
             attempt.blocking(move |it| history(&*it.warehouse, &table, before)).await?
         }
-        Question::Changes { table, entry } => changes(team, attempt, table, entry).await?,
+        Question::Changes { table, entry } => changes(group, attempt, table, entry).await?,
     };
     Ok(Output::Answered(answer.to_string()))
 }
@@ -58,7 +62,12 @@ fn entry(warehouse: &dyn Warehouse, number: u64) -> Result<Entry> {
     warehouse.entry(number)?.ok_or_else(missing)
 }
 
-async fn changes(team: &Team, attempt: &Arc<Attempt>, table: String, number: u64) -> Result<Value> {
+async fn changes(
+    group: &WorkerGroup,
+    attempt: &Arc<Attempt>,
+    table: String,
+    number: u64,
+) -> Result<Value> {
     let opened = attempt.blocking(move |attempt| {
         let spill = state_folder()?.join("spill");
         let scratch = std::fs::create_dir_all(&spill).and_then(|()| tempfile::tempdir_in(&spill));
@@ -73,11 +82,11 @@ async fn changes(team: &Team, attempt: &Arc<Attempt>, table: String, number: u64
     let (choice, pair, _scratch) = opened.await?;
     let report = Report::new(None, ROWS_PER_OPERATION)?;
     let (window, sink) = (WindowSettings::default(), Sink::Report(report.id()));
-    let outcome = team.diff(DiffJob { pair, choice, window, sink }).await?;
+    let outcome = group.diff(DiffRequest { pair, choice, window, sink }).await?;
 
     let schema = outcome.pair.schema();
     let name = |column: usize| schema.field(column).name();
-    let changed = outcome.tally.changes_per_column.iter().enumerate().filter(|(_, it)| **it > 0);
+    let changed = outcome.stats.changes_per_column.iter().enumerate().filter(|(_, it)| **it > 0);
     let mut columns: Vec<_> = changed.map(|(column, rows)| (name(column), *rows)).collect();
     columns.sort_by_key(|(_, rows)| Reverse(*rows));
     Ok(json!({

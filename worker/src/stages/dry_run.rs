@@ -9,8 +9,8 @@ use lockstep_plan::{
 
 use super::scratch::Busy;
 use super::{Attempt, check, commit, flow, in_table, inspect, load};
-use crate::engine::Team;
-use crate::flows::Graph;
+use crate::engine::WorkerGroup;
+use crate::flows::FlowGraph;
 
 const MEMORY_TO_CHECK: u64 = 128 << 20;
 
@@ -37,14 +37,14 @@ pub async fn in_dry_run<T, F: Future<Output = Result<T>>>(
 
 /// Inspects `graph` and runs its stages. Gives the rows that the flows saved.
 pub async fn compute(
-    team: &Team,
+    group: &WorkerGroup,
     attempt: Arc<Attempt>,
-    graph: Graph,
+    graph: FlowGraph,
     through: Through,
 ) -> Result<Vec<Written>> {
     let inspection = inspect::run(&attempt, graph).await?;
-    let (pin, team) = (inspection.pin.clone(), team.for_run(&attempt.run.id));
-    let mut stages = DryStages { team, run: &attempt.run, written: Vec::new(), loads: Vec::new() };
+    let (pin, group) = (inspection.pin.clone(), group.for_run(&attempt.run.id));
+    let mut stages = DryStages { group, run: &attempt.run, written: Vec::new(), loads: Vec::new() };
     match stages.run(inspection, through).await {
         Ok(()) => Ok(stages.written),
         Err(error) => attempt.blocking(move |it| Err(commit::explain(it, &pin, error))).await,
@@ -52,7 +52,7 @@ pub async fn compute(
 }
 
 struct DryStages<'a> {
-    team: Team,
+    group: WorkerGroup,
     run: &'a RunContext,
     /// What the stages so far have given.
     written: Vec<Written>,
@@ -79,7 +79,7 @@ impl DryStages<'_> {
                 hoisted: Vec::new(),
             };
             let (written, loads) = (self.written.clone(), self.loads.clone());
-            let flowed = flow::run(&self.team, &self.attempt()?, stage, written, loads).await?;
+            let flowed = flow::run(&self.group, &self.attempt()?, stage, written, loads).await?;
             self.written.extend(flowed.outputs);
         }
         if through == Through::Flows {
@@ -102,7 +102,7 @@ impl DryStages<'_> {
                 Choice { algorithm: Algorithm::Auto, reason: String::new(), partitions: 1 };
             let (attempt, written) = (self.attempt()?, self.written.clone());
             let load =
-                load::run(&self.team, &attempt, &table, &pin, choice, written, MEMORY_TO_CHECK);
+                load::run(&self.group, &attempt, &table, &pin, choice, written, MEMORY_TO_CHECK);
             if let Output::Loaded(loaded) = load.await.map_err(|error| in_table(&table, error))? {
                 self.loads.push(loaded);
             }

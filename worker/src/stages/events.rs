@@ -12,14 +12,14 @@ use super::scratch::run_of;
 use super::screening::{Screened, last_consumed, screen};
 use super::taken_events::{TakenEvents, screening_request};
 use super::{Attempt, inspect};
-use crate::engine::Team;
-use crate::flows::{Graph, Outline};
+use crate::engine::WorkerGroup;
+use crate::flows::{FlowGraph, Outline};
 
 pub async fn inspect(
-    team: &Team,
+    group: &WorkerGroup,
     attempt: &Arc<Attempt>,
     plan: &Plan,
-    graph: Graph,
+    graph: FlowGraph,
 ) -> Result<Inspection> {
     if graph.streams().is_empty() {
         return inspect::run(attempt, graph).await;
@@ -42,8 +42,9 @@ pub async fn inspect(
     let (inspection, screened) = match unscreened {
         Some(inspection) => (inspection, None),
         None => {
-            let screened = screen(team, &attempt.run, plan).await?;
-            let graph = Graph::new(plan, None)?.taking(|name| screened.consumed.selection(name));
+            let screened = screen(group, &attempt.run, plan).await?;
+            let graph =
+                FlowGraph::new(plan, None)?.taking(|name| screened.consumed.selection(name));
             let again = Attempt::new(attempt.run.clone(), format!("{}.screened", attempt.name))?;
             (inspect::run(&again, graph).await?, Some(screened))
         }

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::outbox::{Delivery, Outbox};
 use super::{Attempt, flow};
-use crate::flows::{Destination, Outline, Saved, Step};
+use crate::flows::{Destination, FlowStep, Outline, SavedOutput};
 
 /// What inspection leaves for the commit.
 #[derive(Serialize, Deserialize)]
@@ -22,13 +22,13 @@ pub struct Ends {
     pub reads: lockstep_warehouse::ReadStates,
 }
 
-fn visible_schema(saved: &Saved) -> Result<SchemaRef> {
+fn visible_schema(saved: &SavedOutput) -> Result<SchemaRef> {
     let columns = (0..saved.visible()).collect_vec();
     Ok(Arc::new(saved.source.schema().project(&columns).map_err(Error::bug)?))
 }
 
 /// Writes the rows in their order. Gives how many cells were kept from running as formulas.
-pub fn write_rows(saved: &Saved, out: &RowFileOptions) -> Result<u64> {
+pub fn write_rows(saved: &SavedOutput, out: &RowFileOptions) -> Result<u64> {
     let (columns, schema) = ((0..saved.visible()).collect_vec(), visible_schema(saved)?);
     let file = RowFile::create(out, &schema)?;
     let mut encoder = file.encoder();
@@ -42,7 +42,7 @@ pub fn write_rows(saved: &Saved, out: &RowFileOptions) -> Result<u64> {
 }
 
 /// The files that `steps` write.
-pub fn targets(steps: &[Step]) -> Result<Vec<Location>> {
+pub fn targets(steps: &[FlowStep]) -> Result<Vec<Location>> {
     let destinations = steps.iter().filter_map(|step| step.destination().transpose());
     destinations.map_ok(|it| it.file.location().clone()).collect()
 }
@@ -72,7 +72,7 @@ pub fn prepare(attempt: &Attempt, run: &RunName, pin: &Handle, written: &[Writte
 }
 
 fn write_delivery(
-    saved: &Saved,
+    saved: &SavedOutput,
     Destination { file, replaces }: &Destination,
     rows: &Location,
 ) -> Result<Delivery> {

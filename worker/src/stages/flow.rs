@@ -7,12 +7,12 @@ use lockstep_plan::{Error, FlowStage, Flowed, Loaded, Port, Result, Written};
 use super::Attempt;
 use super::load::StagedTable;
 use super::scratch::run_of;
-use crate::engine::Team;
-use crate::flows::{Outline, Query, Saved};
+use crate::engine::WorkerGroup;
+use crate::flows::{FlowQuery, Outline, SavedOutput};
 
 /// `written` and `loads` are what the stages that it needs gave.
 pub async fn run(
-    team: &Team,
+    group: &WorkerGroup,
     attempt: &Arc<Attempt>,
     stage: FlowStage,
     written: Vec<Written>,
@@ -34,10 +34,10 @@ pub async fn run(
     };
     let (outline, given) = attempt.blocking(gather).await?;
     let folder = attempt.scratch.folder(&run).join(format_args!("flow-{}", attempt.name));
-    let query = Query { run: &attempt.run, stage: &stage, outline, given, folder };
-    let (saved, flowed) = query.run(team).await?;
+    let query = FlowQuery { run: &attempt.run, stage: &stage, outline, given, folder };
+    let (saved, flowed) = query.run(group).await?;
     let save = move |attempt: &Attempt| {
-        let put = |(number, (port, saved)): (usize, (Port, Saved))| {
+        let put = |(number, (port, saved)): (usize, (Port, SavedOutput))| {
             let files =
                 attempt.scratch.put(&run, &format!("rows-{}.{number}", attempt.name), &saved)?;
             Ok(Written { port, rows: saved.source.rows, bytes: saved.source.bytes(), files })
@@ -49,7 +49,7 @@ pub async fn run(
 }
 
 /// The rows of a port that an earlier stage wrote.
-pub fn saved(attempt: &Attempt, written: &[Written], port: &Port) -> Result<Saved> {
+pub fn saved(attempt: &Attempt, written: &[Written], port: &Port) -> Result<SavedOutput> {
     let found = written.iter().find(|it| it.port == *port);
     attempt.scratch.get(&found.ok_or_else(|| Error::bug(format!("no stage gave `{port}`")))?.files)
 }

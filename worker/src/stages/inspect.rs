@@ -19,7 +19,7 @@ use super::reads::{self, OpenedRead};
 use super::sources::{self, Input, Wanted};
 use super::survey::{self, Slot};
 use super::{Attempt, in_table};
-use crate::flows::{Graph, Table};
+use crate::flows::{FlowGraph, TargetTable};
 
 /// Opening a table mostly waits for storage.
 const TABLES_AT_ONCE: usize = 8;
@@ -65,7 +65,7 @@ pub struct Base {
     pub run: RunName,
 }
 
-pub async fn run(attempt: &Arc<Attempt>, graph: Graph) -> Result<Inspection> {
+pub async fn run(attempt: &Arc<Attempt>, graph: FlowGraph) -> Result<Inspection> {
     let pin = move |attempt: &Attempt| {
         let (head, tables) = (attempt.warehouse.head()?, &graph.tables);
         let names = tables.iter().map(|table| stored_name(head.as_ref(), &table.apply.table));
@@ -119,7 +119,7 @@ pub async fn run(attempt: &Arc<Attempt>, graph: Graph) -> Result<Inspection> {
 }
 
 /// The snapshots of the tables that have a read of their own, and then those of the flows' reads.
-fn wanted(graph: &Graph) -> Vec<Wanted<'_>> {
+fn wanted(graph: &FlowGraph) -> Vec<Wanted<'_>> {
     let tables = graph.tables.iter().filter_map(|table| {
         let (origin, name) = (&table.read.as_ref()?.origin, &table.apply.table);
         Some(Wanted { origin, name, place: format!("table {name}") })
@@ -140,7 +140,7 @@ pub fn open(
     attempt: &Attempt,
     base: &Base,
     index: usize,
-    table: &Table,
+    table: &TargetTable,
     input: Input,
     found: Option<Description>,
 ) -> Result<Opened> {
@@ -152,7 +152,7 @@ fn pair(
     attempt: &Attempt,
     Base { head, run }: &Base,
     index: usize,
-    table: &Table,
+    table: &TargetTable,
     input: Input,
     found: Option<Description>,
 ) -> Result<Opened> {

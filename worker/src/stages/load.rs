@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::inspect::Pinned;
 use super::scratch::run_of;
 use super::{Attempt, TableChore, TableSink, check, flow};
-use crate::engine::{Chore, DiffJob, DiffOutcome, Sink, Team};
+use crate::engine::{Chore, DiffOutcome, DiffRequest, Sink, WorkerGroup};
 
 /// What the check and the commit know of one table.
 #[derive(Serialize, Deserialize)]
@@ -37,7 +37,7 @@ pub struct StagedTable {
 }
 
 pub async fn run(
-    team: &Team,
+    group: &WorkerGroup,
     attempt: &Arc<Attempt>,
     table: &str,
     pin: &Handle,
@@ -74,20 +74,21 @@ pub async fn run(
         attempt: attempt.name.clone(),
     };
     let (pair, chosen) = (pinned.pair.clone(), chooses.then(|| choice.clone()));
-    let job = DiffJob { pair, choice, window: Default::default(), sink: Sink::Table(sink.into()) };
-    let outcome = team.diff(job).await?;
+    let job =
+        DiffRequest { pair, choice, window: Default::default(), sink: Sink::Table(sink.into()) };
+    let outcome = group.diff(job).await?;
 
     // The blocking thread below must stop its chores when this future is dropped.
     let dropped = CancellationToken::new();
     let _cancel = dropped.clone().drop_guard();
-    let (team, runtime, table) =
-        (team.clone(), tokio::runtime::Handle::current(), table.to_owned());
+    let (group, runtime, table) =
+        (group.clone(), tokio::runtime::Handle::current(), table.to_owned());
     let finish = move |attempt: &Attempt| {
         let run_tasks = |chores: Vec<Encoded<kind::Task>>| {
             let (warehouse, run) = (&attempt.run.warehouse, &attempt.run.id);
             let chore =
                 |chore| TableChore { warehouse: warehouse.clone(), run: run.clone(), chore };
-            let work = team.spread(chores.into_iter().map(chore).map(Chore::Table).collect());
+            let work = group.spread(chores.into_iter().map(chore).map(Chore::Table).collect());
             let outputs = runtime
                 .block_on(dropped.run_until_cancelled(work))
                 .unwrap_or(Err(Error::cancelled()))?;
@@ -135,9 +136,9 @@ fn stage(
     if outcome.pair.schema() != guessed.schema() {
         export = Export::of_pair(&outcome.pair)?;
     }
-    let DiffOutcome { pair, tally, receipts, .. } = outcome;
-    let rows = tally.counts.changed() + tally.counts.unchanged;
-    let mut diffed = DiffedTable::new(target, pair, tally.counts, &receipts)?;
+    let DiffOutcome { pair, stats, receipts, .. } = outcome;
+    let rows = stats.counts.changed() + stats.counts.unchanged;
+    let mut diffed = DiffedTable::new(target, pair, stats.counts, &receipts)?;
     diffed.counts = attempt.warehouse.recount(&diffed)?;
     let export = export.check_load(&attempt.run, &diffed, is_from_files)?;
     let staged = (!diffed.target.dry_run).then(|| attempt.warehouse.stage(&diffed, run_tasks));

@@ -35,11 +35,11 @@ pub(crate) use self::scratch::Busy;
 use self::scratch::Scratch;
 pub use self::screening::{Screened, screen};
 pub use self::sink::{TableChore, TableSink};
-use crate::engine::Team;
+use crate::engine::WorkerGroup;
 
-pub async fn run(team: &Team, assignment: Assignment) -> Result<Output> {
+pub async fn run(group: &WorkerGroup, assignment: Assignment) -> Result<Output> {
     let Assignment { run, stage, attempt, work, inputs, memory, .. } = assignment;
-    let team = &team.for_run(&run.id);
+    let group = &group.for_run(&run.id);
     let attempt = Attempt::new(run, format!("{stage}.{attempt}"))?;
     let written = written_by(&inputs);
     let loads = inputs.into_iter().filter_map(|input| match input {
@@ -48,17 +48,19 @@ pub async fn run(team: &Team, assignment: Assignment) -> Result<Output> {
     });
     let loads: Vec<_> = loads.collect();
     let (handle, outcome) = match work {
-        Work::Inspect { plan, premise } => {
-            return premise::inspect(team, &attempt, *plan, premise).await.map(Output::Inspected);
+        Work::Inspect { plan, preconditions } => {
+            return premise::inspect(group, &attempt, *plan, preconditions)
+                .await
+                .map(Output::Inspected);
         }
         Work::Flow(stage) => {
             let pin = stage.pin.clone();
-            (Some(pin), flow::run(team, &attempt, stage, written, loads).await.map(Output::Flowed))
+            (Some(pin), flow::run(group, &attempt, stage, written, loads).await.map(Output::Flowed))
         }
         Work::Commit { pin } => {
             return attempt.blocking(move |it| commit::commit(it, &pin, &loads, &written)).await;
         }
-        Work::Answer(question) => return answer::run(team, &attempt, question).await,
+        Work::Answer(question) => return answer::run(group, &attempt, question).await,
         Work::Append { stream, columns, events } => {
             let stream = EventStream::new(&stream, &columns)?;
             attempt.blocking(move |it| stream.append(&*it.warehouse, &events)).await?;
@@ -72,7 +74,7 @@ pub async fn run(team: &Team, assignment: Assignment) -> Result<Output> {
         Work::Load { table, pin, choice } => {
             let (is_fed, (own_pin, name)) = (!written.is_empty(), (pin.clone(), table.clone()));
             let mut outcome =
-                load::run(team, &attempt, &table, &pin, choice, written, memory).await;
+                load::run(group, &attempt, &table, &pin, choice, written, memory).await;
             if is_fed && let Ok(Output::Loaded(loaded)) = &mut outcome {
                 let notes = attempt.blocking(move |it| taken_events::notes(it, &own_pin, &name));
                 loaded.notes.extend(notes.await?);

@@ -5,21 +5,21 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use lockstep_plan::{Error, Inspection, Plan, Premise, Range, Result, range};
+use lockstep_plan::{Error, ExtractRange, Inspection, Plan, Preconditions, Result, range};
 use lockstep_warehouse::{Action, Entry};
 
 use super::outbox::Outbox;
 use super::scratch::run_of;
 use super::{Attempt, events, files};
-use crate::engine::Team;
-use crate::flows::Graph;
+use crate::engine::WorkerGroup;
+use crate::flows::FlowGraph;
 
 /// Inspects the plan, with its `$range_start` filled in, if the premise holds.
 pub async fn inspect(
-    team: &Team,
+    group: &WorkerGroup,
     attempt: &Arc<Attempt>,
     mut plan: Plan,
-    premise: Premise,
+    premise: Preconditions,
 ) -> Result<Inspection> {
     let (mut start, mut next_entry) = (range::BEGINNING, None);
     let range = premise.range.filter(|_| range::is_used(&plan));
@@ -37,12 +37,12 @@ pub async fn inspect(
         (start, next_entry) = read.await?;
     }
     let range_start = (!range::fill(&mut plan, start).is_empty()).then_some(start);
-    let graph = Graph::new(&plan, None)?;
+    let graph = FlowGraph::new(&plan, None)?;
     let places = files::targets(&graph.steps)?;
     if !places.is_empty() && !attempt.run.dry_run {
         attempt.blocking(move |attempt| Outbox::deliver_overdue(attempt, &places)).await?;
     }
-    let inspection = events::inspect(team, attempt, &plan, graph).await?;
+    let inspection = events::inspect(group, attempt, &plan, graph).await?;
     let pinned = run_of(&inspection.pin)?.entry;
     match next_entry {
         Some(next) if next != pinned => Err(Entry::taken(next)),
@@ -51,7 +51,7 @@ pub async fn inspect(
 }
 
 /// A range must reach back to the plan's last load that has not been undone.
-fn range_start(attempt: &Attempt, head: u64, range: Range) -> Result<DateTime<Utc>> {
+fn range_start(attempt: &Attempt, head: u64, range: ExtractRange) -> Result<DateTime<Utc>> {
     let own = |entry: &Entry| match entry.action {
         Action::Load { as_of } if entry.plan == attempt.run.plan => Some(as_of),
         _ => None,

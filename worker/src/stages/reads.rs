@@ -8,7 +8,7 @@ use lockstep_warehouse::{Export, ReadState};
 use super::Attempt;
 use super::inspect::Base;
 use super::sources::Input;
-use crate::flows::Step;
+use crate::flows::FlowStep;
 
 pub struct OpenedRead {
     pub rows: TypedSource,
@@ -21,7 +21,7 @@ pub struct OpenedRead {
 pub fn open(
     attempt: &Attempt,
     base: &Base,
-    step: &Step,
+    step: &FlowStep,
     read: &Read,
     input: Input,
 ) -> Result<OpenedRead> {

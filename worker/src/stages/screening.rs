@@ -10,8 +10,8 @@ use lockstep_warehouse::events::{ConsumedEvents, EventSelection, EventStream, Se
 
 use super::Attempt;
 use super::dry_run::{Through, compute, in_dry_run};
-use crate::engine::Team;
-use crate::flows::Graph;
+use crate::engine::WorkerGroup;
+use crate::flows::FlowGraph;
 
 /// Each event that is found costs several dry runs, so one run looks for no more than these.
 const MAX_NEW: usize = 50;
@@ -29,7 +29,7 @@ pub struct Screened {
 type EventPosition = (usize, u64);
 
 struct Screening<'a> {
-    team: &'a Team,
+    group: &'a WorkerGroup,
     run: &'a RunContext,
     plan: &'a Plan,
     /// Each stream's name, and the ids of its events.
@@ -47,8 +47,8 @@ pub(super) fn last_consumed(attempt: &Attempt) -> Result<ConsumedEvents> {
 }
 
 /// Decides which events a run of `plan` would take now.
-pub async fn screen(team: &Team, run: &RunContext, plan: &Plan) -> Result<Screened> {
-    let names = Graph::new(plan, None)?.streams();
+pub async fn screen(group: &WorkerGroup, run: &RunContext, plan: &Plan) -> Result<Screened> {
+    let names = FlowGraph::new(plan, None)?.streams();
     if names.is_empty() {
         return Ok(Screened::default());
     }
@@ -75,7 +75,7 @@ pub async fn screen(team: &Team, run: &RunContext, plan: &Plan) -> Result<Screen
         }
     }
     let left_out = old.iter().chain(&new).copied().collect();
-    let mut screening = Screening { team, run, plan, streams, left_out, failure_of_all: None };
+    let mut screening = Screening { group, run, plan, streams, left_out, failure_of_all: None };
 
     let (mut aside, mut waiting) = (Vec::new(), &new[..0]);
     let all = [&old[..], &new].concat();
@@ -104,7 +104,7 @@ impl Screening<'_> {
         if left_out.is_empty() && self.failure_of_all.is_some() {
             return Ok(self.failure_of_all.clone());
         }
-        let graph = Graph::new(self.plan, None)?.taking(|stream| {
+        let graph = FlowGraph::new(self.plan, None)?.taking(|stream| {
             let at = self.streams.iter().position(|(name, _)| name == stream)?;
             let without = left_out.range((at, 0)..(at + 1, 0)).map(|(_, number)| *number);
             Some(EventSelection {
@@ -115,7 +115,8 @@ impl Screening<'_> {
         // Only the real run is judged by the guards against a partial or an old snapshot.
         let id = uuid::Uuid::new_v4().simple().to_string();
         let run = RunContext { id, allow_deletes: true, allow_stale: true, ..self.run.clone() };
-        match in_dry_run(run, |attempt| compute(self.team, attempt, graph, Through::Tables)).await {
+        match in_dry_run(run, |attempt| compute(self.group, attempt, graph, Through::Tables)).await
+        {
             Ok(_) => self.left_out = left_out,
             Err(error) if error.kind == ErrorKind::Input => {
                 if left_out.is_empty() {

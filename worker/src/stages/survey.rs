@@ -12,7 +12,7 @@ use lockstep_warehouse::{Description, Layout};
 use super::Attempt;
 use super::inspect::{Base, Opened, open};
 use super::sources::Input;
-use crate::flows::{Graph, Site, Survey, Table};
+use crate::flows::{FlowAnalysis, FlowGraph, Site, TargetTable};
 
 /// A table that is open, or else what the warehouse holds of it while it waits for its feed.
 pub enum Slot {
@@ -24,7 +24,7 @@ pub enum Slot {
 pub fn run(
     attempt: &Attempt,
     base: &Base,
-    Graph { steps, tables, ends, .. }: &Graph,
+    FlowGraph { steps, tables, ends, .. }: &FlowGraph,
     mut slots: Vec<Slot>,
     mut reads: HashMap<String, TypedSource>,
 ) -> Result<(Vec<Opened>, FlowFacts)> {
@@ -32,7 +32,7 @@ pub fn run(
     if steps.is_empty() {
         return Ok((slots.into_iter().filter_map(is_open).collect(), FlowFacts::default()));
     }
-    let (mut survey, mut layouts) = (Survey::new(attempt.run.as_of)?, HashMap::new());
+    let (mut survey, mut layouts) = (FlowAnalysis::new(attempt.run.as_of)?, HashMap::new());
     let folder = attempt.scratch.folder(&base.run);
     for (number, mut step) in steps.iter().cloned().enumerate() {
         let file = folder.join(format_args!("source-{}.{number}", attempt.name));
@@ -76,9 +76,9 @@ pub fn run(
 fn open_fed(
     attempt: &Attempt,
     base: &Base,
-    survey: &Survey,
+    survey: &FlowAnalysis,
     index: usize,
-    table: &Table,
+    table: &TargetTable,
     slot: &mut Slot,
 ) -> Result<()> {
     let Slot::Fed(found) = slot else { return Ok(()) };

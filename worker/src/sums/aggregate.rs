@@ -1,4 +1,4 @@
-//! Each [`Statistic`] as an aggregate and window function of DataFusion's.
+//! Each [`FloatStatistic`] as an aggregate and window function of DataFusion's.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,25 +14,25 @@ use datafusion::logical_expr::{
 };
 
 use super::exact::{Sum, take};
-use super::statistic::{Statistic, add_row};
+use super::statistic::{FloatStatistic, add_row};
 
 /// A guess at what a sum of products allocates, once it has outgrown 128 bits.
 const OVERFLOW_BYTES: usize = 112;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Function {
+struct ExactAggregate {
     name: String,
-    statistic: Statistic,
+    statistic: FloatStatistic,
     signature: Signature,
 }
 
-pub fn function((name, statistic): (&str, Statistic)) -> Arc<AggregateUDF> {
+pub fn function((name, statistic): (&str, FloatStatistic)) -> Arc<AggregateUDF> {
     let floats = vec![DataType::Float64; statistic.arguments()];
     let signature = Signature::exact(floats, Volatility::Immutable);
-    Arc::new(Function { name: format!("_exact_{name}"), statistic, signature }.into())
+    Arc::new(ExactAggregate { name: format!("_exact_{name}"), statistic, signature }.into())
 }
 
-impl AggregateUDFImpl for Function {
+impl AggregateUDFImpl for ExactAggregate {
     fn name(&self) -> &str {
         &self.name
     }
@@ -52,7 +52,7 @@ impl AggregateUDFImpl for Function {
     fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         Ok(match call.is_distinct {
             true => Box::new(Distinct { statistic: self.statistic, rows: HashMap::new() }),
-            false => Box::new(OneGroup(Groups::new(self.statistic, 1))),
+            false => Box::new(OneGroup(GroupSums::new(self.statistic, 1))),
         })
     }
 
@@ -61,7 +61,7 @@ impl AggregateUDFImpl for Function {
     }
 
     fn create_groups_accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
-        Ok(Box::new(Groups::new(self.statistic, 0)))
+        Ok(Box::new(GroupSums::new(self.statistic, 0)))
     }
 
     fn order_sensitivity(&self) -> AggregateOrderSensitivity {
@@ -74,7 +74,10 @@ impl AggregateUDFImpl for Function {
 }
 
 /// Each row without a NULL, as its number, y and x. One argument stands for both.
-fn rows(arguments: &[ArrayRef], statistic: Statistic) -> impl Iterator<Item = (usize, f64, f64)> {
+fn rows(
+    arguments: &[ArrayRef],
+    statistic: FloatStatistic,
+) -> impl Iterator<Item = (usize, f64, f64)> {
     let [y, x] =
         [0, statistic.arguments() - 1].map(|at| arguments[at].as_primitive::<Float64Type>());
     let valid = (0..x.len()).filter(|&row| x.is_valid(row) && y.is_valid(row));
@@ -86,15 +89,15 @@ fn states(states: &[ArrayRef]) -> impl Iterator<Item = (usize, &[u8])> {
 }
 
 #[derive(Debug)]
-struct Groups {
-    statistic: Statistic,
+struct GroupSums {
+    statistic: FloatStatistic,
     counts: Vec<i64>,
     /// Those of each group in turn.
     sums: Vec<Sum>,
 }
 
-impl Groups {
-    fn new(statistic: Statistic, groups: usize) -> Self {
+impl GroupSums {
+    fn new(statistic: FloatStatistic, groups: usize) -> Self {
         let mut new = Self { statistic, counts: Vec::new(), sums: Vec::new() };
         new.grow(groups);
         new
@@ -149,7 +152,7 @@ impl Groups {
     }
 }
 
-impl GroupsAccumulator for Groups {
+impl GroupsAccumulator for GroupSums {
     fn update_batch(
         &mut self,
         arguments: &[ArrayRef],
@@ -199,7 +202,7 @@ impl GroupsAccumulator for Groups {
 }
 
 #[derive(Debug)]
-struct OneGroup(Groups);
+struct OneGroup(GroupSums);
 
 impl OneGroup {
     fn add(&mut self, arguments: &[ArrayRef], times: i64) -> Result<()> {
@@ -240,7 +243,7 @@ impl Accumulator for OneGroup {
 
 #[derive(Debug)]
 struct Distinct {
-    statistic: Statistic,
+    statistic: FloatStatistic,
     /// How often each y and x came, by their bits.
     rows: HashMap<[[u8; 8]; 2], i64>,
 }
@@ -279,7 +282,7 @@ impl Accumulator for Distinct {
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        let mut all = Groups::new(self.statistic, 1);
+        let mut all = GroupSums::new(self.statistic, 1);
         for [y, x] in self.rows.keys() {
             all.add(0, f64::from_le_bytes(*y), f64::from_le_bytes(*x), 1);
         }

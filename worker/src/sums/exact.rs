@@ -8,12 +8,12 @@ use num_bigint::{BigInt, Sign};
 
 /// `mantissa` times two to the power of `exponent`.
 #[derive(Clone, Debug, Default)]
-pub struct Exact {
+pub struct ExactNumber {
     mantissa: BigInt,
     exponent: i32,
 }
 
-impl Exact {
+impl ExactNumber {
     pub fn integer(value: i64) -> Self {
         Self { mantissa: value.into(), exponent: 0 }
     }
@@ -42,30 +42,30 @@ impl Exact {
     }
 }
 
-impl Add for &Exact {
-    type Output = Exact;
+impl Add for &ExactNumber {
+    type Output = ExactNumber;
 
-    fn add(self, other: Self) -> Exact {
+    fn add(self, other: Self) -> ExactNumber {
         let exponent = self.exponent.min(other.exponent);
-        Exact { mantissa: self.mantissa_at(exponent) + other.mantissa_at(exponent), exponent }
+        ExactNumber { mantissa: self.mantissa_at(exponent) + other.mantissa_at(exponent), exponent }
     }
 }
 
-impl Sub for &Exact {
-    type Output = Exact;
+impl Sub for &ExactNumber {
+    type Output = ExactNumber;
 
-    fn sub(self, other: Self) -> Exact {
+    fn sub(self, other: Self) -> ExactNumber {
         let exponent = self.exponent.min(other.exponent);
-        Exact { mantissa: self.mantissa_at(exponent) - other.mantissa_at(exponent), exponent }
+        ExactNumber { mantissa: self.mantissa_at(exponent) - other.mantissa_at(exponent), exponent }
     }
 }
 
-impl Mul for &Exact {
-    type Output = Exact;
+impl Mul for &ExactNumber {
+    type Output = ExactNumber;
 
-    fn mul(self, other: Self) -> Exact {
+    fn mul(self, other: Self) -> ExactNumber {
         let exponent = self.exponent + other.exponent;
-        Exact { mantissa: &self.mantissa * &other.mantissa, exponent }
+        ExactNumber { mantissa: &self.mantissa * &other.mantissa, exponent }
     }
 }
 
@@ -95,7 +95,7 @@ pub struct Sum {
 
 #[derive(Clone, Debug, Default)]
 struct Rest {
-    overflow: Exact,
+    overflow: ExactNumber,
     /// How many terms are NaN, infinity and minus infinity.
     not_finite: [i64; 3],
 }
@@ -141,8 +141,8 @@ impl Sum {
     }
 
     /// The sum of the finite terms.
-    pub fn exact(&self) -> Exact {
-        let recent = Exact { mantissa: self.mantissa.into(), exponent: self.exponent };
+    pub fn exact(&self) -> ExactNumber {
+        let recent = ExactNumber { mantissa: self.mantissa.into(), exponent: self.exponent };
         match &self.rest {
             Some(rest) => &rest.overflow + &recent,
             None => recent,
@@ -157,7 +157,7 @@ impl Sum {
     pub fn rounded(&self) -> f64 {
         match self.rest.as_ref().map(|rest| rest.not_finite) {
             None => scaled(self.mantissa as f64, self.exponent),
-            Some([0, 0, 0]) => self.exact().over(&Exact::integer(1)).unwrap_or(f64::NAN),
+            Some([0, 0, 0]) => self.exact().over(&ExactNumber::integer(1)).unwrap_or(f64::NAN),
             Some([0, _, 0]) => f64::INFINITY,
             Some([0, 0, _]) => f64::NEG_INFINITY,
             Some(_) => f64::NAN,
@@ -189,7 +189,7 @@ impl Sum {
             let exponent = i32::from_le_bytes(take(bytes)?);
             let length = u32::from_le_bytes(take(bytes)?) as usize;
             let mantissa = BigInt::from_signed_bytes_le(bytes.split_off(..length)?);
-            rest.overflow = &rest.overflow + &Exact { mantissa, exponent };
+            rest.overflow = &rest.overflow + &ExactNumber { mantissa, exponent };
         }
         Some(())
     }

@@ -65,7 +65,7 @@ fn replace(
 }
 
 /// Rewrites one node of a plan. Its columns keep their names and types.
-pub(crate) fn checked(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+pub(crate) fn make_exact(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let input = match &node {
         LogicalPlan::Aggregate(it) => it.input.schema().clone(),
         LogicalPlan::Window(it) => it.input.schema().clone(),

@@ -2,10 +2,10 @@
 
 use num_bigint::Sign;
 
-use super::exact::{Exact, Sum};
+use super::exact::{ExactNumber, Sum};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Statistic {
+pub enum FloatStatistic {
     Sum,
     Mean,
     /// These three hold what the count loses in the divisor: 1 for a sample, 0 for a population.
@@ -24,27 +24,27 @@ pub enum Statistic {
 }
 
 /// By DataFusion's names. With two arguments, y comes first.
-pub const STATISTICS: [(&str, Statistic); 17] = [
-    ("sum", Statistic::Sum),
-    ("avg", Statistic::Mean),
-    ("var", Statistic::Variance(1)),
-    ("var_pop", Statistic::Variance(0)),
-    ("stddev", Statistic::Deviation(1)),
-    ("stddev_pop", Statistic::Deviation(0)),
-    ("covar_samp", Statistic::Covariance(1)),
-    ("covar_pop", Statistic::Covariance(0)),
-    ("corr", Statistic::Correlation),
-    ("regr_slope", Statistic::Slope),
-    ("regr_intercept", Statistic::Intercept),
-    ("regr_r2", Statistic::RSquared),
-    ("regr_avgx", Statistic::MeanX),
-    ("regr_avgy", Statistic::MeanY),
-    ("regr_sxx", Statistic::SquaresX),
-    ("regr_syy", Statistic::SquaresY),
-    ("regr_sxy", Statistic::Products),
+pub const STATISTICS: [(&str, FloatStatistic); 17] = [
+    ("sum", FloatStatistic::Sum),
+    ("avg", FloatStatistic::Mean),
+    ("var", FloatStatistic::Variance(1)),
+    ("var_pop", FloatStatistic::Variance(0)),
+    ("stddev", FloatStatistic::Deviation(1)),
+    ("stddev_pop", FloatStatistic::Deviation(0)),
+    ("covar_samp", FloatStatistic::Covariance(1)),
+    ("covar_pop", FloatStatistic::Covariance(0)),
+    ("corr", FloatStatistic::Correlation),
+    ("regr_slope", FloatStatistic::Slope),
+    ("regr_intercept", FloatStatistic::Intercept),
+    ("regr_r2", FloatStatistic::RSquared),
+    ("regr_avgx", FloatStatistic::MeanX),
+    ("regr_avgy", FloatStatistic::MeanY),
+    ("regr_sxx", FloatStatistic::SquaresX),
+    ("regr_syy", FloatStatistic::SquaresY),
+    ("regr_sxy", FloatStatistic::Products),
 ];
 
-impl Statistic {
+impl FloatStatistic {
     /// How many of the sums of x, x², y, y² and xy it needs.
     pub fn sums(self) -> usize {
         match self {
@@ -65,11 +65,11 @@ impl Statistic {
             [x, .., xx] | [x @ xx] => (x, xx, x, xx, xx),
             [] => return None,
         };
-        let n = Exact::integer(count);
+        let n = ExactNumber::integer(count);
         // Each is `count` times a sum of products of distances from the means.
         let spread = |a: &Sum, b: &Sum, ab: &Sum| &(&n * &ab.exact()) - &(&a.exact() * &b.exact());
         let (sxx, syy, sxy) = (|| spread(x, x, xx), || spread(y, y, yy), || spread(x, y, xy));
-        let covariance = |lost| sxy().over(&(&n * &Exact::integer(count - lost)));
+        let covariance = |lost| sxy().over(&(&n * &ExactNumber::integer(count - lost)));
         let r_squared = || (&sxy() * &sxy()).over(&(&sxx() * &syy()));
         match self {
             _ if count == 0 => None,

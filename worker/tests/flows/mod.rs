@@ -87,8 +87,9 @@ impl<'a> Run<'a> {
         };
         let (inputs, (stage, memory, cores, peers)) = (self.done.clone(), Default::default());
         let assignment = Assignment { run, stage, attempt, work, inputs, memory, cores, peers };
-        let team = cluster.leader.team(if way.spread { &cluster.peers } else { &[] }, way.memory);
-        self.done.push(stages::run(&team, assignment).await?);
+        let group =
+            cluster.leader.worker_group(if way.spread { &cluster.peers } else { &[] }, way.memory);
+        self.done.push(stages::run(&group, assignment).await?);
         Ok(self.done[attempt as usize].clone())
     }
 
@@ -100,7 +101,10 @@ impl<'a> Run<'a> {
             Surroundings { folder: Some(self.cluster.folder.path()), ..Default::default() };
         let plan =
             parse_plan("plan.yaml", &format!("name: test\nsource: .\nnodes:\n  {nodes}"), around)?;
-        match self.stage(Work::Inspect { plan: plan.into(), premise: Default::default() }).await? {
+        match self
+            .stage(Work::Inspect { plan: plan.into(), preconditions: Default::default() })
+            .await?
+        {
             Output::Inspected(inspection) => Ok(inspection),
             other => panic!("{other:?}"),
         }

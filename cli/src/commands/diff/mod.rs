@@ -14,7 +14,7 @@ use lockstep_output::Report;
 use lockstep_plan::{Algorithm, Choice, Endpoint, Error, Result, redact};
 use lockstep_sources::source::Pair;
 use lockstep_sources::{databases, inputs};
-use lockstep_worker::engine::{DiffJob, Engine, EngineSettings, Sink, default_memory};
+use lockstep_worker::engine::{DiffRequest, Engine, EngineSettings, Sink, default_memory};
 use tokio_util::sync::CancellationToken;
 
 pub use self::args::{Args, Output, Tuning, size};
@@ -35,7 +35,7 @@ pub async fn run(args: Args, terminal: &Terminal) -> Result<ExitCode> {
 }
 
 /// Two snapshots, ready to compare.
-pub struct Opened {
+pub struct OpenedPair {
     /// What they are, without secrets.
     pub title: String,
     pub pair: Pair,
@@ -44,7 +44,7 @@ pub struct Opened {
     pub unchanged: Option<u64>,
 }
 
-async fn open_both(args: &Args, scratch: &Scratch) -> Result<Opened> {
+async fn open_both(args: &Args, scratch: &Scratch) -> Result<OpenedPair> {
     let mut compare = args.compare.options();
     if compare.key.is_empty() {
         let sides = [args.new.clone(), args.old.clone()];
@@ -68,12 +68,12 @@ async fn open_both(args: &Args, scratch: &Scratch) -> Result<Opened> {
     let (read, algorithm) = (args.read.options(Side::New), compare.algorithm);
     let pair = blocking(move || Pair::new(old, new, &read, &compare)).await?;
     let title = format!("{} → {}", redact(&args.old), redact(&args.new));
-    Ok(Opened { title, pair, algorithm, unchanged: None })
+    Ok(OpenedPair { title, pair, algorithm, unchanged: None })
 }
 
 /// Runs the diff and reports it.
 pub async fn compare(
-    opened: impl Future<Output = Result<Opened>>,
+    opened: impl Future<Output = Result<OpenedPair>>,
     output: &Output,
     tuning: &Tuning,
     scratch: &Scratch,
@@ -90,7 +90,7 @@ pub async fn compare(
     let report = blocking(move || Report::new(out, examples)).await?;
 
     let bar = terminal.progress("opening the snapshots");
-    let Opened { title, pair, algorithm, unchanged } = opened.await?;
+    let OpenedPair { title, pair, algorithm, unchanged } = opened.await?;
     let (choice, pair) =
         blocking(move || Ok((Choice::new(algorithm, &pair.sample()?), pair))).await?;
 
@@ -98,20 +98,20 @@ pub async fn compare(
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let spill = scratch.path().join("spill");
     let engine = Engine::new(EngineSettings { url: None, cores, spill, connect: None })?;
-    let team = engine.team(&[], tuning.memory.unwrap_or_else(default_memory));
+    let group = engine.worker_group(&[], tuning.memory.unwrap_or_else(default_memory));
     let (window, sink) = (tuning.window(), Sink::Report(report.id()));
-    let mut diff = Box::pin(team.diff(DiffJob { pair, choice: choice.clone(), window, sink }));
+    let mut diff = Box::pin(group.diff(DiffRequest { pair, choice: choice.clone(), window, sink }));
     let mut outcome = loop {
         match tokio::time::timeout(PROGRESS_EVERY, &mut diff).await {
             Ok(outcome) => break outcome?,
-            Err(_) => bar.set(team.progress()),
+            Err(_) => bar.set(group.progress()),
         }
     };
     let receipts = std::mem::take(&mut outcome.receipts);
     let findings = blocking(move || report.finish(receipts)).await?;
     drop(bar);
 
-    outcome.tally.counts.unchanged = unchanged.unwrap_or(outcome.tally.counts.unchanged);
+    outcome.stats.counts.unchanged = unchanged.unwrap_or(outcome.stats.counts.unchanged);
     let summary = Summary::new(&outcome, choice, window.overflow);
     if let Some(file) = page_file {
         file.write(page::page(title, &summary, &findings.examples)).await?;

@@ -27,13 +27,13 @@ pub struct Summary {
 
 impl Summary {
     pub fn new(outcome: &DiffOutcome, choice: Choice, overflow: WindowOverflow) -> Self {
-        let DiffOutcome { pair, tally, shares, .. } = outcome;
+        let DiffOutcome { pair, stats, shares, .. } = outcome;
         let schema = pair.schema();
         let name = |column: usize| schema.field(column).name().clone();
-        let changed = tally.changes_per_column.iter().enumerate().filter(|(_, rows)| **rows > 0);
+        let changed = stats.changes_per_column.iter().enumerate().filter(|(_, rows)| **rows > 0);
         Self {
-            counts: tally.counts,
-            folded: tally.folded,
+            counts: stats.counts,
+            folded: stats.folded,
             key: pair.key().iter().map(|column| name(*column)).collect(),
             algorithm: choice.algorithm,
             reason: choice.reason,

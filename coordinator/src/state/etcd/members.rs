@@ -6,13 +6,13 @@ use etcd_client::{Client, ConnectOptions};
 use lockstep_plan::{Error, Result};
 use parking_lot::Mutex;
 
-pub struct Members {
+pub struct EtcdMembers {
     listed: Vec<(String, ConnectOptions)>,
     /// How many turns have failed, and the connection of this one.
     current: Mutex<(usize, Option<Client>)>,
 }
 
-impl Members {
+impl EtcdMembers {
     pub fn new(listed: Vec<(String, ConnectOptions)>) -> Self {
         Self { listed, current: Mutex::default() }
     }

@@ -18,7 +18,7 @@ use tokio::time::Instant;
 use tonic::transport::{Certificate, ClientTlsConfig, Identity, Uri};
 
 use super::{Election, Store};
-use members::Members;
+use members::EtcdMembers;
 use term::EtcdTerm;
 
 pub struct EtcdSettings {
@@ -35,7 +35,7 @@ pub struct EtcdSettings {
 }
 
 pub struct Etcd {
-    members: Arc<Members>,
+    members: Arc<EtcdMembers>,
     prefix: String,
     lease: Duration,
     /// The lease of this process's last try. If the key still hangs on it, nobody is leading.
@@ -74,7 +74,7 @@ impl Etcd {
             }
         });
         Ok(Self {
-            members: Arc::new(Members::new(members.collect::<Result<_>>()?)),
+            members: Arc::new(EtcdMembers::new(members.collect::<Result<_>>()?)),
             prefix: format!("{}/", settings.prefix.trim_end_matches('/')),
             lease: settings.lease,
             last_lease: Mutex::new(None),

@@ -15,8 +15,8 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::members::Members;
-use crate::scheduler::{Records, Write};
+use super::members::EtcdMembers;
+use crate::scheduler::{StateRecords, StateWrite};
 use crate::state::Term;
 
 const PART_BYTES: usize = 256 << 10;
@@ -30,7 +30,7 @@ const WHOLE: u8 = b'=';
 const IN_PARTS: u8 = b'#';
 
 pub struct Claim {
-    pub members: Arc<Members>,
+    pub members: Arc<EtcdMembers>,
     pub prefix: String,
     pub key: String,
     /// The revision that created `key`.
@@ -101,9 +101,9 @@ async fn renew(claim: Arc<Claim>, deadline: Arc<Mutex<Instant>>) {
 
 #[async_trait]
 impl Term for EtcdTerm {
-    async fn load(&self) -> Result<Records> {
+    async fn load(&self) -> Result<StateRecords> {
         let Claim { members, prefix, length, .. } = &*self.claim;
-        let (mut stored, mut from) = (Records::new(), prefix.clone());
+        let (mut stored, mut from) = (StateRecords::new(), prefix.clone());
         loop {
             let range = GetOptions::new().with_range(format!("{prefix}{}", char::MAX));
             let mut page = members
@@ -123,13 +123,13 @@ impl Term for EtcdTerm {
         }
     }
 
-    async fn write(&self, writes: Vec<Write>) -> Result<()> {
+    async fn write(&self, writes: Vec<StateWrite>) -> Result<()> {
         // A transaction may touch each key only once.
         let (mut operations, mut keys, mut bytes) = (Vec::new(), HashSet::new(), 0);
         for write in writes {
             let puts = match write {
-                Write::Put { key, value } => self.split(&key, &value),
-                Write::Delete { prefix } => {
+                StateWrite::Put { key, value } => self.split(&key, &value),
+                StateWrite::Delete { prefix } => {
                     let prefix = format!("{}{prefix}", self.claim.prefix);
                     self.commit(std::mem::take(&mut operations)).await?;
                     let all = DeleteOptions::new().with_prefix();
@@ -164,7 +164,7 @@ impl Term for EtcdTerm {
 }
 
 /// Puts large values together again. Parts that no head names are left out.
-fn join(stored: &Records) -> Records {
+fn join(stored: &StateRecords) -> StateRecords {
     let heads = stored.iter().filter(|(key, _)| !key.contains(PART));
     let values = heads.map(|(key, head)| match head.split_first() {
         Some((&IN_PARTS, _)) => {

@@ -9,7 +9,7 @@ use std::ops::Range;
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::datatypes::Field;
 use bytes::Bytes;
-use lockstep_diff::{Fingerprints, Layout, fingerprints};
+use lockstep_diff::{Fingerprints, PairLayout, fingerprints};
 use lockstep_plan::{ErrorKind, Result, fold_name, same_name};
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +28,7 @@ pub struct FingerprintFile {
 
 impl FingerprintFile {
     pub fn new(pair: &Pair) -> Self {
-        let Layout { schema, key, compared, .. } = pair.layout();
+        let PairLayout { schema, key, compared, .. } = pair.layout();
         let fields =
             |columns: Vec<usize>| columns.iter().map(|&c| schema.field(c).clone()).collect();
         Self { key: fields(key), compared: fields(compared) }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use itertools::Itertools;
-use lockstep_diff::{Layout, Order, sample_order};
+use lockstep_diff::{PairLayout, RowOrder, sample_order};
 use lockstep_plan::{
     CompareOptions, Duplicates, Error, ErrorKind, PairSample, ReadOptions, Result, same_name,
 };
@@ -197,13 +197,13 @@ impl Pair {
         self.profiles[0].rows
     }
 
-    pub(super) fn layout(&self) -> Layout {
+    pub(super) fn layout(&self) -> PairLayout {
         let latest_by = match &self.compare.duplicates {
             Duplicates::Refuse => None,
             Duplicates::LatestBy(column) => self.place(column),
         };
         let all_count = self.key.len() + self.compared.len() == self.columns.len();
-        Layout {
+        PairLayout {
             schema: self.schema(),
             key: self.key.clone(),
             compared: self.compared.clone(),
@@ -235,10 +235,12 @@ impl Pair {
         let order = match sample_order(&reader, bytes / self.rows().max(1)) {
             // The stored rows do not have their types yet.
             Err(error) if error.kind == ErrorKind::Input && self.needs_conversion() => {
-                Order::default()
+                RowOrder::default()
             }
             // The diff will meet it too, and survey.
-            Err(error) if error.kind == ErrorKind::Input && self.is_guessed() => Order::default(),
+            Err(error) if error.kind == ErrorKind::Input && self.is_guessed() => {
+                RowOrder::default()
+            }
             order => order?,
         };
         Ok(PairSample {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use arrow::array::{BinaryArray, RecordBatch};
 use arrow::datatypes::DataType;
 use itertools::Itertools;
-use lockstep_diff::{Block, Blocks, Fingerprints, Layout, Need, Position, Snapshots, Unpacked};
+use lockstep_diff::{Block, Blocks, Fingerprints, Need, PairLayout, Position, Snapshots, Unpacked};
 use lockstep_plan::{Error, Result};
 
 use super::part::{Origin, Part, Pieces, Request, Wanted, csv_columns};
@@ -14,7 +14,7 @@ use crate::csv::Records;
 
 pub struct PairReader<'a> {
     pair: &'a Pair,
-    layout: Layout,
+    layout: PairLayout,
     /// For each side, all columns of the schema.
     rows: [Vec<Wanted>; 2],
     keys: [Vec<Wanted>; 2],
@@ -100,7 +100,7 @@ impl<'a> PairReader<'a> {
 }
 
 impl Snapshots for PairReader<'_> {
-    fn layout(&self) -> &Layout {
+    fn layout(&self) -> &PairLayout {
         &self.layout
     }
 

@@ -56,14 +56,14 @@ pub const OPERATORS: &[Operator] = &[
     },
 ];
 
-fn project(call: &Call) -> Result<Rows> {
+fn project(call: &Call) -> Result<Relation> {
     let mut rows = call.input(0);
     if call.is_map("columns") {
         let mut columns = Vec::new();
         for (name, text) in call.pairs("columns") {
             let value = call.expression(&mut rows, name, text)?;
-            let is_made = rows.find(name).is_none_or(|it| it.value != value);
-            columns.push(Column { name: name.to_owned(), value, is_made });
+            let is_computed = rows.find(name).is_none_or(|it| it.value != value);
+            columns.push(NamedExpr { name: name.to_owned(), value, is_computed });
         }
         rows.columns = columns;
     } else if !call.entries("columns").is_empty() {
@@ -75,7 +75,7 @@ fn project(call: &Call) -> Result<Rows> {
     Ok(rows)
 }
 
-fn function(call: &Call) -> Result<Rows> {
+fn function(call: &Call) -> Result<Relation> {
     let mut rows = call.input(0);
     for (name, text) in call.pairs("set") {
         let value = call.expression(&mut rows, name, text)?;
@@ -84,16 +84,16 @@ fn function(call: &Call) -> Result<Rows> {
     Ok(rows)
 }
 
-fn number(call: &Call) -> Result<Rows> {
+fn number(call: &Call) -> Result<Relation> {
     let mut rows = call.input(0);
     let place = rows.rank(&[], false)?;
     rows.set(call.text("column"), place.clone());
-    Ok(Rows { order: vec![place.sort(true, false)], ..rows })
+    Ok(Relation { order: vec![place.sort(true, false)], ..rows })
 }
 
 /// A column of dates or timestamps, and whether it is of dates.
-pub fn moment(call: &Call, setting: &str) -> Result<(Expr, bool)> {
-    let Column { name, value, .. } = call.column(setting)?;
+pub fn date_column(call: &Call, setting: &str) -> Result<(Expr, bool)> {
+    let NamedExpr { name, value, .. } = call.column(setting)?;
     match call.inputs[0].type_of(&value)? {
         DataType::Date32 | DataType::Null => Ok((cast(value, DataType::Date32), true)),
         DataType::Timestamp(..) => Ok((value, false)),
@@ -105,9 +105,9 @@ pub fn moment(call: &Call, setting: &str) -> Result<(Expr, bool)> {
     }
 }
 
-fn date_diff(call: &Call) -> Result<Rows> {
+fn date_diff(call: &Call) -> Result<Relation> {
     let (mut rows, unit) = (call.input(0), call.word("unit"));
-    let [(from, from_date), (to, to_date)] = [moment(call, "from")?, moment(call, "to")?];
+    let [(from, from_date), (to, to_date)] = [date_column(call, "from")?, date_column(call, "to")?];
     let whole = |value: Expr| cast(value, DataType::Int64);
     let instant =
         |value: &Expr| cast(value.clone(), DataType::Timestamp(TimeUnit::Microsecond, None));

@@ -6,10 +6,10 @@ use lockstep_plan::same_name;
 use lockstep_warehouse::{VALID_FROM, VALID_TO, instant_type};
 
 use super::WITH_MEMBERS;
-use super::columns::moment;
-use super::lookups::{LOOKUP, MISSING, one_per_key, settle_missing, value_of};
+use super::columns::date_column;
+use super::lookups::{LOOKUP, MISSING, handle_missing, one_per_key, value_of};
 use super::prelude::*;
-use crate::flows::relations::{Joined, KeyPair};
+use crate::flows::algebra::{JoinedRelation, KeyPair};
 
 const TABLE: Parameter =
     Parameter::required("table", Kind::Table, "a table that has a `surrogate_key`");
@@ -62,11 +62,11 @@ pub const OPERATORS: &[Operator] = &[
 pub const MEMBERS: Operator =
     Operator { name: "members", shape: Shape::Blocking, build: members, ..Operator::PLAIN };
 /// A table's own rows, and then the members of each other input that it lacks.
-pub const UNITED: Operator =
+pub const UNION_MEMBERS: Operator =
     Operator { name: WITH_MEMBERS, shape: Shape::Join, build: with_members, ..Operator::PLAIN };
 
 /// The facts, with each alias replaced by its identity. The aliases, if any, are the second input.
-fn resolved(call: &Call, has_aliases: bool) -> Result<Rows> {
+fn resolved(call: &Call, has_aliases: bool) -> Result<Relation> {
     let names = call.pairs("alias");
     let name = |end: &str| names.iter().find(|(own, _)| *own == end).map(|(_, name)| *name);
     let (from, to) = match (name("from").zip(name("to")), &call.pairs("on")[..]) {
@@ -92,18 +92,18 @@ fn resolved(call: &Call, has_aliases: bool) -> Result<Rows> {
         chained.rows.refuse(chained.is_matched, &error, vec![from.shown(), to.shown()])?;
 
     let own = call.named("on", 0, call.pairs("on")[0].0)?;
-    let Joined { mut rows, right, is_matched, .. } =
+    let JoinedRelation { mut rows, right, is_matched, .. } =
         call.input(0).join(aliases, JoinType::Left, &[(own.clone(), from)], false)?;
     rows.set(&own.name, rows.either(&own.name, is_matched, value_of(&right, &to.name), own.value)?);
-    rows.settle()
+    rows.materialise()
 }
 
-fn members(call: &Call) -> Result<Rows> {
+fn members(call: &Call) -> Result<Relation> {
     let (mut rows, mut key) = (resolved(call, call.inputs.len() == 2)?, Vec::new());
     for (ours, theirs) in call.pairs("on") {
         let value = call.named("on", 0, ours)?.value;
         rows = rows.filter(value.clone().is_not_null())?;
-        key.push(Column::new(theirs, value));
+        key.push(NamedExpr::new(theirs, value));
     }
     if key.is_empty() {
         return Err(
@@ -113,19 +113,19 @@ fn members(call: &Call) -> Result<Rows> {
     rows.group(&key, Vec::new(), false)
 }
 
-fn with_members(call: &Call) -> Result<Rows> {
+fn with_members(call: &Call) -> Result<Relation> {
     let mut rows = call.input(0);
     for members in call.inputs[1..].iter().cloned() {
-        let pair = |it: &Column| Ok((it.clone(), call.named("on", 0, &it.name)?));
+        let pair = |it: &NamedExpr| Ok((it.clone(), call.named("on", 0, &it.name)?));
         let keys: Vec<_> = members.columns.iter().map(pair).collect::<Result<_>>()?;
         let unknown = members.join(rows.clone(), JoinType::LeftAnti, &keys, false)?.rows;
         let estimate = rows.estimate.max(unknown.estimate);
-        rows = Rows { estimate, ..Rows::union(vec![rows, unknown])? };
+        rows = Relation { estimate, ..Relation::union(vec![rows, unknown])? };
     }
     Ok(rows)
 }
 
-fn id_resolve(call: &Call) -> Result<Rows> {
+fn id_resolve(call: &Call) -> Result<Relation> {
     let table = call.inputs.len() - 1;
     let (keys, key) = (call.keys(table)?, &call.step.layout.key);
     if keys.len() != key.len() || !is_whole_key(call, &keys) {
@@ -139,7 +139,7 @@ fn is_whole_key(call: &Call, keys: &[KeyPair]) -> bool {
     call.step.layout.key.iter().all(|name| keys.iter().any(|(_, it)| same_name(&it.name, name)))
 }
 
-fn assign(call: &Call, facts: Rows, keys: Vec<KeyPair>) -> Result<Rows> {
+fn assign(call: &Call, facts: Relation, keys: Vec<KeyPair>) -> Result<Relation> {
     let (input, layout) = (call.inputs.len() - 1, &call.step.layout);
     let (mut table, label) = (call.input(input), call.label(input));
     let Some(surrogate) = &layout.surrogate_key else {
@@ -147,8 +147,11 @@ fn assign(call: &Call, facts: Rows, keys: Vec<KeyPair>) -> Result<Rows> {
             .hint("give it one with `surrogate_key: NAME`"));
     };
     let (ours, theirs): (Vec<_>, Vec<_>) = keys.iter().cloned().unzip();
-    let time =
-        call.optional("at").map(|_| moment(call, "at")).transpose()?.filter(|_| layout.versioned);
+    let time = call
+        .optional("at")
+        .map(|_| date_column(call, "at"))
+        .transpose()?
+        .filter(|_| layout.versioned);
     if time.is_some() {
         // The first version reaches back, and each lasts until the next: any time has exactly one.
         let start = cast(table.column(&label, VALID_FROM)?.value.clone(), instant_type());
@@ -167,15 +170,15 @@ fn assign(call: &Call, facts: Rows, keys: Vec<KeyPair>) -> Result<Rows> {
             call.error(format!("{label} has several rows for one key"), "match its whole key");
         table = table.unique(&theirs, &error)?;
     }
-    let was_valid = |version: &[Column]| {
+    let was_valid = |version: &[NamedExpr]| {
         let time = cast(time?.0, instant_type());
         let [start, end] = [VALID_FROM, VALID_TO].map(|name| value_of(version, name));
         // A fact without a time belongs to the last version.
         Some(start.gt(time.clone()).is_not_true().and(end.clone().is_null().or(time.lt(end))))
     };
-    let Joined { rows, right, is_matched, .. } =
+    let JoinedRelation { rows, right, is_matched, .. } =
         facts.join_where(table, JoinType::Left, &keys, true, was_valid)?;
-    let mut rows = settle_missing(call, rows, !is_matched, &format!("no match in {label}"), &ours)?;
+    let mut rows = handle_missing(call, rows, !is_matched, &format!("no match in {label}"), &ours)?;
     rows.set(call.optional("as").unwrap_or(surrogate), value_of(&right, surrogate));
     Ok(rows)
 }

@@ -7,9 +7,9 @@ use datafusion::functions_aggregate::expr_fn::{
 use datafusion::logical_expr::{LogicalPlanBuilder, ident};
 
 use super::prelude::*;
-use crate::flows::errors::mistake;
+use crate::flows::algebra::JoinedRelation;
+use crate::flows::errors::planning_error;
 use crate::flows::expression::{equals_text, unify};
-use crate::flows::relations::Joined;
 
 const BY: Parameter =
     Parameter::optional("by", Kind::List, "the columns whose values make a group");
@@ -80,11 +80,11 @@ pub const OPERATORS: &[Operator] = &[
     },
 ];
 
-fn aggregate(call: &Call) -> Result<Rows> {
+fn aggregate(call: &Call) -> Result<Relation> {
     let (mut rows, by) = (call.input(0), call.columns("by")?);
     let mut set = Vec::new();
     for (name, text) in call.pairs("set") {
-        set.push(Column::new(name, call.aggregate(&mut rows, name, text)?));
+        set.push(NamedExpr::new(name, call.aggregate(&mut rows, name, text)?));
     }
     if by.is_empty() && set.is_empty() {
         return Err(Error::input("it has neither `by` nor `set`").hint("give one of them, or both"));
@@ -92,7 +92,7 @@ fn aggregate(call: &Call) -> Result<Rows> {
     rows.group(&by, set, call.flag("subtotals"))
 }
 
-fn pivot(call: &Call) -> Result<Rows> {
+fn pivot(call: &Call) -> Result<Relation> {
     let (mut rows, by) = (call.input(0), call.columns("by")?);
     let (column, value) = (call.column("column")?, call.column("value")?.value);
     let (data_type, word) = (rows.type_of(&column.value)?, call.word("aggregate"));
@@ -108,7 +108,7 @@ fn pivot(call: &Call) -> Result<Rows> {
             "several rows have a value for one cell",
             "say how to combine them, with `aggregate`",
         );
-        rows = rows.refuse(is_repeated, &error, key.iter().map(Column::shown).collect())?;
+        rows = rows.refuse(is_repeated, &error, key.iter().map(NamedExpr::shown).collect())?;
     }
     let cell = |(name, is_here): (&str, Expr)| {
         let mut cell = match (word, value.clone()) {
@@ -123,12 +123,12 @@ fn pivot(call: &Call) -> Result<Rows> {
         if let Expr::AggregateFunction(call) = &mut cell {
             call.params.filter = Some(is_here.into());
         }
-        Column::new(name, cell)
+        NamedExpr::new(name, cell)
     };
     rows.group(&by, places.into_iter().map(cell).collect(), false)
 }
 
-fn unpivot(call: &Call) -> Result<Rows> {
+fn unpivot(call: &Call) -> Result<Relation> {
     let (rows, columns) = (call.input(0), call.columns("columns")?);
     let mut common = DataType::Null;
     for column in &columns {
@@ -138,20 +138,21 @@ fn unpivot(call: &Call) -> Result<Rows> {
     let labels = (0_i64..).zip(call.entries("columns"));
     let labels =
         labels.map(|(at, (name, label))| vec![lit(at), lit(label.unwrap_or(name))]).collect();
-    let labels =
-        LogicalPlanBuilder::values(labels).and_then(LogicalPlanBuilder::build).map_err(mistake)?;
+    let labels = LogicalPlanBuilder::values(labels)
+        .and_then(LogicalPlanBuilder::build)
+        .map_err(planning_error)?;
     let (count, both) =
-        (columns.len() as u64, ["column1", "column2"].map(|it| Column::new(it, ident(it))));
-    let labels = Rows::new(labels, both.into(), Vec::new(), count);
-    let Joined { mut rows, right, .. } = rows.join(labels, JoinType::Inner, &[], false)?;
+        (columns.len() as u64, ["column1", "column2"].map(|it| NamedExpr::new(it, ident(it))));
+    let labels = Relation::new(labels, both.into(), Vec::new(), count);
+    let JoinedRelation { mut rows, right, .. } = rows.join(labels, JoinType::Inner, &[], false)?;
     let (number, label) = (right[0].value.clone(), right[1].value.clone());
     let cases = (0_i64..).zip(&columns);
     let cases =
         cases.map(|(at, it)| (number.clone().eq(lit(at)), cast(it.value.clone(), common.clone())));
     let value = choose(cases, cast(null(), common.clone()));
     rows.columns.retain(|it| columns.iter().all(|own| own.name != it.name));
-    rows.columns.push(Column::new(call.optional("name").unwrap_or("name"), label));
-    rows.columns.push(Column::new(call.optional("value").unwrap_or("value"), value));
+    rows.columns.push(NamedExpr::new(call.optional("name").unwrap_or("name"), label));
+    rows.columns.push(NamedExpr::new(call.optional("value").unwrap_or("value"), value));
     rows.order.push(number.sort(true, false));
-    Ok(Rows { estimate: rows.estimate.saturating_mul(count), ..rows })
+    Ok(Relation { estimate: rows.estimate.saturating_mul(count), ..rows })
 }

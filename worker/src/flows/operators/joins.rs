@@ -6,8 +6,8 @@ use datafusion::logical_expr::{Operator as Comparison, binary_expr};
 use lockstep_plan::same_name;
 
 use super::prelude::*;
+use crate::flows::algebra::JoinedRelation;
 use crate::flows::expression::unify;
-use crate::flows::relations::Joined;
 
 const KINDS: &[&str] = &["inner", "left", "right", "full", "cross", "semi", "anti"];
 
@@ -57,7 +57,7 @@ pub const OPERATORS: &[Operator] = &[
     },
 ];
 
-fn join(call: &Call) -> Result<Rows> {
+fn join(call: &Call) -> Result<Relation> {
     let (word, [left, right]) = (call.word("kind"), [0, 1].map(|side| call.input(side)));
     let keys = match word {
         "cross" if call.entries("on").is_empty() => Vec::new(),
@@ -77,7 +77,7 @@ fn join(call: &Call) -> Result<Rows> {
         "cross" => (JoinType::Inner, left.estimate.saturating_mul(right.estimate)),
         _ => (JoinType::Inner, left.estimate.max(right.estimate)),
     };
-    let Joined { mut rows, right, right_order, is_matched } =
+    let JoinedRelation { mut rows, right, right_order, is_matched } =
         left.join(right, kind, &keys, call.flag("nulls_equal"))?;
     rows.estimate = estimate;
     if matches!(kind, JoinType::LeftSemi | JoinType::LeftAnti) {
@@ -85,7 +85,7 @@ fn join(call: &Call) -> Result<Rows> {
     }
     rows.order.extend(right_order);
     let suffix = call.optional("suffix").filter(|it| !it.trim().is_empty()).unwrap_or("_1");
-    for Column { mut name, value, .. } in right.iter().cloned() {
+    for NamedExpr { mut name, value, .. } in right.iter().cloned() {
         // As with SQL's USING, a key that is listed by its one name gives one column.
         let shared = keys.iter().find(|(_, key)| !call.is_map("on") && key.name == name);
         if let Some((own, _)) = shared {
@@ -106,7 +106,7 @@ fn join(call: &Call) -> Result<Rows> {
     Ok(rows)
 }
 
-fn diff(call: &Call) -> Result<Rows> {
+fn diff(call: &Call) -> Result<Relation> {
     let pair = |(name, _)| Ok((call.named("key", 1, name)?, call.named("key", 0, name)?));
     let keys: Vec<_> = call.entries("key").into_iter().map(pair).collect::<Result<_>>()?;
     if keys.is_empty() {
@@ -114,17 +114,18 @@ fn diff(call: &Call) -> Result<Rows> {
     }
     let ignored = call.entries("ignore").into_iter().map(|(name, _)| call.named("ignore", 1, name));
     let ignored: Vec<_> = ignored.try_collect()?;
-    let unique = |side: usize, key: Vec<Column>| {
+    let unique = |side: usize, key: Vec<NamedExpr>| {
         let message = format!("{} has a duplicate key", call.label(side));
         call.input(side).unique(&key, &call.error(message, "remove the duplicates with `distinct`"))
     };
     let (new_key, old_key): (Vec<_>, Vec<_>) = keys.iter().cloned().unzip();
     let (old, mut new) = (unique(0, old_key)?, unique(1, new_key.clone())?);
-    let is_new = new.stash("new", vec![lit(true)])?.remove(0).is_not_null();
-    let Joined { mut rows, right, is_matched, .. } = new.join(old, JoinType::Full, &keys, true)?;
+    let is_new = new.add_hidden("new", vec![lit(true)])?.remove(0).is_not_null();
+    let JoinedRelation { mut rows, right, is_matched, .. } =
+        new.join(old, JoinType::Full, &keys, true)?;
 
     let (mut differences, mut columns) = (Vec::new(), Vec::new());
-    for Column { name, value, .. } in &rows.columns {
+    for NamedExpr { name, value, .. } in &rows.columns {
         let old = right
             .iter()
             .find(|it| same_name(&it.name, name))
@@ -135,16 +136,16 @@ fn diff(call: &Call) -> Result<Rows> {
         if !common.is_null() && !ignored.iter().chain(&new_key).any(|it| it.name == *name) {
             differences.push(binary_expr(old.clone(), Comparison::IsDistinctFrom, new.clone()));
         }
-        columns.push(Column::new(name, choose([(is_new.clone(), new)], old)));
+        columns.push(NamedExpr::new(name, choose([(is_new.clone(), new)], old)));
     }
     let differs = disjunction(differences).unwrap_or(lit(false));
     let cases = [(!is_matched, "insert"), (!is_new, "delete"), (differs, "update")];
     let change = choose(cases.map(|(is, word)| (is, lit(word))), lit("unchanged"));
-    let change = rows.stash("change", vec![change])?.remove(0);
-    let is_key = |it: &&Column| new_key.iter().any(|key| key.name == it.name);
+    let change = rows.add_hidden("change", vec![change])?.remove(0);
+    let is_key = |it: &&NamedExpr| new_key.iter().any(|key| key.name == it.name);
     rows.order =
         columns.iter().filter(is_key).map(|it| it.value.clone().sort(true, false)).collect();
-    columns.insert(0, Column::new(call.optional("column").unwrap_or("_op"), change.clone()));
+    columns.insert(0, NamedExpr::new(call.optional("column").unwrap_or("_op"), change.clone()));
     rows.columns = columns;
     if call.flag("unchanged") { Ok(rows) } else { rows.filter(change.not_eq(lit("unchanged"))) }
 }

@@ -8,9 +8,9 @@ use lockstep_plan::same_name;
 use super::joins::NULLS_EQUAL;
 use super::prelude::*;
 use super::routes::REASON;
-use crate::flows::errors::mistake;
+use crate::flows::algebra::{JoinedRelation, KeyPair};
+use crate::flows::errors::planning_error;
 use crate::flows::expression::unify;
-use crate::flows::relations::{Joined, KeyPair};
 use crate::flows::types::widen_integers;
 
 pub const MISSING: Parameter = Parameter::optional(
@@ -87,13 +87,13 @@ pub const OPERATORS: &[Operator] = &[
 
 /// The rows that go on, once those that are `missing` have been dealt with as the plan says.
 /// `lack` tells what they lack, and `key` which values were looked for.
-pub fn settle_missing(
+pub fn handle_missing(
     call: &Call,
-    rows: Rows,
+    rows: Relation,
     missing: Expr,
     lack: &str,
-    key: &[Column],
-) -> Result<Rows> {
+    key: &[NamedExpr],
+) -> Result<Relation> {
     let said = call.step.settings.get(MISSING.name).is_some();
     let rule = match call.word(MISSING.name) {
         _ if !said && call.is_wired(REJECTED) => "reject",
@@ -117,13 +117,18 @@ pub fn settle_missing(
         ("null", false) => Ok(rows),
         (_, false) => {
             let error = call.error(lack, "add the missing row, or set `missing` to null or reject");
-            rows.refuse(missing, &error, key.iter().map(Column::shown).collect())
+            rows.refuse(missing, &error, key.iter().map(NamedExpr::shown).collect())
         }
     }
 }
 
 /// An input with at most one row for each key that can match.
-pub fn one_per_key(call: &Call, input: usize, key: &[Column], nulls_equal: bool) -> Result<Rows> {
+pub fn one_per_key(
+    call: &Call,
+    input: usize,
+    key: &[NamedExpr],
+    nulls_equal: bool,
+) -> Result<Relation> {
     let mut rows = call.input(input);
     for column in key.iter().filter(|_| !nulls_equal) {
         rows = rows.filter(column.value.clone().is_not_null())?;
@@ -140,18 +145,18 @@ pub fn one_per_key(call: &Call, input: usize, key: &[Column], nulls_equal: bool)
     }
 }
 
-fn find(call: &Call, keys: &[KeyPair]) -> Result<(Joined, Vec<Column>)> {
+fn find(call: &Call, keys: &[KeyPair]) -> Result<(JoinedRelation, Vec<NamedExpr>)> {
     let ((ours, theirs), nulls_equal): ((Vec<_>, Vec<_>), _) =
         (keys.iter().cloned().unzip(), call.flag("nulls_equal"));
     let table = one_per_key(call, 1, &theirs, nulls_equal)?;
     Ok((call.input(0).join(table, JoinType::Left, keys, nulls_equal)?, ours))
 }
 
-pub fn value_of(columns: &[Column], name: &str) -> Expr {
+pub fn value_of(columns: &[NamedExpr], name: &str) -> Expr {
     columns.iter().find(|it| same_name(&it.name, name)).map_or_else(null, |it| it.value.clone())
 }
 
-fn lookup(call: &Call) -> Result<Rows> {
+fn lookup(call: &Call) -> Result<Relation> {
     let keys = call.keys(1)?;
     let mut taken = Vec::new();
     for (name, theirs) in call.pairs("take") {
@@ -169,10 +174,10 @@ fn lookup(call: &Call) -> Result<Rows> {
                 .hint(format!("say what to add with `take`, as in {{other_{name}: {name}}}")));
         }
     }
-    let (Joined { rows, right, is_matched, .. }, key) = find(call, &keys)?;
+    let (JoinedRelation { rows, right, is_matched, .. }, key) = find(call, &keys)?;
     let lack = format!("no match in {}", call.label(1));
-    let mut rows = settle_missing(call, rows, !is_matched.clone(), &lack, &key)?;
-    let value = |(name, theirs): &(String, String)| Column::new(name, value_of(&right, theirs));
+    let mut rows = handle_missing(call, rows, !is_matched.clone(), &lack, &key)?;
+    let value = |(name, theirs): &(String, String)| NamedExpr::new(name, value_of(&right, theirs));
     let mut columns = taken.iter().map(value).collect_vec();
     for (name, text) in call.pairs("default") {
         let Some(column) = columns.iter_mut().find(|it| same_name(&it.name, name)) else {
@@ -200,7 +205,7 @@ fn lookup(call: &Call) -> Result<Rows> {
     Ok(rows)
 }
 
-fn currency(call: &Call) -> Result<Rows> {
+fn currency(call: &Call) -> Result<Relation> {
     let (amount, code) = (call.column("amount")?, call.column("currency")?);
     let rate = call.named("rate", 1, call.optional("rate").unwrap_or("rate"))?;
     for (input, column) in [&amount, &rate].into_iter().enumerate() {
@@ -215,13 +220,13 @@ fn currency(call: &Call) -> Result<Rows> {
     if !call.entries("on").is_empty() {
         keys.extend(call.keys(1)?);
     }
-    let (Joined { rows, right, .. }, key) = find(call, &keys)?;
+    let (JoinedRelation { rows, right, .. }, key) = find(call, &keys)?;
     let (rate, is_home) =
         (value_of(&right, &rate.name), code.value.eq(lit(call.text("to"))).is_true());
     let missing =
         (!is_home.clone()).and(rate.clone().is_null()).and(amount.value.clone().is_not_null());
     let mut rows =
-        settle_missing(call, rows, missing, &format!("no rate in {}", call.label(1)), &key)?;
+        handle_missing(call, rows, missing, &format!("no rate in {}", call.label(1)), &key)?;
     let one = match rows.type_of(&rate)? {
         DataType::Null => lit(1_i64),
         DataType::Decimal128(precision, scale) => {
@@ -230,7 +235,7 @@ fn currency(call: &Call) -> Result<Rows> {
         other => cast(lit(1_i64), other),
     };
     let converted = amount.value * choose([(is_home, one)], rate);
-    let converted = widen_integers(converted, rows.plan.schema()).map_err(mistake)?.data;
+    let converted = widen_integers(converted, rows.plan.schema()).map_err(planning_error)?.data;
     rows.set(call.optional("as").unwrap_or(&amount.name), converted);
     Ok(rows)
 }

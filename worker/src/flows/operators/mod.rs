@@ -26,7 +26,7 @@ pub(super) const LIBRARY: &[&[Operator]] = &[
 
 /// Steps that no plan names as an activity.
 pub(super) const HELPERS: &[&Operator] =
-    &[&sources::READER, &dimensions::MEMBERS, &dimensions::UNITED];
+    &[&sources::READER, &dimensions::MEMBERS, &dimensions::UNION_MEMBERS];
 
 pub(super) const READ: &str = "read";
 pub(super) const EVENTS: &str = "events";
@@ -45,5 +45,5 @@ mod prelude {
         Kind, Operator, Outlets, Parameter, REJECTED, Role,
     };
     pub(in crate::flows) use crate::flows::expression::{choose, null};
-    pub(in crate::flows) use crate::flows::rows::{Column, Rows};
+    pub(in crate::flows) use crate::flows::relation::{NamedExpr, Relation};
 }

@@ -83,24 +83,24 @@ pub const OPERATORS: &[Operator] = &[
         name: "union",
         about: "The rows of each input in turn, with columns matched by name",
         inputs: 1..=usize::MAX,
-        build: |call| Rows::union(call.inputs.clone()),
+        build: |call| Relation::union(call.inputs.clone()),
         ..Operator::PLAIN
     },
 ];
 
 /// Without a sample, half is as good a guess as any.
-fn keep(rows: Rows, condition: Expr) -> Result<Rows> {
-    Rows { estimate: rows.estimate.div_ceil(2), ..rows }.filter(condition)
+fn keep(rows: Relation, condition: Expr) -> Result<Relation> {
+    Relation { estimate: rows.estimate.div_ceil(2), ..rows }.filter(condition)
 }
 
-fn filter(call: &Call) -> Result<Rows> {
+fn filter(call: &Call) -> Result<Relation> {
     let mut rows = call.input(0);
     let condition = call.condition(&mut rows, "where", call.text("where"))?;
     call.outlet(REJECTED, || keep(rows.clone(), condition.clone().is_not_true()))?;
     keep(rows, condition)
 }
 
-fn router(call: &Call) -> Result<Rows> {
+fn router(call: &Call) -> Result<Relation> {
     let (mut rows, routes) = (call.input(0), call.pairs("routes"));
     let mut cases = Vec::new();
     for (number, (name, text)) in (1_i64..).zip(&routes) {
@@ -113,7 +113,7 @@ fn router(call: &Call) -> Result<Rows> {
     keep(rows, route.eq(lit(0_i64)))
 }
 
-fn validate(call: &Call) -> Result<Rows> {
+fn validate(call: &Call) -> Result<Relation> {
     let mut rows = call.input(0);
     let mut broken = Vec::new();
     for (reason, text) in call.pairs("rules") {
@@ -125,8 +125,8 @@ fn validate(call: &Call) -> Result<Rows> {
             // The first column is the likeliest to tell which row it is.
             let used = is_broken.column_refs().into_iter().map(|it| it.name.clone()).collect_vec();
             let is_shown =
-                |it: &&Column| used.iter().chain(&first).any(|name| same_name(name, &it.name));
-            let shown = rows.columns.iter().filter(is_shown).map(Column::shown).collect();
+                |it: &&NamedExpr| used.iter().chain(&first).any(|name| same_name(name, &it.name));
+            let shown = rows.columns.iter().filter(is_shown).map(NamedExpr::shown).collect();
             let hint =
                 format!("correct the row, or load `{}.rejected` into a table", call.step.name);
             rows = rows.refuse(
@@ -148,7 +148,7 @@ fn validate(call: &Call) -> Result<Rows> {
     rows.filter(conjunction(conditions().map(|is_broken| !is_broken)).unwrap_or(lit(true)))
 }
 
-fn slice(call: &Call) -> Result<Rows> {
+fn slice(call: &Call) -> Result<Relation> {
     let mut rows = call.input(0);
     for (name, text) in call.entries("at") {
         let value = call.named("at", 0, name)?.value;
@@ -157,11 +157,11 @@ fn slice(call: &Call) -> Result<Rows> {
     }
     match call.columns("columns")? {
         columns if columns.is_empty() => Ok(rows),
-        columns => Ok(Rows { columns, ..rows }),
+        columns => Ok(Relation { columns, ..rows }),
     }
 }
 
-fn sort(call: &Call) -> Result<Rows> {
+fn sort(call: &Call) -> Result<Relation> {
     let (mut rows, mut keys) = (call.input(0), Vec::new());
     for (mut text, _) in call.entries("by") {
         let mut ends_in = |word: &str| {
@@ -184,10 +184,10 @@ fn sort(call: &Call) -> Result<Rows> {
         keys.push(value.sort(!descends, nulls_first.map_or(descends, |(_, first)| first)));
     }
     keys.append(&mut rows.order);
-    Ok(Rows { order: keys, ..rows })
+    Ok(Relation { order: keys, ..rows })
 }
 
-fn distinct(call: &Call) -> Result<Rows> {
+fn distinct(call: &Call) -> Result<Relation> {
     let mut rows = call.input(0);
     let by = Some(call.columns("by")?)
         .filter(|by| !by.is_empty())
@@ -199,11 +199,11 @@ fn distinct(call: &Call) -> Result<Rows> {
         && rows.columns.iter().all(|it| by.iter().any(|own| own.name == it.name))
     {
         let first =
-            Column::new("", datafusion::functions_aggregate::expr_fn::min(key.expr.clone()));
+            NamedExpr::new("", datafusion::functions_aggregate::expr_fn::min(key.expr.clone()));
         let (columns, estimate) = (rows.columns.clone(), rows.estimate);
         let mut groups = rows.group(&columns, vec![first], false)?;
         groups.order = Vec::from_iter(groups.columns.pop().map(|first| key.with_expr(first.value)));
-        return Ok(Rows { estimate, ..groups });
+        return Ok(Relation { estimate, ..groups });
     }
     let place = rows.rank(&by, false)?;
     rows.filter(place.eq(lit(1_i64)))

@@ -13,7 +13,7 @@ use lockstep_warehouse::{DELETED_AT, VALID_FROM, VALID_TO};
 use super::prelude::*;
 use super::{EVENTS, READ, WAREHOUSE};
 use crate::flows::catalogue::Site;
-use crate::flows::errors::mistake;
+use crate::flows::errors::planning_error;
 
 const SOURCE: Operator = Operator { inputs: 0..=0, shape: Shape::Source, ..Operator::PLAIN };
 const COLUMNS: Parameter = Parameter::required("columns", Kind::Map, "each column's name and type");
@@ -68,7 +68,7 @@ pub const OPERATORS: &[Operator] = &[
     },
 ];
 
-fn warehouse(call: &Call) -> Result<Rows> {
+fn warehouse(call: &Call) -> Result<Relation> {
     let (mut rows, layout) = (call.input(0), &call.step.layout);
     let key = layout.key.iter().map(String::as_str).chain(layout.versioned.then_some(VALID_FROM));
     // Where a row lies in the warehouse's files is an accident.
@@ -132,11 +132,12 @@ fn values(settings: &Settings, site: &Site) -> Result<TypedSource> {
     Ok(source)
 }
 
-fn series(call: &Call) -> Result<Rows> {
+fn series(call: &Call) -> Result<Relation> {
     let count: u32 = call.text("count").parse().unwrap_or_default();
     let sql = format!("select value from generate_series(1, {count})");
     let plan = futures::executor::block_on(call.state.create_logical_plan(&sql));
-    let plan = plan.and_then(|plan| LogicalPlanBuilder::from(plan).build()).map_err(mistake)?;
-    let columns = vec![Column::new(call.text("column"), ident("value"))];
-    Ok(Rows::new(plan, columns, vec![ident("value").sort(true, false)], count.into()))
+    let plan =
+        plan.and_then(|plan| LogicalPlanBuilder::from(plan).build()).map_err(planning_error)?;
+    let columns = vec![NamedExpr::new(call.text("column"), ident("value"))];
+    Ok(Relation::new(plan, columns, vec![ident("value").sort(true, false)], count.into()))
 }

@@ -11,8 +11,8 @@ use lockstep_plan::fold_name;
 
 use super::prelude::*;
 use crate::flows::catalogue::unknown;
-use crate::flows::errors::mistake;
-use crate::flows::rows::HIDDEN;
+use crate::flows::errors::planning_error;
+use crate::flows::relation::HIDDEN;
 use crate::sql::Query;
 
 pub const OPERATORS: &[Operator] = &[Operator {
@@ -29,7 +29,7 @@ pub const OPERATORS: &[Operator] = &[Operator {
     ..Operator::PLAIN
 }];
 
-fn sql(call: &Call) -> Result<Rows> {
+fn sql(call: &Call) -> Result<Relation> {
     let (query, session) =
         (Query::parse(call.text("query"))?, SessionContext::new_with_state(call.state.clone()));
     let mut inputs = Vec::new();
@@ -51,7 +51,7 @@ fn sql(call: &Call) -> Result<Rows> {
         // Nodes share the catalog, so an earlier one may have left a table of this name.
         session.deregister_table(TableReference::bare(&*name)).ok();
         session.deregister_table(&*name).ok();
-        crate::sql::register(&session, &name, Arc::new(view)).map_err(mistake)?;
+        crate::sql::register(&session, &name, Arc::new(view)).map_err(planning_error)?;
         call.uses.borrow_mut().extend(call.inputs[at].names().iter().map(|it| fold_name(it)));
     }
     let plan = futures::executor::block_on(query.plan(call.state));
@@ -59,7 +59,7 @@ fn sql(call: &Call) -> Result<Rows> {
     let analyse = |plan| {
         call.state.analyzer().execute_and_check(plan, call.state.config_options(), |_, _| {})
     };
-    let plan = plan.and_then(analyse).map_err(mistake)?;
+    let plan = plan.and_then(analyse).map_err(planning_error)?;
     let note_volatile = |plan: &LogicalPlan| {
         // Rows in no order, or tied in one, may be cut off or numbered differently each time.
         let may_tie = matches!(plan, LogicalPlan::Limit(_) | LogicalPlan::Window(_));
@@ -68,21 +68,21 @@ fn sql(call: &Call) -> Result<Rows> {
         }
         Ok(TreeNodeRecursion::Continue)
     };
-    plan.apply_with_subqueries(note_volatile).map_err(mistake)?;
+    plan.apply_with_subqueries(note_volatile).map_err(planning_error)?;
 
     let spelled = |folded: &str| {
         let of_input = call.inputs.iter().find_map(|rows| rows.find(folded)).map(|it| &it.name);
         query.spelling(folded).or(of_input).map_or(folded, |name| name).to_owned()
     };
     let columns =
-        plan.schema().columns().into_iter().map(|it| Column::new(spelled(&it.name), it.into()));
+        plan.schema().columns().into_iter().map(|it| NamedExpr::new(spelled(&it.name), it.into()));
     let (columns, estimate) =
         (columns.collect(), call.inputs.iter().map(|rows| rows.estimate).max());
-    let (plan, order) = match with_order(&plan).map_err(mistake)? {
+    let (plan, order) = match with_order(&plan).map_err(planning_error)? {
         Some(ordered) => ordered,
         None => (plan, Vec::new()),
     };
-    let mut rows = Rows::new(plan, columns, order, estimate.unwrap_or(1));
+    let mut rows = Relation::new(plan, columns, order, estimate.unwrap_or(1));
     rows.order_by_values()?;
     Ok(rows)
 }

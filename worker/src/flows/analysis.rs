@@ -16,11 +16,11 @@ use lockstep_plan::{Column, ColumnType, Error, NodeFacts, Port, Result, Shape, f
 use lockstep_sources::source::{TypedSource, arrow_type};
 use serde::{Deserialize, Serialize};
 
-use super::build::{Saved, call};
-use super::errors::mistake;
-use super::graph::Step;
+use super::build::{SavedOutput, call};
+use super::errors::planning_error;
+use super::graph::FlowStep;
 use super::query::planning_state;
-use super::rows::{Rows, order_key};
+use super::relation::{Relation, order_key};
 
 /// A guess at the bytes of a text or a list.
 const VARYING_WIDTH: usize = 24;
@@ -28,48 +28,48 @@ const VARYING_WIDTH: usize = 24;
 /// What every stage knows of a run's flows.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Outline {
-    pub steps: Vec<Step>,
+    pub steps: Vec<FlowStep>,
     /// For each port that the run reads, the folded columns and order keys that anything uses.
     pub needed: Vec<(Port, BTreeSet<String>)>,
     /// The ports whose rows are written in their order.
     pub ordered: Vec<Port>,
 }
 
-pub struct Survey {
+pub struct FlowAnalysis {
     state: SessionState,
     /// No rows, with the columns and the estimate of each port.
-    stand_ins: HashMap<Port, Saved>,
-    steps: Vec<Step>,
+    stand_ins: HashMap<Port, SavedOutput>,
+    steps: Vec<FlowStep>,
     facts: Vec<NodeFacts>,
     /// The filters that may move, and the nodes that they may pass.
     movable: HashSet<String>,
-    porous: HashSet<String>,
+    passable: HashSet<String>,
 }
 
-impl Survey {
+impl FlowAnalysis {
     pub fn new(as_of: DateTime<Utc>) -> Result<Self> {
-        let (stand_ins, steps, facts, movable, porous) = Default::default();
-        Ok(Self { state: planning_state(as_of)?, stand_ins, steps, facts, movable, porous })
+        let (stand_ins, steps, facts, movable, passable) = Default::default();
+        Ok(Self { state: planning_state(as_of)?, stand_ins, steps, facts, movable, passable })
     }
 
     /// No rows, with the columns of a port that has been added, and an estimate of its rows.
-    pub fn stand_in(&self, port: &Port) -> Result<&Saved> {
+    pub fn stand_in(&self, port: &Port) -> Result<&SavedOutput> {
         self.stand_ins.get(port).ok_or_else(|| Error::bug(format!("`{port}` is not known yet")))
     }
 
-    fn inputs(&self, step: &Step) -> Result<Vec<Rows>> {
+    fn inputs(&self, step: &FlowStep) -> Result<Vec<Relation>> {
         let rows = |(at, port)| self.stand_in(port)?.rows(&format!("input{at}"));
         step.inputs.iter().enumerate().map(rows).collect()
     }
 
     /// A step whose inputs have been added.
-    pub fn add(&mut self, step: Step) -> Result<()> {
+    pub fn add(&mut self, step: FlowStep) -> Result<()> {
         self.examine(&step).map_err(|error| step.blame(error))?;
         self.steps.push(step);
         Ok(())
     }
 
-    fn examine(&mut self, step: &Step) -> Result<()> {
+    fn examine(&mut self, step: &FlowStep) -> Result<()> {
         let inputs = self.inputs(step)?;
         for (at, declared) in step.schemata.inputs.iter().enumerate() {
             let missing =
@@ -80,10 +80,10 @@ impl Survey {
         let (call, outputs) = call(step, &self.state, inputs)?;
         for (port, rows) in &outputs {
             let planned = futures::executor::block_on(self.state.create_physical_plan(&rows.plan));
-            planned.map_err(mistake)?;
+            planned.map_err(planning_error)?;
             let mut source = TypedSource::parquet(&step.place, Vec::new(), &stored_schema(rows)?)?;
             source.rows = rows.estimate;
-            self.stand_ins.insert(port.clone(), Saved { source, order: directions(rows) });
+            self.stand_ins.insert(port.clone(), SavedOutput { source, order: directions(rows) });
         }
         let (main, shape) = (&outputs[0].1, call.operator.shape);
         if main.columns.is_empty() {
@@ -95,13 +95,13 @@ impl Survey {
         let width = |it: &DataType| it.primitive_width().unwrap_or(VARYING_WIDTH) as u64;
         let width: u64 = schema.fields().iter().map(|field| width(field.data_type())).sum();
         let is_alone = step.wired.is_empty() && !volatile;
-        if is_alone && main.is_porous && shape != Shape::Source {
-            self.porous.insert(step.name.clone());
+        if is_alone && main.allows_pushdown && shape != Shape::Source {
+            self.passable.insert(step.name.clone());
         }
-        if is_alone && main.is_porous && shape == Shape::Filter && !call.may_fail.get() {
+        if is_alone && main.allows_pushdown && shape == Shape::Filter && !call.may_fail.get() {
             self.movable.insert(step.name.clone());
         }
-        let made = main.columns.iter().filter(|column| column.is_made);
+        let made = main.columns.iter().filter(|column| column.is_computed);
         let columns =
             schema.fields().iter().map(|it| (it.name().clone(), type_name(it.data_type())));
         self.facts.push(NodeFacts {
@@ -142,7 +142,8 @@ impl Survey {
         let may_pass = |filter: &NodeFacts| {
             let before = |node: &&NodeFacts| {
                 let input = node.inputs.first().filter(|it| readers[it] == 1)?;
-                let node = by_name.get(&input.node).filter(|it| self.porous.contains(&it.name))?;
+                let node =
+                    by_name.get(&input.node).filter(|it| self.passable.contains(&it.name))?;
                 filter.uses.iter().all(|used| !node.makes.contains(used)).then_some(*node)
             };
             let is_movable = self.movable.contains(&filter.name);
@@ -157,7 +158,7 @@ impl Survey {
     }
 
     /// Notes what a step reads of its inputs to give what is needed of its outputs.
-    fn trace(&self, step: &Step, needed: &mut HashMap<Port, BTreeSet<String>>) -> Result<()> {
+    fn trace(&self, step: &FlowStep, needed: &mut HashMap<Port, BTreeSet<String>>) -> Result<()> {
         for (port, rows) in call(step, &self.state, self.inputs(step)?)?.1 {
             let Some(wanted) = needed.get(&port) else { continue };
             let wanted = wanted.iter().map(ident).chain([lit(true)]).collect_vec();
@@ -175,14 +176,14 @@ impl Survey {
                 }
                 Ok(TreeNodeRecursion::Continue)
             };
-            plan.and_then(|plan| plan.apply_with_subqueries(note)).map_err(mistake)?;
+            plan.and_then(|plan| plan.apply_with_subqueries(note)).map_err(planning_error)?;
         }
         Ok(())
     }
 }
 
 /// The columns that people see, and then the keys of their order.
-pub(super) fn stored_schema(rows: &Rows) -> Result<Schema> {
+pub(super) fn stored_schema(rows: &Relation) -> Result<Schema> {
     let mut fields = rows.schema()?.fields.to_vec();
     for (at, key) in rows.order.iter().enumerate() {
         fields.push(Field::new(order_key(at), rows.type_of(&key.expr)?, true).into());
@@ -190,11 +191,11 @@ pub(super) fn stored_schema(rows: &Rows) -> Result<Schema> {
     Ok(Schema::new(fields))
 }
 
-pub(super) fn directions(rows: &Rows) -> Vec<(bool, bool)> {
+pub(super) fn directions(rows: &Relation) -> Vec<(bool, bool)> {
     rows.order.iter().map(|key| (key.asc, key.nulls_first)).collect()
 }
 
-fn check_declared(declared: &[Column], rows: &Rows, owner: &str) -> Result<()> {
+fn check_declared(declared: &[Column], rows: &Relation, owner: &str) -> Result<()> {
     for Column { name, kind } in declared {
         let column = rows.column(owner, name).map_err(|error| error.within("`schemata`"))?;
         let found = rows.type_of(&column.value)?;

@@ -12,37 +12,38 @@ const BUCKETS_PER_ENTRY: usize = 4;
 const TAKEN: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Place {
+pub(super) struct BufferedRow {
     pub block: u32,
     pub row: u32,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Entry {
+struct IndexEntry {
     hash: u32,
     before: u32,
-    place: Place,
+    place: BufferedRow,
 }
 
-pub(super) struct Waiting {
+pub(super) struct WindowIndex {
     /// The number of each bucket's newest entry. Numbers wrap around.
     buckets: Vec<u32>,
     /// A ring, indexed by number.
-    entries: Vec<Entry>,
+    entries: Vec<IndexEntry>,
     oldest: u32,
     len: u32,
 }
 
-impl Default for Waiting {
+impl Default for WindowIndex {
     fn default() -> Self {
         Self::with_room(1)
     }
 }
 
-impl Waiting {
+impl WindowIndex {
     fn with_room(entries: usize) -> Self {
         let size = entries.next_power_of_two();
-        let (buckets, entries) = (vec![0; BUCKETS_PER_ENTRY * size], vec![Entry::default(); size]);
+        let (buckets, entries) =
+            (vec![0; BUCKETS_PER_ENTRY * size], vec![IndexEntry::default(); size]);
         Self { buckets, entries, oldest: 1, len: 0 }
     }
 
@@ -81,17 +82,17 @@ impl Waiting {
     }
 
     #[inline]
-    pub fn push(&mut self, hash: u64, place: Place) {
+    pub fn push(&mut self, hash: u64, place: BufferedRow) {
         let (hash, number) = (hash as u32, self.oldest.wrapping_add(self.len));
         let (slot, bucket) = (self.slot(number), self.bucket(hash));
         let before = std::mem::replace(&mut self.buckets[bucket], number);
-        self.entries[slot] = Entry { hash, before, place };
+        self.entries[slot] = IndexEntry { hash, before, place };
         self.len += 1;
     }
 
     /// A row with this hash, which then waits no longer.
     #[inline]
-    pub fn take(&mut self, hash: u64) -> Option<Place> {
+    pub fn take(&mut self, hash: u64) -> Option<BufferedRow> {
         let hash = hash as u32;
         let mut number = self.buckets[self.bucket(hash)];
         for _ in 0..MAX_CHAIN {
@@ -101,7 +102,7 @@ impl Waiting {
             let slot = self.slot(number);
             let entry = &mut self.entries[slot];
             if entry.hash == hash && entry.place.row != TAKEN {
-                return Some(Place {
+                return Some(BufferedRow {
                     row: std::mem::replace(&mut entry.place.row, TAKEN),
                     ..entry.place
                 });

@@ -14,10 +14,10 @@ use datafusion::logical_expr::{
 use itertools::Itertools;
 use lockstep_plan::{Error, Result, fold_name};
 
-use super::errors::mistake;
+use super::errors::planning_error;
 use super::expression::{null, unify};
 use super::functions::canonical;
-use super::rows::{Column, HIDDEN, Rows};
+use super::relation::{HIDDEN, NamedExpr, Relation};
 
 /// Aggregates whose value depends on the order of their rows.
 const ORDERED_AGGREGATES: [&str; 5] =
@@ -26,38 +26,38 @@ const ORDERED_AGGREGATES: [&str; 5] =
 const ROWS_PER_GROUP: u64 = 8;
 
 /// Two columns that a join compares: one of each side.
-pub(super) type KeyPair = (Column, Column);
+pub(super) type KeyPair = (NamedExpr, NamedExpr);
 
-pub(super) struct Joined {
+pub(super) struct JoinedRelation {
     /// With the left side's columns and order.
-    pub rows: Rows,
-    pub right: Vec<Column>,
+    pub rows: Relation,
+    pub right: Vec<NamedExpr>,
     pub right_order: Vec<SortExpr>,
     /// Whether the row has a right side.
     pub is_matched: Expr,
 }
 
-impl Rows {
+impl Relation {
     /// Without keys, every row meets every row.
     pub fn join(
         self,
-        right: Rows,
+        right: Relation,
         kind: JoinType,
         keys: &[KeyPair],
         nulls_equal: bool,
-    ) -> Result<Joined> {
+    ) -> Result<JoinedRelation> {
         self.join_where(right, kind, keys, nulls_equal, |_| None)
     }
 
     /// A match must also meet the condition that `also` makes of the right side's columns.
     pub fn join_where(
         mut self,
-        mut right: Rows,
+        mut right: Relation,
         kind: JoinType,
         keys: &[KeyPair],
         nulls_equal: bool,
-        also: impl FnOnce(&[Column]) -> Option<Expr>,
-    ) -> Result<Joined> {
+        also: impl FnOnce(&[NamedExpr]) -> Option<Expr>,
+    ) -> Result<JoinedRelation> {
         let (mut ours, visible) = (Vec::new(), right.columns.len());
         for (at, (a, b)) in keys.iter().enumerate() {
             let what = format!("matching `{}` with `{}`", a.name, b.name);
@@ -65,14 +65,14 @@ impl Rows {
                 DataType::Null => DataType::Boolean,
                 common => common,
             };
-            let key = |it: &Column| canonical(cast(it.value.clone(), common.clone()), &common);
+            let key = |it: &NamedExpr| canonical(cast(it.value.clone(), common.clone()), &common);
             ours.push(key(a));
-            right.columns.push(Column::new(format!("{HIDDEN}key_{at}"), key(b)));
+            right.columns.push(NamedExpr::new(format!("{HIDDEN}key_{at}"), key(b)));
         }
-        right.columns.push(Column::new(format!("{HIDDEN}matched"), lit(true)));
-        let ours = self.stash("key", ours)?;
+        right.columns.push(NamedExpr::new(format!("{HIDDEN}matched"), lit(true)));
+        let ours = self.add_hidden("key", ours)?;
         let mut right =
-            right.settle_as(&format!("{HIDDEN}{}_", self.plan.schema().fields().len()))?;
+            right.materialise_as(&format!("{HIDDEN}{}_", self.plan.schema().fields().len()))?;
         let mut theirs =
             right.columns.split_off(visible).into_iter().map(|it| it.value).collect_vec();
         let is_matched = theirs.pop().unwrap_or_default().is_not_null();
@@ -84,54 +84,62 @@ impl Rows {
             false => NullEquality::NullEqualsNothing,
         };
         let also = also(&right.columns);
-        self.is_porous &= !matches!(kind, JoinType::Right | JoinType::Full);
+        self.allows_pushdown &= !matches!(kind, JoinType::Right | JoinType::Full);
         let rows = self.then(|plan| match keys {
             [] => plan.cross_join(right.plan),
             _ => {
                 plan.join_detailed(right.plan, kind, (columns(ours), columns(theirs)), also, nulls)
             }
         })?;
-        Ok(Joined { rows, right: right.columns, right_order: right.order, is_matched })
+        Ok(JoinedRelation { rows, right: right.columns, right_order: right.order, is_matched })
     }
 
-    fn keys(&mut self, by: &[Column]) -> Result<Vec<Expr>> {
-        let key = |it: &Column| Ok(canonical(it.value.clone(), &self.type_of(&it.value)?));
-        self.stash("key", by.iter().map(key).collect::<Result<_>>()?)
+    fn keys(&mut self, by: &[NamedExpr]) -> Result<Vec<Expr>> {
+        let key = |it: &NamedExpr| Ok(canonical(it.value.clone(), &self.type_of(&it.value)?));
+        self.add_hidden("key", by.iter().map(key).collect::<Result<_>>()?)
     }
 
     /// A window function over each group's rows in `order`.
-    pub fn window(&mut self, function: Expr, by: &[Column], order: Vec<SortExpr>) -> Result<Expr> {
+    pub fn window(
+        &mut self,
+        function: Expr,
+        by: &[NamedExpr],
+        order: Vec<SortExpr>,
+    ) -> Result<Expr> {
         let keys = self.keys(by)?;
         let window = function.partition_by(keys);
         let window = if order.is_empty() { window } else { window.order_by(order) };
-        let window = window.build().map_err(mistake)?;
+        let window = window.build().map_err(planning_error)?;
         let name = format!("{HIDDEN}window_{}", self.plan.schema().fields().len());
         *self = self.clone().then(|plan| plan.window([window.alias(&name)]))?;
-        self.is_porous = false;
+        self.allows_pushdown = false;
         Ok(ident(name))
     }
 
     /// Each row's place in its group, from 1, counted from the first row or from the last.
-    pub fn rank(&mut self, by: &[Column], from_last: bool) -> Result<Expr> {
+    pub fn rank(&mut self, by: &[NamedExpr], from_last: bool) -> Result<Expr> {
         let order =
             self.order.iter().map(|key| if from_last { key.reverse() } else { key.clone() });
         Ok(cast(self.window(row_number(), by, order.collect())?, DataType::Int64))
     }
 
     /// Fails the run with `error` if two rows have one key.
-    pub fn unique(mut self, key: &[Column], error: &Error) -> Result<Self> {
+    pub fn unique(mut self, key: &[NamedExpr], error: &Error) -> Result<Self> {
         let place = self.window(row_number(), key, Vec::new())?;
-        self.refuse(place.gt(lit(1_u64)), error, key.iter().map(Column::shown).collect())
+        self.refuse(place.gt(lit(1_u64)), error, key.iter().map(NamedExpr::shown).collect())
     }
 
     /// One row for each group, in the order of `by`, whose columns come before those of `set`.
-    pub fn group(mut self, by: &[Column], set: Vec<Column>, subtotals: bool) -> Result<Self> {
+    pub fn group(mut self, by: &[NamedExpr], set: Vec<NamedExpr>, subtotals: bool) -> Result<Self> {
         let keys = self.keys(by)?;
-        let mut columns =
-            by.iter().zip(&keys).map(|(it, key)| Column::new(&it.name, key.clone())).collect_vec();
+        let mut columns = by
+            .iter()
+            .zip(&keys)
+            .map(|(it, key)| NamedExpr::new(&it.name, key.clone()))
+            .collect_vec();
         let mut aggregates = Vec::<Expr>::new();
         let aggregate_name = |at: usize| format!("{HIDDEN}aggregate_{at}");
-        for Column { name, value, .. } in set {
+        for NamedExpr { name, value, .. } in set {
             let mut loose = None;
             let rebased = value.transform_down(|part| {
                 let outer = match (part, by.iter().zip(&keys)) {
@@ -153,7 +161,7 @@ impl Rows {
                 };
                 Ok(Transformed::new(outer, true, TreeNodeRecursion::Jump))
             });
-            columns.push(Column::new(&name, rebased.data().map_err(mistake)?));
+            columns.push(NamedExpr::new(&name, rebased.data().map_err(planning_error)?));
             if let Some(loose) = loose {
                 return Err(Error::input(format!("`{name}` uses `{loose}` outside any aggregate"))
                     .hint(format!("add it to `by`, or write something like max({loose})")));
@@ -167,16 +175,16 @@ impl Rows {
         };
         let named = aggregates.into_iter().enumerate().map(|(at, it)| it.alias(aggregate_name(at)));
         let plan = self.then(|plan| plan.aggregate(groups, named))?.plan;
-        let plan = crate::sums::checked(plan).data().map_err(mistake)?;
+        let plan = crate::sums::make_exact(plan).data().map_err(planning_error)?;
         Ok(Self::new(plan, columns, order, estimate))
     }
 
     /// All rows of each in turn. Columns match by name, and are NULL where an input lacks them.
-    pub fn union(inputs: Vec<Rows>) -> Result<Self> {
+    pub fn union(inputs: Vec<Relation>) -> Result<Self> {
         let mut columns = Vec::<(String, DataType)>::new();
         let mut keys = Vec::new();
         for (number, rows) in inputs.iter().enumerate() {
-            for Column { name, value, .. } in &rows.columns {
+            for NamedExpr { name, value, .. } in &rows.columns {
                 let found = rows.type_of(value)?;
                 match columns.iter_mut().find(|(known, _)| fold_name(known) == fold_name(name)) {
                     Some((_, known)) => *known = unify(format!("column `{name}`"), known, &found)?,
@@ -191,7 +199,7 @@ impl Rows {
         let aligned = inputs.into_iter().enumerate().map(|(number, rows)| {
             let values = columns.iter().map(|(name, data_type)| {
                 let value = rows.find(name).map_or_else(null, |it| it.value.clone());
-                Column::new(name, cast(value, data_type.clone()))
+                NamedExpr::new(name, cast(value, data_type.clone()))
             });
             let own = keys.iter().map(|(owner, key, data_type)| match *owner == number {
                 true => key.clone(),
@@ -199,13 +207,14 @@ impl Rows {
             });
             let order = [lit(number as i64).sort(true, false)].into_iter().chain(own).collect();
             let values = values.collect();
-            Self::new(rows.plan, values, order, estimate).settle()
+            Self::new(rows.plan, values, order, estimate).materialise()
         });
         let mut aligned: Vec<_> = aligned.try_collect()?;
         let plans = aligned.iter().map(|rows| Arc::new(rows.plan.clone())).collect_vec();
         let mut all = aligned.pop().ok_or_else(|| Error::bug("a union of nothing"))?;
         if plans.len() > 1 {
-            all.plan = LogicalPlan::Union(Union::try_new_with_loose_types(plans).map_err(mistake)?);
+            all.plan =
+                LogicalPlan::Union(Union::try_new_with_loose_types(plans).map_err(planning_error)?);
         }
         Ok(all)
     }

@@ -9,29 +9,29 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
 use prefetch_index::prefetch_index;
 
-use crate::{Fingerprints, Position, Side, Task};
+use crate::{DiffTask, Fingerprints, Position, Side};
 
 /// How many rows before it is needed memory is asked for.
 const AHEAD: usize = 24;
 
 #[derive(Debug)]
-pub(crate) struct OldRows {
+pub(crate) struct FingerprintTable {
     /// Open addressing. Zero, or the low bits of a key's hash above its row's number.
     slots: Vec<AtomicU64>,
     number_bits: u32,
     /// Rows are numbered in runs of two to this power, so that a number tells its run. Each split
     /// starts one. The first run is empty, so no row's slot is zero.
-    run_bits: u32,
+    chunk_bits: u32,
     next_number: AtomicUsize,
     most_numbers: usize,
-    splits: Vec<OnceLock<Split>>,
+    splits: Vec<OnceLock<SplitHashes>>,
     /// How many splits of each side were dealt, beyond each task's first.
-    dealt: [AtomicU32; 2],
-    spoiled: AtomicBool,
+    assigned: [AtomicU32; 2],
+    invalid: AtomicBool,
 }
 
 #[derive(Debug)]
-pub(crate) struct Split {
+pub(crate) struct SplitHashes {
     /// A multiple of eight.
     pub first_number: usize,
     hashes: Vec<u128>,
@@ -39,7 +39,7 @@ pub(crate) struct Split {
     marks: Vec<u32>,
 }
 
-impl Split {
+impl SplitHashes {
     pub fn len(&self) -> usize {
         self.hashes.len()
     }
@@ -49,22 +49,23 @@ impl Split {
     }
 }
 
-impl OldRows {
+impl FingerprintTable {
     /// For about `rows` rows. `None` if it would take more than `room` bytes.
     pub fn new(rows: u64, splits: u32, room: u64) -> Option<Self> {
-        let run_bits = (rows / 8 / u64::from(splits.max(1))).clamp(8, 4096).ilog2();
-        let numbers = usize::try_from(rows).ok()?.checked_add((splits as usize + 1) << run_bits)?;
+        let chunk_bits = (rows / 8 / u64::from(splits.max(1))).clamp(8, 4096).ilog2();
+        let numbers =
+            usize::try_from(rows).ok()?.checked_add((splits as usize + 1) << chunk_bits)?;
         let slots = numbers.checked_mul(3)? / 2;
         (Self::bytes_with(slots) <= room).then(|| Self {
             // Made from zeros, the slots cost nothing until a task touches them.
             slots: vec![0; slots].into_iter().map(AtomicU64::new).collect(),
             number_bits: slots.ilog2() + 1,
-            run_bits,
-            next_number: (1 << run_bits).into(),
+            chunk_bits,
+            next_number: (1 << chunk_bits).into(),
             most_numbers: slots / 8 * 7,
             splits: (0..splits).map(|_| OnceLock::new()).collect(),
-            dealt: Default::default(),
-            spoiled: false.into(),
+            assigned: Default::default(),
+            invalid: false.into(),
         })
     }
 
@@ -77,29 +78,34 @@ impl OldRows {
         Self::bytes_with(self.slots.len())
     }
 
-    pub fn spoil(&self) {
-        self.spoiled.store(true, Relaxed);
+    pub fn invalidate(&self) {
+        self.invalid.store(true, Relaxed);
     }
 
-    pub fn is_spoiled(&self) -> bool {
-        self.spoiled.load(Relaxed)
+    pub fn is_invalid(&self) -> bool {
+        self.invalid.load(Relaxed)
     }
 
     /// The splits for task number `index` to read, each dealt when it is ready for one.
     ///
     /// Equal shares would leave cores idle: a heap has all of its changed rows at the end.
-    pub fn deal(&self, task: &Task, index: usize, side: Side) -> impl Iterator<Item = u32> {
-        let (tasks, splits) = (task.job.stretches.len() as u32, task.snapshots.splits(side));
-        let next = move || tasks + self.dealt[side as usize].fetch_add(1, Relaxed);
+    pub fn assign_splits(
+        &self,
+        task: &DiffTask,
+        index: usize,
+        side: Side,
+    ) -> impl Iterator<Item = u32> {
+        let (tasks, splits) = (task.job.ranges.len() as u32, task.snapshots.splits(side));
+        let next = move || tasks + self.assigned[side as usize].fetch_add(1, Relaxed);
         let turns = std::iter::once(index as u32).chain(std::iter::repeat_with(next));
-        turns.take_while(move |&split| split < splits && !self.is_spoiled())
+        turns.take_while(move |&split| split < splits && !self.is_invalid())
     }
 
     pub fn add(&self, split: u32, Fingerprints { mut marks, keys, mut rows }: Fingerprints) {
-        let numbers = rows.len().next_multiple_of(1 << self.run_bits);
+        let numbers = rows.len().next_multiple_of(1 << self.chunk_bits);
         let first_number = self.next_number.fetch_add(numbers, Relaxed);
         if first_number + rows.len() > self.most_numbers {
-            return self.spoil();
+            return self.invalidate();
         }
         for ((home, tag), number) in self.homes_and_tags(&keys).zip(first_number as u64..) {
             let mut slot = home;
@@ -107,7 +113,7 @@ impl OldRows {
                 self.slots[slot].compare_exchange(0, tag | number, Relaxed, Relaxed)
             {
                 if self.number_in(taken, tag).is_some() {
-                    return self.spoil();
+                    return self.invalidate();
                 }
                 slot = self.after(slot);
             }
@@ -117,31 +123,35 @@ impl OldRows {
         }
         marks.shrink_to_fit();
         rows.shrink_to_fit();
-        self.splits[split as usize].get_or_init(|| Split { first_number, hashes: rows, marks });
+        self.splits[split as usize].get_or_init(|| SplitHashes {
+            first_number,
+            hashes: rows,
+            marks,
+        });
     }
 
     /// Those that were added, with their numbers.
-    pub fn splits(&self) -> impl Iterator<Item = (u32, &Split)> {
+    pub fn splits(&self) -> impl Iterator<Item = (u32, &SplitHashes)> {
         (0..).zip(&self.splits).filter_map(|(number, split)| Some((number, split.get()?)))
     }
 
-    pub fn split(&self, number: u32) -> Option<&Split> {
+    pub fn split(&self, number: u32) -> Option<&SplitHashes> {
         self.splits.get(number as usize)?.get()
     }
 
     /// Once all splits are in. `None` if the table is spoiled.
     pub fn finder(&self) -> Option<Finder<'_>> {
-        if self.is_spoiled() {
+        if self.is_invalid() {
             return None;
         }
-        let mut runs = vec![Run::default(); self.next_number.load(Relaxed) >> self.run_bits];
+        let mut chunks = vec![Chunk::default(); self.next_number.load(Relaxed) >> self.chunk_bits];
         for (number, split) in self.splits() {
-            let own = &mut runs[split.first_number >> self.run_bits..];
-            for (run, hashes) in own.iter_mut().zip(split.hashes.chunks(1 << self.run_bits)) {
-                *run = Run { hashes, split: number };
+            let own = &mut chunks[split.first_number >> self.chunk_bits..];
+            for (chunk, hashes) in own.iter_mut().zip(split.hashes.chunks(1 << self.chunk_bits)) {
+                *chunk = Chunk { hashes, split: number };
             }
         }
-        Some(Finder { table: self, runs })
+        Some(Finder { table: self, chunks })
     }
 
     /// Each key's first slot, from its hash's high bits, and what its slot holds of the low ones.
@@ -170,20 +180,20 @@ impl OldRows {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Run<'a> {
+struct Chunk<'a> {
     hashes: &'a [u128],
     split: u32,
 }
 
 pub(crate) struct Finder<'a> {
-    table: &'a OldRows,
-    runs: Vec<Run<'a>>,
+    table: &'a FingerprintTable,
+    chunks: Vec<Chunk<'a>>,
 }
 
 impl Finder<'_> {
     /// More than any row's number.
     pub fn numbers(&self) -> usize {
-        self.runs.len() << self.table.run_bits
+        self.chunks.len() << self.table.chunk_bits
     }
 
     /// For each key's hash, the number of the only old row that may have that key.
@@ -194,8 +204,8 @@ impl Finder<'_> {
                 return None;
             }
             if let Some(number) = self.table.number_in(taken, tag) {
-                let (run, row) = self.run_of(number);
-                prefetch_index(run.hashes, row);
+                let (chunk, row) = self.chunk_of(number);
+                prefetch_index(chunk.hashes, row);
                 return Some(number);
             }
             slot = self.table.after(slot);
@@ -205,18 +215,18 @@ impl Finder<'_> {
 
     #[inline]
     pub fn hash(&self, number: usize) -> u128 {
-        let (run, row) = self.run_of(number);
-        run.hashes[row]
+        let (chunk, row) = self.chunk_of(number);
+        chunk.hashes[row]
     }
 
     #[inline]
-    fn run_of(&self, number: usize) -> (&Run<'_>, usize) {
-        let bits = self.table.run_bits;
-        (&self.runs[number >> bits], number & ((1 << bits) - 1))
+    fn chunk_of(&self, number: usize) -> (&Chunk<'_>, usize) {
+        let bits = self.table.chunk_bits;
+        (&self.chunks[number >> bits], number & ((1 << bits) - 1))
     }
 
     pub fn position(&self, number: usize) -> Option<Position> {
-        let split = self.run_of(number).0.split;
+        let split = self.chunk_of(number).0.split;
         let rows = self.table.split(split)?;
         Some(Position { split, mark: rows.mark(number - rows.first_number) })
     }

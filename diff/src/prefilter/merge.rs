@@ -5,18 +5,19 @@
 
 use lockstep_plan::Result;
 
-use super::Sifter;
+use super::Scanner;
 use crate::Side;
 use crate::align::KeyOrder;
 
-pub(super) fn sift(sifter: &mut Sifter) -> Result<()> {
-    let mut readers = Side::BOTH.map(|side| sifter.reader(side));
-    let mut blocks = [sifter.next_held(&mut readers[0])?, sifter.next_held(&mut readers[1])?];
+pub(super) fn scan(scanner: &mut Scanner) -> Result<()> {
+    let mut readers = Side::BOTH.map(|side| scanner.reader(side));
+    let mut blocks =
+        [scanner.next_pending(&mut readers[0])?, scanner.next_pending(&mut readers[1])?];
     let mut next_row = [0, 0];
     let mut pairs = Vec::new();
     while blocks.iter().any(Option::is_some) {
         if let [Some(old), Some(new)] = &mut blocks {
-            let columns = sifter.key.iter().map(|&c| (&old.rows.columns[c], &new.rows.columns[c]));
+            let columns = scanner.key.iter().map(|&c| (&old.rows.columns[c], &new.rows.columns[c]));
             let order = KeyOrder::new(columns)?;
             let (old_hashes, new_hashes) = (&old.rows.hashes[..], &new.rows.hashes[..]);
             let [mut i, mut j] = next_row;
@@ -32,14 +33,14 @@ pub(super) fn sift(sifter: &mut Sifter) -> Result<()> {
                 }
             }
             next_row = [i, j];
-            sifter.settle(Side::Old, old, new, &pairs)?;
+            scanner.match_pairs(Side::Old, old, new, &pairs)?;
         }
         let alone = blocks.iter().any(Option::is_none);
         for (index, side) in Side::BOTH.into_iter().enumerate() {
             if let Some(done) = blocks[index].take_if(|b| alone || next_row[index] == b.rows.len())
             {
-                sifter.release(side, &done)?;
-                (blocks[index], next_row[index]) = (sifter.next_held(&mut readers[index])?, 0);
+                scanner.release(side, &done)?;
+                (blocks[index], next_row[index]) = (scanner.next_pending(&mut readers[index])?, 0);
             }
         }
     }

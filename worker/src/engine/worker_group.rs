@@ -11,14 +11,14 @@ use url::Url;
 
 use super::errors::from_shuffle;
 use super::query::Placement;
-use super::wire::{Message, Note, messages};
-use super::work::Work;
+use super::wire::{ShuffleMessage, TaskEvent, messages};
+use super::work::QueryWork;
 use super::{Chore, Engine};
 use crate::stages::Busy;
 
 /// Dropping one of its futures stops that work on every worker.
 #[derive(Clone)]
-pub struct Team {
+pub struct WorkerGroup {
     pub(super) engine: Engine,
     pub(super) peers: Arc<[Peer]>,
     pub(super) memory: u64,
@@ -27,7 +27,7 @@ pub struct Team {
     run: Option<String>,
 }
 
-impl Team {
+impl WorkerGroup {
     pub(super) fn new(engine: Engine, peers: &[Peer], memory: u64) -> Self {
         Self { engine, peers: peers.into(), memory, progress: Arc::default(), run: None }
     }
@@ -51,13 +51,14 @@ impl Team {
     pub async fn spread(&self, chores: Vec<Chore>) -> Result<Vec<serde_json::Value>> {
         let mut answers = vec![None; chores.len()];
         if !chores.is_empty() {
-            for note in self.run(&self.placement(chores.len())?, Work::Chores(chores)).await? {
-                if let Note::Answer { chore, answer } = note {
+            for event in self.run(&self.placement(chores.len())?, QueryWork::Chores(chores)).await?
+            {
+                if let TaskEvent::Answer { chore, answer } = event {
                     answers[chore] = Some(answer);
                 }
             }
         }
-        answers.into_iter().collect::<Option<_>>().ok_or_else(lost)
+        answers.into_iter().collect::<Option<_>>().ok_or_else(missing_results)
     }
 
     /// Every core of every worker, unless there is only one of `pieces` to work on.
@@ -90,7 +91,11 @@ impl Team {
     }
 
     /// Returns all notes but those of progress.
-    pub(super) async fn run(&self, placement: &Placement, work: Work) -> Result<Vec<Note>> {
+    pub(super) async fn run(
+        &self,
+        placement: &Placement,
+        work: QueryWork,
+    ) -> Result<Vec<TaskEvent>> {
         let threads = TaskTracker::new();
         let running = threads.token();
         threads.close();
@@ -106,31 +111,33 @@ impl Team {
                 .start(&self.engine, work, self.memory, threads.clone())
                 .await
                 .map_err(from_shuffle)?;
-            let mut notes = Vec::new();
+            let mut events = Vec::new();
             while let Some(batch) = batches.next().await {
                 for message in messages(&batch.map_err(from_shuffle)?)? {
                     match message {
-                        Message::Note(Note::Progress(more)) => self.progress.lock().done += more,
-                        Message::Note(note) => {
-                            self.progress.lock().done += 1;
-                            notes.push(note);
+                        ShuffleMessage::TaskEvent(TaskEvent::Progress(more)) => {
+                            self.progress.lock().done += more
                         }
-                        Message::Parcel(_) => {
+                        ShuffleMessage::TaskEvent(event) => {
+                            self.progress.lock().done += 1;
+                            events.push(event);
+                        }
+                        ShuffleMessage::ShuffleBlock(_) => {
                             return Err(Error::bug("a parcel passed the last step"));
                         }
                     }
                 }
             }
-            Ok(notes)
+            Ok(events)
         };
-        let notes = collect.await;
+        let events = collect.await;
         drop(running);
         stopped.await.map_err(Error::bug)?;
-        notes
+        events
     }
 }
 
 /// A stream can end early without an error, so leaders count what arrives.
-pub(crate) fn lost() -> Error {
+pub(crate) fn missing_results() -> Error {
     Error::retry("a worker's share of the stage did not arrive")
 }

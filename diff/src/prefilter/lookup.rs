@@ -1,4 +1,4 @@
-//! The fingerprint algorithm in one process: new rows look up their key among the [`OldRows`].
+//! The fingerprint algorithm in one process: new rows look up their key among the [`FingerprintTable`].
 //!
 //! The new snapshot is then read once, and no fingerprint is partitioned. A new row *claims* the old
 //! row that it finds, and if their hashes differ it travels to that row's split.
@@ -7,16 +7,16 @@ use arrow::buffer::Buffer;
 use arrow::util::bit_util::{get_bit, set_bit};
 use lockstep_plan::{Error, Result};
 
-use super::{OldRows, Sifter};
-use crate::exchange::{Content, Parcel};
+use super::{FingerprintTable, Scanner};
+use crate::exchange::{BlockKind, ShuffleBlock};
 use crate::{Fingerprints, Need, Side};
 
-pub(super) fn add_old(sifter: &mut Sifter, index: usize, table: &OldRows) -> Result<()> {
+pub(super) fn add_old(scanner: &mut Scanner, index: usize, table: &FingerprintTable) -> Result<()> {
     let mut longest = 0;
-    for split in table.deal(sifter.task, index, Side::Old) {
+    for split in table.assign_splits(scanner.task, index, Side::Old) {
         let mut all = Fingerprints::default();
         all.rows.reserve(longest);
-        sifter.fingerprints(Side::Old, split, |_, some| {
+        scanner.fingerprints(Side::Old, split, |_, some| {
             all.marks.extend(some.marks);
             all.keys.extend(some.keys);
             all.rows.extend(some.rows);
@@ -28,15 +28,19 @@ pub(super) fn add_old(sifter: &mut Sifter, index: usize, table: &OldRows) -> Res
     Ok(())
 }
 
-pub(super) fn look_up_new(sifter: &mut Sifter, index: usize, table: &OldRows) -> Result<()> {
+pub(super) fn look_up_new(
+    scanner: &mut Scanner,
+    index: usize,
+    table: &FingerprintTable,
+) -> Result<()> {
     let Some(finder) = table.finder() else { return Ok(()) };
     let mut claims = vec![0_u8; finder.numbers() / 8];
-    for split in table.deal(sifter.task, index, Side::New) {
-        for block in sifter.task.snapshots.read(Side::New, split, Need::Rows)? {
-            let rows = sifter.hashed(Side::New, block?)?;
+    for split in table.assign_splits(scanner.task, index, Side::New) {
+        for block in scanner.task.snapshots.read(Side::New, split, Need::Rows)? {
+            let rows = scanner.hashed(Side::New, block?)?;
             // Hashing the rows gives the old hashes time to arrive.
             let found = finder.find(&rows.hashes);
-            let hashes = sifter.row_hashes(&rows)?;
+            let hashes = scanner.row_hashes(&rows)?;
             let (mut inserted, mut changed, mut old_at) = (Vec::new(), Vec::new(), Vec::new());
             for ((row, number), hash) in (0..).zip(found).zip(hashes) {
                 let Some(number) = number else {
@@ -44,7 +48,7 @@ pub(super) fn look_up_new(sifter: &mut Sifter, index: usize, table: &OldRows) ->
                     continue;
                 };
                 if get_bit(&claims, number) {
-                    table.spoil();
+                    table.invalidate();
                 }
                 set_bit(&mut claims, number);
                 if finder.hash(number) != hash {
@@ -54,14 +58,14 @@ pub(super) fn look_up_new(sifter: &mut Sifter, index: usize, table: &OldRows) ->
                 }
             }
             let unchanged = rows.len() - inserted.len() - changed.len();
-            sifter.output.report.tally.counts.unchanged += unchanged as u64;
-            sifter.outbox.rows(Side::New, rows.take(&inserted)?)?;
-            sifter.outbox.successors(rows.take(&changed)?, old_at)?;
+            scanner.output.report.stats.counts.unchanged += unchanged as u64;
+            scanner.outbox.rows(Side::New, rows.take(&inserted)?)?;
+            scanner.outbox.new_versions(rows.take(&changed)?, old_at)?;
         }
     }
     for (route, split) in table.splits() {
         let bytes = Buffer::from(&claims[split.first_number / 8..][..split.len().div_ceil(8)]);
-        sifter.outbox.post(Parcel { route, content: Content::Claims, bytes })?;
+        scanner.outbox.post(ShuffleBlock { route, content: BlockKind::Claims, bytes })?;
     }
     Ok(())
 }

@@ -7,46 +7,46 @@ use itertools::Itertools;
 use lockstep_plan::{Error, Result};
 
 use super::HashIndex;
-use crate::exchange::{Content, Inbox};
-use crate::job::MAX_DOUBTED;
-use crate::rows::Rows;
+use crate::exchange::{BlockKind, ShuffleInbox};
+use crate::job::MAX_SUSPECT_HASHES;
+use crate::rows::HashedRows;
 use crate::values::{cell_text, encode_rows};
-use crate::{Layout, Report, Side, Task, arrow_bug};
+use crate::{DiffTask, PairLayout, Side, TaskReport, arrow_bug};
 
 /// The key hashes of a partition's rows that never reach the join.
-pub(super) struct SiftedKeys {
+pub(super) struct PrefilteredKeys {
     /// Those of matched pairs, then those of only the old side, then those of only the new.
     hashes: Vec<[u8; 8]>,
     ends: [usize; 2],
     index: HashIndex,
 }
 
-impl SiftedKeys {
-    pub fn new(inbox: &mut Inbox, route: u32, report: &mut Report) -> Result<Self> {
-        let mut hashes = inbox.take_entries(route, Content::MatchedKeys)?;
+impl PrefilteredKeys {
+    pub fn new(inbox: &mut ShuffleInbox, route: u32, report: &mut TaskReport) -> Result<Self> {
+        let mut hashes = inbox.take_entries(route, BlockKind::MatchedKeys)?;
         let mut ends = [0; 2];
         for side in Side::BOTH {
             ends[side as usize] = hashes.len();
-            hashes.extend(inbox.take_entries::<8>(route, Content::Keys(side))?);
+            hashes.extend(inbox.take_entries::<8>(route, BlockKind::Keys(side))?);
         }
         let mut index = HashIndex::new(hashes.len());
         for (row, hash) in hashes.iter().enumerate() {
             let clashes =
                 |other| hashes[other] == *hash && (row < ends[1] || is_on(Side::New, other, ends));
             if index.insert(u64::from_le_bytes(*hash), row, clashes).is_some() {
-                doubt(u64::from_le_bytes(*hash), report);
+                mark_suspect(u64::from_le_bytes(*hash), report);
             }
         }
         Ok(Self { hashes, ends, index })
     }
 
     /// Doubts each of these hashes that a sifted row of the same side has too.
-    pub fn doubt_repeats(&self, side: Side, hashes: &[u64], report: &mut Report) {
+    pub fn mark_repeats(&self, side: Side, hashes: &[u64], report: &mut TaskReport) {
         for &hash in hashes {
             let clashes =
                 |other| self.hashes[other] == hash.to_le_bytes() && is_on(side, other, self.ends);
             if self.index.find(hash, clashes).is_some() {
-                doubt(hash, report);
+                mark_suspect(hash, report);
             }
         }
     }
@@ -56,14 +56,14 @@ fn is_on(side: Side, row: usize, ends: [usize; 2]) -> bool {
     row < ends[0] || (row < ends[1]) == (side == Side::Old)
 }
 
-fn doubt(hash: u64, report: &mut Report) {
-    if report.doubted.len() < MAX_DOUBTED {
-        report.doubted.push(hash);
+fn mark_suspect(hash: u64, report: &mut TaskReport) {
+    if report.suspect_hashes.len() < MAX_SUSPECT_HASHES {
+        report.suspect_hashes.push(hash);
     }
 }
 
 /// Each row that repeats a key, with the first row of that key.
-fn repeats(rows: &Rows, key: &[usize]) -> Result<Vec<(usize, usize)>> {
+fn repeats(rows: &HashedRows, key: &[usize]) -> Result<Vec<(usize, usize)>> {
     let by = |same_key: &dyn Fn(usize, usize) -> bool| {
         let mut index = HashIndex::new(rows.len());
         let repeat = |(row, &hash): (usize, &u64)| {
@@ -80,7 +80,7 @@ fn repeats(rows: &Rows, key: &[usize]) -> Result<Vec<(usize, usize)>> {
 }
 
 /// Fails if a key repeats among these rows, unless repeats are to be folded.
-pub(crate) fn refuse_duplicates(task: &Task, side: Side, rows: &Rows) -> Result<()> {
+pub(crate) fn refuse_duplicates(task: &DiffTask, side: Side, rows: &HashedRows) -> Result<()> {
     let layout = task.snapshots.layout();
     if layout.latest_by.is_some() {
         return Ok(());
@@ -107,7 +107,7 @@ pub(crate) fn refuse_duplicates(task: &Task, side: Side, rows: &Rows) -> Result<
 }
 
 /// Of a block's columns.
-fn names(layout: &Layout) -> Vec<String> {
+fn names(layout: &PairLayout) -> Vec<String> {
     let name = |&field: &usize| layout.schema.field(field).name().clone();
     match layout.raw_records {
         true => layout.key.iter().map(name).chain(["whole record".to_owned()]).collect(),
@@ -115,7 +115,7 @@ fn names(layout: &Layout) -> Vec<String> {
     }
 }
 
-fn cells(layout: &Layout, rows: &Rows, row: usize) -> Vec<Option<String>> {
+fn cells(layout: &PairLayout, rows: &HashedRows, row: usize) -> Vec<Option<String>> {
     let cell = |(index, column): (usize, &ArrayRef)| {
         if layout.raw_records && index == layout.key.len() {
             let record = cast(&column.slice(row, 1), &DataType::Utf8).ok()?;
@@ -127,7 +127,7 @@ fn cells(layout: &Layout, rows: &Rows, row: usize) -> Vec<Option<String>> {
 }
 
 /// The rows with each key once. Of two that are equally late, the one further down wins.
-pub(super) fn distinct(task: &Task, side: Side, rows: Rows) -> Result<Rows> {
+pub(super) fn distinct(task: &DiffTask, side: Side, rows: HashedRows) -> Result<HashedRows> {
     let layout = task.snapshots.layout();
     let Some(column) = layout.latest_by else {
         return refuse_duplicates(task, side, &rows).map(|()| rows);

@@ -9,11 +9,11 @@ use std::collections::VecDeque;
 
 use lockstep_plan::{Result, WindowOverflow};
 
-use super::sifter::{Held, Sifter};
-use super::waiting::{Place, Waiting};
+use super::scanner::{PendingBlock, Scanner};
+use super::window_index::{BufferedRow, WindowIndex};
 use crate::Side;
-use crate::exchange::{Content, Parcel};
-use crate::rows::Rows;
+use crate::exchange::{BlockKind, ShuffleBlock};
+use crate::rows::HashedRows;
 
 /// A block that has gone this many turns without a match leaves early, if it or a later one is mostly
 /// matched: the other side has then passed it.
@@ -21,41 +21,45 @@ const IDLE_TURNS: u64 = 6;
 /// Steering looks at one match in this many.
 const SAMPLE_EVERY: usize = 32;
 /// Scouting starts once this many buffers' worth has been read with the sides out of step.
-const PATIENCE: usize = 3;
+const BUFFERS_BEFORE_SAMPLING: usize = 3;
 /// It looks for one key in this many, the same ones on both sides.
-const SCOUT_EVERY: u64 = 32;
+const SAMPLED_KEY_EVERY: u64 = 32;
 /// How many rows before its use memory is asked for.
 const AHEAD: usize = 12;
 
-pub(super) fn sift(sifter: &mut Sifter) -> Result<()> {
-    if sifter.task.job.window.overflow == WindowOverflow::Join {
-        return Window::new(sifter, None).run().map(drop);
+pub(super) fn scan(scanner: &mut Scanner) -> Result<()> {
+    if scanner.task.job.window.overflow == WindowOverflow::Join {
+        return WindowMatcher::new(scanner, None).run().map(drop);
     }
     // An insert must not come before the delete of its key, so inserts wait. If they outgrow their
     // room, a second pass finds them again: it makes the same decisions, and needs no disk.
-    let room = sifter.task.job.inbox_bytes();
+    let room = scanner.task.job.inbox_bytes();
     let waiting =
-        Window::new(sifter, Some(Inserts { rows: Vec::new(), room: Some(room) })).run()?;
+        WindowMatcher::new(scanner, Some(Inserts { rows: Vec::new(), room: Some(room) })).run()?;
     if let Some(Inserts { rows, room: Some(_) }) = waiting {
-        return rows.iter().try_for_each(|rows| emit(sifter, Side::New, rows));
+        return rows.iter().try_for_each(|rows| emit(scanner, Side::New, rows));
     }
-    sifter.replaying = true;
-    Window::new(sifter, waiting).run().map(drop)
+    scanner.replaying = true;
+    WindowMatcher::new(scanner, waiting).run().map(drop)
 }
 
-fn emit(sifter: &mut Sifter, side: Side, rows: &Rows) -> Result<()> {
-    sifter.outbox.post(Parcel { route: 0, content: Content::Expired(side), bytes: rows.encode()? })
+fn emit(scanner: &mut Scanner, side: Side, rows: &HashedRows) -> Result<()> {
+    scanner.outbox.post(ShuffleBlock {
+        route: 0,
+        content: BlockKind::Expired(side),
+        bytes: rows.encode()?,
+    })
 }
 
 struct Inserts {
-    rows: Vec<Rows>,
+    rows: Vec<HashedRows>,
     /// `None` once they have outgrown it.
     room: Option<usize>,
 }
 
-struct Aging {
+struct AgingBlock {
     /// `None` if it was only scouted, and its rows have gone to the join.
-    held: Option<Held>,
+    pending: Option<PendingBlock>,
     /// How many of its rows looked for their partner, had to wait for it, and still do.
     sought: usize,
     waited: usize,
@@ -71,20 +75,20 @@ struct Aging {
 }
 
 #[derive(Default)]
-struct Buffer {
-    blocks: VecDeque<Aging>,
+struct AgingBuffer {
+    blocks: VecDeque<AgingBlock>,
     /// The number of the oldest block.
     oldest: u32,
     bytes: usize,
     rows_read: i64,
-    waiting: Waiting,
+    waiting: WindowIndex,
 }
 
-struct Window<'s, 'a, 'o> {
-    sifter: &'s mut Sifter<'a, 'o>,
+struct WindowMatcher<'s, 'a, 'o> {
+    scanner: &'s mut Scanner<'a, 'o>,
     /// `Some` if rows that age out are reported, not joined.
     inserts: Option<Inserts>,
-    buffers: [Buffer; 2],
+    buffers: [AgingBuffer; 2],
     /// By how many rows the old side should be read ahead of the new.
     lead: i64,
     /// Read since the last block that found the other side near.
@@ -92,10 +96,10 @@ struct Window<'s, 'a, 'o> {
     turn: u64,
 }
 
-impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
-    fn new(sifter: &'s mut Sifter<'a, 'o>, inserts: Option<Inserts>) -> Self {
+impl<'s, 'a, 'o> WindowMatcher<'s, 'a, 'o> {
+    fn new(scanner: &'s mut Scanner<'a, 'o>, inserts: Option<Inserts>) -> Self {
         Self {
-            sifter,
+            scanner,
             inserts,
             buffers: Default::default(),
             lead: 0,
@@ -105,15 +109,19 @@ impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
     }
 
     fn run(mut self) -> Result<Option<Inserts>> {
-        let mut readers = Side::BOTH.map(|side| Some(self.sifter.reader(side)));
+        let mut readers = Side::BOTH.map(|side| Some(self.scanner.reader(side)));
         while readers.iter().any(Option::is_some) {
             let lead = self.buffers[0].rows_read - self.buffers[1].rows_read;
             let behind = if lead <= self.lead { Side::Old } else { Side::New };
             let side = if readers[behind as usize].is_some() { behind } else { behind.other() };
             let reader = &mut readers[side as usize];
-            match reader.as_mut().map(|reader| self.sifter.next_held(reader)).transpose()?.flatten()
+            match reader
+                .as_mut()
+                .map(|reader| self.scanner.next_pending(reader))
+                .transpose()?
+                .flatten()
             {
-                Some(held) => self.admit(side, held)?,
+                Some(pending) => self.admit(side, pending)?,
                 None => *reader = None,
             }
             for side in Side::BOTH {
@@ -126,11 +134,12 @@ impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
         Ok(self.inserts)
     }
 
-    fn admit(&mut self, side: Side, held: Held) -> Result<()> {
+    fn admit(&mut self, side: Side, pending: PendingBlock) -> Result<()> {
         self.turn += 1;
-        let patience = self.sifter.task.job.window_bytes().saturating_mul(PATIENCE);
-        let is_scouting = self.inserts.is_none() && self.bytes_out_of_step > patience;
-        let (rows, bytes, hashes) = (held.rows.len(), held.rows.bytes(), held.rows.hashes.clone());
+        let patience = self.scanner.task.job.window_bytes().saturating_mul(BUFFERS_BEFORE_SAMPLING);
+        let is_sampling = self.inserts.is_none() && self.bytes_out_of_step > patience;
+        let (rows, bytes, hashes) =
+            (pending.rows.len(), pending.rows.bytes(), pending.rows.hashes.clone());
         let [old, new] = &mut self.buffers;
         let (own, other) = if side == Side::Old { (old, new) } else { (new, old) };
         let aged = other.blocks.make_contiguous();
@@ -138,7 +147,7 @@ impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
         own.waiting.reserve(rows);
         for (row, &hash) in (0..).zip(&hashes) {
             // The index uses the low half of a hash.
-            if is_scouting && (hash >> 32) % SCOUT_EVERY != 0 {
+            if is_sampling && (hash >> 32) % SAMPLED_KEY_EVERY != 0 {
                 continue;
             }
             sought += 1;
@@ -150,12 +159,12 @@ impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
             if let Some(partner) = other.waiting.take(hash) {
                 aged[(partner.block - other.oldest) as usize].pairs.push((row, partner.row));
             } else {
-                own.waiting.push(hash, Place { block, row });
+                own.waiting.push(hash, BufferedRow { block, row });
                 waiting += 1;
             }
         }
-        let mut arrived = Aging {
-            held: Some(held),
+        let mut arrived = AgingBlock {
+            pending: Some(pending),
             sought,
             waited: waiting,
             waiting,
@@ -165,8 +174,8 @@ impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
             last_match: self.turn,
             pairs: Vec::new(),
         };
-        if let Some(held) = arrived.held.take_if(|_| is_scouting) {
-            self.sifter.release(side, &held)?;
+        if let Some(pending) = arrived.pending.take_if(|_| is_sampling) {
+            self.scanner.release(side, &pending)?;
         }
 
         let mut offsets = Vec::new();
@@ -180,11 +189,11 @@ impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
                 .step_by(SAMPLE_EVERY)
                 .map(|&(i, j)| between + i64::from(i) - i64::from(j));
             offsets.extend(ahead.map(|rows| if side == Side::Old { rows } else { -rows }));
-            let (Some(a), Some(b)) = (&mut arrived.held, &mut aged.held) else { continue };
-            self.sifter.settle(side, a, b, &pairs)?;
+            let (Some(a), Some(b)) = (&mut arrived.pending, &mut aged.pending) else { continue };
+            self.scanner.match_pairs(side, a, b, &pairs)?;
             if self.inserts.is_some() {
                 // Their keys must be equal, and not only their hashes.
-                let differs = a.rows.differs(&b.rows, &self.sifter.key, &pairs)?;
+                let differs = a.rows.differs(&b.rows, &self.scanner.key, &pairs)?;
                 for (&(i, j), differs) in pairs.iter().zip(differs) {
                     (arrived.paired[i as usize], aged.paired[j as usize]) = (!differs, !differs);
                 }
@@ -195,7 +204,7 @@ impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
         if (sought - waiting) * 8 >= sought.max(1) {
             self.bytes_out_of_step = 0;
             // A scout's matches are too few to steer by.
-            if !is_scouting {
+            if !is_sampling {
                 let middle = offsets.len() / 2;
                 self.lead = *offsets.select_nth_unstable(middle).1;
             }
@@ -211,11 +220,14 @@ impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
         let buffer = &self.buffers[side as usize];
         let Some(oldest) = buffer.blocks.front() else { return false };
         // Leaving early keeps the window in cache, but would add needless pairs to emitted rows.
-        let is_idle = |block: &Aging| block.last_match + IDLE_TURNS <= self.turn;
-        let is_spent = |block: &Aging| is_idle(block) && block.waiting * 8 <= block.sought;
-        let spent = self.inserts.is_none() && is_idle(oldest) && buffer.blocks.iter().any(is_spent);
+        let is_idle = |block: &AgingBlock| block.last_match + IDLE_TURNS <= self.turn;
+        let is_mostly_matched =
+            |block: &AgingBlock| is_idle(block) && block.waiting * 8 <= block.sought;
+        let spent = self.inserts.is_none()
+            && is_idle(oldest)
+            && buffer.blocks.iter().any(is_mostly_matched);
         let overflows =
-            buffer.blocks.len() > 1 && buffer.bytes > self.sifter.task.job.window_bytes();
+            buffer.blocks.len() > 1 && buffer.bytes > self.scanner.task.job.window_bytes();
         alone || oldest.waiting == 0 || spent || overflows
     }
 
@@ -225,26 +237,26 @@ impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
         buffer.oldest += 1;
         buffer.bytes -= aged.bytes;
         buffer.waiting.forget_oldest(aged.waited);
-        let Some(mut held) = aged.held else { return Ok(()) };
+        let Some(mut pending) = aged.pending else { return Ok(()) };
         if self.inserts.is_some() {
-            self.expire(side, &mut held, &aged.paired)?;
+            self.expire(side, &mut pending, &aged.paired)?;
         }
-        self.sifter.release(side, &held)
+        self.scanner.release(side, &pending)
     }
 
     /// Reports the rows that found no partner as deleted or inserted.
-    fn expire(&mut self, side: Side, held: &mut Held, paired: &[bool]) -> Result<()> {
+    fn expire(&mut self, side: Side, pending: &mut PendingBlock, paired: &[bool]) -> Result<()> {
         let alone: Vec<_> =
             (0..).zip(paired).filter(|(_, paired)| !**paired).map(|(row, _)| row).collect();
-        alone.iter().for_each(|&row| held.unsettled[row as usize] = false);
-        if alone.is_empty() || (self.sifter.replaying && side == Side::Old) {
+        alone.iter().for_each(|&row| pending.needs_join[row as usize] = false);
+        if alone.is_empty() || (self.scanner.replaying && side == Side::Old) {
             return Ok(());
         }
-        let rows = held.rows.take(&alone)?.compact()?;
-        if self.sifter.replaying {
-            return emit(self.sifter, side, &rows);
+        let rows = pending.rows.take(&alone)?.compact()?;
+        if self.scanner.replaying {
+            return emit(self.scanner, side, &rows);
         }
-        self.sifter.note_unjoined(side, &rows)?;
+        self.scanner.send_unjoined_keys(side, &rows)?;
         match (side, &mut self.inserts) {
             (Side::New, Some(inserts)) => {
                 inserts.room = inserts.room.and_then(|room| room.checked_sub(rows.bytes()));
@@ -255,7 +267,7 @@ impl<'s, 'a, 'o> Window<'s, 'a, 'o> {
                 }
                 Ok(())
             }
-            _ => emit(self.sifter, side, &rows),
+            _ => emit(self.scanner, side, &rows),
         }
     }
 }

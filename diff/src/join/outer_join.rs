@@ -8,7 +8,7 @@ use arrow::datatypes::Int64Type;
 use itertools::{EitherOrBoth, Itertools};
 use lockstep_plan::Result;
 
-use crate::values::{Cells, Flat, encode_rows};
+use crate::values::{FlatCells, FlatColumn, encode_rows};
 
 /// Row numbers.
 #[derive(Debug, Default)]
@@ -24,9 +24,9 @@ pub trait OuterJoin {
 }
 
 /// Each side's keys as one column that any join gets right: no NULLs, floats or nesting.
-pub(super) fn keys(old: &[Flat], new: &[Flat]) -> Result<[ArrayRef; 2]> {
-    let numbers = |key: &[Flat]| match key {
-        [Flat { nulls: None, cells: Cells::Fixed { width: 8, bytes }, .. }] => {
+pub(super) fn keys(old: &[FlatColumn], new: &[FlatColumn]) -> Result<[ArrayRef; 2]> {
+    let numbers = |key: &[FlatColumn]| match key {
+        [FlatColumn { nulls: None, cells: FlatCells::Fixed { width: 8, bytes }, .. }] => {
             Some(Arc::new(Int64Array::new(ScalarBuffer::from(bytes.clone()), None)) as ArrayRef)
         }
         _ => None,
@@ -35,7 +35,7 @@ pub(super) fn keys(old: &[Flat], new: &[Flat]) -> Result<[ArrayRef; 2]> {
         return Ok([old, new]);
     }
     let encoded =
-        |key: &[Flat]| -> Result<ArrayRef> { Ok(Arc::new(encode_rows(key, key[0].len)?)) };
+        |key: &[FlatColumn]| -> Result<ArrayRef> { Ok(Arc::new(encode_rows(key, key[0].len)?)) };
     Ok([encoded(old)?, encoded(new)?])
 }
 

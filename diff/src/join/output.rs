@@ -5,29 +5,29 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::{filter, filter_record_batch};
 use lockstep_plan::Result;
 
-use crate::rows::Rows;
+use crate::rows::HashedRows;
 use crate::values::differing;
-use crate::{ChangeSink, Changes, Parcel, Report, Side, Task, Unpacked, arrow_bug};
+use crate::{ChangeSink, Changes, DiffTask, ShuffleBlock, Side, TaskReport, Unpacked, arrow_bug};
 
-pub(crate) struct Output<'a> {
-    task: &'a Task<'a>,
+pub(crate) struct ChangeWriter<'a> {
+    task: &'a DiffTask<'a>,
     sink: Option<Box<dyn ChangeSink>>,
-    pub report: Report,
+    pub report: TaskReport,
 }
 
-impl<'a> Output<'a> {
-    pub fn new(task: &'a Task) -> Self {
-        let mut report = Report::default();
-        report.tally.changes_per_column = vec![0; task.snapshots.layout().schema.fields().len()];
+impl<'a> ChangeWriter<'a> {
+    pub fn new(task: &'a DiffTask) -> Self {
+        let mut report = TaskReport::default();
+        report.stats.changes_per_column = vec![0; task.snapshots.layout().schema.fields().len()];
         Self { task, sink: None, report }
     }
 
-    pub fn unmatched_parcel(&mut self, side: Side, parcel: &Parcel) -> Result<()> {
-        self.unmatched(side, Rows::decode(&parcel.bytes)?)
+    pub fn unmatched_block(&mut self, side: Side, block: &ShuffleBlock) -> Result<()> {
+        self.unmatched(side, HashedRows::decode(&block.bytes)?)
     }
 
     /// Rows whose key the other side lacks.
-    pub fn unmatched(&mut self, side: Side, rows: Rows) -> Result<()> {
+    pub fn unmatched(&mut self, side: Side, rows: HashedRows) -> Result<()> {
         if rows.len() == 0 {
             return Ok(());
         }
@@ -42,7 +42,12 @@ impl<'a> Output<'a> {
     }
 
     /// Pairs of rows with equal keys.
-    pub fn matched(&mut self, old: &Rows, new: &Rows, pairs: &[(u32, u32)]) -> Result<()> {
+    pub fn matched(
+        &mut self,
+        old: &HashedRows,
+        new: &HashedRows,
+        pairs: &[(u32, u32)],
+    ) -> Result<()> {
         let differs = old.differs(new, &self.task.snapshots.layout().block_identity(), pairs)?;
         let (old_rows, new_rows): (Vec<_>, Vec<_>) = pairs
             .iter()
@@ -50,7 +55,7 @@ impl<'a> Output<'a> {
             .filter(|(_, differs)| *differs)
             .map(|(pair, _)| *pair)
             .unzip();
-        self.report.tally.counts.unchanged += (pairs.len() - old_rows.len()) as u64;
+        self.report.stats.counts.unchanged += (pairs.len() - old_rows.len()) as u64;
         if old_rows.is_empty() {
             return Ok(());
         }
@@ -59,7 +64,7 @@ impl<'a> Output<'a> {
 
     /// Rows with equal keys, in one order. Those that differ by value and beyond the tolerance are
     /// updates.
-    pub fn updated(&mut self, old: &Rows, new: &Rows) -> Result<()> {
+    pub fn updated(&mut self, old: &HashedRows, new: &HashedRows) -> Result<()> {
         let layout = self.task.snapshots.layout();
         let (before, after) = (self.unpack(Side::Old, old)?, self.unpack(Side::New, new)?);
         let mut any = BooleanBuffer::new_unset(old.len());
@@ -71,11 +76,11 @@ impl<'a> Output<'a> {
         }
         for ((column, x), (_, y)) in before.spellings.iter().zip(&after.spellings) {
             let rewritten = x.iter().zip(y).filter(|(x, y)| x != y).count();
-            self.report.respelled |= rewritten > changed[*column].count_set_bits();
+            self.report.spelling_differs |= rewritten > changed[*column].count_set_bits();
         }
 
         let old_at: Vec<_> = any.set_indices().map(|row| old.at[row].into()).collect();
-        self.report.tally.counts.unchanged += (old.len() - old_at.len()) as u64;
+        self.report.stats.counts.unchanged += (old.len() - old_at.len()) as u64;
         if !old_at.is_empty() {
             let kept = BooleanArray::new(any, None);
             let rows =
@@ -96,7 +101,7 @@ impl<'a> Output<'a> {
         Ok(())
     }
 
-    fn unpack(&self, side: Side, rows: &Rows) -> Result<Unpacked> {
+    fn unpack(&self, side: Side, rows: &HashedRows) -> Result<Unpacked> {
         let layout = self.task.snapshots.layout();
         if layout.raw_records {
             self.task.snapshots.unpack(side, rows.columns[layout.key.len()].as_binary(), &rows.at)
@@ -111,7 +116,7 @@ impl<'a> Output<'a> {
     }
 
     fn write(&mut self, changes: Changes) -> Result<()> {
-        self.report.tally.count(&changes);
+        self.report.stats.count(&changes);
         let sink = match &mut self.sink {
             Some(sink) => sink,
             none => none.insert((self.task.open_sink)()?),
@@ -119,7 +124,7 @@ impl<'a> Output<'a> {
         sink.write(changes)
     }
 
-    pub fn finish(mut self) -> Result<Report> {
+    pub fn finish(mut self) -> Result<TaskReport> {
         self.report.receipts.extend(self.sink.map(|sink| sink.finish()).transpose()?);
         Ok(self.report)
     }

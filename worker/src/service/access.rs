@@ -24,7 +24,7 @@ use lockstep_sources::databases::is_database;
 
 const SCHEME: &str = "connection://";
 
-pub struct Reach {
+pub struct AccessPolicy {
     pub connections: Vec<Connection>,
     /// Confines every plan, whatever the coordinator says.
     pub confined: bool,
@@ -36,7 +36,7 @@ struct Admission<'a> {
     secrets: Secrets,
 }
 
-impl Reach {
+impl AccessPolicy {
     /// The assignment with its real locations, if the plan may reach them all.
     pub fn admit(&self, Start { mut assignment, secrets, confined }: Start) -> Result<Assignment> {
         let confined = confined || self.confined;

@@ -5,101 +5,101 @@
 
 use lockstep_plan::{Result, WindowOverflow};
 
-use crate::exchange::{Content, Outbox, Tray};
-use crate::rebalance::Progress;
-use crate::rows::Rows;
-use crate::settle::{Output, refuse_duplicates};
-use crate::stretch::Stretch;
-use crate::values::{Flat, differences, record_hashes, row_hashes};
-use crate::{Block, Fingerprints, Need, Side, Task};
+use crate::exchange::{BlockKind, EntryBuffer, ShuffleOutbox};
+use crate::match_pairs::{ChangeWriter, refuse_duplicates};
+use crate::rebalance::RemainingRange;
+use crate::rows::HashedRows;
+use crate::scan_range::ScanRange;
+use crate::values::{FlatColumn, differences, record_hashes, row_hashes};
+use crate::{Block, DiffTask, Fingerprints, Need, Side};
 
 /// Updates are reported at once if they are one in this many of a block's rows. Fewer go to the join,
 /// which gathers them into batches.
 const DENSE_UPDATES: usize = 16;
 
-pub(super) struct Sifter<'a, 'o> {
-    pub task: &'a Task<'a>,
-    pub stretch: Stretch,
-    progress: Option<&'a Progress>,
-    pub outbox: &'a mut Outbox<'o>,
-    pub output: &'a mut Output<'o>,
+pub(super) struct Scanner<'a, 'o> {
+    pub task: &'a DiffTask<'a>,
+    pub range: ScanRange,
+    remaining: Option<&'a RemainingRange>,
+    pub outbox: &'a mut ShuffleOutbox<'o>,
+    pub output: &'a mut ChangeWriter<'o>,
     pub key: Vec<usize>,
     pub identity: Vec<usize>,
     /// Reading again: whatever the first reading sent must not be sent twice.
     pub replaying: bool,
     /// Whether a block of each side has been read.
     started: [bool; 2],
-    matched: Tray<8>,
-    unjoined: [Tray<8>; 2],
+    matched: EntryBuffer<8>,
+    unjoined: [EntryBuffer<8>; 2],
 }
 
-pub(super) struct Reader<'a> {
+pub(super) struct SideReader<'a> {
     side: Side,
     blocks: Box<dyn Iterator<Item = Result<Block>> + 'a>,
 }
 
 /// A block of rows, with those that still have to go to the join.
-pub(super) struct Held {
-    pub rows: Rows,
-    identity: Vec<Flat>,
-    pub unsettled: Vec<bool>,
+pub(super) struct PendingBlock {
+    pub rows: HashedRows,
+    identity: Vec<FlatColumn>,
+    pub needs_join: Vec<bool>,
 }
 
-impl<'a, 'o> Sifter<'a, 'o> {
+impl<'a, 'o> Scanner<'a, 'o> {
     /// `None` if task number `index` has no stretch.
     pub fn new(
-        task: &'a Task,
+        task: &'a DiffTask,
         index: usize,
-        outbox: &'a mut Outbox<'o>,
-        output: &'a mut Output<'o>,
+        outbox: &'a mut ShuffleOutbox<'o>,
+        output: &'a mut ChangeWriter<'o>,
     ) -> Option<Self> {
         let layout = task.snapshots.layout();
         Some(Self {
             task,
-            stretch: *task.job.stretches.get(index)?,
-            progress: task.job.progress.as_ref().and_then(|all| all.get(index)),
+            range: *task.job.ranges.get(index)?,
+            remaining: task.job.remaining.as_ref().and_then(|all| all.get(index)),
             key: layout.block_key(),
             identity: layout.block_identity(),
             replaying: false,
             started: [false; 2],
-            matched: outbox.tray(Content::MatchedKeys, None),
-            unjoined: Side::BOTH.map(|side| outbox.tray(Content::Keys(side), None)),
+            matched: outbox.entry_buffer(BlockKind::MatchedKeys, None),
+            unjoined: Side::BOTH.map(|side| outbox.entry_buffer(BlockKind::Keys(side), None)),
             outbox,
             output,
         })
     }
 
     /// Sifts its own stretch, and then those that it can take from other tasks.
-    pub fn each_stretch(&mut self, sift: fn(&mut Sifter) -> Result<()>) -> Result<()> {
-        sift(self)?;
-        if let (Some(own), Some(all)) = (self.progress, &self.task.job.progress) {
+    pub fn each_range(&mut self, prefilter: fn(&mut Scanner) -> Result<()>) -> Result<()> {
+        prefilter(self)?;
+        if let (Some(own), Some(all)) = (self.remaining, &self.task.job.remaining) {
             while let Some(taken) = own.take_from(all, self.task.snapshots)? {
-                self.stretch = taken;
-                sift(self)?;
+                self.range = taken;
+                prefilter(self)?;
             }
         }
         Ok(())
     }
 
-    pub fn reader(&self, side: Side) -> Reader<'a> {
-        let blocks = Box::new(self.stretch.blocks(self.task.snapshots, side, self.progress));
-        Reader { side, blocks }
+    pub fn reader(&self, side: Side) -> SideReader<'a> {
+        let blocks = Box::new(self.range.blocks(self.task.snapshots, side, self.remaining));
+        SideReader { side, blocks }
     }
 
     /// The next rows that may be sifted. There is at least one.
-    pub fn next(&mut self, reader: &mut Reader) -> Result<Option<Rows>> {
+    pub fn next(&mut self, reader: &mut SideReader) -> Result<Option<HashedRows>> {
         for block in &mut reader.blocks {
             let mut rows = self.hashed(reader.side, block?)?;
-            let doubted = &self.task.job.doubted;
-            if !doubted.is_empty() {
-                let is_doubted =
-                    |row: &u32| doubted.binary_search(&rows.hashes[*row as usize]).is_ok();
-                let (skipping, sifted): (Vec<_>, Vec<_>) =
-                    (0..rows.len() as u32).partition(is_doubted);
+            let suspect_hashes = &self.task.job.suspect_hashes;
+            if !suspect_hashes.is_empty() {
+                let is_suspect =
+                    |row: &u32| suspect_hashes.binary_search(&rows.hashes[*row as usize]).is_ok();
+                let (skipping, prefiltered): (Vec<_>, Vec<_>) =
+                    (0..rows.len() as u32).partition(is_suspect);
                 if !self.replaying {
                     self.outbox.rows(reader.side, rows.take(&skipping)?)?;
                 }
-                rows = rows.take(&sifted)?;
+                rows = rows.take(&prefiltered)?;
             }
             if rows.len() > 0 {
                 return Ok(Some(rows));
@@ -108,9 +108,9 @@ impl<'a, 'o> Sifter<'a, 'o> {
         Ok(None)
     }
 
-    pub fn hashed(&mut self, side: Side, block: Block) -> Result<Rows> {
+    pub fn hashed(&mut self, side: Side, block: Block) -> Result<HashedRows> {
         self.count(block.marks.len())?;
-        let rows = Rows::new(block, &self.key, self.task.job.hash_mask)?;
+        let rows = HashedRows::new(block, &self.key, self.task.job.hash_mask)?;
         if !std::mem::replace(&mut self.started[side as usize], true) {
             // A wrong key repeats at once. Say so before reading everything.
             refuse_duplicates(self.task, side, &rows)?;
@@ -118,7 +118,7 @@ impl<'a, 'o> Sifter<'a, 'o> {
         Ok(rows)
     }
 
-    pub fn row_hashes(&self, rows: &Rows) -> Result<Vec<u128>> {
+    pub fn row_hashes(&self, rows: &HashedRows) -> Result<Vec<u128>> {
         Ok(match self.task.snapshots.layout().raw_records {
             true => record_hashes(&rows.columns[self.key.len()]),
             false => row_hashes(&rows.flat(&self.identity)?),
@@ -130,7 +130,7 @@ impl<'a, 'o> Sifter<'a, 'o> {
         &mut self,
         side: Side,
         split: u32,
-        mut take: impl FnMut(&mut Outbox, Fingerprints) -> Result<()>,
+        mut take: impl FnMut(&mut ShuffleOutbox, Fingerprints) -> Result<()>,
     ) -> Result<()> {
         if let Some(mut stored) = self.task.snapshots.stored_fingerprints(side, split)? {
             self.count(stored.marks.len())?;
@@ -151,24 +151,24 @@ impl<'a, 'o> Sifter<'a, 'o> {
         (self.task.advance)(rows as u64)
     }
 
-    pub fn next_held(&mut self, reader: &mut Reader) -> Result<Option<Held>> {
+    pub fn next_pending(&mut self, reader: &mut SideReader) -> Result<Option<PendingBlock>> {
         let Some(rows) = self.next(reader)? else { return Ok(None) };
-        let (identity, unsettled) = (rows.flat(&self.identity)?, vec![true; rows.len()]);
-        Ok(Some(Held { rows, identity, unsettled }))
+        let (identity, needs_join) = (rows.flat(&self.identity)?, vec![true; rows.len()]);
+        Ok(Some(PendingBlock { rows, identity, needs_join }))
     }
 
     /// Settles the pairs whose rows are equal, and updates if there are many.
-    pub fn settle(
+    pub fn match_pairs(
         &mut self,
         side_of_a: Side,
-        a: &mut Held,
-        b: &mut Held,
+        a: &mut PendingBlock,
+        b: &mut PendingBlock,
         pairs: &[(u32, u32)],
     ) -> Result<()> {
         let mut left = differences(&a.identity, &b.identity, pairs)?;
         let differing = left.iter().filter(|differs| **differs).count();
         if !self.replaying {
-            self.output.report.tally.counts.unchanged += (pairs.len() - differing) as u64;
+            self.output.report.stats.counts.unchanged += (pairs.len() - differing) as u64;
         }
         // Emitted rows have an order, which only the last step keeps.
         if differing * DENSE_UPDATES >= a.rows.len()
@@ -187,8 +187,8 @@ impl<'a, 'o> Sifter<'a, 'o> {
             left = other_key;
         }
         for (&(i, j), _) in pairs.iter().zip(left).filter(|(_, left)| !left) {
-            a.unsettled[i as usize] = false;
-            b.unsettled[j as usize] = false;
+            a.needs_join[i as usize] = false;
+            b.needs_join[j as usize] = false;
             if !self.replaying {
                 let hash = a.rows.hashes[i as usize];
                 self.matched.put_by_hash(hash, hash.to_le_bytes(), self.outbox)?;
@@ -198,28 +198,28 @@ impl<'a, 'o> Sifter<'a, 'o> {
     }
 
     /// Sends a block's unsettled rows to the join.
-    pub fn release(&mut self, side: Side, held: &Held) -> Result<()> {
+    pub fn release(&mut self, side: Side, pending: &PendingBlock) -> Result<()> {
         let left: Vec<_> =
-            (0..).zip(&held.unsettled).filter(|(_, left)| **left).map(|(row, _)| row).collect();
+            (0..).zip(&pending.needs_join).filter(|(_, left)| **left).map(|(row, _)| row).collect();
         if left.is_empty() || self.replaying {
             return Ok(());
         }
-        let all = left.len() == held.rows.len();
-        self.outbox.rows(side, if all { held.rows.clone() } else { held.rows.take(&left)? })
+        let all = left.len() == pending.rows.len();
+        self.outbox.rows(side, if all { pending.rows.clone() } else { pending.rows.take(&left)? })
     }
 
     /// Accounts for rows that are reported without a join.
-    pub fn note_unjoined(&mut self, side: Side, rows: &Rows) -> Result<()> {
-        let tray = &mut self.unjoined[side as usize];
+    pub fn send_unjoined_keys(&mut self, side: Side, rows: &HashedRows) -> Result<()> {
+        let buffer = &mut self.unjoined[side as usize];
         rows.hashes
             .iter()
-            .try_for_each(|&hash| tray.put_by_hash(hash, hash.to_le_bytes(), self.outbox))
+            .try_for_each(|&hash| buffer.put_by_hash(hash, hash.to_le_bytes(), self.outbox))
     }
 
     pub fn finish(self) -> Result<()> {
         self.unjoined
             .into_iter()
             .chain([self.matched])
-            .try_for_each(|tray| tray.finish(self.outbox))
+            .try_for_each(|buffer| buffer.finish(self.outbox))
     }
 }

@@ -3,20 +3,20 @@
 use lockstep_plan::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::rebalance::Progress;
+use crate::rebalance::RemainingRange;
 use crate::{Block, Need, Side, Snapshots};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Cut {
+pub(crate) struct RowOffset {
     pub split: u32,
     pub row: usize,
 }
 
 /// For each side, from one cut up to another.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Stretch(pub [(Cut, Cut); 2]);
+pub(crate) struct ScanRange(pub [(RowOffset, RowOffset); 2]);
 
-impl Stretch {
+impl ScanRange {
     /// The splits that it touches.
     pub fn splits(&self, side: Side) -> std::ops::Range<u32> {
         let (from, to) = self.0[side as usize];
@@ -28,12 +28,12 @@ impl Stretch {
         &self,
         snapshots: &'a dyn Snapshots,
         side: Side,
-        progress: Option<&'a Progress>,
+        remaining: Option<&'a RemainingRange>,
     ) -> impl Iterator<Item = Result<Block>> + use<'a> {
         let (from, to) = self.0[side as usize];
         let splits = self.splits(side).map_while(move |split| {
-            let to = progress.map_or(to, |progress| progress.begin(side, split));
-            (Cut { split, row: 0 } < to).then_some((split, to))
+            let to = remaining.map_or(to, |remaining| remaining.begin(side, split));
+            (RowOffset { split, row: 0 } < to).then_some((split, to))
         });
         splits.flat_map(move |(split, to)| {
             let first = if split == from.split { from.row } else { 0 };

@@ -16,7 +16,7 @@ use lockstep_diff::values::type_name;
 use lockstep_plan::{Error, Result, fold_name, same_name};
 use lockstep_sources::source::require_columns;
 
-use super::errors::mistake;
+use super::errors::planning_error;
 use super::expression::{choose, flow_type, unify};
 use super::functions;
 use super::meter::fence_unions;
@@ -25,33 +25,33 @@ use super::meter::fence_unions;
 pub(super) const HIDDEN: &str = "_lockstep_";
 
 #[derive(Clone, Debug)]
-pub(super) struct Column {
+pub(super) struct NamedExpr {
     /// As people spelled it. DataFusion sees it folded.
     pub name: String,
     /// Over the columns of the plan.
     pub value: Expr,
     /// The node made it, or changed it.
-    pub is_made: bool,
+    pub is_computed: bool,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Rows {
+pub(super) struct Relation {
     pub plan: LogicalPlan,
-    pub columns: Vec<Column>,
+    pub columns: Vec<NamedExpr>,
     pub order: Vec<SortExpr>,
     /// How many there may be.
     pub estimate: u64,
     /// A filter on columns that the node did not make could as well have come before it.
-    pub is_porous: bool,
+    pub allows_pushdown: bool,
 }
 
 pub(super) fn order_key(number: usize) -> String {
     format!("{HIDDEN}order_{number}")
 }
 
-impl Column {
+impl NamedExpr {
     pub fn new(name: impl Into<String>, value: Expr) -> Self {
-        Self { name: name.into(), value, is_made: true }
+        Self { name: name.into(), value, is_computed: true }
     }
 
     pub fn shown(&self) -> (String, Expr) {
@@ -59,26 +59,26 @@ impl Column {
     }
 }
 
-impl Rows {
+impl Relation {
     pub fn new(
         plan: LogicalPlan,
-        columns: Vec<Column>,
+        columns: Vec<NamedExpr>,
         order: Vec<SortExpr>,
         estimate: u64,
     ) -> Self {
-        Self { plan, columns, order, estimate, is_porous: false }
+        Self { plan, columns, order, estimate, allows_pushdown: false }
     }
 
     pub fn names(&self) -> Vec<String> {
         self.columns.iter().map(|column| column.name.clone()).collect()
     }
 
-    pub fn find(&self, name: &str) -> Option<&Column> {
+    pub fn find(&self, name: &str) -> Option<&NamedExpr> {
         self.columns.iter().find(|column| same_name(&column.name, name))
     }
 
     /// `owner` names these rows in the error.
-    pub fn column(&self, owner: &str, name: &str) -> Result<&Column> {
+    pub fn column(&self, owner: &str, name: &str) -> Result<&NamedExpr> {
         self.find(name).ok_or_else(|| {
             let missing = require_columns(owner, &[name.to_owned()], &self.names());
             missing.err().unwrap_or_else(|| Error::bug(format!("column `{name}` is lost")))
@@ -86,12 +86,12 @@ impl Rows {
     }
 
     pub fn type_of(&self, value: &Expr) -> Result<DataType> {
-        value.get_type(self.plan.schema()).map_err(mistake)
+        value.get_type(self.plan.schema()).map_err(planning_error)
     }
 
     /// The columns that people see, as they spelled them.
     pub fn schema(&self) -> Result<Schema> {
-        let field = |it: &Column| Ok(Field::new(&it.name, self.type_of(&it.value)?, true));
+        let field = |it: &NamedExpr| Ok(Field::new(&it.name, self.type_of(&it.value)?, true));
         Ok(Schema::new(self.columns.iter().map(field).collect::<Result<Vec<_>>>()?))
     }
 
@@ -99,7 +99,7 @@ impl Rows {
     pub fn scope(&self) -> Result<DFSchema> {
         let fields = self.schema()?.fields;
         let folded = fields.iter().map(|it| Field::clone(it).with_name(fold_name(it.name())));
-        DFSchema::try_from(Schema::new(folded.collect_vec())).map_err(mistake)
+        DFSchema::try_from(Schema::new(folded.collect_vec())).map_err(planning_error)
     }
 
     /// For the column `name`: `then` where `condition` holds, in a type that holds both values.
@@ -112,8 +112,8 @@ impl Rows {
     /// Adds a column, or replaces one in its place.
     pub fn set(&mut self, name: &str, value: Expr) {
         match self.columns.iter_mut().find(|column| same_name(&column.name, name)) {
-            Some(column) => *column = Column::new(&column.name, value),
-            None => self.columns.push(Column::new(name, value)),
+            Some(column) => *column = NamedExpr::new(&column.name, value),
+            None => self.columns.push(NamedExpr::new(name, value)),
         }
     }
 
@@ -122,7 +122,8 @@ impl Rows {
         self,
         step: impl FnOnce(LogicalPlanBuilder) -> datafusion::error::Result<LogicalPlanBuilder>,
     ) -> Result<Self> {
-        let plan = step(self.plan.into()).and_then(LogicalPlanBuilder::build).map_err(mistake)?;
+        let plan =
+            step(self.plan.into()).and_then(LogicalPlanBuilder::build).map_err(planning_error)?;
         Ok(Self { plan, ..self })
     }
 
@@ -132,11 +133,11 @@ impl Rows {
 
     /// Fails the run with `error` if any row is `bad`.
     pub fn refuse(self, bad: Expr, error: &Error, shown: Vec<(String, Expr)>) -> Result<Self> {
-        Ok(Self { is_porous: false, ..self.filter(functions::refuse(bad, error, shown))? })
+        Ok(Self { allows_pushdown: false, ..self.filter(functions::refuse(bad, error, shown))? })
     }
 
     /// Computes `values` beside all that the plan has, and gives the columns that hold them.
-    pub fn stash(&mut self, purpose: &str, values: Vec<Expr>) -> Result<Vec<Expr>> {
+    pub fn add_hidden(&mut self, purpose: &str, values: Vec<Expr>) -> Result<Vec<Expr>> {
         let known = self.plan.schema().columns();
         let names = (0..values.len()).map(|at| format!("{HIDDEN}{purpose}_{}", known.len() + at));
         let names = names.collect_vec();
@@ -147,13 +148,14 @@ impl Rows {
 
     fn project(&mut self, values: Vec<Expr>) -> Result<()> {
         let input = Arc::new(std::mem::take(&mut self.plan));
-        self.plan = LogicalPlan::Projection(Projection::try_new(values, input).map_err(mistake)?);
+        self.plan =
+            LogicalPlan::Projection(Projection::try_new(values, input).map_err(planning_error)?);
         Ok(())
     }
 
     /// Makes each column and each order key a column of the plan, and drops the plan's others.
     /// With a `prefix`, their names clash with those of no other rows.
-    pub fn settle_as(mut self, prefix: &str) -> Result<Self> {
+    pub fn materialise_as(mut self, prefix: &str) -> Result<Self> {
         if let Some(twice) = self.columns.iter().duplicates_by(|it| fold_name(&it.name)).next() {
             return Err(Error::input(format!("two columns are named `{}`", twice.name))
                 .hint("give one of them another name"));
@@ -172,19 +174,19 @@ impl Rows {
         Ok(self)
     }
 
-    pub fn settle(self) -> Result<Self> {
-        self.settle_as("")
+    pub fn materialise(self) -> Result<Self> {
+        self.materialise_as("")
     }
 
     /// As a node hands them on: in types that a cut can store, so that a cut changes nothing.
     pub fn finish(mut self) -> Result<Self> {
-        self.plan = fence_unions(self.plan, self.estimate).map_err(mistake)?;
+        self.plan = fence_unions(self.plan, self.estimate).map_err(planning_error)?;
         let schema = self.plan.schema().clone();
         let columns =
-            self.columns.iter_mut().map(|it| (it.name.as_str(), it.is_made, &mut it.value));
+            self.columns.iter_mut().map(|it| (it.name.as_str(), it.is_computed, &mut it.value));
         let keys = self.order.iter_mut().map(|key| ("the sort key", false, &mut key.expr));
-        for (name, is_made, value) in columns.chain(keys) {
-            let found = value.get_type(&schema).map_err(mistake)?;
+        for (name, is_computed, value) in columns.chain(keys) {
+            let found = value.get_type(&schema).map_err(planning_error)?;
             let wanted = match flow_type(&found) {
                 DataType::Interval(_) => {
                     let message = format!("`{name}` has the type {}", type_name(&found));
@@ -192,7 +194,7 @@ impl Rows {
                         "a column cannot hold an interval: make it a number with date_diff",
                     ));
                 }
-                _ if is_made && fold_name(name).starts_with(HIDDEN) => {
+                _ if is_computed && fold_name(name).starts_with(HIDDEN) => {
                     return Err(
                         Error::input(format!("the name `{name}` is reserved")).hint("rename it")
                     );
@@ -203,7 +205,7 @@ impl Rows {
                 *value = cast(std::mem::take(value), wanted);
             }
         }
-        self.settle()
+        self.materialise()
     }
 
     /// Orders rows that have no order of their own by all their values.
