@@ -11,7 +11,9 @@ use lockstep_coordinator::state::Sqlite;
 use lockstep_plan::{Error, Result};
 use lockstep_proto::net::{Coordinators, in_process};
 use lockstep_proto::session::WorkerInfo;
-use lockstep_worker::engine::{Connector, Engine, EngineSettings, default_memory, state_folder};
+use lockstep_worker::engine::{
+    Connector, Engine, EngineSettings, all_cores, default_memory, state_folder,
+};
 use lockstep_worker::service::{AccessPolicy, Worker};
 use tokio_util::sync::CancellationToken;
 
@@ -84,12 +86,11 @@ pub fn worker(
     access: AccessPolicy,
 ) -> Result<Worker> {
     let (url, connect) = peers.unzip();
-    let all_cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
     let info = WorkerInfo {
         id: uuid::Uuid::now_v7().simple().to_string(),
         url: url.clone().unwrap_or(NAME.to_owned()),
         build: BUILD.to_owned(),
-        cores: cores.unwrap_or_else(all_cores),
+        cores: cores.unwrap_or_else(|| all_cores() as u32),
         memory: memory.unwrap_or_else(default_memory),
     };
     let spill = state_folder()?.join("spill");

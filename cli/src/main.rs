@@ -16,7 +16,6 @@ mod report;
 mod submit;
 mod summary;
 mod terminal;
-mod watch;
 
 use std::panic::AssertUnwindSafe;
 use std::process::ExitCode;
@@ -25,6 +24,7 @@ use std::time::Duration;
 use clap::{CommandFactory, FromArgMatches, Parser};
 use futures::FutureExt;
 use lockstep_plan::{Error, Result};
+use lockstep_worker::blocking;
 
 use crate::commands::Command;
 use crate::interrupt::Interrupt;
@@ -88,11 +88,4 @@ fn execute(Arguments { command, json }: Arguments) -> Result<ExitCode> {
     runtime.shutdown_timeout(CLEAN_UP);
     commands::Scratch::remove_stragglers();
     result
-}
-
-/// Runs blocking work on another thread, so that Ctrl-C is still heard.
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(Error::bug)?
 }

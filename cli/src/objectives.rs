@@ -6,10 +6,14 @@ use itertools::Itertools;
 use lockstep_proto::v1::{ObjectiveResult, ObjectiveState, PlanChoice, Run};
 use serde_json::{Map, Value, json};
 
-use crate::summary::word;
 use crate::terminal::{printable, table};
 
 const LINK: &str = " <- ";
+
+/// `RUN_ACTION_LOAD` as `load`.
+pub fn word(constant: &str) -> String {
+    constant.splitn(3, '_').last().unwrap_or_default().to_lowercase()
+}
 
 pub fn seconds(length: Option<prost_types::Duration>) -> Option<f64> {
     Some(Duration::try_from(length?).ok()?.as_secs_f64())

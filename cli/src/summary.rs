@@ -7,7 +7,7 @@ use lockstep_proto::v1::{Run, RunAction, RunError, RunState, Stage, TableResult}
 use prost_types::Timestamp;
 use serde_json::{Map, Value, json};
 
-use crate::objectives::{self, choices_json, measured_text, objectives_json};
+use crate::objectives::{self, choices_json, measured_text, objectives_json, word};
 use crate::terminal::{Terminal, count, printable, table};
 
 /// The run's error, unless it succeeded.
@@ -70,11 +70,6 @@ pub fn seconds(run: &Run) -> Option<f64> {
 
 pub fn time(timestamp: Option<Timestamp>) -> Option<String> {
     Some(instant(timestamp?)?.to_rfc3339_opts(SecondsFormat::AutoSi, true))
-}
-
-/// `RUN_ACTION_LOAD` as `load`.
-pub fn word(constant: &str) -> String {
-    constant.splitn(3, '_').last().unwrap_or_default().to_lowercase()
 }
 
 /// Without its tables and stages.

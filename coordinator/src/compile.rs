@@ -14,6 +14,10 @@ pub const ABANDON: StageId = 1;
 const FIRST_COMPILED: StageId = 2;
 
 const MIB: u64 = 1 << 20;
+/// Small stages wait on files more than they compute.
+pub const STAGES_PER_CORE: u32 = 2;
+/// No stage is given less memory than this.
+pub const MIN_MEMORY: u64 = MIB;
 /// What a stage takes before it holds any rows.
 const BASE_MEMORY: u64 = 64 * MIB;
 /// For the stages that touch every table.

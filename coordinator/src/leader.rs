@@ -9,13 +9,15 @@ use std::time::{Duration, Instant};
 
 use chrono::Utc;
 use lockstep_plan::{Error, ErrorKind, Result};
-use lockstep_proto::session::{Heartbeat, Order};
+use lockstep_proto::session::Heartbeat;
+use lockstep_proto::status_of;
 use lockstep_proto::v1::WorkerState;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
+use tonic::{Code, Status};
 
-use crate::console::Questions;
+use crate::direct::{DirectCalls, Session};
 use crate::observe::Observer;
 use crate::scheduler::{Decision, Event, Gauges, Notice, Refusal, Scheduler, SchedulerSettings};
 use crate::state::{Election, Store, Term};
@@ -41,7 +43,6 @@ pub(crate) struct Leader {
     pub endings: watch::Receiver<()>,
 }
 
-pub(crate) type Session = mpsc::UnboundedSender<Order>;
 type Reply = oneshot::Sender<Result<String, Refusal>>;
 type StateReader = Box<dyn FnOnce(&Scheduler) + Send>;
 
@@ -57,14 +58,14 @@ pub struct Coordinator {
     pub(crate) role: watch::Sender<Leadership>,
     pub(crate) ready: watch::Sender<bool>,
     pub(crate) observer: Observer,
-    pub(crate) questions: Questions,
+    pub(crate) direct_calls: DirectCalls,
 }
 
 impl Coordinator {
     pub fn new(settings: SchedulerSettings) -> Arc<Self> {
         let (role, ready) = (watch::Sender::new(Leadership::Waiting), watch::Sender::new(false));
-        let (observer, questions) = Default::default();
-        Arc::new(Self { settings, role, ready, observer, questions })
+        let (observer, direct_calls) = Default::default();
+        Arc::new(Self { settings, role, ready, observer, direct_calls })
     }
 
     /// Leads whenever it can, until `stop`. Fails only if a person must repair the store.
@@ -123,6 +124,13 @@ impl Coordinator {
         }
     }
 
+    pub(crate) fn leader(&self) -> Result<Leader, Status> {
+        match &*self.role.borrow() {
+            Leadership::Leading(leader) => Ok(leader.clone()),
+            Leadership::Following(_) | Leadership::Waiting => Err(no_leader()),
+        }
+    }
+
     fn take_role(&self, role: Leadership) {
         let (ready, leading) =
             (!matches!(role, Leadership::Waiting), matches!(role, Leadership::Leading(_)));
@@ -155,6 +163,30 @@ impl Coordinator {
             driver.turn(inputs, tick, term, &self.observer).await?;
         }
     }
+}
+
+impl Leader {
+    /// Gives the id of the run that the event is about, once it is stored.
+    pub(crate) async fn request(&self, event: Event) -> Result<String, Status> {
+        let (reply, answer) = oneshot::channel();
+        self.inputs.send(LeaderInput::Request(event, reply)).await.map_err(|_| no_leader())?;
+        Ok(answer.await.map_err(|_| no_leader())??)
+    }
+
+    pub(crate) async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Scheduler) -> T + Send + 'static,
+    ) -> Result<T, Status> {
+        let (reply, answer) = oneshot::channel();
+        let input = LeaderInput::Read(Box::new(|scheduler| drop(reply.send(read(scheduler)))));
+        self.inputs.send(input).await.map_err(|_| no_leader())?;
+        answer.await.map_err(|_| no_leader())
+    }
+}
+
+fn no_leader() -> Status {
+    let error = Error::retry("the cluster has no leader at the moment");
+    status_of(Code::Unavailable, &error.hint("try again; if this lasts, check etcd"))
 }
 
 struct Driver {

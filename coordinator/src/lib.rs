@@ -5,10 +5,13 @@
 
 mod compile;
 pub mod console;
+mod direct;
 mod flows;
+mod intake;
 mod leader;
 mod observe;
 mod optimiser;
+mod plan_files;
 pub mod scheduler;
 mod service;
 pub mod state;
@@ -16,3 +19,5 @@ pub mod state;
 pub use leader::Coordinator;
 pub use optimiser::stream_columns;
 pub use service::Access;
+
+pub type Time = chrono::DateTime<chrono::Utc>;

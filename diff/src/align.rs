@@ -9,11 +9,12 @@ use arrow::compute::SortOptions;
 use hashbrown::HashSet;
 use lockstep_plan::Result;
 
-use crate::job::DEFAULT_WINDOW;
 use crate::scan_range::{RowOffset, ScanRange};
 use crate::values::{FlatColumn, key_hashes};
 use crate::{Block, Need, Side, Snapshots, arrow_bug};
 
+/// A larger aging buffer is no faster: rows that moved further are cheaper to fingerprint.
+pub(crate) const DEFAULT_WINDOW: u64 = 64 << 20;
 const PROBE_ROWS: usize = 1024;
 /// A probe gives up after this many splits, or a sixteenth of all if that is more.
 const SEARCHED_SPLITS: u32 = 17;

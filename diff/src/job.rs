@@ -5,13 +5,10 @@ use std::sync::Arc;
 use lockstep_plan::{Algorithm, Choice, Result, WindowOverflow};
 use serde::{Deserialize, Serialize};
 
-use crate::prefilter::FingerprintTable;
-use crate::rebalance::RemainingRange;
-use crate::scan_range::ScanRange;
+use crate::align::DEFAULT_WINDOW;
+use crate::fingerprint_table::FingerprintTable;
+use crate::scan_range::{RemainingRange, ScanRange};
 use crate::{Side, Snapshots, TaskReport, align};
-
-/// A larger aging buffer is no faster: rows that moved further are cheaper to fingerprint.
-pub(crate) const DEFAULT_WINDOW: u64 = 64 << 20;
 
 /// With more doubted hashes than this, it is cheaper to join everything.
 pub(crate) const MAX_SUSPECT_HASHES: usize = 1 << 14;

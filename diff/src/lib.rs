@@ -10,14 +10,17 @@
 mod align;
 mod changes;
 mod exchange;
+mod fingerprint_table;
 mod job;
 mod join;
+mod outer_join;
 mod prefilter;
 mod rebalance;
 mod report;
 mod rows;
 mod scan_range;
 mod snapshots;
+mod steps;
 mod task;
 pub mod values;
 
@@ -25,7 +28,7 @@ pub use align::{RowOrder, sample_order};
 pub use changes::{ChangeSink, Changes, DiffStats};
 pub use exchange::{BlockKind, ShuffleBlock};
 pub use job::{DiffJob, DiffStep, WindowSettings};
-pub use join::{Joined, OuterJoin, SortMergeJoin};
+pub use outer_join::{Joined, OuterJoin, SortMergeJoin};
 pub use report::TaskReport;
 pub use snapshots::{
     Block, Blocks, Fingerprints, Need, PairLayout, Position, Side, Snapshots, Unpacked,

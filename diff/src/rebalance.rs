@@ -3,31 +3,15 @@
 //! Equal stretches take unequal times: cores differ in speed, and rows in how they changed.
 
 use lockstep_plan::Result;
-use parking_lot::Mutex;
 
 use crate::align::counterpart;
-use crate::scan_range::{RowOffset, ScanRange};
+use crate::scan_range::{RemainingRange, RowOffset, ScanRange};
 use crate::{Side, Snapshots};
 
 /// A cut costs a probe, and a split that is decoded twice. Fewer old splits are not worth that.
 const FEWEST_SPLITS: u32 = 3;
 
-/// What a task has not begun of its stretch.
-#[derive(Debug)]
-pub(crate) struct RemainingRange(Mutex<ScanRange>);
-
 impl RemainingRange {
-    pub fn new(range: ScanRange) -> Self {
-        Self(range.into())
-    }
-
-    /// Keeps `split` from other tasks, and returns where the side now ends.
-    pub fn begin(&self, side: Side, split: u32) -> RowOffset {
-        let (from, to) = &mut self.0.lock().0[side as usize];
-        *from = RowOffset { split: split + 1, row: 0 }.min(*to);
-        *to
-    }
-
     /// Becomes the later half of the longest of `all`, unless that is too short.
     pub fn take_from(&self, all: &[Self], snapshots: &dyn Snapshots) -> Result<Option<ScanRange>> {
         loop {

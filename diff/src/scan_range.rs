@@ -1,9 +1,9 @@
 //! The part of both snapshots that one task scans.
 
 use lockstep_plan::Result;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::rebalance::RemainingRange;
 use crate::{Block, Need, Side, Snapshots};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -61,5 +61,22 @@ impl ScanRange {
                 None
             })
         })
+    }
+}
+
+/// What a task has not begun of its stretch.
+#[derive(Debug)]
+pub(crate) struct RemainingRange(pub Mutex<ScanRange>);
+
+impl RemainingRange {
+    pub fn new(range: ScanRange) -> Self {
+        Self(range.into())
+    }
+
+    /// Keeps `split` from other tasks, and returns where the side now ends.
+    pub fn begin(&self, side: Side, split: u32) -> RowOffset {
+        let (from, to) = &mut self.0.lock().0[side as usize];
+        *from = RowOffset { split: split + 1, row: 0 }.min(*to);
+        *to
     }
 }

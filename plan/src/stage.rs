@@ -6,7 +6,7 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::{Choice, FlowFacts, FlowStage, Flowed, PairSample, Plan, Reference, Settings};
+use crate::{Choice, FlowFacts, FlowStage, Flowed, Handle, PairSample, Plan, Reference, Settings};
 
 pub type StageId = u32;
 
@@ -21,10 +21,6 @@ pub struct RunContext {
     pub allow_deletes: bool,
     pub allow_stale: bool,
 }
-
-/// The name of a file in the run's scratch folder that one stage attempt wrote for later stages.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Handle(pub String);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stage {

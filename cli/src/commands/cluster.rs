@@ -8,8 +8,9 @@ use lockstep_proto::v1::{
 use serde_json::{Value, json};
 
 use crate::client::{Client, ClusterArgs};
+use crate::objectives::word;
 use crate::submit::{PlanArgs, RunArgs};
-use crate::summary::{self, brief_json, run_json, word};
+use crate::summary::{self, brief_json, run_json};
 use crate::terminal::{Terminal, printable, table};
 
 #[derive(clap::Args)]

@@ -14,11 +14,12 @@ mod node;
 mod push;
 mod query;
 mod run;
-pub mod schedule;
+mod schedule;
 mod schema;
 mod ui;
 mod undo;
 mod unplanned;
+mod watch;
 mod worker;
 
 use std::process::ExitCode;

@@ -4,7 +4,7 @@ use chrono::Utc;
 use lockstep_output::RowFileOptions;
 use lockstep_plan::{Error, Result, RunContext};
 use lockstep_storage::Location;
-use lockstep_worker::engine::{Engine, EngineSettings, default_memory};
+use lockstep_worker::engine::WorkerGroup;
 use lockstep_worker::stages::{export, needs_warehouse};
 use serde_json::json;
 
@@ -51,10 +51,7 @@ pub async fn run(plan: PlanArgs, args: NodeArgs, run: RunArgs, terminal: &Termin
         allow_deletes: run.allow_deletes,
         allow_stale: run.allow_stale,
     };
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let spill = scratch.path().join("spill");
-    let engine = Engine::new(EngineSettings { url: None, cores, spill, connect: None })?;
-    let group = engine.worker_group(&[], run.memory.unwrap_or_else(default_memory));
+    let group = WorkerGroup::local(scratch.path().join("spill"), run.memory)?;
     let exported = export(&group, context, read, &node, &out, &Default::default()).await?;
     if exported.guarded > 0 {
         terminal.note(FORMULA_NOTE);

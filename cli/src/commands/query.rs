@@ -10,7 +10,7 @@ use lockstep_output::{RowFile, RowFileOptions, encode_json_lines};
 use lockstep_plan::{Error, ErrorKind, Result};
 use lockstep_storage::Location;
 use lockstep_warehouse::Rows;
-use lockstep_worker::engine::{Engine, EngineSettings, default_memory};
+use lockstep_worker::engine::WorkerGroup;
 use lockstep_worker::sql::{Query, QueryResult};
 use serde_json::json;
 
@@ -54,10 +54,7 @@ pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
     let query = Query::parse(&args.sql)?;
     let out = args.out.map(|out| RowFileOptions::new(Location::parse(&out)?)).transpose()?;
     let scratch = Scratch::create()?;
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let spill = scratch.path().join("spill");
-    let engine = Engine::new(EngineSettings { url: None, cores, spill, connect: None })?;
-    let group = engine.worker_group(&[], args.memory.unwrap_or_else(default_memory));
+    let group = WorkerGroup::local(scratch.path().join("spill"), args.memory)?;
     let session = group.session()?;
 
     let (mut names, staged) = (query.tables(&session)?, scratch.path().join("tables").into());

@@ -4,10 +4,10 @@ use lockstep_plan::Result;
 use lockstep_worker::engine::state_folder;
 
 use super::node::{self, NodeArgs};
+use super::watch::watch_plan;
 use crate::report::ReportArgs;
 use crate::submit::{PlanArgs, RunArgs, run_plan};
 use crate::terminal::Terminal;
-use crate::watch::watch_plan;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -4,7 +4,8 @@
 
 use lockstep_formats::settings::{ABOUT, APPLY, COMPARE, FLOW, NODE, PLAN, READ, TABLE_OPS};
 use lockstep_plan::{Activity, Algorithm, Deletes, Format, Metric, Result};
-use lockstep_worker::flows::catalogue::{Kind, Parameter, operators};
+use lockstep_worker::flows::catalogue::{Kind, Parameter};
+use lockstep_worker::flows::operators;
 use serde_json::{Map, Value, json};
 
 use crate::terminal::Terminal;

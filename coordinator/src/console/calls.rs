@@ -20,8 +20,9 @@ use tonic::{Code, Status};
 
 use super::{Journal, process};
 use crate::Coordinator;
+use crate::intake::run_id;
+use crate::plan_files::check_unedited;
 use crate::scheduler::{Detail, Event, RunRequest};
-use crate::service::{check_unedited, run_id};
 
 struct Console {
     coordinator: Arc<Coordinator>,
@@ -137,7 +138,7 @@ async fn table(
     let (request, workers) = (console.request(&id).await?, console.workers().await?);
     let coordinator = &console.coordinator;
     let confined = coordinator.settings.confined;
-    match coordinator.questions.ask(&workers, &request.plan, question, confined).await {
+    match coordinator.direct_calls.ask(&workers, &request.plan, question, confined).await {
         Ok(json) => Ok(([(CONTENT_TYPE, "application/json")], json).into_response()),
         Err(error) if request.had_passwords => Err(error
             .hint("a plan's passwords are never stored; use a named connection, or PGPASSWORD")

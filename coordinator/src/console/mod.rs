@@ -8,7 +8,6 @@ mod calls;
 mod guard;
 mod journal;
 mod process;
-mod questions;
 mod recorder;
 
 use std::sync::Arc;
@@ -19,7 +18,6 @@ use lockstep_proto::net::Token;
 pub use self::assets::SHARED_STYLES;
 pub(crate) use self::calls::calls;
 pub use self::journal::Journal;
-pub(crate) use self::questions::Questions;
 pub use self::recorder::Recorder;
 use crate::Coordinator;
 

@@ -12,7 +12,7 @@ use lockstep_plan::{
 
 use super::Goals;
 use super::report::time_text;
-use crate::scheduler::Time;
+use crate::Time;
 
 /// Only this share of a freshness is planned for, and a run is allowed twice its usual time.
 const PLANNED_SHARE: f64 = 0.9;

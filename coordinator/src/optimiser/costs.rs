@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use lockstep_plan::{Plan, Statistic};
 use serde::{Deserialize, Serialize};
 
-use crate::scheduler::Time;
+use crate::Time;
 
 /// Costs of another version are measured anew.
 pub const FORMAT: u32 = 1;

@@ -8,8 +8,7 @@ use lockstep_plan::{Metric, Stage, StageId};
 
 use super::draft::StagePlanner;
 use super::{Cadence, Forecast, PhysicalPlan, PlanningInput, Span, Timeline};
-use crate::compile::INSPECT;
-use crate::scheduler::STAGES_PER_CORE;
+use crate::compile::{INSPECT, STAGES_PER_CORE};
 
 /// When each of the stages that may run at once will be done, soonest first.
 type Lanes = BinaryHeap<Reverse<Duration>>;

@@ -28,8 +28,7 @@ use self::draft::{StagePlanner, Strategy};
 pub use self::goals::{Goal, Goals};
 pub use self::model::{CostItem, bytes_factor_name, rows_factor_name};
 pub use self::timeline::{Span, Timeline};
-use crate::compile::INSPECT;
-use crate::scheduler::MIN_MEMORY;
+use crate::compile::{INSPECT, MIN_MEMORY};
 
 pub struct PlanningInput<'a> {
     pub plan: &'a Plan,

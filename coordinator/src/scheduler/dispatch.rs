@@ -15,9 +15,8 @@ use lockstep_proto::session::{Order, Start, WorkerInfo};
 use super::run::{Action, Attempt, AttemptWatch, Run, StageStatus};
 use super::workers::WorkerLease;
 use super::{Notice, Scheduler, Time};
+use crate::compile::STAGES_PER_CORE;
 
-/// Small stages wait on files more than they compute.
-pub const STAGES_PER_CORE: u32 = 2;
 /// Charged for each start, so that runs alternate even within one instant.
 const COST_OF_A_START: Duration = Duration::from_millis(10);
 

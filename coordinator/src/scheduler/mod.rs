@@ -12,6 +12,7 @@ mod clock;
 mod dispatch;
 mod measure;
 mod records;
+mod refusal;
 mod requests;
 mod retry;
 mod rounds;
@@ -23,28 +24,21 @@ mod workers;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
 use lockstep_plan::{Error, Loaded};
 use lockstep_proto::session::{Heartbeat, Order, Secrets};
 use lockstep_proto::v1;
 
-pub(crate) use dispatch::STAGES_PER_CORE;
 pub use records::{StateRecords, StateWrite};
-pub use requests::Refusal;
+pub use refusal::Refusal;
 pub use retry::KnownRun;
 use run::Run;
 pub use run::{Action, RunRequest, Trigger};
-pub(crate) use schedules::MAX_SCHEDULES;
 use schedules::Schedule;
 pub use view::{Detail, Gauges};
 use workers::WorkerLease;
 
+pub use crate::Time;
 use crate::optimiser::Costs;
-
-pub type Time = DateTime<Utc>;
-
-/// The least that a stage is given.
-pub(crate) const MIN_MEMORY: u64 = 1 << 20;
 
 #[derive(Clone, Debug)]
 pub struct SchedulerSettings {

@@ -4,35 +4,10 @@ use lockstep_plan::{Error, ErrorKind};
 use lockstep_proto::session::Secrets;
 
 use super::run::{Phase, Run, RunRequest, RunState};
-use super::{Notice, Scheduler};
+use super::{Notice, Refusal, Scheduler};
 
 /// Ended runs are also pruned past this many stages in all, which bounds the time to take over.
 const KEEP_STAGES: usize = 50_000;
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Refusal {
-    NoSuchRun(String),
-    /// The id of the run that has this request id.
-    RequestIdTaken(String),
-    QueueFull(usize),
-    NotFailed(String),
-    PasswordsGone(String),
-    /// A later run of the plan has not failed.
-    Overtaken {
-        run: String,
-        by: String,
-    },
-    /// `place` has another version of the run's plan.
-    PlanChanged {
-        run: String,
-        place: String,
-    },
-    /// Each of these has the plan's name.
-    NoSuchSchedule(String),
-    NeverDue(String),
-    PasswordsInSchedule(String),
-    TooManySchedules,
-}
 
 impl Scheduler {
     pub(super) fn submit(

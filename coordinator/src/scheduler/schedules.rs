@@ -9,11 +9,10 @@ use lockstep_proto::session::Secrets;
 use lockstep_proto::{timestamp, v1};
 use serde::{Deserialize, Serialize};
 
+use super::refusal::MAX_SCHEDULES;
 use super::run::{Phase, RunRequest, Trigger};
 use super::{Refusal, Scheduler, Time};
 use crate::optimiser::{Cadence, Costs, Goals, ScheduleHistory, report, streams};
-
-pub const MAX_SCHEDULES: usize = 1000;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Registration {

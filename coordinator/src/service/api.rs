@@ -11,10 +11,11 @@ use lockstep_proto::v1::lockstep_service_server::LockstepService;
 use lockstep_proto::v1::{self, *};
 use tonic::{Code, Request, Response, Status};
 
-use super::{check_unedited, intake};
-use crate::Coordinator;
+use super::invalid;
 use crate::leader::Leader;
+use crate::plan_files::check_unedited;
 use crate::scheduler::{Detail, Event};
+use crate::{Coordinator, intake};
 
 const DEFAULT_PAGE: usize = 50;
 const MAX_PAGE: usize = 500;
@@ -173,10 +174,6 @@ impl LockstepService for Api {
         super::events::push(&self.coordinator, request.into_inner()).await?;
         Ok(Response::new(PushEventsResponse {}))
     }
-}
-
-pub(super) fn invalid(error: Error) -> Status {
-    status_of(Code::InvalidArgument, &error)
 }
 
 async fn view(leader: &Leader, id: String, detail: Detail) -> Result<v1::Run, Status> {

@@ -3,8 +3,6 @@
 mod api;
 mod events;
 mod forward;
-mod intake;
-mod plan_files;
 mod sessions;
 
 use std::sync::Arc;
@@ -15,14 +13,9 @@ use lockstep_proto::dispatch::dispatch_service_server::DispatchServiceServer;
 use lockstep_proto::net::{Dialer, Token, guarded, operations};
 use lockstep_proto::v1::lockstep_service_server::{LockstepServiceServer, SERVICE_NAME};
 use lockstep_proto::{MAX_MESSAGE_BYTES, MAX_REQUEST_BYTES, status_of, v1};
-use tokio::sync::oneshot;
 use tonic::service::Routes;
 use tonic::{Code, Status};
 
-pub(crate) use self::intake::run_id;
-pub(crate) use self::plan_files::check_unedited;
-use crate::leader::{Leader, LeaderInput, Leadership};
-use crate::scheduler::{Event, MAX_SCHEDULES, Refusal, Scheduler};
 use crate::{Coordinator, console};
 
 pub struct Access {
@@ -68,105 +61,8 @@ impl Coordinator {
         let sessions = sessions.max_decoding_message_size(MAX_MESSAGE_BYTES);
         Routes::from(Router::new()).add_service(sessions).into_axum_router()
     }
-
-    pub(crate) fn leader(&self) -> Result<Leader, Status> {
-        match &*self.role.borrow() {
-            Leadership::Leading(leader) => Ok(leader.clone()),
-            Leadership::Following(_) | Leadership::Waiting => Err(no_leader()),
-        }
-    }
 }
 
-impl Leader {
-    /// Gives the id of the run that the event is about, once it is stored.
-    pub(crate) async fn request(&self, event: Event) -> Result<String, Status> {
-        let (reply, answer) = oneshot::channel();
-        self.inputs.send(LeaderInput::Request(event, reply)).await.map_err(|_| no_leader())?;
-        Ok(answer.await.map_err(|_| no_leader())??)
-    }
-
-    pub(crate) async fn read<T: Send + 'static>(
-        &self,
-        read: impl FnOnce(&Scheduler) -> T + Send + 'static,
-    ) -> Result<T, Status> {
-        let (reply, answer) = oneshot::channel();
-        let input = LeaderInput::Read(Box::new(|scheduler| drop(reply.send(read(scheduler)))));
-        self.inputs.send(input).await.map_err(|_| no_leader())?;
-        answer.await.map_err(|_| no_leader())
-    }
-}
-
-fn no_leader() -> Status {
-    let error = Error::retry("the cluster has no leader at the moment");
-    status_of(Code::Unavailable, &error.hint("try again; if this lasts, check etcd"))
-}
-
-impl From<Refusal> for Status {
-    fn from(refusal: Refusal) -> Self {
-        let (code, error) = match refusal {
-            Refusal::NoSuchRun(id) => (
-                Code::NotFound,
-                Error::input(format!("there is no run `{id}`"))
-                    .hint("`lockstep cluster list` shows the runs that are kept"),
-            ),
-            Refusal::RequestIdTaken(run) => (
-                Code::AlreadyExists,
-                Error::input(format!("run {run} has this request id, and another plan or options"))
-                    .hint("give each request its own id"),
-            ),
-            Refusal::QueueFull(limit) => (
-                Code::ResourceExhausted,
-                Error::retry(format!("the queue is at its limit of {limit} runs"))
-                    .hint("try again later, or cancel some"),
-            ),
-            Refusal::NotFailed(id) => (
-                Code::FailedPrecondition,
-                Error::input(format!("run {id} has neither failed nor been cancelled"))
-                    .hint("to load again, submit the plan"),
-            ),
-            Refusal::PasswordsGone(id) => (
-                Code::FailedPrecondition,
-                Error::input(format!(
-                    "the plan of run {id} held passwords, which are never stored"
-                ))
-                .hint("submit the plan again, or use a named connection"),
-            ),
-            Refusal::Overtaken { run, by } => (
-                Code::FailedPrecondition,
-                Error::input(format!(
-                    "run {by} came after run {run}, so a retry could overwrite newer data"
-                ))
-                .hint("if you mean to go over that, submit the plan as a new run"),
-            ),
-            Refusal::PlanChanged { run, place } => (
-                Code::FailedPrecondition,
-                Error::input(format!(
-                    "the plan of run {run} has since been changed, in {place}, and a retry would \
-                     run it as it was"
-                ))
-                .hint("submit the plan as it is now, with `lockstep run PLAN`"),
-            ),
-            Refusal::NoSuchSchedule(plan) => (
-                Code::NotFound,
-                Error::input(format!("no plan called `{plan}` is registered"))
-                    .hint("`lockstep schedule list` shows them, and `schedule add` registers one"),
-            ),
-            Refusal::NeverDue(plan) => (
-                Code::InvalidArgument,
-                Error::input(format!("the plan `{plan}` does not say when to run"))
-                    .hint("add `objectives: {freshness: 15min}`, a `cycle`, or `schedule: CRON`"),
-            ),
-            Refusal::PasswordsInSchedule(plan) => (
-                Code::InvalidArgument,
-                Error::input(format!("the plan `{plan}` holds passwords, which are never stored"))
-                    .hint("use a named connection"),
-            ),
-            Refusal::TooManySchedules => (
-                Code::ResourceExhausted,
-                Error::input(format!("{MAX_SCHEDULES} plans are registered, which is the limit"))
-                    .hint("remove some"),
-            ),
-        };
-        status_of(code, &error)
-    }
+fn invalid(error: Error) -> Status {
+    status_of(Code::InvalidArgument, &error)
 }

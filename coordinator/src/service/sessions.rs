@@ -14,7 +14,7 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::Coordinator;
-use crate::console::Questions;
+use crate::direct::WorkerChannel;
 use crate::leader::LeaderInput;
 
 pub struct Sessions(pub Arc<Coordinator>);
@@ -30,7 +30,7 @@ impl DispatchService for Sessions {
         let inputs = self.0.leader()?.inputs;
         let (session, orders) = mpsc::unbounded_channel();
         let mut heartbeats = request.into_inner();
-        let (coordinator, line) = (self.0.clone(), Questions::line(&session));
+        let (coordinator, channel) = (self.0.clone(), WorkerChannel::new(&session));
         tokio::spawn(async move {
             let mut worker = None;
             loop {
@@ -39,7 +39,7 @@ impl DispatchService for Sessions {
                     () = inputs.closed() => None,
                 };
                 let Some(mut heartbeat) = heartbeat else { break };
-                coordinator.questions.overhear(&line, &mut heartbeat);
+                coordinator.direct_calls.take_answers(&channel, &mut heartbeat);
                 worker.get_or_insert_with(|| heartbeat.worker.id.clone());
                 let _ = inputs.send(LeaderInput::Heartbeat(heartbeat, session.clone())).await;
             }

@@ -8,7 +8,7 @@ use lockstep_plan::{Error, Result};
 
 use super::ChangeWriter;
 use crate::exchange::{BlockKind, ShuffleInbox};
-use crate::prefilter::FingerprintTable;
+use crate::fingerprint_table::FingerprintTable;
 use crate::rows::HashedRows;
 use crate::{DiffTask, Need, Position, Side};
 

@@ -3,7 +3,6 @@
 mod claims;
 mod duplicates;
 mod index;
-mod outer_join;
 mod output;
 
 use lockstep_plan::Result;
@@ -11,12 +10,11 @@ use lockstep_plan::Result;
 pub(crate) use duplicates::refuse_duplicates;
 use duplicates::{PrefilteredKeys, distinct};
 pub(crate) use index::HashIndex;
-pub use outer_join::{Joined, OuterJoin, SortMergeJoin};
 pub(crate) use output::ChangeWriter;
 
 use crate::exchange::{BlockKind, ShuffleInbox, ShuffleOutbox};
 use crate::rows::HashedRows;
-use crate::{DiffTask, ShuffleBlock, Side};
+use crate::{DiffTask, ShuffleBlock, Side, outer_join};
 
 /// A partition that is still too large after this many splits holds a few keys many times.
 const MAX_DEPTH: u32 = 3;

@@ -7,13 +7,24 @@ use arrow::buffer::Buffer;
 use arrow::util::bit_util::{get_bit, set_bit};
 use lockstep_plan::{Error, Result};
 
-use super::{FingerprintTable, Scanner};
+use super::Scanner;
 use crate::exchange::{BlockKind, ShuffleBlock};
-use crate::{Fingerprints, Need, Side};
+use crate::fingerprint_table::FingerprintTable;
+use crate::{DiffTask, Fingerprints, Need, Side};
+
+fn own_splits(
+    task: &DiffTask,
+    index: usize,
+    table: &FingerprintTable,
+    side: Side,
+) -> impl Iterator<Item = u32> {
+    let splits = task.snapshots.splits(side);
+    table.assign_splits(side, index, task.job.ranges.len()).take_while(move |&it| it < splits)
+}
 
 pub(super) fn add_old(scanner: &mut Scanner, index: usize, table: &FingerprintTable) -> Result<()> {
     let mut longest = 0;
-    for split in table.assign_splits(scanner.task, index, Side::Old) {
+    for split in own_splits(scanner.task, index, table, Side::Old) {
         let mut all = Fingerprints::default();
         all.rows.reserve(longest);
         scanner.fingerprints(Side::Old, split, |_, some| {
@@ -35,7 +46,7 @@ pub(super) fn look_up_new(
 ) -> Result<()> {
     let Some(finder) = table.finder() else { return Ok(()) };
     let mut claims = vec![0_u8; finder.numbers() / 8];
-    for split in table.assign_splits(scanner.task, index, Side::New) {
+    for split in own_splits(scanner.task, index, table, Side::New) {
         for block in scanner.task.snapshots.read(Side::New, split, Need::Rows)? {
             let rows = scanner.hashed(Side::New, block?)?;
             // Hashing the rows gives the old hashes time to arrive.

@@ -1,7 +1,6 @@
 //! The steps before the join. They drop the rows that they can show to be unchanged.
 
 mod fingerprint;
-mod fingerprint_table;
 mod lookup;
 mod merge;
 mod scanner;
@@ -11,7 +10,6 @@ mod window_index;
 use lockstep_plan::Result;
 
 pub(crate) use fingerprint::{compare, fetch};
-pub(crate) use fingerprint_table::FingerprintTable;
 use scanner::Scanner;
 
 use crate::exchange::ShuffleOutbox;

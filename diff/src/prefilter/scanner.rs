@@ -7,9 +7,8 @@ use lockstep_plan::{Result, WindowOverflow};
 
 use crate::exchange::{BlockKind, EntryBuffer, ShuffleOutbox};
 use crate::match_pairs::{ChangeWriter, refuse_duplicates};
-use crate::rebalance::RemainingRange;
 use crate::rows::HashedRows;
-use crate::scan_range::ScanRange;
+use crate::scan_range::{RemainingRange, ScanRange};
 use crate::values::{FlatColumn, differences, record_hashes, row_hashes};
 use crate::{Block, DiffTask, Fingerprints, Need, Side};
 

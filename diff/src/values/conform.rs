@@ -1,5 +1,6 @@
 //! Changes a column's type, and refuses to change any value.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -9,7 +10,7 @@ use arrow::array::{
 use arrow::compute::cast;
 use arrow::datatypes::DataType::{self, *};
 use arrow::error::ArrowError;
-use lockstep_plan::{Error, Result, same_name};
+use lockstep_plan::{Error, NameIndex, Result};
 
 use super::text::CellFormatter;
 use super::{cell_text, differing, plain_type, type_name};
@@ -35,9 +36,11 @@ pub fn conform(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         }
         (Struct(_), Struct(fields)) => {
             let (names, columns, nulls) = array.as_struct().clone().into_parts();
+            let names = || names.iter().map(|field| field.name());
+            let exact: HashMap<_, _> = names().zip(0..columns.len()).rev().collect();
+            let folded = NameIndex::new(names());
             let conformed = fields.iter().map(|field| {
-                let exact = names.iter().position(|name| name.name() == field.name());
-                match exact.or(names.iter().position(|name| same_name(name.name(), field.name()))) {
+                match exact.get(field.name()).copied().or_else(|| folded.position(field.name())) {
                     Some(index) => conform(&columns[index], field.data_type()),
                     None => Ok(new_null_array(field.data_type(), array.len())),
                 }

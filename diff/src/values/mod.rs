@@ -7,6 +7,7 @@ mod conform;
 mod encode;
 mod equal;
 mod flat;
+mod flatten;
 mod hash;
 mod runs;
 mod strings;

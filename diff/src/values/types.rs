@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType::{self, *};
 use arrow::datatypes::{Field, Fields, TimeUnit};
-use lockstep_plan::same_name;
+use lockstep_plan::NameIndex;
 
 /// The one spelling of a type that the engine works with: no dictionaries, views or large
 /// offsets, every field nullable, and instants in UTC.
@@ -103,18 +103,12 @@ fn digits(data_type: &DataType) -> Option<(i16, i16)> {
 }
 
 fn merged_fields(a: &Fields, b: &Fields) -> Fields {
-    let twin = |field: &Field, among: &Fields| {
-        among.iter().find(|other| same_name(other.name(), field.name())).cloned()
-    };
-    let shared = a.iter().map(|field| match twin(field, b) {
-        Some(other) => Arc::new(Field::new(
-            field.name(),
-            common_type(field.data_type(), other.data_type()),
-            true,
-        )),
-        None => field.clone(),
+    let [in_a, in_b] = [a, b].map(|fields| NameIndex::new(fields.iter().map(|it| it.name())));
+    let shared = a.iter().map(|field| {
+        let Some(other) = in_b.position(field.name()) else { return field.clone() };
+        Field::new(field.name(), common_type(field.data_type(), b[other].data_type()), true).into()
     });
-    shared.chain(b.iter().filter(|field| twin(field, a).is_none()).cloned()).collect()
+    shared.chain(b.iter().filter(|field| !in_a.contains(field.name())).cloned()).collect()
 }
 
 fn map_parts(data_type: &DataType) -> Option<[&DataType; 2]> {

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use lockstep_diff::{DiffJob, DiffStats, TaskReport, WindowSettings};
-use lockstep_plan::{Algorithm, Choice, Error, ErrorKind, Result, WorkerShare};
+use lockstep_plan::{Algorithm, Choice, ErrorKind, Result, WorkerShare};
 use lockstep_sources::source::Pair;
 
 use super::wire::TaskEvent;
 use super::work::{DiffWork, QueryWork};
 use super::worker_group::missing_results;
 use super::{Sink, WorkerGroup};
+use crate::blocking;
 
 #[derive(Clone)]
 pub struct DiffRequest {
@@ -116,10 +117,4 @@ fn gather(events: Vec<TaskEvent>, tasks: usize, shares: &mut Shares) -> Result<T
 
 fn try_id() -> String {
     uuid::Uuid::new_v4().simple().to_string()
-}
-
-pub(crate) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(Error::bug)?
 }

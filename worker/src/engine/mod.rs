@@ -1,13 +1,10 @@
 //! Runs work as DataFusion queries, on this worker's cores or spread over its peers.
 //!
-//! A query is a chain of [`StepExec`](step::StepExec) operators with a hash repartition between
+//! A query is a chain of [`StepOperator`](step::StepOperator) operators with a hash repartition between
 //! each two. With peers, `datafusion-distributed` turns those repartitions into network shuffles.
 //! The operators are the same either way.
 
-mod chore;
 mod diff;
-mod errors;
-mod flow;
 mod hash_join;
 mod machine;
 mod query;
@@ -23,21 +20,19 @@ use std::sync::Arc;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion_distributed::DistributedExt;
 pub use datafusion_distributed::grpc::BoxCloneSyncChannel;
-use datafusion_distributed::{DistributedExt, Worker, WorkerQueryContext};
 use lockstep_plan::{Error, Peer, Result};
 use tokio_util::task::TaskTracker;
-use tonic::service::Routes;
 use url::Url;
 
-pub use self::chore::Chore;
 pub use self::diff::{DiffOutcome, DiffRequest};
-pub(crate) use self::errors::{embedded_error, from_shuffle};
-pub use self::errors::{from_datafusion, to_datafusion};
 pub use self::machine::{default_memory, state_folder};
+pub(crate) use self::query::{Channels, Placement, Prebuilt, SHUFFLE_SHARE};
 pub use self::sink::Sink;
 pub use self::worker_group::WorkerGroup;
 pub(crate) use self::worker_group::missing_results;
+use crate::errors::from_datafusion;
 
 /// Gives the channel to a peer, with whatever TLS, credentials and keep-alive it needs.
 pub type Connector = Arc<dyn Fn(&Url) -> Result<BoxCloneSyncChannel> + Send + Sync>;
@@ -55,7 +50,11 @@ pub struct EngineSettings {
 
 /// One worker's means to run queries.
 #[derive(Clone)]
-pub struct Engine(Arc<EngineSettings>);
+pub struct Engine(pub(crate) Arc<EngineSettings>);
+
+pub fn all_cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
 
 impl Engine {
     pub fn new(settings: EngineSettings) -> Result<Self> {
@@ -76,28 +75,12 @@ impl Engine {
         WorkerGroup::new(self.clone(), peers, memory)
     }
 
-    /// Serves this worker's share of its peers' queries. It runs whatever it is sent, so put a
-    /// credential check in front of it.
-    pub fn shuffle_service(&self) -> Result<Routes> {
-        let engine = self.clone();
-        let session = move |context: WorkerQueryContext| {
-            let mut builder = context.builder;
-            if let Some(query) = Self::flow_of(&context.headers) {
-                return std::future::ready(
-                    engine.flow_session(builder, query).map(|it| it.build()),
-                );
-            }
-            engine.configure(builder.config().get_or_insert_default(), TaskTracker::new());
-            std::future::ready(Ok(builder.build()))
-        };
-        let runtime = self.runtime(default_memory() / query::SHUFFLE_SHARE)?;
-        Ok(Routes::new(
-            Worker::from_session_builder(session).with_runtime_env(runtime).into_worker_server(),
-        ))
-    }
-
     /// Settings do not travel with a plan, so leader and peers each apply them.
-    fn configure(&self, config: &mut datafusion::prelude::SessionConfig, threads: TaskTracker) {
+    pub(crate) fn configure(
+        &self,
+        config: &mut datafusion::prelude::SessionConfig,
+        threads: TaskTracker,
+    ) {
         // A row is a whole parcel: gathering rows into batches would hold gigabytes back.
         *config = std::mem::take(config).with_batch_size(1);
         config.set_extension(Arc::new(step::HostEngine { engine: self.clone(), threads }));
@@ -108,7 +91,7 @@ impl Engine {
     }
 
     /// DataFusion's own operators spill past `memory`, which is unbounded by default.
-    fn runtime(&self, memory: u64) -> Result<Arc<RuntimeEnv>> {
+    pub(crate) fn runtime(&self, memory: u64) -> Result<Arc<RuntimeEnv>> {
         let folder = DiskManagerMode::Directories(vec![self.0.spill.clone()]);
         RuntimeEnvBuilder::new()
             .with_memory_pool(Arc::new(FairSpillPool::new(memory as usize)))

@@ -9,7 +9,6 @@ use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SendableRecordBatchStream, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::physical_expr::Partitioning;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::prelude::SessionConfig;
@@ -22,17 +21,19 @@ use datafusion_distributed::{
 use tokio_util::task::TaskTracker;
 use url::Url;
 
-use super::step::StepExec;
+use super::step::StepOperator;
 use super::wire::address_column;
 use super::work::QueryWork;
-use super::{Connector, Engine, to_datafusion};
+use super::{Connector, Engine};
+use crate::errors::to_datafusion;
+use crate::exec::{Exec, SharedPlan};
 
 /// Parcels in flight may take one part in this many of the memory budget.
-pub(super) const SHUFFLE_SHARE: u64 = 8;
+pub(crate) const SHUFFLE_SHARE: u64 = 8;
 
 /// Where a query's tasks run.
 #[derive(Clone)]
-pub(super) struct Placement {
+pub(crate) struct Placement {
     /// A worker for each group of tasks. None if all run here.
     pub workers: Vec<Url>,
     pub tasks_per_group: usize,
@@ -43,9 +44,9 @@ impl Placement {
         self.workers.len().max(1) * self.tasks_per_group
     }
 
-    fn plan(&self, work: QueryWork) -> Result<Arc<dyn ExecutionPlan>> {
+    fn plan(&self, work: QueryWork) -> Result<SharedPlan> {
         let (work, groups, partitions) = (Arc::new(work), self.workers.len(), self.tasks_per_group);
-        let shuffle = |input| -> Result<Arc<dyn ExecutionPlan>> {
+        let shuffle = |input| -> Result<SharedPlan> {
             let hashed = Arc::new(RepartitionExec::try_new(
                 input,
                 Partitioning::Hash(address_column(), partitions),
@@ -56,10 +57,10 @@ impl Placement {
                 Arc::new(NetworkShuffleExec::try_new(hashed, groups)?)
             })
         };
-        let mut plan: Arc<dyn ExecutionPlan> =
-            Arc::new(StepExec::new(work.clone(), work.steps()[0], partitions, None));
+        let operator = |step| StepOperator { work: work.clone(), step, partitions };
+        let mut plan = Exec::shared(operator(work.steps()[0]), None)?;
         for &step in &work.steps()[1..] {
-            plan = Arc::new(StepExec::new(work.clone(), step, partitions, Some(shuffle(plan)?)));
+            plan = Exec::shared(operator(step), Some(shuffle(plan)?))?;
         }
         if groups > 0 {
             plan = Arc::new(NetworkCoalesceExec::try_new(plan, groups, 1)?);
@@ -68,7 +69,7 @@ impl Placement {
     }
 
     /// The notes of all tasks. `threads` tracks those that run here.
-    pub async fn start(
+    pub(super) async fn start(
         &self,
         engine: &Engine,
         work: QueryWork,
@@ -120,20 +121,16 @@ impl RouteTasksHandler for Placement {
 
 /// The library distributes a physical plan only as part of planning a logical one.
 #[derive(Debug)]
-pub(super) struct Prebuilt(pub Arc<dyn ExecutionPlan>);
+pub(crate) struct Prebuilt(pub SharedPlan);
 
 #[async_trait]
 impl QueryPlanner for Prebuilt {
-    async fn create_physical_plan(
-        &self,
-        _: &LogicalPlan,
-        _: &dyn Session,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    async fn create_physical_plan(&self, _: &LogicalPlan, _: &dyn Session) -> Result<SharedPlan> {
         Ok(self.0.clone())
     }
 }
 
-pub(super) struct Channels(pub Connector);
+pub(crate) struct Channels(pub Connector);
 
 #[async_trait]
 impl ChannelResolver for Channels {

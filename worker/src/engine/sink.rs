@@ -6,7 +6,7 @@ use lockstep_plan::Result;
 use lockstep_sources::source::Pair;
 use serde::{Deserialize, Serialize};
 
-use crate::stages::TableSink;
+use crate::table_work::TableSink;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Sink {

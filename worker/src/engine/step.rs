@@ -1,26 +1,25 @@
 //! The DataFusion operator that runs one step of some [`QueryWork`], a task for each partition.
 
-use std::fmt;
 use std::sync::Arc;
 
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr};
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use datafusion_distributed::DistributedTaskContext;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use futures::TryStreamExt;
 use lockstep_diff::DiffStep;
 use lockstep_plan::Error;
+use serde::{Deserialize, Serialize};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::task::TaskTracker;
 
+use super::Engine;
 use super::wire::SCHEMA;
 use super::work::{QueryWork, TaskSlot};
-use super::{Engine, to_datafusion};
+use crate::errors::to_datafusion;
+use crate::exec::{Exec, PhysicalOperator, SharedPlan};
 
 /// The worker that a task finds itself on.
 pub(super) struct HostEngine {
@@ -28,83 +27,36 @@ pub(super) struct HostEngine {
     pub threads: TaskTracker,
 }
 
-#[derive(Clone, Debug)]
-pub(super) struct StepExec {
-    work: Arc<QueryWork>,
-    step: DiffStep,
-    input: Option<Arc<dyn ExecutionPlan>>,
-    properties: Arc<PlanProperties>,
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct StepOperator {
+    pub work: Arc<QueryWork>,
+    pub step: DiffStep,
+    pub partitions: usize,
 }
 
-impl StepExec {
-    pub fn new(
-        work: Arc<QueryWork>,
-        step: DiffStep,
-        partitions: usize,
-        input: Option<Arc<dyn ExecutionPlan>>,
-    ) -> Self {
-        let properties = Arc::new(PlanProperties::new(
-            EquivalenceProperties::new(SCHEMA.clone()),
-            Partitioning::UnknownPartitioning(partitions),
-            EmissionType::Incremental,
-            Boundedness::Bounded,
-        ));
-        Self { work, step, input, properties }
-    }
+impl PhysicalOperator for StepOperator {
+    const NAME: &str = "StepExec";
 
-    fn partitions(&self) -> usize {
-        self.properties.partitioning.partition_count()
-    }
-}
-
-impl DisplayAs for StepExec {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "StepExec: {:?}", self.step)
-    }
-}
-
-impl ExecutionPlan for StepExec {
-    fn name(&self) -> &str {
-        "StepExec"
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        &self.properties
-    }
-
-    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
-        self.input.iter().collect()
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn with_new_children(
-        self: Arc<Self>,
-        mut children: Vec<Arc<dyn ExecutionPlan>>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(Self { input: children.pop(), ..Self::clone(&self) }))
+    fn output(&self, _: Option<&SharedPlan>) -> Result<(EquivalenceProperties, usize)> {
+        Ok((EquivalenceProperties::new(SCHEMA.clone()), self.partitions))
     }
 
     fn execute(
-        &self,
+        exec: &Exec<Self>,
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let host = context.session_config().get_extension::<HostEngine>();
         let host = host.ok_or_else(|| internal_datafusion_err!("this session has no engine"))?;
+        let Self { work, step, partitions } = exec.operator.clone();
         let place = DistributedTaskContext::from_ctx(&context);
-        let task = place.task_index * self.partitions() + partition;
-        let tasks = place.task_count * self.partitions();
+        let task = place.task_index * partitions + partition;
+        let tasks = place.task_count * partitions;
         // The input starts now, so that no peer's task idles until it expires.
         let input =
-            self.input.as_ref().map(|input| input.execute(partition, context)).transpose()?;
+            exec.input.as_ref().map(|input| input.execute(partition, context)).transpose()?;
         let (output, batches) = tokio::sync::mpsc::channel(2);
-        let (work, step, engine) = (self.work.clone(), self.step, host.engine.clone());
+        let engine = host.engine.clone();
         host.threads.spawn_blocking(move || {
             let slot = TaskSlot { settings: &engine.0, step, task, tasks, output: &output };
             let run = std::panic::AssertUnwindSafe(|| work.run(&slot, input));
@@ -118,7 +70,7 @@ impl ExecutionPlan for StepExec {
     }
 }
 
-/// Sends a [`StepExec`] to a peer.
+/// Sends a [`StepOperator`] to a peer.
 #[derive(Debug)]
 pub(super) struct StepCodec;
 
@@ -126,24 +78,24 @@ impl PhysicalExtensionCodec for StepCodec {
     fn try_decode(
         &self,
         bytes: &[u8],
-        inputs: &[Arc<dyn ExecutionPlan>],
+        inputs: &[SharedPlan],
         _: &TaskContext,
         _: &dyn PhysicalProtoConverterExtension,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let (work, step, partitions) =
+    ) -> Result<SharedPlan> {
+        let operator: StepOperator =
             serde_json::from_slice(bytes).map_err(|error| to_datafusion(Error::bug(error)))?;
-        Ok(Arc::new(StepExec::new(work, step, partitions, inputs.first().cloned())))
+        Exec::shared(operator, inputs.first().cloned())
     }
 
     fn try_encode(
         &self,
-        node: Arc<dyn ExecutionPlan>,
+        node: SharedPlan,
         bytes: &mut Vec<u8>,
         _: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
-        let exec = node.downcast_ref::<StepExec>();
+        let exec = node.downcast_ref::<Exec<StepOperator>>();
         let exec = exec.ok_or_else(|| internal_datafusion_err!("{} is no step", node.name()))?;
-        serde_json::to_writer(bytes, &(&exec.work, exec.step, exec.partitions()))
+        serde_json::to_writer(bytes, &exec.operator)
             .map_err(|error| to_datafusion(Error::bug(error)))
     }
 }

@@ -37,7 +37,7 @@ pub(super) enum TaskEvent {
         report: Box<TaskReport>,
     },
     Answer {
-        chore: usize,
+        task: usize,
         answer: serde_json::Value,
     },
 }

@@ -14,17 +14,18 @@ use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::Sender;
 
-use super::errors::from_shuffle;
 use super::hash_join::HashJoin;
 use super::wire::{Addresses, ShuffleMessage, TaskEvent, messages};
-use super::{Chore, EngineSettings, Sink};
+use super::{EngineSettings, Sink};
+use crate::errors::from_shuffle;
+use crate::table_work::TableChore;
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum QueryWork {
     Diff(Box<DiffWork>),
-    Chores(Vec<Chore>),
+    Tasks(Vec<TableChore>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -51,7 +52,7 @@ impl QueryWork {
     pub fn steps(&self) -> &'static [DiffStep] {
         match self {
             Self::Diff(diff) => diff.job.steps(),
-            Self::Chores(_) => &[DiffStep::Scan],
+            Self::Tasks(_) => &[DiffStep::Scan],
         }
     }
 
@@ -63,11 +64,9 @@ impl QueryWork {
         };
         match self {
             Self::Diff(diff) => diff.run(&channel, input),
-            Self::Chores(chores) => {
-                chores.iter().enumerate().skip(slot.task).step_by(slot.tasks).try_for_each(
-                    |(chore, work)| {
-                        channel.event(&TaskEvent::Answer { chore, answer: work.run()? })
-                    },
+            Self::Tasks(tasks) => {
+                tasks.iter().enumerate().skip(slot.task).step_by(slot.tasks).try_for_each(
+                    |(task, work)| channel.event(&TaskEvent::Answer { task, answer: work.run()? }),
                 )
             }
         }

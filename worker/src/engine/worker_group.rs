@@ -1,5 +1,6 @@
 //! The workers of one stage attempt, as its leader sees them.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use datafusion::prelude::{SessionConfig, SessionContext};
@@ -9,20 +10,21 @@ use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 use url::Url;
 
-use super::errors::from_shuffle;
 use super::query::Placement;
 use super::wire::{ShuffleMessage, TaskEvent, messages};
 use super::work::QueryWork;
-use super::{Chore, Engine};
-use crate::stages::Busy;
+use super::{Engine, EngineSettings, all_cores, default_memory};
+use crate::busy::Busy;
+use crate::errors::from_shuffle;
+use crate::table_work::TableChore;
 
 /// Dropping one of its futures stops that work on every worker.
 #[derive(Clone)]
 pub struct WorkerGroup {
-    pub(super) engine: Engine,
-    pub(super) peers: Arc<[Peer]>,
-    pub(super) memory: u64,
-    pub(super) progress: Arc<Mutex<Progress>>,
+    pub(crate) engine: Engine,
+    pub(crate) peers: Arc<[Peer]>,
+    pub(crate) memory: u64,
+    pub(crate) progress: Arc<Mutex<Progress>>,
     /// The run whose scratch files it writes.
     run: Option<String>,
 }
@@ -30,6 +32,12 @@ pub struct WorkerGroup {
 impl WorkerGroup {
     pub(super) fn new(engine: Engine, peers: &[Peer], memory: u64) -> Self {
         Self { engine, peers: peers.into(), memory, progress: Arc::default(), run: None }
+    }
+
+    /// All cores of this process, for a command that needs no coordinator.
+    pub fn local(spill: PathBuf, memory: Option<u64>) -> Result<Self> {
+        let settings = EngineSettings { url: None, cores: all_cores(), spill, connect: None };
+        Ok(Self::new(Engine::new(settings)?, &[], memory.unwrap_or_else(default_memory)))
     }
 
     #[must_use]
@@ -48,13 +56,12 @@ impl WorkerGroup {
     }
 
     /// Runs each chore on some core of some worker. The answers come in the chores' order.
-    pub async fn spread(&self, chores: Vec<Chore>) -> Result<Vec<serde_json::Value>> {
-        let mut answers = vec![None; chores.len()];
-        if !chores.is_empty() {
-            for event in self.run(&self.placement(chores.len())?, QueryWork::Chores(chores)).await?
-            {
-                if let TaskEvent::Answer { chore, answer } = event {
-                    answers[chore] = Some(answer);
+    pub async fn run_tasks(&self, tasks: Vec<TableChore>) -> Result<Vec<serde_json::Value>> {
+        let mut answers = vec![None; tasks.len()];
+        if !tasks.is_empty() {
+            for event in self.run(&self.placement(tasks.len())?, QueryWork::Tasks(tasks)).await? {
+                if let TaskEvent::Answer { task, answer } = event {
+                    answers[task] = Some(answer);
                 }
             }
         }

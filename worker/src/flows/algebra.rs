@@ -16,8 +16,8 @@ use lockstep_plan::{Error, Result, fold_name};
 
 use super::errors::planning_error;
 use super::expression::{null, unify};
-use super::functions::canonical;
 use super::relation::{HIDDEN, NamedExpr, Relation};
+use crate::sql::functions::canonical;
 
 /// Aggregates whose value depends on the order of their rows.
 const ORDERED_AGGREGATES: [&str; 5] =

@@ -18,9 +18,9 @@ use serde::{Deserialize, Serialize};
 
 use super::build::{SavedOutput, call};
 use super::errors::planning_error;
-use super::graph::FlowStep;
-use super::query::planning_state;
 use super::relation::{Relation, order_key};
+use super::session::session_state;
+use super::step::FlowStep;
 
 /// A guess at the bytes of a text or a list.
 const VARYING_WIDTH: usize = 24;
@@ -49,7 +49,8 @@ pub struct FlowAnalysis {
 impl FlowAnalysis {
     pub fn new(as_of: DateTime<Utc>) -> Result<Self> {
         let (stand_ins, steps, facts, movable, passable) = Default::default();
-        Ok(Self { state: planning_state(as_of)?, stand_ins, steps, facts, movable, passable })
+        let state = session_state(1, Default::default(), as_of)?;
+        Ok(Self { state, stand_ins, steps, facts, movable, passable })
     }
 
     /// No rows, with the columns of a port that has been added, and an estimate of its rows.
@@ -85,7 +86,7 @@ impl FlowAnalysis {
             source.rows = rows.estimate;
             self.stand_ins.insert(port.clone(), SavedOutput { source, order: directions(rows) });
         }
-        let (main, shape) = (&outputs[0].1, call.operator.shape);
+        let (main, shape) = (&outputs[0].1, step.operator()?.shape);
         if main.columns.is_empty() {
             return Err(Error::input("its rows have no columns")
                 .hint("keep a column, or declare the columns under `schemata`"));

@@ -10,11 +10,12 @@ use lockstep_sources::source::{Source, TypedSource};
 use serde::{Deserialize, Serialize};
 
 use super::call::Call;
+use super::catalogue::Kind;
 use super::errors::planning_error;
-use super::graph::FlowStep;
 use super::meter::meter;
 use super::relation::{NamedExpr, Relation, order_key};
 use super::scan::{ROW, ScanTable};
+use super::step::FlowStep;
 
 /// A port's rows in scratch: the columns that people see, and then the keys of their order.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -74,8 +75,13 @@ pub(super) fn call<'a>(
     if let Some(source) = &step.source {
         inputs.push(as_input(scan("source", source)?)?);
     }
-    let call = Call::new(step, state, inputs)?;
-    let main = (call.operator.build)(&call)?;
+    let operator = step.operator()?;
+    let words = operator.settings.iter().filter_map(|it| match it.kind {
+        Kind::Word(words) => Some((it.name, words)),
+        _ => None,
+    });
+    let call = Call::new(step, state, inputs, words.collect());
+    let main = (operator.build)(&call)?;
     let outlets = call.outlets.take().into_iter().map(|(outlet, rows)| (Some(outlet), rows));
     let outputs = [(None, main)].into_iter().chain(outlets);
     let port = |outlet| Port { node: step.name.clone(), outlet };
@@ -109,8 +115,9 @@ pub(super) fn build(
     for step in &steps {
         let inputs = step.inputs.iter().map(|port| find(&known, port)).try_collect()?;
         for (port, rows) in call(step, state, inputs).map_err(|error| step.blame(error))?.1 {
-            let metered = meter(as_input(rows)?, &port, &step.place);
-            known.entry(port).or_insert(metered);
+            let mut rows = as_input(rows)?;
+            rows.plan = meter(rows.plan, Some(port.clone()), &step.place, rows.estimate);
+            known.entry(port).or_insert(rows);
         }
     }
     outputs.iter().map(|port| find(&known, port)).collect()

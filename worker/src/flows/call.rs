@@ -1,7 +1,7 @@
 //! What an operator is given when it builds a node: its inputs, and its settings resolved on them.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use arrow::datatypes::DataType;
 use datafusion::execution::SessionState;
@@ -10,14 +10,16 @@ use lockstep_diff::values::type_name;
 use lockstep_plan::{Error, Result, Setting, fold_name};
 
 use super::algebra::KeyPair;
-use super::catalogue::{Kind, Operator};
 use super::expression::{contains, is_safe, parse};
-use super::graph::FlowStep;
 use super::relation::{NamedExpr, Relation};
+use super::step::FlowStep;
+
+/// For each setting that is one of a few words, those words. The first is the default.
+type Words = HashMap<&'static str, &'static [&'static str]>;
 
 pub(super) struct Call<'a> {
     pub step: &'a FlowStep,
-    pub operator: &'static Operator,
+    words: Words,
     pub state: &'a SessionState,
     pub inputs: Vec<Relation>,
     pub outlets: RefCell<Vec<(String, Relation)>>,
@@ -29,10 +31,14 @@ pub(super) struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    pub fn new(step: &'a FlowStep, state: &'a SessionState, inputs: Vec<Relation>) -> Result<Self> {
+    pub fn new(
+        step: &'a FlowStep,
+        state: &'a SessionState,
+        inputs: Vec<Relation>,
+        words: Words,
+    ) -> Self {
         let (outlets, uses, is_volatile, may_fail) = Default::default();
-        let operator = step.operator()?;
-        Ok(Self { step, operator, state, inputs, outlets, uses, is_volatile, may_fail })
+        Self { step, words, state, inputs, outlets, uses, is_volatile, may_fail }
     }
 
     pub fn input(&self, number: usize) -> Relation {
@@ -72,11 +78,10 @@ impl<'a> Call<'a> {
 
     /// In YAML, the word `null` is no text.
     pub fn word(&self, setting: &str) -> &'a str {
-        match (self.step.settings.get(setting), self.operator.parameter(setting).map(|it| it.kind))
-        {
+        match (self.step.settings.get(setting), self.words.get(setting)) {
             (Some(Setting::Text(word)), _) => word,
-            (Some(_), Some(Kind::Word(words))) if words.contains(&"null") => "null",
-            (_, Some(Kind::Word(words))) => words[0],
+            (Some(_), Some(words)) if words.contains(&"null") => "null",
+            (_, Some(words)) => words[0],
             _ => "",
         }
     }

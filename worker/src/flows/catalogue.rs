@@ -10,7 +10,6 @@ use lockstep_storage::Location;
 use lockstep_warehouse::events::EventSelection;
 
 use super::call::Call;
-use super::operators::{HELPERS, LIBRARY};
 use super::relation::Relation;
 
 pub struct Operator {
@@ -185,22 +184,6 @@ impl Parameter {
         let Self { name, about, .. } = self;
         Err(Error::input(format!("`{name}` must be {wanted}")).hint(format!("{name}: {about}")))
     }
-}
-
-/// Every operator that a plan may name, beside `read`, `compare`, `apply` and `placeholder`.
-pub fn operators() -> impl Iterator<Item = &'static Operator> + Clone {
-    LIBRARY.iter().copied().flatten()
-}
-
-pub(super) fn find(name: &str) -> Result<&'static Operator> {
-    let known = operators().map(|operator| operator.name);
-    let found = operators().find(|operator| operator.name == name);
-    found.ok_or_else(|| unknown(format!("unknown operator `{name}`"), name, known))
-}
-
-/// Also those that only Lockstep adds to a graph.
-pub(super) fn find_any(name: &str) -> Result<&'static Operator> {
-    HELPERS.iter().copied().find(|helper| helper.name == name).map_or_else(|| find(name), Ok)
 }
 
 pub(super) fn unknown<'a>(

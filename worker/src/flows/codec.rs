@@ -1,10 +1,7 @@
 //! Sends a flow's own operators to a peer: a line of JSON, and after it a meter's input.
 
-use std::sync::Arc;
-
 use datafusion::common::{Result, internal_err};
 use datafusion::execution::TaskContext;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion_distributed::DistributedCodec;
 use datafusion_proto::bytes::physical_plan_from_bytes_with_proto_converter;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
@@ -12,9 +9,10 @@ use lockstep_plan::Error;
 use serde::{Deserialize, Serialize};
 
 use super::meter::{Meter, MeterExec};
-use super::scan::{Scan, ScanExec};
-use super::write::{WriteExec, WriteSpec};
-use crate::engine::to_datafusion;
+use super::scan::Scan;
+use super::write::WriteSpec;
+use crate::errors::to_datafusion;
+use crate::exec::{Exec, SharedPlan};
 
 #[derive(Serialize, Deserialize)]
 enum EncodedOperator {
@@ -30,15 +28,15 @@ impl PhysicalExtensionCodec for FlowCodec {
     fn try_decode(
         &self,
         bytes: &[u8],
-        inputs: &[Arc<dyn ExecutionPlan>],
+        inputs: &[SharedPlan],
         context: &TaskContext,
         converter: &dyn PhysicalProtoConverterExtension,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    ) -> Result<SharedPlan> {
         let (json, packed) = bytes.split_at(bytes.iter().position(|&it| it == b'\n').unwrap_or(0));
         let sent =
             serde_json::from_slice(json).map_err(|error| to_datafusion(Error::bug(error)))?;
         match (sent, inputs) {
-            (EncodedOperator::Scan(scan), []) => Ok(Arc::new(ScanExec::new(scan)?)),
+            (EncodedOperator::Scan(scan), []) => Exec::shared(scan, None),
             (EncodedOperator::Meter(meter), [_]) => {
                 let codec = DistributedCodec::new_combined_with_user(context.session_config());
                 let input = physical_plan_from_bytes_with_proto_converter(
@@ -49,22 +47,24 @@ impl PhysicalExtensionCodec for FlowCodec {
                 )?;
                 Ok(MeterExec::shared(meter, input))
             }
-            (EncodedOperator::Write(write), [input]) => Ok(WriteExec::shared(write, input.clone())),
+            (EncodedOperator::Write(write), [input]) => Exec::shared(write, Some(input.clone())),
             _ => internal_err!("an operator came with {} inputs", inputs.len()),
         }
     }
 
     fn try_encode(
         &self,
-        node: Arc<dyn ExecutionPlan>,
+        node: SharedPlan,
         bytes: &mut Vec<u8>,
         _: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
-        let scan = node.downcast_ref::<ScanExec>().map(|it| EncodedOperator::Scan(it.scan.clone()));
+        let scan =
+            node.downcast_ref::<Exec<Scan>>().map(|it| EncodedOperator::Scan(it.operator.clone()));
         let meter =
             node.downcast_ref::<MeterExec>().map(|it| EncodedOperator::Meter(it.meter.clone()));
-        let write =
-            node.downcast_ref::<WriteExec>().map(|it| EncodedOperator::Write(it.write.clone()));
+        let write = node
+            .downcast_ref::<Exec<WriteSpec>>()
+            .map(|it| EncodedOperator::Write(it.operator.clone()));
         let Some(sent) = scan.or(meter).or(write) else {
             return internal_err!("{} cannot be sent to another worker", node.name());
         };

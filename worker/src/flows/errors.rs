@@ -1,16 +1,13 @@
 //! Sorts DataFusion's errors into mistakes in a plan, bad rows, and what another attempt may cure.
 
-use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
-use lockstep_diff::values::type_name;
 use lockstep_plan::Error;
 use lockstep_sources::source::require_columns;
 
-use crate::engine::{embedded_error, from_datafusion, from_shuffle};
-
-const CAST_OR_DECLARE: &str = "cast the value, or declare the column's type where it is read";
+use crate::errors::{embedded_error, from_datafusion, from_shuffle};
+use crate::sql::functions::CAST_OR_DECLARE;
 
 /// An error while a node's query is planned.
 pub(super) fn planning_error(error: DataFusionError) -> Error {
@@ -45,11 +42,6 @@ pub(super) fn planning_error(error: DataFusionError) -> Error {
     }
     Error::input(message)
         .hint("check the SQL; the dialect is DataFusion's, which follows PostgreSQL")
-}
-
-pub(super) fn mismatch(what: impl std::fmt::Display, a: &DataType, b: &DataType) -> Error {
-    let (a, b) = (type_name(a), type_name(b));
-    Error::input(format!("type mismatch: {what} mixes {a} with {b}")).hint(CAST_OR_DECLARE)
 }
 
 /// The error of an expression that met a value which it cannot work on, if it is one.

@@ -11,9 +11,10 @@ use datafusion::sql::sqlparser::ast::{DataType as SqlType, TimezoneInfo};
 use lockstep_diff::values::{common_type, plain_type};
 use lockstep_plan::Result;
 
-use super::errors::{mismatch, planning_error};
-use super::types::resolve_part;
+use super::errors::planning_error;
 use crate::sql;
+use crate::sql::functions::mismatch;
+use crate::sql::types::resolve_part;
 
 /// Aggregates that DataFusion refuses for a column which has held no value, and so has no type.
 const NUMERIC_AGGREGATES: [&str; 7] =

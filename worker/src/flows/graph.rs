@@ -8,41 +8,16 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use itertools::Itertools;
 use lockstep_plan::{
     Activity, Apply, CompareOptions, Error, Levels, Node, Operator as Planned, Plan, Port, Read,
-    Result, Schemata, Settings, find_cycle, fold_name, same_name,
+    Result, Settings, find_cycle, fold_name, same_name,
 };
 use lockstep_sources::source::TypedSource;
-use lockstep_warehouse::Layout;
 use lockstep_warehouse::events::EventSelection;
-use serde::{Deserialize, Serialize};
 
 use super::catalogue::{self, Destination, Kind, Operator, Role, Site};
-use super::operators::{EVENTS, READ, WAREHOUSE, WITH_MEMBERS};
+use super::operators::{self, EVENTS, READ, WAREHOUSE, WITH_MEMBERS};
+use super::step::FlowStep;
 
 pub const MAX_NODES: usize = 5_000;
-
-/// It holds no secrets, so it may be stored.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct FlowStep {
-    pub name: String,
-    pub op: String,
-    pub settings: Settings,
-    pub inputs: Vec<Port>,
-    /// The outlets that some node reads.
-    pub wired: Vec<String>,
-    pub schemata: Schemata,
-    /// Its file, line and node, for errors.
-    pub place: String,
-    /// The warehouse table that it names, and from inspection on, what that table's rows mean.
-    pub table: Option<String>,
-    pub layout: Layout,
-    /// Its rows are those of `table` once this run has loaded it.
-    pub awaits: bool,
-    /// A source's rows, from inspection on.
-    pub source: Option<TypedSource>,
-    /// Of its stream, the events that inspection is to pin; `None` for all.
-    #[serde(skip)]
-    pub events: Option<EventSelection>,
-}
 
 pub struct TargetTable {
     pub compare: CompareOptions,
@@ -64,12 +39,8 @@ pub struct FlowGraph {
 }
 
 impl FlowStep {
-    pub fn blame(&self, error: Error) -> Error {
-        error.within(&self.place)
-    }
-
     pub(super) fn operator(&self) -> Result<&'static Operator> {
-        catalogue::find_any(&self.op)
+        operators::find_any(&self.op)
     }
 
     pub fn reads_warehouse(&self) -> bool {
@@ -209,7 +180,7 @@ impl FlowGraph {
     /// Gives a step the table that it names, and that table the members that the step finds.
     fn add_helpers(&mut self, at: usize) -> Result<()> {
         // What is wrong with a step is reported once it is known to matter.
-        let Ok(operator) = catalogue::find(&self.steps[at].op) else { return Ok(()) };
+        let Ok(operator) = operators::find(&self.steps[at].op) else { return Ok(()) };
         let setting = operator.settings.iter().find(|it| it.kind == Kind::Table);
         let Some(name) = setting.and_then(|it| self.steps[at].settings.text(it.name)) else {
             return Ok(());
@@ -315,7 +286,7 @@ impl FlowGraph {
             let mut check = || {
                 let operator = match node.operator {
                     Planned::Read(_) => step.operator()?,
-                    _ => catalogue::find(&step.op)?,
+                    _ => operators::find(&step.op)?,
                 };
                 let added = usize::from(step.table.is_some() && !step.reads_warehouse());
                 operator.check(&step.settings, step.inputs.len() - added)?;

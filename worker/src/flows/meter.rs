@@ -38,8 +38,8 @@ use lockstep_plan::{Error, Port, Traffic};
 use serde::{Deserialize, Serialize};
 
 use super::errors::bad_value;
-use super::relation::Relation;
-use crate::engine::to_datafusion;
+use crate::errors::to_datafusion;
+use crate::exec::SharedPlan;
 
 const BYTES: &str = "bytes";
 
@@ -54,20 +54,20 @@ pub(super) struct Meter {
 #[derive(Debug, PartialEq, Eq, PartialOrd, Hash)]
 struct MeterNode(Meter, LogicalPlan);
 
-pub(super) fn meter(rows: Relation, port: &Port, place: &str) -> Relation {
-    let meter =
-        Meter { port: Some(port.clone()), place: place.to_owned(), estimate: rows.estimate };
-    let node = Arc::new(MeterNode(meter, rows.plan));
-    Relation { plan: LogicalPlan::Extension(Extension { node }), ..rows }
+pub(super) fn meter(
+    plan: LogicalPlan,
+    port: Option<Port>,
+    place: &str,
+    estimate: u64,
+) -> LogicalPlan {
+    let meter = Meter { port, place: place.to_owned(), estimate };
+    LogicalPlan::Extension(Extension { node: Arc::new(MeterNode(meter, plan)) })
 }
 
 /// Puts a fence before each input of the node's unions. Without, DataFusion misjudges the order of
 /// branches that hold constants, and interleaves partitions that other workers number differently.
 pub(super) fn fence_unions(plan: LogicalPlan, estimate: u64) -> Result<LogicalPlan> {
-    let fence = |input| {
-        let node = Arc::new(MeterNode(Meter { port: None, place: String::new(), estimate }, input));
-        Ok(Transformed::yes(LogicalPlan::Extension(Extension { node })))
-    };
+    let fence = |input| Ok(Transformed::yes(meter(input, None, "", estimate)));
     let fenced = plan.transform_down_with_subqueries(|plan| match &plan {
         LogicalPlan::Union(_) => plan.map_children(fence),
         LogicalPlan::Extension(it)
@@ -124,7 +124,7 @@ impl QueryPlanner for Planner {
         &self,
         plan: &LogicalPlan,
         session: &dyn Session,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    ) -> Result<SharedPlan> {
         let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(Self)]);
         planner.create_physical_plan(plan, session).await
     }
@@ -137,10 +137,10 @@ impl ExtensionPlanner for Planner {
         _: &dyn PhysicalPlanner,
         node: &dyn UserDefinedLogicalNode,
         _: &[&LogicalPlan],
-        inputs: &[Arc<dyn ExecutionPlan>],
+        inputs: &[SharedPlan],
         _: &dyn Session,
         _: &PhysicalPlanningContext,
-    ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+    ) -> Result<Option<SharedPlan>> {
         let node = node.as_any().downcast_ref::<MeterNode>();
         Ok(node.map(|node| MeterExec::shared(node.0.clone(), inputs[0].clone())))
     }
@@ -149,7 +149,7 @@ impl ExtensionPlanner for Planner {
 #[derive(Debug)]
 pub(super) struct MeterExec {
     pub meter: Meter,
-    input: Arc<dyn ExecutionPlan>,
+    input: SharedPlan,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
     /// Only on its way to a peer: its real input, encoded.
@@ -157,7 +157,7 @@ pub(super) struct MeterExec {
 }
 
 impl MeterExec {
-    pub fn shared(meter: Meter, input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
+    pub fn shared(meter: Meter, input: SharedPlan) -> SharedPlan {
         let known = input.properties();
         let properties = match meter.port {
             Some(_) => known.clone(),
@@ -193,7 +193,7 @@ impl ExecutionPlan for MeterExec {
         &self.properties
     }
 
-    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+    fn children(&self) -> Vec<&SharedPlan> {
         vec![&self.input]
     }
 
@@ -216,10 +216,7 @@ impl ExecutionPlan for MeterExec {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn with_new_children(
-        self: Arc<Self>,
-        children: Vec<Arc<dyn ExecutionPlan>>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    fn with_new_children(self: Arc<Self>, children: Vec<SharedPlan>) -> Result<SharedPlan> {
         Ok(Self::shared(self.meter.clone(), children[0].clone()))
     }
 
@@ -243,8 +240,7 @@ impl ExecutionPlan for MeterExec {
         let (meter, properties, metrics) =
             (self.meter.clone(), self.properties.clone(), Default::default());
         let input = Arc::new(EmptyExec::new(Schema::empty().into()));
-        let carrier: Arc<dyn ExecutionPlan> =
-            Arc::new(Self { meter, input, properties, metrics, packed });
+        let carrier: SharedPlan = Arc::new(Self { meter, input, properties, metrics, packed });
         context.encode_child(&carrier).map(Some)
     }
 
@@ -288,7 +284,7 @@ fn size(batch: &RecordBatch) -> usize {
 }
 
 /// What the meters of a finished query counted. A port that was computed twice counts once.
-pub(super) fn traffic(plan: &Arc<dyn ExecutionPlan>) -> Result<Vec<Traffic>> {
+pub(super) fn traffic(plan: &SharedPlan) -> Result<Vec<Traffic>> {
     let mut counted = Vec::new();
     plan.apply(|node| {
         if let Some((exec, metrics)) = node.downcast_ref::<MeterExec>().zip(node.metrics()) {

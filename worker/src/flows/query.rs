@@ -4,92 +4,36 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use chrono::{DateTime, SubsecRound, Utc};
 use datafusion::error::DataFusionError;
-use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{LogicalPlan, ident};
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{ExecutionPlan, displayable};
-use datafusion::prelude::SessionConfig;
 use datafusion_distributed::{
-    DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExt, DistributedMetricsFormat,
+    DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedMetricsFormat,
     rewrite_distributed_plan_with_metrics,
 };
 use itertools::Itertools;
-use lockstep_plan::{Error, FlowStage, Flowed, JoinMethod, Port, Result, RunContext, fold_name};
+use lockstep_plan::{FlowStage, Flowed, JoinMethod, Port, Result, RunContext, fold_name};
 use lockstep_sources::source::TypedSource;
 use lockstep_storage::Location;
 
 use super::analysis::{Outline, directions, stored_schema};
 use super::build::{SavedOutput, build};
-use super::codec::FlowCodec;
 use super::errors::{cannot_be_spread, failure, is_out_of_memory, planning_error};
-use super::expression::Microseconds;
-use super::functions::{self, Strict};
-use super::meter::{Planner, traffic};
+use super::meter::traffic;
 use super::relation::Relation;
-use super::scan::ScanExec;
-use super::write::{WriteExec, WriteReceipt, WriteSpec};
-use crate::engine::{WorkerGroup, from_datafusion, missing_results};
+use super::scan::Scan;
+use super::session::session_state;
+use super::write::{WriteReceipt, WriteSpec};
+use crate::blocking;
+use crate::engine::{WorkerGroup, missing_results};
+use crate::errors::from_datafusion;
+use crate::exec::Exec;
 
-/// As many rows as a source reads at once, which a core's cache holds.
-const BATCH_ROWS: usize = 4096;
 /// With less for each partition, DataFusion's sorts cannot hold one batch, and so cannot spill.
 const MEMORY_TO_SORT: u64 = 48 << 20;
 /// The counts of a query that has ended are not worth a longer wait.
 const WAIT_FOR_COUNTS: Duration = Duration::from_secs(2);
-
-/// The worker that a task finds itself on, as its peers know it.
-pub(super) struct WorkerName(pub String);
-
-/// What the leader and its peers must all have. Settings do not travel with a plan.
-pub fn configure_session(
-    mut builder: SessionStateBuilder,
-    worker: &str,
-    memory: u64,
-) -> SessionStateBuilder {
-    builder.scalar_functions().get_or_insert_default().extend(functions::all());
-    builder.aggregate_functions().get_or_insert_default().extend(crate::sums::functions());
-    let config = builder.config().get_or_insert_default();
-    *config = std::mem::take(config).with_batch_size(BATCH_ROWS);
-    let reserve = &mut config.options_mut().execution.sort_spill_reservation_bytes;
-    *reserve = (*reserve).min(memory as usize / 64);
-    config.set_extension(Arc::new(WorkerName(worker.to_owned())));
-    config.set_distributed_user_codec(FlowCodec);
-    builder
-}
-
-fn state(partitions: usize, joins: JoinMethod, as_of: DateTime<Utc>) -> Result<SessionState> {
-    // DataFusion sorts and merges only over several partitions.
-    let least = if joins == JoinMethod::Merge { 2 } else { 1 };
-    let mut config = SessionConfig::new().with_target_partitions(partitions.max(least));
-    let options = config.options_mut();
-    options.sql_parser.parse_float_as_decimal = true;
-    options.optimizer.prefer_hash_join = joins != JoinMethod::Merge;
-    let broadcast = if joins == JoinMethod::Broadcast { usize::MAX } else { 0 };
-    options.optimizer.hash_join_single_partition_threshold = broadcast;
-    options.optimizer.hash_join_single_partition_threshold_rows = broadcast;
-    // No source can use them, and they could take rows away from a check.
-    options.optimizer.enable_dynamic_filter_pushdown = false;
-    options.optimizer.enable_join_dynamic_filter_pushdown = false;
-    options.optimizer.enable_topk_dynamic_filter_pushdown = false;
-    options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
-    // Such a subquery cannot be sent to a peer.
-    options.optimizer.enable_physical_uncorrelated_scalar_subquery = false;
-    let builder = SessionStateBuilder::new_with_default_features()
-        .with_config(config)
-        .with_type_planner(Arc::new(Microseconds));
-    let mut state =
-        configure_session(builder, "", u64::MAX).with_query_planner(Arc::new(Planner)).build();
-    state.register_function_rewrite(Arc::new(Strict)).map_err(from_datafusion)?;
-    // So now() is the same in every stage, and in every attempt.
-    state.execution_props_mut().query_execution_start_time = Some(as_of.trunc_subsecs(6));
-    Ok(state)
-}
-
-pub(super) fn planning_state(as_of: DateTime<Utc>) -> Result<SessionState> {
-    state(1, JoinMethod::default(), as_of)
-}
 
 pub struct FlowQuery<'a> {
     pub run: &'a RunContext,
@@ -132,7 +76,7 @@ impl FlowQuery<'_> {
         partitions: usize,
     ) -> Result<Result<(Vec<SavedOutput>, Flowed), DataFusionError>> {
         let Self { run, stage, outline, given, .. } = self;
-        let state = state(partitions, joins, run.as_of)?;
+        let state = session_state(partitions, joins, run.as_of)?;
         let steps = outline.steps.iter().filter(|step| stage.nodes.contains(&step.name));
         let (steps, outputs) = (steps.cloned().collect(), stage.outputs.clone());
         let outputs = build(&state, steps, given, outputs, &stage.hoisted)?;
@@ -148,7 +92,7 @@ impl FlowQuery<'_> {
                 folder: self.folder.join(format_args!("{joins}-{workers}")),
                 output,
             };
-            branches.push(WriteExec::shared(write, plan));
+            branches.push(Exec::shared(write, Some(plan)).map_err(from_datafusion)?);
         }
         let plan = UnionExec::try_new(branches).map_err(from_datafusion)?;
         tracing::debug!("{}", displayable(&*plan).indent(false));
@@ -169,8 +113,7 @@ impl FlowQuery<'_> {
             }
             let files = own.iter().filter_map(|receipt| receipt.file.clone()).collect();
             let (name, schema) = (format!("the output of `{port}`"), stored_schema(rows)?);
-            let open = move || TypedSource::parquet(&name, files, &schema);
-            let source = tokio::task::spawn_blocking(open).await.map_err(Error::bug)??;
+            let source = blocking(move || TypedSource::parquet(&name, files, &schema)).await?;
             saved.push(SavedOutput { source, order: directions(rows) });
         }
         let workers: BTreeSet<_> = receipts.into_iter().map(|receipt| receipt.worker).collect();
@@ -198,7 +141,7 @@ impl FlowQuery<'_> {
 fn tasks_for(
     event: DesiredTaskCountEvent,
 ) -> Option<datafusion::error::Result<DesiredTaskCountEventResponse>> {
-    let tasks = event.plan.downcast_ref::<ScanExec>()?.scan.most_tasks()?;
+    let tasks = event.plan.downcast_ref::<Exec<Scan>>()?.operator.most_tasks()?;
     Some(Ok(DesiredTaskCountEventResponse::desired(tasks)))
 }
 

@@ -18,8 +18,8 @@ use lockstep_sources::source::require_columns;
 
 use super::errors::planning_error;
 use super::expression::{choose, flow_type, unify};
-use super::functions;
 use super::meter::fence_unions;
+use crate::sql::functions;
 
 /// Starts the name of every column that people do not see.
 pub(super) const HIDDEN: &str = "_lockstep_";
@@ -133,7 +133,10 @@ impl Relation {
 
     /// Fails the run with `error` if any row is `bad`.
     pub fn refuse(self, bad: Expr, error: &Error, shown: Vec<(String, Expr)>) -> Result<Self> {
-        Ok(Self { allows_pushdown: false, ..self.filter(functions::refuse(bad, error, shown))? })
+        Ok(Self {
+            allows_pushdown: false,
+            ..self.then(|plan| plan.filter(functions::refuse(bad, error, shown)?))?
+        })
     }
 
     /// Computes `values` beside all that the plan has, and gives the columns that hold them.

@@ -1,6 +1,5 @@
 //! The leaf of every flow: reads some columns of a pinned source, a share of its splits on each core.
 
-use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, RecordBatchOptions};
@@ -8,21 +7,15 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::Result;
 use datafusion::common::stats::Precision;
-use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{Result, Statistics};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_expr::{
-    EquivalenceProperties, Partitioning, PhysicalExpr, PhysicalSortExpr,
-};
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalSortExpr};
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::{
     RecordBatchReceiverStreamBuilder, RecordBatchStreamAdapter,
-};
-use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs,
 };
 use datafusion_distributed::DistributedTaskContext;
 use futures::{StreamExt, stream};
@@ -32,7 +25,8 @@ use lockstep_sources::source::TypedSource;
 use serde::{Deserialize, Serialize};
 
 use super::expression::flow_type;
-use crate::engine::to_datafusion;
+use crate::errors::to_datafusion;
+use crate::exec::{Exec, PhysicalOperator, SharedPlan};
 
 /// A column after the source's own, which grows from each row to the next.
 pub(super) const ROW: &str = "_lockstep_row";
@@ -71,10 +65,10 @@ impl TableProvider for ScanTable {
         columns: Option<&Vec<usize>>,
         _: &[Expr],
         _: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
+    ) -> Result<SharedPlan> {
         let columns = columns.cloned().unwrap_or_else(|| (0..self.1.fields().len()).collect());
         let partitions = (self.0.splits() as usize).clamp(1, session.config().target_partitions());
-        Ok(Arc::new(ScanExec::new(Scan { source: self.0.clone(), columns, partitions })?))
+        Exec::shared(Scan { source: self.0.clone(), columns, partitions }, None)
     }
 }
 
@@ -83,12 +77,6 @@ pub(super) struct Scan {
     source: Arc<TypedSource>,
     columns: Vec<usize>,
     partitions: usize,
-}
-
-#[derive(Debug)]
-pub(super) struct ScanExec {
-    pub scan: Scan,
-    properties: Arc<PlanProperties>,
 }
 
 impl Scan {
@@ -131,70 +119,27 @@ fn without_unused_buffers(column: ArrayRef) -> ArrayRef {
     }
 }
 
-impl ScanExec {
-    pub fn new(scan: Scan) -> Result<Self> {
-        let schema = Arc::new(schema_of(&scan.source).project(&scan.columns)?);
+impl PhysicalOperator for Scan {
+    const NAME: &str = "ScanExec";
+
+    fn output(&self, _: Option<&SharedPlan>) -> Result<(EquivalenceProperties, usize)> {
+        let schema = Arc::new(schema_of(&self.source).project(&self.columns)?);
         let ascending = schema.index_of(ROW).ok().map(|at| {
             [PhysicalSortExpr::new_default(Arc::new(Column::new(ROW, at))).asc().nulls_last()]
         });
-        let properties = PlanProperties::new(
-            EquivalenceProperties::new_with_orderings(schema, ascending),
-            Partitioning::UnknownPartitioning(scan.partitions),
-            EmissionType::Incremental,
-            Boundedness::Bounded,
-        );
-        Ok(Self { scan, properties: properties.into() })
-    }
-}
-
-impl DisplayAs for ScanExec {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "ScanExec: {}", self.schema().fields().iter().map(|it| it.name()).format(", "))
-    }
-}
-
-impl ExecutionPlan for ScanExec {
-    fn name(&self) -> &str {
-        "ScanExec"
+        Ok((EquivalenceProperties::new_with_orderings(schema, ascending), self.partitions))
     }
 
-    fn properties(&self) -> &Arc<PlanProperties> {
-        &self.properties
-    }
-
-    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
-        Vec::new()
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn with_new_children(
-        self: Arc<Self>,
-        _: Vec<Arc<dyn ExecutionPlan>>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(self)
-    }
-
-    fn statistics_from_inputs(
-        &self,
-        _: &[Arc<Statistics>],
-        _: &StatisticsArgs,
-    ) -> Result<Arc<Statistics>> {
-        let rows = Precision::Inexact(self.scan.source.rows as usize);
-        Ok(Statistics::new_unknown(&self.schema()).with_num_rows(rows).into())
+    fn estimated_rows(&self) -> Precision<usize> {
+        Precision::Inexact(self.source.rows as usize)
     }
 
     fn execute(
-        &self,
+        exec: &Exec<Self>,
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let (scan, schema) = (self.scan.clone(), self.schema());
+        let (scan, schema) = (exec.operator.clone(), exec.schema());
         let place = DistributedTaskContext::from_ctx(&context);
         let first = partition * place.task_count + place.task_index;
         let splits =
@@ -212,6 +157,6 @@ impl ExecutionPlan for ScanExec {
             });
             batches.build()
         };
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), stream::once(start).flatten())))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(exec.schema(), stream::once(start).flatten())))
     }
 }

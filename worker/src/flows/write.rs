@@ -1,22 +1,18 @@
 //! The root of each output of a stage: every partition writes a Parquet file, and gives a receipt.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{AsArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use datafusion::common::Result;
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Result, internal_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::parquet::basic::Compression;
 use datafusion::parquet::file::properties::EnabledStatistics;
-use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr};
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_plan::ExecutionPlanProperties;
+use datafusion::physical_plan::execution_plan::EmissionType;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
-};
 use datafusion_distributed::DistributedTaskContext;
 use futures::{TryStreamExt, stream};
 use itertools::Itertools;
@@ -26,9 +22,9 @@ use lockstep_storage::{Location, PinnedFile};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::{Receiver, channel};
 
-use super::query::WorkerName;
-use crate::engine::to_datafusion;
-use crate::stages::Busy;
+use crate::busy::Busy;
+use crate::errors::to_datafusion;
+use crate::exec::{Exec, PhysicalOperator, SharedPlan};
 
 static RECEIPTS: LazyLock<SchemaRef> =
     LazyLock::new(|| Schema::new(vec![Field::new("receipt", DataType::Utf8, false)]).into());
@@ -64,24 +60,8 @@ impl WriteReceipt {
     }
 }
 
-#[derive(Debug)]
-pub(super) struct WriteExec {
-    pub write: WriteSpec,
-    input: Arc<dyn ExecutionPlan>,
-    properties: Arc<PlanProperties>,
-}
-
-impl WriteExec {
-    pub fn shared(write: WriteSpec, input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
-        let properties = PlanProperties::new(
-            EquivalenceProperties::new(RECEIPTS.clone()),
-            Partitioning::UnknownPartitioning(input.output_partitioning().partition_count()),
-            EmissionType::Final,
-            Boundedness::Bounded,
-        );
-        Arc::new(Self { write, input, properties: properties.into() })
-    }
-}
+/// The URL of the worker that runs a task, for its receipts.
+pub(super) struct WorkerName(pub String);
 
 /// `None` ends the rows. If the channel closes before that, the query has failed.
 fn write_file(
@@ -105,54 +85,31 @@ fn write_file(
     open.map(|writer| writer.close()?.0.finish()).transpose()
 }
 
-impl DisplayAs for WriteExec {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "WriteExec: {}", self.write.output)
-    }
-}
+impl PhysicalOperator for WriteSpec {
+    const NAME: &str = "WriteExec";
+    const EMISSION: EmissionType = EmissionType::Final;
 
-impl ExecutionPlan for WriteExec {
-    fn name(&self) -> &str {
-        "WriteExec"
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        &self.properties
-    }
-
-    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
-        vec![&self.input]
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn with_new_children(
-        self: Arc<Self>,
-        children: Vec<Arc<dyn ExecutionPlan>>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(Self::shared(self.write.clone(), children[0].clone()))
+    fn output(&self, input: Option<&SharedPlan>) -> Result<(EquivalenceProperties, usize)> {
+        let partitions = input.map_or(0, |input| input.output_partitioning().partition_count());
+        Ok((EquivalenceProperties::new(RECEIPTS.clone()), partitions))
     }
 
     fn execute(
-        &self,
+        exec: &Exec<Self>,
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
+        let Some(rows) = &exec.input else { return internal_err!("a write has no input") };
         let place = DistributedTaskContext::from_ctx(&context);
-        let partitions = self.properties.partitioning.partition_count();
+        let partitions = rows.output_partitioning().partition_count();
         let (part, parts) =
             (place.task_index * partitions + partition, place.task_count * partitions);
         let host = context.session_config().get_extension::<WorkerName>();
         let worker = host.map(|host| host.0.clone()).unwrap_or_default();
-        let WriteSpec { run, folder, output } = self.write.clone();
-        let mut input = self.input.execute(partition, context)?;
+        let WriteSpec { run, folder, output } = exec.operator.clone();
+        let mut input = rows.execute(partition, context)?;
         // Whatever the plan says of them, all columns are stored as nullable.
-        let fields = self.input.schema().fields().clone();
+        let fields = rows.schema().fields().clone();
         let fields =
             fields.iter().map(|field| Field::new(field.name(), field.data_type().clone(), true));
         let schema = Arc::new(Schema::new(fields.collect_vec()));

@@ -3,6 +3,7 @@
 mod access;
 mod attempts;
 mod link;
+mod shuffle;
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -3,7 +3,10 @@
 //! Names match as they do everywhere else in Lockstep, ignoring case, in quotes or not. So the
 //! engine sees folded names only, and results get their spelling back.
 
+mod date_patterns;
+pub(crate) mod functions;
 mod tables;
+pub(crate) mod types;
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
@@ -32,7 +35,8 @@ use itertools::Itertools;
 use lockstep_plan::{Error, Result, fold_name};
 use lockstep_warehouse::{RowPredicate, Rows};
 
-use crate::flows::{Strict, resolve_part, resolve_plan};
+use self::functions::Strict;
+use self::types::{resolve_part, resolve_plan};
 
 const MAX_TOKENS: usize = 50_000;
 /// Deeper SQL would overflow the stack of whoever walks it.
@@ -57,7 +61,7 @@ fn sql_error(error: impl std::fmt::Display) -> Error {
 fn failed(error: DataFusionError) -> Error {
     match error.find_root() {
         DataFusionError::External(_) | DataFusionError::ResourcesExhausted(_) => {
-            crate::engine::from_datafusion(error)
+            crate::errors::from_datafusion(error)
         }
         root => sql_error(root.strip_backtrace()),
     }

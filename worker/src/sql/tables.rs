@@ -50,7 +50,7 @@ pub async fn check_present(files: Arc<[PinnedFile]>) -> Result<()> {
                 .hint("if a load has just cleaned it up, ask again; otherwise restore it")),
         })
     };
-    tokio::task::spawn_blocking(check).await.map_err(Error::bug)?
+    crate::blocking(check).await
 }
 
 /// DataFusion does not say which file it could not decode, so each is read once more.

@@ -7,8 +7,8 @@ use lockstep_plan::{
     RunContext, TableFacts, Written,
 };
 
-use super::scratch::Busy;
 use super::{Attempt, check, commit, flow, in_table, inspect, load};
+use crate::busy::Busy;
 use crate::engine::WorkerGroup;
 use crate::flows::FlowGraph;
 

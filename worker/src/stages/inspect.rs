@@ -190,7 +190,7 @@ fn pair(
     let is_from_files = new.delivery.is_some();
     let pair = attempt.warehouse.pair(&mut target, new, &options, compare)?;
     // A mistake in the condition shows now, not when some row first goes missing.
-    super::sink::covers(&target, &pair)?;
+    crate::table_work::covers(&target, &pair)?;
     let sample = pair.sample()?;
     let (linked, outside) = Default::default();
     let feed = table.read.is_none().then(|| table.input.clone());

@@ -15,8 +15,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::inspect::Pinned;
 use super::scratch::run_of;
-use super::{Attempt, TableChore, TableSink, check, flow};
-use crate::engine::{Chore, DiffOutcome, DiffRequest, Sink, WorkerGroup};
+use super::{Attempt, check, flow};
+use crate::engine::{DiffOutcome, DiffRequest, Sink, WorkerGroup};
+use crate::table_work::{TableChore, TableSink};
 
 /// What the check and the commit know of one table.
 #[derive(Serialize, Deserialize)]
@@ -88,7 +89,7 @@ pub async fn run(
             let (warehouse, run) = (&attempt.run.warehouse, &attempt.run.id);
             let chore =
                 |chore| TableChore { warehouse: warehouse.clone(), run: run.clone(), chore };
-            let work = group.spread(chores.into_iter().map(chore).map(Chore::Table).collect());
+            let work = group.run_tasks(chores.into_iter().map(chore).collect());
             let outputs = runtime
                 .block_on(dropped.run_until_cancelled(work))
                 .unwrap_or(Err(Error::cancelled()))?;

@@ -19,7 +19,6 @@ mod premise;
 mod reads;
 mod scratch;
 mod screening;
-mod sink;
 mod sources;
 mod survey;
 mod taken_events;
@@ -31,10 +30,9 @@ use lockstep_warehouse::Warehouse;
 use lockstep_warehouse::events::EventStream;
 
 pub use self::export::{Exported, export, needs_warehouse};
-pub(crate) use self::scratch::Busy;
 use self::scratch::Scratch;
 pub use self::screening::{Screened, screen};
-pub use self::sink::{TableChore, TableSink};
+use crate::busy::Busy;
 use crate::engine::WorkerGroup;
 
 pub async fn run(group: &WorkerGroup, assignment: Assignment) -> Result<Output> {

@@ -3,13 +3,9 @@
 //! The folder is named after the ledger entry that the run means to create. So a handle alone tells
 //! which entry to read, and the folders of killed runs can be told from those of live ones.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
-
 use lockstep_plan::{Error, Handle, Result};
 use lockstep_storage::Location;
 use lockstep_warehouse::{RunName, Warehouse};
-use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::xxh3_64;
@@ -97,37 +93,4 @@ impl Scratch {
 pub fn run_of(handle: &Handle) -> Result<RunName> {
     let name = handle.0.split_once('/').and_then(|(folder, _)| RunName::parse(folder));
     name.ok_or_else(|| Error::bug(format!("`{}` is no handle", handle.0)))
-}
-
-static BUSY: Mutex<BTreeMap<String, usize>> = Mutex::new(BTreeMap::new());
-
-/// Held by whatever may still write a run's files. A cancelled stage's threads stop a moment after
-/// the stage does, and a clean-up that did not wait for them would miss their last files.
-pub struct Busy(String);
-
-impl Busy {
-    pub fn new(run: &str) -> Self {
-        *BUSY.lock().entry(run.to_owned()).or_default() += 1;
-        Self(run.to_owned())
-    }
-
-    /// Gives up after a while: the next run removes what comes later.
-    pub async fn wait(run: &str) {
-        let idle = async {
-            while BUSY.lock().contains_key(run) {
-                tokio::time::sleep(Duration::from_millis(5)).await;
-            }
-        };
-        let _ = tokio::time::timeout(Duration::from_secs(10), idle).await;
-    }
-}
-
-impl Drop for Busy {
-    fn drop(&mut self) {
-        let mut busy = BUSY.lock();
-        match busy.get_mut(&self.0) {
-            Some(count) if *count > 1 => *count -= 1,
-            _ => drop(busy.remove(&self.0)),
-        }
-    }
 }

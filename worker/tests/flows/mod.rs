@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use lockstep_formats::{Surroundings, parse_plan};
 use lockstep_plan::*;
-use lockstep_worker::flows::catalogue::operators;
+use lockstep_worker::flows::operators;
 use lockstep_worker::stages;
 
 use crate::engine::Cluster;

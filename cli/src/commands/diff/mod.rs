@@ -14,7 +14,7 @@ use lockstep_output::Report;
 use lockstep_plan::{Algorithm, Choice, Endpoint, Error, Result, redact};
 use lockstep_sources::source::Pair;
 use lockstep_sources::{databases, inputs};
-use lockstep_worker::engine::{DiffRequest, Engine, EngineSettings, Sink, default_memory};
+use lockstep_worker::engine::{DiffRequest, Sink, WorkerGroup};
 use tokio_util::sync::CancellationToken;
 
 pub use self::args::{Args, Output, Tuning, size};
@@ -95,10 +95,7 @@ pub async fn compare(
         blocking(move || Ok((Choice::new(algorithm, &pair.sample()?), pair))).await?;
 
     bar.say(&format!("comparing by {}", choice.algorithm));
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let spill = scratch.path().join("spill");
-    let engine = Engine::new(EngineSettings { url: None, cores, spill, connect: None })?;
-    let group = engine.worker_group(&[], tuning.memory.unwrap_or_else(default_memory));
+    let group = WorkerGroup::local(scratch.path().join("spill"), tuning.memory)?;
     let (window, sink) = (tuning.window(), Sink::Report(report.id()));
     let mut diff = Box::pin(group.diff(DiffRequest { pair, choice: choice.clone(), window, sink }));
     let mut outcome = loop {

@@ -11,7 +11,7 @@ use super::routes::REASON;
 use crate::flows::algebra::{JoinedRelation, KeyPair};
 use crate::flows::errors::planning_error;
 use crate::flows::expression::unify;
-use crate::flows::types::widen_integers;
+use crate::sql::types::widen_integers;
 
 pub const MISSING: Parameter = Parameter::optional(
     "missing",

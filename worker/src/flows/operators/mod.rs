@@ -10,9 +10,11 @@ mod routes;
 mod sources;
 mod sql;
 
-use super::catalogue::Operator;
+use lockstep_plan::Result;
 
-pub(super) const LIBRARY: &[&[Operator]] = &[
+use super::catalogue::{Operator, unknown};
+
+const LIBRARY: &[&[Operator]] = &[
     sources::OPERATORS,
     routes::OPERATORS,
     columns::OPERATORS,
@@ -25,13 +27,28 @@ pub(super) const LIBRARY: &[&[Operator]] = &[
 ];
 
 /// Steps that no plan names as an activity.
-pub(super) const HELPERS: &[&Operator] =
-    &[&sources::READER, &dimensions::MEMBERS, &dimensions::UNION_MEMBERS];
+const HELPERS: &[&Operator] = &[&sources::READER, &dimensions::MEMBERS, &dimensions::UNION_MEMBERS];
 
 pub(super) const READ: &str = "read";
 pub(super) const EVENTS: &str = "events";
 pub(super) const WAREHOUSE: &str = "warehouse";
 pub(super) const WITH_MEMBERS: &str = "with_members";
+
+/// Every operator that a plan may name, beside `read`, `compare`, `apply` and `placeholder`.
+pub fn operators() -> impl Iterator<Item = &'static Operator> + Clone {
+    LIBRARY.iter().copied().flatten()
+}
+
+pub(super) fn find(name: &str) -> Result<&'static Operator> {
+    let known = operators().map(|operator| operator.name);
+    let found = operators().find(|operator| operator.name == name);
+    found.ok_or_else(|| unknown(format!("unknown operator `{name}`"), name, known))
+}
+
+/// Also those that only Lockstep adds to a graph.
+pub(super) fn find_any(name: &str) -> Result<&'static Operator> {
+    HELPERS.iter().copied().find(|helper| helper.name == name).map_or_else(|| find(name), Ok)
+}
 
 /// What every file of operators needs.
 mod prelude {

@@ -180,7 +180,7 @@ fn sort(call: &Call) -> Result<Relation> {
             Some(_) => call.named("by", 0, text)?.value,
             None => call.expression(&mut rows, "by", text)?,
         };
-        let value = crate::flows::functions::canonical(value.clone(), &rows.type_of(&value)?);
+        let value = crate::sql::functions::canonical(value.clone(), &rows.type_of(&value)?);
         keys.push(value.sort(!descends, nulls_first.map_or(descends, |(_, first)| first)));
     }
     keys.append(&mut rows.order);

@@ -5,8 +5,8 @@ use std::time::Duration;
 use lockstep_plan::{Error, Plan, Result};
 use lockstep_proto::v1::{ListRunsRequest, RemoveScheduleRequest, Run, RunState, SubmitRunRequest};
 
+use super::schedule::{register, when};
 use crate::client::Client;
-use crate::commands::schedule::{register, when};
 use crate::objectives::verdict;
 use crate::submit::RunArgs;
 use crate::summary::{self, run_json};

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
 use prefetch_index::prefetch_index;
 
-use crate::{DiffTask, Fingerprints, Position, Side};
+use crate::{Fingerprints, Position, Side};
 
 /// How many rows before it is needed memory is asked for.
 const AHEAD: usize = 24;
@@ -91,14 +91,13 @@ impl FingerprintTable {
     /// Equal shares would leave cores idle: a heap has all of its changed rows at the end.
     pub fn assign_splits(
         &self,
-        task: &DiffTask,
-        index: usize,
         side: Side,
+        task: usize,
+        tasks: usize,
     ) -> impl Iterator<Item = u32> {
-        let (tasks, splits) = (task.job.ranges.len() as u32, task.snapshots.splits(side));
-        let next = move || tasks + self.assigned[side as usize].fetch_add(1, Relaxed);
-        let turns = std::iter::once(index as u32).chain(std::iter::repeat_with(next));
-        turns.take_while(move |&split| split < splits && !self.is_invalid())
+        let next = move || tasks as u32 + self.assigned[side as usize].fetch_add(1, Relaxed);
+        let turns = std::iter::once(task as u32).chain(std::iter::repeat_with(next));
+        turns.take_while(|_| !self.is_invalid())
     }
 
     pub fn add(&self, split: u32, Fingerprints { mut marks, keys, mut rows }: Fingerprints) {

@@ -19,13 +19,14 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr_common::datum::apply;
 use itertools::Itertools;
-use lockstep_diff::values::cell_text;
+use lockstep_diff::values::{cell_text, type_name};
 use lockstep_plan::Error;
 
 use super::date_patterns::{Purpose, to_strftime};
-use super::errors::mismatch;
-use crate::engine::to_datafusion;
+use crate::errors::to_datafusion;
 
+pub(crate) const CAST_OR_DECLARE: &str =
+    "cast the value, or declare the column's type where it is read";
 /// How many of a refused row's values its message shows.
 const SHOWN_VALUES: usize = 8;
 
@@ -64,7 +65,7 @@ impl StrictFunction {
     }
 }
 
-pub(super) fn all() -> impl Iterator<Item = Arc<ScalarUDF>> {
+pub(crate) fn all() -> impl Iterator<Item = Arc<ScalarUDF>> {
     use StrictFunction::*;
     let patterns = [Purpose::Format, Purpose::ParseDate, Purpose::ParseTime].map(Pattern);
     [Integers, Canonical, Refuse].into_iter().chain(patterns).map(|it| Arc::new(it.udf()))
@@ -151,14 +152,20 @@ fn refusal(json: &str, rows: impl Iterator<Item = Vec<Option<String>>>) -> Error
 }
 
 /// True, unless `bad` is: then the query fails with `error`, followed by the `shown` values.
-pub(super) fn refuse(bad: Expr, error: &Error, shown: Vec<(String, Expr)>) -> Expr {
+pub(crate) fn refuse(bad: Expr, error: &Error, shown: Vec<(String, Expr)>) -> Result<Expr> {
     let (names, values): (Vec<_>, Vec<_>) = shown.into_iter().unzip();
-    let json = serde_json::to_string(&(error, names)).unwrap_or_default();
-    StrictFunction::Refuse.udf().call([bad, lit(json)].into_iter().chain(values).collect())
+    let json =
+        serde_json::to_string(&(error, names)).map_err(|it| to_datafusion(Error::bug(it)))?;
+    Ok(StrictFunction::Refuse.udf().call([bad, lit(json)].into_iter().chain(values).collect()))
+}
+
+pub(crate) fn mismatch(what: impl std::fmt::Display, a: &DataType, b: &DataType) -> Error {
+    let (a, b) = (type_name(a), type_name(b));
+    Error::input(format!("type mismatch: {what} mixes {a} with {b}")).hint(CAST_OR_DECLARE)
 }
 
 /// As a key: values that are equal have equal bits.
-pub(super) fn canonical(value: Expr, data_type: &DataType) -> Expr {
+pub(crate) fn canonical(value: Expr, data_type: &DataType) -> Expr {
     match data_type.is_floating() && StrictFunction::Canonical.arguments(&value).is_none() {
         true => StrictFunction::Canonical.udf().call(vec![cast(value, DataType::Float64)]),
         false => value,

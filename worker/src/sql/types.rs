@@ -27,7 +27,7 @@ fn resolve_case(part: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
 }
 
 /// Integers add, subtract and multiply in 64 bits, however narrow their columns are.
-pub(super) fn widen_integers(part: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+pub(crate) fn widen_integers(part: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     use Operator::{Minus, Multiply, Plus};
     let is_integer = |it: &Expr| it.get_type(schema).is_ok_and(|it| it.is_integer());
     let is_narrow =

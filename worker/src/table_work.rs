@@ -9,18 +9,18 @@ use lockstep_warehouse::{Encoded, RowPredicate, Scope, Target, kind};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::scratch::Busy;
+use crate::busy::Busy;
 use crate::sql;
 
 /// Sends a diff's changes to a warehouse table.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct TableSink {
-    pub(super) warehouse: String,
-    pub(super) target: Target,
-    pub(super) linked: Vec<String>,
+    pub(crate) warehouse: String,
+    pub(crate) target: Target,
+    pub(crate) linked: Vec<String>,
     /// The hashes of the keys whose fate the guards need.
-    pub(super) watched: Vec<u64>,
-    pub(super) attempt: String,
+    pub(crate) watched: Vec<u64>,
+    pub(crate) attempt: String,
 }
 
 impl TableSink {
@@ -34,7 +34,7 @@ impl TableSink {
     }
 }
 
-pub(super) fn covers(target: &Target, pair: &Pair) -> Result<Option<RowPredicate>> {
+pub(crate) fn covers(target: &Target, pair: &Pair) -> Result<Option<RowPredicate>> {
     let condition = target.apply.covers.as_deref();
     let covers = condition.map(|condition| sql::condition(condition, &pair.schema()));
     covers.transpose().map_err(|error| error.within("`where`"))
@@ -58,9 +58,9 @@ impl ChangeSink for BusySink {
 /// One piece of a warehouse's work on a table, such as rewriting a file.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct TableChore {
-    pub(super) warehouse: String,
-    pub(super) run: String,
-    pub(super) chore: Encoded<kind::Task>,
+    pub(crate) warehouse: String,
+    pub(crate) run: String,
+    pub(crate) chore: Encoded<kind::Task>,
 }
 
 impl TableChore {

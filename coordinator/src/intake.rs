@@ -10,8 +10,9 @@ use lockstep_proto::v1::plan_source::Form;
 use lockstep_proto::{instant, v1};
 use uuid::Uuid;
 
-use super::plan_files;
-use crate::scheduler::{Action, Event, MIN_MEMORY, RunRequest, Trigger};
+use crate::compile::MIN_MEMORY;
+use crate::plan_files;
+use crate::scheduler::{Action, Event, RunRequest, Trigger};
 
 const MAX_REQUEST_ID_BYTES: usize = 128;
 

@@ -27,9 +27,9 @@ use lockstep_plan::Error;
 use parking_lot::Mutex;
 use url::Url;
 
-use super::query::{Channels, Placement, Prebuilt};
-use super::{Engine, WorkerGroup, to_datafusion};
-use crate::flows::configure_session;
+use super::session::configure_session;
+use crate::engine::{Channels, Engine, Placement, Prebuilt, WorkerGroup};
+use crate::errors::to_datafusion;
 
 /// Holds the query's memory budget, a space, and a name for the query.
 const HEADER: &str = "lockstep-flow";
@@ -40,11 +40,11 @@ static BUDGETS: Mutex<BTreeMap<String, Weak<RuntimeEnv>>> = Mutex::new(BTreeMap:
 
 impl Engine {
     /// The name of the flow's query, if that is whose task these headers belong to.
-    pub(super) fn flow_of(headers: &HeaderMap) -> Option<&str> {
+    pub(crate) fn flow_of(headers: &HeaderMap) -> Option<&str> {
         headers.get(HEADER)?.to_str().ok()
     }
 
-    pub(super) fn flow_session(
+    pub(crate) fn flow_session(
         &self,
         builder: SessionStateBuilder,
         query: &str,

@@ -24,7 +24,7 @@ pub trait OuterJoin {
 }
 
 /// Each side's keys as one column that any join gets right: no NULLs, floats or nesting.
-pub(super) fn keys(old: &[FlatColumn], new: &[FlatColumn]) -> Result<[ArrayRef; 2]> {
+pub(crate) fn keys(old: &[FlatColumn], new: &[FlatColumn]) -> Result<[ArrayRef; 2]> {
     let numbers = |key: &[FlatColumn]| match key {
         [FlatColumn { nulls: None, cells: FlatCells::Fixed { width: 8, bytes }, .. }] => {
             Some(Arc::new(Int64Array::new(ScalarBuffer::from(bytes.clone()), None)) as ArrayRef)

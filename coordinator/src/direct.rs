@@ -12,60 +12,62 @@ use chrono::Utc;
 use lockstep_plan::{
     Assignment, Error, Output, Plan, Progress, Question, Result, RunContext, Work,
 };
-use lockstep_proto::session::{AttemptId, Heartbeat, Order, Report, Secrets, Start};
+use lockstep_proto::session::{AttemptId, Heartbeat, Order, Report, Start};
 use lockstep_proto::v1::{Worker, WorkerState};
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{Semaphore, mpsc, oneshot};
 use uuid::Uuid;
 
-use crate::leader::Session;
+pub type Session = mpsc::UnboundedSender<Order>;
 
 /// Answers take memory that the scheduler does not count, so they get little and take turns.
 const MEMORY: u64 = 128 << 20;
 const AT_ONCE: usize = 2;
 const TIMEOUT: Duration = Duration::from_secs(120);
 
-pub struct Questions {
+pub struct DirectCalls {
     /// By the worker's id.
-    lines: Mutex<HashMap<String, Weak<Line>>>,
+    channels: Mutex<HashMap<String, Weak<WorkerChannel>>>,
     turns: Semaphore,
 }
 
 /// The way to one worker. Its session owns it, so its askers hear when the session ends.
-pub struct Line {
+pub struct WorkerChannel {
     session: Session,
-    askers: Mutex<BTreeMap<AttemptId, oneshot::Sender<Result<Output>>>>,
+    callers: Mutex<BTreeMap<AttemptId, oneshot::Sender<Result<Output>>>>,
 }
 
-impl Default for Questions {
+impl Default for DirectCalls {
     fn default() -> Self {
-        Self { lines: Mutex::default(), turns: Semaphore::new(AT_ONCE) }
+        Self { channels: Mutex::default(), turns: Semaphore::new(AT_ONCE) }
     }
 }
 
-impl Questions {
-    pub fn line(session: &Session) -> Arc<Line> {
-        Arc::new(Line { session: session.clone(), askers: Mutex::default() })
+impl WorkerChannel {
+    pub fn new(session: &Session) -> Arc<Self> {
+        Arc::new(Self { session: session.clone(), callers: Mutex::default() })
     }
+}
 
+impl DirectCalls {
     /// Takes the answers out of a heartbeat that came over `line`.
-    pub fn overhear(&self, line: &Arc<Line>, heartbeat: &mut Heartbeat) {
-        let mut lines = self.lines.lock();
-        if lines.insert(heartbeat.worker.id.clone(), Arc::downgrade(line)).is_none() {
-            lines.retain(|_, line| line.strong_count() > 0);
+    pub fn take_answers(&self, channel: &Arc<WorkerChannel>, heartbeat: &mut Heartbeat) {
+        let mut channels = self.channels.lock();
+        if channels.insert(heartbeat.worker.id.clone(), Arc::downgrade(channel)).is_none() {
+            channels.retain(|_, channel| channel.strong_count() > 0);
         }
-        drop(lines);
-        let mut askers = line.askers.lock();
-        askers.retain(|_, asker| !asker.is_closed());
+        drop(channels);
+        let mut callers = channel.callers.lock();
+        callers.retain(|_, caller| !caller.is_closed());
         heartbeat.attempts.retain(|id, report| {
             if let Report::Ended(_) = report
-                && let Some(asker) = askers.remove(id)
+                && let Some(caller) = callers.remove(id)
                 && let Report::Ended(answer) =
                     std::mem::replace(report, Report::Running(Progress::default()))
             {
-                let _ = asker.send(answer);
+                let _ = caller.send(answer);
             }
-            !askers.contains_key(id)
+            !callers.contains_key(id)
         });
     }
 
@@ -77,29 +79,9 @@ impl Questions {
         question: Question,
         confined: bool,
     ) -> Result<String> {
-        let run = RunContext {
-            id: format!("question-{}", Uuid::new_v4().simple()),
-            plan: plan.name.clone(),
-            warehouse: plan.warehouse.clone().unwrap_or_default(),
-            as_of: Utc::now(),
-            dry_run: true,
-            allow_deletes: false,
-            allow_stale: false,
-        };
-        let assignment = Assignment {
-            run,
-            stage: 0,
-            attempt: 1,
-            work: Work::Answer(question),
-            inputs: Vec::new(),
-            memory: MEMORY,
-            cores: None,
-            peers: Vec::new(),
-        };
-        let start = Start { assignment, secrets: Secrets::default(), confined };
         let answer = async {
             let _turn = self.turns.acquire().await;
-            let answer = self.send(workers, start)?.await;
+            let answer = self.send(workers, plan, Work::Answer(question), confined)?.await;
             answer.map_err(|_| Error::retry("the worker left before it answered"))?
         };
         match tokio::time::timeout(TIMEOUT, answer).await {
@@ -111,22 +93,38 @@ impl Questions {
         }
     }
 
-    pub(crate) fn send(
+    /// Starts `work` on the warehouse of `plan`. The receiver gets its outcome.
+    pub fn send(
         &self,
         workers: &[Worker],
-        start: Start,
+        plan: &Plan,
+        work: Work,
+        confined: bool,
     ) -> Result<oneshot::Receiver<Result<Output>>> {
         let ready = workers.iter().filter(|worker| worker.state() == WorkerState::Ready);
-        let line = ready
+        let channel = ready
             .min_by_key(|worker| worker.stages)
-            .and_then(|worker| self.lines.lock().get(&worker.id)?.upgrade())
+            .and_then(|worker| self.channels.lock().get(&worker.id)?.upgrade())
             .ok_or_else(|| {
                 Error::retry("only workers read tables, and none is ready")
                     .hint("start one with `lockstep worker`")
             })?;
-        let (asker, answer) = oneshot::channel();
-        line.askers.lock().insert(AttemptId::of(&start.assignment), asker);
-        let _ = line.session.send(Order::Start(Box::new(start)));
+        let run = RunContext {
+            id: format!("{}-{}", crate::compile::kind(&work), Uuid::new_v4().simple()),
+            plan: plan.name.clone(),
+            warehouse: plan.warehouse.clone().unwrap_or_default(),
+            as_of: Utc::now(),
+            dry_run: matches!(work, Work::Answer(_)),
+            allow_deletes: false,
+            allow_stale: false,
+        };
+        let (inputs, peers, cores, secrets) = Default::default();
+        let assignment =
+            Assignment { run, stage: 0, attempt: 1, work, inputs, memory: MEMORY, cores, peers };
+        let start = Start { assignment, secrets, confined };
+        let (caller, answer) = oneshot::channel();
+        channel.callers.lock().insert(AttemptId::of(&start.assignment), caller);
+        let _ = channel.session.send(Order::Start(Box::new(start)));
         Ok(answer)
     }
 }

@@ -8,8 +8,8 @@ use lockstep_plan::Error;
 const MARKER: &str = "\u{1}lockstep:";
 
 pub fn to_datafusion(error: Error) -> DataFusionError {
-    let json = serde_json::to_string(&error).unwrap_or_default();
-    DataFusionError::External(format!("{MARKER}{json}").into())
+    let marked = serde_json::to_string(&error).map(|json| format!("{MARKER}{json}"));
+    DataFusionError::External(marked.unwrap_or(error.message).into())
 }
 
 /// For SQL that a person wrote, where most errors are theirs to fix.
