@@ -14,9 +14,9 @@ use crate::embedded;
 use crate::network::{TrustArgs, duration};
 use crate::terminal::{Bar, Terminal};
 
-/// A run goes on without its client, which therefore outwaits any usual outage.
+/// A run goes on without its client, so the client waits out any usual outage.
 const TIMEOUT_WHILE_WATCHING: Duration = Duration::from_secs(15 * 60);
-/// A shorter wait is not worth a line.
+/// A shorter wait is not worth a note.
 const NOTE_AFTER: Duration = Duration::from_secs(3);
 
 type ApiClient = LockstepServiceClient<Channel>;
@@ -73,7 +73,7 @@ pub struct Client<'a> {
 }
 
 impl Client<'_> {
-    /// `call` may be made any number of times.
+    /// Makes a call, and repeats it while the failure may pass. It must be safe to repeat.
     pub async fn call<T>(
         &self,
         call: impl AsyncFn(ApiClient) -> Result<Response<T>, Status>,

@@ -20,12 +20,12 @@ use tokio_util::sync::CancellationToken;
 use crate::BUILD;
 
 const NAME: &str = "embedded";
-/// Each start reads them all.
+/// Each start reads all the runs that are kept, so few are.
 const KEEP_RUNS: usize = 5;
 /// The worker cannot be lost without the coordinator.
 const LEASE: Duration = Duration::from_secs(365 * 86_400);
 
-/// Lives for as long as `client` runs.
+/// Runs an embedded cluster for as long as `client` runs.
 pub async fn with_cluster<T>(
     memory: Option<u64>,
     client: impl AsyncFnOnce(Coordinators) -> Result<T>,

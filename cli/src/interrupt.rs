@@ -1,7 +1,7 @@
 //! Ctrl-C and SIGTERM.
 //!
 //! A signal drops the running command, whose destructors remove its scratch files. A command that
-//! has more to do, such as settling a commit, is only asked by the first signal, and dropped by
+//! has more to do, such as resolving a commit, is asked to stop by the first signal, and dropped by
 //! the second.
 
 use std::sync::Arc;

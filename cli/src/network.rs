@@ -54,7 +54,7 @@ pub struct ServerArgs {
 pub struct Server {
     pub listener: Listener,
     pub url: String,
-    /// Other machines can reach it.
+    /// Whether other machines can reach the server.
     pub exposed: bool,
 }
 

@@ -1,4 +1,5 @@
-//! From a plan and flags to a run. Variables and relative paths are settled here, in the client.
+//! Turns a plan and flags into a run. Variables and relative paths are resolved here, in the
+//! client.
 
 use std::path::{Path, PathBuf};
 
@@ -29,7 +30,8 @@ impl PlanArgs {
         self.read_for(None, None).await
     }
 
-    /// With another `warehouse`, or to run only one `node`. Placeholders are refused first of all.
+    /// Reads the plan with another `warehouse`, or to run only one `node`. Placeholders are refused
+    /// before any other mistake.
     pub async fn read_for(&self, warehouse: Option<String>, node: Option<String>) -> Result<Plan> {
         let given = || self.warehouse.as_deref().map(locate).transpose();
         let (warehouse, path) =

@@ -72,7 +72,7 @@ pub fn time(timestamp: Option<Timestamp>) -> Option<String> {
     Some(instant(timestamp?)?.to_rfc3339_opts(SecondsFormat::AutoSi, true))
 }
 
-/// Without its tables and stages.
+/// A run as JSON, without its tables and stages.
 pub fn brief_json(run: &Run) -> Value {
     json!({
         "run": run.id,
@@ -115,7 +115,7 @@ fn table_json(result: &TableResult) -> Value {
     })
 }
 
-/// As it was compiled.
+/// A stage as JSON, without its attempts.
 pub fn stage_json(stage: &Stage) -> Value {
     let mut object = json!({
         "id": stage.id,

@@ -18,13 +18,13 @@ const MIB: u64 = 1 << 20;
 pub const STAGES_PER_CORE: u32 = 2;
 /// No stage is given less memory than this.
 pub const MIN_MEMORY: u64 = MIB;
-/// What a stage takes before it holds any rows.
+/// The memory that a stage takes before it holds any rows.
 const BASE_MEMORY: u64 = 64 * MIB;
-/// For the stages that touch every table.
+/// The memory of the stages that touch every table.
 const RUN_MEMORY: u64 = 256 * MIB;
 const BYTES_PER_CHECKED_ROW: u64 = 96;
 
-/// The plan is added when it is dispatched, so that it is stored only once.
+/// The plan is added when the stage is dispatched, so that it is stored only once.
 pub fn inspect() -> Stage {
     whole_run(
         INSPECT,
@@ -45,8 +45,8 @@ fn whole_run(id: StageId, name: &str, work: Work) -> Stage {
     Stage { id, name: name.to_owned(), level: 0, needs: Vec::new(), memory: RUN_MEMORY, work }
 }
 
-/// Level by level, its loads and then its checks; last the commit. That is the order in which
-/// they start, though none waits for more than it needs. Flows come first, since loads wait for them.
+/// Orders the stages as they start: flows, then each level's loads and checks, and last the commit.
+/// No stage waits for more than it needs.
 pub fn load(plan: &Plan, inspection: &Inspection, cuts: &[FlowCut]) -> Vec<Stage> {
     let (facts, targets) = (&inspection.tables, plan.targets().unwrap_or_default());
     let asked: HashMap<_, _> =

@@ -1,7 +1,7 @@
-//! Puts a person's question about a warehouse to a worker, beside the scheduler.
+//! Sends work that belongs to no run straight to a worker: the console's questions, and events.
 //!
-//! A question travels as a stage does, so the worker holds it to the same connections. While its
-//! asker waits, its reports are kept from the scheduler. After that the scheduler sees an attempt
+//! The work travels as a stage does, so the worker holds it to the same connections. While the
+//! caller waits, its reports are kept from the scheduler. After that the scheduler sees an attempt
 //! that it does not know, and has the worker forget it.
 
 use std::collections::{BTreeMap, HashMap};
@@ -20,18 +20,18 @@ use uuid::Uuid;
 
 pub type Session = mpsc::UnboundedSender<Order>;
 
-/// Answers take memory that the scheduler does not count, so they get little and take turns.
+/// The scheduler does not count this memory, so each call gets little, and questions take turns.
 const MEMORY: u64 = 128 << 20;
 const AT_ONCE: usize = 2;
 const TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct DirectCalls {
-    /// By the worker's id.
+    /// The channel to each worker, by its id.
     channels: Mutex<HashMap<String, Weak<WorkerChannel>>>,
     turns: Semaphore,
 }
 
-/// The way to one worker. Its session owns it, so its askers hear when the session ends.
+/// The channel to one worker. Its session owns it, so callers learn when the session ends.
 pub struct WorkerChannel {
     session: Session,
     callers: Mutex<BTreeMap<AttemptId, oneshot::Sender<Result<Output>>>>,
@@ -50,7 +50,7 @@ impl WorkerChannel {
 }
 
 impl DirectCalls {
-    /// Takes the answers out of a heartbeat that came over `line`.
+    /// Takes the answers out of a heartbeat that came over `channel`.
     pub fn take_answers(&self, channel: &Arc<WorkerChannel>, heartbeat: &mut Heartbeat) {
         let mut channels = self.channels.lock();
         if channels.insert(heartbeat.worker.id.clone(), Arc::downgrade(channel)).is_none() {
@@ -71,7 +71,7 @@ impl DirectCalls {
         });
     }
 
-    /// The answer of the least busy of `workers`, as JSON.
+    /// Asks the least busy of `workers`, and returns its answer as JSON.
     pub async fn ask(
         &self,
         workers: &[Worker],

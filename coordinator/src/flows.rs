@@ -20,7 +20,7 @@ pub fn partitions_for(rows: u64) -> u32 {
     rows.div_ceil(ROWS_PER_PARTITION).clamp(1, MAX_PARTITIONS) as u32
 }
 
-/// Cuts at `recovery_points`, and wherever else it must. Each comes after those that it depends on.
+/// Cuts the flows at `recovery_points` and wherever else it must. Each stage follows its inputs.
 pub fn cut(facts: &FlowFacts, recovery_points: &[Port]) -> Vec<FlowCut> {
     let Some(pin) = &facts.pin else { return Vec::new() };
     let cuts = facts.needed_cuts(facts.ends().chain(recovery_points));

@@ -115,7 +115,7 @@ pub fn request_id(given: String) -> Result<String> {
     Ok(if given.is_empty() { Uuid::new_v4().to_string() } else { given })
 }
 
-/// The time, for people, and enough chance that no other process ever makes the same.
+/// The time, for people, and enough random digits that no other process makes the same id.
 pub fn run_id() -> String {
     format!("{}-{}", Utc::now().format("%Y%m%d-%H%M%S"), random_suffix())
 }

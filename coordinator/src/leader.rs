@@ -35,7 +35,7 @@ pub(crate) enum Leadership {
     Waiting,
 }
 
-/// The way into the scheduler, for as long as one term lasts.
+/// A handle on the scheduler, which lasts for one term.
 #[derive(Clone)]
 pub(crate) struct Leader {
     pub inputs: mpsc::Sender<LeaderInput>,

@@ -1,6 +1,6 @@
 //! Notices that a plan's files were edited, so that a retry does not run the plan as it was.
 //!
-//! Only a coordinator that shares its clients' disk can. Everything here blocks.
+//! Only a coordinator that shares its clients' disk can do this. Everything here blocks.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +16,7 @@ pub fn digests(paths: Vec<String>) -> BTreeMap<String, u64> {
     paths.filter_map(|path| digest(&path).map(|digest| (path, digest))).collect()
 }
 
-/// A file that has gone was no correction.
+/// A file that has been removed does not count as edited.
 pub fn check_unedited(run: &str, request: &RunRequest) -> Result<(), Refusal> {
     let mut files = request.trigger.plan_files.iter();
     match files.find(|(path, before)| digest(path).is_some_and(|now| now != **before)) {

@@ -1,6 +1,6 @@
-//! Finds out how far rows have moved, and cuts both snapshots at places that correspond.
+//! Finds out how far rows have moved, and divides both snapshots into ranges that correspond.
 //!
-//! All of it is guesswork from a few probes. Any cuts give the right answer.
+//! The ranges are estimated from a few probes. Any division gives the right answer.
 
 use std::collections::BTreeMap;
 
@@ -27,13 +27,13 @@ fn between(cuts: &[[RowOffset; 2]]) -> Vec<ScanRange> {
     cuts.windows(2).map(|w| ScanRange([(w[0][0], w[1][0]), (w[0][1], w[1][1])])).collect()
 }
 
-/// Equal shares of whole splits.
+/// Gives each task an equal share of whole splits.
 pub(crate) fn even(snapshots: &dyn Snapshots, tasks: usize) -> Vec<ScanRange> {
     let cut = |task| Side::BOTH.map(|side| share(snapshots, side, task, tasks));
     between(&(0..=tasks).map(cut).collect::<Vec<_>>())
 }
 
-/// Equal shares of the old snapshot, each with the part of the new one where its rows went.
+/// Gives each task an equal share of the old snapshot, and the range where those rows went.
 pub(crate) fn aligned(snapshots: &dyn Snapshots, tasks: usize) -> Result<Vec<ScanRange>> {
     let end = Side::BOTH.map(|side| share(snapshots, side, 1, 1));
     let mut cuts = vec![[RowOffset::default(); 2]];
@@ -56,7 +56,7 @@ pub(crate) fn aligned(snapshots: &dyn Snapshots, tasks: usize) -> Result<Vec<Sca
     Ok(between(&cuts))
 }
 
-/// Where an old split's first rows are in the new snapshot, if that is near the split `guess`.
+/// Finds an old split's first rows in the new snapshot, if they are near the split `guess`.
 pub(crate) fn counterpart(
     snapshots: &dyn Snapshots,
     old_split: u32,
@@ -66,7 +66,7 @@ pub(crate) fn counterpart(
     Ok(found.unwrap_or(RowOffset { split: guess, row: 0 }))
 }
 
-/// How the rows of two snapshots lie, judged from a sample.
+/// How the rows of two snapshots are ordered, judged from a sample.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RowOrder {
     pub sorted: bool,

@@ -1,4 +1,4 @@
-//! What a diff finds, and where it goes.
+//! The changes that a diff finds, and the sink that takes them.
 
 use arrow::array::RecordBatch;
 use arrow::buffer::BooleanBuffer;
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Position;
 
-/// Changed rows of one kind. Every batch has the [`PairLayout`](crate::PairLayout)'s schema.
+/// Changed rows of one kind. Every batch has the schema of the [`PairLayout`](crate::PairLayout).
 #[derive(Clone, Debug)]
 pub enum Changes {
     Inserted {
@@ -27,7 +27,7 @@ pub enum Changes {
     },
 }
 
-/// Takes one task's changes. A sink that is dropped unfinished must leave nothing that counts.
+/// Takes one task's changes. A sink that is dropped unfinished must leave no visible effect.
 pub trait ChangeSink: Send {
     fn write(&mut self, changes: Changes) -> Result<()>;
 
@@ -40,7 +40,7 @@ pub struct DiffStats {
     pub counts: Counts,
     /// How many updates changed each column of the schema.
     pub changes_per_column: Vec<u64>,
-    /// Rows that gave way to a later row of their key.
+    /// How many rows `latest by` dropped in favour of a later row of their key.
     pub folded: u64,
 }
 

@@ -1,7 +1,7 @@
 //! The fingerprints of all old rows, in one table that the tasks of a process share.
 //!
-//! One step fills it, and later ones only read. It is of use only if every key's hash is alone in
-//! it: a duplicate, a collision or too many rows spoil it, and the diff starts again without.
+//! One step fills it, and later ones only read. It works only if no two rows share a key hash. A
+//! duplicate, a collision or too many rows invalidate it, and the diff starts again without it.
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,31 +11,31 @@ use prefetch_index::prefetch_index;
 
 use crate::{Fingerprints, Position, Side};
 
-/// How many rows before it is needed memory is asked for.
+/// Memory is prefetched this many rows before it is needed.
 const AHEAD: usize = 24;
 
 #[derive(Debug)]
 pub(crate) struct FingerprintTable {
-    /// Open addressing. Zero, or the low bits of a key's hash above its row's number.
+    /// An open-addressing table. A slot is zero, or a key hash's low bits above its row's number.
     slots: Vec<AtomicU64>,
     number_bits: u32,
-    /// Rows are numbered in runs of two to this power, so that a number tells its run. Each split
-    /// starts one. The first run is empty, so no row's slot is zero.
+    /// Rows are numbered in chunks of two to this power, so that a number tells its chunk. Each
+    /// split starts a chunk. The first chunk is empty, so no row's slot is zero.
     chunk_bits: u32,
     next_number: AtomicUsize,
     most_numbers: usize,
     splits: Vec<OnceLock<SplitHashes>>,
-    /// How many splits of each side were dealt, beyond each task's first.
+    /// How many splits of each side were assigned, beyond each task's first.
     assigned: [AtomicU32; 2],
     invalid: AtomicBool,
 }
 
 #[derive(Debug)]
 pub(crate) struct SplitHashes {
-    /// A multiple of eight.
+    /// The number of the split's first row, which is a multiple of eight.
     pub first_number: usize,
     hashes: Vec<u128>,
-    /// Empty if they count up from zero.
+    /// The rows' marks. They are left out if they count up from zero.
     marks: Vec<u32>,
 }
 
@@ -50,7 +50,7 @@ impl SplitHashes {
 }
 
 impl FingerprintTable {
-    /// For about `rows` rows. `None` if it would take more than `room` bytes.
+    /// Makes a table for about `rows` rows, unless it would take more than `room` bytes.
     pub fn new(rows: u64, splits: u32, room: u64) -> Option<Self> {
         let chunk_bits = (rows / 8 / u64::from(splits.max(1))).clamp(8, 4096).ilog2();
         let numbers =
@@ -86,9 +86,9 @@ impl FingerprintTable {
         self.invalid.load(Relaxed)
     }
 
-    /// The splits for task number `index` to read, each dealt when it is ready for one.
+    /// Assigns split numbers to a task one at a time, without end, as it becomes ready for them.
     ///
-    /// Equal shares would leave cores idle: a heap has all of its changed rows at the end.
+    /// Equal shares would leave cores idle: a heap table has all of its changed rows at the end.
     pub fn assign_splits(
         &self,
         side: Side,
@@ -129,7 +129,7 @@ impl FingerprintTable {
         });
     }
 
-    /// Those that were added, with their numbers.
+    /// The splits that were added, with their numbers.
     pub fn splits(&self) -> impl Iterator<Item = (u32, &SplitHashes)> {
         (0..).zip(&self.splits).filter_map(|(number, split)| Some((number, split.get()?)))
     }
@@ -138,7 +138,7 @@ impl FingerprintTable {
         self.splits.get(number as usize)?.get()
     }
 
-    /// Once all splits are in. `None` if the table is spoiled.
+    /// Call it once all splits are added. Returns `None` if the table is invalid.
     pub fn finder(&self) -> Option<Finder<'_>> {
         if self.is_invalid() {
             return None;
@@ -153,7 +153,7 @@ impl FingerprintTable {
         Some(Finder { table: self, chunks })
     }
 
-    /// Each key's first slot, from its hash's high bits, and what its slot holds of the low ones.
+    /// Gives each key's first slot, from its hash's high bits, and its tag, from the low ones.
     #[inline]
     fn homes_and_tags(&self, keys: &[u64]) -> impl Iterator<Item = (usize, u64)> {
         let home = |key: u64| ((u128::from(key) * self.slots.len() as u128) >> 64) as usize;
@@ -190,7 +190,7 @@ pub(crate) struct Finder<'a> {
 }
 
 impl Finder<'_> {
-    /// More than any row's number.
+    /// An upper bound on the rows' numbers.
     pub fn numbers(&self) -> usize {
         self.chunks.len() << self.table.chunk_bits
     }

@@ -1,4 +1,4 @@
-//! One try at a diff: its steps, its ranges and its budgets. Every task gets the same job.
+//! One try at a diff: its steps, scan ranges and memory budgets. Every task gets the same job.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use crate::fingerprint_table::FingerprintTable;
 use crate::scan_range::{RemainingRange, ScanRange};
 use crate::{Side, Snapshots, TaskReport, align};
 
-/// With more doubted hashes than this, it is cheaper to join everything.
+/// With more suspect hashes than this, it is cheaper to join everything.
 pub(crate) const MAX_SUSPECT_HASHES: usize = 1 << 14;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,10 +22,10 @@ pub struct WindowSettings {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum DiffStep {
-    /// Reads a stretch of both snapshots, and sifts it.
+    /// Reads a range of both snapshots, and prefilters it.
     Scan,
-    /// Joins the fingerprints of some partitions, and asks for the rows that differ. In one
-    /// process, looks up new rows instead.
+    /// Joins the fingerprints of some partitions, and asks for the rows that differ. With a
+    /// fingerprint table, it looks up the new rows instead.
     Compare,
     /// Reads the rows that were asked for.
     Fetch,
@@ -33,7 +33,7 @@ pub enum DiffStep {
     Join,
 }
 
-/// What a scan does before it partitions rows.
+/// How a scan drops unchanged rows before it partitions the rest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Prefilter {
     Nothing,
@@ -49,21 +49,21 @@ pub struct DiffJob {
     pub(crate) prefilter: Prefilter,
     pub(crate) partitions: u32,
     pub(crate) window: WindowSettings,
-    /// For each task.
+    /// The bytes that each task may use.
     pub(crate) memory: u64,
     pub(crate) ranges: Vec<ScanRange>,
-    /// Sorted key hashes that an earlier try met too often. Their rows skip the sift.
+    /// The sorted key hashes that an earlier try met more than once. Their rows skip the prefilter.
     pub(crate) suspect_hashes: Vec<u64>,
     pub(crate) hash_mask: u64,
     #[serde(skip)]
     pub(crate) fingerprint_table: Option<Arc<FingerprintTable>>,
-    /// Of each stretch, if tasks may take from each other's.
+    /// What is left of each range, if idle tasks may take over work from others.
     #[serde(skip)]
     pub(crate) remaining: Option<Arc<[RemainingRange]>>,
 }
 
 impl DiffJob {
-    /// Cuts the snapshots into a stretch for each of `tasks`, which may each use `memory` bytes.
+    /// Divides the snapshots into a range for each of `tasks`, which may each use `memory` bytes.
     pub fn new(
         snapshots: &dyn Snapshots,
         choice: &Choice,
@@ -73,7 +73,7 @@ impl DiffJob {
     ) -> Result<Self> {
         let prefilter = match choice.algorithm {
             Algorithm::Fingerprint if snapshots.splits(Side::Old) > 0 => Prefilter::Fingerprint,
-            // The other sifts would doubt every repeated key, and start again.
+            // The other prefilters would find every repeated key suspect, and start again.
             _ if snapshots.layout().latest_by.is_some() => Prefilter::Nothing,
             _ if snapshots.splits(Side::Old) == 0 => Prefilter::FirstLoad,
             Algorithm::Merge => Prefilter::Merge,
@@ -81,7 +81,7 @@ impl DiffJob {
             _ => Prefilter::Nothing,
         };
         let ranges = match prefilter {
-            // Only one sender's parcels arrive in order, which emitted rows must.
+            // Emitted rows must arrive in order, which only one sender's blocks do.
             Prefilter::Window if window.overflow == WindowOverflow::Emit => {
                 align::even(snapshots, 1)
             }
@@ -101,14 +101,15 @@ impl DiffJob {
         })
     }
 
-    /// For a job whose tasks all run in this process, once. The old snapshot has about `rows` rows.
+    /// Lets the tasks share memory. They must all run in this process, once. The old snapshot has
+    /// about `rows` rows.
     #[must_use]
     pub fn in_one_process(self, snapshots: &dyn Snapshots, rows: u64) -> Self {
         if matches!(self.prefilter, Prefilter::Merge | Prefilter::Window) && self.ranges.len() > 1 {
             let remaining = self.ranges.iter().copied().map(RemainingRange::new).collect();
             return Self { remaining: Some(remaining), ..self };
         }
-        // Keys that are meant to repeat would spoil the table.
+        // Keys that are meant to repeat would invalidate the fingerprint table.
         if self.prefilter != Prefilter::Fingerprint || snapshots.layout().latest_by.is_some() {
             return self;
         }
@@ -140,8 +141,8 @@ impl DiffJob {
 
     /// The job to run in this one's place, if its answer cannot be trusted.
     ///
-    /// A sift keeps only a hash of each key that it drops. A hash met twice is a duplicate key or
-    /// a collision, and only the join can tell which.
+    /// A prefilter keeps only a hash of each key that it drops. A hash met twice is a duplicate key
+    /// or a collision, and only the join can tell which.
     pub fn again(&self, report: &TaskReport) -> Option<Self> {
         if report.suspect_hashes.is_empty()
             && !self.fingerprint_table.as_deref().is_some_and(FingerprintTable::is_invalid)
@@ -162,12 +163,12 @@ impl DiffJob {
         self.window.bytes.unwrap_or((self.memory / 16).min(DEFAULT_WINDOW)) as usize
     }
 
-    /// What a task gathers before it sends.
+    /// The bytes that a task buffers before it sends.
     pub(crate) fn outbox_bytes(&self) -> usize {
         (self.memory / 16).min(16 << 20) as usize
     }
 
-    /// What a task keeps of what it received, before it spills.
+    /// The bytes of shuffled input that a task holds before it spills.
     pub(crate) fn inbox_bytes(&self) -> usize {
         let table = self
             .fingerprint_table
@@ -176,7 +177,7 @@ impl DiffJob {
         (self.memory / 2).min(self.memory / 4 * 3 - table) as usize
     }
 
-    /// The most that one join takes in. It copies its rows twice.
+    /// The most bytes that one join takes in. A join copies its rows twice.
     pub(crate) fn join_bytes(&self) -> usize {
         (self.memory / 12).min(256 << 20) as usize
     }

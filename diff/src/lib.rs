@@ -1,11 +1,11 @@
 //! Exact snapshot differentials, over Arrow batches and raw records.
 //!
-//! A diff is a chain of [`DiffStep`]s, each run as many [`DiffTask`]s, with [`ShuffleBlock`]s shuffled between
-//! them. The early steps only *sift*: they drop pairs of rows that they have shown to be equal. All
-//! other rows are *settled*: hash-partitioned by key and outer joined, unless the sift has paired
-//! them already. So a sift that does badly costs time, and never changes the answer.
+//! A diff is a chain of [`DiffStep`]s. Each runs as many [`DiffTask`]s, which shuffle
+//! [`ShuffleBlock`]s to the next. The early steps *prefilter*: they drop pairs of rows that they
+//! have shown to be equal. The last step joins all other rows by key, unless the prefilter has
+//! paired them already. So a poor prefilter costs time, and never changes the answer.
 //!
-//! This crate does no shuffling and opens no source: callers bring both.
+//! The caller carries the blocks between tasks and reads the snapshots.
 
 mod align;
 mod changes;
@@ -36,7 +36,7 @@ pub use snapshots::{
 pub use task::DiffTask;
 pub use values::fingerprints;
 
-/// Arrow refuses only what this crate should never have asked of it.
+/// An error from Arrow means that this crate made an invalid call.
 pub(crate) fn arrow_bug(error: arrow::error::ArrowError) -> lockstep_plan::Error {
     lockstep_plan::Error::bug(error)
 }

@@ -10,7 +10,7 @@ use lockstep_plan::Result;
 
 use crate::values::{FlatCells, FlatColumn, encode_rows};
 
-/// Row numbers.
+/// The numbers of the rows that a join did and did not match.
 #[derive(Debug, Default)]
 pub struct Joined {
     pub old_only: Vec<u32>,
@@ -23,7 +23,7 @@ pub trait OuterJoin {
     fn join(&self, old: ArrayRef, new: ArrayRef) -> Result<Joined>;
 }
 
-/// Each side's keys as one column that any join gets right: no NULLs, floats or nesting.
+/// Encodes each side's keys as one column that any join gets right: no NULLs, floats or nesting.
 pub(crate) fn keys(old: &[FlatColumn], new: &[FlatColumn]) -> Result<[ArrayRef; 2]> {
     let numbers = |key: &[FlatColumn]| match key {
         [FlatColumn { nulls: None, cells: FlatCells::Fixed { width: 8, bytes }, .. }] => {

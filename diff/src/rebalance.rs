@@ -1,6 +1,6 @@
-//! Lets a task that has scanned its stretch take half of what another has left.
+//! Work stealing: a task that has scanned its range takes half of what another has left.
 //!
-//! Equal stretches take unequal times: cores differ in speed, and rows in how they changed.
+//! Equal ranges take unequal times: cores differ in speed, and rows in how they changed.
 
 use lockstep_plan::Result;
 
@@ -8,11 +8,11 @@ use crate::align::counterpart;
 use crate::scan_range::{RemainingRange, RowOffset, ScanRange};
 use crate::{Side, Snapshots};
 
-/// A cut costs a probe, and a split that is decoded twice. Fewer old splits are not worth that.
+/// Dividing a range costs a probe and decodes one split twice, so a shorter range is left whole.
 const FEWEST_SPLITS: u32 = 3;
 
 impl RemainingRange {
-    /// Becomes the later half of the longest of `all`, unless that is too short.
+    /// Takes over the later half of the longest of `all`, unless that is too short.
     pub fn take_from(&self, all: &[Self], snapshots: &dyn Snapshots) -> Result<Option<ScanRange>> {
         loop {
             let left = all.iter().map(|other| (other, *other.0.lock()));
@@ -30,7 +30,7 @@ impl RemainingRange {
         }
     }
 
-    /// Gives up all from these cuts on. `None` if it no longer has the old split to give.
+    /// Gives up everything from these offsets on. Returns `None` if the old split is already begun.
     fn cut(&self, old_split: u32, new: RowOffset) -> Option<ScanRange> {
         let [(old_from, old_to), (new_from, new_to)] = &mut self.0.lock().0;
         let (old, new) = (RowOffset { split: old_split, row: 0 }, new.clamp(*new_from, *new_to));

@@ -1,4 +1,4 @@
-//! What tasks say when they end.
+//! What each task reports when it ends.
 
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +15,7 @@ pub struct TaskReport {
     pub partitions: u32,
     pub rows_read: u64,
     pub bytes_sent: u64,
-    /// Over a whole diff this equals `bytes_sent`, unless a parcel was lost.
+    /// Over a whole diff this equals `bytes_sent`, unless a block was lost.
     pub bytes_received: u64,
     pub bytes_spilled: u64,
 }

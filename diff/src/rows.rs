@@ -17,7 +17,7 @@ use crate::{Block, Position, arrow_bug};
 #[derive(Clone)]
 pub(crate) struct HashedRows {
     pub columns: Vec<ArrayRef>,
-    /// In a parcel of successors, the packed positions of their old rows instead.
+    /// The key hashes. In a block of new versions, the packed positions of their old rows instead.
     pub hashes: ScalarBuffer<u64>,
     /// Packed [`Position`]s.
     pub at: ScalarBuffer<u64>,
@@ -74,7 +74,7 @@ impl HashedRows {
         }
     }
 
-    /// Copies what views point at, so that the rows hold on to no buffer of their block.
+    /// Copies the values behind string views, so that the rows keep no larger buffer alive.
     pub fn compact(mut self) -> Result<Self> {
         for column in &mut self.columns {
             let plain = match column.data_type() {
@@ -87,7 +87,7 @@ impl HashedRows {
         Ok(self)
     }
 
-    /// There must be a part.
+    /// `parts` must not be empty.
     pub fn concat(parts: &[Self]) -> Result<Self> {
         let join = |of: fn(&Self) -> &[u64]| parts.iter().map(of).collect::<Vec<_>>().concat();
         let column = |c: usize| concat(&parts.iter().map(|part| &*part.columns[c]).collect_vec());
@@ -98,7 +98,7 @@ impl HashedRows {
         })
     }
 
-    /// Each pick is a part, and a row of it. There must be a part.
+    /// Each pick names a part and a row of it. `parts` must not be empty.
     pub fn gather(parts: &[Self], picks: &[(usize, usize)]) -> Result<Self> {
         let pick =
             |of: fn(&Self) -> &[u64]| picks.iter().map(|&(p, row)| of(&parts[p])[row]).collect();
@@ -111,7 +111,7 @@ impl HashedRows {
         })
     }
 
-    /// As an Arrow IPC stream, with the hashes and positions as its last two columns.
+    /// Encodes the rows as an Arrow IPC stream whose last two columns are the hashes and positions.
     pub fn encode(&self) -> Result<Buffer> {
         let numbers = [&self.hashes, &self.at]
             .map(|values| Arc::new(UInt64Array::new(values.clone(), None)) as ArrayRef);

@@ -12,7 +12,7 @@ pub(crate) struct RowOffset {
     pub row: usize,
 }
 
-/// For each side, from one cut up to another.
+/// For each side, the offsets at which the range starts and ends.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct ScanRange(pub [(RowOffset, RowOffset); 2]);
 
@@ -23,7 +23,7 @@ impl ScanRange {
         from.split..to.split + u32::from(to.row > 0)
     }
 
-    /// Its rows, in blocks of which none is empty. With `progress`, another task may take its end.
+    /// Reads the range in blocks, none empty. With `remaining`, another task may take over its end.
     pub fn blocks<'a>(
         &self,
         snapshots: &'a dyn Snapshots,
@@ -64,7 +64,7 @@ impl ScanRange {
     }
 }
 
-/// What a task has not begun of its stretch.
+/// The part of a task's range that it has not begun to read.
 #[derive(Debug)]
 pub(crate) struct RemainingRange(pub Mutex<ScanRange>);
 

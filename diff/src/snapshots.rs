@@ -1,4 +1,4 @@
-//! What the algorithms need from whoever reads the two snapshots.
+//! What the algorithms need from the reader of the two snapshots.
 
 use std::fmt;
 
@@ -33,7 +33,7 @@ impl fmt::Display for Side {
 pub struct Position {
     /// A part of the snapshot that can be read on its own.
     pub split: u32,
-    /// Whatever lets the reader find the row in its split again.
+    /// A number by which the reader finds the row in its split again. Marks ascend.
     pub mark: u32,
 }
 
@@ -56,7 +56,7 @@ pub struct PairLayout {
     pub key: Vec<usize>,
     /// Neither key nor ignored.
     pub compared: Vec<usize>,
-    /// Folds the rows of a repeated key into the one that is greatest in this column.
+    /// Of the rows of a repeated key, only the one that is greatest in this column is kept.
     pub latest_by: Option<usize>,
     pub tolerance: Option<f64>,
     /// Blocks hold the key columns and then each row's unparsed bytes, in place of the schema's

@@ -9,8 +9,8 @@ use crate::{BlockKind, DiffStep, DiffTask, ShuffleBlock, TaskReport, prefilter};
 impl DiffTask<'_> {
     /// Runs task number `index` of `step`.
     ///
-    /// Parcels of one route must all reach the same task of the next step, and those of one sender
-    /// in order. A task takes all of its input before it sends anything.
+    /// The blocks of one route must all reach the same task of the next step, and those of one
+    /// sender in order. A task takes all of its input before it sends anything.
     pub fn run(
         &self,
         step: DiffStep,

@@ -12,7 +12,7 @@ pub struct DiffTask<'a> {
     pub join: &'a dyn OuterJoin,
     /// Called at most once, and only if the task finds a change.
     pub open_sink: &'a dyn Fn() -> Result<Box<dyn ChangeSink>>,
-    /// Told of the rows read, and often even if there are none. An error stops the task.
+    /// Is called with the number of rows read, and often even with none. An error stops the task.
     pub advance: &'a dyn Fn(u64) -> Result<()>,
     /// The folder for spill files. They have no names, so even a kill leaves none.
     pub spill: &'a Path,

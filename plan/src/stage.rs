@@ -10,7 +10,7 @@ use crate::{Choice, FlowFacts, FlowStage, Flowed, Handle, PairSample, Plan, Refe
 
 pub type StageId = u32;
 
-/// What every stage of a run is told.
+/// The facts about a run that each of its stages is given.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunContext {
     pub id: String,
@@ -29,7 +29,7 @@ pub struct Stage {
     pub level: u32,
     /// The stages whose outputs this one is given.
     pub needs: Vec<StageId>,
-    /// The bytes that it would like. It spills when given fewer.
+    /// The bytes that it asks for. It spills when given fewer.
     pub memory: u64,
     pub work: Work,
 }
@@ -48,8 +48,8 @@ pub enum Work {
     /// Reads, diffs and stages one table, and checks its own guards. Gives [`Output::Loaded`].
     /// If a flow feeds the table, it needs that stage, and may be left to choose: `auto`.
     Load { table: String, pin: Handle, choice: Choice },
-    /// Checks one table's references against its parents as they will be. It needs the loads of
-    /// the table and of its parents. Gives [`Output::Done`].
+    /// Checks one table's references against its parents' rows after this run. It needs the loads
+    /// of the table and of its parents. Gives [`Output::Done`].
     Check { table: String },
     /// Makes every load visible, or none. It needs every load and check, and the flow stages
     /// whose rows go to files. A dry run writes nothing. Gives [`Output::Committed`].
@@ -58,21 +58,21 @@ pub enum Work {
     /// inspection of no tables, and is a commit in every other way. Gives [`Output::Undone`].
     Undo { pin: Handle },
     /// Ends a run that failed or was cancelled, and removes its scratch files. With a `pin`, a
-    /// commit may be under way: this settles it, and gives [`Output::Committed`] if it won.
+    /// commit may be under way: this resolves it, and gives [`Output::Committed`] if it won.
     Abandon { pin: Option<Handle> },
-    /// No stage of any run: it only reads the warehouse. Gives [`Output::Answered`].
+    /// Reads the warehouse for the console, outside any run. Gives [`Output::Answered`].
     Answer(Question),
-    /// No stage of any run: it makes events durable, each an id and a JSON object. `columns` has
-    /// the type of each member. Gives [`Output::Done`].
+    /// Stores events, outside any run. Each is an id and a JSON object, and `columns` has the type
+    /// of each member. Gives [`Output::Done`].
     Append { stream: String, columns: Settings, events: Vec<(String, String)> },
 }
 
-/// What a run takes for granted about the ledger, which only a worker can read.
+/// What a run assumes about the ledger. The inspection checks it, since only a worker can.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Preconditions {
     /// Without one, `$range_start` covers all time.
     pub range: Option<ExtractRange>,
-    /// It repeats a run that started then, so nothing may have loaded its tables since.
+    /// The run retries one that started at this time, so nothing may have loaded its tables since.
     pub retry_of: Option<DateTime<Utc>>,
 }
 
@@ -84,7 +84,7 @@ pub struct ExtractRange {
     pub registered: DateTime<Utc>,
 }
 
-/// What a person asks of a warehouse's past.
+/// What the console asks about a table's history.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Question {
@@ -99,7 +99,7 @@ pub enum Question {
 pub struct Assignment {
     pub run: RunContext,
     pub stage: StageId,
-    /// Never repeats within a run, so an attempt's files are its own.
+    /// This number never repeats within a run, so an attempt's files are its own.
     pub attempt: u32,
     pub work: Work,
     pub inputs: Vec<Output>,
@@ -158,7 +158,7 @@ pub struct Loaded {
     pub notes: Vec<String>,
     pub shares: Vec<WorkerShare>,
     pub staged: Handle,
-    /// What it chose, if that was left to it.
+    /// The algorithm that the load chose, if the coordinator left that to it.
     pub chosen: Option<Choice>,
 }
 
@@ -177,7 +177,7 @@ pub struct Undone {
     pub tables: Vec<(String, Counts)>,
 }
 
-/// Keys, not versions.
+/// Counts of keys, however many versions of a row each change makes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counts {
     pub inserted: u64,

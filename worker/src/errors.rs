@@ -12,7 +12,7 @@ pub fn to_datafusion(error: Error) -> DataFusionError {
     DataFusionError::External(marked.unwrap_or(error.message).into())
 }
 
-/// For SQL that a person wrote, where most errors are theirs to fix.
+/// Converts an error in a user's SQL, where most errors are theirs to fix.
 pub fn from_datafusion(error: DataFusionError) -> Error {
     embedded_error(&error).unwrap_or_else(|| match error.find_root() {
         DataFusionError::ResourcesExhausted(_) => {
@@ -27,7 +27,7 @@ pub fn from_datafusion(error: DataFusionError) -> Error {
     })
 }
 
-/// For the engine's own queries, where any error but ours comes from the disk or a lost peer.
+/// Converts an error in the engine's own queries. Any but ours comes from the disk or a lost peer.
 pub(crate) fn from_shuffle(error: DataFusionError) -> Error {
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
     embedded_error(&error).unwrap_or_else(|| {

@@ -67,7 +67,7 @@ pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
     }
 }
 
-/// Has every run of the schedule be like `run`.
+/// Registers a schedule whose every run is like `run`.
 pub async fn register(client: &Client<'_>, run: SubmitRunRequest) -> Result<Schedule> {
     let SubmitRunRequest { plan, warehouse, allow_deletes, memory_bytes, plan_files, .. } = run;
     let request =

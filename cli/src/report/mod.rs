@@ -37,7 +37,7 @@ impl ReportArgs {
     }
 }
 
-/// The file appears only when it is written.
+/// A report's file, which appears only once it is written.
 pub struct ReportFile(FileWriter, Location);
 
 pub struct Page {
@@ -125,7 +125,7 @@ pub fn prose(text: &str) -> Markup {
     }
 }
 
-/// A length in CSS.
+/// A share as a CSS length.
 pub fn percent(part: f64, whole: f64) -> String {
     format!("{:.2}%", if whole > 0.0 { 100.0 * part / whole } else { 0.0 })
 }

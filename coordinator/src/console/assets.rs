@@ -4,7 +4,7 @@ use axum::Router;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 
-/// What report files share with the console.
+/// The style sheets that report files share with the console.
 pub const SHARED_STYLES: [&str; 2] =
     [include_str!("../../console/base.css"), include_str!("../../console/results.css")];
 

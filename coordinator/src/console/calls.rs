@@ -57,7 +57,7 @@ async fn cluster(State(console): ConsoleState) -> HttpResult<Json<Value>> {
 #[derive(Clone, Deserialize)]
 struct Filter {
     plan: Option<String>,
-    /// Only those that have not ended.
+    /// Whether to list only the runs that have not ended.
     #[serde(default)]
     active: bool,
     limit: usize,

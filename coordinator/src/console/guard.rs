@@ -67,7 +67,7 @@ fn refusal(request: &Request, token: Option<&Token>) -> Option<Status> {
     Some(status_of(code, &error))
 }
 
-/// As the browser named it, also in a call that a follower passed on.
+/// The host as the browser named it, also in a call that a follower passed on.
 fn host(request: &Request) -> Option<Authority> {
     match request.headers().get(header::HOST) {
         Some(host) => host.as_bytes().try_into().ok(),

@@ -35,7 +35,7 @@ impl Journal {
         Self { folder: state_folder.join("runs/v1") }
     }
 
-    /// Gives the lock, to be held until the run has ended.
+    /// Records a new run, and returns the lock to hold until the run has ended.
     pub(super) fn begin(&self, id: &str, request: &RunRequest) -> io::Result<File> {
         let path = self.file(id, REQUEST)?;
         DirBuilder::new().recursive(true).mode(0o700).create(self.folder.join(id))?;
@@ -66,7 +66,7 @@ impl Journal {
         self.file(id, CANCEL).is_ok_and(|path| path.exists())
     }
 
-    /// Newest first, without their tables and stages.
+    /// Lists the runs newest first, without their tables and stages.
     pub(super) fn runs(&self) -> Vec<v1::Run> {
         let mut runs: Vec<_> = self.ids().iter().flat_map(|id| self.read(id, BRIEF)).collect();
         runs.sort_by_key(|run| std::cmp::Reverse(run.submit_time.map(|it| (it.seconds, it.nanos))));
@@ -93,7 +93,7 @@ impl Journal {
     }
 
     fn read(&self, id: &str, name: &str) -> io::Result<v1::Run> {
-        // Asked first, since a process writes its run's end before it lets go.
+        // This is asked first, since a process writes its run's end before it releases the lock.
         let is_live = self.is_live(id);
         let path = self.file(id, name)?;
         let mut run = v1::Run::decode(&fs::read(&path)?[..])?;
@@ -108,7 +108,7 @@ impl Journal {
         self.file(id, REQUEST).and_then(File::open).is_ok_and(|it| it.try_lock_shared().is_err())
     }
 
-    /// Newest first, to the second.
+    /// Lists the ids newest first, to the second.
     fn ids(&self) -> Vec<String> {
         let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
         let mut ids: Vec<_> = entries.flat_map(|entry| entry.file_name().into_string()).collect();
@@ -116,7 +116,7 @@ impl Journal {
         ids
     }
 
-    /// An id may come from a URL.
+    /// The id is checked, since it may come from a URL.
     fn file(&self, id: &str, name: &str) -> io::Result<PathBuf> {
         let is_id = !id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
         is_id.then(|| self.folder.join(id).join(name)).ok_or(io::ErrorKind::NotFound.into())

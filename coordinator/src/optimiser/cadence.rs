@@ -30,7 +30,7 @@ pub struct Cadence {
     longest_cycle: Option<(f64, String)>,
     shortest_cycle: Option<(f64, String)>,
     has_events: bool,
-    /// Nothing changes unless the coordinator hears of an event.
+    /// Whether the plan's sources change only when the coordinator hears of an event.
     pub is_event_driven: bool,
 }
 
@@ -44,7 +44,8 @@ pub struct ScheduleHistory {
 }
 
 impl Cadence {
-    /// `None` if the plan does not say when to run. `hears` tells whether events come through here.
+    /// Returns `None` if the plan does not say when to run. `hears` tells whether pushed events
+    /// pass through this coordinator.
     pub fn of(plan: &Plan, goals: &Goals, hears: bool) -> Result<Option<Self>> {
         let all = goals.everywhere();
         let named = |(bound, goal): (f64, &super::Goal)| (bound, goal.to_string());
@@ -74,12 +75,12 @@ impl Cadence {
         (period.max(SHORTEST_PERIOD), why)
     }
 
-    /// How long events gather. Their run may have to wait for another, so it gets more room.
+    /// How long events wait for their run. It is shorter than the period, since that run may queue.
     fn batching_delay(&self, run: f64) -> f64 {
         self.period(run).0 / if self.freshness.is_some() { 2.0 } else { 1.0 }
     }
 
-    /// `None` if it is never due again.
+    /// The time of the next run, or `None` if there will be none.
     pub fn due(&self, history: &ScheduleHistory, run: f64) -> Option<Time> {
         if let Some((cron, zone, _)) = &self.cron {
             return next(cron, *zone, history.last_start.unwrap_or(history.registered));

@@ -1,8 +1,8 @@
 //! What earlier runs of a plan measured.
 //!
-//! The optimiser has a rough model of how long each piece of work takes, and the measurements are
-//! factors on that model, so they still hold when the data grows. Whatever a compilation reads is
-//! a whole number, which comes back from the store exactly as it went in.
+//! The optimiser has a rough model of how long each item of work takes. The measurements are
+//! factors on that model, so they still hold when the data grows. Whatever a compilation reads is a
+//! whole number, which comes back from the store exactly as it went in.
 
 use std::collections::BTreeMap;
 
@@ -29,13 +29,13 @@ pub struct Costs {
     pub lost_runs: u64,
     pub attempts: u64,
     pub failed_attempts: u64,
-    /// Of the last run, and of the last that succeeded.
+    /// The start of the last run, and of the last that succeeded.
     pub last_start: Option<Time>,
     pub last_load: Option<Time>,
     run_milliseconds: u64,
-    /// In thousandths, by piece of work.
+    /// The factor of each cost item, in thousandths.
     factors: BTreeMap<String, u64>,
-    /// By objective, oldest first.
+    /// The latest measures of each objective, oldest first.
     recent: BTreeMap<String, Vec<f64>>,
 }
 
@@ -45,7 +45,7 @@ pub struct Costs {
 pub struct CostBasis {
     pub costs: Costs,
     pub workers: u32,
-    /// Of the smallest worker.
+    /// The cores and memory of the smallest worker.
     pub cores_each: u32,
     pub memory_each: u64,
     pub time: Time,
@@ -63,7 +63,7 @@ impl Costs {
         self.factors.get(item).map(|&thousandths| thousandths as f64 / THOUSAND)
     }
 
-    /// Zero before the first run.
+    /// A run's usual time, which is zero before the first run.
     pub fn run_seconds(&self) -> f64 {
         self.run_milliseconds as f64 / THOUSAND
     }
@@ -73,7 +73,7 @@ impl Costs {
         (self.failed_attempts + 1) as f64 / (self.attempts + ASSUMED_ATTEMPTS) as f64
     }
 
-    /// A piece that was estimated with `factor` took `ratio` times as long.
+    /// Records that an item which was estimated with `factor` took `ratio` times as long.
     pub fn learn(&mut self, item: &str, factor: f64, ratio: f64) {
         let seen = factor * ratio;
         let learnt = self.factor(item).map_or(seen, |known| (known * seen).sqrt());

@@ -1,4 +1,4 @@
-//! One physical plan under given tactics: the plain stages, each tuned to the goals that bind it.
+//! Drafts one physical plan under a given strategy, tuning each stage to the goals that bind it.
 
 use std::collections::HashMap;
 
@@ -15,7 +15,7 @@ const PARTITIONS_TO_SPREAD: u32 = 4;
 pub struct Strategy {
     /// The stages under these goals are made as fast as they can be.
     pub speed_goals: Vec<usize>,
-    /// Off only to learn whether the limits on memory, cores and restarts are what stands in the way.
+    /// This is off only to learn whether a limit on memory, cores or restarts makes a goal miss.
     pub obeys_limits: bool,
     pub recovers: bool,
     pub is_redundant: bool,
@@ -109,7 +109,7 @@ impl<'a> StagePlanner<'a> {
         applies.collect()
     }
 
-    /// A node that the worker adds, such as `NODE.table`, is bound as the one that it serves.
+    /// A node that the worker adds, such as `NODE.table`, has the goals of the node that it serves.
     pub fn goals_over<'n>(&self, nodes: impl IntoIterator<Item = &'n String>) -> Vec<usize> {
         let served = |name: &'n String| name.rsplit_once('.').map(|(served, _)| served);
         let names = nodes.into_iter().flat_map(|name| [Some(name.as_str()), served(name)]);
@@ -135,7 +135,7 @@ impl<'a> StagePlanner<'a> {
         goal.map(|&goal| &self.input.goals.all[goal])
     }
 
-    /// The most that the cluster and the goals give one stage.
+    /// The most cores that the cluster and the goals give one stage.
     pub fn most_cores(&self, over: &[usize]) -> u32 {
         let PlanningInput { basis, goals, .. } = self.input;
         let allowed = self.limit(over, Metric::Cpus).map_or(u32::MAX, |(most, _)| most as u32);
@@ -153,7 +153,7 @@ impl<'a> StagePlanner<'a> {
         (partitions.min(if spread { most } else { most.min(each) }).max(1), spread)
     }
 
-    /// What a stage takes before its first row.
+    /// The seconds that a stage takes before its first row.
     pub fn overhead(&self, spread: bool) -> f64 {
         model::STAGE + if spread && self.input.basis.workers > 1 { model::SPREADING } else { 0.0 }
     }

@@ -11,9 +11,9 @@ use super::{CostItem, Goal, StagePolicy, bytes_factor_name, model, rows_factor_n
 use crate::flows::partitions_for;
 
 const MIB: f64 = (1 << 20) as f64;
-/// Estimates are rough, so a stage is planned for only this share of its time to recover.
+/// Estimates are rough, so a stage is planned to use only this share of its time to recover.
 const PLANNED_SHARE: f64 = 0.8;
-/// A hash table, and the rows that it is built from.
+/// The memory of a hash join for each byte of its build side.
 const HASH_BYTES_PER_BYTE: f64 = 3.0;
 /// A larger side is cheaper to shuffle than to send to every worker.
 const MOST_BROADCAST_BYTES: f64 = 256.0 * MIB;
@@ -27,7 +27,7 @@ const MOST_KEPT: f64 = 0.95;
 #[derive(Clone, Copy)]
 struct RedoCost<'a> {
     seconds: f64,
-    /// The tightest bound on any of it, with its goal.
+    /// The tightest `mttr` on any of this work, with its goal.
     limit: Option<(f64, &'a Goal)>,
 }
 
@@ -251,7 +251,7 @@ impl<'a> StagePlanner<'a> {
         hoists.collect()
     }
 
-    /// For each core.
+    /// The least memory that each core of a flow stage needs.
     fn least_memory(&self, flow: &FlowStage) -> f64 {
         let held = flow.nodes.iter().map(|name| {
             let node = self.nodes[&**name];

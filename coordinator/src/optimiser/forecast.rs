@@ -1,4 +1,4 @@
-//! Plays a draft through as the scheduler would, and reads every objective off the result.
+//! Simulates a draft as the scheduler would run it, and estimates every objective from that.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
@@ -93,7 +93,7 @@ impl StagePlanner<'_> {
         starts
     }
 
-    /// For each goal that is a budget, and under `None` for the cluster.
+    /// Makes the lanes of each goal that is a budget, and under `None` those of the cluster.
     fn lanes(&self, physical: &PhysicalPlan) -> HashMap<Option<usize>, Lanes> {
         let basis = self.input.basis;
         let mut counts =

@@ -1,4 +1,4 @@
-//! A plan's objectives, each with the nodes that it binds.
+//! A plan's *goals*: its objectives, each with the nodes that it binds.
 //!
 //! An objective binds everything below the place where it is stated, so one that is stated lower
 //! down can only tighten it. The resources `memory` and `cpus` are objectives too.
@@ -23,7 +23,7 @@ pub struct Goal {
 }
 
 impl Goal {
-    /// A goal leads back to the rules of the nodes that it binds, and last to their events.
+    /// Adds the rules of a node that this goal binds to its trace, and after all rules, the events.
     fn bind(&mut self, node: &About) {
         let own = self.trace.len() - self.bound;
         let is_origin = |link: &&String| link.starts_with("rule: ") || link.starts_with("event: ");
@@ -40,7 +40,7 @@ impl Goal {
         self.objective.metric
     }
 
-    /// `=` means "at most", but for the two metrics where less is no better.
+    /// `=` means "at most", except for the two metrics where less is no better.
     fn is_exact(&self) -> bool {
         matches!(self.metric(), Metric::Cycle | Metric::ToleratedFailures)
     }
@@ -95,13 +95,13 @@ pub struct Goals {
     /// The plan's first, then its flows', then its nodes'.
     pub all: Vec<Goal>,
     of_plan: usize,
-    /// Without the plan's.
+    /// The goals that bind each node, apart from the plan's.
     of_node: HashMap<String, Vec<usize>>,
     /// Each node that has a trace, with those of its flows and its plan after its own.
     pub traces: Vec<(String, Vec<String>)>,
 }
 
-/// What a flow hands down.
+/// The goals and the trace that a flow hands down to its members.
 #[derive(Clone, Default)]
 struct Inherited {
     goals: Vec<usize>,

@@ -1,6 +1,6 @@
 //! A load's partition count and diff algorithm.
 //!
-//! The sample's choice stands unless a goal is in danger. Then the measured times decide, and an
+//! The sample's choice stands unless a goal would be missed. Then the measured times decide, and an
 //! algorithm that was never measured gets a try.
 
 use lockstep_plan::{Algorithm, Choice, PairSample};

@@ -1,8 +1,9 @@
 //! Chooses the physical plan by which a plan's objectives should hold.
 //!
-//! It drafts the plain plan and forecasts every objective. If one would be missed, it drafts the
-//! other combinations of [`Strategy`], and takes the one that misses least. The result depends only
-//! on its [`PlanningInput`], so a new leader compiles the same stages again. No choice changes a result.
+//! It drafts the plain plan and forecasts every objective. If one would be missed, it drafts each
+//! other [`Strategy`]. It picks the plan that misses the fewest objectives, and on a tie the
+//! smallest miss. The result depends only on its [`PlanningInput`], so a new leader compiles the
+//! same stages again. No choice changes a run's result.
 
 mod cadence;
 mod costs;
@@ -42,7 +43,7 @@ pub struct PhysicalPlan {
     pub stages: Vec<Stage>,
     pub policies: BTreeMap<StageId, StagePolicy>,
     pub choices: Vec<PlanChoice>,
-    /// One for each goal.
+    /// A forecast for each goal.
     pub forecasts: Vec<Forecast>,
     pub seconds: Option<f64>,
 }
@@ -51,20 +52,20 @@ pub struct PhysicalPlan {
 #[derive(Clone)]
 pub struct StagePolicy {
     pub nodes: Vec<String>,
-    /// The goals that bind it.
+    /// The goals that bind the stage.
     pub goals: Vec<usize>,
     pub max_attempts: u32,
-    /// It gets this much even if that misses an objective, since with less it would fail.
+    /// The stage gets this much even if that misses an objective, since with less it would fail.
     pub least_memory: u64,
-    /// Whether the live workers share it.
+    /// Whether the stage is spread over the live workers.
     pub spread: bool,
-    /// How many it is expected to use, and may at most if `is_capped`.
+    /// The cores that it is expected to use. If `is_capped`, it may use no more.
     pub cores: u32,
     pub is_capped: bool,
     /// The stage with the same work. Whichever ends first is accepted for both.
     pub sibling: Option<StageId>,
     pub is_copy: bool,
-    /// What its estimate is made of.
+    /// The parts of the stage's estimated time.
     pub cost_items: Vec<CostItem>,
 }
 
@@ -94,7 +95,7 @@ impl StagePolicy {
 }
 
 impl PhysicalPlan {
-    /// All that can be said before the inspection.
+    /// The plan before the inspection, which has only that stage's policy.
     pub fn preliminary(goals: &Goals) -> Self {
         let over = goals.over([]);
         let policy = StagePolicy {
@@ -115,7 +116,7 @@ impl PhysicalPlan {
     }
 }
 
-/// The mistakes in a plan's objectives and schedule that show without its data.
+/// Finds the mistakes in a plan's objectives and schedule that show without its data.
 pub fn check(plan: &Plan) -> Result<()> {
     Cadence::of(plan, &Goals::of(plan)?, true)?;
     range::check(plan)
@@ -153,7 +154,7 @@ pub fn optimise(input: &PlanningInput) -> PhysicalPlan {
     best
 }
 
-/// The tactics that could matter to these goals, the least drastic first.
+/// The strategies that could matter to these goals, the least drastic first.
 fn alternatives(input: &PlanningInput, missed: &[usize]) -> impl Iterator<Item = Strategy> {
     use Metric::*;
     let PlanningInput { goals, basis, .. } = input;

@@ -5,18 +5,18 @@ use lockstep_plan::{Algorithm, JoinMethod, NodeFacts, PairSample, Shape};
 use super::Costs;
 
 const NANOSECOND: f64 = 1e-9;
-/// To start any stage, and to plan any node.
+/// The time to start any stage, and to plan any node.
 pub const STAGE: f64 = 0.02;
 const NODE: f64 = 0.002;
 pub const TABLE: f64 = 0.005;
-/// To bring other workers in.
+/// The time to involve other workers.
 pub const SPREADING: f64 = 0.05;
 pub const PARTITION: f64 = 0.0001;
 
 /// A part of a stage's estimate.
 #[derive(Clone)]
 pub struct CostItem {
-    /// Under this name it is measured. What follows a tab names a variant.
+    /// The name under which the item is measured. What follows a tab names a variant.
     pub name: String,
     /// The measured factor that is already in `seconds`.
     pub factor: f64,
@@ -24,7 +24,7 @@ pub struct CostItem {
 }
 
 impl CostItem {
-    /// A variant that was never measured takes after those that were.
+    /// A variant that was never measured takes the factor of its family.
     pub fn new(costs: &Costs, name: String, seconds: f64) -> Self {
         let factor = costs.factor(&name).or_else(|| costs.factor(Self::family(&name)));
         let factor = factor.unwrap_or(1.0);
@@ -62,12 +62,12 @@ pub fn node(facts: &NodeFacts, rows: u64, joins: JoinMethod, cores: u32) -> f64 
     NODE + on_cores(rows as f64 * per_row * NANOSECOND, cores)
 }
 
-/// To write a node's rows to scratch.
+/// The time to write a node's rows to scratch.
 pub fn save(facts: &NodeFacts, cores: u32) -> f64 {
     NODE + on_cores(facts.bytes as f64 * 2.0 * NANOSECOND, cores)
 }
 
-/// To read them back.
+/// The time to read a node's rows back from scratch.
 pub fn restore(facts: &NodeFacts, cores: u32) -> f64 {
     save(facts, cores) / 3.0
 }

@@ -8,7 +8,7 @@ use lockstep_proto::v1::{self, ObjectiveState};
 
 use super::{Forecast, Goal};
 
-/// Rounded up to three digits or so, and spelled as an objective may spell it.
+/// Formats a time as an objective may spell it, rounded up to about three digits.
 pub fn time_text(seconds: f64) -> String {
     let units = [(86_400.0, "d"), (3600.0, "h"), (60.0, "min"), (1.0, "s")];
     let unit = units.into_iter().find(|(length, _)| seconds >= *length);

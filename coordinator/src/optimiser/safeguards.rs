@@ -11,7 +11,7 @@ use super::{Goals, PhysicalPlan, StagePolicy};
 /// Failures that last through more attempts than this are not independent.
 const MOST_FOR_PROBABILITY: u32 = 12;
 
-/// `wanted`, within the bounds on tolerated failures.
+/// Limits the `wanted` attempts to the bounds on tolerated failures.
 pub fn attempts(goals: &Goals, over: &[usize], wanted: u32) -> u32 {
     let least = goals.floor(over, Metric::ToleratedFailures).map_or(0.0, |(least, _)| least);
     let most = goals.ceiling(over, Metric::ToleratedFailures).map_or(f64::MAX, |(most, _)| most);
@@ -69,7 +69,7 @@ impl StagePlanner<'_> {
         }
     }
 
-    /// The critical stage is the longest: it fails most often, and costs most when it does.
+    /// Runs a copy of the longest stage, which fails most often and costs most when it does.
     fn add_copy(&mut self, physical: &mut PhysicalPlan) {
         let goals = self.input.goals;
         let candidates = physical.stages.iter().filter_map(|stage| {

@@ -11,14 +11,14 @@ use super::Goals;
 pub struct Span<'a> {
     /// The goals that bind its stage.
     pub goals: &'a [usize],
-    /// In seconds since the run's start.
+    /// The start, in seconds since that of the run.
     pub start: f64,
     pub seconds: f64,
-    /// What the failures that it must tolerate would add.
+    /// The seconds that the failures which it must tolerate would add.
     pub setback: f64,
     pub cores: u32,
     pub memory: u64,
-    /// With its failed attempts.
+    /// The time on all its cores, failed attempts included.
     pub core_seconds: f64,
     pub restarts: u32,
     /// The chance that it runs out of attempts.
@@ -31,12 +31,12 @@ pub struct Timeline<'a> {
     pub seconds: f64,
     /// How long the oldest change had waited when the run started.
     pub waited: f64,
-    /// Since the start of the run before.
+    /// The seconds since the start of the run before.
     pub cycle: Option<f64>,
 }
 
 impl Timeline<'_> {
-    /// One for each goal; `None` where there is nothing to read.
+    /// Gives a value for each goal, or `None` where nothing measures it.
     pub fn read(&self, goals: &Goals) -> Vec<Option<f64>> {
         let mut bound = vec![Vec::new(); goals.all.len()];
         for span in &self.spans {

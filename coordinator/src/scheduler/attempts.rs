@@ -12,7 +12,7 @@ use super::run::{Phase, Run, StageStatus};
 use super::{Notice, Scheduler, StageNotice};
 use crate::compile::{self, ABANDON, INSPECT};
 
-/// Settling a commit is worth more patience than anything else.
+/// Resolving a commit is tried more often than anything else, since the outcome depends on it.
 const MAX_ATTEMPTS_TO_RESOLVE: u32 = 10;
 /// Scratch files that stay behind go with the warehouse's next clean-up.
 const MAX_ATTEMPTS_TO_CLEAN_UP: u32 = 2;
@@ -118,7 +118,7 @@ impl Scheduler {
         }
         match &run.state.phase {
             _ if id != ABANDON => self.abandon(index, Some(error)),
-            // A definite refusal of the commit still says more than the failure to settle it.
+            // A definite refusal of the commit still says more than the failure to resolve it.
             Phase::Abandoning { error: Some(first), .. } if run.may_commit() => {
                 let cause = if first.kind == ErrorKind::Cancelled { error } else { first.clone() };
                 self.end_unresolved(index, cause);

@@ -1,4 +1,4 @@
-//! What the passing of time does: leases run out, attempts go missing or stall.
+//! The scheduler's timeouts: leases run out, and attempts go missing or stall.
 
 use std::time::Duration;
 
@@ -70,7 +70,8 @@ impl Scheduler {
             if self.since(watch.heard) > self.settings.worker_lease {
                 Some((id, format!("the worker at {url} does not report the stage")))
             } else if attempt.workers.len() > 1 && self.since(watch.advanced) > stall_timeout {
-                // Alone, a stage may wait long for a database. Spread, it may wait for a peer forever.
+                // A lone stage may wait long for a database, but a spread one may wait for a peer
+                // forever.
                 Some((id, format!("the stage made no progress for {} s", stall_timeout.as_secs())))
             } else {
                 None

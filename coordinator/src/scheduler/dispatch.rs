@@ -17,7 +17,7 @@ use super::workers::WorkerLease;
 use super::{Notice, Scheduler, Time};
 use crate::compile::STAGES_PER_CORE;
 
-/// Charged for each start, so that runs alternate even within one instant.
+/// Each start is charged this time, so that runs alternate even within one instant.
 const COST_OF_A_START: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, Default)]
@@ -33,7 +33,7 @@ impl Run {
         })
     }
 
-    /// The memory that a stage gets where there is enough.
+    /// The memory that a stage gets on a worker that has enough.
     fn requested_memory(&self, id: StageId) -> u64 {
         let policy = self.policy(id);
         let budget = self.goals.ceiling(&policy.goals, Metric::Memory);
@@ -41,7 +41,7 @@ impl Run {
         self.request.memory.into_iter().chain(budget).fold(self.stages[&id].stage.memory, u64::min)
     }
 
-    /// Whether the running stages leave it enough of each budget that it shares with them.
+    /// Whether the running stages leave this one enough of each budget that they share.
     fn budgets_allow(&self, id: StageId) -> bool {
         self.policy(id).goals.iter().all(|index| {
             let goal = &self.goals.all[*index];
@@ -136,7 +136,7 @@ impl Scheduler {
                 && memory <= worker.memory.saturating_sub(used(worker).memory)
         };
         let mut live: Vec<_> = self.candidates(run, id).collect();
-        // The least busy first, and of those the one heard from last, which is surest to be alive.
+        // The least busy come first, and of those the one heard from last, which is surely alive.
         live.sort_by_key(|it| (used(it).stages, std::cmp::Reverse(self.workers[&it.id].expires)));
         let (policy, requested_memory) = (run.policy(id), run.requested_memory(id));
         if !policy.spread {

@@ -1,4 +1,4 @@
-//! At a run's end: what it measured of each objective, and what it teaches of its plan's costs.
+//! Measures a run's objectives when it ends, and updates its plan's costs.
 
 use std::collections::{HashMap, HashSet};
 
@@ -14,7 +14,7 @@ use crate::optimiser::{
 const KEEP_COSTS: usize = 2000;
 
 impl Scheduler {
-    /// What a run that is compiled now would be compiled for.
+    /// The costs and the cluster for which a run would be compiled now.
     pub(super) fn basis(&self, run: &Run) -> CostBasis {
         let live = || self.workers.values().filter(|it| self.takes_work(it)).map(|it| &it.info);
         CostBasis {
@@ -28,7 +28,8 @@ impl Scheduler {
         }
     }
 
-    /// Only a real load that ran its course is measured. Gives the key of the costs that changed.
+    /// Measures a load, unless it was a dry run or cancelled. Returns the key of the costs that
+    /// changed.
     pub(super) fn measure(&mut self, index: usize, error: Option<&Error>) -> Option<String> {
         let run = &mut self.runs[index];
         let is_cancelled = error.is_some_and(|error| error.kind == ErrorKind::Cancelled);

@@ -4,7 +4,7 @@
 //! write restores a new scheduler from what is stored. Every prefix of the writes is a valid state.
 //!
 //! A run goes in rounds. A round inspects, then runs the compiled stages, and ends either with its
-//! commit or with an abandon, which settles any commit that may be under way. Only a conflict or a
+//! commit or with an abandon, which resolves any commit that may be under way. Only a conflict or a
 //! change of build leads to another round.
 
 mod attempts;
@@ -108,17 +108,17 @@ pub enum Event {
     Detached {
         worker: String,
     },
-    /// Due several times a second.
+    /// A tick is due several times a second.
     Tick,
 }
 
 #[derive(Debug, Default)]
 pub struct Decision {
     pub writes: Vec<StateWrite>,
-    /// With the id of the worker that each is for.
+    /// Each order comes with the id of the worker that it is for.
     pub orders: Vec<(String, Order)>,
     pub notices: Vec<Notice>,
-    /// To a client's request: the id of its run, or the name of its plan or stream.
+    /// The answer to a client's request: the id of its run, or the name of its plan or stream.
     pub answer: Option<Result<String, Refusal>>,
 }
 
@@ -146,12 +146,12 @@ pub struct StageNotice {
 
 pub struct Scheduler {
     settings: SchedulerSettings,
-    /// In order of submission.
+    /// The runs, in order of submission.
     runs: Vec<Run>,
     workers: BTreeMap<String, WorkerLease>,
-    /// By the plan's name.
+    /// The schedules, by their plan's name.
     schedules: BTreeMap<String, Schedule>,
-    /// By [`Costs::key`].
+    /// The measured costs, by [`Costs::key`].
     costs: BTreeMap<String, Costs>,
     now: Time,
     decision: Decision,

@@ -38,7 +38,7 @@ pub enum StateWrite {
         key: String,
         value: Vec<u8>,
     },
-    /// Removes every key that starts so.
+    /// Removes every key that starts with the prefix.
     Delete {
         prefix: String,
     },

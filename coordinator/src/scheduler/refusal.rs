@@ -9,7 +9,7 @@ pub const MAX_SCHEDULES: usize = 1000;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Refusal {
     NoSuchRun(String),
-    /// The id of the run that has this request id.
+    /// The run with this id has the same request id.
     RequestIdTaken(String),
     QueueFull(usize),
     NotFailed(String),
@@ -24,7 +24,7 @@ pub enum Refusal {
         run: String,
         place: String,
     },
-    /// Each of these has the plan's name.
+    /// This and the next two variants hold the plan's name.
     NoSuchSchedule(String),
     NeverDue(String),
     PasswordsInSchedule(String),

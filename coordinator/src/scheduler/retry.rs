@@ -15,12 +15,12 @@ pub struct KnownRun<'a> {
     pub id: &'a str,
     pub request: &'a RunRequest,
     pub state: RunState,
-    /// When it was submitted, if it never started.
+    /// When the run started, or else when it was submitted.
     pub started: Time,
 }
 
 impl KnownRun<'_> {
-    /// The request that repeats it. `later` are the runs submitted after it, newest first.
+    /// Builds the request that repeats this run. `later` are the runs after it, newest first.
     pub fn retry<'a>(
         &self,
         request_id: String,

@@ -82,7 +82,7 @@ impl Scheduler {
         }
     }
 
-    /// Stops the round's stages, and has a worker settle its commit and remove its scratch files.
+    /// Stops the round's stages, and has a worker resolve its commit and remove its scratch files.
     pub(super) fn abandon(&mut self, index: usize, error: Option<Error>) {
         let run = &mut self.runs[index];
         if run.last_attempt == 0 {
@@ -117,7 +117,7 @@ impl Scheduler {
         self.decision.delete_round(&run.id, run.state.round - 1);
     }
 
-    /// Ends a run whose commit, if it started one, could not be settled.
+    /// Ends a run whose commit, if it started one, could not be resolved.
     pub(super) fn end_unresolved(&mut self, index: usize, mut error: Error) {
         let run = &self.runs[index];
         if run.may_commit() {

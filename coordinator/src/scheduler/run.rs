@@ -1,4 +1,4 @@
-//! A run and its stages. What is `Serialize` here is stored; the rest dies with the leader.
+//! A run and its stages.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -25,7 +25,7 @@ pub enum Action {
 pub struct RunRequest {
     pub request_id: String,
     pub action: Action,
-    /// Valid, with a warehouse, and without passwords.
+    /// The plan is valid, has a warehouse, and holds no passwords.
     pub plan: Plan,
     pub had_passwords: bool,
     pub as_of: Option<Time>,
@@ -79,10 +79,11 @@ pub(super) struct RunState {
     pub round: u32,
     /// The build whose workers took this round's stages, and alone can read their scratch files.
     pub build: String,
-    /// Set when the round starts, so that a run which waited is not older than the one before it.
+    /// This is set when the round starts, so that a run which waited is not older than the one
+    /// before.
     pub as_of: Option<Time>,
     pub phase: Phase,
-    /// One for each goal, once it has ended.
+    /// A measure for each goal, once the run has ended.
     #[serde(default)]
     pub measures: Vec<Option<f64>>,
 }
@@ -112,7 +113,7 @@ pub(super) struct StageState {
     pub last_error: Option<Error>,
     /// The attempts that failed for a reason that may pass.
     pub failures: u32,
-    /// What all its attempts took, times their cores.
+    /// The time of all its attempts, multiplied by their cores.
     pub core_time: Duration,
 }
 
@@ -130,12 +131,12 @@ pub(super) struct Attempt {
     /// The ids of its workers. The first leads it.
     pub workers: Vec<String>,
     pub leader_url: String,
-    /// Reserved on each of them.
+    /// The bytes reserved on each of the workers.
     pub memory: u64,
-    /// On all of them together.
+    /// The cores on all of the workers together.
     pub cores: u32,
     pub started: Time,
-    /// Zero until it has ended.
+    /// The attempt's time, which is zero until it has ended.
     pub lasted: Duration,
 }
 
@@ -160,7 +161,7 @@ pub(super) struct Run {
     /// What the present round was compiled for, and the result. Its stages are in `stages`.
     pub basis: CostBasis,
     pub physical: PhysicalPlan,
-    /// Those of the present round.
+    /// The stages of the present round.
     pub stages: BTreeMap<StageId, StageState>,
     /// The waiting stages whose needs are done.
     pub ready: BTreeSet<StageId>,
@@ -168,9 +169,9 @@ pub(super) struct Run {
     /// For each stage, those that need it.
     dependants: BTreeMap<StageId, Vec<StageId>>,
     pub last_attempt: u32,
-    /// `Err` with the time since which they are missing.
+    /// The plan's passwords, or the time since which they have been missing.
     pub secrets: Result<Secrets, Time>,
-    /// The worker time that it has had, by which runs take turns.
+    /// The worker time that the run has had, by which runs take turns.
     pub served: Duration,
 }
 
@@ -208,7 +209,7 @@ impl Run {
         self.add_stages(vec![compile::inspect()]);
     }
 
-    /// Stages that are there already keep their state.
+    /// Adds stages. Those that are there already keep their state.
     pub fn add_stages(&mut self, stages: Vec<Stage>) {
         for stage in stages {
             for need in &stage.needs {

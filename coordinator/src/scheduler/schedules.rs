@@ -1,8 +1,8 @@
 //! Registered plans, which the scheduler runs by itself.
 //!
-//! A firing is stored, with the id of its run, before that run is. So a new leader neither repeats
-//! nor loses it. The next is due only once that run has ended, and firings that were missed in the
-//! meantime become one.
+//! A *firing* is stored, with the id of its run, before that run is. So a new leader neither
+//! repeats nor loses it. The next is due only once that run has ended, and firings that were missed
+//! in the meantime become one.
 
 use lockstep_plan::{ErrorKind, Plan, range, same_name};
 use lockstep_proto::session::Secrets;
@@ -26,9 +26,9 @@ pub(super) struct Registration {
 pub(super) struct ScheduleState {
     firings: u64,
     last: Option<Firing>,
-    /// The end of the last firing's run is not yet taken into account.
+    /// Whether the end of the last firing's run has yet to be taken into account.
     is_open: bool,
-    /// In a row.
+    /// How many runs in a row have failed.
     failures: u32,
     /// When the oldest event came that no run has taken yet.
     events_since: Option<Time>,
@@ -126,7 +126,7 @@ impl Scheduler {
         Ok(name)
     }
 
-    /// Every plan that reads the stream is due a run.
+    /// Makes a run due for every plan that reads the stream.
     pub(super) fn note_events(&mut self, warehouse: &str, stream: &str) {
         for schedule in self.schedules.values_mut() {
             if schedule.state.events_since.is_none()
@@ -194,7 +194,7 @@ impl Scheduler {
         self.schedules.get(name).map(Schedule::plan).ok_or(Refusal::NoSuchSchedule(name.to_owned()))
     }
 
-    /// In order of name.
+    /// Lists the schedules in order of name.
     pub fn schedules(&self) -> Vec<v1::Schedule> {
         let view = |schedule: &Schedule| {
             let (plan, state) = (schedule.plan(), &schedule.state);

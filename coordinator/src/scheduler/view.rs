@@ -13,7 +13,7 @@ use crate::optimiser::report;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
     Brief,
-    /// Its running stages; everything once it has ended.
+    /// A run with its running stages, or with everything once it has ended.
     Live,
     Full,
 }
@@ -37,7 +37,7 @@ impl Scheduler {
         Ok(self.runs[self.find(id)?].request.clone())
     }
 
-    /// Newest first, each with the number that `before` takes to go on after it.
+    /// Lists the runs newest first, each with the number that `before` takes to go on after it.
     pub fn runs(&self, before: u64) -> impl Iterator<Item = (u64, v1::Run)> {
         let unblocked = self.unblocked_runs();
         let runs = self.runs.iter().enumerate().rev();
@@ -46,7 +46,7 @@ impl Scheduler {
         })
     }
 
-    /// In order of id.
+    /// Lists the workers in order of id.
     pub fn workers(&self) -> Vec<v1::Worker> {
         let usage = self.usage();
         let workers = self.workers.values().map(|worker| {

@@ -1,7 +1,7 @@
 //! Workers join, report, drain and leave.
 //!
-//! A heartbeat lists all that a worker holds. Whatever the leader does not expect there, the worker
-//! is told to forget; whatever it misses there for long is lost.
+//! A heartbeat lists every attempt that a worker holds. The worker is told to forget any that the
+//! leader does not expect, and an attempt that stays missing from the list has failed.
 
 use std::time::Duration;
 
@@ -66,7 +66,8 @@ impl Scheduler {
         }
     }
 
-    /// An order may have been lost with the last connection. That must not cost a whole lease.
+    /// An order may have been lost with the last connection, and finding out must not take a whole
+    /// lease.
     fn shorten_deadlines_of(&mut self, worker: &str) {
         let heard = self.now - self.settings.worker_lease + TIME_TO_REATTACH;
         for run in &mut self.runs {
@@ -94,7 +95,7 @@ impl Scheduler {
         }
     }
 
-    /// Every attempt that it leads or helps with fails.
+    /// Removes a worker, and fails every attempt that it leads or helps with.
     pub(super) fn remove_worker(&mut self, id: &str) {
         let Some(WorkerLease { info, .. }) = self.workers.remove(id) else { return };
         for (index, stage) in self.attempts_with(id) {

@@ -1,7 +1,7 @@
 //! Takes pushed events to a worker, which makes them durable in the warehouse.
 //!
-//! They only pass through the coordinator's memory. All that it stores is that a run is due, and it
-//! acknowledges them only after that.
+//! The events only pass through the coordinator's memory. It stores only that a run is due, and
+//! acknowledges them after that.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Keeps a task's parcels until it has them all: in memory up to a budget, then on disk.
+//! Holds a task's shuffle blocks until all have come: in memory up to a budget, then on disk.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -11,7 +11,7 @@ use lockstep_plan::Result;
 use super::spill::{SpillExtent, SpillFile};
 use super::{BlockKind, ShuffleBlock};
 
-/// The parcels of one route and content. Those on disk came first.
+/// The blocks of one route and kind. Those on disk arrived before those in memory.
 #[derive(Default)]
 struct BlockList {
     on_disk: Vec<SpillExtent>,
@@ -33,7 +33,7 @@ impl<'a> ShuffleInbox<'a> {
     }
 
     pub fn put(&mut self, ShuffleBlock { route, content, mut bytes }: ShuffleBlock) -> Result<()> {
-        // Parcels may share one allocation, which a single small one would keep alive.
+        // Blocks may share one allocation, which a single small one would keep alive.
         if bytes.capacity() > bytes.len() + bytes.len() / 4 {
             bytes = Buffer::from(bytes.as_slice());
         }
@@ -45,8 +45,8 @@ impl<'a> ShuffleInbox<'a> {
         if self.bytes_in_memory > self.capacity { self.make_room() } else { Ok(()) }
     }
 
-    /// Spills the largest piles, each in one piece. Parcels shrink as partitions multiply, and one
-    /// at a time they would be slow to read back.
+    /// Spills the largest lists, each in one piece. With many partitions the blocks are small, and
+    /// they would be slow to read back one at a time.
     fn make_room(&mut self) -> Result<()> {
         let lists = self.lists.values_mut().filter(|list| list.bytes_in_memory > 0);
         for list in lists.sorted_by_key(|list| Reverse(list.bytes_in_memory)) {
@@ -71,7 +71,7 @@ impl<'a> ShuffleInbox<'a> {
         self.lists.get(&(route, content)).map_or(0, |list| list.bytes)
     }
 
-    /// Hands out these parcels one at a time, and forgets them.
+    /// Removes the blocks of one route and kind, and yields them in order.
     pub fn take(&mut self, route: u32, content: BlockKind) -> impl Iterator<Item = Result<Buffer>> {
         let list = self.lists.remove(&(route, content)).unwrap_or_default();
         self.bytes_in_memory -= list.bytes_in_memory;
@@ -79,7 +79,7 @@ impl<'a> ShuffleInbox<'a> {
         spilled.flatten_ok().chain(list.in_memory.into_iter().map(Ok))
     }
 
-    /// All that a [`EntryBuffer`](super::EntryBuffer) sent for this route.
+    /// Removes and returns what each [`EntryBuffer`](super::EntryBuffer) sent to this route.
     pub fn take_entries<const N: usize>(
         &mut self,
         route: u32,

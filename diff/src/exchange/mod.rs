@@ -1,4 +1,4 @@
-//! How tasks of one step hand their results to the next.
+//! The shuffle: how the tasks of one step hand their results to those of the next.
 
 mod inbox;
 mod outbox;
@@ -11,7 +11,8 @@ pub(crate) use outbox::{EntryBuffer, ShuffleOutbox};
 
 use crate::Side;
 
-/// Bytes for whichever task owns `route`: a partition, unless the content says otherwise.
+/// Encoded rows or hashes for the task that owns `route`, which is a partition unless the kind says
+/// that it is a split.
 #[derive(Clone, Debug)]
 pub struct ShuffleBlock {
     pub route: u32,
@@ -23,7 +24,7 @@ pub struct ShuffleBlock {
 pub enum BlockKind {
     /// Rows to join.
     Rows(Side),
-    /// Rows to report without a join.
+    /// Rows that aged out of the window, to report without a join.
     Expired(Side),
     /// The key hashes of one side's rows that will not be joined.
     Keys(Side),
@@ -32,9 +33,9 @@ pub enum BlockKind {
     Fingerprints(Side),
     /// The marks of a split's rows to fetch.
     Wanted(Side),
-    /// A bit for each row of an old split: whether a new row has its key's hash.
+    /// A bit for each row of an old split, set if a new row has the hash of its key.
     Claims,
-    /// New rows that differ from the rows of an old split which they claimed.
+    /// The new versions of an old split's changed rows.
     NewVersions,
 }
 
@@ -55,7 +56,7 @@ impl BlockKind {
         Self::NewVersions,
     ];
 
-    /// Its number on the wire, between workers of one build.
+    /// The kind's number on the wire, which only workers of one build share.
     pub fn code(self) -> u8 {
         Self::ALL.iter().take_while(|content| **content != self).count() as u8
     }
@@ -65,7 +66,7 @@ impl BlockKind {
     }
 }
 
-/// Uses the hash's high bits, which leaves the low ones to hash tables.
+/// Picks the partition by the hash's high bits, since hash tables use the low ones.
 pub(crate) fn partition_of(hash: u64, partitions: u32) -> usize {
     (((hash >> 32) * u64::from(partitions)) >> 32) as usize
 }

@@ -1,4 +1,4 @@
-//! Sorts what a task produces into parcels, a bounded amount at a time.
+//! Partitions a task's output into shuffle blocks, holding only a bounded amount at a time.
 
 use std::collections::BTreeMap;
 
@@ -10,9 +10,9 @@ use super::{BlockKind, ShuffleBlock, partition_of};
 use crate::rows::HashedRows;
 use crate::{Position, Side};
 
-/// Enough to make the cost of a send negligible.
+/// A send of this size has negligible overhead.
 const BYTES_PER_SEND: usize = 1 << 20;
-/// Enough to make the cost of a parcel negligible.
+/// A block of this many rows has negligible overhead.
 const ROWS_PER_BLOCK: usize = 1024;
 
 pub(crate) struct ShuffleOutbox<'a> {
@@ -60,7 +60,7 @@ impl<'a> ShuffleOutbox<'a> {
     pub fn new_versions(&mut self, rows: HashedRows, old_at: Vec<u64>) -> Result<()> {
         let (content, rows) =
             (BlockKind::NewVersions, HashedRows { hashes: old_at.into(), ..rows });
-        // Where rows kept their order, a block's go to few splits. Waiting would only copy them.
+        // If rows kept their order, these go to few splits, and buffering would only copy them.
         let picks = self.picks(content, &rows);
         if rows.len() >= picks.len() * ROWS_PER_BLOCK {
             self.post_picks(content, &rows, picks)
@@ -83,7 +83,7 @@ impl<'a> ShuffleOutbox<'a> {
         Ok(())
     }
 
-    /// The other contents go on waiting, which makes their parcels larger.
+    /// The other kinds stay buffered, which makes their blocks larger.
     fn partition_largest(&mut self) -> Result<()> {
         let largest = self.waiting.iter().max_by_key(|(_, (_, bytes))| *bytes).map(|(key, _)| *key);
         let Some((content, (parts, _))) = largest.and_then(|key| self.waiting.remove_entry(&key))
@@ -96,7 +96,7 @@ impl<'a> ShuffleOutbox<'a> {
         self.post_picks(content, &rows, self.picks(content, &rows))
     }
 
-    /// Each route that has rows, with their numbers.
+    /// Returns each route that has rows, with the numbers of those rows.
     fn picks(&self, content: BlockKind, rows: &HashedRows) -> Vec<(u32, Vec<u32>)> {
         let mut picks = Vec::new();
         for (row, &hash) in (0..).zip(&rows.hashes) {
@@ -116,7 +116,7 @@ impl<'a> ShuffleOutbox<'a> {
         rows: &HashedRows,
         picks: Vec<(u32, Vec<u32>)>,
     ) -> Result<()> {
-        // Taking all at once reads each column while it is in cache, however many routes there are.
+        // One `take` for all routes reads each column once, while it is in cache.
         let order: Vec<_> = picks.iter().flat_map(|(_, picks)| picks).copied().collect();
         let (rows, mut first) = (rows.take(&order)?.compact()?, 0);
         for (route, picks) in picks {
@@ -138,7 +138,7 @@ impl<'a> ShuffleOutbox<'a> {
         if self.ready.is_empty() { Ok(()) } else { (self.send)(std::mem::take(&mut self.ready)) }
     }
 
-    /// A tray with a slot for each of `routes`, by default the partitions.
+    /// Makes a buffer with a slot for each of `routes`, by default the partitions.
     pub fn entry_buffer<const N: usize>(
         &self,
         content: BlockKind,
@@ -159,7 +159,7 @@ impl<'a> ShuffleOutbox<'a> {
     }
 }
 
-/// Gathers entries of `N` bytes into a parcel for each route.
+/// Gathers entries of `N` bytes into a shuffle block for each route.
 pub(crate) struct EntryBuffer<const N: usize> {
     content: BlockKind,
     per_slot: usize,
@@ -171,7 +171,7 @@ impl<const N: usize> EntryBuffer<N> {
     pub fn put(&mut self, route: usize, entry: [u8; N], outbox: &mut ShuffleOutbox) -> Result<()> {
         let slot = &mut self.slots[route];
         slot.push(entry);
-        // The processor cannot follow hundreds of slots by itself.
+        // The hardware prefetcher cannot follow hundreds of slots.
         prefetch_index(&slot[..], slot.len() + 64 / N);
         if slot.len() < self.per_slot { Ok(()) } else { self.post(route, self.per_slot, outbox) }
     }

@@ -1,4 +1,4 @@
-//! A nameless scratch file of parcels.
+//! An unnamed temporary file for shuffle blocks that do not fit in memory.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -8,12 +8,12 @@ use std::path::Path;
 use arrow::buffer::Buffer;
 use lockstep_plan::{Error, Result};
 
-/// The most that is written or read at once, but for a larger parcel.
+/// The most bytes that are written or read at once, unless one block is larger.
 const EXTENT_BYTES: usize = 1 << 20;
 /// Arrow copies what is not aligned for its widest values.
 const ALIGNMENT: usize = 16;
 
-/// Parcels that lie one after another.
+/// Blocks that are adjacent in the file.
 pub(super) struct SpillExtent {
     offset: u64,
     bytes: usize,
@@ -22,7 +22,7 @@ pub(super) struct SpillExtent {
 
 pub(super) struct SpillFile<'a> {
     folder: &'a Path,
-    /// Created on first use.
+    /// The file is created on first use.
     file: Option<BufWriter<File>>,
     len: u64,
 }
@@ -36,7 +36,8 @@ impl<'a> SpillFile<'a> {
         self.len
     }
 
-    /// Adds their places to `extents`. They can be read after a [`flush`](Self::flush).
+    /// Writes the blocks and adds their places to `extents`. Reading them needs a
+    /// [`flush`](Self::flush).
     pub fn append(&mut self, blocks: &[Buffer], extents: &mut Vec<SpillExtent>) -> Result<()> {
         for block in blocks {
             let bytes = block.len().next_multiple_of(ALIGNMENT);

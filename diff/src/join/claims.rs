@@ -1,6 +1,6 @@
-//! Settles a split of the old snapshot after a look-up, without a join.
+//! Reports the changes in one old split after the fingerprint table's look-up, without a join.
 //!
-//! Its rows that no new row claimed are deleted. Those with a successor are read again, and updated.
+//! A row that no new row claimed is deleted. A row with a new version is read again, and updated.
 
 use arrow::util::bit_util::get_bit;
 use itertools::Itertools;
@@ -12,7 +12,7 @@ use crate::fingerprint_table::FingerprintTable;
 use crate::rows::HashedRows;
 use crate::{DiffTask, Need, Position, Side};
 
-/// An old row to read: its mark, and unless it is deleted, its successor's parcel and row there.
+/// An old row to read: its mark and, unless it is deleted, the block and row of its new version.
 type OldRowChange = (u32, Option<(u32, u32)>);
 
 pub(super) fn report_split(
@@ -24,7 +24,7 @@ pub(super) fn report_split(
 ) -> Result<()> {
     let mut changes = deleted(table, inbox, split)?;
     let mut blocks = inbox.take(split, BlockKind::NewVersions).peekable();
-    // Successors that do not fit in memory together take several readings of the split.
+    // If the new versions do not fit in memory together, the split is read several times.
     while !table.is_invalid() && (blocks.peek().is_some() || !changes.is_empty()) {
         let (mut new_versions, mut bytes) = (Vec::new(), 0);
         while let Some(block) = blocks.next_if(|_| bytes <= 2 * task.job.join_bytes()) {
@@ -63,7 +63,7 @@ fn deleted(
     Ok(unclaimed.map(|row| (rows.mark(row), None)).collect())
 }
 
-/// Returns whether every successor has its old row's key, and not only that key's hash.
+/// Returns false if a new version shares only its key's hash with the old row, and not the key.
 fn report(
     task: &DiffTask,
     split: u32,

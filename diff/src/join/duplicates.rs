@@ -1,4 +1,4 @@
-//! Finds keys that repeat, and refuses or folds them.
+//! Finds duplicate keys, and refuses them or keeps the latest row of each.
 
 use arrow::array::{ArrayRef, make_comparator};
 use arrow::compute::{SortOptions, cast};
@@ -15,7 +15,7 @@ use crate::{DiffTask, PairLayout, Side, TaskReport, arrow_bug};
 
 /// The key hashes of a partition's rows that never reach the join.
 pub(super) struct PrefilteredKeys {
-    /// Those of matched pairs, then those of only the old side, then those of only the new.
+    /// The hashes of matched pairs come first, then those of old rows, then those of new rows.
     hashes: Vec<[u8; 8]>,
     ends: [usize; 2],
     index: HashIndex,
@@ -40,7 +40,7 @@ impl PrefilteredKeys {
         Ok(Self { hashes, ends, index })
     }
 
-    /// Doubts each of these hashes that a sifted row of the same side has too.
+    /// Marks each of these hashes as suspect if a prefiltered row of the same side has it too.
     pub fn mark_repeats(&self, side: Side, hashes: &[u64], report: &mut TaskReport) {
         for &hash in hashes {
             let clashes =
@@ -79,7 +79,7 @@ fn repeats(rows: &HashedRows, key: &[usize]) -> Result<Vec<(usize, usize)>> {
     Ok(by(&|a, b| keys.value(a) == keys.value(b)))
 }
 
-/// Fails if a key repeats among these rows, unless repeats are to be folded.
+/// Fails if a key repeats among these rows, unless `latest by` allows that.
 pub(crate) fn refuse_duplicates(task: &DiffTask, side: Side, rows: &HashedRows) -> Result<()> {
     let layout = task.snapshots.layout();
     if layout.latest_by.is_some() {
@@ -106,7 +106,7 @@ pub(crate) fn refuse_duplicates(task: &DiffTask, side: Side, rows: &HashedRows) 
         .offenders(names(layout), [row, repeat].map(|row| cells(layout, rows, row))))
 }
 
-/// Of a block's columns.
+/// The names of a block's columns.
 fn names(layout: &PairLayout) -> Vec<String> {
     let name = |&field: &usize| layout.schema.field(field).name().clone();
     match layout.raw_records {
@@ -126,7 +126,7 @@ fn cells(layout: &PairLayout, rows: &HashedRows, row: usize) -> Vec<Option<Strin
     rows.columns.iter().enumerate().map(cell).collect()
 }
 
-/// The rows with each key once. Of two that are equally late, the one further down wins.
+/// Keeps one row of each key. Of two that are equally late, the one further down wins.
 pub(super) fn distinct(task: &DiffTask, side: Side, rows: HashedRows) -> Result<HashedRows> {
     let layout = task.snapshots.layout();
     let Some(column) = layout.latest_by else {

@@ -1,10 +1,10 @@
 //! Finds rows by a hash that is already known.
 
-/// Open addressing at a quarter full or less, so that most look-ups touch one slot.
+/// An open-addressing table that is at most a quarter full, so most look-ups touch one slot.
 ///
 /// A general hash table takes about twice as long here, where every row of a snapshot passes.
 pub(crate) struct HashIndex {
-    /// A row's number plus one, or zero.
+    /// Each slot holds a row's number plus one, or zero if it is free.
     slots: Vec<u32>,
 }
 
@@ -32,7 +32,7 @@ impl HashIndex {
         self.probe(hash, is_same).ok()
     }
 
-    /// Adds `row`, unless an earlier one `is_same`: then it returns that.
+    /// Adds `row`, or returns the earlier row for which `is_same` holds.
     #[inline]
     pub fn insert(
         &mut self,

@@ -16,7 +16,7 @@ use crate::exchange::{BlockKind, ShuffleInbox, ShuffleOutbox};
 use crate::rows::HashedRows;
 use crate::{DiffTask, ShuffleBlock, Side, outer_join};
 
-/// A partition that is still too large after this many splits holds a few keys many times.
+/// A partition that is still too large after so many repartitionings holds a few keys many times.
 const MAX_DEPTH: u32 = 3;
 const MAX_PARTS: usize = 64;
 
@@ -103,7 +103,7 @@ impl<'s, 'a> Joiner<'s, 'a> {
         Ok(smaller)
     }
 
-    /// One side of a partition, with each key once.
+    /// Loads one side of a partition, with one row of each key.
     fn load(
         &mut self,
         inbox: &mut ShuffleInbox,
@@ -120,7 +120,7 @@ impl<'s, 'a> Joiner<'s, 'a> {
             prefiltered.mark_repeats(side, &rows.hashes, &mut self.output.report);
             bytes += block.len();
             parts.push(rows);
-            // Folding as they come keeps a key that repeats without end within memory.
+            // Dropping duplicates early keeps even an endlessly repeated key within memory.
             if bytes > limit || blocks.peek().is_none() {
                 let all = HashedRows::concat(&std::mem::take(&mut parts))?;
                 let before = all.len();

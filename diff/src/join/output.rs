@@ -26,7 +26,7 @@ impl<'a> ChangeWriter<'a> {
         self.unmatched(side, HashedRows::decode(&block.bytes)?)
     }
 
-    /// Rows whose key the other side lacks.
+    /// Reports rows whose key the other side lacks, as inserts or deletes.
     pub fn unmatched(&mut self, side: Side, rows: HashedRows) -> Result<()> {
         if rows.len() == 0 {
             return Ok(());
@@ -41,7 +41,7 @@ impl<'a> ChangeWriter<'a> {
         })
     }
 
-    /// Pairs of rows with equal keys.
+    /// Reports the updates among pairs of rows with equal keys.
     pub fn matched(
         &mut self,
         old: &HashedRows,
@@ -62,8 +62,8 @@ impl<'a> ChangeWriter<'a> {
         self.updated(&old.take(&old_rows)?, &new.take(&new_rows)?)
     }
 
-    /// Rows with equal keys, in one order. Those that differ by value and beyond the tolerance are
-    /// updates.
+    /// `old` and `new` hold the same keys in the same order. A row is an update if it differs by
+    /// value, and by more than the tolerance.
     pub fn updated(&mut self, old: &HashedRows, new: &HashedRows) -> Result<()> {
         let layout = self.task.snapshots.layout();
         let (before, after) = (self.unpack(Side::Old, old)?, self.unpack(Side::New, new)?);

@@ -1,4 +1,4 @@
-//! The compressed join: partition and join hashes of rows, then fetch only the rows that differ.
+//! The distributed fingerprint algorithm: joins hashes of rows, then fetches the rows that differ.
 //!
 //! Two rows count as equal if their 128-bit hashes are. Key hashes are never trusted: rows that
 //! share one with another row of their side are fetched, and the join tells their keys apart.
@@ -11,8 +11,8 @@ use crate::match_pairs::HashIndex;
 use crate::rows::HashedRows;
 use crate::{DiffTask, Fingerprints, Need, Position, Side, TaskReport};
 
-/// The low bytes of the key's hash; its high bits have picked the partition. With four, most splits
-/// of a large snapshot would be read again for a collision.
+/// An entry keeps this many low bytes of the key's hash, whose high bits picked the partition. With
+/// four, collisions would make most splits of a large snapshot be read again.
 const KEY: usize = 5;
 /// Where the row's hash starts.
 const ROW: usize = KEY + 8;
@@ -61,11 +61,11 @@ pub(super) fn scan(scanner: &mut Scanner) -> Result<()> {
     Ok(())
 }
 
-/// What an old row has met.
+/// Which new rows share an old row's key hash.
 #[derive(Clone, Copy)]
 enum Match {
     Nothing,
-    /// The new row of this number, and no other of its key's hash.
+    /// Only the new row of this number does, and it is equal.
     Equal(u32),
     Other,
 }

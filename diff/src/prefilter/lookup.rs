@@ -1,7 +1,8 @@
-//! The fingerprint algorithm in one process: new rows look up their key among the [`FingerprintTable`].
+//! The fingerprint algorithm in one process: new rows look up their key in a [`FingerprintTable`].
 //!
-//! The new snapshot is then read once, and no fingerprint is partitioned. A new row *claims* the old
-//! row that it finds, and if their hashes differ it travels to that row's split.
+//! The new snapshot is then read once, and no fingerprint is partitioned. A new row *claims* the
+//! old row that it finds. If their hashes differ, it is sent to the task that reads that row's
+//! split.
 
 use arrow::buffer::Buffer;
 use arrow::util::bit_util::{get_bit, set_bit};
@@ -49,7 +50,7 @@ pub(super) fn look_up_new(
     for split in own_splits(scanner.task, index, table, Side::New) {
         for block in scanner.task.snapshots.read(Side::New, split, Need::Rows)? {
             let rows = scanner.hashed(Side::New, block?)?;
-            // Hashing the rows gives the old hashes time to arrive.
+            // The old hashes are prefetched while the new rows are hashed.
             let found = finder.find(&rows.hashes);
             let hashes = scanner.row_hashes(&rows)?;
             let (mut inserted, mut changed, mut old_at) = (Vec::new(), Vec::new(), Vec::new());

@@ -1,7 +1,6 @@
-//! Merges two stretches that are sorted by key.
+//! Merges two ranges that are sorted by key.
 //!
-//! Nothing is assumed: rows that are out of order find no partner here, and are sorted with their
-//! partition.
+//! The order is not relied on: a row that is out of order finds no partner, and goes to the join.
 
 use lockstep_plan::Result;
 

@@ -1,4 +1,4 @@
-//! What all sifts share: reading a stretch, and judging the pairs of rows that they propose.
+//! What all prefilters share: reading a range, and comparing the pairs of rows that they propose.
 //!
 //! Every row that is read ends in one of two ways: it is sent to the join, or its key's hash is.
 //! That is what lets the last step find a duplicate key wherever it lies.
@@ -24,7 +24,7 @@ pub(super) struct Scanner<'a, 'o> {
     pub output: &'a mut ChangeWriter<'o>,
     pub key: Vec<usize>,
     pub identity: Vec<usize>,
-    /// Reading again: whatever the first reading sent must not be sent twice.
+    /// Set during a second pass, which must not send again what the first one sent.
     pub replaying: bool,
     /// Whether a block of each side has been read.
     started: [bool; 2],
@@ -37,7 +37,7 @@ pub(super) struct SideReader<'a> {
     blocks: Box<dyn Iterator<Item = Result<Block>> + 'a>,
 }
 
-/// A block of rows, with those that still have to go to the join.
+/// A block of rows, with a flag for each that still has to go to the join.
 pub(super) struct PendingBlock {
     pub rows: HashedRows,
     identity: Vec<FlatColumn>,
@@ -45,7 +45,7 @@ pub(super) struct PendingBlock {
 }
 
 impl<'a, 'o> Scanner<'a, 'o> {
-    /// `None` if task number `index` has no stretch.
+    /// Returns `None` if task number `index` has no range.
     pub fn new(
         task: &'a DiffTask,
         index: usize,
@@ -68,7 +68,7 @@ impl<'a, 'o> Scanner<'a, 'o> {
         })
     }
 
-    /// Sifts its own stretch, and then those that it can take from other tasks.
+    /// Runs `prefilter` on this task's range, and then on those that it can take from other tasks.
     pub fn each_range(&mut self, prefilter: fn(&mut Scanner) -> Result<()>) -> Result<()> {
         prefilter(self)?;
         if let (Some(own), Some(all)) = (self.remaining, &self.task.job.remaining) {
@@ -85,7 +85,7 @@ impl<'a, 'o> Scanner<'a, 'o> {
         SideReader { side, blocks }
     }
 
-    /// The next rows that may be sifted. There is at least one.
+    /// Returns the next rows to prefilter, at least one. Suspect rows go straight to the join.
     pub fn next(&mut self, reader: &mut SideReader) -> Result<Option<HashedRows>> {
         for block in &mut reader.blocks {
             let mut rows = self.hashed(reader.side, block?)?;
@@ -111,7 +111,7 @@ impl<'a, 'o> Scanner<'a, 'o> {
         self.count(block.marks.len())?;
         let rows = HashedRows::new(block, &self.key, self.task.job.hash_mask)?;
         if !std::mem::replace(&mut self.started[side as usize], true) {
-            // A wrong key repeats at once. Say so before reading everything.
+            // A wrongly chosen key repeats at once, so this fails before everything is read.
             refuse_duplicates(self.task, side, &rows)?;
         }
         Ok(rows)
@@ -124,7 +124,7 @@ impl<'a, 'o> Scanner<'a, 'o> {
         })
     }
 
-    /// Hands a split's fingerprints to `take`, some at a time. Stored ones spare reading its rows.
+    /// Hands a split's fingerprints to `take` in batches. If they are stored, no row is read.
     pub fn fingerprints(
         &mut self,
         side: Side,
@@ -156,7 +156,7 @@ impl<'a, 'o> Scanner<'a, 'o> {
         Ok(Some(PendingBlock { rows, identity, needs_join }))
     }
 
-    /// Settles the pairs whose rows are equal, and updates if there are many.
+    /// Drops the pairs whose rows are equal. If many differ, reports them as updates at once.
     pub fn match_pairs(
         &mut self,
         side_of_a: Side,
@@ -196,7 +196,7 @@ impl<'a, 'o> Scanner<'a, 'o> {
         Ok(())
     }
 
-    /// Sends a block's unsettled rows to the join.
+    /// Sends the rest of a block's rows to the join.
     pub fn release(&mut self, side: Side, pending: &PendingBlock) -> Result<()> {
         let left: Vec<_> =
             (0..).zip(&pending.needs_join).filter(|(_, left)| **left).map(|(row, _)| row).collect();
@@ -207,7 +207,7 @@ impl<'a, 'o> Scanner<'a, 'o> {
         self.outbox.rows(side, if all { pending.rows.clone() } else { pending.rows.take(&left)? })
     }
 
-    /// Accounts for rows that are reported without a join.
+    /// Sends the key hashes of rows that are reported without a join, to be checked for duplicates.
     pub fn send_unjoined_keys(&mut self, side: Side, rows: &HashedRows) -> Result<()> {
         let buffer = &mut self.unjoined[side as usize];
         rows.hashes

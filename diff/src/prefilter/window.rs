@@ -1,9 +1,9 @@
-//! The window algorithm: each block that is read is matched against the other side's aging buffer,
-//! and then joins its own.
+//! The window algorithm of Labio and Garcia-Molina: each block that is read is matched against the
+//! other side's aging buffer, and then enters its own.
 //!
-//! Unlike the paper's, this window steers. It reads from whichever side has fallen behind, so
-//! inserts and deletes do not pull the two sides apart. Where hardly any row finds its partner, it
-//! holds no rows, and only scouts for the place where they do again.
+//! Unlike the paper's, this window reads from whichever side has fallen behind, so inserts and
+//! deletes do not pull the two sides apart. Where hardly any row finds its partner, it holds no
+//! rows, and only samples keys until they match again.
 
 use std::collections::VecDeque;
 
@@ -18,13 +18,13 @@ use crate::rows::HashedRows;
 /// A block that has gone this many turns without a match leaves early, if it or a later one is mostly
 /// matched: the other side has then passed it.
 const IDLE_TURNS: u64 = 6;
-/// Steering looks at one match in this many.
+/// The offset between the sides is estimated from one match in this many.
 const SAMPLE_EVERY: usize = 32;
-/// Scouting starts once this many buffers' worth has been read with the sides out of step.
+/// Sampling starts once this many buffers' worth has been read with the sides out of step.
 const BUFFERS_BEFORE_SAMPLING: usize = 3;
-/// It looks for one key in this many, the same ones on both sides.
+/// Sampling looks for one key in this many, the same ones on both sides.
 const SAMPLED_KEY_EVERY: u64 = 32;
-/// How many rows before its use memory is asked for.
+/// Memory is prefetched this many rows before it is needed.
 const AHEAD: usize = 12;
 
 pub(super) fn scan(scanner: &mut Scanner) -> Result<()> {
@@ -53,12 +53,12 @@ fn emit(scanner: &mut Scanner, side: Side, rows: &HashedRows) -> Result<()> {
 
 struct Inserts {
     rows: Vec<HashedRows>,
-    /// `None` once they have outgrown it.
+    /// The bytes left for more rows, or `None` once the rows have outgrown them.
     room: Option<usize>,
 }
 
 struct AgingBlock {
-    /// `None` if it was only scouted, and its rows have gone to the join.
+    /// `None` if the block was only sampled, and its rows have gone to the join.
     pending: Option<PendingBlock>,
     /// How many of its rows looked for their partner, had to wait for it, and still do.
     sought: usize,
@@ -91,7 +91,7 @@ struct WindowMatcher<'s, 'a, 'o> {
     buffers: [AgingBuffer; 2],
     /// By how many rows the old side should be read ahead of the new.
     lead: i64,
-    /// Read since the last block that found the other side near.
+    /// The bytes read since the last block that matched well.
     bytes_out_of_step: usize,
     turn: u64,
 }
@@ -203,7 +203,7 @@ impl<'s, 'a, 'o> WindowMatcher<'s, 'a, 'o> {
         // A few stray matches say nothing about where the rest are.
         if (sought - waiting) * 8 >= sought.max(1) {
             self.bytes_out_of_step = 0;
-            // A scout's matches are too few to steer by.
+            // A sample's matches are too few to estimate the offset from.
             if !is_sampling {
                 let middle = offsets.len() / 2;
                 self.lead = *offsets.select_nth_unstable(middle).1;

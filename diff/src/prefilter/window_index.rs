@@ -50,7 +50,7 @@ impl WindowIndex {
     /// Makes room for `more` calls of [`push`](Self::push).
     pub fn reserve(&mut self, more: usize) {
         let needed = self.len as usize + more;
-        // It also shrinks, since a table that is too large is out of cache.
+        // The index also shrinks, since one that is too large falls out of cache.
         if (needed..=8 * needed).contains(&self.entries.len()) {
             return;
         }
@@ -90,7 +90,7 @@ impl WindowIndex {
         self.len += 1;
     }
 
-    /// A row with this hash, which then waits no longer.
+    /// Removes and returns a row with this hash.
     #[inline]
     pub fn take(&mut self, hash: u64) -> Option<BufferedRow> {
         let hash = hash as u32;

@@ -15,7 +15,7 @@ use lockstep_plan::{Error, NameIndex, Result};
 use super::text::CellFormatter;
 use super::{cell_text, differing, plain_type, type_name};
 
-/// `array` as `to`, which is a [`plain_type`]. An error names a value that would not survive.
+/// Converts `array` to `to`, which is a [`plain_type`]. An error names a value that would change.
 pub fn conform(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let from = array.data_type();
     let impossible = |error: ArrowError| {
@@ -70,7 +70,7 @@ pub fn conform(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         }
         (Binary, Utf8) => exactly(array, cast(array, to).map_err(impossible)?, None)?,
         (_, Utf8) => as_text(array),
-        // Through text, since Arrow's own way is not correctly rounded.
+        // The cast goes through text, since Arrow's direct cast is not correctly rounded.
         (Decimal128(..) | Decimal256(..), Float32 | Float64) => {
             let floats = cast(&as_text(array), to).map_err(impossible)?;
             let back = cast(&as_text(&floats), from).map_err(impossible)?;
@@ -92,7 +92,7 @@ fn as_text(array: &ArrayRef) -> ArrayRef {
     Arc::new((0..array.len()).map(|row| formatter.cell(row)).collect::<StringArray>())
 }
 
-/// Passes `made` if no value became NULL, and `back`, its conversion back, equals `original`.
+/// Returns `made` if no value became NULL, and `back`, its conversion back, equals `original`.
 fn exactly(original: &ArrayRef, made: ArrayRef, back: Option<ArrayRef>) -> Result<ArrayRef> {
     let lost = if made.null_count() != original.null_count() {
         (0..made.len()).find(|&row| made.is_null(row) && original.is_valid(row))

@@ -13,7 +13,7 @@ use lockstep_plan::{Error, Result};
 use super::flat::{FlatCells, FlatColumn, by_width};
 use super::strings::{SHORT, Strings, by_length, with_strings};
 
-/// Few enough rows that their encoding stays in the nearest cache.
+/// The encoding of this many rows fits the first-level cache.
 const ROWS_AT_ONCE: usize = 64;
 
 /// Calls `visit` with each row's encoding.
@@ -36,7 +36,7 @@ pub(super) fn for_each_row(columns: &[FlatColumn], rows: usize, mut visit: impl 
     }
 }
 
-/// One value for each row.
+/// Encodes each row as one binary value.
 pub(crate) fn encode_rows(columns: &[FlatColumn], rows: usize) -> Result<BinaryArray> {
     let (mut bytes, mut lengths) = (Vec::new(), Vec::with_capacity(rows));
     for_each_row(columns, rows, |row| {

@@ -58,8 +58,8 @@ fn mark(a: &FlatColumn, b: &FlatColumn, pairs: &[(u32, u32)], differs: &mut [boo
     Ok(())
 }
 
-/// The rows of `b` lie scattered, and waiting for memory is much of what comparing them costs. So it
-/// is asked for this many pairs before it is needed.
+/// The rows of `b` are scattered, so waiting for memory is much of what comparing them costs. They
+/// are prefetched this many pairs ahead.
 const AHEAD: usize = 16;
 
 fn mark_fixed<const WIDTH: usize>(

@@ -1,4 +1,4 @@
-//! Any column as plain bytes, such that equal values have equal bytes.
+//! A column as plain bytes, such that equal values have equal bytes.
 //!
 //! Hashing and comparing then need to know two shapes, not every Arrow type.
 

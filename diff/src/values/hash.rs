@@ -18,8 +18,8 @@ pub fn fingerprints(keys: &[ArrayRef], compared: &[ArrayRef]) -> Result<(Vec<u64
 pub(crate) fn key_hashes(key: &[FlatColumn]) -> Result<Vec<u64>> {
     Ok(match key {
         [] => return Err(Error::input("a diff needs a key").hint("name its columns with --key")),
-        // The commonest key, encoded as below but faster. Hashing a cell straight after writing it
-        // would stall on the write.
+        // This fast path for the commonest key gives the same encoding. It writes all cells first,
+        // since hashing a cell straight after writing it would stall.
         [FlatColumn { nulls: None, cells: FlatCells::Fixed { width: 8, bytes }, len }] => {
             let mut cells = vec![[1; 9]; *len];
             cells

@@ -1,4 +1,4 @@
-//! Shows many pairs of cells to be the same at once, where neighbours stayed neighbours.
+//! Compares many pairs of cells at once, where consecutive rows stayed consecutive.
 
 use std::hint::select_unpredictable;
 use std::ops::Range;
@@ -26,7 +26,7 @@ pub(super) fn runs(pairs: &[(u32, u32)]) -> Vec<Range<usize>> {
     runs
 }
 
-/// Whether `rows` cells from `i` in `a` are the same as those from `j` in `b`. It may miss that.
+/// Whether `rows` cells from `i` in `a` equal those from `j` in `b`. False may mean "unknown".
 pub(super) fn surely_same(
     (a, i): (&FlatColumn, usize),
     (b, j): (&FlatColumn, usize),
@@ -56,7 +56,7 @@ pub(super) fn surely_same(
     }
 }
 
-/// Values that lie alike in two equal ranges of bytes are the same.
+/// Values at the same offsets in two equal ranges of bytes are equal.
 fn same_spans(
     (x, x_bytes): (&[(u32, Length)], &[u8]),
     (y, y_bytes): (&[(u32, Length)], &[u8]),

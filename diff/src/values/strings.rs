@@ -1,4 +1,4 @@
-//! Reaches values of varying length without a branch.
+//! Reads values of varying length without a branch.
 //!
 //! Their lengths and NULLs follow no pattern, so branches on them are what hashing, comparing and
 //! copying would otherwise spend their time on. Callers work on a fixed number of bytes instead.
@@ -48,7 +48,7 @@ pub(super) trait Strings: Copy {
     /// The bytes from a value's start to its buffer's end, and the value's length.
     fn tail(&self, row: usize) -> (&[u8], Length);
 
-    /// Asks for the memory that says where a value is.
+    /// Prefetches the offset or view of a value.
     fn prefetch(&self, row: usize);
 }
 
@@ -60,7 +60,7 @@ pub(crate) struct Varying {
 }
 
 pub(super) enum Places {
-    /// Each value's start in one buffer. These are the cheapest to reach.
+    /// Each value's start in one buffer. This layout is the fastest to read.
     Spans(Vec<(u32, Length)>, Buffer),
     Views(Views),
 }

@@ -9,12 +9,12 @@ const FORMAT: FormatOptions<'static> = FormatOptions::new()
     .with_timestamp_format(Some("%Y-%m-%d %H:%M:%S%.f"))
     .with_timestamp_tz_format(Some("%Y-%m-%d %H:%M:%S%.f%:z"));
 
-/// `None` for NULL. Lists, structs and maps are JSON.
+/// Formats one cell, or returns `None` for NULL. Lists, structs and maps are JSON.
 pub fn cell_text(array: &dyn Array, row: usize) -> Option<String> {
     CellFormatter::new(array).cell(row)
 }
 
-/// Spells many cells of one column.
+/// Formats many cells of one column.
 pub(super) struct CellFormatter<'a> {
     array: &'a dyn Array,
     scalars: Option<ArrayFormatter<'a>>,

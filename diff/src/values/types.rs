@@ -6,7 +6,7 @@ use arrow::datatypes::DataType::{self, *};
 use arrow::datatypes::{Field, Fields, TimeUnit};
 use lockstep_plan::NameIndex;
 
-/// The one spelling of a type that the engine works with: no dictionaries, views or large
+/// The canonical form of a type, which the engine works with: no dictionaries, views or large
 /// offsets, every field nullable, and instants in UTC.
 pub fn plain_type(data_type: &DataType) -> DataType {
     match data_type {

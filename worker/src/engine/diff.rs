@@ -1,4 +1,4 @@
-//! Leads a diff: runs it, and runs it again for as long as its answer rests on a wrong guess.
+//! Leads a diff, and repeats it if a guessed type or a suspect key hash makes its answer unsafe.
 
 use std::collections::BTreeMap;
 
@@ -21,12 +21,13 @@ pub struct DiffRequest {
 }
 
 pub struct DiffOutcome {
-    /// With the types that the changes were written in, which may be wider than those guessed.
+    /// The pair, with the types in which the changes were written. They may be wider than guessed.
     pub pair: Pair,
     pub stats: DiffStats,
-    /// Of the sinks that were given changes. A first load's come in the order of their rows.
+    /// The receipts of the sinks that were given changes. A first load's are in the order of its
+    /// rows.
     pub receipts: Vec<serde_json::Value>,
-    /// Over all tries.
+    /// Each worker's part, summed over all tries.
     pub shares: Vec<WorkerShare>,
 }
 

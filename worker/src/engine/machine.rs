@@ -65,7 +65,7 @@ fn make_private(state: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Whether it is closed now. Only an owner can do it, and not on every kind of volume.
+/// Returns whether the path is now private. Only an owner can do this, and not on every volume.
 fn close_to_others(path: &Path) -> bool {
     path.metadata().is_ok_and(|meta| {
         let closed = Permissions::from_mode(meta.mode() & !OTHERS);

@@ -39,16 +39,16 @@ pub type Connector = Arc<dyn Fn(&Url) -> Result<BoxCloneSyncChannel> + Send + Sy
 
 #[derive(Clone)]
 pub struct EngineSettings {
-    /// As its peers know this worker.
+    /// The URL under which its peers know this worker.
     pub url: Option<String>,
     pub cores: usize,
     /// A folder on this machine for what does not fit in memory.
     pub spill: PathBuf,
-    /// Without one, the engine works alone.
+    /// Without a connector, the engine works alone.
     pub connect: Option<Connector>,
 }
 
-/// One worker's means to run queries.
+/// The cores, spill folder and connections with which one worker runs queries.
 #[derive(Clone)]
 pub struct Engine(pub(crate) Arc<EngineSettings>);
 
@@ -81,7 +81,8 @@ impl Engine {
         config: &mut datafusion::prelude::SessionConfig,
         threads: TaskTracker,
     ) {
-        // A row is a whole parcel: gathering rows into batches would hold gigabytes back.
+        // Each row is a whole shuffle block, so gathering rows into batches would hold gigabytes
+        // back.
         *config = std::mem::take(config).with_batch_size(1);
         config.set_extension(Arc::new(step::HostEngine { engine: self.clone(), threads }));
         if let Some(connect) = &self.0.connect {

@@ -28,13 +28,13 @@ use super::{Connector, Engine};
 use crate::errors::to_datafusion;
 use crate::exec::{Exec, SharedPlan};
 
-/// Parcels in flight may take one part in this many of the memory budget.
+/// Shuffle blocks in flight may take one part in this many of the memory budget.
 pub(crate) const SHUFFLE_SHARE: u64 = 8;
 
 /// Where a query's tasks run.
 #[derive(Clone)]
 pub(crate) struct Placement {
-    /// A worker for each group of tasks. None if all run here.
+    /// A worker for each group of tasks. The list is empty if all run here.
     pub workers: Vec<Url>,
     pub tasks_per_group: usize,
 }
@@ -68,7 +68,8 @@ impl Placement {
         Ok(Arc::new(CoalescePartitionsExec::new(plan)))
     }
 
-    /// The notes of all tasks. `threads` tracks those that run here.
+    /// Starts the query, whose rows are the events of all tasks. `threads` tracks those that run
+    /// here.
     pub(super) async fn start(
         &self,
         engine: &Engine,
@@ -94,7 +95,7 @@ impl Placement {
             .with_distributed_worker_resolver(self.clone())
             .with_distributed_route_tasks_handler(self.clone())
             .with_distributed_metrics_collection(false)?
-            // Most of what is shuffled is hashes.
+            // Most of what is shuffled is hashes, which do not compress.
             .with_distributed_compression(None)?
             .build();
         let unused = LogicalPlanBuilder::empty(false).build()?;

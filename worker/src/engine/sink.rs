@@ -1,4 +1,4 @@
-//! Where a diff's changes go, as data that any worker can act on.
+//! Where a diff's changes go, in a form that can be sent to any worker.
 
 use lockstep_diff::{ChangeSink, Changes};
 use lockstep_output::ReportId;
@@ -10,7 +10,7 @@ use crate::table_work::TableSink;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Sink {
-    /// Only counts.
+    /// The changes are only counted.
     Discard,
     /// The screen and output file of `lockstep diff`, in this process.
     Report(ReportId),

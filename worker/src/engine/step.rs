@@ -21,7 +21,7 @@ use super::work::{QueryWork, TaskSlot};
 use crate::errors::to_datafusion;
 use crate::exec::{Exec, PhysicalOperator, SharedPlan};
 
-/// The worker that a task finds itself on.
+/// The engine of the worker on which a task runs.
 pub(super) struct HostEngine {
     pub engine: Engine,
     pub threads: TaskTracker,

@@ -21,10 +21,10 @@ pub(super) static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
     ]))
 });
 
-/// The content of a row that holds a [`TaskEvent`].
+/// The kind of a row that holds a [`TaskEvent`].
 const EVENT: u8 = u8::MAX;
 
-/// For the leader. Later steps pass it on.
+/// A task's message to the leader. Later steps pass it on.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum TaskEvent {
     Progress(u64),
@@ -120,7 +120,7 @@ pub(super) fn messages(batch: &RecordBatch) -> Result<Vec<ShuffleMessage>> {
         };
         let view = arrow::array::ByteView::from(cells.views()[row]);
         let bytes = match view.length {
-            // Held in the view itself.
+            // A short value is held in the view itself.
             ..=12 => Buffer::from(cells.value(row)),
             length => cells.data_buffers()[view.buffer_index as usize]
                 .slice_with_length(view.offset as usize, length as usize),

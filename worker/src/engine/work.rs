@@ -34,7 +34,7 @@ pub(super) struct DiffWork {
     pub job: DiffJob,
     pub sort_merge: bool,
     pub sink: Sink,
-    /// Differs for every try, and holds no hyphen.
+    /// This id differs for every try, and holds no hyphen.
     pub try_id: String,
 }
 
@@ -44,7 +44,7 @@ pub(super) struct TaskSlot<'a> {
     pub step: DiffStep,
     pub task: usize,
     pub tasks: usize,
-    /// Closed once the query has failed or been dropped.
+    /// This channel closes once the query has failed or been dropped.
     pub output: &'a Sender<Result<RecordBatch>>,
 }
 
@@ -101,11 +101,11 @@ impl DiffWork {
     }
 }
 
-/// A task's two ends of the query.
+/// A task's input and output.
 struct TaskChannel<'a> {
     slot: &'a TaskSlot<'a>,
     addresses: Addresses,
-    /// Progress that has not been told, and since when.
+    /// The progress that has not been reported, and the time of the last report.
     unsent: Cell<(u64, Instant)>,
 }
 
@@ -125,11 +125,11 @@ impl TaskChannel<'_> {
             return if self.slot.output.is_closed() { Err(Error::cancelled()) } else { Ok(()) };
         }
         self.unsent.set((0, Instant::now()));
-        // At least one, so that a long join does not look like a stall.
+        // Progress is at least one, so that a long join does not look like a stall.
         self.event(&TaskEvent::Progress((unsent + rows).max(1)))
     }
 
-    /// The parcels for this task. Notes go straight on.
+    /// Yields the blocks for this task, and forwards events to the next step.
     fn blocks(
         &self,
         mut input: Option<SendableRecordBatchStream>,

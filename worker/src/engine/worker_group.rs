@@ -25,7 +25,7 @@ pub struct WorkerGroup {
     pub(crate) peers: Arc<[Peer]>,
     pub(crate) memory: u64,
     pub(crate) progress: Arc<Mutex<Progress>>,
-    /// The run whose scratch files it writes.
+    /// The run whose scratch files these workers write.
     run: Option<String>,
 }
 
@@ -55,7 +55,7 @@ impl WorkerGroup {
         Ok(SessionContext::new_with_config_rt(config, self.engine.runtime(self.memory)?))
     }
 
-    /// Runs each chore on some core of some worker. The answers come in the chores' order.
+    /// Runs each task on some core of some worker. The answers come in the order of the tasks.
     pub async fn run_tasks(&self, tasks: Vec<TableChore>) -> Result<Vec<serde_json::Value>> {
         let mut answers = vec![None; tasks.len()];
         if !tasks.is_empty() {
@@ -68,7 +68,7 @@ impl WorkerGroup {
         answers.into_iter().collect::<Option<_>>().ok_or_else(missing_results)
     }
 
-    /// Every core of every worker, unless there is only one of `pieces` to work on.
+    /// Places tasks on every core of every worker, unless there is only one of `pieces` to work on.
     pub(super) fn placement(&self, pieces: usize) -> Result<Placement> {
         let settings = &self.engine.0;
         if pieces == 1 || self.peers.len() < 2 || settings.connect.is_none() {
@@ -86,7 +86,7 @@ impl WorkerGroup {
         Ok(Placement { workers, tasks_per_group: size as usize })
     }
 
-    /// What each of the tasks on the busiest worker may use.
+    /// The bytes that each task on the busiest worker may use.
     pub(super) fn memory_per_task(&self, placement: &Placement) -> u64 {
         let most = self
             .peers
@@ -97,7 +97,7 @@ impl WorkerGroup {
         self.memory / most.unwrap_or(placement.tasks_per_group as u64).max(1)
     }
 
-    /// Returns all notes but those of progress.
+    /// Runs the query, and returns all its events but those of progress.
     pub(super) async fn run(
         &self,
         placement: &Placement,
@@ -144,7 +144,7 @@ impl WorkerGroup {
     }
 }
 
-/// A stream can end early without an error, so leaders count what arrives.
+/// A stream can end early without an error, so a leader counts its results and reports any missing.
 pub(crate) fn missing_results() -> Error {
     Error::retry("a worker's share of the stage did not arrive")
 }

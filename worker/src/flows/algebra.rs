@@ -1,6 +1,6 @@
-//! The relational steps that operators are made of: joins, groups, ranks and unions.
+//! The relational algebra that operators are made of: joins, groups, ranks and unions.
 //!
-//! Each keeps the rules of values, whatever DataFusion would do, and gives its rows an order.
+//! Each operation follows Lockstep's rules for equal values, and gives its rows an order.
 
 use std::sync::Arc;
 
@@ -29,7 +29,7 @@ const ROWS_PER_GROUP: u64 = 8;
 pub(super) type KeyPair = (NamedExpr, NamedExpr);
 
 pub(super) struct JoinedRelation {
-    /// With the left side's columns and order.
+    /// The joined rows, with the left side's columns and order.
     pub rows: Relation,
     pub right: Vec<NamedExpr>,
     pub right_order: Vec<SortExpr>,
@@ -38,7 +38,7 @@ pub(super) struct JoinedRelation {
 }
 
 impl Relation {
-    /// Without keys, every row meets every row.
+    /// Without keys, this is a cross join.
     pub fn join(
         self,
         right: Relation,

@@ -1,6 +1,6 @@
 //! Checks each step against the columns of its inputs, and finds the facts that the optimiser needs.
 //!
-//! Each is planned on its own, over empty stand-ins for its inputs. So an error belongs to one
+//! Each step is planned on its own, over empty stand-ins for its inputs. So an error belongs to one
 //! node, and the work grows with the number of nodes and not with their depth.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -37,7 +37,7 @@ pub struct Outline {
 
 pub struct FlowAnalysis {
     state: SessionState,
-    /// No rows, with the columns and the estimate of each port.
+    /// For each port, an empty table with its columns and its estimate of rows.
     stand_ins: HashMap<Port, SavedOutput>,
     steps: Vec<FlowStep>,
     facts: Vec<NodeFacts>,
@@ -53,7 +53,7 @@ impl FlowAnalysis {
         Ok(Self { state, stand_ins, steps, facts, movable, passable })
     }
 
-    /// No rows, with the columns of a port that has been added, and an estimate of its rows.
+    /// An empty table with the columns and the estimated rows of a port that has been added.
     pub fn stand_in(&self, port: &Port) -> Result<&SavedOutput> {
         self.stand_ins.get(port).ok_or_else(|| Error::bug(format!("`{port}` is not known yet")))
     }
@@ -63,7 +63,7 @@ impl FlowAnalysis {
         step.inputs.iter().enumerate().map(rows).collect()
     }
 
-    /// A step whose inputs have been added.
+    /// Checks a step, whose inputs must have been added before.
     pub fn add(&mut self, step: FlowStep) -> Result<()> {
         self.examine(&step).map_err(|error| step.blame(error))?;
         self.steps.push(step);
@@ -183,7 +183,7 @@ impl FlowAnalysis {
     }
 }
 
-/// The columns that people see, and then the keys of their order.
+/// The visible columns, and then the keys of their order.
 pub(super) fn stored_schema(rows: &Relation) -> Result<Schema> {
     let mut fields = rows.schema()?.fields.to_vec();
     for (at, key) in rows.order.iter().enumerate() {

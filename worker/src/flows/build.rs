@@ -17,7 +17,7 @@ use super::relation::{NamedExpr, Relation, order_key};
 use super::scan::{ROW, ScanTable};
 use super::step::FlowStep;
 
-/// A port's rows in scratch: the columns that people see, and then the keys of their order.
+/// A port's rows in scratch: the visible columns, and then the keys of their order.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SavedOutput {
     pub source: TypedSource,
@@ -35,7 +35,7 @@ impl SavedOutput {
         self.source.into_source(visible)
     }
 
-    /// `table` names it in the plan.
+    /// Reads the rows, as the table `table` of the plan.
     pub(super) fn rows(&self, table: &str) -> Result<Relation> {
         let mut rows = scan(table, &self.source)?;
         rows.columns.truncate(self.visible());
@@ -60,7 +60,7 @@ pub(super) fn scan(table: &str, source: &TypedSource) -> Result<Relation> {
     ))
 }
 
-/// As the next node finds them.
+/// Prepares a node's output to be the next node's input.
 pub(super) fn as_input(mut rows: Relation) -> Result<Relation> {
     rows.columns.iter_mut().for_each(|column| column.is_computed = false);
     Relation { allows_pushdown: true, ..rows }.materialise()
@@ -89,7 +89,7 @@ pub(super) fn call<'a>(
     Ok((call, outputs.collect::<Result<_>>()?))
 }
 
-/// The rows of each of `outputs`. `steps` are in running order, and no others are needed.
+/// Builds a relation for each of `outputs`. `steps` are those that they need, in running order.
 pub(super) fn build(
     state: &SessionState,
     mut steps: Vec<FlowStep>,
@@ -101,7 +101,7 @@ pub(super) fn build(
         let (_, passes) = hoisted.iter().find(|(filter, _)| *filter == step.name)?;
         Some((step.name.clone(), furthest(&steps, &outputs, step, *passes)?))
     };
-    // Later filters first, so that each passes only the nodes that it was allowed to, and filters.
+    // Later filters move first, so that each passes only filters and the nodes that it may.
     for (filter, goal) in steps.iter().rev().filter_map(goal).collect_vec() {
         hoist(&mut steps, &mut outputs, &filter, &goal);
     }

@@ -26,7 +26,7 @@ pub(super) struct Call<'a> {
     /// The folded names of the columns that its settings have named.
     pub uses: RefCell<BTreeSet<String>>,
     pub is_volatile: Cell<bool>,
-    /// Some value could make one of its expressions fail.
+    /// Whether some value could make one of the node's expressions fail.
     pub may_fail: Cell<bool>,
 }
 
@@ -76,7 +76,7 @@ impl<'a> Call<'a> {
         self.text(setting) == "true"
     }
 
-    /// In YAML, the word `null` is no text.
+    /// The word that a setting holds, or its default. YAML reads the word `null` as no value.
     pub fn word(&self, setting: &str) -> &'a str {
         match (self.step.settings.get(setting), self.words.get(setting)) {
             (Some(Setting::Text(word)), _) => word,
@@ -108,7 +108,7 @@ impl<'a> Call<'a> {
         matches!(self.step.settings.get(setting), Some(Setting::Map(_)))
     }
 
-    /// What errors call an input.
+    /// The name of an input in error messages.
     pub fn label(&self, input: usize) -> String {
         match (self.step.inputs.get(input), &self.step.table) {
             (_, Some(table)) if input + 1 == self.inputs.len() => format!("table {table}"),
@@ -144,7 +144,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// SQL over the columns of `rows`, in which aggregates may stand.
+    /// Parses SQL over the columns of `rows`, which may contain aggregates.
     pub fn aggregate(&self, rows: &mut Relation, place: &str, text: &str) -> Result<Expr> {
         let within = |error: Error| error.within(format_args!("`{place}`"));
         let expr = parse(self.state, text, &rows.scope()?).map_err(within)?;
@@ -164,7 +164,7 @@ impl<'a> Call<'a> {
         Ok(expr)
     }
 
-    /// SQL over one row at a time. `place` names it in errors.
+    /// Parses SQL over one row at a time. `place` names it in errors.
     pub fn expression(&self, rows: &mut Relation, place: &str, text: &str) -> Result<Expr> {
         let expr = self.aggregate(rows, place, text)?;
         if contains(&expr, |part| matches!(part, Expr::AggregateFunction(_))) {

@@ -33,13 +33,14 @@ use crate::errors::to_datafusion;
 
 /// Holds the query's memory budget, a space, and a name for the query.
 const HEADER: &str = "lockstep-flow";
-/// A sort or a join gives no rows for long, so a query that runs says so by the clock.
+/// A sort or a join gives no rows for a long time, so a running query reports progress by the
+/// clock.
 const PROGRESS_EVERY: Duration = Duration::from_millis(200);
 
 static BUDGETS: Mutex<BTreeMap<String, Weak<RuntimeEnv>>> = Mutex::new(BTreeMap::new());
 
 impl Engine {
-    /// The name of the flow's query, if that is whose task these headers belong to.
+    /// The flow's query that a task with these headers belongs to, if it is a flow's.
     pub(crate) fn flow_of(headers: &HeaderMap) -> Option<&str> {
         headers.get(HEADER)?.to_str().ok()
     }
@@ -79,7 +80,8 @@ impl WorkerGroup {
         (workers, (cores / workers).min(most).max(2))
     }
 
-    /// The plan as it ran, and its rows. `tasks` says over how many workers a leaf can be spread.
+    /// Returns the plan as it ran, and its rows. `tasks` says over how many workers a leaf can
+    /// spread.
     pub(crate) async fn run_flow(
         &self,
         mut plan: Arc<dyn ExecutionPlan>,

@@ -9,7 +9,7 @@ use lockstep_sources::source::require_columns;
 use crate::errors::{embedded_error, from_datafusion, from_shuffle};
 use crate::sql::functions::CAST_OR_DECLARE;
 
-/// An error while a node's query is planned.
+/// Converts an error from planning a node's query, which is a mistake in the plan.
 pub(super) fn planning_error(error: DataFusionError) -> Error {
     if let Some(error) = embedded_error(&error) {
         return error;
@@ -79,7 +79,7 @@ pub(super) fn cannot_be_spread(error: &DataFusionError) -> bool {
     is_of_plan && embedded_error(error).is_none()
 }
 
-/// An error while a query runs.
+/// Converts an error from running a query.
 pub(super) fn failure(error: DataFusionError, is_spread: bool) -> Error {
     if is_out_of_memory(&error) {
         tracing::info!("{}", error.strip_backtrace());

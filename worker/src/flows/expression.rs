@@ -37,7 +37,7 @@ pub(super) fn parse(state: &SessionState, text: &str, columns: &DFSchema) -> Res
         .map_err(planning_error)
 }
 
-/// SQL's timestamps are those of the warehouse. DataFusion's own end in the year 2262.
+/// Gives SQL's timestamps the warehouse's microseconds. DataFusion's own end in the year 2262.
 #[derive(Debug)]
 pub(super) struct Microseconds;
 
@@ -54,7 +54,7 @@ pub(super) fn contains(expr: &Expr, is_sought: impl Fn(&Expr) -> bool) -> bool {
     expr.exists(|part| Ok(is_sought(part))).unwrap_or(true)
 }
 
-/// Whether no value can make it fail, so that it may see rows which another node would have kept away.
+/// Whether no value can make the expression fail, so that it may run before another node's filter.
 pub(super) fn is_safe(expr: &Expr) -> bool {
     use Operator::*;
     !contains(expr, |part| match part {
@@ -79,7 +79,7 @@ pub(super) fn null() -> Expr {
     lit(ScalarValue::Null)
 }
 
-/// Text from a plan as a value of a column's type. Numbers compare by value, never after rounding.
+/// Compares a value with text from a plan. Numbers compare by value, never after rounding.
 pub(super) fn equals_text(value: Expr, data_type: &DataType, text: Option<&str>) -> Expr {
     let Some(text) = text else { return value.is_null() };
     let wanted = match data_type {
@@ -97,7 +97,7 @@ pub(super) fn equals_text(value: Expr, data_type: &DataType, text: Option<&str>)
 pub(super) fn flow_type(data_type: &DataType) -> DataType {
     match plain_type(data_type) {
         DataType::Utf8 => DataType::Utf8View,
-        // As in 1e3. Parquet has no such decimals.
+        // A literal such as 1e3 has a negative scale, which Parquet cannot store.
         DataType::Decimal128(_, ..0) => DataType::Decimal128(38, 0),
         other => other,
     }

@@ -1,7 +1,7 @@
 //! A plan's flows as steps in running order, checked against the catalogue.
 //!
-//! A table that an operator names becomes a step of its own, so that all which a step needs comes
-//! to it through an input or a load.
+//! A table that an operator names becomes a step of its own, so that a step gets all its rows
+//! through inputs or from a load.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -25,12 +25,12 @@ pub struct TargetTable {
     pub input: Port,
     /// `None` if a flow feeds it.
     pub read: Option<Read>,
-    /// Some step awaits it.
+    /// Whether some step reads the table after its load.
     pub is_awaited: bool,
 }
 
 pub struct FlowGraph {
-    /// Each after its inputs, and after the feed of the table that it awaits.
+    /// Each step comes after its inputs, and after the feed of the table that it awaits.
     pub steps: Vec<FlowStep>,
     pub reads: HashMap<String, Read>,
     pub tables: Vec<TargetTable>,
@@ -99,7 +99,7 @@ pub fn port_named(plan: &Plan, name: &str) -> Result<Port> {
 }
 
 impl FlowGraph {
-    /// All of the plan, or `only` what one port needs.
+    /// Builds the graph of the whole plan, or of `only` what one port needs.
     pub fn new(plan: &Plan, only: Option<&Port>) -> Result<Self> {
         plan.refuse_placeholders(only.map(|port| port.node.as_str()))?;
         let table = |feed: lockstep_plan::Feed| TargetTable {

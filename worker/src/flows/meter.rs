@@ -1,7 +1,8 @@
-//! The border of a node inside a query. It counts the rows that leave, and names the node in errors.
+//! A *meter* wraps each node of a query. It counts the rows that leave, and names the node in
+//! errors.
 //!
-//! DataFusion drops unused columns across it, and moves nothing else. So a node sees the rows that
-//! the plan says it does, and a check cannot be optimised away by a later filter.
+//! It stops DataFusion from moving filters across the node, though unused columns are still pruned.
+//! So a node sees the rows that the plan says, and no later filter can optimise a check away.
 
 use std::fmt;
 use std::panic::AssertUnwindSafe;
@@ -45,7 +46,7 @@ const BYTES: &str = "bytes";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash, Serialize, Deserialize)]
 pub(super) struct Meter {
-    /// `None` for a fence, which counts nothing and hides all that is known of the rows.
+    /// `None` for a *fence*, which counts nothing and hides the rows' order and partitioning.
     port: Option<Port>,
     place: String,
     estimate: u64,
@@ -152,7 +153,7 @@ pub(super) struct MeterExec {
     input: SharedPlan,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
-    /// Only on its way to a peer: its real input, encoded.
+    /// The real input, encoded. It is set only while the plan is sent to a peer.
     pub packed: Vec<u8>,
 }
 
@@ -274,7 +275,7 @@ impl ExecutionPlan for MeterExec {
     }
 }
 
-/// Buffers are shared between batches, so this goes by types, and by a text column's first value.
+/// Estimates a batch's bytes from its types and first text values, since batches share buffers.
 fn size(batch: &RecordBatch) -> usize {
     let width = |column: &dyn Array| match column.as_string_view_opt() {
         Some(text) => 16 + text.lengths().next().filter(|&it| it > 12).unwrap_or(0) as usize,

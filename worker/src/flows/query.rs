@@ -32,22 +32,22 @@ use crate::exec::Exec;
 
 /// With less for each partition, DataFusion's sorts cannot hold one batch, and so cannot spill.
 const MEMORY_TO_SORT: u64 = 48 << 20;
-/// The counts of a query that has ended are not worth a longer wait.
+/// The row counts of a finished query are not worth a longer wait.
 const WAIT_FOR_COUNTS: Duration = Duration::from_secs(2);
 
 pub struct FlowQuery<'a> {
     pub run: &'a RunContext,
     pub stage: &'a FlowStage,
-    /// With the rows of the tables that its steps await.
+    /// The run's flows, with the rows of the tables that this stage's steps await.
     pub outline: Outline,
-    /// What earlier stages saved.
+    /// The outputs of earlier stages.
     pub given: Vec<(Port, SavedOutput)>,
-    /// Of this attempt alone.
+    /// A scratch folder of this attempt alone.
     pub folder: Location,
 }
 
 impl FlowQuery<'_> {
-    /// The rows of each output, and a report that lacks only them.
+    /// Returns the rows of each output, and a report in which the caller fills in the outputs.
     pub async fn run(&self, group: &WorkerGroup) -> Result<(Vec<SavedOutput>, Flowed)> {
         let (mut joins, (mut workers, partitions)) =
             (self.stage.joins, group.parallelism(self.stage.partitions as usize));
@@ -121,7 +121,7 @@ impl FlowQuery<'_> {
         Ok(Ok((saved, Flowed { outputs: Vec::new(), traffic, workers, joins })))
     }
 
-    /// Only the columns that later nodes use.
+    /// The plan that writes a port, with only the columns that later nodes use.
     fn to_write(&self, port: &Port, rows: &Relation) -> Result<LogicalPlan> {
         let needed = self.outline.needed.iter().find(|(known, _)| known == port).map(|(_, it)| it);
         let all = stored_schema(rows)?.fields.iter().map(|it| fold_name(it.name())).collect_vec();
@@ -145,7 +145,7 @@ fn tasks_for(
     Some(Ok(DesiredTaskCountEventResponse::desired(tasks)))
 }
 
-/// Nothing rests on them, so they may be missing.
+/// Gathers the meters' counts. They only inform estimates, so they may be missing.
 async fn counts(plan: Arc<dyn ExecutionPlan>) -> Vec<lockstep_plan::Traffic> {
     let gathered =
         rewrite_distributed_plan_with_metrics(plan, DistributedMetricsFormat::Aggregated);

@@ -1,4 +1,4 @@
-//! Rows on their way through a node: a logical plan, the columns that people see, and their order.
+//! The rows inside a node: a logical plan, its visible columns, and their order.
 //!
 //! Order is data. Every row carries keys that say where it belongs, which survive any shuffle, and
 //! which DataFusion drops unread unless some node asks for the order. So a result is the same on
@@ -21,16 +21,16 @@ use super::expression::{choose, flow_type, unify};
 use super::meter::fence_unions;
 use crate::sql::functions;
 
-/// Starts the name of every column that people do not see.
+/// This prefix starts the name of every hidden column.
 pub(super) const HIDDEN: &str = "_lockstep_";
 
 #[derive(Clone, Debug)]
 pub(super) struct NamedExpr {
-    /// As people spelled it. DataFusion sees it folded.
+    /// The name as the user spelled it. DataFusion sees it folded.
     pub name: String,
-    /// Over the columns of the plan.
+    /// An expression over the columns of the plan.
     pub value: Expr,
-    /// The node made it, or changed it.
+    /// Whether this node added or changed the column.
     pub is_computed: bool,
 }
 
@@ -39,9 +39,9 @@ pub(super) struct Relation {
     pub plan: LogicalPlan,
     pub columns: Vec<NamedExpr>,
     pub order: Vec<SortExpr>,
-    /// How many there may be.
+    /// An estimate of the number of rows.
     pub estimate: u64,
-    /// A filter on columns that the node did not make could as well have come before it.
+    /// Whether a filter on columns that the node did not compute may move before the node.
     pub allows_pushdown: bool,
 }
 
@@ -89,13 +89,13 @@ impl Relation {
         value.get_type(self.plan.schema()).map_err(planning_error)
     }
 
-    /// The columns that people see, as they spelled them.
+    /// The visible columns, as the user spelled them.
     pub fn schema(&self) -> Result<Schema> {
         let field = |it: &NamedExpr| Ok(Field::new(&it.name, self.type_of(&it.value)?, true));
         Ok(Schema::new(self.columns.iter().map(field).collect::<Result<Vec<_>>>()?))
     }
 
-    /// The same as expressions see them.
+    /// The visible columns under their folded names, as expressions see them.
     pub fn scope(&self) -> Result<DFSchema> {
         let fields = self.schema()?.fields;
         let folded = fields.iter().map(|it| Field::clone(it).with_name(fold_name(it.name())));
@@ -117,7 +117,7 @@ impl Relation {
         }
     }
 
-    /// The columns with the same values, and other rows or more scratch columns beneath them.
+    /// Extends the plan beneath the same visible columns.
     pub fn then(
         self,
         step: impl FnOnce(LogicalPlanBuilder) -> datafusion::error::Result<LogicalPlanBuilder>,
@@ -181,7 +181,8 @@ impl Relation {
         self.materialise_as("")
     }
 
-    /// As a node hands them on: in types that a cut can store, so that a cut changes nothing.
+    /// Prepares a node's output, in types that scratch files can hold. So a result does not depend
+    /// on where a flow is cut into stages.
     pub fn finish(mut self) -> Result<Self> {
         self.plan = fence_unions(self.plan, self.estimate).map_err(planning_error)?;
         let schema = self.plan.schema().clone();

@@ -28,7 +28,7 @@ use super::expression::flow_type;
 use crate::errors::to_datafusion;
 use crate::exec::{Exec, PhysicalOperator, SharedPlan};
 
-/// A column after the source's own, which grows from each row to the next.
+/// A hidden column after the source's own, which grows from each row to the next.
 pub(super) const ROW: &str = "_lockstep_row";
 /// How many batches a reader may be ahead.
 const READ_AHEAD: usize = 8;
@@ -110,8 +110,8 @@ impl Scan {
     }
 }
 
-/// Short texts lie in their views. A join would gather the idle buffers of all its batches, and hand
-/// thousands on with every batch that it gives.
+/// Drops the buffers of a column whose texts all fit in their views. A join would gather those of
+/// all its input, and hand thousands on with every batch.
 fn without_unused_buffers(column: ArrayRef) -> ArrayRef {
     match column.as_string_view_opt() {
         Some(text) if text.total_buffer_bytes_used() == 0 => Arc::new(text.gc()),

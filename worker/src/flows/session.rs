@@ -15,10 +15,10 @@ use super::write::WorkerName;
 use crate::errors::from_datafusion;
 use crate::sql::functions::{self, Strict};
 
-/// As many rows as a source reads at once, which a core's cache holds.
+/// A source reads this many rows at once, which a core's cache holds.
 const BATCH_ROWS: usize = 4096;
 
-/// What the leader and its peers must all have. Settings do not travel with a plan.
+/// Applies the settings that the leader and its peers must share. They do not travel with a plan.
 pub(super) fn configure_session(
     mut builder: SessionStateBuilder,
     worker: &str,
@@ -49,7 +49,7 @@ pub(super) fn session_state(
     let broadcast = if joins == JoinMethod::Broadcast { usize::MAX } else { 0 };
     options.optimizer.hash_join_single_partition_threshold = broadcast;
     options.optimizer.hash_join_single_partition_threshold_rows = broadcast;
-    // No source can use them, and they could take rows away from a check.
+    // No source can use dynamic filters, and they could take rows away from a check.
     options.optimizer.enable_dynamic_filter_pushdown = false;
     options.optimizer.enable_join_dynamic_filter_pushdown = false;
     options.optimizer.enable_topk_dynamic_filter_pushdown = false;
@@ -62,7 +62,7 @@ pub(super) fn session_state(
     let mut state =
         configure_session(builder, "", u64::MAX).with_query_planner(Arc::new(Planner)).build();
     state.register_function_rewrite(Arc::new(Strict)).map_err(from_datafusion)?;
-    // So now() is the same in every stage, and in every attempt.
+    // This makes now() the same in every stage and every attempt.
     state.execution_props_mut().query_execution_start_time = Some(as_of.trunc_subsecs(6));
     Ok(state)
 }

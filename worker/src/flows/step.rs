@@ -6,7 +6,7 @@ use lockstep_warehouse::Layout;
 use lockstep_warehouse::events::EventSelection;
 use serde::{Deserialize, Serialize};
 
-/// It holds no secrets, so it may be stored.
+/// A node of a flow, or a helper that Lockstep adds. It holds no secrets, so it may be stored.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct FlowStep {
     pub name: String,
@@ -16,12 +16,12 @@ pub struct FlowStep {
     /// The outlets that some node reads.
     pub wired: Vec<String>,
     pub schemata: Schemata,
-    /// Its file, line and node, for errors.
+    /// The step's file, line and node, for errors.
     pub place: String,
-    /// The warehouse table that it names, and from inspection on, what that table's rows mean.
+    /// The warehouse table that the step names, and from inspection on, that table's layout.
     pub table: Option<String>,
     pub layout: Layout,
-    /// Its rows are those of `table` once this run has loaded it.
+    /// Whether the step reads `table` as it is after this run's load.
     pub awaits: bool,
     /// A source's rows, from inspection on.
     pub source: Option<TypedSource>,

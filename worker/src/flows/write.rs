@@ -32,7 +32,7 @@ static RECEIPTS: LazyLock<SchemaRef> =
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct WriteSpec {
     pub run: String,
-    /// Of this try at the query alone.
+    /// A folder of this try at the query alone.
     pub folder: Location,
     pub output: usize,
 }
@@ -53,7 +53,7 @@ impl WriteReceipt {
         texts.map(|json| serde_json::from_str(json).map_err(Error::bug)).collect()
     }
 
-    /// A stream can end early without an error, so the leader counts.
+    /// Whether every part reported. A stream can end early without an error.
     pub fn are_all(receipts: &[&Self]) -> bool {
         let parts: BTreeSet<_> = receipts.iter().map(|receipt| receipt.part).collect();
         !parts.is_empty() && receipts.iter().all(|receipt| receipt.parts == parts.len())
@@ -119,7 +119,7 @@ impl PhysicalOperator for WriteSpec {
                 let _busy = busy;
                 write_file(&folder.join(format_args!("{output}-{part}.parquet")), batches)
             });
-            // A send fails only if the thread has, which then tells why.
+            // A send fails only if the thread has failed, and joining it gives the reason.
             while let Some(batch) = input.try_next().await? {
                 let batch = RecordBatch::try_new(schema.clone(), batch.columns().to_vec())?;
                 if batch.num_rows() > 0 && sender.send(Some(batch)).await.is_err() {

@@ -37,7 +37,7 @@ struct Admission<'a> {
 }
 
 impl AccessPolicy {
-    /// The assignment with its real locations, if the plan may reach them all.
+    /// Returns the assignment with its real locations, if the plan may reach them all.
     pub fn admit(&self, Start { mut assignment, secrets, confined }: Start) -> Result<Assignment> {
         let confined = confined || self.confined;
         let admission = Admission { connections: &self.connections, confined, secrets };
@@ -148,7 +148,7 @@ fn below<'a>(connection: &Connection, location: &'a str) -> Option<&'a str> {
     if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
 }
 
-/// Neither as a path, a glob nor a URL can this part mean a folder's parent.
+/// Whether this part of a path cannot mean a folder's parent, even as a glob or a URL.
 fn is_plain(part: &str) -> bool {
     let part = part.to_lowercase();
     !part.starts_with('.')

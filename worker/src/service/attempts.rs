@@ -1,5 +1,5 @@
-//! The attempts that this worker leads. Each is kept, running or ended, until the leader has
-//! stored its outcome or lost interest. A panic fails one attempt, not the worker.
+//! The attempts that this worker leads. Each is kept, running or ended, until the coordinator has
+//! stored its outcome or no longer wants it. A panic fails one attempt, not the worker.
 
 use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
@@ -72,7 +72,7 @@ impl Attempts {
         }
     }
 
-    /// Waits until one more has ended. Dropping the future loses nothing.
+    /// Waits until one more attempt has ended. Dropping the future loses nothing.
     pub async fn next_ended(&mut self) {
         while let Some(joined) = self.tasks.join_next().await {
             if let Ok((id, outcome)) = joined

@@ -50,9 +50,9 @@ impl LeaderLink {
         }
     }
 
-    /// Ends well only when the leader releases this worker.
+    /// Returns `Ok` only when the leader releases this worker.
     async fn session(&mut self, url: &str, channel: Channel) -> Result<(), Status> {
-        // Each heartbeat says all, so one that could not be sent yet is replaced by the next.
+        // Each heartbeat is complete, so one that could not be sent yet is replaced by the next.
         let (heartbeats, outgoing) = watch::channel(self.heartbeat());
         let mut client =
             DispatchServiceClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES);

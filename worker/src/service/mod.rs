@@ -82,7 +82,7 @@ impl Worker {
     }
 }
 
-/// One channel to each peer.
+/// Makes a connector that keeps one channel to each peer.
 pub fn peer_connector(dialer: Dialer) -> Connector {
     // The leader notices a frozen peer sooner, and a busy one must not be cut off.
     let dialer = Dialer { patience: Duration::from_secs(30), ..dialer };

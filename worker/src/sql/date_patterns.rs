@@ -17,7 +17,7 @@ pub enum Purpose {
 }
 
 impl Purpose {
-    /// Of the patterns that a function takes after its first argument.
+    /// The purpose of the patterns that a function takes after its first argument.
     pub fn of(function: &str) -> Option<Self> {
         match function {
             "to_char" => Some(Self::Format),
@@ -30,7 +30,7 @@ impl Purpose {
 
 /// The units that a field gives, counted from the year down to a second's fraction.
 type Units = Range<u8>;
-/// Its spellings, its strftime, and its units. A spelling comes before any shorter start of it.
+/// A field's spellings, its strftime form and its units. A spelling comes before its own prefixes.
 type PatternField = (&'static [&'static str], &'static str, Units);
 
 const POSTGRES: &[PatternField] = &[
@@ -132,7 +132,7 @@ fn translate(pattern: &str, fields: &[&PatternField], quote: char) -> Option<Str
     (is_unbroken && strftime.contains('%')).then_some(strftime)
 }
 
-/// What would make a pattern of strftime's give a wrong answer without an error.
+/// Finds a mistake in a strftime pattern that would give a wrong answer without an error.
 fn flaw(pattern: &str, purpose: Purpose) -> Option<&'static str> {
     let items = StrftimeItems::new(pattern).collect_vec();
     let has =

@@ -1,4 +1,4 @@
-//! Where DataFusion's own rules would give a wrong answer in silence, and the functions that mend them.
+//! Rewrites the expressions for which DataFusion would silently give a wrong answer.
 //!
 //! Its integers wrap around, its floats compare bit for bit, it compares text with numbers, and it
 //! copies a date pattern that it does not know.
@@ -35,7 +35,7 @@ enum StrictFunction {
     /// Takes signs as text, and one more integer than those, which it works through from the left.
     /// Nested calls would take DataFusion minutes to plan for a long sum.
     Integers,
-    /// One zero and one NaN.
+    /// Maps -0.0 to 0.0, and every NaN to one NaN.
     Canonical,
     /// Takes a condition, an error with column names as JSON, and those columns. It fails if any
     /// row meets the condition.
@@ -58,7 +58,7 @@ impl StrictFunction {
         Implementation(self, signature).into()
     }
 
-    /// If `expr` is a call of this function.
+    /// The arguments of `expr`, if it is a call of this function.
     fn arguments(self, expr: &Expr) -> Option<&[Expr]> {
         let Expr::ScalarFunction(call) = expr else { return None };
         (*call.func == self.udf()).then_some(&call.args)
@@ -164,7 +164,7 @@ pub(crate) fn mismatch(what: impl std::fmt::Display, a: &DataType, b: &DataType)
     Error::input(format!("type mismatch: {what} mixes {a} with {b}")).hint(CAST_OR_DECLARE)
 }
 
-/// As a key: values that are equal have equal bits.
+/// Makes a value fit to be a key: values that are equal get equal bits.
 pub(crate) fn canonical(value: Expr, data_type: &DataType) -> Expr {
     match data_type.is_floating() && StrictFunction::Canonical.arguments(&value).is_none() {
         true => StrictFunction::Canonical.udf().call(vec![cast(value, DataType::Float64)]),
@@ -229,7 +229,7 @@ fn with_strftime(call: &ScalarFunction, purpose: Purpose, schema: &DFSchema) -> 
 pub(crate) struct Strict;
 
 impl Strict {
-    /// For an expression that no query's analyser will see.
+    /// Rewrites an expression that no query's analyser will see.
     pub fn throughout(expr: Expr, schema: &DFSchema) -> Result<Expr> {
         let options = ConfigOptions::default();
         Ok(expr.transform_up(|part| Self.rewrite(part, schema, &options))?.data)
@@ -248,7 +248,7 @@ impl FunctionRewrite for Strict {
         _: &ConfigOptions,
     ) -> Result<Transformed<Expr>> {
         use Operator::*;
-        // What has no type is reported by DataFusion's own checks.
+        // DataFusion's own checks report an expression that has no type.
         let type_of = |expr: &Expr| expr.get_type(schema).unwrap_or(DataType::Null);
         let check = |a: &Expr, b: &Expr| {
             // Quoted text stands for a value of whatever type it meets.

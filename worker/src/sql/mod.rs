@@ -1,4 +1,4 @@
-//! SQL that people write: a query of a warehouse, or a table's `where:`.
+//! SQL that users write: a query of a warehouse, a table's `where:`, or an expression in a flow.
 //!
 //! Names match as they do everywhere else in Lockstep, ignoring case, in quotes or not. So the
 //! engine sees folded names only, and results get their spelling back.
@@ -157,7 +157,7 @@ impl Query {
         self.spellings.get(folded)
     }
 
-    /// Over the tables that `state` knows. It can only read.
+    /// Plans the query over the tables that `state` knows, and refuses anything but reading.
     pub(crate) async fn plan(
         &self,
         state: &SessionState,
@@ -237,7 +237,7 @@ pub(crate) fn register(
     session.register_table(TableReference::bare(name), table).map(drop)
 }
 
-/// A table's `where`, on rows of `schema`.
+/// Compiles a table's `where` for rows of `schema`.
 pub(crate) fn condition(sql: &str, schema: &Schema) -> Result<RowPredicate> {
     let covers = compile_condition(sql, schema)?;
     Ok(Box::new(move |rows| covers(rows).map_err(|error| error.within("`where`"))))

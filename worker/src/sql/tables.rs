@@ -41,7 +41,7 @@ fn file_url(session: &SessionContext, file: &Location) -> Result<ListingTableUrl
     ListingTableUrl::try_new(url, None).map_err(failed)
 }
 
-/// For a query that is planned. DataFusion takes a file that has gone for an empty folder.
+/// Call it once a query is planned. DataFusion takes a file that has gone for an empty folder.
 pub async fn check_present(files: Arc<[PinnedFile]>) -> Result<()> {
     let check = move || {
         files.iter().try_for_each(|PinnedFile { location, .. }| match location.pin()? {

@@ -15,7 +15,7 @@ use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use super::functions::Strict;
 
-/// For one part of an expression, whose own parts have been through this.
+/// Resolves one part of an expression, whose own parts are already resolved.
 pub(crate) fn resolve_part(part: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     resolve_case(part, schema)?.transform_data(|part| widen_integers(part, schema))
 }
@@ -43,7 +43,7 @@ pub(crate) fn widen_integers(part: Expr, schema: &DFSchema) -> Result<Transforme
     })
 }
 
-/// The same for a whole query. Its columns keep their names.
+/// Resolves every expression of a query. Its columns keep their names.
 pub(crate) fn resolve_plan(plan: LogicalPlan) -> Result<LogicalPlan> {
     // The columns of a recursive query are fixed already, so an overflow there stays an error.
     let is_recursive = plan.exists(|node| Ok(matches!(node, LogicalPlan::RecursiveQuery(_))))?;

@@ -73,7 +73,7 @@ impl AggregateUDFImpl for ExactAggregate {
     }
 }
 
-/// Each row without a NULL, as its number, y and x. One argument stands for both.
+/// Yields the number, y and x of each row without a NULL. A single argument stands for both.
 fn rows(
     arguments: &[ArrayRef],
     statistic: FloatStatistic,
@@ -92,7 +92,7 @@ fn states(states: &[ArrayRef]) -> impl Iterator<Item = (usize, &[u8])> {
 struct GroupSums {
     statistic: FloatStatistic,
     counts: Vec<i64>,
-    /// Those of each group in turn.
+    /// The sums of each group in turn.
     sums: Vec<Sum>,
 }
 

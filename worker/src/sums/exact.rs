@@ -69,7 +69,7 @@ impl Mul for &ExactNumber {
     }
 }
 
-/// In two steps, since the power itself may lie beyond a float's range.
+/// Multiplies by a power of two in two steps, since the power may lie beyond a float's range.
 fn scaled(value: f64, exponent: i32) -> f64 {
     let power = |exponent: i32| f64::from_bits(((exponent + 1023) as u64) << 52);
     let exponent = exponent.clamp(-2000, 2000);
@@ -164,7 +164,7 @@ impl Sum {
         }
     }
 
-    /// For another core or worker of this build. It is never stored.
+    /// Encodes the sum for another core or worker of this build. It is never stored.
     pub fn encode(&self, bytes: &mut Vec<u8>) {
         bytes.extend(self.mantissa.to_le_bytes());
         bytes.extend(self.exponent.to_le_bytes());

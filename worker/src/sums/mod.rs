@@ -23,10 +23,10 @@ use itertools::Itertools;
 
 use self::statistic::STATISTICS;
 
-/// Holds any integer, and its sum holds ten digits more.
+/// This type holds any integer, and its sum holds ten digits more.
 const WIDE: DataType = DataType::Decimal128(20, 0);
 
-/// What a peer must know to run a rewritten plan.
+/// The functions that a peer needs to run a rewritten plan.
 pub(crate) fn functions() -> impl Iterator<Item = Arc<AggregateUDF>> {
     STATISTICS.into_iter().map(aggregate::function)
 }

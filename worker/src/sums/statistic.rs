@@ -23,7 +23,7 @@ pub enum FloatStatistic {
     Products,
 }
 
-/// By DataFusion's names. With two arguments, y comes first.
+/// Each statistic under DataFusion's name. With two arguments, y comes first.
 pub const STATISTICS: [(&str, FloatStatistic); 17] = [
     ("sum", FloatStatistic::Sum),
     ("avg", FloatStatistic::Mean),
@@ -58,7 +58,7 @@ impl FloatStatistic {
         if self.sums() > 2 { 2 } else { 1 }
     }
 
-    /// Of `count` rows, whose `sums` [`add_row`] has filled.
+    /// Computes the statistic of `count` rows, from the `sums` that [`add_row`] has filled.
     pub fn value(self, count: i64, sums: &[Sum]) -> Option<f64> {
         let (x, xx, y, yy, xy) = match sums {
             [x, xx, y, yy, xy] => (x, xx, y, yy, xy),

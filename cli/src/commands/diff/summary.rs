@@ -9,12 +9,12 @@ use serde::{Serialize, Serializer};
 pub struct Summary {
     #[serde(flatten)]
     pub counts: Counts,
-    /// Rows that gave way to a later row of their key.
+    /// How many rows `latest by` dropped in favour of a later row of their key.
     pub folded: u64,
     pub key: Vec<String>,
     pub algorithm: Algorithm,
     pub reason: String,
-    /// False where a row that only moved may count as a delete and an insert.
+    /// This is false where a row that only moved may count as a delete and an insert.
     pub exact: bool,
     pub schema_changes: Vec<SchemaChange>,
     /// Only the columns that changed, in the new snapshot's order.

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 pub struct EtcdMembers {
     listed: Vec<(String, ConnectOptions)>,
-    /// How many turns have failed, and the connection of this one.
+    /// How many calls have failed, which picks the member, and the connection to that member.
     current: Mutex<(usize, Option<Client>)>,
 }
 

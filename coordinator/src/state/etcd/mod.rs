@@ -38,7 +38,7 @@ pub struct Etcd {
     members: Arc<EtcdMembers>,
     prefix: String,
     lease: Duration,
-    /// The lease of this process's last try. If the key still hangs on it, nobody is leading.
+    /// The lease of this process's last try. If the key still has that lease, nobody is leading.
     last_lease: Mutex<Option<i64>>,
 }
 

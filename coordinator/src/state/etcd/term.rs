@@ -37,7 +37,7 @@ pub struct Claim {
     pub revision: i64,
     pub lease: i64,
     pub length: Duration,
-    /// No later than when etcd started to count.
+    /// A time no later than when etcd started to count the lease.
     pub asked: Instant,
 }
 

@@ -1,4 +1,4 @@
-//! Operators that give facts the surrogate keys of a dimension, as it will be after this run.
+//! Operators that give facts the surrogate keys that a dimension has after this run.
 
 use datafusion::common::JoinType;
 use datafusion::functions_window::expr_fn::lead;
@@ -153,7 +153,8 @@ fn assign(call: &Call, facts: Relation, keys: Vec<KeyPair>) -> Result<Relation> 
         .transpose()?
         .filter(|_| layout.versioned);
     if time.is_some() {
-        // The first version reaches back, and each lasts until the next: any time has exactly one.
+        // The first version reaches back without limit, and each lasts until the next, so any time
+        // has exactly one.
         let start = cast(table.column(&label, VALID_FROM)?.value.clone(), instant_type());
         let order = vec![start.clone().sort(true, false)];
         let end = table.window(lead(start.clone(), Some(1), None), &theirs, order.clone())?;

@@ -85,8 +85,8 @@ pub const OPERATORS: &[Operator] = &[
     },
 ];
 
-/// The rows that go on, once those that are `missing` have been dealt with as the plan says.
-/// `lack` tells what they lack, and `key` which values were looked for.
+/// Applies the `missing` setting to the rows without a match, and returns those that go on. `lack`
+/// tells what they lack, and `key` which values were looked for.
 pub fn handle_missing(
     call: &Call,
     rows: Relation,

@@ -88,7 +88,7 @@ pub const OPERATORS: &[Operator] = &[
     },
 ];
 
-/// Without a sample, half is as good a guess as any.
+/// Filters the rows, and guesses that half of them remain.
 fn keep(rows: Relation, condition: Expr) -> Result<Relation> {
     Relation { estimate: rows.estimate.div_ceil(2), ..rows }.filter(condition)
 }

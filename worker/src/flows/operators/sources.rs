@@ -71,7 +71,7 @@ pub const OPERATORS: &[Operator] = &[
 fn warehouse(call: &Call) -> Result<Relation> {
     let (mut rows, layout) = (call.input(0), &call.step.layout);
     let key = layout.key.iter().map(String::as_str).chain(layout.versioned.then_some(VALID_FROM));
-    // Where a row lies in the warehouse's files is an accident.
+    // The order of rows in the warehouse's files is arbitrary, so they are ordered by key.
     rows.order = key
         .filter_map(|name| rows.find(name))
         .map(|it| it.value.clone().sort(true, false))

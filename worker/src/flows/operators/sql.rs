@@ -55,7 +55,7 @@ fn sql(call: &Call) -> Result<Relation> {
         call.uses.borrow_mut().extend(call.inputs[at].names().iter().map(|it| fold_name(it)));
     }
     let plan = futures::executor::block_on(query.plan(call.state));
-    // Only the analyser settles the types of what the query gives.
+    // Only the analyser gives the query's columns their final types.
     let analyse = |plan| {
         call.state.analyzer().execute_and_check(plan, call.state.config_options(), |_, _| {})
     };
