@@ -2,6 +2,7 @@
 //!
 //! Each operation follows Lockstep's rules for equal values, and gives its rows an order.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
@@ -14,9 +15,10 @@ use datafusion::logical_expr::{
 use itertools::Itertools;
 use lockstep_plan::{Error, Result, fold_name};
 
+use super::column_list::{ColumnList, NamedExpr};
 use super::errors::planning_error;
 use super::expression::{null, unify};
-use super::relation::{HIDDEN, NamedExpr, Relation};
+use super::relation::{HIDDEN, Relation};
 use crate::sql::functions::canonical;
 
 /// Aggregates whose value depends on the order of their rows.
@@ -31,7 +33,7 @@ pub(super) type KeyPair = (NamedExpr, NamedExpr);
 pub(super) struct JoinedRelation {
     /// The joined rows, with the left side's columns and order.
     pub rows: Relation,
-    pub right: Vec<NamedExpr>,
+    pub right: ColumnList,
     pub right_order: Vec<SortExpr>,
     /// Whether the row has a right side.
     pub is_matched: Expr,
@@ -56,7 +58,7 @@ impl Relation {
         kind: JoinType,
         keys: &[KeyPair],
         nulls_equal: bool,
-        also: impl FnOnce(&[NamedExpr]) -> Option<Expr>,
+        also: impl FnOnce(&ColumnList) -> Option<Expr>,
     ) -> Result<JoinedRelation> {
         let (mut ours, visible) = (Vec::new(), right.columns.len());
         for (at, (a, b)) in keys.iter().enumerate() {
@@ -137,27 +139,26 @@ impl Relation {
             .zip(&keys)
             .map(|(it, key)| NamedExpr::new(&it.name, key.clone()))
             .collect_vec();
-        let mut aggregates = Vec::<Expr>::new();
+        let mut aggregates = HashMap::new();
+        let key_of: HashMap<_, _> = by.iter().map(|it| &it.value).zip(&keys).rev().collect();
         let aggregate_name = |at: usize| format!("{HIDDEN}aggregate_{at}");
         for NamedExpr { name, value, .. } in set {
             let mut loose = None;
             let rebased = value.transform_down(|part| {
-                let outer = match (part, by.iter().zip(&keys)) {
-                    (Expr::AggregateFunction(mut call), _) => {
+                let outer = match part {
+                    Expr::AggregateFunction(mut call) => {
                         let is_ordered = ORDERED_AGGREGATES.contains(&call.func.name());
                         if is_ordered && !call.params.distinct {
                             call.params.order_by.extend(self.order.clone());
                         }
-                        let call = Expr::AggregateFunction(call);
-                        let known = aggregates.iter().position(|known| *known == call);
-                        aggregates.extend(known.is_none().then_some(call));
-                        ident(aggregate_name(known.unwrap_or(aggregates.len() - 1)))
+                        let (call, next) = (Expr::AggregateFunction(call), aggregates.len());
+                        ident(aggregate_name(*aggregates.entry(call).or_insert(next)))
                     }
-                    (part @ Expr::Column(_), mut by) => match by.find(|(it, _)| it.value == part) {
-                        Some((_, key)) => key.clone(),
+                    part @ Expr::Column(_) => match key_of.get(&part) {
+                        Some(&key) => key.clone(),
                         None => loose.insert(part).clone(),
                     },
-                    (part, _) => return Ok(Transformed::no(part)),
+                    part => return Ok(Transformed::no(part)),
                 };
                 Ok(Transformed::new(outer, true, TreeNodeRecursion::Jump))
             });
@@ -173,7 +174,8 @@ impl Relation {
             true => vec![Expr::GroupingSet(GroupingSet::Rollup(keys))],
             false => keys,
         };
-        let named = aggregates.into_iter().enumerate().map(|(at, it)| it.alias(aggregate_name(at)));
+        let named = aggregates.into_iter().sorted_by_key(|(_, at)| *at);
+        let named = named.map(|(call, at)| call.alias(aggregate_name(at)));
         let plan = self.then(|plan| plan.aggregate(groups, named))?.plan;
         let plan = crate::sums::make_exact(plan).data().map_err(planning_error)?;
         Ok(Self::new(plan, columns, order, estimate))
@@ -182,11 +184,12 @@ impl Relation {
     /// All rows of each in turn. Columns match by name, and are NULL where an input lacks them.
     pub fn union(inputs: Vec<Relation>) -> Result<Self> {
         let mut columns = Vec::<(String, DataType)>::new();
-        let mut keys = Vec::new();
+        let (mut keys, mut positions) = (Vec::new(), HashMap::new());
         for (number, rows) in inputs.iter().enumerate() {
-            for NamedExpr { name, value, .. } in &rows.columns {
+            for NamedExpr { name, value, .. } in rows.columns.iter() {
                 let found = rows.type_of(value)?;
-                match columns.iter_mut().find(|(known, _)| fold_name(known) == fold_name(name)) {
+                let at = *positions.entry(fold_name(name)).or_insert(columns.len());
+                match columns.get_mut(at) {
                     Some((_, known)) => *known = unify(format!("column `{name}`"), known, &found)?,
                     None => columns.push((name.clone(), found)),
                 }

@@ -11,9 +11,10 @@ use serde::{Deserialize, Serialize};
 
 use super::call::Call;
 use super::catalogue::Kind;
+use super::column_list::NamedExpr;
 use super::errors::planning_error;
 use super::meter::meter;
-use super::relation::{NamedExpr, Relation, order_key};
+use super::relation::{Relation, order_key};
 use super::scan::{ROW, ScanTable};
 use super::step::FlowStep;
 
@@ -38,7 +39,7 @@ impl SavedOutput {
     /// Reads the rows, as the table `table` of the plan.
     pub(super) fn rows(&self, table: &str) -> Result<Relation> {
         let mut rows = scan(table, &self.source)?;
-        rows.columns.truncate(self.visible());
+        rows.columns.split_off(self.visible());
         let key = |(at, &(asc, nulls_first))| SortExpr::new(ident(order_key(at)), asc, nulls_first);
         rows.order = self.order.iter().enumerate().map(key).collect();
         as_input(rows)

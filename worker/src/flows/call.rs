@@ -6,12 +6,14 @@ use std::collections::{BTreeSet, HashMap};
 use arrow::datatypes::DataType;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, cast, ident};
+use itertools::Itertools;
 use lockstep_diff::values::type_name;
 use lockstep_plan::{Error, Result, Setting, fold_name};
 
 use super::algebra::KeyPair;
+use super::column_list::NamedExpr;
 use super::expression::{contains, is_safe, parse};
-use super::relation::{NamedExpr, Relation};
+use super::relation::Relation;
 use super::step::FlowStep;
 
 /// For each setting that is one of a few words, those words. The first is the default.
@@ -147,7 +149,12 @@ impl<'a> Call<'a> {
     /// Parses SQL over the columns of `rows`, which may contain aggregates.
     pub fn aggregate(&self, rows: &mut Relation, place: &str, text: &str) -> Result<Expr> {
         let within = |error: Error| error.within(format_args!("`{place}`"));
-        let expr = parse(self.state, text, &rows.scope()?).map_err(within)?;
+        // The scope has only the columns that the text names, since a node may have an expression
+        // for each of thousands. An error comes from a second try with all, for its hint.
+        let named = crate::sql::words(text).filter_map(|word| rows.find(&word));
+        let scope = rows.scope(named.unique_by(|column| column.name.clone()))?;
+        let with_all = |_| parse(self.state, text, &rows.scope(rows.columns.iter())?);
+        let expr = parse(self.state, text, &scope).or_else(with_all).map_err(within)?;
         if contains(&expr, |part| matches!(part, Expr::WindowFunction(_) | Expr::Placeholder(_))) {
             let error = Error::input("a window function or parameter cannot stand here");
             return Err(within(error.hint("use a `sql` node")));

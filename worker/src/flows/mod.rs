@@ -9,6 +9,7 @@ mod build;
 mod call;
 pub mod catalogue;
 mod codec;
+mod column_list;
 mod distributed;
 mod errors;
 mod expression;

@@ -13,9 +13,10 @@ use datafusion::logical_expr::{
 };
 use itertools::Itertools;
 use lockstep_diff::values::type_name;
-use lockstep_plan::{Error, Result, fold_name, same_name};
+use lockstep_plan::{Error, Result, fold_name};
 use lockstep_sources::source::require_columns;
 
+use super::column_list::{ColumnList, NamedExpr};
 use super::errors::planning_error;
 use super::expression::{choose, flow_type, unify};
 use super::meter::fence_unions;
@@ -25,19 +26,9 @@ use crate::sql::functions;
 pub(super) const HIDDEN: &str = "_lockstep_";
 
 #[derive(Clone, Debug)]
-pub(super) struct NamedExpr {
-    /// The name as the user spelled it. DataFusion sees it folded.
-    pub name: String,
-    /// An expression over the columns of the plan.
-    pub value: Expr,
-    /// Whether this node added or changed the column.
-    pub is_computed: bool,
-}
-
-#[derive(Clone, Debug)]
 pub(super) struct Relation {
     pub plan: LogicalPlan,
-    pub columns: Vec<NamedExpr>,
+    pub columns: ColumnList,
     pub order: Vec<SortExpr>,
     /// An estimate of the number of rows.
     pub estimate: u64,
@@ -49,16 +40,6 @@ pub(super) fn order_key(number: usize) -> String {
     format!("{HIDDEN}order_{number}")
 }
 
-impl NamedExpr {
-    pub fn new(name: impl Into<String>, value: Expr) -> Self {
-        Self { name: name.into(), value, is_computed: true }
-    }
-
-    pub fn shown(&self) -> (String, Expr) {
-        (self.name.clone(), self.value.clone())
-    }
-}
-
 impl Relation {
     pub fn new(
         plan: LogicalPlan,
@@ -66,7 +47,13 @@ impl Relation {
         order: Vec<SortExpr>,
         estimate: u64,
     ) -> Self {
-        Self { plan, columns, order, estimate, allows_pushdown: false }
+        Self {
+            plan,
+            columns: columns.into_iter().collect(),
+            order,
+            estimate,
+            allows_pushdown: false,
+        }
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -74,7 +61,7 @@ impl Relation {
     }
 
     pub fn find(&self, name: &str) -> Option<&NamedExpr> {
-        self.columns.iter().find(|column| same_name(&column.name, name))
+        self.columns.find(name)
     }
 
     /// `owner` names these rows in the error.
@@ -95,11 +82,12 @@ impl Relation {
         Ok(Schema::new(self.columns.iter().map(field).collect::<Result<Vec<_>>>()?))
     }
 
-    /// The visible columns under their folded names, as expressions see them.
-    pub fn scope(&self) -> Result<DFSchema> {
-        let fields = self.schema()?.fields;
-        let folded = fields.iter().map(|it| Field::clone(it).with_name(fold_name(it.name())));
-        DFSchema::try_from(Schema::new(folded.collect_vec())).map_err(planning_error)
+    /// Some visible columns under their folded names, as expressions see them.
+    pub fn scope<'a>(&self, columns: impl Iterator<Item = &'a NamedExpr>) -> Result<DFSchema> {
+        let field =
+            |it: &NamedExpr| Ok(Field::new(fold_name(&it.name), self.type_of(&it.value)?, true));
+        let fields = columns.map(field).collect::<Result<Vec<_>>>()?;
+        DFSchema::try_from(Schema::new(fields)).map_err(planning_error)
     }
 
     /// For the column `name`: `then` where `condition` holds, in a type that holds both values.
@@ -111,8 +99,8 @@ impl Relation {
 
     /// Adds a column, or replaces one in its place.
     pub fn set(&mut self, name: &str, value: Expr) {
-        match self.columns.iter_mut().find(|column| same_name(&column.name, name)) {
-            Some(column) => *column = NamedExpr::new(&column.name, value),
+        match self.columns.position(name) {
+            Some(at) => self.columns[at] = NamedExpr::new(&self.columns[at].name, value),
             None => self.columns.push(NamedExpr::new(name, value)),
         }
     }

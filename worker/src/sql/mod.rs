@@ -121,6 +121,12 @@ fn check_depth(sql: &impl Visit) -> Result<()> {
     if is_too_deep { Err(too_large(format!("nest more than {MAX_DEPTH} deep"))) } else { Ok(()) }
 }
 
+/// The keywords and names in some SQL.
+pub(crate) fn words(sql: &str) -> impl Iterator<Item = String> {
+    let tokens = Tokenizer::new(&GenericDialect, sql).tokenize().into_iter().flatten();
+    tokens.filter_map(|token| if let Token::Word(word) = token { Some(word.value) } else { None })
+}
+
 /// One expression, with its names folded.
 pub(crate) fn expression(sql: &str) -> Result<ExprWithAlias> {
     let mut parser = parser(sql, &mut HashMap::new())?;

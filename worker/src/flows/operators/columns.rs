@@ -59,7 +59,7 @@ pub const OPERATORS: &[Operator] = &[
 fn project(call: &Call) -> Result<Relation> {
     let mut rows = call.input(0);
     if call.is_map("columns") {
-        let mut columns = Vec::new();
+        let mut columns = ColumnList::default();
         for (name, text) in call.pairs("columns") {
             let value = call.expression(&mut rows, name, text)?;
             let is_computed = rows.find(name).is_none_or(|it| it.value != value);
@@ -67,11 +67,9 @@ fn project(call: &Call) -> Result<Relation> {
         }
         rows.columns = columns;
     } else if !call.entries("columns").is_empty() {
-        rows.columns = call.columns("columns")?;
+        rows.columns = call.columns("columns")?.into_iter().collect();
     }
-    let dropped = call.columns("drop")?;
-    rows.columns
-        .retain(|it| !dropped.iter().any(|own| lockstep_plan::same_name(&own.name, &it.name)));
+    rows.columns = rows.columns.without(&call.columns("drop")?);
     Ok(rows)
 }
 

@@ -171,7 +171,7 @@ fn assign(call: &Call, facts: Relation, keys: Vec<KeyPair>) -> Result<Relation> 
             call.error(format!("{label} has several rows for one key"), "match its whole key");
         table = table.unique(&theirs, &error)?;
     }
-    let was_valid = |version: &[NamedExpr]| {
+    let was_valid = |version: &ColumnList| {
         let time = cast(time?.0, instant_type());
         let [start, end] = [VALID_FROM, VALID_TO].map(|name| value_of(version, name));
         // A fact without a time belongs to the last version.

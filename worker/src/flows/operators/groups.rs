@@ -150,7 +150,7 @@ fn unpivot(call: &Call) -> Result<Relation> {
     let cases =
         cases.map(|(at, it)| (number.clone().eq(lit(at)), cast(it.value.clone(), common.clone())));
     let value = choose(cases, cast(null(), common.clone()));
-    rows.columns.retain(|it| columns.iter().all(|own| own.name != it.name));
+    rows.columns = rows.columns.without(&columns);
     rows.columns.push(NamedExpr::new(call.optional("name").unwrap_or("name"), label));
     rows.columns.push(NamedExpr::new(call.optional("value").unwrap_or("value"), value));
     rows.order.push(number.sort(true, false));

@@ -3,7 +3,7 @@
 use datafusion::common::JoinType;
 use datafusion::logical_expr::utils::disjunction;
 use datafusion::logical_expr::{Operator as Comparison, binary_expr};
-use lockstep_plan::same_name;
+use lockstep_plan::NameIndex;
 
 use super::prelude::*;
 use crate::flows::algebra::JoinedRelation;
@@ -96,9 +96,7 @@ fn join(call: &Call) -> Result<Relation> {
             continue;
         }
         let own = name.clone();
-        while rows.find(&name).is_some()
-            || right.iter().any(|it| it.name != own && same_name(&it.name, &name))
-        {
+        while rows.find(&name).is_some() || right.find(&name).is_some_and(|it| it.name != own) {
             name += suffix;
         }
         rows.set(&name, value);
@@ -124,16 +122,14 @@ fn diff(call: &Call) -> Result<Relation> {
     let JoinedRelation { mut rows, right, is_matched, .. } =
         new.join(old, JoinType::Full, &keys, true)?;
 
+    let uncompared = NameIndex::new(ignored.iter().chain(&new_key).map(|it| &it.name));
     let (mut differences, mut columns) = (Vec::new(), Vec::new());
-    for NamedExpr { name, value, .. } in &rows.columns {
-        let old = right
-            .iter()
-            .find(|it| same_name(&it.name, name))
-            .map_or_else(null, |it| it.value.clone());
+    for NamedExpr { name, value, .. } in rows.columns.iter() {
+        let old = right.find(name).map_or_else(null, |it| it.value.clone());
         let common =
             unify(format!("column `{name}`"), &rows.type_of(&old)?, &rows.type_of(value)?)?;
         let [old, new] = [old, value.clone()].map(|it| cast(it, common.clone()));
-        if !common.is_null() && !ignored.iter().chain(&new_key).any(|it| it.name == *name) {
+        if !common.is_null() && !uncompared.contains(name) {
             differences.push(binary_expr(old.clone(), Comparison::IsDistinctFrom, new.clone()));
         }
         columns.push(NamedExpr::new(name, choose([(is_new.clone(), new)], old)));
@@ -146,6 +142,6 @@ fn diff(call: &Call) -> Result<Relation> {
     rows.order =
         columns.iter().filter(is_key).map(|it| it.value.clone().sort(true, false)).collect();
     columns.insert(0, NamedExpr::new(call.optional("column").unwrap_or("_op"), change.clone()));
-    rows.columns = columns;
+    rows.columns = columns.into_iter().collect();
     if call.flag("unchanged") { Ok(rows) } else { rows.filter(change.not_eq(lit("unchanged"))) }
 }

@@ -3,7 +3,6 @@
 
 use datafusion::common::JoinType;
 use lockstep_diff::values::type_name;
-use lockstep_plan::same_name;
 
 use super::joins::NULLS_EQUAL;
 use super::prelude::*;
@@ -152,8 +151,8 @@ fn find(call: &Call, keys: &[KeyPair]) -> Result<(JoinedRelation, Vec<NamedExpr>
     Ok((call.input(0).join(table, JoinType::Left, keys, nulls_equal)?, ours))
 }
 
-pub fn value_of(columns: &[NamedExpr], name: &str) -> Expr {
-    columns.iter().find(|it| same_name(&it.name, name)).map_or_else(null, |it| it.value.clone())
+pub fn value_of(columns: &ColumnList, name: &str) -> Expr {
+    columns.find(name).map_or_else(null, |it| it.value.clone())
 }
 
 fn lookup(call: &Call) -> Result<Relation> {
@@ -178,9 +177,9 @@ fn lookup(call: &Call) -> Result<Relation> {
     let lack = format!("no match in {}", call.label(1));
     let mut rows = handle_missing(call, rows, !is_matched.clone(), &lack, &key)?;
     let value = |(name, theirs): &(String, String)| NamedExpr::new(name, value_of(&right, theirs));
-    let mut columns = taken.iter().map(value).collect_vec();
+    let mut columns: ColumnList = taken.iter().map(value).collect();
     for (name, text) in call.pairs("default") {
-        let Some(column) = columns.iter_mut().find(|it| same_name(&it.name, name)) else {
+        let Some(column) = columns.position(name).map(|at| &mut columns[at]) else {
             return Err(Error::input(format!("`default` names `{name}`, which is not taken"))
                 .hint("add it to `take`"));
         };
@@ -201,7 +200,7 @@ fn lookup(call: &Call) -> Result<Relation> {
         let matched = (is_matched.clone(), cast(column.value.clone(), common.clone()));
         column.value = choose([matched], cast(default, common));
     }
-    columns.into_iter().for_each(|column| rows.set(&column.name, column.value));
+    columns.iter().for_each(|column| rows.set(&column.name, column.value.clone()));
     Ok(rows)
 }
 

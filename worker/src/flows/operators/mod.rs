@@ -61,6 +61,7 @@ mod prelude {
     pub(in crate::flows) use crate::flows::catalogue::{
         Kind, Operator, Outlets, Parameter, REJECTED, Role,
     };
+    pub(in crate::flows) use crate::flows::column_list::{ColumnList, NamedExpr};
     pub(in crate::flows) use crate::flows::expression::{choose, null};
-    pub(in crate::flows) use crate::flows::relation::{NamedExpr, Relation};
+    pub(in crate::flows) use crate::flows::relation::Relation;
 }

@@ -157,7 +157,7 @@ fn slice(call: &Call) -> Result<Relation> {
     }
     match call.columns("columns")? {
         columns if columns.is_empty() => Ok(rows),
-        columns => Ok(Relation { columns, ..rows }),
+        columns => Ok(Relation { columns: columns.into_iter().collect(), ..rows }),
     }
 }
 
@@ -191,18 +191,19 @@ fn distinct(call: &Call) -> Result<Relation> {
     let mut rows = call.input(0);
     let by = Some(call.columns("by")?)
         .filter(|by| !by.is_empty())
-        .unwrap_or_else(|| rows.columns.clone());
+        .unwrap_or_else(|| rows.columns.to_vec());
     // Hashing is far quicker than sorting, and will do if one value says which row came first.
     if let [key] = &rows.order.clone()[..]
         && key.asc
         && !key.nulls_first
-        && rows.columns.iter().all(|it| by.iter().any(|own| own.name == it.name))
+        && rows.columns.without(&by).is_empty()
     {
         let first =
             NamedExpr::new("", datafusion::functions_aggregate::expr_fn::min(key.expr.clone()));
         let (columns, estimate) = (rows.columns.clone(), rows.estimate);
         let mut groups = rows.group(&columns, vec![first], false)?;
-        groups.order = Vec::from_iter(groups.columns.pop().map(|first| key.with_expr(first.value)));
+        let first = groups.columns.split_off(columns.len()).into_iter();
+        groups.order = first.map(|first| key.with_expr(first.value)).collect();
         return Ok(Relation { estimate, ..groups });
     }
     let place = rows.rank(&by, false)?;
