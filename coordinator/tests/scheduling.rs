@@ -179,8 +179,8 @@ fn the_queue_and_the_history_are_bounded() {
 
 #[test]
 fn state_of_a_newer_version_is_refused() {
-    let records = StateRecords::from([("version".to_owned(), b"2".to_vec())]);
+    let records = StateRecords::from([("version".to_owned(), b"3".to_vec())]);
     let error =
         Scheduler::restore(SchedulerSettings::new(BUILD), &records, Time::default()).err().unwrap();
-    assert!(error.message.contains("version 2") && error.hint.unwrap().contains("upgrade"));
+    assert!(error.message.contains("version 3") && error.hint.unwrap().contains("upgrade"));
 }

@@ -38,11 +38,7 @@ pub struct Stage {
 #[serde(rename_all = "snake_case")]
 pub enum Work {
     /// Pins the ledger and the inputs. Gives [`Output::Inspected`].
-    Inspect {
-        plan: Box<Plan>,
-        #[serde(default)]
-        preconditions: Preconditions,
-    },
+    Inspect { plan: Box<Plan>, preconditions: Preconditions },
     /// Computes some nodes of a flow, and writes their rows to scratch. Gives [`Output::Flowed`].
     Flow(FlowStage),
     /// Reads, diffs and stages one table, and checks its own guards. Gives [`Output::Loaded`].
@@ -136,7 +132,6 @@ pub struct Inspection {
     pub tables: Vec<TableFacts>,
     pub flows: FlowFacts,
     /// What `$range_start` stood for, if the plan has it.
-    #[serde(default)]
     pub range_start: Option<DateTime<Utc>>,
 }
 

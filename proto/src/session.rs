@@ -12,7 +12,7 @@ use crate::dispatch::{self, AttachRequest, AttachResponse, attach_response};
 /// How often a worker reports, beside whenever an attempt ends.
 pub const HEARTBEAT: Duration = Duration::from_millis(250);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct WorkerInfo {
     pub id: String,
     pub url: String,

@@ -175,7 +175,7 @@ impl Console {
                 let place = format!("run {id}");
                 blocking(move || read(&journal, &id)).await?.map_err(|error| match error.kind() {
                     io::ErrorKind::NotFound => unknown.into(),
-                    _ => Error::input(format!("{place} cannot be read: {error}")).into(),
+                    _ => Error::io(&place, &error).within("reading the journal").into(),
                 })
             }
             (own, _) => Ok(own?),

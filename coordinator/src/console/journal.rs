@@ -2,7 +2,7 @@
 //!
 //! | In `runs/v1/ID/` | Holds                                                               |
 //! |------------------|---------------------------------------------------------------------|
-//! | `request`        | The plan and options, as JSON. Locked while the run's process lives |
+//! | `request`        | The stored `RunRequest`. It is locked while the run's process lives |
 //! | `full`, `brief`  | The API's `Run`, with and without its tables and stages             |
 //! | `cancel`         | Nothing. It asks the run's process to cancel it                     |
 //!
@@ -41,7 +41,7 @@ impl Journal {
         DirBuilder::new().recursive(true).mode(0o700).create(self.folder.join(id))?;
         let mut file = create_private(&path)?;
         file.lock()?;
-        file.write_all(&serde_json::to_vec(request)?)?;
+        file.write_all(&request.encode())?;
         for old in self.ids().iter().skip(KEEP_RUNS).filter(|old| !self.is_live(old)) {
             // Another process may be removing it too.
             let _ = fs::remove_dir_all(self.folder.join(old));
@@ -78,7 +78,7 @@ impl Journal {
     }
 
     pub(super) fn request(&self, id: &str) -> io::Result<RunRequest> {
-        Ok(serde_json::from_slice(&fs::read(self.file(id, REQUEST)?)?)?)
+        RunRequest::decode(&fs::read(self.file(id, REQUEST)?)?).map_err(io::Error::other)
     }
 
     /// The request that repeats a run, if the runs after it allow that.

@@ -48,7 +48,10 @@ impl Recorder {
                 .map(|run| run.id)
                 .collect::<Vec<_>>()
         });
-        for id in own.await.unwrap_or_default() {
+        let Ok(own) = own.await else { return };
+        // A schedule makes runs without end, so those that the scheduler has pruned are dropped.
+        self.runs.retain(|id, _| own.contains(id));
+        for id in own {
             if self.runs.get(&id).is_some_and(Option::is_none) {
                 continue;
             }

@@ -7,7 +7,6 @@
 use std::collections::BTreeMap;
 
 use lockstep_plan::{Plan, Statistic};
-use serde::{Deserialize, Serialize};
 
 use crate::Time;
 
@@ -19,8 +18,7 @@ const RECENT_RUNS: usize = 20;
 const ASSUMED_ATTEMPTS: u64 = 50;
 const THOUSAND: f64 = 1000.0;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub struct Costs {
     pub format: u32,
     /// The runs that succeeded.
@@ -32,16 +30,15 @@ pub struct Costs {
     /// The start of the last run, and of the last that succeeded.
     pub last_start: Option<Time>,
     pub last_load: Option<Time>,
-    run_milliseconds: u64,
+    pub run_milliseconds: u64,
     /// The factor of each cost item, in thousandths.
-    factors: BTreeMap<String, u64>,
+    pub factors: BTreeMap<String, u64>,
     /// The latest measures of each objective, oldest first.
-    recent: BTreeMap<String, Vec<f64>>,
+    pub recent: BTreeMap<String, Vec<f64>>,
 }
 
 /// All that a compilation depends on beside the plan and its inspection. It is stored with the run.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub struct CostBasis {
     pub costs: Costs,
     pub workers: u32,

@@ -18,6 +18,7 @@ mod retry;
 mod rounds;
 mod run;
 mod schedules;
+mod stored;
 mod view;
 mod workers;
 

@@ -1,4 +1,4 @@
-//! The scheduler's state as keys and JSON values, and back.
+//! The scheduler's state as keys and values, and back. [`stored`] defines the values' format.
 //!
 //! | Key                          | Value                                    |
 //! |------------------------------|------------------------------------------|
@@ -19,16 +19,13 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use lockstep_plan::{Error, Result, StageId};
 use lockstep_proto::session::{Secrets, WorkerInfo};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use super::run::{AttemptWatch, Run, RunRequest, RunState, StageState, StageStatus};
 use super::schedules::{Registration, Schedule};
+use super::stored::{self, Stored, VERSION, decode, decode_with_plan};
 use super::workers::WorkerLease;
 use super::{Decision, Scheduler, SchedulerSettings, Time};
 use crate::optimiser::{Costs, FORMAT};
-
-const VERSION: u32 = 1;
 
 pub type StateRecords = BTreeMap<String, Vec<u8>>;
 
@@ -44,15 +41,24 @@ pub enum StateWrite {
     },
 }
 
+impl RunRequest {
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        stored::encode_with_plan(self, &self.plan)
+    }
+
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self> {
+        stored::decode_with_plan(bytes).map(|(request, plan)| Self { plan, ..request })
+    }
+}
+
 impl Decision {
-    fn put(&mut self, key: String, value: &impl Serialize) {
-        // These types have only text keys, so they always serialise.
-        self.writes
-            .push(StateWrite::Put { key, value: serde_json::to_vec(value).unwrap_or_default() });
+    fn put(&mut self, key: String, record: &impl Stored) {
+        self.writes.push(StateWrite::Put { key, value: stored::encode(record) });
     }
 
     pub(super) fn save_request(&mut self, run: &Run) {
-        self.put(format!("runs/{}/request", run.id), &run.request);
+        let key = format!("runs/{}/request", run.id);
+        self.writes.push(StateWrite::Put { key, value: run.request.encode() });
     }
 
     pub(super) fn save_state(&mut self, run: &Run) {
@@ -68,7 +74,8 @@ impl Decision {
     }
 
     pub(super) fn save_registration(&mut self, schedule: &Schedule) {
-        self.put(format!("schedules/{}/plan", schedule.id), &schedule.registration);
+        let value = stored::encode_with_plan(&schedule.registration, schedule.plan());
+        self.writes.push(StateWrite::Put { key: format!("schedules/{}/plan", schedule.id), value });
     }
 
     pub(super) fn save_schedule(&mut self, schedule: &Schedule) {
@@ -118,12 +125,12 @@ fn ids<'a>(records: &'a StateRecords, prefix: &'a str) -> impl Iterator<Item = &
     below(records, prefix).filter_map(|key| key.split('/').nth(1)).dedup()
 }
 
-fn read_or_default<T: DeserializeOwned + Default>(records: &StateRecords, key: &str) -> Result<T> {
-    if records.contains_key(key) { read(records, key) } else { Ok(T::default()) }
+fn read_or_default<T: Stored + Default>(records: &StateRecords, key: &str) -> Result<T> {
+    if records.contains_key(key) { read(records, key, decode) } else { Ok(T::default()) }
 }
 
-fn read<T: DeserializeOwned>(records: &StateRecords, key: &str) -> Result<T> {
-    serde_json::from_slice(records.get(key).map_or(&[], Vec::as_slice)).map_err(|error| {
+fn read<T>(records: &StateRecords, key: &str, decode: fn(&[u8]) -> Result<T>) -> Result<T> {
+    decode(records.get(key).map_or(&[], Vec::as_slice)).map_err(|error| {
         Error::input(format!("the coordinator's state is damaged at `{key}`: {error}"))
             .hint("remove it; no warehouse depends on it, but schedules must be added again")
     })
@@ -134,24 +141,19 @@ impl Scheduler {
     pub fn restore(settings: SchedulerSettings, records: &StateRecords, now: Time) -> Result<Self> {
         let (runs, workers, schedules, costs, decision) = Default::default();
         let mut scheduler = Self { settings, runs, workers, schedules, costs, now, decision };
-        if records.is_empty() {
+        let version = if records.is_empty() { 0 } else { read(records, "version", decode)? };
+        stored::check_version("the coordinator's state", version)?;
+        // This is the first write, so an older program never meets a record that it cannot read.
+        if version < VERSION {
             scheduler.decision.put("version".to_owned(), &VERSION);
-            return Ok(scheduler);
-        }
-        let version: u32 = read(records, "version")?;
-        if version > VERSION {
-            return Err(Error::input(format!(
-                "the coordinator's state has version {version}, and this program knows {VERSION}"
-            ))
-            .hint("upgrade Lockstep"));
         }
         for key in below(records, "workers/") {
-            let info: WorkerInfo = read(records, key)?;
+            let info: WorkerInfo = read(records, key, decode)?;
             let worker = WorkerLease::new(info, now + scheduler.settings.worker_lease);
             scheduler.workers.insert(worker.info.id.clone(), worker);
         }
         for key in ids(records, "costs/") {
-            let costs = read::<Costs>(records, &format!("costs/{key}/")).ok();
+            let costs = read::<Costs>(records, &format!("costs/{key}/"), decode).ok();
             let costs = costs.filter(|costs| costs.format == FORMAT);
             scheduler.costs.extend(costs.map(|costs| (key.to_owned(), costs)));
         }
@@ -169,7 +171,9 @@ impl Scheduler {
     }
 
     fn restore_schedule(&mut self, records: &StateRecords, id: &str) -> Result<()> {
-        let registration: Registration = read(records, &format!("schedules/{id}/plan"))?;
+        let (mut registration, plan): (Registration, _) =
+            read(records, &format!("schedules/{id}/plan"), decode_with_plan)?;
+        registration.request.plan = plan;
         let state = read_or_default(records, &format!("schedules/{id}/state"))?;
         let plan = &registration.request.plan;
         match self.cadence(plan).filter(|_| self.settings.resume) {
@@ -188,13 +192,13 @@ impl Scheduler {
             self.decision.delete_run(id);
             return Ok(());
         }
-        let state: RunState = read(records, &state_key)?;
-        let request: RunRequest = read(records, &format!("runs/{id}/request"))?;
+        let state: RunState = read(records, &state_key, decode)?;
+        let request = read(records, &format!("runs/{id}/request"), RunRequest::decode)?;
         let secrets = if request.had_passwords { Err(self.now) } else { Ok(Secrets::default()) };
         let mut run = Run::new(id.to_owned(), request, state, secrets);
         run.basis = read_or_default(records, &format!("runs/{id}/basis"))?;
         for key in below(records, &round_prefix(id, run.state.round)) {
-            let mut stage: StageState = read(records, key)?;
+            let mut stage: StageState = read(records, key, decode)?;
             let number = stage.attempt.as_ref().map_or(0, |attempt| attempt.number);
             run.last_attempt = run.last_attempt.max(number);
             match stage.status {

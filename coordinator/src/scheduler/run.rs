@@ -7,21 +7,19 @@ use lockstep_plan::{
     Error, ExtractRange, Inspection, Output, Plan, Preconditions, Progress, Stage, StageId, Work,
 };
 use lockstep_proto::session::{AttemptId, Secrets};
-use serde::{Deserialize, Serialize};
 
 use super::Time;
 use crate::compile::{self, ABANDON, INSPECT};
 use crate::optimiser::{CostBasis, Goals, PhysicalPlan, StagePolicy};
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {
     Load,
     Undo,
     Explain,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct RunRequest {
     pub request_id: String,
     pub action: Action,
@@ -31,10 +29,8 @@ pub struct RunRequest {
     pub as_of: Option<Time>,
     pub dry_run: bool,
     pub allow_deletes: bool,
-    #[serde(default)]
     pub allow_stale: bool,
     pub memory: Option<u64>,
-    #[serde(default, rename = "occasion")]
     pub trigger: Trigger,
 }
 
@@ -54,8 +50,7 @@ impl RunRequest {
 }
 
 /// How a run came about: from which files, by a schedule, or as a retry.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Trigger {
     pub scheduled: bool,
     /// When the oldest change came, if all changes are pushed.
@@ -70,7 +65,7 @@ pub struct Trigger {
     pub plan_files: BTreeMap<String, u64>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(super) struct RunState {
     /// Orders runs by submission.
     pub number: u64,
@@ -84,12 +79,10 @@ pub(super) struct RunState {
     pub as_of: Option<Time>,
     pub phase: Phase,
     /// A measure for each goal, once the run has ended.
-    #[serde(default)]
     pub measures: Vec<Option<f64>>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug)]
 pub(super) enum Phase {
     Working,
     /// Only the abandon stage may run. Without an error, the run has done all that it was to do.
@@ -103,7 +96,7 @@ pub(super) enum Phase {
     },
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(super) struct StageState {
     pub stage: Stage,
     pub attempts: u32,
@@ -117,15 +110,14 @@ pub(super) struct StageState {
     pub core_time: Duration,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug)]
 pub(super) enum StageStatus {
     Waiting { not_before: Option<Time> },
     Running,
     Done { output: Output, elapsed: Duration },
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(super) struct Attempt {
     pub number: u32,
     /// The ids of its workers. The first leads it.

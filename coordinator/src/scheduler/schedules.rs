@@ -7,14 +7,12 @@
 use lockstep_plan::{ErrorKind, Plan, range, same_name};
 use lockstep_proto::session::Secrets;
 use lockstep_proto::{timestamp, v1};
-use serde::{Deserialize, Serialize};
 
 use super::refusal::MAX_SCHEDULES;
 use super::run::{Phase, RunRequest, Trigger};
 use super::{Refusal, Scheduler, Time};
 use crate::optimiser::{Cadence, Costs, Goals, ScheduleHistory, report, streams};
 
-#[derive(Serialize, Deserialize)]
 pub(super) struct Registration {
     pub request: RunRequest,
     pub time: Time,
@@ -22,25 +20,25 @@ pub(super) struct Registration {
     pub earlier_firings: u64,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 pub(super) struct ScheduleState {
-    firings: u64,
-    last: Option<Firing>,
+    pub firings: u64,
+    pub last: Option<Firing>,
     /// Whether the end of the last firing's run has yet to be taken into account.
-    is_open: bool,
+    pub is_open: bool,
     /// How many runs in a row have failed.
-    failures: u32,
+    pub failures: u32,
     /// When the oldest event came that no run has taken yet.
-    events_since: Option<Time>,
+    pub events_since: Option<Time>,
     /// The number and time of the last firing that succeeded.
-    loaded: Option<(u64, Time)>,
+    pub loaded: Option<(u64, Time)>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-struct Firing {
-    run: String,
-    time: Time,
-    events_since: Option<Time>,
+#[derive(Clone)]
+pub(super) struct Firing {
+    pub run: String,
+    pub time: Time,
+    pub events_since: Option<Time>,
 }
 
 pub(super) struct Schedule {
@@ -52,7 +50,7 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    fn plan(&self) -> &Plan {
+    pub fn plan(&self) -> &Plan {
         &self.registration.request.plan
     }
 

@@ -56,19 +56,19 @@ impl EtcdTerm {
         Self { claim, deadline, large_values: AtomicU64::new(0), _renewal: renewal }
     }
 
-    /// The keys and values that store one value, in the order in which they must land.
-    fn split(&self, key: &str, value: &[u8]) -> Vec<(String, Vec<u8>)> {
-        let key = format!("{}{key}", self.claim.prefix);
-        if value.len() <= PART_BYTES {
-            return vec![(key, [&[WHOLE], value].concat())];
-        }
+    /// Stores a large value's parts, then its head, and then removes the parts of earlier values.
+    async fn put_in_parts(&self, key: &str, value: &[u8]) -> Result<()> {
         let number = self.large_values.fetch_add(1, Ordering::Relaxed);
         let name = format!("{PART}{}.{number}.", self.claim.revision);
-        let parts = value.chunks(PART_BYTES).enumerate();
-        let mut puts: Vec<_> =
-            parts.map(|(index, part)| (format!("{key}{name}{index:06}"), part.to_vec())).collect();
-        puts.push((key, name.into_bytes()));
-        puts
+        for (index, part) in value.chunks(PART_BYTES).enumerate() {
+            self.commit(vec![TxnOp::put(format!("{key}{name}{index:06}"), part, None)]).await?;
+        }
+        let delete = |from: String, to: String| {
+            TxnOp::delete(from, Some(DeleteOptions::new().with_range(to)))
+        };
+        let (all, own, last) = (format!("{key}{PART}"), format!("{key}{name}"), char::MAX);
+        let later = delete(format!("{own}{last}"), format!("{all}{last}"));
+        self.commit(vec![TxnOp::put(key, name, None), delete(all, own), later]).await
     }
 
     async fn commit(&self, operations: Vec<TxnOp>) -> Result<()> {
@@ -126,27 +126,29 @@ impl Term for EtcdTerm {
     async fn write(&self, writes: Vec<StateWrite>) -> Result<()> {
         // A transaction may touch each key only once.
         let (mut operations, mut keys, mut bytes) = (Vec::new(), HashSet::new(), 0);
+        let prefix = &self.claim.prefix;
         for write in writes {
-            let puts = match write {
-                StateWrite::Put { key, value } => self.split(&key, &value),
-                StateWrite::Delete { prefix } => {
-                    let prefix = format!("{}{prefix}", self.claim.prefix);
-                    self.commit(std::mem::take(&mut operations)).await?;
+            let joins_batch = matches!(&write, StateWrite::Put { key, value }
+                if value.len() <= PART_BYTES && bytes + key.len() + value.len() <= MAX_REQUEST_BYTES
+                    && operations.len() < MAX_OPERATIONS && !keys.contains(key));
+            if !joins_batch {
+                self.commit(std::mem::take(&mut operations)).await?;
+                (keys, bytes) = (HashSet::new(), 0);
+            }
+            match write {
+                StateWrite::Delete { prefix: start } => {
                     let all = DeleteOptions::new().with_prefix();
-                    self.commit(vec![TxnOp::delete(prefix, Some(all))]).await?;
-                    continue;
+                    self.commit(vec![TxnOp::delete(format!("{prefix}{start}"), Some(all))]).await?;
                 }
-            };
-            for (key, value) in puts {
-                let size = key.len() + value.len();
-                let full = operations.len() == MAX_OPERATIONS || bytes + size > MAX_REQUEST_BYTES;
-                if full || keys.contains(&key) {
-                    self.commit(std::mem::take(&mut operations)).await?;
-                    (keys, bytes) = (HashSet::new(), 0);
+                StateWrite::Put { key, value } if value.len() > PART_BYTES => {
+                    self.put_in_parts(&format!("{prefix}{key}"), &value).await?;
                 }
-                bytes += size;
-                keys.insert(key.clone());
-                operations.push(TxnOp::put(key, value, None));
+                StateWrite::Put { key, value } => {
+                    bytes += prefix.len() + key.len() + value.len();
+                    let value = [&[WHOLE], &value[..]].concat();
+                    operations.push(TxnOp::put(format!("{prefix}{key}"), value, None));
+                    keys.insert(key);
+                }
             }
         }
         self.commit(operations).await
