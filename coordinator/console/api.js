@@ -95,7 +95,7 @@ async function follow(path, subscription, pause) {
 }
 
 /** Ends a drawing. Gives the problems of the answers that it used. */
-export function settle() {
+export function endDrawing() {
   for (const [path, subscription] of subscriptions) {
     if (!subscription.wanted) {
       subscription.stop.abort();

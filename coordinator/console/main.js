@@ -1,6 +1,6 @@
 // The frame around every page: navigation, theme, signing in, and the keys that work everywhere.
 
-import { hasToken, setToken, settle } from "./api.js";
+import { hasToken, setToken, endDrawing } from "./api.js";
 import { h, patch } from "./dom.js";
 import { sentence } from "./format.js";
 import { clusterPage } from "./pages/cluster.js";
@@ -31,7 +31,7 @@ function draw() {
   const { page } = place();
   const [show, section] = PAGES.get(page) ?? [lostPage, ""];
   const wanted = show();
-  const problems = settle();
+  const problems = endDrawing();
   const locked = problems.some(({ status }) => status === 401);
   const outage = problems.find(({ status }) => status === 503);
   const { title, content } = locked ? signInPage() : wanted;

@@ -16,6 +16,7 @@ use crate::scheduler::{Gauges, Notice, StageNotice};
 
 type Label = [(&'static str, &'static str); 1];
 
+#[derive(Default)]
 pub(crate) struct Observer {
     leader: Gauge,
     workers: Gauge,
@@ -27,28 +28,16 @@ pub(crate) struct Observer {
     bytes: Family<Label, Counter>,
     retries: Counter,
     misses: Family<[(&'static str, String); 1], Counter>,
-    stage_seconds: Family<Label, Histogram>,
+    stage_seconds: StageSeconds,
     scheduling_seconds: Counter<f64, AtomicU64>,
 }
 
-impl Default for Observer {
+/// The times of stages, by their kind.
+struct StageSeconds(Family<Label, Histogram>);
+
+impl Default for StageSeconds {
     fn default() -> Self {
-        Self {
-            leader: Gauge::default(),
-            workers: Gauge::default(),
-            active_runs: Gauge::default(),
-            waiting_stages: Gauge::default(),
-            running_stages: Gauge::default(),
-            runs: Family::default(),
-            rows: Family::default(),
-            bytes: Family::default(),
-            retries: Counter::default(),
-            misses: Family::default(),
-            stage_seconds: Family::new_with_constructor(|| {
-                Histogram::new(exponential_buckets(0.01, 4.0, 11))
-            }),
-            scheduling_seconds: Counter::default(),
-        }
+        Self(Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.01, 4.0, 11))))
     }
 }
 
@@ -78,7 +67,11 @@ impl Observer {
             "Failed attempts that were retried",
             self.retries.clone(),
         );
-        registry.register("stage_seconds", "Time of accepted attempts", self.stage_seconds.clone());
+        registry.register(
+            "stage_seconds",
+            "Time of accepted attempts",
+            self.stage_seconds.0.clone(),
+        );
         let scheduling = self.scheduling_seconds.clone();
         registry.register("scheduling_seconds", "Time spent deciding and storing", scheduling);
         registry
@@ -116,7 +109,7 @@ impl Observer {
             Notice::StageDone(StageNotice { run, name: stage, kind, attempt, worker }, elapsed) => {
                 let seconds = elapsed.as_secs_f64();
                 info!(run, stage, attempt, worker, seconds, "stage done");
-                self.stage_seconds.get_or_create(&[("kind", kind)]).observe(seconds);
+                self.stage_seconds.0.get_or_create(&[("kind", kind)]).observe(seconds);
             }
             Notice::StageFailed { stage, error, retried } => {
                 let StageNotice { run, name: stage, attempt, worker, .. } = stage;

@@ -10,3 +10,4 @@ mod random_plan;
 mod schedules;
 mod scheduling;
 mod simulation;
+mod stored;

@@ -29,6 +29,7 @@ impl HashedRows {
         let mut hashes = key_hashes(&FlatColumn::each(key.iter().map(|&c| &columns[c]))?)?;
         hashes.iter_mut().for_each(|hash| *hash &= hash_mask);
         let at = marks.iter().map(|&mark| u64::from(Position { split, mark })).collect();
+        debug_assert!(marks.is_sorted(), "marks ascend through a split");
         Ok(Self { columns, hashes: hashes.into(), at })
     }
 
@@ -132,7 +133,7 @@ impl HashedRows {
         let mut columns = batch.map(|batch| batch.into_parts().1).unwrap_or_default();
         let mut numbers = || {
             let values = columns.pop().and_then(|c| c.as_primitive_opt::<UInt64Type>().cloned());
-            values.map(|v| v.into_parts().1).ok_or_else(|| Error::bug("a parcel holds no rows"))
+            values.map(|v| v.into_parts().1).ok_or_else(|| Error::bug("a block holds no rows"))
         };
         let (at, hashes) = (numbers()?, numbers()?);
         Ok(Self { columns, hashes, at })

@@ -23,7 +23,7 @@ impl DiffTask<'_> {
         for block in input {
             let block = block?;
             output.report.bytes_received += block.bytes.len() as u64;
-            match block.content {
+            match block.kind {
                 BlockKind::Expired(side) => output.unmatched_block(side, &block)?,
                 _ => inbox.put(block)?,
             }

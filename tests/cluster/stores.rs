@@ -85,6 +85,7 @@ mod etcd {
     use lockstep_coordinator::state::{Etcd, EtcdSettings};
 
     use super::*;
+    use crate::support::{output_of, python_script};
 
     fn store(server: &crate::support::Etcd, prefix: &str, lease: u64) -> Etcd {
         Etcd::new(EtcdSettings {
@@ -103,6 +104,14 @@ mod etcd {
     async fn keeps_the_contract_and_fences_an_earlier_term() {
         let server = crate::support::Etcd::start();
         keeps_the_contract(&store(&server, "one", 60), &store(&server, "one", 60)).await;
+
+        // Of a large value that was overwritten, only the eight parts of the newer one are left.
+        let count = "import base64, json, sys, urllib.request
+start, end = (base64.b64encode(b'one/records/large' + it).decode() for it in (b'#', b'$'))
+body = json.dumps({'key': start, 'range_end': end, 'count_only': True}).encode()
+direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+print(json.load(direct.open(sys.argv[1] + '/v3/kv/range', body))['count'])";
+        assert_eq!(output_of(python_script(count).arg(&server.url)).trim(), "8");
 
         // A second campaign of the same process takes the key from under the first term.
         let store = store(&server, "two", 60);

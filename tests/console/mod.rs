@@ -117,6 +117,21 @@ fn ui_shows_cancels_and_retries_the_runs_of_other_commands() {
 }
 
 #[test]
+fn ui_reads_a_journal_of_format_1_and_names_a_newer_one() {
+    let sandbox = shop();
+    let run = sandbox.json(&["run", "plan.yaml"])["run"].as_str().unwrap().to_owned();
+    let (ui, request) = (ui(&sandbox), format!("state/runs/v1/{run}/request"));
+    let diagram = || call(&ui, &format!("runs/{run}/diagram"));
+    assert!(diagram().contains("city"));
+    let mut records = include_str!("../../coordinator/tests/format_1/records.txt").lines();
+    let old = records.find_map(|line| line.split_once("/request ")).unwrap().1;
+    sandbox.write(&request, old);
+    assert!(diagram().contains("tree"));
+    sandbox.write(&request, "{\"version\": 3}\n");
+    assert!(diagram().contains("has version 3") && diagram().contains("upgrade"));
+}
+
+#[test]
 fn ui_stays_on_loopback_and_inside_its_folder() {
     let sandbox = shop();
     sandbox.run(&["ui", "--listen", "0.0.0.0:0"]).refused(&["off loopback", "ssh -L"]);

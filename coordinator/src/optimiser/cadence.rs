@@ -14,7 +14,7 @@ use super::Goals;
 use super::report::time_text;
 use crate::Time;
 
-/// Only this share of a freshness is planned for, and a run is allowed twice its usual time.
+/// A run is planned to use this share of the freshness, and is allowed twice its usual time.
 const PLANNED_SHARE: f64 = 0.9;
 const RUN_ALLOWANCE: f64 = 2.0;
 const SHORTEST_PERIOD: f64 = 0.2;

@@ -160,6 +160,7 @@ impl Scheduler {
 
     fn start(&mut self, index: usize, id: StageId, group: &[WorkerInfo], memory: u64) {
         let (run, now) = (&mut self.runs[index], self.now);
+        debug_assert!(run.allows(id) && !run.running.contains_key(&id), "stage {id} may not start");
         if run.last_attempt == 0 {
             run.state.started.get_or_insert(now);
             run.state.as_of = run.request.as_of.or(Some(now));

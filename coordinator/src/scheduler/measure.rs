@@ -109,7 +109,7 @@ impl Run {
         started.collect()
     }
 
-    /// A stage's time is shared among its pieces in proportion to their estimates.
+    /// A stage's time is shared among its cost items in proportion to their estimates.
     fn update_costs(&self, costs: &mut Costs) {
         let nodes = self.inspection().into_iter().flat_map(|inspection| &inspection.flows.nodes);
         let estimated: HashMap<_, _> = nodes.map(|node| (&node.name, node)).collect();

@@ -128,6 +128,7 @@ impl Scheduler {
     }
 
     fn end(&mut self, index: usize, error: Option<Error>) {
+        debug_assert!(!self.runs[index].has_ended(), "a run ends only once");
         self.stop_attempts(index);
         let measured = self.measure(index, error.as_ref());
         let run = &mut self.runs[index];

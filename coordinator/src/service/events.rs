@@ -44,7 +44,7 @@ pub async fn push(coordinator: &Coordinator, request: PushEventsRequest) -> Resu
 
 fn refusal(error: Error) -> Status {
     let code = match error.kind {
-        ErrorKind::LeaderInput => Code::InvalidArgument,
+        ErrorKind::Input => Code::InvalidArgument,
         ErrorKind::Bug => Code::Internal,
         ErrorKind::Retry | ErrorKind::Conflict | ErrorKind::Cancelled => Code::Unavailable,
     };

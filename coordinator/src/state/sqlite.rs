@@ -17,7 +17,7 @@ const SCHEMA: &str =
     "create table if not exists records (key text primary key, value blob not null)";
 
 pub struct Sqlite {
-    /// `None` in memory.
+    /// The database file, or `None` to keep the state in memory.
     path: Option<PathBuf>,
     durable: bool,
 }

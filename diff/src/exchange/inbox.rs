@@ -32,12 +32,12 @@ impl<'a> ShuffleInbox<'a> {
         Self { capacity, bytes_in_memory: 0, lists: BTreeMap::new(), file: SpillFile::new(folder) }
     }
 
-    pub fn put(&mut self, ShuffleBlock { route, content, mut bytes }: ShuffleBlock) -> Result<()> {
+    pub fn put(&mut self, ShuffleBlock { route, kind, mut bytes }: ShuffleBlock) -> Result<()> {
         // Blocks may share one allocation, which a single small one would keep alive.
         if bytes.capacity() > bytes.len() + bytes.len() / 4 {
             bytes = Buffer::from(bytes.as_slice());
         }
-        let list = self.lists.entry((route, content)).or_default();
+        let list = self.lists.entry((route, kind)).or_default();
         list.bytes += bytes.len();
         list.bytes_in_memory += bytes.len();
         self.bytes_in_memory += bytes.len();
@@ -67,13 +67,13 @@ impl<'a> ShuffleInbox<'a> {
         self.lists.keys().map(|(route, _)| *route).dedup().collect()
     }
 
-    pub fn bytes(&self, route: u32, content: BlockKind) -> usize {
-        self.lists.get(&(route, content)).map_or(0, |list| list.bytes)
+    pub fn bytes(&self, route: u32, kind: BlockKind) -> usize {
+        self.lists.get(&(route, kind)).map_or(0, |list| list.bytes)
     }
 
     /// Removes the blocks of one route and kind, and yields them in order.
-    pub fn take(&mut self, route: u32, content: BlockKind) -> impl Iterator<Item = Result<Buffer>> {
-        let list = self.lists.remove(&(route, content)).unwrap_or_default();
+    pub fn take(&mut self, route: u32, kind: BlockKind) -> impl Iterator<Item = Result<Buffer>> {
+        let list = self.lists.remove(&(route, kind)).unwrap_or_default();
         self.bytes_in_memory -= list.bytes_in_memory;
         let spilled = list.on_disk.into_iter().map(|extent| self.file.read(extent));
         spilled.flatten_ok().chain(list.in_memory.into_iter().map(Ok))
@@ -83,10 +83,10 @@ impl<'a> ShuffleInbox<'a> {
     pub fn take_entries<const N: usize>(
         &mut self,
         route: u32,
-        content: BlockKind,
+        kind: BlockKind,
     ) -> Result<Vec<[u8; N]>> {
-        let mut entries = Vec::with_capacity(self.bytes(route, content) / N);
-        for bytes in self.take(route, content) {
+        let mut entries = Vec::with_capacity(self.bytes(route, kind) / N);
+        for bytes in self.take(route, kind) {
             entries.extend_from_slice(bytes?.as_chunks().0);
         }
         Ok(entries)

@@ -16,7 +16,7 @@ use crate::Side;
 #[derive(Clone, Debug)]
 pub struct ShuffleBlock {
     pub route: u32,
-    pub content: BlockKind,
+    pub kind: BlockKind,
     pub bytes: Buffer,
 }
 
@@ -58,7 +58,7 @@ impl BlockKind {
 
     /// The kind's number on the wire, which only workers of one build share.
     pub fn code(self) -> u8 {
-        Self::ALL.iter().take_while(|content| **content != self).count() as u8
+        Self::ALL.iter().take_while(|kind| **kind != self).count() as u8
     }
 
     pub fn from_code(code: u8) -> Option<Self> {

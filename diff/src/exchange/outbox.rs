@@ -58,23 +58,22 @@ impl<'a> ShuffleOutbox<'a> {
 
     /// Sends new rows to the splits of the old rows at these packed positions.
     pub fn new_versions(&mut self, rows: HashedRows, old_at: Vec<u64>) -> Result<()> {
-        let (content, rows) =
-            (BlockKind::NewVersions, HashedRows { hashes: old_at.into(), ..rows });
+        let (kind, rows) = (BlockKind::NewVersions, HashedRows { hashes: old_at.into(), ..rows });
         // If rows kept their order, these go to few splits, and buffering would only copy them.
-        let picks = self.picks(content, &rows);
+        let picks = self.picks(kind, &rows);
         if rows.len() >= picks.len() * ROWS_PER_BLOCK {
-            self.post_picks(content, &rows, picks)
+            self.post_picks(kind, &rows, picks)
         } else {
-            self.wait(content, rows)
+            self.wait(kind, rows)
         }
     }
 
-    fn wait(&mut self, content: BlockKind, rows: HashedRows) -> Result<()> {
+    fn wait(&mut self, kind: BlockKind, rows: HashedRows) -> Result<()> {
         if rows.len() == 0 {
             return Ok(());
         }
         let rows = rows.compact()?;
-        let (parts, bytes) = self.waiting.entry(content).or_default();
+        let (parts, bytes) = self.waiting.entry(kind).or_default();
         *bytes += rows.bytes();
         parts.push(rows);
         while self.waiting.values().map(|(_, bytes)| bytes).sum::<usize>() > self.capacity {
@@ -86,21 +85,21 @@ impl<'a> ShuffleOutbox<'a> {
     /// The other kinds stay buffered, which makes their blocks larger.
     fn partition_largest(&mut self) -> Result<()> {
         let largest = self.waiting.iter().max_by_key(|(_, (_, bytes))| *bytes).map(|(key, _)| *key);
-        let Some((content, (parts, _))) = largest.and_then(|key| self.waiting.remove_entry(&key))
+        let Some((kind, (parts, _))) = largest.and_then(|key| self.waiting.remove_entry(&key))
         else {
             return Ok(());
         };
         // There may be thousands of small parts, and each partition would have to visit all.
         let rows = HashedRows::concat(&parts)?;
         drop(parts);
-        self.post_picks(content, &rows, self.picks(content, &rows))
+        self.post_picks(kind, &rows, self.picks(kind, &rows))
     }
 
     /// Returns each route that has rows, with the numbers of those rows.
-    fn picks(&self, content: BlockKind, rows: &HashedRows) -> Vec<(u32, Vec<u32>)> {
+    fn picks(&self, kind: BlockKind, rows: &HashedRows) -> Vec<(u32, Vec<u32>)> {
         let mut picks = Vec::new();
         for (row, &hash) in (0..).zip(&rows.hashes) {
-            let route = match content {
+            let route = match kind {
                 BlockKind::NewVersions => Position::from(hash).split as usize,
                 _ => partition_of(hash.wrapping_mul(self.remix), self.partitions),
             };
@@ -112,7 +111,7 @@ impl<'a> ShuffleOutbox<'a> {
 
     fn post_picks(
         &mut self,
-        content: BlockKind,
+        kind: BlockKind,
         rows: &HashedRows,
         picks: Vec<(u32, Vec<u32>)>,
     ) -> Result<()> {
@@ -122,7 +121,7 @@ impl<'a> ShuffleOutbox<'a> {
         for (route, picks) in picks {
             let bytes = rows.slice(first, picks.len()).encode()?;
             first += picks.len();
-            self.post(ShuffleBlock { route, content, bytes })?;
+            self.post(ShuffleBlock { route, kind, bytes })?;
         }
         Ok(())
     }
@@ -141,12 +140,12 @@ impl<'a> ShuffleOutbox<'a> {
     /// Makes a buffer with a slot for each of `routes`, by default the partitions.
     pub fn entry_buffer<const N: usize>(
         &self,
-        content: BlockKind,
+        kind: BlockKind,
         routes: Option<u32>,
     ) -> EntryBuffer<N> {
         let routes = routes.unwrap_or(self.partitions).max(1) as usize;
         let per_slot = (self.capacity / 2 / routes / N).clamp(16, (64 << 10) / N);
-        EntryBuffer { content, per_slot, slots: vec![Vec::new(); routes] }
+        EntryBuffer { kind, per_slot, slots: vec![Vec::new(); routes] }
     }
 
     /// Returns the bytes sent.
@@ -161,7 +160,7 @@ impl<'a> ShuffleOutbox<'a> {
 
 /// Gathers entries of `N` bytes into a shuffle block for each route.
 pub(crate) struct EntryBuffer<const N: usize> {
-    content: BlockKind,
+    kind: BlockKind,
     per_slot: usize,
     slots: Vec<Vec<[u8; N]>>,
 }
@@ -194,7 +193,7 @@ impl<const N: usize> EntryBuffer<N> {
             return Ok(());
         }
         let bytes = Buffer::from_vec(entries.into_flattened());
-        outbox.post(ShuffleBlock { route: route as u32, content: self.content, bytes })
+        outbox.post(ShuffleBlock { route: route as u32, kind: self.kind, bytes })
     }
 
     pub fn finish(mut self, outbox: &mut ShuffleOutbox) -> Result<()> {

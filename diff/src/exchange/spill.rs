@@ -74,7 +74,7 @@ impl<'a> SpillFile<'a> {
     }
 
     pub fn read(&self, extent: SpillExtent) -> Result<impl Iterator<Item = Buffer> + use<>> {
-        let file = self.file.as_ref().ok_or_else(|| Error::bug("a spilled parcel has no file"))?;
+        let file = self.file.as_ref().ok_or_else(|| Error::bug("a spilled block has no file"))?;
         let mut bytes = vec![0_u8; extent.bytes];
         let read = file.get_ref().read_exact_at(&mut bytes, extent.offset);
         read.map_err(|error| self.disk_error(&error))?;

@@ -66,6 +66,7 @@ impl<'a> ChangeWriter<'a> {
     /// value, and by more than the tolerance.
     pub fn updated(&mut self, old: &HashedRows, new: &HashedRows) -> Result<()> {
         let layout = self.task.snapshots.layout();
+        debug_assert_eq!(old.len(), new.len());
         let (before, after) = (self.unpack(Side::Old, old)?, self.unpack(Side::New, new)?);
         let mut any = BooleanBuffer::new_unset(old.len());
         let mut changed = vec![any.clone(); before.typed.len()];

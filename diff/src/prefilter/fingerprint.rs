@@ -3,11 +3,11 @@
 //! Two rows count as equal if their 128-bit hashes are. Key hashes are never trusted: rows that
 //! share one with another row of their side are fetched, and the join tells their keys apart.
 
-use lockstep_plan::Result;
+use lockstep_plan::{Error, Result};
 
 use super::Scanner;
 use crate::exchange::{BlockKind, EntryBuffer, ShuffleInbox, ShuffleOutbox};
-use crate::match_pairs::HashIndex;
+use crate::join::HashIndex;
 use crate::rows::HashedRows;
 use crate::{DiffTask, Fingerprints, Need, Position, Side, TaskReport};
 
@@ -42,16 +42,12 @@ fn position_of(entry: &PackedFingerprint) -> Position {
 
 pub(super) fn scan(scanner: &mut Scanner) -> Result<()> {
     for side in Side::BOTH {
-        let mut buffer: EntryBuffer<ENTRY> =
-            scanner.outbox.entry_buffer(BlockKind::Fingerprints(side), None);
+        let mut buffer = scanner.outbox.entry_buffer(BlockKind::Fingerprints(side), None);
         for split in scanner.range.splits(side) {
             scanner.fingerprints(side, split, |outbox, Fingerprints { marks, keys, rows }| {
                 for ((mark, key), row) in marks.into_iter().zip(keys).zip(rows) {
-                    buffer.put_by_hash(
-                        key,
-                        entry(key, Position { split, mark }.into(), row),
-                        outbox,
-                    )?;
+                    let at = Position { split, mark }.into();
+                    buffer.put_by_hash(key, entry(key, at, row), outbox)?;
                 }
                 Ok(())
             })?;
@@ -85,10 +81,8 @@ pub(crate) fn compare(
     };
     for route in inbox.routes() {
         (task.advance)(0)?;
-        let old: Vec<PackedFingerprint> =
-            inbox.take_entries(route, BlockKind::Fingerprints(Side::Old))?;
-        let new: Vec<PackedFingerprint> =
-            inbox.take_entries(route, BlockKind::Fingerprints(Side::New))?;
+        let old = inbox.take_entries::<ENTRY>(route, BlockKind::Fingerprints(Side::Old))?;
+        let new = inbox.take_entries::<ENTRY>(route, BlockKind::Fingerprints(Side::New))?;
         let mut index = HashIndex::new(old.len());
         let mut matches = vec![Match::Nothing; old.len()];
         for (row, entry) in old.iter().enumerate() {
@@ -111,8 +105,8 @@ pub(crate) fn compare(
             }
             want(Side::New, entry)?;
         }
-        for (entry, matches) in old.iter().zip(matches) {
-            match matches {
+        for (entry, found) in old.iter().zip(matches) {
+            match found {
                 Match::Equal(_) => report.stats.counts.unchanged += 1,
                 _ => want(Side::Old, entry)?,
             }
@@ -144,9 +138,7 @@ pub(crate) fn fetch(
             }
             if fetched != marks.len() {
                 let wanted = marks.len();
-                return Err(lockstep_plan::Error::bug(format!(
-                    "fetched {fetched} of {wanted} rows"
-                )));
+                return Err(Error::bug(format!("fetched {fetched} of {wanted} rows")));
             }
         }
     }

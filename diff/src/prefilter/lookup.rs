@@ -77,7 +77,7 @@ pub(super) fn look_up_new(
     }
     for (route, split) in table.splits() {
         let bytes = Buffer::from(&claims[split.first_number / 8..][..split.len().div_ceil(8)]);
-        scanner.outbox.post(ShuffleBlock { route, content: BlockKind::Claims, bytes })?;
+        scanner.outbox.post(ShuffleBlock { route, kind: BlockKind::Claims, bytes })?;
     }
     Ok(())
 }

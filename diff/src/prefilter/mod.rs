@@ -14,7 +14,7 @@ use scanner::Scanner;
 
 use crate::exchange::ShuffleOutbox;
 use crate::job::Prefilter;
-use crate::match_pairs::ChangeWriter;
+use crate::join::ChangeWriter;
 use crate::{DiffTask, Side};
 
 pub(crate) fn scan<'o>(

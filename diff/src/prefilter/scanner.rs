@@ -6,7 +6,7 @@
 use lockstep_plan::{Result, WindowOverflow};
 
 use crate::exchange::{BlockKind, EntryBuffer, ShuffleOutbox};
-use crate::match_pairs::{ChangeWriter, refuse_duplicates};
+use crate::join::{ChangeWriter, refuse_duplicates};
 use crate::rows::HashedRows;
 use crate::scan_range::{RemainingRange, ScanRange};
 use crate::values::{FlatColumn, differences, record_hashes, row_hashes};

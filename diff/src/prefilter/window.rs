@@ -46,7 +46,7 @@ pub(super) fn scan(scanner: &mut Scanner) -> Result<()> {
 fn emit(scanner: &mut Scanner, side: Side, rows: &HashedRows) -> Result<()> {
     scanner.outbox.post(ShuffleBlock {
         route: 0,
-        content: BlockKind::Expired(side),
+        kind: BlockKind::Expired(side),
         bytes: rows.encode()?,
     })
 }

@@ -43,8 +43,8 @@ pub(super) enum TaskEvent {
 }
 
 pub(super) enum ShuffleMessage {
-    ShuffleBlock(ShuffleBlock),
-    TaskEvent(TaskEvent),
+    Block(ShuffleBlock),
+    Event(TaskEvent),
 }
 
 /// What the repartition hashes.
@@ -78,15 +78,12 @@ impl Addresses {
     }
 
     pub fn blocks(&self, blocks: Vec<ShuffleBlock>) -> Result<RecordBatch> {
-        self.batch(blocks.into_iter().map(|p| (p.route, p.content.code(), p.bytes)).collect())
+        self.batch(blocks.into_iter().map(|p| (p.route, p.kind.code(), p.bytes)).collect())
     }
 
     pub fn event(&self, event: &TaskEvent) -> Result<RecordBatch> {
-        self.batch(vec![(
-            0,
-            EVENT,
-            Buffer::from_vec(serde_json::to_vec(event).map_err(Error::bug)?),
-        )])
+        let json = serde_json::to_vec(event).map_err(Error::bug)?;
+        self.batch(vec![(0, EVENT, Buffer::from_vec(json))])
     }
 
     /// Each row's bytes are a buffer of their own, so a repartition copies none of them.
@@ -110,12 +107,12 @@ impl Addresses {
 
 pub(super) fn messages(batch: &RecordBatch) -> Result<Vec<ShuffleMessage>> {
     let routes = batch.column(1).as_primitive::<UInt32Type>();
-    let contents = batch.column(2).as_primitive::<UInt8Type>();
+    let kinds = batch.column(2).as_primitive::<UInt8Type>();
     let cells = batch.column(3).as_binary_view();
     let message = |row| {
-        let Some(content) = BlockKind::from_code(contents.value(row)) else {
+        let Some(kind) = BlockKind::from_code(kinds.value(row)) else {
             return serde_json::from_slice(cells.value(row))
-                .map(ShuffleMessage::TaskEvent)
+                .map(ShuffleMessage::Event)
                 .map_err(Error::bug);
         };
         let view = arrow::array::ByteView::from(cells.views()[row]);
@@ -125,7 +122,7 @@ pub(super) fn messages(batch: &RecordBatch) -> Result<Vec<ShuffleMessage>> {
             length => cells.data_buffers()[view.buffer_index as usize]
                 .slice_with_length(view.offset as usize, length as usize),
         };
-        Ok(ShuffleMessage::ShuffleBlock(ShuffleBlock { route: routes.value(row), content, bytes }))
+        Ok(ShuffleMessage::Block(ShuffleBlock { route: routes.value(row), kind, bytes }))
     };
     (0..batch.num_rows()).map(message).collect()
 }

@@ -91,13 +91,8 @@ impl DiffWork {
         let report = runner.run(step, task, &mut channel.blocks(input), &mut send)?.into();
         let worker = settings.url.clone().unwrap_or_else(|| "local".to_owned());
         channel.event(&TaskEvent::Progress(channel.unsent.get().0))?;
-        channel.event(&TaskEvent::Ended {
-            step,
-            task,
-            worker,
-            bytes_read: snapshots.bytes_read(),
-            report,
-        })
+        let bytes_read = snapshots.bytes_read();
+        channel.event(&TaskEvent::Ended { step, task, worker, bytes_read, report })
     }
 }
 
@@ -144,8 +139,8 @@ impl TaskChannel<'_> {
             })
         });
         batches.map(|batch| messages(&batch?)).flatten_ok().filter_map(|message| match message {
-            Ok(ShuffleMessage::ShuffleBlock(block)) => Some(Ok(block)),
-            Ok(ShuffleMessage::TaskEvent(event)) => self.event(&event).err().map(Err),
+            Ok(ShuffleMessage::Block(block)) => Some(Ok(block)),
+            Ok(ShuffleMessage::Event(event)) => self.event(&event).err().map(Err),
             Err(error) => Some(Err(error)),
         })
     }

@@ -68,11 +68,11 @@ impl WorkerGroup {
         answers.into_iter().collect::<Option<_>>().ok_or_else(missing_results)
     }
 
-    /// Places tasks on every core of every worker, unless there is only one of `pieces` to work on.
-    pub(super) fn placement(&self, pieces: usize) -> Result<Placement> {
+    /// Places tasks on every core of every worker, unless there is only one item of work.
+    pub(super) fn placement(&self, work_items: usize) -> Result<Placement> {
         let settings = &self.engine.0;
-        if pieces == 1 || self.peers.len() < 2 || settings.connect.is_none() {
-            let tasks_per_group = if pieces == 1 { 1 } else { settings.cores };
+        if work_items == 1 || self.peers.len() < 2 || settings.connect.is_none() {
+            let tasks_per_group = if work_items == 1 { 1 } else { settings.cores };
             return Ok(Placement { workers: Vec::new(), tasks_per_group });
         }
         // All groups must be of one size, so a larger worker gets several.
@@ -122,15 +122,15 @@ impl WorkerGroup {
             while let Some(batch) = batches.next().await {
                 for message in messages(&batch.map_err(from_shuffle)?)? {
                     match message {
-                        ShuffleMessage::TaskEvent(TaskEvent::Progress(more)) => {
+                        ShuffleMessage::Event(TaskEvent::Progress(more)) => {
                             self.progress.lock().done += more
                         }
-                        ShuffleMessage::TaskEvent(event) => {
+                        ShuffleMessage::Event(event) => {
                             self.progress.lock().done += 1;
                             events.push(event);
                         }
-                        ShuffleMessage::ShuffleBlock(_) => {
-                            return Err(Error::bug("a parcel passed the last step"));
+                        ShuffleMessage::Block(_) => {
+                            return Err(Error::bug("a block passed the last step"));
                         }
                     }
                 }
