@@ -58,14 +58,14 @@ pub struct Coordinator {
     pub(crate) role: watch::Sender<Leadership>,
     pub(crate) ready: watch::Sender<bool>,
     pub(crate) observer: Observer,
-    pub(crate) direct_calls: DirectCalls,
+    pub(crate) direct: DirectCalls,
 }
 
 impl Coordinator {
     pub fn new(settings: SchedulerSettings) -> Arc<Self> {
         let (role, ready) = (watch::Sender::new(Leadership::Waiting), watch::Sender::new(false));
-        let (observer, direct_calls) = Default::default();
-        Arc::new(Self { settings, role, ready, observer, direct_calls })
+        let (observer, direct) = Default::default();
+        Arc::new(Self { settings, role, ready, observer, direct })
     }
 
     /// Leads whenever it can, until `stop`. Fails only if a person must repair the store.

@@ -128,14 +128,11 @@ impl DiffJob {
     }
 
     pub fn steps(&self) -> &'static [DiffStep] {
+        use DiffStep::*;
         match self.prefilter {
-            Prefilter::Fingerprint if self.fingerprint_table.is_some() => {
-                &[DiffStep::Scan, DiffStep::Compare, DiffStep::Join]
-            }
-            Prefilter::Fingerprint => {
-                &[DiffStep::Scan, DiffStep::Compare, DiffStep::Fetch, DiffStep::Join]
-            }
-            _ => &[DiffStep::Scan, DiffStep::Join],
+            Prefilter::Fingerprint if self.fingerprint_table.is_some() => &[Scan, Compare, Join],
+            Prefilter::Fingerprint => &[Scan, Compare, Fetch, Join],
+            _ => &[Scan, Join],
         }
     }
 

@@ -2,7 +2,7 @@
 
 use lockstep_plan::Result;
 
-use crate::exchange::{ShuffleInbox, ShuffleOutbox};
+use crate::exchange::{Inbox, ShuffleOutbox};
 use crate::join::{ChangeWriter, Joiner};
 use crate::{BlockKind, DiffStep, DiffTask, ShuffleBlock, TaskReport, prefilter};
 
@@ -19,7 +19,7 @@ impl DiffTask<'_> {
         send: &mut dyn FnMut(Vec<ShuffleBlock>) -> Result<()>,
     ) -> Result<TaskReport> {
         let mut output = ChangeWriter::new(self);
-        let mut inbox = ShuffleInbox::new(self.spill, self.job.inbox_bytes());
+        let mut inbox = Inbox::new(self.spill, self.job.inbox_bytes());
         for block in input {
             let block = block?;
             output.report.bytes_received += block.bytes.len() as u64;

@@ -66,7 +66,7 @@ pub enum Work {
 /// What a run assumes about the ledger. The inspection checks it, since only a worker can.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Preconditions {
-    /// Without one, `$range_start` covers all time.
+    /// The schedule's extract range. Without one, `$range_start` covers all time.
     pub range: Option<ExtractRange>,
     /// The run retries one that started at this time, so nothing may have loaded its tables since.
     pub retry_of: Option<DateTime<Utc>>,

@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use lockstep_plan::{Assignment, Error, Output, Progress, Result};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::dispatch::{self, AttachRequest, AttachResponse, attach_response};
 

@@ -204,7 +204,7 @@ fn a_confined_plan_stays_inside_the_connections() {
             stage,
             attempt,
             work: Work::Inspect {
-                premise: Default::default(),
+                preconditions: Default::default(),
                 plan: lockstep_plan::Plan::from_tables(String::new(), None, tables).into(),
             },
             inputs,

@@ -65,7 +65,7 @@ async fn unseen(client: &Client<'_>, plan: &str, seen: Option<&str>) -> Result<V
     Ok(runs)
 }
 
-/// One line for each run. A failure is told, and the schedule goes on.
+/// Prints one line for a run. A failure is reported, and the schedule goes on.
 fn show(run: Run, terminal: &Terminal) -> Result<()> {
     if terminal.json {
         terminal.print(run_json(&run))?;

@@ -138,7 +138,7 @@ async fn table(
     let (request, workers) = (console.request(&id).await?, console.workers().await?);
     let coordinator = &console.coordinator;
     let confined = coordinator.settings.confined;
-    match coordinator.direct_calls.ask(&workers, &request.plan, question, confined).await {
+    match coordinator.direct.ask(&workers, &request.plan, question, confined).await {
         Ok(json) => Ok(([(CONTENT_TYPE, "application/json")], json).into_response()),
         Err(error) if request.had_passwords => Err(error
             .hint("a plan's passwords are never stored; use a named connection, or PGPASSWORD")

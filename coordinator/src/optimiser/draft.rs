@@ -118,12 +118,8 @@ impl<'a> StagePlanner<'a> {
 
     fn policy(&self, nodes: Vec<String>) -> StagePolicy {
         let goals = self.goals_over(&nodes);
-        StagePolicy {
-            is_capped: is_capped(self.input.goals, &goals),
-            nodes,
-            goals,
-            ..StagePolicy::PLAIN
-        }
+        let is_capped = is_capped(self.input.goals, &goals);
+        StagePolicy { is_capped, nodes, goals, ..StagePolicy::PLAIN }
     }
 
     pub fn limit(&self, over: &[usize], metric: Metric) -> Option<(f64, &'a Goal)> {

@@ -7,7 +7,7 @@ use lockstep_plan::{FlowStage, JoinMethod, Metric, NodeFacts, Port, Shape};
 
 use super::draft::StagePlanner;
 use super::report::{size_text, time_text};
-use super::{CostItem, Goal, StagePolicy, bytes_factor_name, model, rows_factor_name};
+use super::{CostItem, Goal, StagePolicy, bytes_item, model, rows_item};
 use crate::flows::partitions_for;
 
 const MIB: f64 = (1 << 20) as f64;
@@ -229,8 +229,7 @@ impl<'a> StagePlanner<'a> {
 
     /// The share of its rows that a filter keeps.
     fn kept(&self, filter: &str) -> f64 {
-        let rows =
-            |node: &NodeFacts| self.corrected(node.rows, &rows_factor_name(&node.name)).max(1.0);
+        let rows = |node: &NodeFacts| self.corrected(node.rows, &rows_item(&node.name)).max(1.0);
         let input = self.before(filter).next();
         input.map_or(1.0, |input| (rows(self.nodes[filter]) / rows(input)).min(1.0))
     }
@@ -244,7 +243,7 @@ impl<'a> StagePlanner<'a> {
         let hoists = flow.nodes.iter().filter_map(|name| {
             let may_pass = self.nodes[&**name].may_pass as usize;
             let steps = self.before(name).take(may_pass).take_while(is_inside).count() as u32;
-            let is_measured = self.input.basis.costs.factor(&rows_factor_name(name)).is_some();
+            let is_measured = self.input.basis.costs.factor(&rows_item(name)).is_some();
             let helps = steps > 0 && (!is_measured || self.kept(name) <= MOST_KEPT);
             helps.then(|| (name.clone(), steps))
         });
@@ -255,8 +254,8 @@ impl<'a> StagePlanner<'a> {
     fn least_memory(&self, flow: &FlowStage) -> f64 {
         let held = flow.nodes.iter().map(|name| {
             let node = self.nodes[&**name];
-            let rows = self.corrected(node.rows, &rows_factor_name(name));
-            self.corrected(node.bytes, &bytes_factor_name(name)) * (ROWS_HELD / rows).min(1.0)
+            let rows = self.corrected(node.rows, &rows_item(name));
+            self.corrected(node.bytes, &bytes_item(name)) * (ROWS_HELD / rows).min(1.0)
         });
         (held.fold(LEAST_BYTES_HELD, f64::max) / MIB).ceil() * MIB
     }
@@ -264,7 +263,7 @@ impl<'a> StagePlanner<'a> {
     fn held_bytes(&self, join: &NodeFacts) -> f64 {
         let sides = join.inputs.iter().map(|port| self.nodes[&*port.node]);
         sides
-            .map(|it| self.corrected(it.bytes, &bytes_factor_name(&it.name)))
+            .map(|it| self.corrected(it.bytes, &bytes_item(&it.name)))
             .reduce(f64::min)
             .unwrap_or_default()
     }

@@ -27,7 +27,7 @@ pub use self::cadence::{Cadence, ScheduleHistory, stream_columns, streams};
 pub use self::costs::{CostBasis, Costs, FORMAT};
 use self::draft::{StagePlanner, Strategy};
 pub use self::goals::{Goal, Goals};
-pub use self::model::{CostItem, bytes_factor_name, rows_factor_name};
+pub use self::model::{CostItem, bytes_item, rows_item};
 pub use self::timeline::{Span, Timeline};
 use crate::compile::{INSPECT, MIN_MEMORY};
 

@@ -37,11 +37,11 @@ impl CostItem {
 }
 
 /// The names of the factors by which a node's rows and bytes differed from their estimates.
-pub fn rows_factor_name(node: &str) -> String {
+pub fn rows_item(node: &str) -> String {
     format!("node {node}\trows")
 }
 
-pub fn bytes_factor_name(node: &str) -> String {
+pub fn bytes_item(node: &str) -> String {
     format!("node {node}\tbytes")
 }
 

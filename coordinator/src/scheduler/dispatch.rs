@@ -138,11 +138,10 @@ impl Scheduler {
         let mut live: Vec<_> = self.candidates(run, id).collect();
         // The least busy come first, and of those the one heard from last, which is surely alive.
         live.sort_by_key(|it| (used(it).stages, std::cmp::Reverse(self.workers[&it.id].expires)));
-        let (policy, requested_memory) = (run.policy(id), run.requested_memory(id));
+        let (policy, requested) = (run.policy(id), run.requested_memory(id));
         if !policy.spread {
             live = vec![
-                live.into_iter()
-                    .find(|worker| has_room(worker, requested_memory.min(worker.memory)))?,
+                live.into_iter().find(|worker| has_room(worker, requested.min(worker.memory)))?,
             ];
         } else if policy.sibling.is_some() && run.taken_by_sibling(id).is_empty() {
             live.truncate(live.len().div_ceil(2));
@@ -154,7 +153,7 @@ impl Scheduler {
             (cores > 0).then(|| WorkerInfo { cores, ..(*worker).clone() })
         };
         let group: Vec<_> = live.iter().map_while(lend).collect();
-        let memory = requested_memory.min(group.iter().map(|worker| worker.memory).min()?);
+        let memory = requested.min(group.iter().map(|worker| worker.memory).min()?);
         live[..group.len()].iter().all(|worker| has_room(worker, memory)).then_some((group, memory))
     }
 
@@ -191,10 +190,8 @@ impl Scheduler {
         let work = match &stage.work {
             Work::Inspect { .. } => {
                 let plan = (request.action != Action::Undo).then(|| request.plan.clone());
-                Work::Inspect {
-                    plan: plan.unwrap_or_default().into(),
-                    preconditions: request.preconditions(),
-                }
+                let preconditions = request.preconditions();
+                Work::Inspect { plan: plan.unwrap_or_default().into(), preconditions }
             }
             work => work.clone(),
         };

@@ -7,7 +7,7 @@ use lockstep_plan::{Error, ErrorKind, Metric, Output, Work};
 use super::run::{Action, Run, StageStatus};
 use super::{Scheduler, Time};
 use crate::optimiser::{
-    CostBasis, CostItem, Costs, FORMAT, Goal, Span, Timeline, bytes_factor_name, rows_factor_name,
+    CostBasis, CostItem, Costs, FORMAT, Goal, Span, Timeline, bytes_item, rows_item,
 };
 
 /// The costs of the plans that ran longest ago are forgotten past this many.
@@ -133,12 +133,8 @@ impl Run {
                 for traffic in flowed.traffic.iter().filter(|it| it.port.outlet.is_none()) {
                     let Some(node) = estimated.get(&traffic.port.node) else { continue };
                     let ratio = |seen: u64, estimate: u64| seen as f64 / estimate.max(1) as f64;
-                    costs.learn(&rows_factor_name(&node.name), 1.0, ratio(traffic.rows, node.rows));
-                    costs.learn(
-                        &bytes_factor_name(&node.name),
-                        1.0,
-                        ratio(traffic.bytes, node.bytes),
-                    );
+                    costs.learn(&rows_item(&node.name), 1.0, ratio(traffic.rows, node.rows));
+                    costs.learn(&bytes_item(&node.name), 1.0, ratio(traffic.bytes, node.bytes));
                 }
             }
         }

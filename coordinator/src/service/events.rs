@@ -30,16 +30,13 @@ pub async fn push(coordinator: &Coordinator, request: PushEventsRequest) -> Resu
     let events = events.into_iter().map(|event| (event.id, event.json)).collect();
     let work = Work::Append { stream: stream.clone(), columns, events };
     let idle = |error| Error { message: "no worker is ready to store events".to_owned(), ..error };
-    let answer =
-        coordinator.direct_calls.send(&workers, &plan, work, coordinator.settings.confined);
+    let answer = coordinator.direct.send(&workers, &plan, work, coordinator.settings.confined);
     let answer = answer.map_err(idle).map_err(refusal)?;
     let answer = tokio::time::timeout(TIMEOUT, answer).await.ok().and_then(Result::ok);
     let unknown = || Error::retry("the worker did not confirm the events").hint("push them again");
     answer.unwrap_or_else(|| Err(unknown())).map_err(refusal)?;
-    leader
-        .request(Event::Pushed { warehouse: plan.warehouse.unwrap_or_default(), stream })
-        .await
-        .map(drop)
+    let warehouse = plan.warehouse.unwrap_or_default();
+    leader.request(Event::Pushed { warehouse, stream }).await.map(drop)
 }
 
 fn refusal(error: Error) -> Status {

@@ -39,7 +39,7 @@ impl DispatchService for Sessions {
                     () = inputs.closed() => None,
                 };
                 let Some(mut heartbeat) = heartbeat else { break };
-                coordinator.direct_calls.take_answers(&channel, &mut heartbeat);
+                coordinator.direct.take_answers(&channel, &mut heartbeat);
                 worker.get_or_insert_with(|| heartbeat.worker.id.clone());
                 let _ = inputs.send(LeaderInput::Heartbeat(heartbeat, session.clone())).await;
             }

@@ -20,14 +20,14 @@ struct BlockList {
     bytes_in_memory: usize,
 }
 
-pub(crate) struct ShuffleInbox<'a> {
+pub(crate) struct Inbox<'a> {
     capacity: usize,
     bytes_in_memory: usize,
     lists: BTreeMap<(u32, BlockKind), BlockList>,
     file: SpillFile<'a>,
 }
 
-impl<'a> ShuffleInbox<'a> {
+impl<'a> Inbox<'a> {
     pub fn new(folder: &'a Path, capacity: usize) -> Self {
         Self { capacity, bytes_in_memory: 0, lists: BTreeMap::new(), file: SpillFile::new(folder) }
     }

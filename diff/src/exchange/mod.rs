@@ -6,7 +6,7 @@ mod spill;
 
 use arrow::buffer::Buffer;
 
-pub(crate) use inbox::ShuffleInbox;
+pub(crate) use inbox::Inbox;
 pub(crate) use outbox::{EntryBuffer, ShuffleOutbox};
 
 use crate::Side;

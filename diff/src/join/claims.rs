@@ -7,7 +7,7 @@ use itertools::Itertools;
 use lockstep_plan::{Error, Result};
 
 use super::ChangeWriter;
-use crate::exchange::{BlockKind, ShuffleInbox};
+use crate::exchange::{BlockKind, Inbox};
 use crate::fingerprint_table::FingerprintTable;
 use crate::rows::HashedRows;
 use crate::{DiffTask, Need, Position, Side};
@@ -18,7 +18,7 @@ type OldRowChange = (u32, Option<(u32, u32)>);
 pub(super) fn report_split(
     task: &DiffTask,
     table: &FingerprintTable,
-    inbox: &mut ShuffleInbox,
+    inbox: &mut Inbox,
     split: u32,
     output: &mut ChangeWriter,
 ) -> Result<()> {
@@ -43,11 +43,7 @@ pub(super) fn report_split(
     Ok(())
 }
 
-fn deleted(
-    table: &FingerprintTable,
-    inbox: &mut ShuffleInbox,
-    split: u32,
-) -> Result<Vec<OldRowChange>> {
+fn deleted(table: &FingerprintTable, inbox: &mut Inbox, split: u32) -> Result<Vec<OldRowChange>> {
     let Some(rows) = table.split(split) else { return Ok(Vec::new()) };
     let (mut claimed, mut twice) = (vec![0_u8; rows.len().div_ceil(8)], 0);
     for claims in inbox.take(split, BlockKind::Claims) {

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use lockstep_plan::{Error, Result};
 
 use super::HashIndex;
-use crate::exchange::{BlockKind, ShuffleInbox};
+use crate::exchange::{BlockKind, Inbox};
 use crate::job::MAX_SUSPECT_HASHES;
 use crate::rows::HashedRows;
 use crate::values::{cell_text, encode_rows};
@@ -22,7 +22,7 @@ pub(super) struct PrefilteredKeys {
 }
 
 impl PrefilteredKeys {
-    pub fn new(inbox: &mut ShuffleInbox, route: u32, report: &mut TaskReport) -> Result<Self> {
+    pub fn new(inbox: &mut Inbox, route: u32, report: &mut TaskReport) -> Result<Self> {
         let mut hashes = inbox.take_entries(route, BlockKind::MatchedKeys)?;
         let mut ends = [0; 2];
         for side in Side::BOTH {

@@ -12,7 +12,7 @@ use duplicates::{PrefilteredKeys, distinct};
 pub(crate) use index::HashIndex;
 pub(crate) use output::ChangeWriter;
 
-use crate::exchange::{BlockKind, ShuffleInbox, ShuffleOutbox};
+use crate::exchange::{BlockKind, Inbox, ShuffleOutbox};
 use crate::rows::HashedRows;
 use crate::{DiffTask, ShuffleBlock, Side, outer_join};
 
@@ -30,7 +30,7 @@ impl<'s, 'a> Joiner<'s, 'a> {
         Self { task, output }
     }
 
-    pub fn join_all(&mut self, mut inbox: ShuffleInbox) -> Result<()> {
+    pub fn join_all(&mut self, mut inbox: Inbox) -> Result<()> {
         for route in inbox.routes() {
             if let Some(table) = &self.task.job.fingerprint_table {
                 claims::report_split(self.task, table, &mut inbox, route, self.output)?;
@@ -47,7 +47,7 @@ impl<'s, 'a> Joiner<'s, 'a> {
 
     fn join_partition(
         &mut self,
-        inbox: &mut ShuffleInbox,
+        inbox: &mut Inbox,
         route: u32,
         prefiltered: &PrefilteredKeys,
         depth: u32,
@@ -83,12 +83,12 @@ impl<'s, 'a> Joiner<'s, 'a> {
     /// Partitions one partition's rows again, on disk.
     fn split(
         &mut self,
-        inbox: &mut ShuffleInbox,
+        inbox: &mut Inbox,
         route: u32,
         parts: usize,
         depth: u32,
-    ) -> Result<ShuffleInbox<'a>> {
-        let mut smaller = ShuffleInbox::new(self.task.spill, 0);
+    ) -> Result<Inbox<'a>> {
+        let mut smaller = Inbox::new(self.task.spill, 0);
         let mut keep =
             |blocks: Vec<ShuffleBlock>| blocks.into_iter().try_for_each(|p| smaller.put(p));
         let mut outbox = ShuffleOutbox::new(parts as u32, self.task.job.outbox_bytes(), &mut keep)
@@ -106,7 +106,7 @@ impl<'s, 'a> Joiner<'s, 'a> {
     /// Loads one side of a partition, with one row of each key.
     fn load(
         &mut self,
-        inbox: &mut ShuffleInbox,
+        inbox: &mut Inbox,
         route: u32,
         side: Side,
         prefiltered: &PrefilteredKeys,

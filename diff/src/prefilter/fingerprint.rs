@@ -6,7 +6,7 @@
 use lockstep_plan::{Error, Result};
 
 use super::Scanner;
-use crate::exchange::{BlockKind, EntryBuffer, ShuffleInbox, ShuffleOutbox};
+use crate::exchange::{BlockKind, EntryBuffer, Inbox, ShuffleOutbox};
 use crate::join::HashIndex;
 use crate::rows::HashedRows;
 use crate::{DiffTask, Fingerprints, Need, Position, Side, TaskReport};
@@ -68,7 +68,7 @@ enum Match {
 
 pub(crate) fn compare(
     task: &DiffTask,
-    mut inbox: ShuffleInbox,
+    mut inbox: Inbox,
     outbox: &mut ShuffleOutbox,
     report: &mut TaskReport,
 ) -> Result<()> {
@@ -115,11 +115,7 @@ pub(crate) fn compare(
     buffers.into_iter().try_for_each(|buffer| buffer.finish(outbox))
 }
 
-pub(crate) fn fetch(
-    task: &DiffTask,
-    mut inbox: ShuffleInbox,
-    outbox: &mut ShuffleOutbox,
-) -> Result<()> {
+pub(crate) fn fetch(task: &DiffTask, mut inbox: Inbox, outbox: &mut ShuffleOutbox) -> Result<()> {
     let key = task.snapshots.layout().block_key();
     for split in inbox.routes() {
         for side in Side::BOTH {

@@ -44,11 +44,8 @@ pub(super) fn scan(scanner: &mut Scanner) -> Result<()> {
 }
 
 fn emit(scanner: &mut Scanner, side: Side, rows: &HashedRows) -> Result<()> {
-    scanner.outbox.post(ShuffleBlock {
-        route: 0,
-        kind: BlockKind::Expired(side),
-        bytes: rows.encode()?,
-    })
+    let (kind, bytes) = (BlockKind::Expired(side), rows.encode()?);
+    scanner.outbox.post(ShuffleBlock { route: 0, kind, bytes })
 }
 
 struct Inserts {
@@ -115,12 +112,8 @@ impl<'s, 'a, 'o> WindowMatcher<'s, 'a, 'o> {
             let behind = if lead <= self.lead { Side::Old } else { Side::New };
             let side = if readers[behind as usize].is_some() { behind } else { behind.other() };
             let reader = &mut readers[side as usize];
-            match reader
-                .as_mut()
-                .map(|reader| self.scanner.next_pending(reader))
-                .transpose()?
-                .flatten()
-            {
+            let next = reader.as_mut().map(|reader| self.scanner.next_pending(reader));
+            match next.transpose()?.flatten() {
                 Some(pending) => self.admit(side, pending)?,
                 None => *reader = None,
             }

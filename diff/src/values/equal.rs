@@ -130,11 +130,8 @@ pub(crate) fn differing(
     tolerance: Option<f64>,
 ) -> Result<BooleanBuffer> {
     let pairs: Vec<_> = (0..old.len() as u32).map(|row| (row, row)).collect();
-    let differs = BooleanBuffer::from(differences(
-        &[FlatColumn::new(old)?],
-        &[FlatColumn::new(new)?],
-        &pairs,
-    )?);
+    let (a, b) = (FlatColumn::new(old)?, FlatColumn::new(new)?);
+    let differs = BooleanBuffer::from(differences(&[a], &[b], &pairs)?);
     match tolerance {
         Some(tolerance) if old.data_type().is_numeric() => {
             Ok(&differs & &!&within(old, new, tolerance)?)

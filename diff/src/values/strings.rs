@@ -54,7 +54,7 @@ pub(super) trait Strings: Copy {
 
 /// A column of values of varying length.
 pub(crate) struct Varying {
-    /// No value is longer.
+    /// An upper bound on the length of the values.
     pub(super) longest: usize,
     pub(super) places: Places,
 }

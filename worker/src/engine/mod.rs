@@ -20,6 +20,7 @@ use std::sync::Arc;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::prelude::SessionConfig;
 use datafusion_distributed::DistributedExt;
 pub use datafusion_distributed::grpc::BoxCloneSyncChannel;
 use lockstep_plan::{Error, Peer, Result};
@@ -76,11 +77,7 @@ impl Engine {
     }
 
     /// Settings do not travel with a plan, so leader and peers each apply them.
-    pub(crate) fn configure(
-        &self,
-        config: &mut datafusion::prelude::SessionConfig,
-        threads: TaskTracker,
-    ) {
+    pub(crate) fn configure(&self, config: &mut SessionConfig, threads: TaskTracker) {
         // Each row is a whole shuffle block, so gathering rows into batches would hold gigabytes
         // back.
         *config = std::mem::take(config).with_batch_size(1);

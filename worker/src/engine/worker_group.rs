@@ -34,7 +34,7 @@ impl WorkerGroup {
         Self { engine, peers: peers.into(), memory, progress: Arc::default(), run: None }
     }
 
-    /// All cores of this process, for a command that needs no coordinator.
+    /// Makes a group of this process's cores, for a command that needs no coordinator.
     pub fn local(spill: PathBuf, memory: Option<u64>) -> Result<Self> {
         let settings = EngineSettings { url: None, cores: all_cores(), spill, connect: None };
         Ok(Self::new(Engine::new(settings)?, &[], memory.unwrap_or_else(default_memory)))

@@ -53,12 +53,8 @@ pub(super) fn scan(table: &str, source: &TypedSource) -> Result<Relation> {
     let plan = LogicalPlanBuilder::scan(table, provider, None).and_then(LogicalPlanBuilder::build);
     let names = source.schema().fields().iter().map(|field| field.name());
     let columns = names.map(|name| NamedExpr::new(name, ident(fold_name(name)))).collect();
-    Ok(Relation::new(
-        plan.map_err(planning_error)?,
-        columns,
-        vec![ident(ROW).sort(true, false)],
-        source.rows,
-    ))
+    let order = vec![ident(ROW).sort(true, false)];
+    Ok(Relation::new(plan.map_err(planning_error)?, columns, order, source.rows))
 }
 
 /// Prepares a node's output to be the next node's input.

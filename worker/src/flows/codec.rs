@@ -15,7 +15,7 @@ use crate::errors::to_datafusion;
 use crate::exec::{Exec, SharedPlan};
 
 #[derive(Serialize, Deserialize)]
-enum EncodedOperator {
+enum WireOperator {
     Scan(Scan),
     Meter(Meter),
     Write(WriteSpec),
@@ -36,8 +36,8 @@ impl PhysicalExtensionCodec for FlowCodec {
         let sent =
             serde_json::from_slice(json).map_err(|error| to_datafusion(Error::bug(error)))?;
         match (sent, inputs) {
-            (EncodedOperator::Scan(scan), []) => Exec::shared(scan, None),
-            (EncodedOperator::Meter(meter), [_]) => {
+            (WireOperator::Scan(scan), []) => Exec::shared(scan, None),
+            (WireOperator::Meter(meter), [_]) => {
                 let codec = DistributedCodec::new_combined_with_user(context.session_config());
                 let input = physical_plan_from_bytes_with_proto_converter(
                     &packed[1..],
@@ -47,7 +47,7 @@ impl PhysicalExtensionCodec for FlowCodec {
                 )?;
                 Ok(MeterExec::shared(meter, input))
             }
-            (EncodedOperator::Write(write), [input]) => Exec::shared(write, Some(input.clone())),
+            (WireOperator::Write(write), [input]) => Exec::shared(write, Some(input.clone())),
             _ => internal_err!("an operator came with {} inputs", inputs.len()),
         }
     }
@@ -59,12 +59,12 @@ impl PhysicalExtensionCodec for FlowCodec {
         _: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
         let scan =
-            node.downcast_ref::<Exec<Scan>>().map(|it| EncodedOperator::Scan(it.operator.clone()));
+            node.downcast_ref::<Exec<Scan>>().map(|it| WireOperator::Scan(it.operator.clone()));
         let meter =
-            node.downcast_ref::<MeterExec>().map(|it| EncodedOperator::Meter(it.meter.clone()));
+            node.downcast_ref::<MeterExec>().map(|it| WireOperator::Meter(it.meter.clone()));
         let write = node
             .downcast_ref::<Exec<WriteSpec>>()
-            .map(|it| EncodedOperator::Write(it.operator.clone()));
+            .map(|it| WireOperator::Write(it.operator.clone()));
         let Some(sent) = scan.or(meter).or(write) else {
             return internal_err!("{} cannot be sent to another worker", node.name());
         };

@@ -129,7 +129,7 @@ impl FlowGraph {
         self.steps.iter().filter_map(FlowStep::stream).unique().collect()
     }
 
-    /// With only some of each stream's events.
+    /// Limits each stream to a selection of its events.
     #[must_use]
     pub fn taking(mut self, selection: impl Fn(&str) -> Option<EventSelection>) -> Self {
         self.steps.iter_mut().for_each(|it| it.events = it.stream().and_then(|it| selection(&it)));

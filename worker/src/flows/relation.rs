@@ -47,13 +47,8 @@ impl Relation {
         order: Vec<SortExpr>,
         estimate: u64,
     ) -> Self {
-        Self {
-            plan,
-            columns: columns.into_iter().collect(),
-            order,
-            estimate,
-            allows_pushdown: false,
-        }
+        let columns = columns.into_iter().collect();
+        Self { plan, columns, order, estimate, allows_pushdown: false }
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -121,10 +116,8 @@ impl Relation {
 
     /// Fails the run with `error` if any row is `bad`.
     pub fn refuse(self, bad: Expr, error: &Error, shown: Vec<(String, Expr)>) -> Result<Self> {
-        Ok(Self {
-            allows_pushdown: false,
-            ..self.then(|plan| plan.filter(functions::refuse(bad, error, shown)?))?
-        })
+        let checked = self.then(|plan| plan.filter(functions::refuse(bad, error, shown)?))?;
+        Ok(Self { allows_pushdown: false, ..checked })
     }
 
     /// Computes `values` beside all that the plan has, and gives the columns that hold them.
@@ -202,7 +195,7 @@ impl Relation {
 
     /// Orders rows that have no order of their own by all their values.
     pub fn order_by_values(&mut self) -> Result<()> {
-        for column in &self.columns {
+        for column in self.columns.iter() {
             let data_type = self.type_of(&column.value)?;
             if !data_type.is_nested() && !data_type.is_null() {
                 self.order.push(column.value.clone().sort(true, false));

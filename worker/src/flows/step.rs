@@ -25,7 +25,7 @@ pub struct FlowStep {
     pub awaits: bool,
     /// A source's rows, from inspection on.
     pub source: Option<TypedSource>,
-    /// Of its stream, the events that inspection is to pin; `None` for all.
+    /// The events of the step's stream that inspection pins, or `None` for all.
     #[serde(skip)]
     pub events: Option<EventSelection>,
 }

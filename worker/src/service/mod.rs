@@ -38,13 +38,8 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(info: WorkerInfo, engine: Engine, access: AccessPolicy) -> Self {
-        Self {
-            info,
-            engine,
-            access,
-            attached: watch::Sender::new(false),
-            running: Gauge::default(),
-        }
+        let (attached, running) = (watch::Sender::new(false), Gauge::default());
+        Self { info, engine, access, attached, running }
     }
 
     /// The shuffle service, for holders of the worker token, and the probes and metrics.

@@ -31,7 +31,7 @@ pub(crate) const CAST_OR_DECLARE: &str =
 const SHOWN_VALUES: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum StrictFunction {
+enum StrictUdf {
     /// Takes signs as text, and one more integer than those, which it works through from the left.
     /// Nested calls would take DataFusion minutes to plan for a long sum.
     Integers,
@@ -45,9 +45,9 @@ enum StrictFunction {
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Implementation(StrictFunction, Signature);
+struct Implementation(StrictUdf, Signature);
 
-impl StrictFunction {
+impl StrictUdf {
     fn udf(self) -> ScalarUDF {
         let signature = match self {
             Self::Refuse => Signature::variadic_any(Volatility::Volatile),
@@ -66,7 +66,7 @@ impl StrictFunction {
 }
 
 pub(crate) fn all() -> impl Iterator<Item = Arc<ScalarUDF>> {
-    use StrictFunction::*;
+    use StrictUdf::*;
     let patterns = [Purpose::Format, Purpose::ParseDate, Purpose::ParseTime].map(Pattern);
     [Integers, Canonical, Refuse].into_iter().chain(patterns).map(|it| Arc::new(it.udf()))
 }
@@ -74,12 +74,12 @@ pub(crate) fn all() -> impl Iterator<Item = Arc<ScalarUDF>> {
 impl ScalarUDFImpl for Implementation {
     fn name(&self) -> &str {
         match self.0 {
-            StrictFunction::Integers => "_integers",
-            StrictFunction::Canonical => "_canonical",
-            StrictFunction::Refuse => "_refuse",
-            StrictFunction::Pattern(Purpose::Format) => "_pattern_to_format",
-            StrictFunction::Pattern(Purpose::ParseDate) => "_pattern_to_parse_date",
-            StrictFunction::Pattern(Purpose::ParseTime) => "_pattern_to_parse_time",
+            StrictUdf::Integers => "_integers",
+            StrictUdf::Canonical => "_canonical",
+            StrictUdf::Refuse => "_refuse",
+            StrictUdf::Pattern(Purpose::Format) => "_pattern_to_format",
+            StrictUdf::Pattern(Purpose::ParseDate) => "_pattern_to_parse_date",
+            StrictUdf::Pattern(Purpose::ParseTime) => "_pattern_to_parse_time",
         }
     }
 
@@ -89,16 +89,16 @@ impl ScalarUDFImpl for Implementation {
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
         Ok(match self.0 {
-            StrictFunction::Refuse => DataType::Boolean,
-            StrictFunction::Canonical => DataType::Float64,
-            StrictFunction::Integers => DataType::Int64,
-            StrictFunction::Pattern(_) => DataType::Utf8,
+            StrictUdf::Refuse => DataType::Boolean,
+            StrictUdf::Canonical => DataType::Float64,
+            StrictUdf::Integers => DataType::Int64,
+            StrictUdf::Pattern(_) => DataType::Utf8,
         })
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         match (self.0, &call.args[..]) {
-            (StrictFunction::Integers, [ColumnarValue::Scalar(signs), first, rest @ ..]) => {
+            (StrictUdf::Integers, [ColumnarValue::Scalar(signs), first, rest @ ..]) => {
                 let signs = signs.try_as_str().flatten().unwrap_or_default().chars();
                 signs.zip(rest).try_fold(first.clone(), |so_far, (sign, next)| match sign {
                     '+' => apply(&so_far, next, numeric::add),
@@ -106,14 +106,14 @@ impl ScalarUDFImpl for Implementation {
                     _ => apply(&so_far, next, numeric::mul),
                 })
             }
-            (StrictFunction::Canonical, [floats]) => {
+            (StrictUdf::Canonical, [floats]) => {
                 let floats = floats.to_array(call.number_rows)?;
                 let canonical = |x: f64| if x.is_nan() { f64::NAN } else { x + 0.0 };
                 let floats =
                     floats.as_primitive::<Float64Type>().unary::<_, Float64Type>(canonical);
                 Ok(ColumnarValue::Array(Arc::new(floats)))
             }
-            (StrictFunction::Refuse, [bad, ColumnarValue::Scalar(json), shown @ ..]) => {
+            (StrictUdf::Refuse, [bad, ColumnarValue::Scalar(json), shown @ ..]) => {
                 let bad = bad.to_array(call.number_rows)?;
                 if bad.as_boolean().true_count() == 0 {
                     return Ok(ColumnarValue::Scalar(ScalarValue::Boolean(Some(true))));
@@ -123,7 +123,7 @@ impl ScalarUDFImpl for Implementation {
                 let rows = rows.map(|row| shown.iter().map(|it| cell_text(it, row)).collect());
                 Err(to_datafusion(refusal(json.try_as_str().flatten().unwrap_or_default(), rows)))
             }
-            (StrictFunction::Pattern(purpose), [patterns]) => {
+            (StrictUdf::Pattern(purpose), [patterns]) => {
                 let patterns = patterns.to_array(call.number_rows)?;
                 let mut translated = StringBuilder::new();
                 for (count, pattern) in patterns.as_string::<i32>().iter().dedup_with_count() {
@@ -156,7 +156,7 @@ pub(crate) fn refuse(bad: Expr, error: &Error, shown: Vec<(String, Expr)>) -> Re
     let (names, values): (Vec<_>, Vec<_>) = shown.into_iter().unzip();
     let json =
         serde_json::to_string(&(error, names)).map_err(|it| to_datafusion(Error::bug(it)))?;
-    Ok(StrictFunction::Refuse.udf().call([bad, lit(json)].into_iter().chain(values).collect()))
+    Ok(StrictUdf::Refuse.udf().call([bad, lit(json)].into_iter().chain(values).collect()))
 }
 
 pub(crate) fn mismatch(what: impl std::fmt::Display, a: &DataType, b: &DataType) -> Error {
@@ -166,8 +166,8 @@ pub(crate) fn mismatch(what: impl std::fmt::Display, a: &DataType, b: &DataType)
 
 /// Makes a value fit to be a key: values that are equal get equal bits.
 pub(crate) fn canonical(value: Expr, data_type: &DataType) -> Expr {
-    match data_type.is_floating() && StrictFunction::Canonical.arguments(&value).is_none() {
-        true => StrictFunction::Canonical.udf().call(vec![cast(value, DataType::Float64)]),
+    match data_type.is_floating() && StrictUdf::Canonical.arguments(&value).is_none() {
+        true => StrictUdf::Canonical.udf().call(vec![cast(value, DataType::Float64)]),
         false => value,
     }
 }
@@ -181,14 +181,14 @@ fn checked(
     schema: &DFSchema,
 ) -> Result<Expr> {
     let whole = |it: &Expr| it.clone().cast_to(&DataType::Int64, schema);
-    let mut operands = match StrictFunction::Integers.arguments(left) {
+    let mut operands = match StrictUdf::Integers.arguments(left) {
         Some(earlier) => earlier.to_vec(),
         None => vec![lit(""), whole(left)?],
     };
     let signs = operands[0].as_literal().and_then(|it| it.try_as_str()?);
     operands[0] = lit(format!("{}{op}", signs.unwrap_or_default()));
     operands.push(whole(right)?);
-    let value = StrictFunction::Integers.udf().call(operands);
+    let value = StrictUdf::Integers.udf().call(operands);
     Ok(if *result == DataType::Int64 { value } else { cast(value, result.clone()) })
 }
 
@@ -215,10 +215,10 @@ fn with_strftime(call: &ScalarFunction, purpose: Purpose, schema: &DFSchema) -> 
                 return Err(to_datafusion(error.hint("give 'pretty' or 'ISO8601'")));
             }
             (Some(text), _) => lit(to_strftime(text, purpose).map_err(to_datafusion)?),
-            _ if StrictFunction::Pattern(purpose).arguments(pattern).is_some() => continue,
-            _ => StrictFunction::Pattern(purpose)
-                .udf()
-                .call(vec![cast(pattern.clone(), DataType::Utf8)]),
+            _ if StrictUdf::Pattern(purpose).arguments(pattern).is_some() => continue,
+            _ => {
+                StrictUdf::Pattern(purpose).udf().call(vec![cast(pattern.clone(), DataType::Utf8)])
+            }
         };
     }
     Ok(call.func.call(arguments))

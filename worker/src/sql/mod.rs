@@ -42,7 +42,7 @@ const MAX_TOKENS: usize = 50_000;
 /// Deeper SQL would overflow the stack of whoever walks it.
 const MAX_DEPTH: usize = 200;
 
-/// One SELECT.
+/// A parsed SELECT.
 pub struct Query {
     statement: EngineStatement,
     /// The names that it quotes, by their folded form.
@@ -127,7 +127,7 @@ pub(crate) fn words(sql: &str) -> impl Iterator<Item = String> {
     tokens.filter_map(|token| if let Token::Word(word) = token { Some(word.value) } else { None })
 }
 
-/// One expression, with its names folded.
+/// Parses one expression, and folds its names.
 pub(crate) fn expression(sql: &str) -> Result<ExprWithAlias> {
     let mut parser = parser(sql, &mut HashMap::new())?;
     let expr = parser.parse_expr().map_err(sql_error)?;

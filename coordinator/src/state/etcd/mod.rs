@@ -27,7 +27,7 @@ pub struct EtcdSettings {
     pub prefix: String,
     /// How long the leader may be silent.
     pub lease: Duration,
-    /// In PEM. Without it, the system's authorities are trusted.
+    /// The authority's certificate, in PEM. Without it, the system's authorities are trusted.
     pub authority: Option<Vec<u8>>,
     pub identity: Option<Identity>,
     pub user_and_password: Option<(String, String)>,

@@ -23,7 +23,7 @@ const PART_BYTES: usize = 256 << 10;
 const MAX_REQUEST_BYTES: usize = 1 << 20;
 const MAX_OPERATIONS: usize = 100;
 const KEYS_PER_PAGE: i64 = 500;
-/// Between a value's key and the name of one of its parts.
+/// This character separates a value's key from the name of one of its parts.
 const PART: char = '#';
 /// The first byte of a stored value.
 const WHOLE: u8 = b'=';
