@@ -68,7 +68,7 @@ fn int96_instants_of_any_year_survive_a_load_a_query_and_a_rewrite() {
     let export = |rows: &str| format!("pq.write_table({rows}, 'item.parquet')");
     script(&site, &format!("{FOREIGN}{rows}foreign(rows, **spark)\n{}", export("rows")));
     assert_eq!(counts(&site.run(1, &[]).json()["tables"]["item"]), [0, 0, 0]);
-    let years = "select date_part('year', at), date_part('year', span['to']) from item";
+    let years = "select date_part('year', at), date_part('year', get_field(span, 'to')) from item";
     assert_eq!(site.lines(years), ["1000|9999", "9999|9999"]);
     script(&site, &format!("{FOREIGN}{rows}{}", export("rows.slice(0, 1)")));
     site.run(2, &["--allow-deletes"]).success();

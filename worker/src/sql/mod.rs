@@ -197,6 +197,8 @@ impl Query {
             register(session, &name, view).map_err(failed)?;
         }
         let mut state = session.state();
+        // DataFusion fails to push a struct's field down through the views that fold the names.
+        state.config_mut().options_mut().optimizer.enable_leaf_expression_pushdown = false;
         state.register_function_rewrite(Arc::new(Strict)).map_err(failed)?;
         let plan = self.plan(&state).await.map_err(failed)?;
         let batches = DataFrame::new(state, plan).execute_stream().await;
