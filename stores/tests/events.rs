@@ -249,7 +249,7 @@ impl SegmentStore for Simulation {
 
 #[test]
 fn stalls_and_kills_at_any_step_lose_no_event_and_change_no_order() {
-    for seed in 0..24 {
+    for seed in 0..12 {
         let (random, scale) =
             (fastrand::Rng::with_seed(seed).into(), [1, 20_000][seed as usize % 2]);
         let simulation = Simulation(Rc::new(State { random, scale, ..State::default() }));

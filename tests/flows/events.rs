@@ -98,7 +98,7 @@ fn whatever_an_event_breaks_the_others_load() {
     assert!(twice.contains("event `again`") && twice.contains("duplicate key"), "{twice}");
     assert_eq!(shop.sold(&[]), "1 4");
 
-    shop.sandbox.write("plan.yaml", PLAN.replace("/ qty", "/ nullif(qty, 0)"));
+    shop.sandbox.write("plan.yaml", PLAN.replace("price / qty", "'price / nullif(qty, 0)'"));
     assert_eq!(shop.notes().len(), 1);
     assert_eq!(shop.sold(&[]), "1 2 4");
     // A mistake in the plan is no event's fault.
