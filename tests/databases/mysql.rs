@@ -55,3 +55,21 @@ fn tables_arrive_with_their_keys_and_every_value() {
         .run(&["levels", &format!("{}?ssl-mode=required", source.url)])
         .refused(&["cannot connect"]);
 }
+
+#[test]
+fn a_value_outside_its_type_does_not_turn_its_column_into_text() {
+    let (sandbox, source) = (Sandbox::new(), MariaDb::start());
+    for (kind, values) in [
+        ("date", ["'2031-01-15'", "'0000-00-00'", "0000-00-00"]),
+        ("timestamp(3) null", ["'2031-01-15 08:00:00.5'", "0", "0000-00-00 00:00:00"]),
+    ] {
+        let usual = values[0];
+        source.execute(&format!(
+            "drop table if exists item; create table item (id int primary key, v {kind});
+             insert into item values (1, {usual}), (2, null)"
+        ));
+        let set =
+            |value: &str| source.execute(&format!("update item set v = {value} where id = 2"));
+        super::an_odd_value_is_refused_until_it_stands_for_null(&sandbox, &source.url, set, values);
+    }
+}

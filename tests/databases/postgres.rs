@@ -89,3 +89,22 @@ fn ranges_of_every_table_share_one_snapshot() {
     let sql = "select count(*) n, sum(balance) = (select balance from total) agree, sum(balance) > 0 moved from account";
     assert_eq!(stored(&sandbox, sql), json!({"n": 2500, "agree": true, "moved": true}));
 }
+
+#[test]
+fn a_value_outside_its_type_does_not_turn_its_column_into_text() {
+    let (sandbox, source) = (Sandbox::new(), Postgres::shared().database());
+    for (kind, values) in [
+        ("timestamptz", ["'2031-01-15 08:00+02'", "'infinity'", "infinity"]),
+        ("numeric(6, 2)", ["5.5", "'NaN'", "NaN"]),
+        ("time", ["'10:00:00.5'", "'24:00'", "24:00:00"]),
+    ] {
+        let usual = values[0];
+        source.execute(&format!(
+            "drop table if exists item; create table item (id int primary key, v {kind});
+             insert into item values (1, {usual}), (2, null)"
+        ));
+        let set =
+            |value: &str| source.execute(&format!("update item set v = {value} where id = 2"));
+        super::an_odd_value_is_refused_until_it_stands_for_null(&sandbox, &source.url, set, values);
+    }
+}

@@ -25,7 +25,7 @@ fn columns_take_the_type_that_holds_their_values() {
         || counts(&sandbox.json(&["sync", "sqlite:shop.db", &warehouse.url])["tables"]["item"]);
     assert_eq!(sync(), [2, 0, 0]);
     let rows = [
-        r"1|007|t|0.99|2020-01-01 10:00:00|1|1|9007199254740993|\x00|\x61",
+        r"1|007|t|0.99|2020-01-01 10:00:00|1|1|9007199254740993.0|\x00|\x61",
         r"2||f|5.00||2.5|n/a|0.5|\x62|\xff",
     ];
     assert_eq!(warehouse.rows("select * from item"), rows);
@@ -66,4 +66,27 @@ fn bad_files_and_statements_are_refused() {
     let writing = "shop.db#with one as (select 1) delete from item returning id";
     sandbox.run(&["diff", "shop.db#item", writing]).refused(&["readonly"]);
     sandbox.run(&["diff", "shop.db", "shop.db#item", "-k", "id"]).refused(&["#TABLE"]);
+}
+
+#[test]
+fn a_value_outside_its_type_does_not_turn_its_column_into_text() {
+    let sandbox = Sandbox::new();
+    for (kind, values) in [
+        ("real", ["5.0", "'n/a'", "n/a"]),
+        ("boolean", ["1", "'maybe'", "maybe"]),
+        ("date", ["'2031-01-15'", "'soon'", "soon"]),
+        ("", ["7", "'n/a'", "n/a"]),
+    ] {
+        let usual = values[0];
+        execute(
+            &sandbox,
+            &format!(
+                "drop table if exists item; create table item (id int primary key, v {kind});
+             insert into item values (1, {usual}), (2, null)"
+            ),
+        );
+        let set =
+            |value: &str| execute(&sandbox, &format!("update item set v = {value} where id = 2"));
+        super::an_odd_value_is_refused_until_it_stands_for_null(&sandbox, "shop.db", set, values);
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, StringArray, new_null_array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use lockstep_diff::Changes;
-use lockstep_plan::{Error, Result, same_name};
+use lockstep_plan::{Error, NameIndex, Result};
 
 use crate::{Operation, RowFileOptions};
 
@@ -29,8 +29,9 @@ pub(super) struct ChangeColumns {
 
 impl ChangeColumns {
     pub fn new(settings: &ChangeFile, row: &Schema, key: &[usize]) -> Result<Self> {
+        let names = NameIndex::new(row.fields().iter().map(|field| field.name()));
         let added = |name: String, data_type, hint| {
-            if row.fields().iter().any(|field| same_name(field.name(), &name)) {
+            if names.contains(&name) {
                 let place = settings.file.location();
                 let problem = format!("{place}: the snapshots already have a column `{name}`");
                 return Err(Error::input(problem).hint(hint));

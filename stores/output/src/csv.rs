@@ -10,22 +10,22 @@ use arrow::error::ArrowError;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use lockstep_diff::values::cell_text;
 
-pub(super) struct Text {
+pub(super) struct CsvEncoder {
     pub bytes: Vec<u8>,
-    /// How many cells got an apostrophe.
+    /// How many cells got an apostrophe, to keep them from running as formulas.
     pub guarded: u64,
     separator: u8,
     raw: bool,
 }
 
-enum Column<'a> {
+enum CsvColumn<'a> {
     Text(&'a StringArray),
-    /// Its spelling needs neither quotes nor a guard.
+    /// Values whose text needs neither quotes nor an apostrophe.
     Plain(ArrayFormatter<'a>),
     Other(&'a dyn Array),
 }
 
-impl Text {
+impl CsvEncoder {
     pub fn new(separator: u8, raw: bool) -> Self {
         Self { bytes: Vec::new(), guarded: 0, separator, raw }
     }
@@ -40,14 +40,14 @@ impl Text {
 
     pub fn rows(&mut self, batch: &RecordBatch) -> Result<(), ArrowError> {
         let options = FormatOptions::new().with_display_error(false);
-        let mut columns = Vec::<(Column, Option<NullBuffer>)>::new();
+        let mut columns = Vec::<(CsvColumn, Option<NullBuffer>)>::new();
         for array in batch.columns() {
             let column = match array.data_type() {
-                DataType::Utf8 => Column::Text(array.as_string()),
+                DataType::Utf8 => CsvColumn::Text(array.as_string()),
                 kind if kind.is_primitive() || *kind == DataType::Boolean => {
-                    Column::Plain(ArrayFormatter::try_new(array, &options)?)
+                    CsvColumn::Plain(ArrayFormatter::try_new(array, &options)?)
                 }
-                _ => Column::Other(array),
+                _ => CsvColumn::Other(array),
             };
             columns.push((column, array.logical_nulls()));
         }
@@ -57,9 +57,11 @@ impl Text {
                 self.separate(index);
                 match column {
                     _ if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) => {}
-                    Column::Text(array) => self.text(array.value(row)),
-                    Column::Other(array) => self.text(&cell_text(*array, row).unwrap_or_default()),
-                    Column::Plain(formatter) => {
+                    CsvColumn::Text(array) => self.text(array.value(row)),
+                    CsvColumn::Other(array) => {
+                        self.text(&cell_text(*array, row).unwrap_or_default())
+                    }
+                    CsvColumn::Plain(formatter) => {
                         spelled.clear();
                         formatter.value(row).write(&mut spelled)?;
                         self.bytes.extend_from_slice(spelled.as_bytes());

@@ -7,7 +7,7 @@ use lockstep_diff::Changes;
 use lockstep_diff::values::cell_text;
 use serde::{Deserialize, Serialize};
 
-/// Each sink offers at least so many rows of each operation. A small diff therefore shows the
+/// Each sink offers at least this many rows of each operation. A small diff therefore shows the
 /// same rows whatever the algorithm or the number of cores.
 const CANDIDATES: usize = 100;
 const CELLS_PER_ROW: usize = 8;
@@ -30,7 +30,7 @@ impl Operation {
     }
 }
 
-/// `None` is NULL throughout.
+/// One changed row. `None` stands for NULL in its key and cells.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Example {
     pub operation: Operation,
@@ -48,14 +48,14 @@ pub struct ChangedCell {
     pub new: Option<String>,
 }
 
-pub(super) struct Collector {
+pub(super) struct ExampleCollector {
     key: Vec<usize>,
     /// How many more are wanted of each operation.
     room: [usize; 3],
     pub examples: Vec<Example>,
 }
 
-impl Collector {
+impl ExampleCollector {
     pub fn new(key: &[usize], wanted: usize) -> Self {
         let room = if wanted == 0 { 0 } else { wanted.max(CANDIDATES) };
         Self { key: key.to_vec(), room: [room; 3], examples: Vec::new() }

@@ -11,7 +11,7 @@ use arrow::datatypes::{Schema, SchemaRef};
 use lockstep_plan::{Error, Result};
 use parking_lot::Mutex;
 
-use crate::parquet::{GroupEncoder, GroupMaker, ParquetFile};
+use crate::parquet::{GroupEncoder, GroupFactory, ParquetOutput};
 use crate::{csv, json_lines};
 use lockstep_storage::parts::parquet_error;
 use lockstep_storage::{FileWriter, Location};
@@ -19,14 +19,14 @@ use lockstep_storage::{FileWriter, Location};
 #[derive(Clone, Debug)]
 pub struct RowFileOptions {
     location: Location,
-    format: Kind,
-    /// Leave text that a spreadsheet would run as a formula as it is.
+    format: OutputFormat,
+    /// Whether text that a spreadsheet would run as a formula is written as it is.
     pub raw_text: bool,
     is_durable: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Kind {
+enum OutputFormat {
     Parquet,
     Separated(u8),
     JsonLines,
@@ -37,10 +37,10 @@ impl RowFileOptions {
     pub fn new(location: Location) -> Result<Self> {
         let extension = location.name().rsplit_once('.').map(|(_, last)| last.to_lowercase());
         let format = match extension.as_deref() {
-            Some("parquet") => Kind::Parquet,
-            Some("csv") => Kind::Separated(b','),
-            Some("tsv") => Kind::Separated(b'\t'),
-            Some("jsonl" | "ndjson") => Kind::JsonLines,
+            Some("parquet") => OutputFormat::Parquet,
+            Some("csv") => OutputFormat::Separated(b','),
+            Some("tsv") => OutputFormat::Separated(b'\t'),
+            Some("jsonl" | "ndjson") => OutputFormat::JsonLines,
             _ => {
                 return Err(Error::input(format!(
                     "{location}: the extension names no output format"
@@ -51,9 +51,14 @@ impl RowFileOptions {
         Ok(Self { location, format, raw_text: false, is_durable: false })
     }
 
-    /// CSV, whatever the extension.
+    /// Options for CSV, whatever the extension.
     pub fn separated(location: Location, separator: u8) -> Self {
-        Self { location, format: Kind::Separated(separator), raw_text: false, is_durable: false }
+        Self {
+            location,
+            format: OutputFormat::Separated(separator),
+            raw_text: false,
+            is_durable: false,
+        }
     }
 
     /// The same format, in another file.
@@ -70,14 +75,14 @@ impl RowFileOptions {
 
     /// The text before the first row, with its line end. Only CSV has any.
     pub fn header(&self, schema: &Schema) -> String {
-        let Kind::Separated(separator) = self.format else { return String::new() };
-        let mut text = csv::Text::new(separator, self.raw_text);
+        let OutputFormat::Separated(separator) = self.format else { return String::new() };
+        let mut text = csv::CsvEncoder::new(separator, self.raw_text);
         text.header(schema);
         String::from_utf8_lossy(&text.bytes).into_owned()
     }
 
     pub fn is_text(&self) -> bool {
-        !matches!(self.format, Kind::Parquet)
+        !matches!(self.format, OutputFormat::Parquet)
     }
 
     pub fn location(&self) -> &Location {
@@ -85,39 +90,39 @@ impl RowFileOptions {
     }
 }
 
-/// Dropping it unfinished removes what was written, even while encoders are at work.
-pub struct RowFile(Arc<Shared>);
+/// Dropping an unfinished file removes what was written, even while encoders are at work.
+pub struct RowFile(Arc<SharedFile>);
 
-struct Shared {
+struct SharedFile {
     options: RowFileOptions,
-    groups: Option<GroupMaker>,
-    open: Mutex<Option<Open>>,
+    groups: Option<GroupFactory>,
+    open: Mutex<Option<OpenOutput>>,
 }
 
-enum Open {
+enum OpenOutput {
     Text { file: FileWriter, guarded: u64 },
-    Parquet(Box<ParquetFile>),
+    Parquet(Box<ParquetOutput>),
 }
 
 impl RowFile {
     pub fn create(options: &RowFileOptions, schema: &SchemaRef) -> Result<Self> {
         let (place, mut file) = (&options.location, options.location.create()?);
         let (open, groups) = match options.format {
-            Kind::Parquet => {
-                let (file, groups) =
-                    ParquetFile::new(file, schema).map_err(|error| parquet_error(place, error))?;
-                (Open::Parquet(Box::new(file)), Some(groups))
+            OutputFormat::Parquet => {
+                let (file, groups) = ParquetOutput::new(file, schema)
+                    .map_err(|error| parquet_error(place, error))?;
+                (OpenOutput::Parquet(Box::new(file)), Some(groups))
             }
-            Kind::Separated(separator) => {
-                let mut text = csv::Text::new(separator, options.raw_text);
+            OutputFormat::Separated(separator) => {
+                let mut text = csv::CsvEncoder::new(separator, options.raw_text);
                 text.header(schema);
                 file.write_all(&text.bytes).map_err(|error| Error::io(place, &error))?;
-                (Open::Text { file, guarded: text.guarded }, None)
+                (OpenOutput::Text { file, guarded: text.guarded }, None)
             }
-            Kind::JsonLines => (Open::Text { file, guarded: 0 }, None),
+            OutputFormat::JsonLines => (OpenOutput::Text { file, guarded: 0 }, None),
         };
         let open = Mutex::new(Some(open));
-        Ok(Self(Arc::new(Shared { options: options.clone(), groups, open })))
+        Ok(Self(Arc::new(SharedFile { options: options.clone(), groups, open })))
     }
 
     pub fn encoder(&self) -> RowEncoder {
@@ -129,8 +134,10 @@ impl RowFile {
     pub fn finish(self) -> Result<u64> {
         let place = &self.0.options.location;
         let (file, guarded) = match self.0.open.lock().take().ok_or_else(Error::cancelled)? {
-            Open::Text { file, guarded } => (file, guarded),
-            Open::Parquet(file) => (file.close().map_err(|error| parquet_error(place, error))?, 0),
+            OpenOutput::Text { file, guarded } => (file, guarded),
+            OpenOutput::Parquet(file) => {
+                (file.close().map_err(|error| parquet_error(place, error))?, 0)
+            }
         };
         if self.0.options.is_durable { file.finish_durably() } else { file.finish() }
             .map(|_| guarded)
@@ -144,7 +151,7 @@ impl Drop for RowFile {
 }
 
 pub struct RowEncoder {
-    shared: Arc<Shared>,
+    shared: Arc<SharedFile>,
     group: Option<GroupEncoder>,
 }
 
@@ -156,8 +163,8 @@ impl RowEncoder {
             let full = full.map_err(|error| parquet_error(location, error))?;
             return if full { self.append_group() } else { Ok(()) };
         }
-        let encoded = if let Kind::Separated(separator) = *format {
-            let mut text = csv::Text::new(separator, *raw_text);
+        let encoded = if let OutputFormat::Separated(separator) = *format {
+            let mut text = csv::CsvEncoder::new(separator, *raw_text);
             text.rows(batch).map(|()| (text.bytes, text.guarded))
         } else {
             json_lines::encode(batch).map(|bytes| (bytes, 0))
@@ -166,7 +173,7 @@ impl RowEncoder {
             Error::input(format!("{location}: a value cannot be written as text: {error}"))
                 .hint("write a .parquet file instead")
         })?;
-        let Some(Open::Text { file, guarded }) = &mut *self.shared.open.lock() else {
+        let Some(OpenOutput::Text { file, guarded }) = &mut *self.shared.open.lock() else {
             return Err(Error::cancelled());
         };
         *guarded += more;
@@ -181,7 +188,7 @@ impl RowEncoder {
         let Some(group) = self.group.take() else { return Ok(()) };
         let failed = |error| parquet_error(&self.shared.options.location, error);
         let chunks = group.close().map_err(failed)?;
-        let Some(Open::Parquet(file)) = &mut *self.shared.open.lock() else {
+        let Some(OpenOutput::Parquet(file)) = &mut *self.shared.open.lock() else {
             return Err(Error::cancelled());
         };
         file.append(chunks).map_err(failed)

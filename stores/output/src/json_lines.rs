@@ -15,7 +15,7 @@ pub fn encode(batch: &RecordBatch) -> Result<Vec<u8>, ArrowError> {
     let failure = Failure::default();
     let mut writer = WriterBuilder::new()
         .with_explicit_nulls(true)
-        .with_encoder_factory(Arc::new(Faithful(failure.clone())))
+        .with_encoder_factory(Arc::new(ExactEncoders(failure.clone())))
         .build::<_, LineDelimited>(Vec::new());
     writer.write(batch)?;
     writer.finish()?;
@@ -27,9 +27,9 @@ type Failure = Arc<Mutex<Option<ArrowError>>>;
 
 /// Arrow would write `null` for NaN, and an error message for a date past the calendar's end.
 #[derive(Debug)]
-struct Faithful(Failure);
+struct ExactEncoders(Failure);
 
-impl EncoderFactory for Faithful {
+impl EncoderFactory for ExactEncoders {
     fn make_default_encoder<'a>(
         &self,
         _: &'a FieldRef,
@@ -41,19 +41,20 @@ impl EncoderFactory for Faithful {
             return Ok(None);
         }
         let formatter = ArrayFormatter::try_new(array, &FormatOptions::new())?;
-        let spelled = Spelled { formatter, is_float, text: String::new(), failure: self.0.clone() };
-        Ok(Some(NullableEncoder::new(Box::new(spelled), array.nulls().cloned())))
+        let values =
+            FormattedValues { formatter, is_float, text: String::new(), failure: self.0.clone() };
+        Ok(Some(NullableEncoder::new(Box::new(values), array.nulls().cloned())))
     }
 }
 
-struct Spelled<'a> {
+struct FormattedValues<'a> {
     formatter: ArrayFormatter<'a>,
     is_float: bool,
     text: String,
     failure: Failure,
 }
 
-impl Encoder for Spelled<'_> {
+impl Encoder for FormattedValues<'_> {
     fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
         self.text.clear();
         if let Err(error) = self.formatter.value(row).write(&mut self.text) {

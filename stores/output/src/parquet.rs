@@ -1,4 +1,4 @@
-//! Encodes Parquet row groups apart from the file that they join.
+//! Encodes Parquet row groups on any thread, and appends them to one file.
 
 use std::sync::Arc;
 
@@ -15,14 +15,15 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 
 use lockstep_storage::FileWriter;
+use lockstep_storage::parts::RowGroupSize;
 
-const GROUP_ROWS: usize = 128 << 10;
+/// Each thread holds a row group of up to this many encoded bytes.
 const GROUP_BYTES: usize = 16 << 20;
 
-pub(super) struct ParquetFile(SerializedFileWriter<FileWriter>);
+pub(super) struct ParquetOutput(SerializedFileWriter<FileWriter>);
 
-impl ParquetFile {
-    pub fn new(file: FileWriter, schema: &Schema) -> Result<(Self, GroupMaker)> {
+impl ParquetOutput {
+    pub fn new(file: FileWriter, schema: &Schema) -> Result<(Self, GroupFactory)> {
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             // A column with many distinct values gives up on its dictionary after one batch.
@@ -37,7 +38,7 @@ impl ParquetFile {
         let schema = Arc::new(Schema::new(fields));
         let (writer, factory) = ArrowWriter::try_new(file, schema.clone(), Some(properties))?
             .into_serialized_writer()?;
-        Ok((Self(writer), GroupMaker { factory, schema }))
+        Ok((Self(writer), GroupFactory { factory, schema }))
     }
 
     pub fn append(&mut self, chunks: Vec<ArrowColumnChunk>) -> Result<()> {
@@ -64,34 +65,36 @@ fn portable(field: &Field) -> Field {
     Field::new(field.name(), data_type, true)
 }
 
-pub(super) struct GroupMaker {
+pub(super) struct GroupFactory {
     factory: ArrowRowGroupWriterFactory,
     schema: SchemaRef,
 }
 
-impl GroupMaker {
+impl GroupFactory {
     /// Adds rows to `group`, which is begun if need be. Returns whether it is now full.
     pub fn write(&self, group: &mut Option<GroupEncoder>, batch: &RecordBatch) -> Result<bool> {
         let group = match group {
             Some(group) => group,
             // The group's index matters only to encryption.
-            None => group
-                .insert(GroupEncoder { leaves: self.factory.create_column_writers(0)?, rows: 0 }),
+            None => group.insert(GroupEncoder {
+                leaves: self.factory.create_column_writers(0)?,
+                size: RowGroupSize::default(),
+            }),
         };
         let mut writers = group.leaves.iter_mut();
         for (field, column) in self.schema.fields().iter().zip(batch.columns()) {
             let leaves = compute_leaves(field, &cast(column, field.data_type())?)?;
             leaves.iter().zip(&mut writers).try_for_each(|(leaf, writer)| writer.write(leaf))?;
         }
-        group.rows += batch.num_rows();
+        group.size.add(batch);
         let bytes: usize = group.leaves.iter().map(|leaf| leaf.get_estimated_total_bytes()).sum();
-        Ok(group.rows >= GROUP_ROWS || bytes >= GROUP_BYTES)
+        Ok(group.size.is_full() || bytes >= GROUP_BYTES)
     }
 }
 
 pub(super) struct GroupEncoder {
     leaves: Vec<ArrowColumnWriter>,
-    rows: usize,
+    size: RowGroupSize,
 }
 
 impl GroupEncoder {

@@ -16,21 +16,21 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use crate::changes::ChangeColumns;
-use crate::examples::{self, Collector};
+use crate::examples::{self, ExampleCollector};
 use crate::{ChangeFile, Example, RowEncoder, RowFile};
 
-static REPORTS: LazyLock<Mutex<HashMap<ReportId, State>>> = LazyLock::new(Mutex::default);
+static REPORTS: LazyLock<Mutex<HashMap<ReportId, ReportState>>> = LazyLock::new(Mutex::default);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ReportId(Uuid);
 
-struct State {
+struct ReportState {
     out: Option<ChangeFile>,
     examples: usize,
     tries: HashMap<String, (ChangeColumns, RowFile)>,
 }
 
-/// Dropping it removes every unfinished file, and makes sinks that still run fail.
+/// Dropping a report removes every unfinished file, and makes sinks that still run fail.
 pub struct Report(ReportId);
 
 pub struct Findings {
@@ -40,7 +40,7 @@ pub struct Findings {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Receipt {
+struct ReportReceipt {
     try_id: String,
     examples: Vec<Example>,
 }
@@ -52,7 +52,7 @@ impl Report {
             drop(out.file.location().create()?);
         }
         let id = ReportId(Uuid::new_v4());
-        REPORTS.lock().insert(id, State { out, examples, tries: HashMap::new() });
+        REPORTS.lock().insert(id, ReportState { out, examples, tries: HashMap::new() });
         Ok(Self(id))
     }
 
@@ -63,7 +63,8 @@ impl Report {
     /// Makes the file appear. `receipts` are those of all the sinks of the last try.
     pub fn finish(self, receipts: Vec<Value>) -> Result<Findings> {
         let mut state = REPORTS.lock().remove(&self.0).ok_or_else(Error::cancelled)?;
-        let receipts: Vec<Receipt> = serde_json::from_value(receipts.into()).map_err(Error::bug)?;
+        let receipts: Vec<ReportReceipt> =
+            serde_json::from_value(receipts.into()).map_err(Error::bug)?;
         let mut guarded = 0;
         if state.out.is_some() {
             let last = receipts.first().map(|receipt| &receipt.try_id);
@@ -100,14 +101,18 @@ impl ReportId {
             };
             file = Some((columns.clone(), shared.encoder()));
         }
-        Ok(Box::new(ReportSink { try_id, file, collector: Collector::new(key, state.examples) }))
+        Ok(Box::new(ReportSink {
+            try_id,
+            file,
+            collector: ExampleCollector::new(key, state.examples),
+        }))
     }
 }
 
 struct ReportSink {
     try_id: String,
     file: Option<(ChangeColumns, RowEncoder)>,
-    collector: Collector,
+    collector: ExampleCollector,
 }
 
 impl ChangeSink for ReportSink {
@@ -123,7 +128,7 @@ impl ChangeSink for ReportSink {
         if let Some((_, encoder)) = self.file {
             encoder.finish()?;
         }
-        let receipt = Receipt { try_id: self.try_id, examples: self.collector.examples };
+        let receipt = ReportReceipt { try_id: self.try_id, examples: self.collector.examples };
         serde_json::to_value(receipt).map_err(Error::bug)
     }
 }

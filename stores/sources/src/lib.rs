@@ -1,9 +1,14 @@
 //! Reads snapshots from files and databases, and gives their columns types.
+//!
+//! [`inputs`] and [`databases`] open a snapshot as a [`source::Source`], which is a list of CSV or
+//! Parquet files. `scan` reads those files, and [`text`] parses their values.
 
-mod csv;
 pub mod databases;
 pub mod discover;
 pub mod inputs;
-pub mod postgres;
+mod limits;
+mod scan;
 pub mod source;
 pub mod text;
+
+pub use databases::postgres;

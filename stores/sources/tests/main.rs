@@ -3,4 +3,5 @@
 mod csv;
 mod files;
 mod parquet;
+mod staging;
 mod typing;

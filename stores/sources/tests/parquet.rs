@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, Int64Array, ListArray, RecordBatch,
 use arrow::datatypes::Int64Type;
 use lockstep_diff::{Need, Position, Snapshots};
 use lockstep_plan::{ErrorKind, ReadOptions, Result};
-use lockstep_sources::source::{Pair, Side, Source};
+use lockstep_sources::source::{InputFile, Pair, Side, Source};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder, WriterVersion};
@@ -32,7 +32,7 @@ fn encode_with(columns: Vec<(&str, ArrayRef)>, properties: WriterPropertiesBuild
 fn open(folder: &Folder, bytes: &[u8]) -> Result<Pair> {
     let source = Source::parquet(
         "new.parquet",
-        vec![folder.location("new.parquet").write(bytes)?.into()],
+        vec![InputFile::from(folder.location("new.parquet").write(bytes)?).into()],
         None,
     )?;
     Pair::new(Source::empty("old"), source, &ReadOptions::default(), &by_id())

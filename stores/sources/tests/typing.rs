@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::*;
 use arrow::datatypes::Int32Type;
 use lockstep_plan::{ReadOptions, Result};
-use lockstep_sources::source::{Pair, Side, Source};
+use lockstep_sources::source::{InputFile, Pair, Side, Source};
 use parquet::arrow::ArrowWriter;
 
 use crate::files::{Folder, by_id, rows, types};
@@ -155,7 +155,7 @@ fn text_takes_the_type_of_a_typed_other_side_or_widens_it() {
         writer.write(&batch).unwrap();
         let old = Source::parquet(
             "old",
-            vec![writer.into_inner().unwrap().finish().unwrap().into()],
+            vec![InputFile::from(writer.into_inner().unwrap().finish().unwrap()).into()],
             None,
         )
         .unwrap();

@@ -1,4 +1,4 @@
-//! Files that cannot be decoded.
+//! Errors for files that cannot be decoded.
 
 use std::cell::Cell;
 use std::fmt::Display;

@@ -4,7 +4,6 @@
 
 mod bucket;
 pub mod damage;
-pub mod int96;
 mod location;
 pub mod parallel;
 pub mod parts;

@@ -1,7 +1,7 @@
 //! A path on a local disk or in a bucket.
 
 use std::fmt;
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,20 +9,18 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use lockstep_plan::{Endpoint, Error, Result};
 use object_store::path::Path as ObjectPath;
-use object_store::{ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{ObjectStore, ObjectStoreExt};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::bucket::found;
-use crate::writer::{create_folders, sync_folder};
-use crate::{FileWriter, PinnedFile, block_on, bucket, object_error};
+use crate::bucket::{self, block_on, found, object_error};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Location(String);
 
 impl Location {
-    /// For text that a user gave. Any other kind of address is refused, and never taken for a path.
+    /// Parses text that a user gave. Any other kind of address is refused, and never taken for a path.
     pub fn parse(text: &str) -> Result<Self> {
         match Endpoint::parse(text)? {
             files @ (Endpoint::Path(_) | Endpoint::Bucket(_)) => Ok(Self(files.to_string())),
@@ -37,7 +35,7 @@ impl Location {
         }
     }
 
-    /// For a path that Lockstep made, or has parsed before.
+    /// Wraps a path that Lockstep made, or has parsed before.
     pub fn new(text: impl Into<String>) -> Self {
         Self(text.into())
     }
@@ -56,12 +54,12 @@ impl Location {
         self.0.trim_end_matches('/').rsplit('/').next().unwrap_or_default()
     }
 
-    /// `None` in a bucket.
+    /// The path on this machine, or `None` for a location in a bucket.
     pub fn local(&self) -> Option<&Path> {
         (!self.0.starts_with("s3://")).then(|| Path::new(&self.0))
     }
 
-    fn bucket_and_key(&self) -> (&str, &str) {
+    pub(super) fn bucket_and_key(&self) -> (&str, &str) {
         let path = self.0.trim_start_matches("s3://");
         path.split_once('/').unwrap_or((path, ""))
     }
@@ -78,7 +76,7 @@ impl Location {
         Ok((bucket::client(bucket)?, ObjectPath::parse(key).map_err(|error| unusable(&error))?))
     }
 
-    /// As a `file://` or `s3://` URL. A local path must exist.
+    /// The location as a `file://` or `s3://` URL. A local path must exist.
     pub fn url(&self) -> Result<Url> {
         let url = if let Some(path) = self.local() {
             Url::from_file_path(path.canonicalize().map_err(|error| Error::io(self, &error))?).ok()
@@ -105,40 +103,6 @@ impl Location {
         block_on(async move { answer.await.map_err(|error| object_error(place, &error)) })
     }
 
-    /// The file's present version, or `None` if this is no file.
-    pub fn pin(&self) -> Result<Option<PinnedFile>> {
-        let Some(path) = self.local() else {
-            if self.bucket_and_key().1.is_empty() {
-                return Ok(None);
-            }
-            let meta = self.request(|store, path| async move { found(store.head(&path).await) })?;
-            return Ok(meta.map(|meta| PinnedFile::remote(self.clone(), &meta)));
-        };
-        match path.metadata() {
-            Ok(meta) => Ok(meta.is_file().then(|| PinnedFile::local(self.clone(), &meta))),
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(Error::io(self, &error)),
-        }
-    }
-
-    /// Every file below this folder, in order of path. A missing folder has none.
-    pub fn files(&self) -> Result<Vec<PinnedFile>> {
-        let mut files = Vec::new();
-        if self.local().is_some() {
-            for child in self.children()? {
-                match child.pin()? {
-                    Some(file) => files.push(file),
-                    None => files.extend(child.files()?),
-                }
-            }
-        } else {
-            let listed = self.request(bucket::files_below)?;
-            files.extend(listed.iter().map(|m| PinnedFile::remote(self.in_bucket(&m.location), m)));
-        }
-        files.sort_by(|a, b| a.location.cmp(&b.location));
-        Ok(files)
-    }
-
     /// The files and folders directly in this folder, in order of name.
     pub fn children(&self) -> Result<Vec<Self>> {
         let mut children: Vec<_> = match self.local().map(Path::read_dir) {
@@ -156,7 +120,7 @@ impl Location {
         Ok(children)
     }
 
-    fn in_bucket(&self, path: &ObjectPath) -> Self {
+    pub(super) fn in_bucket(&self, path: &ObjectPath) -> Self {
         Self(format!("s3://{}/{path}", self.bucket_and_key().0))
     }
 
@@ -172,43 +136,7 @@ impl Location {
         }
     }
 
-    /// Starts a file that appears only when it is finished.
-    pub fn create(&self) -> Result<FileWriter> {
-        FileWriter::new(self.clone())
-    }
-
-    /// Writes a whole scratch file, without waiting for the disk.
-    pub fn write(&self, bytes: &[u8]) -> Result<PinnedFile> {
-        let mut file = self.create()?;
-        file.write_all(bytes).map_err(|error| Error::io(self, &error))?;
-        file.finish()
-    }
-
-    /// Durably creates the file unless it exists. Of many callers, one gets `true`.
-    pub fn write_new(&self, bytes: Bytes) -> Result<bool> {
-        let Some(path) = self.local() else {
-            return self.request(|store, path| async move {
-                match store.put_opts(&path, bytes.into(), PutMode::Create.into()).await {
-                    Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
-                    other => other.map(|_| true),
-                }
-            });
-        };
-        let write = || {
-            let folder = create_folders(path, true)?;
-            let mut file = FileWriter::hidden_file(folder)?;
-            file.write_all(&bytes)?;
-            file.as_file().sync_all()?;
-            match file.persist_noclobber(path) {
-                Err(refusal) if refusal.error.kind() == ErrorKind::AlreadyExists => Ok(false),
-                Err(refusal) => Err(refusal.error),
-                Ok(_) => sync_folder(folder).map(|()| true),
-            }
-        };
-        write().map_err(|error| Error::io(self, &error))
-    }
-
-    /// Removes a file, or a folder with all in it. Nothing there is no error.
+    /// Removes a file, or a folder with everything in it. It is no error if neither exists.
     pub fn remove(&self) -> Result<()> {
         let Some(path) = self.local() else {
             return self.request(|store, path| async move {

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use lockstep_plan::{Error, Result};
 
-/// Answers in order. The first failure stops the work that has not begun.
+/// Returns the results in the order of `items`. The first failure stops the work that has not begun.
 pub fn in_parallel<I: Sync, O: Send>(
     items: &[I],
     work: impl Fn(usize, &I) -> Result<O> + Sync,

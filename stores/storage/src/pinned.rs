@@ -8,12 +8,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use lockstep_plan::{Error, Result};
-use object_store::{GetOptions, ObjectMeta};
+use object_store::{GetOptions, ObjectMeta, ObjectStoreExt};
 use rustix::buffer::spare_capacity;
 use rustix::io::{pread, retry_on_intr};
 use serde::{Deserialize, Serialize};
 
 use crate::Location;
+use crate::bucket::{self, found};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PinnedFile {
@@ -29,11 +30,7 @@ impl PinnedFile {
         Self { location, size, version: None }
     }
 
-    pub(super) fn local(location: Location, meta: &Metadata) -> Self {
-        Self { location, size: meta.len(), version: Some(modified(meta)) }
-    }
-
-    pub(super) fn remote(location: Location, meta: &ObjectMeta) -> Self {
+    fn remote(location: Location, meta: &ObjectMeta) -> Self {
         Self { location, size: meta.size, version: meta.e_tag.clone() }
     }
 
@@ -51,6 +48,46 @@ impl PinnedFile {
     }
 }
 
+impl Location {
+    /// The file's present version, or `None` if this is no file.
+    pub fn pin(&self) -> Result<Option<PinnedFile>> {
+        let Some(path) = self.local() else {
+            if self.bucket_and_key().1.is_empty() {
+                return Ok(None);
+            }
+            let meta = self.request(|store, path| async move { found(store.head(&path).await) })?;
+            return Ok(meta.map(|meta| PinnedFile::remote(self.clone(), &meta)));
+        };
+        match path.metadata() {
+            Ok(meta) => Ok(meta.is_file().then(|| PinnedFile {
+                location: self.clone(),
+                size: meta.len(),
+                version: Some(modified(&meta)),
+            })),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(Error::io(self, &error)),
+        }
+    }
+
+    /// Every file below this folder, in order of path. A missing folder has none.
+    pub fn files(&self) -> Result<Vec<PinnedFile>> {
+        let mut files = Vec::new();
+        if self.local().is_some() {
+            for child in self.children()? {
+                match child.pin()? {
+                    Some(file) => files.push(file),
+                    None => files.extend(child.files()?),
+                }
+            }
+        } else {
+            let listed = self.request(bucket::files_below)?;
+            files.extend(listed.iter().map(|m| PinnedFile::remote(self.in_bucket(&m.location), m)));
+        }
+        files.sort_by(|a, b| a.location.cmp(&b.location));
+        Ok(files)
+    }
+}
+
 fn modified(meta: &Metadata) -> String {
     format!("{}.{}", meta.mtime(), meta.mtime_nsec())
 }
@@ -63,12 +100,12 @@ impl OpenFile {
         &self.0.0
     }
 
-    /// The part of `range` that lies inside the file.
+    /// Reads the part of `range` that lies inside the file.
     pub fn read(&self, range: Range<u64>) -> Result<Bytes> {
         Ok(self.read_ranges(&[range])?.pop().unwrap_or_default())
     }
 
-    /// Several ranges, with one check of the version after the last.
+    /// Reads several ranges, and checks the file's version once, after the last.
     pub fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         let (pin, local) = &*self.0;
         let ranges = ranges.iter().map(|range| range.start.min(pin.size)..range.end.min(pin.size));
@@ -101,7 +138,7 @@ impl OpenFile {
     }
 }
 
-/// Into memory that was not zeroed first, which would cost a third as much as the read.
+/// Reads into memory that was not zeroed first. Zeroing would cost a third as much as the read.
 fn read_local(file: &File, range: Range<u64>) -> io::Result<Bytes> {
     let length = range.end.saturating_sub(range.start) as usize;
     let mut bytes = Vec::with_capacity(length);

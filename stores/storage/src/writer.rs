@@ -1,13 +1,13 @@
 //! Writes a file that appears whole or not at all.
 
 use std::fs::{File, Permissions};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use bytes::Bytes;
 use lockstep_plan::{Error, Result};
-use object_store::buffered;
+use object_store::{PutMode, buffered};
 use tempfile::NamedTempFile;
 use tokio::io::AsyncWriteExt;
 
@@ -15,40 +15,68 @@ use crate::{Location, PinnedFile, block_on, object_error};
 
 const BUFFER: usize = 256 << 10;
 
-/// Dropping it unfinished leaves nothing behind.
+/// A writer that is dropped before it is finished leaves no file behind.
 pub struct FileWriter {
     location: Location,
     size: u64,
-    target: Target,
+    target: Destination,
 }
 
-enum Target {
+enum Destination {
     Local(BufWriter<NamedTempFile>),
     Remote(Box<BufWriter<Upload>>),
 }
 
-impl FileWriter {
-    pub(super) fn new(location: Location) -> Result<Self> {
-        let target = if let Some(path) = location.local() {
-            let file = create_folders(path, false).and_then(Self::hidden_file);
-            let file = file.map_err(|error| Error::io(&location, &error))?;
-            Target::Local(BufWriter::with_capacity(BUFFER, file))
+impl Location {
+    /// Starts a file that appears only when it is finished.
+    pub fn create(&self) -> Result<FileWriter> {
+        let target = if let Some(path) = self.local() {
+            let file = create_folders(path, false).and_then(hidden_file);
+            let file = file.map_err(|error| Error::io(self, &error))?;
+            Destination::Local(BufWriter::with_capacity(BUFFER, file))
         } else {
-            let (store, path) = location.store()?;
+            let (store, path) = self.store()?;
             let writer = Some(buffered::BufWriter::new(store, path).with_max_concurrency(2));
-            let upload = Upload { location: location.clone(), writer };
-            Target::Remote(Box::new(BufWriter::with_capacity(BUFFER, upload)))
+            let upload = Upload { location: self.clone(), writer };
+            Destination::Remote(Box::new(BufWriter::with_capacity(BUFFER, upload)))
         };
-        Ok(Self { location, size: 0, target })
+        Ok(FileWriter { location: self.clone(), size: 0, target })
     }
 
-    pub(super) fn hidden_file(folder: &Path) -> io::Result<NamedTempFile> {
-        // The umask narrows this, as it does for any file that a user creates.
-        let everyone = Permissions::from_mode(0o666);
-        tempfile::Builder::new().prefix(".lockstep-").permissions(everyone).tempfile_in(folder)
+    /// Writes a whole scratch file, without waiting for the disk.
+    pub fn write(&self, bytes: &[u8]) -> Result<PinnedFile> {
+        let mut file = self.create()?;
+        file.write_all(bytes).map_err(|error| Error::io(self, &error))?;
+        file.finish()
     }
 
-    /// Makes the file appear. Enough for scratch files, which no crash needs to spare.
+    /// Durably creates the file unless it exists. Of many callers, one gets `true`.
+    pub fn write_new(&self, bytes: Bytes) -> Result<bool> {
+        let Some(path) = self.local() else {
+            return self.request(|store, path| async move {
+                match store.put_opts(&path, bytes.into(), PutMode::Create.into()).await {
+                    Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+                    other => other.map(|_| true),
+                }
+            });
+        };
+        let write = || {
+            let folder = create_folders(path, true)?;
+            let mut file = hidden_file(folder)?;
+            file.write_all(&bytes)?;
+            file.as_file().sync_all()?;
+            match file.persist_noclobber(path) {
+                Err(refusal) if refusal.error.kind() == ErrorKind::AlreadyExists => Ok(false),
+                Err(refusal) => Err(refusal.error),
+                Ok(_) => sync_folder(folder).map(|()| true),
+            }
+        };
+        write().map_err(|error| Error::io(self, &error))
+    }
+}
+
+impl FileWriter {
+    /// Makes the file appear. This suits scratch files, which need not survive a crash.
     pub fn finish(self) -> Result<PinnedFile> {
         self.close(false)
     }
@@ -60,7 +88,7 @@ impl FileWriter {
 
     fn close(self, durably: bool) -> Result<PinnedFile> {
         let close = || match self.target {
-            Target::Local(file) => {
+            Destination::Local(file) => {
                 let (file, path) = (file.into_inner()?, Path::new(self.location.as_str()));
                 if !durably {
                     return Ok(file.persist(path).map(drop)?);
@@ -69,7 +97,7 @@ impl FileWriter {
                 file.persist(path)?;
                 sync_folder(folder_of(path))
             }
-            Target::Remote(upload) => upload.into_inner()?.complete(),
+            Destination::Remote(upload) => upload.into_inner()?.complete(),
         };
         close().map_err(|error: io::Error| Error::io(&self.location, &error))?;
         Ok(PinnedFile::immutable(self.location, self.size))
@@ -77,8 +105,8 @@ impl FileWriter {
 
     fn sink(&mut self) -> &mut dyn Write {
         match &mut self.target {
-            Target::Local(file) => file,
-            Target::Remote(upload) => upload,
+            Destination::Local(file) => file,
+            Destination::Remote(upload) => upload,
         }
     }
 }
@@ -97,7 +125,7 @@ impl Write for FileWriter {
 
 struct Upload {
     location: Location,
-    /// `None` once it has failed or completed.
+    /// `None` once the upload has failed or completed.
     writer: Option<buffered::BufWriter>,
 }
 
@@ -139,12 +167,18 @@ impl Drop for Upload {
     }
 }
 
+fn hidden_file(folder: &Path) -> io::Result<NamedTempFile> {
+    // The umask narrows this, as it does for any file that a user creates.
+    let everyone = Permissions::from_mode(0o666);
+    tempfile::Builder::new().prefix(".lockstep-").permissions(everyone).tempfile_in(folder)
+}
+
 fn folder_of(file: &Path) -> &Path {
     file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// Creates the folders above `file`, and returns the innermost.
-pub(super) fn create_folders(file: &Path, durably: bool) -> io::Result<&Path> {
+fn create_folders(file: &Path, durably: bool) -> io::Result<&Path> {
     let folder = folder_of(file);
     std::fs::create_dir_all(folder)?;
     if durably {
@@ -156,6 +190,6 @@ pub(super) fn create_folders(file: &Path, durably: bool) -> io::Result<&Path> {
     Ok(folder)
 }
 
-pub(super) fn sync_folder(folder: &Path) -> io::Result<()> {
+fn sync_folder(folder: &Path) -> io::Result<()> {
     File::open(folder)?.sync_all()
 }

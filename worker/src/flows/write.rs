@@ -7,8 +7,6 @@ use arrow::array::{AsArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::{Result, internal_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::parquet::basic::Compression;
-use datafusion::parquet::file::properties::EnabledStatistics;
 use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::execution_plan::EmissionType;
@@ -17,7 +15,7 @@ use datafusion_distributed::DistributedTaskContext;
 use futures::{TryStreamExt, stream};
 use itertools::Itertools;
 use lockstep_plan::Error;
-use lockstep_storage::parts::{PartWriter, properties};
+use lockstep_storage::parts::PartWriter;
 use lockstep_storage::{Location, PinnedFile};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::{Receiver, channel};
@@ -68,21 +66,15 @@ fn write_file(
     file: &Location,
     mut batches: Receiver<Option<RecordBatch>>,
 ) -> lockstep_plan::Result<Option<PinnedFile>> {
-    // These files are read once and soon, so only a bucket's are worth compressing.
-    let compression =
-        if file.local().is_some() { Compression::UNCOMPRESSED } else { Compression::SNAPPY };
-    let settings = properties().into_builder().set_compression(compression);
-    let settings =
-        settings.set_statistics_enabled(EnabledStatistics::None).set_dictionary_enabled(false);
     let mut open = None;
     while let Some(batch) = batches.blocking_recv().ok_or_else(Error::cancelled)? {
         let writer = match &mut open {
             Some(writer) => writer,
-            None => open.insert(PartWriter::with(file, batch.schema(), settings.clone().build())?),
+            None => open.insert(PartWriter::scratch(file, batch.schema())?),
         };
         writer.write(&batch)?;
     }
-    open.map(|writer| writer.close()?.0.finish()).transpose()
+    open.map(PartWriter::finish).transpose()
 }
 
 impl PhysicalOperator for WriteSpec {

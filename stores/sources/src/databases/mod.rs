@@ -1,27 +1,59 @@
 //! Databases as sources: PostgreSQL, MySQL or MariaDB, and SQLite.
 //!
-//! A database is read once, under one snapshot, into scratch Parquet files. A column that holds a
-//! value outside its Arrow type, such as an infinite date, arrives whole as text.
+//! A database is extracted once, under one snapshot, into scratch Parquet files. A column that holds
+//! a value outside its Arrow type, such as an infinite date, arrives as untyped text. It is then
+//! typed like a CSV column, so a table that has a type for it refuses that value.
+//!
+//! A new database is a module that implements `Database`, and a line in `database_at`.
 
+mod extract_writer;
 mod mysql;
-mod mysql_tls;
-mod mysql_values;
-pub mod spool;
+pub mod postgres;
+mod runtime;
 mod sqlite;
-pub(crate) mod tls;
-pub(crate) mod waiter;
+mod tls;
 
+use itertools::Itertools;
 use lockstep_plan::{Endpoint, Error, Reference, Result, closest_name, is_query, same_name};
+use lockstep_storage::Location;
 use serde::{Deserialize, Serialize};
 
-use crate::postgres;
+pub use self::extract_writer::MICROS_PER_DAY;
 use crate::source::Source;
-use lockstep_storage::Location;
+
+/// Keeps this path until the PostgreSQL warehouse imports the constant from here.
+pub mod spool {
+    pub use super::MICROS_PER_DAY;
+}
+
+fn database_at(endpoint: &Endpoint) -> Result<Box<dyn Database + '_>> {
+    match (endpoint, endpoint.sqlite_file()) {
+        (Endpoint::Postgres(url), _) => Ok(Box::new(postgres::Postgres(url))),
+        (Endpoint::MySql(url), _) => Ok(Box::new(mysql::MySql(url))),
+        (_, Some(path)) => Ok(Box::new(sqlite::Sqlite::open(path)?)),
+        _ => Err(Error::input(format!("{endpoint} is not a database"))
+            .hint("give a postgres:// or mysql:// URL, or a SQLite file")),
+    }
+}
+
+trait Database {
+    /// The tables that the user may read.
+    fn tables(&self) -> Result<Vec<CatalogTable>>;
+
+    /// The key that the catalog gives a table. It is empty for a view, or if there is none.
+    fn key_of(&self, table: &str) -> Result<Vec<String>> {
+        let tables = self.tables()?;
+        Ok(find_named(table, &tables, |it| &it.name).map(|it| it.key.clone()).unwrap_or_default())
+    }
+
+    /// Copies every request to `scratch`, all as of one instant, and returns them in order.
+    fn extract(&self, requests: &[Request], scratch: &Location) -> Result<Vec<Source>>;
+}
 
 /// What a catalog says about one table.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CatalogTable {
-    /// With its schema in front where the search path would not find it.
+    /// The name has its schema in front if the search path would not find it.
     pub name: String,
     /// The primary key, else the narrowest unique key without NULLs, else empty.
     pub key: Vec<String>,
@@ -37,86 +69,74 @@ pub enum Request {
 }
 
 impl Request {
-    pub(crate) fn name(&self) -> &str {
+    fn name(&self) -> &str {
         let (Self::Table(name) | Self::Query { name, .. }) = self;
         name
     }
+
+    /// The request as a SELECT. `select_all` makes one for a table among `tables`.
+    fn sql(
+        &self,
+        database: impl std::fmt::Display,
+        tables: &[String],
+        select_all: impl Fn(&str) -> String,
+    ) -> Result<String> {
+        match self {
+            Self::Query { sql, .. } => Ok(without_semicolon(sql).to_owned()),
+            Self::Table(name) => find_named(name, tables, String::as_str)
+                .map(|table| select_all(table))
+                .ok_or_else(|| no_such_table(database, name, tables.iter().map(String::as_str))),
+        }
+    }
 }
 
-/// Text that is no valid address is none, and is refused when it is opened as files.
+/// Text that is no valid address is no database, and is refused when it is opened as files.
 pub fn is_database(location: &str) -> bool {
     Endpoint::parse(location).is_ok_and(|endpoint| endpoint.is_database())
 }
 
 /// The tables that the user may read, in order of name.
 pub fn catalog(url: &str) -> Result<Vec<CatalogTable>> {
-    let mut tables = match Endpoint::parse(url)? {
-        Endpoint::Postgres(url) => postgres::list_tables(&url),
-        Endpoint::MySql(url) => mysql::catalog(&url),
-        other => sqlite::catalog(sqlite_file(&other)?),
-    }?;
+    let mut tables = database_at(&Endpoint::parse(url)?)?.tables()?;
     tables.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(tables)
 }
 
-/// Copies every request to `scratch`, all as of one instant. Answers in the order asked.
+/// Copies every request to `scratch`, all as of one instant, and returns them in order.
 pub fn extract(url: &str, requests: &[Request], scratch: &Location) -> Result<Vec<Source>> {
-    match Endpoint::parse(url)? {
-        Endpoint::Postgres(url) => postgres::extract_requests(&url, requests, scratch),
-        Endpoint::MySql(url) => mysql::extract(&url, requests, scratch),
-        other => sqlite::extract(sqlite_file(&other)?, requests, scratch),
-    }
-}
-
-fn sqlite_file(endpoint: &Endpoint) -> Result<&str> {
-    endpoint.sqlite_file().ok_or_else(|| {
-        Error::input(format!("{endpoint} is not a database"))
-            .hint("give a postgres:// or mysql:// URL, or a SQLite file")
-    })
+    database_at(&Endpoint::parse(url)?)?.extract(requests, scratch)
 }
 
 /// Extracts `URL#TABLE` or `URL#select ...`.
 pub fn open(location: &str, scratch: &Location) -> Result<Source> {
     let (url, request) = request_in(location)?;
-    extract(&url.reveal(), &[request], scratch)?
-        .pop()
-        .ok_or_else(|| Error::bug("nothing was extracted"))
+    let source = database_at(&url)?.extract(&[request], scratch)?.pop();
+    source.ok_or_else(|| Error::bug("nothing was extracted"))
 }
 
-/// The key of `URL#TABLE` in its catalog. Empty for a query, a view or a table without one.
+/// The key of `URL#TABLE` in its catalog. It is empty for a query, a view or a table without one.
 pub fn key_of(location: &str) -> Result<Vec<String>> {
-    let (url, Request::Table(name)) = request_in(location)? else {
-        return Ok(Vec::new());
-    };
-    if let Endpoint::Postgres(url) = &url {
-        return postgres::key_of(url, &name);
+    match request_in(location)? {
+        (url, Request::Table(name)) => database_at(&url)?.key_of(&name),
+        _ => Ok(Vec::new()),
     }
-    let tables = catalog(&url.reveal())?;
-    Ok(pick(&name, &tables, |table| &table.name).map(|table| table.key.clone()).unwrap_or_default())
 }
 
 /// The URL, and what follows its `#`.
 pub fn request_in(location: &str) -> Result<(Endpoint, Request)> {
     let endpoint = Endpoint::parse(location)?;
-    let Some((url, fragment)) = endpoint.split_table() else {
-        return Err(Error::input(format!("{endpoint}: no table is named"))
-            .hint("end it with `#TABLE` or `#select ...`"));
-    };
-    let request = if is_query(&fragment) {
-        Request::Query { name: "the query".to_owned(), sql: fragment }
-    } else {
-        Request::Table(fragment)
-    };
-    Ok((url, request))
+    match endpoint.split_table() {
+        Some((url, sql)) if is_query(&sql) => {
+            Ok((url, Request::Query { name: "the query".into(), sql }))
+        }
+        Some((url, table)) => Ok((url, Request::Table(table))),
+        None => Err(Error::input(format!("{endpoint}: no table is named"))
+            .hint("end it with `#TABLE` or `#select ...`")),
+    }
 }
 
 /// The item of exactly that name, else the only one whose name differs just in case.
-pub(crate) fn pick<'a, T>(
-    name: &str,
-    items: &'a [T],
-    name_of: impl Fn(&T) -> &str,
-) -> Option<&'a T> {
-    use itertools::Itertools;
+fn find_named<'a, T>(name: &str, items: &'a [T], name_of: impl Fn(&T) -> &str) -> Option<&'a T> {
     let exact = items.iter().find(|item| name_of(item) == name);
     exact.or_else(|| items.iter().filter(|item| same_name(name_of(item), name)).exactly_one().ok())
 }
@@ -133,7 +153,7 @@ pub fn no_such_table<'a>(
     }
 }
 
-/// A query as it can stand inside another.
-pub(crate) fn without_semicolon(sql: &str) -> &str {
+/// Trims a query so that it can stand inside another.
+fn without_semicolon(sql: &str) -> &str {
     sql.trim_end_matches(|c: char| c == ';' || c.is_whitespace())
 }

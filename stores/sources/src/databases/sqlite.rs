@@ -9,26 +9,47 @@ use lockstep_plan::{Error, Reference, Result};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
-use super::spool::{self, Cells, Spool, Spooled};
-use super::{CatalogTable, Request, no_such_table, pick, without_semicolon};
-use crate::postgres::quoted;
-use crate::source::{Source, Untyped};
+use super::extract_writer::{ColumnBuffer, ExtractWriter, Extracted, as_source};
+use super::postgres::sql::quoted;
+use super::{CatalogTable, Database, Request, find_named};
+use crate::source::Source;
 use lockstep_storage::Location;
 
-struct Database<'a> {
+pub struct Sqlite<'a> {
     path: &'a str,
     connection: Connection,
 }
 
-impl<'a> Database<'a> {
-    fn open(path: &'a str) -> Result<Self> {
+impl Database for Sqlite<'_> {
+    fn tables(&self) -> Result<Vec<CatalogTable>> {
+        let names = self.names("'table'")?;
+        let describe = |name: &String| {
+            let (key, references) = (self.key(name)?, self.references(name, &names)?);
+            Ok(CatalogTable { name: name.clone(), key, references })
+        };
+        names.iter().map(describe).collect()
+    }
+
+    fn extract(&self, requests: &[Request], scratch: &Location) -> Result<Vec<Source>> {
+        let names = self.names("'table', 'view', 'virtual'")?;
+        let extract = |request: &Request| {
+            let sql =
+                request.sql(self.path, &names, |it| format!("select * from {}", quoted(it)))?;
+            self.copy(request.name(), &sql, scratch).map_err(|error| error.within(request.name()))
+        };
+        requests.iter().map(extract).collect()
+    }
+}
+
+impl<'a> Sqlite<'a> {
+    pub fn open(path: &'a str) -> Result<Self> {
         std::fs::metadata(path).map_err(|error| Error::io(path, &error))?;
         let opened = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
             .and_then(|connection| connection.execute_batch("begin").map(|()| connection));
         Ok(Self { path, connection: opened.map_err(|error| failure(path, &error))? })
     }
 
-    /// Rows of text, NULL as empty.
+    /// Runs a query whose cells are text. NULL becomes empty text.
     fn rows<const N: usize>(&self, sql: &str, arguments: &[&str]) -> Result<Vec<[String; N]>> {
         let read = || -> rusqlite::Result<_> {
             let mut statement = self.connection.prepare(sql)?;
@@ -76,7 +97,7 @@ impl<'a> Database<'a> {
             Some(Reference {
                 // SQLite enforces a foreign key only for the writers that ask it to.
                 unchecked: true,
-                parent: pick(&pairs[0][1], tables, String::as_str)?.clone(),
+                parent: find_named(&pairs[0][1], tables, String::as_str)?.clone(),
                 columns: pairs.iter().map(|pair| pair[2].clone()).collect(),
                 parent_columns: pairs
                     .iter()
@@ -88,82 +109,76 @@ impl<'a> Database<'a> {
         Ok(references.collect())
     }
 
-    fn extract(&self, name: &str, sql: &str, scratch: &Location) -> Result<Source> {
+    fn copy(&self, name: &str, sql: &str, scratch: &Location) -> Result<Source> {
         let failed = |error| failure(self.path, &error);
         let mut statement = self.connection.prepare(sql).map_err(failed)?;
-        let (names, mut kinds): (Vec<_>, Vec<_>) = statement
-            .columns()
-            .map(|column| (column.name().to_owned(), Kind::declared(column.decl_type())))
-            .unzip();
+        let mut columns = statement.columns().map(|it| SqliteColumn::new(&it)).collect_vec();
         loop {
-            let types = kinds.iter().map(|kind| kind.data_type());
-            let mut spool = Spool::new(scratch, names.iter().cloned().zip(types))?;
+            let fields = columns.iter().map(|it| (it.name.clone(), it.read_as.data_type()));
+            let mut writer = ExtractWriter::new(scratch, fields)?;
             let mut rows = statement.query([]).map_err(failed)?;
             while let Some(row) = rows.next().map_err(failed)? {
-                for (column, kind) in kinds.iter().enumerate() {
-                    if !kind.push(row.get_ref(column).map_err(failed)?, &mut spool.columns[column])
-                    {
-                        spool.misfit(column);
+                for (at, column) in columns.iter_mut().enumerate() {
+                    let value = row.get_ref(at).map_err(failed)?;
+                    column.has_numbers |= matches!(value, ValueRef::Integer(_) | ValueRef::Real(_));
+                    if !column.read_as.push(value, &mut writer.columns[at]) {
+                        writer.mark_unfit(at);
                     }
                 }
-                spool.end_row()?;
+                writer.end_row()?;
             }
-            match spool.finish()? {
-                Spooled::Misfits(columns) => {
-                    columns.into_iter().for_each(|column| kinds[column] = kinds[column].wider());
+            match writer.finish()? {
+                Extracted::Unfit(unfit) => {
+                    unfit
+                        .into_iter()
+                        .for_each(|at| columns[at].read_as = columns[at].read_as.wider());
                 }
-                Spooled::File(file) => {
-                    let untyped = names.into_iter().zip(kinds);
-                    let untyped = untyped.filter_map(|(name, kind)| Some((name, kind.untyped()?)));
-                    let input = spool::input(file, name, untyped.collect());
-                    return Source::parquet(name, vec![input], None);
+                Extracted::File(file) => {
+                    let untyped = columns.into_iter().filter(SqliteColumn::is_untyped);
+                    return as_source(name, vec![file], untyped.map(|column| column.name));
                 }
             }
         }
     }
 }
 
-pub(super) fn catalog(path: &str) -> Result<Vec<CatalogTable>> {
-    let database = Database::open(path)?;
-    let names = database.names("'table'")?;
-    let describe = |name: &String| {
-        let (key, references) = (database.key(name)?, database.references(name, &names)?);
-        Ok(CatalogTable { name: name.clone(), key, references })
-    };
-    names.iter().map(describe).collect()
+struct SqliteColumn {
+    name: String,
+    /// `None` for an expression, and for a column that may hold anything.
+    declared: Option<SqliteType>,
+    read_as: SqliteType,
+    has_numbers: bool,
 }
 
-pub(super) fn extract(path: &str, requests: &[Request], scratch: &Location) -> Result<Vec<Source>> {
-    let database = Database::open(path)?;
-    let names = database.names("'table', 'view', 'virtual'")?;
-    let extract = |request: &Request| {
-        let sql = match request {
-            Request::Query { sql, .. } => without_semicolon(sql).to_owned(),
-            Request::Table(name) => match pick(name, &names, String::as_str) {
-                Some(table) => format!("select * from {}", quoted(table)),
-                None => return Err(no_such_table(path, name, names.iter().map(String::as_str))),
-            },
-        };
-        database.extract(request.name(), &sql, scratch).map_err(|e| e.within(request.name()))
-    };
-    requests.iter().map(extract).try_collect()
+impl SqliteColumn {
+    fn new(column: &rusqlite::Column) -> Self {
+        let declared = SqliteType::declared(column.decl_type());
+        let read_as = declared.unwrap_or(SqliteType::Integer);
+        Self { name: column.name().to_owned(), declared, read_as, has_numbers: false }
+    }
+
+    /// Whether the column arrives as text, though it is declared otherwise or holds numbers.
+    fn is_untyped(&self) -> bool {
+        let is_other = self.declared.map_or(self.has_numbers, |it| it != SqliteType::Text);
+        is_other && self.read_as.data_type() == DataType::Utf8
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+enum SqliteType {
     Boolean,
     Integer,
     Float,
-    /// Declared as a decimal, which SQLite stores as integers and floats.
+    /// A decimal, which SQLite stores as integers and floats.
     Decimal,
-    /// Declared as a date or an instant, which SQLite stores as text.
+    /// A date or an instant, which SQLite stores as text.
     Instant,
     Text,
     Bytes,
 }
 
-impl Kind {
-    fn declared(name: Option<&str>) -> Self {
+impl SqliteType {
+    fn declared(name: Option<&str>) -> Option<Self> {
         let name = name.unwrap_or_default().to_uppercase();
         let by_word = [
             ("INT", Self::Integer),
@@ -180,8 +195,8 @@ impl Kind {
             ("DATE", Self::Instant),
             ("TIME", Self::Instant),
         ];
-        let otherwise = if ["", "ANY"].contains(&&*name) { Self::Integer } else { Self::Text };
-        by_word.iter().find(|(word, _)| name.contains(word)).map_or(otherwise, |(_, kind)| *kind)
+        let found = by_word.iter().find(|(word, _)| name.contains(word)).map(|(_, kind)| *kind);
+        found.or((!["", "ANY"].contains(&&*name)).then_some(Self::Text))
     }
 
     fn wider(self) -> Self {
@@ -203,16 +218,8 @@ impl Kind {
         }
     }
 
-    fn untyped(self) -> Option<Untyped> {
-        match self {
-            Self::Decimal => Some(Untyped::Free),
-            Self::Instant => Some(Untyped::Quoted),
-            _ => None,
-        }
-    }
-
     /// Adds the value unless that would lose something.
-    fn push(self, value: ValueRef, cells: &mut Cells) -> bool {
+    fn push(self, value: ValueRef, cells: &mut ColumnBuffer) -> bool {
         use ValueRef::{Blob, Integer, Null, Real, Text};
         let spelled = matches!(self, Self::Decimal | Self::Text | Self::Bytes);
         match (self, value) {

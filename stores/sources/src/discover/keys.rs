@@ -10,7 +10,7 @@ use itertools::Itertools;
 use lockstep_diff::fingerprints;
 use lockstep_plan::Result;
 
-use super::{Examined, row_names, squashed};
+use super::{Examined, letters_and_digits, singular_names};
 
 const SAMPLE_ROWS: usize = 50_000;
 /// Columns further right are tried only if their names suggest a key.
@@ -20,10 +20,10 @@ const MAX_FULL_PASSES: usize = 12;
 const KEY_ENDINGS: [&str; 9] = ["id", "key", "code", "no", "nr", "num", "number", "sku", "uuid"];
 
 impl Examined {
-    /// Empty if no candidate holds. A table without rows is judged by names alone.
+    /// The key is empty if no candidate holds. A table without rows is judged by names alone.
     pub fn find_key(&self) -> Result<Vec<String>> {
         let columns = self.columns();
-        let names = columns.iter().map(|(name, _)| squashed(name)).collect_vec();
+        let names = columns.iter().map(|(name, _)| letters_and_digits(name)).collect_vec();
         let sounds_like_key = |at: &usize| KEY_ENDINGS.iter().any(|end| names[*at].ends_with(end));
         let usable = (0..names.len()).filter(|at| {
             let (_, kind) = &columns[*at];
@@ -33,13 +33,15 @@ impl Examined {
         });
         let usable = usable.take(4 * LEADING_COLUMNS).collect_vec();
         let sample = self.sample(&usable)?;
-        let own = row_names(&self.name).into_iter().map(|row| row + "id").chain(["id".to_owned()]);
+        let own =
+            singular_names(&self.name).into_iter().map(|row| row + "id").chain(["id".to_owned()]);
         let own = own.filter_map(|name| usable.iter().find(|at| names[**at] == name));
         let own = own.map(|at| vec![*at]).collect_vec();
         let is_empty = sample.iter().all(|hashes| hashes.as_ref().is_some_and(Vec::is_empty));
-        let keyish =
+        let key_like =
             usable.iter().copied().filter(sounds_like_key).take(LEADING_COLUMNS).collect_vec();
-        let candidates = if is_empty { own } else { [own, candidates(&usable, &keyish)].concat() };
+        let candidates =
+            if is_empty { own } else { [own, candidates(&usable, &key_like)].concat() };
         let survives = |candidate: &Vec<usize>| {
             let hashes =
                 candidate.iter().map(|at| sample[usable.binary_search(at).ok()?].as_deref());
@@ -84,18 +86,18 @@ impl Examined {
 
 /// Tables tend to lead with their key, so the first columns come before a column that merely
 /// happens to be unique.
-fn candidates(usable: &[usize], keyish: &[usize]) -> Vec<Vec<usize>> {
+fn candidates(usable: &[usize], key_like: &[usize]) -> Vec<Vec<usize>> {
     let leading = (1..=MAX_KEY_COLUMNS.min(usable.len())).map(|count| usable[..count].to_vec());
-    let all_keyish = |columns: &Vec<usize>| columns.iter().all(|at| keyish.contains(at));
+    let all_key_like = |columns: &Vec<usize>| columns.iter().all(|at| key_like.contains(at));
     let any = |columns: &[usize], count| columns.iter().copied().combinations(count).collect_vec();
     let first = &usable[..LEADING_COLUMNS.min(usable.len())];
     [
-        leading.clone().filter(all_keyish).collect(),
-        any(keyish, 1),
+        leading.clone().filter(all_key_like).collect(),
+        any(key_like, 1),
         leading.clone().take(2).collect(),
-        any(keyish, 2),
+        any(key_like, 2),
         leading.collect(),
-        any(keyish, 3),
+        any(key_like, 3),
         any(first, 1),
         any(first, 2),
     ]

@@ -31,7 +31,7 @@ impl Examined {
         let paired = |read: &ReadOptions| {
             Pair::new(Source::empty(name), source.clone(), read, &compare)?.surveyed()
         };
-        // Dates that need a format are for the plan to settle, once there is one.
+        // Dates that need a format are for the plan to decide, once there is one.
         let pair = paired(read).or_else(|_| paired(&ReadOptions { text: true, ..read.clone() }))?;
         Ok(Self { name: name.to_owned(), pair })
     }
@@ -49,7 +49,7 @@ impl Examined {
         self.pair.rows().div_ceil(ROWS_PER_PASS).max(1)
     }
 
-    /// The sorted hashes that fall in one of `passes`, and whether a row was left out for a NULL.
+    /// The sorted hashes that belong to one of `passes`, and whether a row was left out for a NULL.
     fn hashes(
         &self,
         columns: &[usize],
@@ -72,13 +72,13 @@ impl Examined {
 }
 
 /// Only the letters and digits, in lower case: `Order ID`, `orderId` and `order_id` are alike.
-fn squashed(name: &str) -> String {
+fn letters_and_digits(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
 /// What one row of the table may be called.
-fn row_names(table: &str) -> Vec<String> {
-    let name = squashed(table.rsplit('.').next().unwrap_or(table));
+fn singular_names(table: &str) -> Vec<String> {
+    let name = letters_and_digits(table.rsplit('.').next().unwrap_or(table));
     let endings = [("", ""), ("s", ""), ("es", ""), ("ies", "y")];
     let names = endings
         .iter()

@@ -3,7 +3,7 @@
 use lockstep_diff::values::common_type;
 use lockstep_plan::{Reference, Result};
 
-use super::{Examined, row_names, squashed};
+use super::{Examined, letters_and_digits, singular_names};
 
 /// `tables` holds every table with its key, the child among them.
 pub fn find_references(
@@ -16,7 +16,7 @@ pub fn find_references(
             .filter_map(|(parent, key)| {
                 let [key] = key else { return None };
                 let is_itself = parent.name == child.name && *key == column;
-                let fit = name_fit(&column, &parent.name, key).filter(|_| !is_itself)?;
+                let fit = name_overlap(&column, &parent.name, key).filter(|_| !is_itself)?;
                 Some((fit, *parent, key))
             })
             .collect();
@@ -24,9 +24,9 @@ pub fn find_references(
         // `order_line_id` is named after `order_line`, not after `line`, even if it is its own key.
         let own =
             tables.iter().find(|(table, key)| table.name == child.name && *key == [column.clone()]);
-        let own_fit = own.and_then(|_| name_fit(&column, &child.name, &column));
+        let own_fit = own.and_then(|_| name_overlap(&column, &child.name, &column));
         if let Some((_, parent, key)) = named.first().filter(|(fit, ..)| Some(*fit) > own_fit)
-            && holds(child, at, parent, key)?
+            && is_subset(child, at, parent, key)?
         {
             let (columns, parent) = (vec![column], parent.name.clone());
             references.push(Reference { columns, parent, ..Reference::default() });
@@ -36,17 +36,17 @@ pub fn find_references(
 }
 
 /// How much of the column's name is the parent's, as in `city`, `city_id` or `home_city_id`.
-fn name_fit(column: &str, parent: &str, key: &str) -> Option<usize> {
-    let (column, key) = (squashed(column), squashed(key));
+fn name_overlap(column: &str, parent: &str, key: &str) -> Option<usize> {
+    let (column, key) = (letters_and_digits(column), letters_and_digits(key));
     let fit = |row: String| {
         let with_key = if key.starts_with(&row) { key.clone() } else { format!("{row}{key}") };
         (column == row || column.ends_with(&with_key)).then_some(row.len())
     };
-    row_names(parent).into_iter().filter_map(fit).max()
+    singular_names(parent).into_iter().filter_map(fit).max()
 }
 
 /// Whether the column has values, and all of them are the parent's.
-fn holds(child: &Examined, column: usize, parent: &Examined, key: &str) -> Result<bool> {
+fn is_subset(child: &Examined, column: usize, parent: &Examined, key: &str) -> Result<bool> {
     let theirs = parent.columns();
     let Some(key) = theirs.iter().position(|(name, _)| name == key) else { return Ok(false) };
     let common = common_type(&child.columns()[column].1, &theirs[key].1);

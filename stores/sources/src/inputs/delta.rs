@@ -3,6 +3,7 @@
 //! Where the log's files hold just the table's rows, they are read in place. Deletion vectors and
 //! column mapping need the kernel's own scan, whose rows are staged.
 
+use std::num::NonZero;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -20,13 +21,13 @@ use percent_encoding::percent_decode_str;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use super::check_wanted;
-use crate::source::{Labelled, Source};
-use lockstep_storage::parts::PartWriter;
+use super::staging::check_not_stopped;
+use crate::source::{InputFile, Source};
+use lockstep_storage::parts::{PartReader, PartWriter, decoded_size};
 use lockstep_storage::{Location, PinnedFile, block_on, object_error};
 
 pub(super) fn is_table(folder: &Location) -> Result<bool> {
-    // A file is told first, since reading one needs no leave to list its bucket.
+    // A file is ruled out first, since reading one needs no permission to list its bucket.
     Ok(folder.pin()?.is_none() && !folder.join("_delta_log").children()?.is_empty())
 }
 
@@ -38,9 +39,9 @@ pub(super) fn open(
 ) -> Result<Source> {
     let failed = |error| kernel_error(table, error);
     let runtime = block_on(async { Ok(tokio::runtime::Handle::current()) })?;
-    let engine = DefaultEngineBuilder::new(table.store()?.0)
-        .with_task_executor(Arc::new(TokioMultiThreadExecutor::new(runtime)))
-        .build();
+    let (store, executor) = (table.store()?.0, Arc::new(TokioMultiThreadExecutor::new(runtime)));
+    let builder = || DefaultEngineBuilder::new(store.clone()).with_task_executor(executor.clone());
+    let engine = builder().build();
     let mut root = table.url()?;
     root.set_path(&format!("{}/", root.path().trim_end_matches('/')));
     let snapshot = match version {
@@ -71,31 +72,44 @@ pub(super) fn open(
     if mapping.is_some_and(|mode| mode != ColumnMappingMode::None)
         || listed.iter().any(|file| file.dv_info.has_vector())
     {
+        let engine = builder().with_batch_size(batch_rows(&files)?).build();
         files = vec![stage(table, &scan, Arc::new(engine), &schema, scratch, stop)?];
     }
     Source::parquet(table.as_str(), files.into_iter().map(Into::into).collect(), Some(schema))
 }
 
-fn in_place(table: &Location, root: &Url, file: &ScanFile) -> Result<Labelled> {
+fn in_place(table: &Location, root: &Url, file: &ScanFile) -> Result<InputFile> {
     let url = root.join(&file.path).ok();
     let below = url.as_ref().and_then(|url| url.as_str().strip_prefix(root.as_str()));
     let below = below.map(|below| percent_decode_str(below).decode_utf8_lossy());
-    // Leave to read a table is no leave to read whatever its log points at.
+    // Permission to read a table does not cover whatever its log points at.
     let below =
         below.filter(|below| !below.split('/').any(|step| step == "..")).ok_or_else(|| {
             Error::input(format!("{table} refers to {}, which lies outside it", file.path))
                 .hint("shallow clones are not read; make a deep clone")
         })?;
-    let mut constants: Vec<_> = (file.partition_values.iter())
+    let mut partition_values: Vec<_> = (file.partition_values.iter())
         .map(|(name, value)| (name.clone(), (!value.is_empty()).then(|| value.clone())))
         .collect();
-    constants.sort();
+    partition_values.sort();
     let location = table.join(below);
     if location.local().is_some_and(|path| !path.exists()) {
         return Err(Error::input(format!("{location} is in the table's log but is gone"))
             .hint("VACUUM may have removed this version's files; read a later version"));
     }
-    Ok(Labelled { constants, ..PinnedFile::immutable(location, file.size as u64).into() })
+    Ok(InputFile { partition_values, ..PinnedFile::immutable(location, file.size as u64).into() })
+}
+
+/// How many rows the kernel may decode at once, going by the row group with the largest rows.
+fn batch_rows(files: &[InputFile]) -> Result<NonZero<usize>> {
+    let mut rows = 1000;
+    for InputFile { file, label, .. } in files {
+        for group in PartReader::open_as(file, Some(label.clone()))?.metadata().row_groups() {
+            let bytes = group.columns().iter().map(decoded_size).fold(1, usize::saturating_add);
+            rows = rows.min((group.num_rows().max(1) as usize).saturating_mul(8 << 20) / bytes);
+        }
+    }
+    Ok(NonZero::new(rows).unwrap_or(NonZero::<usize>::MIN))
 }
 
 fn stage(
@@ -105,11 +119,11 @@ fn stage(
     schema: &SchemaRef,
     scratch: &Location,
     stop: &CancellationToken,
-) -> Result<Labelled> {
+) -> Result<InputFile> {
     let failed = |error| kernel_error(table, error);
     let mut copy = None;
     for data in scan.execute(engine).map_err(failed)? {
-        check_wanted(stop)?;
+        check_not_stopped(stop)?;
         let data = data.and_then(ArrowEngineData::try_from_engine_data).map_err(failed)?;
         let batch = RecordBatch::from(data);
         match &mut copy {
@@ -119,7 +133,7 @@ fn stage(
         .write(&batch)?;
     }
     let copy = copy.map_or_else(|| PartWriter::new(scratch, schema.clone()), Ok)?;
-    Ok(Labelled { label: table.to_string(), ..copy.close()?.0.finish()?.into() })
+    Ok(InputFile { label: table.to_string(), ..copy.finish()?.into() })
 }
 
 fn kernel_error(table: &Location, error: delta_kernel::Error) -> Error {

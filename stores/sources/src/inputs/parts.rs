@@ -7,51 +7,55 @@ use glob::{MatchOptions, Pattern};
 use itertools::Itertools;
 use lockstep_plan::{Error, Result};
 use percent_encoding::percent_decode_str;
-use tokio_util::sync::CancellationToken;
 
-use super::STANDARD_INPUT;
-use crate::source::Labelled;
+use crate::scan::InputFile;
 use lockstep_storage::{Location, PinnedFile};
 
+/// The location that stands for standard input.
+pub const STANDARD_INPUT: &str = "-";
 const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 
-pub(super) struct Part {
-    pub origin: Origin,
+/// One of the files that a snapshot was delivered in.
+pub struct Part {
+    pub origin: PartOrigin,
     pub label: String,
-    pub stop: CancellationToken,
-    constants: Vec<(String, Option<String>)>,
+    partition_values: Vec<(String, Option<String>)>,
 }
 
-pub(super) enum Origin {
+pub enum PartOrigin {
     File(PinnedFile),
-    /// Named by the label. It can be read only once.
+    /// A pipe whose path is the label. It can be read only once.
     Pipe,
     StandardInput,
 }
 
 impl Part {
-    /// `file`, speaking for this part.
-    pub fn held_in(&self, file: PinnedFile) -> Labelled {
-        Labelled { file, label: self.label.clone(), constants: self.constants.clone() }
+    /// Gives `file`, which holds this part's rows, the part's label and partition values.
+    pub fn stored_in(&self, file: PinnedFile) -> InputFile {
+        InputFile {
+            file,
+            label: self.label.clone(),
+            partition_values: self.partition_values.clone(),
+        }
     }
 }
 
-/// At least one part, in order of path.
-pub(super) fn expand(text: &str, stop: &CancellationToken) -> Result<Vec<Part>> {
+/// The parts that `text` names, in order of path. There is at least one.
+pub fn expand(text: &str) -> Result<Vec<Part>> {
     let alone = |origin, label: &str| {
-        vec![Part { origin, label: label.to_owned(), stop: stop.clone(), constants: Vec::new() }]
+        vec![Part { origin, label: label.to_owned(), partition_values: Vec::new() }]
     };
     if text == STANDARD_INPUT {
-        return Ok(alone(Origin::StandardInput, "standard input"));
+        return Ok(alone(PartOrigin::StandardInput, "standard input"));
     }
     let location = Location::new(text);
     if let Some(file) = location.pin()? {
-        return Ok(alone(Origin::File(file), text));
+        return Ok(alone(PartOrigin::File(file), text));
     }
     let found = location.local().and_then(|path| path.metadata().ok());
     if found.as_ref().is_some_and(|meta| !meta.is_dir()) {
-        return Ok(alone(Origin::Pipe, text));
+        return Ok(alone(PartOrigin::Pipe, text));
     }
     let wildcard = text.find(WILDCARDS).filter(|_| found.is_none());
     let (root, files) = match wildcard {
@@ -61,7 +65,7 @@ pub(super) fn expand(text: &str, stop: &CancellationToken) -> Result<Vec<Part>> 
         }
         None => (text, files_below(&location)?),
     };
-    let parts: Vec<_> = files.into_iter().filter_map(|file| part_below(root, file, stop)).collect();
+    let parts: Vec<_> = files.into_iter().filter_map(|file| part_below(root, file)).collect();
     if parts.is_empty() {
         let problem = match (wildcard, found) {
             (Some(_), _) => "no file matches",
@@ -74,9 +78,10 @@ pub(super) fn expand(text: &str, stop: &CancellationToken) -> Result<Vec<Part>> 
 }
 
 /// The files among `parts`, which may also be a pipe.
-pub(super) fn files(parts: &[Part]) -> Vec<PinnedFile> {
-    let file =
-        |part: &Part| if let Origin::File(file) = &part.origin { Some(file.clone()) } else { None };
+pub fn files(parts: &[Part]) -> Vec<PinnedFile> {
+    let file = |part: &Part| {
+        if let PartOrigin::File(file) = &part.origin { Some(file.clone()) } else { None }
+    };
     parts.iter().filter_map(file).collect()
 }
 
@@ -126,8 +131,8 @@ fn matching(root: &str, glob: &str) -> Result<Vec<PinnedFile>> {
     Ok(files)
 }
 
-/// `None` for a marker or a hidden file.
-fn part_below(root: &str, file: PinnedFile, stop: &CancellationToken) -> Option<Part> {
+/// The file as a part of the folder `root`, or `None` for a marker or a hidden file.
+fn part_below(root: &str, file: PinnedFile) -> Option<Part> {
     let label = file.location.to_string();
     let mut below: Vec<_> = steps(&label).skip(steps(root).count()).collect();
     if below.iter().any(|name| is_hidden(name)) {
@@ -135,20 +140,20 @@ fn part_below(root: &str, file: PinnedFile, stop: &CancellationToken) -> Option<
     }
     below.pop();
     let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let constants = below
+    let partition_values = below
         .into_iter()
         .filter_map(|folder| folder.split_once('='))
         .map(|(name, value)| (decode(name), (value != HIVE_NULL).then(|| decode(value))))
         .collect();
-    Some(Part { origin: Origin::File(file), label, stop: stop.clone(), constants })
+    Some(Part { origin: PartOrigin::File(file), label, partition_values })
 }
 
 fn steps(path: &str) -> impl Iterator<Item = &str> {
     path.split('/').filter(|step| !["", "."].contains(step))
 }
 
-/// Markers and checksums of Spark and Hadoop, dot files, and Excel's lock files.
-pub(super) fn is_hidden(name: &str) -> bool {
+/// Whether this is a marker or checksum of Spark or Hadoop, a dot file, or Excel's lock file.
+pub fn is_hidden(name: &str) -> bool {
     name.starts_with('.')
         || name.starts_with("~$")
         || name.ends_with("_$folder$")

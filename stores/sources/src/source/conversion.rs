@@ -13,17 +13,17 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use itertools::Itertools;
 use lockstep_diff::fingerprints;
 use lockstep_diff::values::{cell_text, conform, type_name};
-use lockstep_plan::{Error, Result, same_name};
+use lockstep_plan::{Error, NameIndex, Result};
 
 use super::profiling::date_pattern;
 use super::retyping::Retyping;
 use super::typing::PairColumn;
 use super::{Pair, Side, TypedSource};
-use crate::text::{DateOrder, Mark, Spelling, convert_or_null};
+use crate::text::{DateOrder, DecimalMark, Spelling, convert_or_null};
 use lockstep_storage::parts::PartWriter;
 use lockstep_storage::{Location, PinnedFile};
 
-/// What one remembered spelling or key costs, in a hash table that has just doubled.
+/// The memory that one remembered spelling or key takes, in a hash table that has just doubled.
 const BYTES_PER_CELL: u64 = 128;
 
 /// A table's rows in their new types.
@@ -37,8 +37,8 @@ pub struct Conversion {
 }
 
 /// A stored column that is converted.
-struct Job<'a> {
-    /// Its place among the stored columns.
+struct ConvertedColumn<'a> {
+    /// The column's place among the stored columns.
     stored: usize,
     /// The pair's column whose type it takes.
     column: &'a PairColumn,
@@ -47,16 +47,16 @@ struct Job<'a> {
     supplied: Option<usize>,
 }
 
-struct Converter<'a> {
+struct TableConverter<'a> {
     pair: &'a Pair,
     stored: &'a TypedSource,
-    jobs: Vec<Job<'a>>,
+    targets: Vec<ConvertedColumn<'a>>,
     /// The place of each of the key's columns among the stored ones.
     stored_key: Vec<usize>,
     schema: SchemaRef,
 }
 
-/// Tonight's spelling of a value, by the hash of its key, column and meaning.
+/// Tonight's spelling of a value, by the hash of its key, its column and its normalized text.
 type Spellings = HashMap<u128, Box<str>>;
 
 impl Pair {
@@ -70,52 +70,59 @@ impl Pair {
         file: &Location,
         memory: u64,
     ) -> Result<Option<Conversion>> {
-        let converter = Converter::new(self, stored, copies)?;
-        let cells = stored.rows.max(self.rows()) * (converter.jobs.len() as u64 + 1);
+        let converter = TableConverter::new(self, stored, copies)?;
+        let cells = stored.rows.max(self.rows()) * (converter.targets.len() as u64 + 1);
         let passes = (cells * BYTES_PER_CELL).div_ceil(memory.max(1 << 20)).max(1);
         let mut writer = PartWriter::new(file, converter.schema.clone())?;
         let mut is_respelled = false;
         for pass in 0..passes {
             is_respelled |= converter.run(&|key| key % passes == pass, &mut writer)?;
         }
-        let retyped = || converter.jobs.iter().filter(|job| job.retyping.from != job.retyping.to);
-        let name = |job: &Job| converter.schema.field(job.stored).name().clone();
-        let notes = retyped().filter(|job| job.supplied.is_some()).map(|job| {
-            let (from, to) = (type_name(&job.retyping.from), type_name(&job.retyping.to));
-            format!("column `{}` went from {from} to {to}", name(job))
+        let retyped =
+            || converter.targets.iter().filter(|target| target.retyping.from != target.retyping.to);
+        let name = |target: &ConvertedColumn| converter.schema.field(target.stored).name().clone();
+        let notes = retyped().filter(|target| target.supplied.is_some()).map(|target| {
+            let (from, to) = (type_name(&target.retyping.from), type_name(&target.retyping.to));
+            format!("column `{}` went from {from} to {to}", name(target))
         });
         let (columns, notes) = (retyped().map(name).collect_vec(), notes.collect());
         if columns.is_empty() && !is_respelled {
             return Ok(None);
         }
-        let file = writer.close()?.0.finish()?;
+        let file = writer.finish()?;
         Ok(Some(Conversion { schema: converter.schema, file, columns, notes }))
     }
 }
 
-impl<'a> Converter<'a> {
+impl<'a> TableConverter<'a> {
     fn new(
         pair: &'a Pair,
         stored: &'a TypedSource,
         copies: impl Fn(&str) -> Option<String>,
     ) -> Result<Self> {
         let mut fields = stored.schema().fields().iter().map(|it| (**it).clone()).collect_vec();
-        let place = |name: &str| fields.iter().position(|field| same_name(field.name(), name));
-        let mut jobs = Vec::new();
+        let names = NameIndex::new(fields.iter().map(Field::name));
+        let place = |name: &str| names.position(name);
+        let mut targets = Vec::new();
         for (index, column) in pair.columns.iter().enumerate() {
             let Some(retyping) = &column.retyping else { continue };
             let copy = copies(&column.name).map(|name| (name, None));
             for (name, supplied) in [(column.name.clone(), Some(index))].into_iter().chain(copy) {
-                jobs.extend(place(&name).map(|stored| Job { stored, column, retyping, supplied }));
+                targets.extend(place(&name).map(|stored| ConvertedColumn {
+                    stored,
+                    column,
+                    retyping,
+                    supplied,
+                }));
             }
         }
         let stored_key = pair.key().iter().map(|&key| place(&pair.columns[key].name));
         let stored_key =
             stored_key.collect::<Option<_>>().ok_or_else(|| Error::bug("a table lacks its key"))?;
-        for Job { stored, retyping, .. } in &jobs {
+        for ConvertedColumn { stored, retyping, .. } in &targets {
             fields[*stored] = Field::new(fields[*stored].name(), retyping.to.clone(), true);
         }
-        Ok(Self { pair, stored, jobs, stored_key, schema: Arc::new(Schema::new(fields)) })
+        Ok(Self { pair, stored, targets, stored_key, schema: Arc::new(Schema::new(fields)) })
     }
 
     /// Converts the rows whose key's hash is `in_pass`. Tells whether any took a new spelling.
@@ -131,10 +138,10 @@ impl<'a> Converter<'a> {
                 let rows = filter_record_batch(&rows, &BooleanArray::from(chosen.collect_vec()))
                     .map_err(Error::bug)?;
                 let (key, mut columns) = (self.stored_key(&rows)?, rows.columns().to_vec());
-                for job in &self.jobs {
-                    let converted = self.converted(job, &rows, &key, &spellings)?;
-                    is_respelled |= *converted != *columns[job.stored];
-                    columns[job.stored] = converted;
+                for target in &self.targets {
+                    let converted = self.converted(target, &rows, &key, &spellings)?;
+                    is_respelled |= *converted != *columns[target.stored];
+                    columns[target.stored] = converted;
                 }
                 let converted =
                     RecordBatch::try_new(self.schema.clone(), columns).map_err(Error::bug)?;
@@ -147,26 +154,29 @@ impl<'a> Converter<'a> {
 
     /// The spellings that tonight's snapshot has for the converted columns.
     fn spellings(&self, in_pass: &dyn Fn(u64) -> bool) -> Result<Spellings> {
-        let jobs = self.jobs.iter().filter(|job| job.retyping.narrow != job.retyping.to);
-        let supplied = jobs.filter_map(|job| job.supplied).collect_vec();
+        let targets =
+            self.targets.iter().filter(|target| target.retyping.narrow != target.retyping.to);
+        let supplied = targets.filter_map(|target| target.supplied).collect_vec();
         let (read, mut spellings) = ([self.pair.key(), &supplied].concat(), Spellings::new());
         for batch in self.pair.scan(Side::New, &read).take_while(|_| !supplied.is_empty()) {
             let texts: Vec<_> = batch?.columns().iter().map(as_text).try_collect()?;
-            let reading = |guess| {
-                let meaning = |(&index, text): (&usize, &StringArray)| {
+            let with_guess = |guess| {
+                let normalize_column = |(&index, text): (&usize, &StringArray)| {
                     let column = &self.pair.columns[index];
                     let Some(retyping) = &column.retyping else {
                         return Ok(Arc::new(text.clone()) as ArrayRef);
                     };
-                    meaning(text, &retyping.narrow, &self.last_spelling(column, &guess))
+                    normalize(text, &retyping.narrow, &self.last_spelling(column, &guess))
                 };
-                read.iter().zip(&texts).map(meaning).collect::<Result<Vec<_>>>()
+                read.iter().zip(&texts).map(normalize_column).collect::<Result<Vec<_>>>()
             };
-            let guesses =
-                [(Mark::Point, DateOrder::DayFirst), (Mark::Comma, DateOrder::MonthFirst)];
-            for meanings in guesses.map(reading) {
-                let (meanings, width) = (meanings?, self.pair.key().len());
-                let (key, values) = meanings.split_at(width);
+            let guesses = [
+                (DecimalMark::Point, DateOrder::DayFirst),
+                (DecimalMark::Comma, DateOrder::MonthFirst),
+            ];
+            for normalized in guesses.map(with_guess) {
+                let (normalized, width) = (normalized?, self.pair.key().len());
+                let (key, values) = normalized.split_at(width);
                 for ((&index, value), text) in supplied.iter().zip(values).zip(&texts[width..]) {
                     let (keys, cells) = cell_hashes(key, index, value)?;
                     for ((key, cell), text) in keys.into_iter().zip(cells).zip(text) {
@@ -182,7 +192,11 @@ impl<'a> Converter<'a> {
 
     /// How the column was spelled while it had its narrower type. `guess` stands in for what the
     /// ledger does not say.
-    fn last_spelling(&self, column: &PairColumn, (mark, order): &(Mark, DateOrder)) -> Spelling {
+    fn last_spelling(
+        &self,
+        column: &PairColumn,
+        (mark, order): &(DecimalMark, DateOrder),
+    ) -> Spelling {
         let known = self.pair.precedent.as_ref().and_then(|it| it.reading.column(&column.name));
         let known = known.cloned().unwrap_or_default();
         let decimal = known.mark().unwrap_or(*mark);
@@ -202,12 +216,12 @@ impl<'a> Converter<'a> {
         let part = |(&index, &stored): (&usize, &usize)| {
             let (column, values) = (&self.pair.columns[index], rows.column(stored));
             let (text, narrow) = (as_text(values)?, column.retyping.as_ref().map(|it| &it.narrow));
-            meaning(&text, narrow.unwrap_or(&column.data_type), &self.stored_spelling(column))
+            normalize(&text, narrow.unwrap_or(&column.data_type), &self.stored_spelling(column))
         };
         self.pair.key().iter().zip(&self.stored_key).map(part).collect()
     }
 
-    /// Stored text came from the same exports as tonight's. Other stored values are spelled here.
+    /// Stored text came from the same exports as tonight's. Other values have Lockstep's spelling.
     fn stored_spelling(&self, column: &PairColumn) -> Spelling {
         match &column.retyping {
             Some(Retyping { from: DataType::Utf8, is_declared, .. }) => {
@@ -219,22 +233,23 @@ impl<'a> Converter<'a> {
 
     fn converted(
         &self,
-        job: &Job,
+        target: &ConvertedColumn,
         rows: &RecordBatch,
         key: &[ArrayRef],
         spellings: &Spellings,
     ) -> Result<ArrayRef> {
-        let (Retyping { from, to, narrow, .. }, stored) = (job.retyping, rows.column(job.stored));
-        let spelling = self.stored_spelling(job.column);
+        let (Retyping { from, to, narrow, .. }, stored) =
+            (target.retyping, rows.column(target.stored));
+        let spelling = self.stored_spelling(target.column);
         let mut text = match from {
             DataType::Boolean if to.is_numeric() => {
                 as_text(&cast(stored, &DataType::Int8).map_err(Error::bug)?)?
             }
             _ => as_text(stored)?,
         };
-        if let Some(index) = job.supplied.filter(|_| !spellings.is_empty()) {
+        if let Some(index) = target.supplied.filter(|_| !spellings.is_empty()) {
             let (_, cells) =
-                cell_hashes(key, index, &meaning(&as_text(stored)?, narrow, &spelling)?)?;
+                cell_hashes(key, index, &normalize(&as_text(stored)?, narrow, &spelling)?)?;
             let respelled = cells
                 .iter()
                 .zip(&text)
@@ -252,7 +267,7 @@ impl<'a> Converter<'a> {
         else {
             return Ok(values);
         };
-        let (name, value) = (self.schema.field(job.stored).name(), text.value(row));
+        let (name, value) = (self.schema.field(target.stored).name(), text.value(row));
         let (from, to, key) = (type_name(from), type_name(to), self.describe_key(rows, row));
         let error = Error::input(format!(
             "column `{name}` cannot go from {from} to {to}: the stored row with {key} has {value:?}"
@@ -270,7 +285,7 @@ impl<'a> Converter<'a> {
         after: &RecordBatch,
         seen: &mut HashMap<u128, u128>,
     ) -> Result<()> {
-        if !self.jobs.iter().any(|job| self.stored_key.contains(&job.stored)) {
+        if !self.targets.iter().any(|target| self.stored_key.contains(&target.stored)) {
             return Ok(());
         }
         let hashes = |rows: &RecordBatch| {
@@ -309,21 +324,21 @@ fn as_text(values: &ArrayRef) -> Result<StringArray> {
     Ok(conform(values, &DataType::Utf8)?.as_string().clone())
 }
 
-/// NULL for text that is no value of that type. A column that was once widened to text holds
-/// Lockstep's spelling beside the file's, so both are tried.
+/// Parses text, and gives NULL where it is no value of the type. A column that was once widened to
+/// text holds Lockstep's spelling beside the file's, so both are tried.
 fn read_as(text: &StringArray, to: &DataType, spelling: &Spelling) -> Result<ArrayRef> {
     let spelled = convert_or_null(text, to, spelling)?;
     if spelled.null_count() == text.null_count() {
         return Ok(spelled);
     }
-    let own = Spelling { decimal: Mark::Point, thousands: false, ..spelling.clone() };
+    let own = Spelling { decimal: DecimalMark::Point, thousands: false, ..spelling.clone() };
     let is_read = arrow::compute::is_not_null(&spelled).map_err(Error::bug)?;
     arrow::compute::kernels::zip::zip(&is_read, &spelled, &convert_or_null(text, to, &own)?)
         .map_err(Error::bug)
 }
 
-/// One spelling for each value of that type. Other text stays as it is.
-fn meaning(text: &StringArray, narrow: &DataType, spelling: &Spelling) -> Result<ArrayRef> {
+/// Gives all spellings of one value of the type `narrow` the same text. Other text stays as it is.
+fn normalize(text: &StringArray, narrow: &DataType, spelling: &Spelling) -> Result<ArrayRef> {
     if narrow.is_nested() || matches!(narrow, DataType::Null | DataType::Binary) {
         return Ok(Arc::new(text.clone()));
     }

@@ -1,4 +1,4 @@
-//! The stored fingerprints of one data file, which spare a diff the reading of it.
+//! The stored fingerprints of one data file, which let a diff skip reading that file.
 //!
 //! Version 1: `LSFP`, the version as four bytes, an eight-byte tag, and then for each row of the
 //! data file its key's hash (8 bytes) and its row's hash (16), all little-endian. The tag is a hash
@@ -6,11 +6,12 @@
 
 use std::ops::Range;
 
-use arrow::array::{ArrayRef, RecordBatch, new_null_array};
+use arrow::array::{RecordBatch, new_null_array};
 use arrow::datatypes::Field;
 use bytes::Bytes;
+use lockstep_diff::values::conform;
 use lockstep_diff::{Fingerprints, PairLayout, fingerprints};
-use lockstep_plan::{ErrorKind, Result, fold_name, same_name};
+use lockstep_plan::{ErrorKind, NameIndex, Result, fold_name};
 use serde::{Deserialize, Serialize};
 
 use super::Pair;
@@ -49,14 +50,10 @@ impl FingerprintFile {
 
     /// The bytes that follow for `rows`, which hold the pair's columns by name, or else NULL.
     pub fn entries(&self, rows: &RecordBatch) -> Result<Vec<u8>> {
-        let column = |field: &Field| -> Result<ArrayRef> {
-            match rows.schema_ref().fields().iter().position(|f| same_name(f.name(), field.name()))
-            {
-                Some(place) => {
-                    lockstep_diff::values::conform(rows.column(place), field.data_type())
-                }
-                None => Ok(new_null_array(field.data_type(), rows.num_rows())),
-            }
+        let names = NameIndex::new(rows.schema_ref().fields().iter().map(|field| field.name()));
+        let column = |field: &Field| match names.position(field.name()) {
+            Some(at) => conform(rows.column(at), field.data_type()),
+            None => Ok(new_null_array(field.data_type(), rows.num_rows())),
         };
         let columns = |fields: &[Field]| fields.iter().map(column).collect::<Result<Vec<_>>>();
         let (keys, rows) = fingerprints(&columns(&self.key)?, &columns(&self.compared)?)?;
@@ -68,11 +65,7 @@ impl FingerprintFile {
         Ok(bytes)
     }
 
-    pub(super) fn matches(&self, file: &PinnedFile) -> Result<bool> {
-        Ok(self.read(file, 0..0)?.is_some())
-    }
-
-    /// `None` if the file is gone, or is for other columns.
+    /// Reads the entries of `rows`. Returns `None` if the file is gone, or is for other columns.
     pub(super) fn read(&self, file: &PinnedFile, rows: Range<u64>) -> Result<Option<Bytes>> {
         let offset = |row| HEADER_BYTES + row * ENTRY_BYTES as u64;
         let ranges = [0..HEADER_BYTES, offset(rows.start)..offset(rows.end)];

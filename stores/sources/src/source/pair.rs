@@ -6,21 +6,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use itertools::Itertools;
-use lockstep_diff::{PairLayout, RowOrder, sample_order};
-use lockstep_plan::{
-    CompareOptions, Duplicates, Error, ErrorKind, PairSample, ReadOptions, Result, same_name,
-};
+use lockstep_diff::PairLayout;
+use lockstep_plan::{CompareOptions, Duplicates, Error, NameIndex, ReadOptions, Result, same_name};
 use serde::{Deserialize, Serialize};
 
-use super::part::Part;
 use super::profiling::Profiles;
-use super::typing::{Evidence, PairColumn, recall};
-use super::{
-    PairReader, Precedent, Reading, SchemaChange, Side, Source, StoredTypes, require_columns,
-};
+use super::typing::{PairColumn, TypeResolver, apply_remembered};
+use super::{Precedent, Reading, SchemaChange, Side, Source, StoredTypes, require_columns};
+use crate::scan::SourceFile;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pair {
@@ -54,33 +49,34 @@ impl Pair {
     ) -> Result<Self> {
         check_options(&sources[0], &sources[1], read, compare)?;
         let mut read = read.clone();
-        precedent.iter().for_each(|precedent| recall(&mut sources, &mut read, precedent));
-        let profiles = [sources[0].sample(&read)?, sources[1].sample(&read)?];
-        let columns =
-            Evidence::new(&sources, &profiles, &read, precedent.as_ref()).columns(&compare.ignore);
-        let place = |name: &String| columns.iter().position(|column| same_name(&column.name, name));
+        precedent.iter().for_each(|precedent| apply_remembered(&mut sources, &mut read, precedent));
+        let profiles = [sources[0].profile_sample(&read)?, sources[1].profile_sample(&read)?];
+        let columns = TypeResolver::new(&sources, &profiles, &read, precedent.as_ref())
+            .columns(&compare.ignore);
+        let names = NameIndex::new(columns.iter().map(|column| &column.name));
+        let place = |name: &String| names.position(name);
         let key = compare.key.iter().filter_map(place).unique().collect_vec();
         if key.is_empty() {
             return Err(
                 Error::input("neither snapshot has any column").hint("export them with a header")
             );
         }
-        let ignored = compare.ignore.iter().filter_map(place).collect_vec();
-        let compared =
-            (0..columns.len()).filter(|c| !key.contains(c) && !ignored.contains(c)).collect();
+        let left_out = NameIndex::new(compare.key.iter().chain(&compare.ignore));
+        let compared = columns.iter().positions(|it| !left_out.contains(&it.name)).collect();
         let compare = compare.clone();
         Self { sources, profiles, read, compare, columns, key, compared, precedent }
-            .with_spellings_settled()
+            .with_checked_types()
     }
 
-    fn evidence(&self) -> Evidence<'_> {
-        Evidence::new(&self.sources, &self.profiles, &self.read, self.precedent.as_ref())
+    fn resolver(&self) -> TypeResolver<'_> {
+        TypeResolver::new(&self.sources, &self.profiles, &self.read, self.precedent.as_ref())
     }
 
-    fn with_spellings_settled(mut self) -> Result<Self> {
-        let evidence = self.evidence();
+    /// Reads every value if a sample leaves some column in doubt, and refuses what is then wrong.
+    fn with_checked_types(mut self) -> Result<Self> {
+        let resolver = self.resolver();
         for column in &self.columns {
-            if evidence.needs_every_value(column)? {
+            if resolver.needs_every_value(column)? {
                 return self.surveyed();
             }
         }
@@ -96,9 +92,9 @@ impl Pair {
         Ok(self)
     }
 
-    /// What the next load of the table is to remember.
+    /// What the next load of the table should know about how this one was read.
     pub fn reading(&self) -> Reading {
-        self.evidence().reading(&self.columns, false)
+        self.resolver().reading(&self.columns, false)
     }
 
     /// Whether some stored columns must be converted before the snapshots can be compared.
@@ -107,14 +103,20 @@ impl Pair {
     }
 
     /// The same pair, once the stored table has been converted and its current rows are `old`.
-    pub fn with_converted(mut self, mut old: Source) -> Result<Self> {
+    pub fn with_converted(mut self, old: Source) -> Result<Self> {
         self.precedent.iter_mut().for_each(|it| it.stored_types = StoredTypes::Fixed);
-        self.profiles[0] = old.sample(&self.read)?;
-        self.sources[0] = old;
-        self.columns = self.evidence().columns(&self.compare.ignore);
-        self.with_spellings_settled()
+        self.with_side(Side::Old, old)
     }
 
+    /// Replaces one side's rows with others that have the same column names.
+    fn with_side(mut self, side: Side, mut source: Source) -> Result<Self> {
+        self.profiles[side as usize] = source.profile_sample(&self.read)?;
+        self.sources[side as usize] = source;
+        self.columns = self.resolver().columns(&self.compare.ignore);
+        self.with_checked_types()
+    }
+
+    /// Whether some type, or the start of some split, rests only on a sample.
     pub fn is_guessed(&self) -> bool {
         self.profiles.iter().any(|profiles| !profiles.complete)
     }
@@ -124,26 +126,22 @@ impl Pair {
         let mut pair = self.clone();
         for (source, profiles) in pair.sources.iter_mut().zip(&mut pair.profiles) {
             if !profiles.complete {
-                *profiles = source.survey(&self.read)?;
+                *profiles = source.profile_all(&self.read)?;
             }
         }
-        pair.columns = pair.evidence().columns(&self.compare.ignore);
-        pair.with_spellings_settled()
+        pair.columns = pair.resolver().columns(&self.compare.ignore);
+        pair.with_checked_types()
     }
 
-    /// The same pair with other rows on its new side, under the same column names.
-    pub fn with_new_side(mut self, mut new: Source) -> Result<Self> {
-        self.profiles[1] = new.sample(&self.read)?;
-        self.sources[1] = new;
-        self.columns = self.evidence().columns(&self.compare.ignore);
-        self.with_spellings_settled()
+    /// The same pair with other rows on its new side.
+    pub fn with_new_side(self, new: Source) -> Result<Self> {
+        self.with_side(Side::New, new)
     }
 
     /// Whether this surveyed pair shows that every guess of `guessed` was right.
     pub fn confirms(&self, guessed: &Self) -> bool {
-        let mut parts = self.sources.iter().flat_map(|source| &source.parts);
-        self.columns == guessed.columns
-            && !parts.any(|part| matches!(part, Part::Csv(csv) if csv.is_recut()))
+        let mut files = self.sources.iter().flat_map(|it| &it.files).filter_map(SourceFile::as_csv);
+        self.columns == guessed.columns && !files.any(|csv| csv.has_corrected_splits())
     }
 
     /// Compares an ignored column after all.
@@ -161,11 +159,15 @@ impl Pair {
     /// The new snapshot's columns, then ignored columns that only the old one has. A column with no
     /// value at all has the type `Null`.
     pub fn schema(&self) -> SchemaRef {
-        let field = |column: &PairColumn| Field::new(&column.name, column.data_type.clone(), true);
-        Arc::new(Schema::new(self.columns.iter().map(field).collect_vec()))
+        self.schema_of(&(0..self.columns.len()).collect_vec())
     }
 
-    /// Indices into the [`schema`](Self::schema).
+    pub(super) fn schema_of(&self, columns: &[usize]) -> SchemaRef {
+        let field = |column: &PairColumn| Field::new(&column.name, column.data_type.clone(), true);
+        Arc::new(Schema::new(columns.iter().map(|&at| field(&self.columns[at])).collect_vec()))
+    }
+
+    /// The key's columns, as indices into the [`schema`](Self::schema).
     pub fn key(&self) -> &[usize] {
         &self.key
     }
@@ -184,7 +186,7 @@ impl Pair {
     }
 
     pub fn schema_changes(&self) -> Vec<SchemaChange> {
-        self.evidence().schema_changes(&self.columns)
+        self.resolver().schema_changes(&self.columns)
     }
 
     /// An estimate of the rows in both snapshots.
@@ -192,7 +194,7 @@ impl Pair {
         self.profiles[0].rows + self.profiles[1].rows
     }
 
-    /// An estimate.
+    /// An estimate of the rows in the old snapshot.
     pub fn old_rows(&self) -> u64 {
         self.profiles[0].rows
     }
@@ -215,59 +217,14 @@ impl Pair {
 
     /// Whether equal bytes mean equal rows: all files are CSV, under one header and dialect.
     fn is_spelled_alike(&self) -> bool {
-        let Some(Part::Csv(model)) = self.old().parts.first() else { return false };
-        let alike = |part: &Part| {
-            matches!(part, Part::Csv(csv) if csv.dialect == model.dialect
-                && csv.input.constants.is_empty()
+        let Some(model) = self.old().first_csv() else { return false };
+        let alike = |file: &SourceFile| {
+            matches!(file, SourceFile::Csv(csv) if csv.dialect == model.dialect
+                && csv.input.partition_values.is_empty()
                 && csv.names.iter().zip(&model.names).all(|(a, b)| same_name(a, b)))
         };
-        self.sources.iter().all(|source| !source.parts.is_empty() && source.parts.iter().all(alike))
+        self.sources.iter().all(|source| !source.files.is_empty() && source.files.iter().all(alike))
             && self.columns.iter().all(|column| column.spellings[0] == column.spellings[1])
-    }
-
-    pub fn reader(&self) -> PairReader<'_> {
-        PairReader::new(self)
-    }
-
-    pub fn sample(&self) -> Result<PairSample> {
-        let bytes = self.old().bytes().saturating_add(self.new_side().bytes());
-        let reader = self.reader();
-        let order = match sample_order(&reader, bytes / self.rows().max(1)) {
-            // The stored rows do not have their types yet.
-            Err(error) if error.kind == ErrorKind::Input && self.needs_conversion() => {
-                RowOrder::default()
-            }
-            // The diff will meet it too, and survey.
-            Err(error) if error.kind == ErrorKind::Input && self.is_guessed() => {
-                RowOrder::default()
-            }
-            order => order?,
-        };
-        Ok(PairSample {
-            old_rows: self.profiles[0].rows,
-            new_rows: self.profiles[1].rows,
-            bytes,
-            sorted: order.sorted,
-            nearby: order.nearby,
-            stored_fingerprints: reader.has_stored_fingerprints()?,
-            remote: self
-                .old()
-                .parts
-                .iter()
-                .any(|part| part.input().file.location.local().is_none()),
-        })
-    }
-
-    /// Some columns of the [`schema`](Self::schema), for all rows of one side.
-    pub fn scan(
-        &self,
-        side: Side,
-        columns: &[usize],
-    ) -> impl Iterator<Item = Result<RecordBatch>> + use<'_> {
-        let (reader, columns) = (self.reader(), columns.to_vec());
-        (0..self.sources[side as usize].splits())
-            .map(move |split| reader.batches(side, split, &columns, usize::MAX))
-            .flatten_ok()
     }
 }
 
@@ -291,12 +248,8 @@ fn check_options(
         require_columns(&source.name, &compare.key, &source.column_names())?;
     }
     if !new.columns.is_empty() {
-        let named = compare
-            .ignore
-            .iter()
-            .chain(read.types.keys())
-            .filter(|name| old.column(name).is_none());
-        let mut needed = named.cloned().collect_vec();
+        let (named, stored) = (compare.ignore.iter().chain(read.types.keys()), old.name_index());
+        let mut needed = named.filter(|name| !stored.contains(name)).cloned().collect_vec();
         if let Duplicates::LatestBy(column) = &compare.duplicates {
             needed.push(column.clone());
         }

@@ -1,16 +1,15 @@
-//! Looks at a snapshot's untyped columns: a sample of their values, or all.
-
-use std::sync::atomic::AtomicU64;
+//! Profiles a snapshot's untyped columns, from a sample of their values or from all.
 
 use arrow::array::AsArray;
+use arrow::datatypes::DataType;
 use itertools::Itertools;
 use lockstep_plan::{ErrorKind, ReadOptions, Result, same_name};
+use lockstep_storage::parallel::in_parallel;
 use serde::{Deserialize, Serialize};
 
 use super::Source;
-use super::part::{Part, Request, Wanted};
+use crate::scan::{ColumnRequest, ScanRequest, SourceColumn, SourceFile};
 use crate::text::{DateOrder, Profile};
-use lockstep_storage::parallel::in_parallel;
 
 /// A snapshot up to this size is read whole, since a wrong guess would cost more.
 const SMALL_BYTES: u64 = 4 << 20;
@@ -18,11 +17,11 @@ const SAMPLED_SPLITS: u32 = 4;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Profiles {
-    /// For each of the source's columns that is untyped somewhere.
+    /// Each of the source's columns has one if it is untyped in some file.
     pub columns: Vec<Option<Profile>>,
-    /// Every value was seen, and every split's start is proven.
+    /// Whether every value was seen, and every split's start was verified.
     pub complete: bool,
-    /// An estimate, unless `complete`.
+    /// The number of rows, which is an estimate unless the profiles are `complete`.
     pub rows: u64,
 }
 
@@ -31,84 +30,66 @@ pub(super) fn date_pattern(options: &ReadOptions) -> Option<DateOrder> {
 }
 
 impl Source {
-    /// Once decoded.
-    pub(super) fn bytes(&self) -> u64 {
-        let of = |part: &Part| match part {
-            Part::Csv(csv) => csv.body_bytes(),
-            Part::Parquet(parquet) => parquet.bytes,
-        };
-        self.parts.iter().map(of).fold(0, u64::saturating_add)
-    }
-
-    pub(super) fn sample(&mut self, options: &ReadOptions) -> Result<Profiles> {
-        if self.bytes() <= SMALL_BYTES || self.columns_to_read().is_empty() {
-            return self.survey(options);
+    pub(super) fn profile_sample(&mut self, options: &ReadOptions) -> Result<Profiles> {
+        if self.bytes() <= SMALL_BYTES || self.columns_to_profile().is_empty() {
+            return self.profile_all(options);
         }
         let splits = (0..SAMPLED_SPLITS)
             .map(|n| (u64::from(self.splits()) * u64::from(n) / u64::from(SAMPLED_SPLITS)) as u32);
         match self.profile(&splits.dedup().collect_vec(), 1, options) {
-            // A guessed start may be to blame.
-            Err(error) if error.kind == ErrorKind::Input => self.survey(options),
+            // A split's guessed start may have caused the error.
+            Err(error) if error.kind == ErrorKind::Input => self.profile_all(options),
             sampled => sampled,
         }
     }
 
-    /// Proves where each split starts.
-    pub(super) fn recut(&mut self) -> Result<()> {
-        self.parts = in_parallel(&self.parts, |_, part| {
-            let mut part = part.clone();
-            if let Part::Csv(csv) = &mut part
-                && csv.splits() > 1
-            {
-                csv.recut()?;
-            }
-            Ok(part)
-        })?;
-        Ok(())
-    }
-
-    pub(super) fn survey(&mut self, options: &ReadOptions) -> Result<Profiles> {
-        self.recut()?;
-        let splits = if self.columns_to_read().is_empty() { 0 } else { self.splits() };
+    pub(super) fn profile_all(&mut self, options: &ReadOptions) -> Result<Profiles> {
+        self.verify_splits()?;
+        let splits = if self.columns_to_profile().is_empty() { 0 } else { self.splits() };
         let profiles = self.profile(&(0..splits).collect_vec(), usize::MAX, options)?;
         Ok(Profiles { complete: true, ..profiles })
     }
 
-    /// The untyped columns whose values are in the files, not beside them.
-    fn columns_to_read(&self) -> Vec<usize> {
-        let is_constant = |name: &str, part: &Part| {
-            matches!(part, Part::Parquet(_))
-                && part.input().constants.iter().any(|(known, _)| same_name(known, name))
+    /// Verifies or corrects the guessed start of each CSV split.
+    pub(super) fn verify_splits(&mut self) -> Result<()> {
+        self.files = in_parallel(&self.files, |_, file| match file {
+            SourceFile::Csv(csv) if csv.splits() > 1 => csv.verify_splits().map(SourceFile::Csv),
+            other => Ok(other.clone()),
+        })?;
+        Ok(())
+    }
+
+    /// The untyped columns, without those that are only partition values of Parquet files.
+    fn columns_to_profile(&self) -> Vec<usize> {
+        let is_partition = |name: &str, file: &SourceFile| {
+            !self.is_csv()
+                && file.input().partition_values.iter().any(|(it, _)| same_name(it, name))
         };
-        let is_read = |column: &super::Column| {
-            column.untyped.is_some()
-                && !self.parts.iter().all(|part| is_constant(&column.name, part))
+        let is_read = |column: &SourceColumn| {
+            column.untyped.is_some() && !self.files.iter().all(|it| is_partition(&column.name, it))
         };
         self.columns.iter().positions(is_read).collect()
     }
 
-    /// Observes up to `pieces` pieces of each of `splits`.
-    fn profile(&self, splits: &[u32], pieces: usize, options: &ReadOptions) -> Result<Profiles> {
-        let (pattern, columns) = (date_pattern(options), self.columns_to_read());
-        let wanted = columns.iter().map(|&c| Wanted::text(&self.columns[c].name)).collect_vec();
-        let observe = |_, split: &u32| {
-            let (part, split) = self.locate(*split);
-            let part = &self.parts[part];
-            let mut profiles = vec![Profile::new(false, part.delimiter()); columns.len()];
-            let request = Request {
-                wanted: &wanted,
-                null: options.null.as_deref(),
-                raw: false,
-                bytes_read: &AtomicU64::new(0),
-            };
+    /// A request for some columns as text.
+    pub(super) fn text_request(&self, columns: &[usize], options: &ReadOptions) -> ScanRequest {
+        let text = |&at: &usize| ColumnRequest::new(&self.columns[at].name, DataType::Utf8);
+        ScanRequest { null: options.null.clone(), ..ScanRequest::of(columns.iter().map(text)) }
+    }
+
+    /// Profiles up to `batches` batches of each of `splits`.
+    fn profile(&self, splits: &[u32], batches: usize, options: &ReadOptions) -> Result<Profiles> {
+        let (pattern, columns) = (date_pattern(options), self.columns_to_profile());
+        let request = self.text_request(&columns, options);
+        let observe = |_, &split: &u32| {
+            let delimiter =
+                self.files[self.locate(split).0].as_csv().map(|it| it.dialect.delimiter);
+            let mut profiles = vec![Profile::new(false, delimiter); columns.len()];
             let (mut rows, mut span) = (0, 0);
-            for piece in part.read(split, None, request)?.take(pieces) {
-                let (marks, texts) = piece?;
+            for batch in self.scan(split, None, request.clone())?.take(batches) {
+                let (marks, texts) = batch?;
                 rows += marks.len() as u64;
-                span += marks
-                    .first()
-                    .zip(marks.last())
-                    .map_or(0, |(first, last)| u64::from(last - first));
+                span += marks.first().zip(marks.last()).map_or(0, |(a, z)| u64::from(z - a));
                 for ((profile, text), &column) in profiles.iter_mut().zip(texts).zip(&columns) {
                     let null = self.columns[column].null.as_deref();
                     let cells =
@@ -119,8 +100,7 @@ impl Source {
             Ok((profiles, rows, span))
         };
 
-        let blank =
-            |column: &super::Column| column.untyped.map(|_| Profile::new(column.is_quoted(), None));
+        let blank = |it: &SourceColumn| it.untyped.map(|_| Profile::new(it.is_quoted(), None));
         let mut found = self.columns.iter().map(blank).collect_vec();
         let (mut rows, mut span) = (0, 0);
         for (profiles, more_rows, more_span) in in_parallel(splits, observe)? {
@@ -129,27 +109,24 @@ impl Source {
                 found[column].iter_mut().for_each(|found| found.merge(profile));
             }
         }
-        for (name, value) in self.parts.iter().flat_map(|part| &part.input().constants) {
-            if let (Some(Some(profile)), Some(value)) =
-                (self.column(name).map(|c| &mut found[c]), value)
-            {
+        let names = self.name_index();
+        for (name, value) in self.files.iter().flat_map(|file| &file.input().partition_values) {
+            let profile = names.position(name).and_then(|at| found[at].as_mut());
+            if let Some((profile, value)) = profile.zip(value.as_ref()) {
                 profile.observe(value.as_bytes(), pattern.as_ref());
             }
         }
-        let rows = match self.parts.first() {
-            // A CSV mark counts bytes.
-            Some(Part::Csv(_)) if pieces < usize::MAX => self.bytes() / (span / rows.max(1)).max(1),
-            Some(Part::Csv(_)) => rows,
-            _ => self.parquet_rows(),
+        let rows = match self.is_csv() {
+            // A CSV row's mark is a byte offset, so the span of the marks gives a row's size.
+            true if batches < usize::MAX => self.bytes() / (span / rows.max(1)).max(1),
+            true => rows,
+            false => self.parquet_rows(),
         };
         Ok(Profiles { columns: found, complete: false, rows })
     }
 
     pub(super) fn parquet_rows(&self) -> u64 {
-        let files = self
-            .parts
-            .iter()
-            .filter_map(|part| if let Part::Parquet(file) = part { Some(file) } else { None });
+        let files = self.files.iter().filter_map(SourceFile::as_parquet);
         files.flat_map(|file| &file.splits).map(|split| split.rows as u64).sum()
     }
 }

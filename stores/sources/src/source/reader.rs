@@ -1,101 +1,125 @@
-//! A [`Pair`] as the differential algorithms read it.
+//! Reads the rows of a [`Pair`], for the diff algorithms and for other scans.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::{BinaryArray, RecordBatch};
 use arrow::datatypes::DataType;
 use itertools::Itertools;
-use lockstep_diff::{Block, Blocks, Fingerprints, Need, PairLayout, Position, Snapshots, Unpacked};
-use lockstep_plan::{Error, Result};
+use lockstep_diff::{
+    Block, Blocks, Fingerprints, Need, PairLayout, Position, RowOrder, Snapshots, Unpacked,
+    sample_order,
+};
+use lockstep_plan::{Error, ErrorKind, PairSample, Result};
 
-use super::part::{Origin, Part, Pieces, Request, Wanted, csv_columns};
-use super::{FingerprintFile, Pair, Side};
-use crate::csv::Records;
+use super::{FingerprintFile, Pair, Side, Source};
+use crate::scan::{ColumnRequest, ScanRequest, SourceFile};
 
 pub struct PairReader<'a> {
     pair: &'a Pair,
     layout: PairLayout,
-    /// For each side, all columns of the schema.
-    rows: [Vec<Wanted>; 2],
-    keys: [Vec<Wanted>; 2],
-    bytes_read: AtomicU64,
+    /// For each side, a request for all columns of the schema.
+    rows: [ScanRequest; 2],
+    keys: [ScanRequest; 2],
+    bytes_read: Arc<AtomicU64>,
 }
 
-impl<'a> PairReader<'a> {
-    pub(super) fn new(pair: &'a Pair) -> Self {
-        let layout = pair.layout();
-        let rows = [0, 1].map(|side| {
-            let columns = pair.columns.iter().enumerate().map(|(index, column)| Wanted {
-                name: column.places[side]
-                    .map(|place| pair.sources[side].columns[place].name.clone()),
-                data_type: column.data_type.clone(),
-                spelling: column.spellings[side].clone(),
-                // The merge orders one side's keys against the other's, which takes one type.
-                views: !layout.key.contains(&index),
-            });
-            columns.collect_vec()
+impl Pair {
+    pub fn reader(&self) -> PairReader<'_> {
+        let (layout, bytes_read) = (self.layout(), Arc::<AtomicU64>::default());
+        let all = (0..self.columns.len()).collect_vec();
+        // The merge orders one side's keys against the other's, so both need the same Arrow type.
+        let is_view = |column| !layout.key.contains(&column);
+        let [rows, keys] = [&all, &layout.key].map(|columns| {
+            [Side::Old, Side::New].map(|side| ScanRequest {
+                bytes_read: bytes_read.clone(),
+                ..self.request(side, columns, is_view)
+            })
         });
-        let keys = rows.each_ref().map(|all| layout.key.iter().map(|&c| all[c].clone()).collect());
-        Self { pair, layout, rows, keys, bytes_read: AtomicU64::new(0) }
+        PairReader { pair: self, layout, rows, keys, bytes_read }
     }
 
+    fn request(
+        &self,
+        side: Side,
+        columns: &[usize],
+        is_view: impl Fn(usize) -> bool,
+    ) -> ScanRequest {
+        let (source, side) = (&self.sources[side as usize], side as usize);
+        let columns = columns.iter().map(|&at| ColumnRequest {
+            name: self.columns[at].places[side].map(|place| source.columns[place].name.clone()),
+            data_type: self.columns[at].data_type.clone(),
+            spelling: self.columns[at].spellings[side].clone(),
+            views: is_view(at),
+        });
+        ScanRequest { null: self.read.null.clone(), ..ScanRequest::of(columns) }
+    }
+
+    /// Reads some columns of the [`schema`](Self::schema), for all rows of one side.
+    pub fn scan(
+        &self,
+        side: Side,
+        columns: &[usize],
+    ) -> impl Iterator<Item = Result<RecordBatch>> + use<'_> {
+        self.scan_splits(side, 0..self.sources[side as usize].splits(), columns)
+    }
+
+    pub(super) fn scan_splits(
+        &self,
+        side: Side,
+        splits: std::ops::Range<u32>,
+        columns: &[usize],
+    ) -> impl Iterator<Item = Result<RecordBatch>> + use<'_> {
+        let (request, schema) = (self.request(side, columns, |_| false), self.schema_of(columns));
+        let scans =
+            splits.map(move |split| self.sources[side as usize].scan(split, None, request.clone()));
+        scans
+            .flatten_ok()
+            .map(move |rows| RecordBatch::try_new(schema.clone(), rows??.1).map_err(Error::bug))
+    }
+
+    /// Measures what the choice of an algorithm depends on.
+    pub fn sample(&self) -> Result<PairSample> {
+        let bytes = self.old().bytes().saturating_add(self.new_side().bytes());
+        // Stored rows may not have their types yet. And the diff will meet a wrong guess too.
+        let may_fail = self.needs_conversion() || self.is_guessed();
+        let order = match sample_order(&self.reader(), bytes / self.rows().max(1)) {
+            Err(error) if error.kind == ErrorKind::Input && may_fail => RowOrder::default(),
+            order => order?,
+        };
+        Ok(PairSample {
+            old_rows: self.old_rows(),
+            new_rows: self.rows() - self.old_rows(),
+            bytes,
+            sorted: order.sorted,
+            nearby: order.nearby,
+            stored_fingerprints: self.has_stored_fingerprints()?,
+            remote: self.old().files.iter().any(|it| it.input().file.location.local().is_none()),
+        })
+    }
+
+    /// Whether most of the old snapshot need not be read.
+    fn has_stored_fingerprints(&self) -> Result<bool> {
+        let stored = |file: &SourceFile| file.as_parquet()?.input.fingerprints.clone();
+        let files = &self.old().files;
+        let covered: u32 =
+            files.iter().filter(|it| stored(it).is_some()).map(SourceFile::splits).sum();
+        match files.iter().find_map(stored) {
+            Some(file) if 2 * covered > self.old().splits() => {
+                Ok(FingerprintFile::new(self).read(&file, 0..0)?.is_some())
+            }
+            _ => Ok(false),
+        }
+    }
+}
+
+impl PairReader<'_> {
     pub fn bytes_read(&self) -> u64 {
         self.bytes_read.load(Ordering::Relaxed)
     }
 
-    fn part(&self, side: Side, split: u32) -> (&'a Part, u32) {
-        let source = &self.pair.sources[side as usize];
-        let (part, split) = source.locate(split);
-        (&source.parts[part], split)
-    }
-
-    fn pieces<'r>(
-        &'r self,
-        side: Side,
-        split: u32,
-        marks: Option<&[u32]>,
-        wanted: &'r [Wanted],
-        raw: bool,
-    ) -> Result<Pieces<'r>> {
-        let (part, split) = self.part(side, split);
-        let null = self.pair.read.null.as_deref();
-        part.read(split, marks, Request { wanted, null, raw, bytes_read: &self.bytes_read })
-    }
-
-    /// Some columns of a split, in up to `most` batches.
-    pub(super) fn batches(
-        &self,
-        side: Side,
-        split: u32,
-        columns: &[usize],
-        most: usize,
-    ) -> Result<Vec<RecordBatch>> {
-        let plain =
-            |&column: &usize| Wanted { views: false, ..self.rows[side as usize][column].clone() };
-        let wanted = columns.iter().map(plain).collect_vec();
-        let schema = std::sync::Arc::new(self.layout.schema.project(columns).map_err(Error::bug)?);
-        let pieces = self.pieces(side, split, None, &wanted, false)?;
-        pieces
-            .take(most)
-            .map(|piece| RecordBatch::try_new(schema.clone(), piece?.1).map_err(Error::bug))
-            .collect()
-    }
-
-    /// Whether most of the old snapshot need not be read.
-    pub(super) fn has_stored_fingerprints(&self) -> Result<bool> {
-        let stored = |part: &'a Part| match part {
-            Part::Parquet(file) => file.input.fingerprints.as_ref(),
-            Part::Csv(_) => None,
-        };
-        let parts = &self.pair.old().parts;
-        let covered: u32 =
-            parts.iter().filter(|part| stored(part).is_some()).map(Part::splits).sum();
-        match parts.iter().find_map(stored) {
-            Some(file) if 2 * covered > self.pair.old().splits() => {
-                FingerprintFile::new(self.pair).matches(file)
-            }
-            _ => Ok(false),
-        }
+    fn source(&self, side: Side) -> &Source {
+        &self.pair.sources[side as usize]
     }
 }
 
@@ -105,23 +129,24 @@ impl Snapshots for PairReader<'_> {
     }
 
     fn splits(&self, side: Side) -> u32 {
-        self.pair.sources[side as usize].splits()
+        self.source(side).splits()
     }
 
     fn read<'r>(&'r self, side: Side, split: u32, need: Need<'r>) -> Result<Blocks<'r>> {
         let (keys, rows) = (&self.keys[side as usize], &self.rows[side as usize]);
-        let (wanted, raw) = match need {
-            Need::Keys => (keys, false),
-            _ if self.layout.raw_records => (keys, true),
-            _ => (rows, false),
+        let request = match need {
+            Need::Keys => keys.clone(),
+            _ if self.layout.raw_records => ScanRequest { raw: true, ..keys.clone() },
+            _ => rows.clone(),
         };
         let marks = if let Need::Marked(marks) = need { Some(marks) } else { None };
-        let pieces = self.pieces(side, split, marks, wanted, raw)?;
-        Ok(Box::new(pieces.map_ok(move |(marks, columns)| Block { split, marks, columns })))
+        let scan = self.source(side).scan(split, marks, request)?;
+        Ok(Box::new(scan.map_ok(move |(marks, columns)| Block { split, marks, columns })))
     }
 
     fn stored_fingerprints(&self, side: Side, split: u32) -> Result<Option<Fingerprints>> {
-        let (Part::Parquet(file), local) = self.part(side, split) else { return Ok(None) };
+        let (source, (file, local)) = (self.source(side), self.source(side).locate(split));
+        let Some(file) = source.files[file].as_parquet() else { return Ok(None) };
         let Some(stored) = &file.input.fingerprints else { return Ok(None) };
         let extent = file.splits[local as usize];
         let rows = extent.first_row..extent.first_row + extent.rows as u64;
@@ -129,45 +154,30 @@ impl Snapshots for PairReader<'_> {
             return Ok(None);
         };
         self.bytes_read.fetch_add(entries.len() as u64, Ordering::Relaxed);
-        let marks = match file.input.skip_where_set {
-            Some(_) => self
-                .pieces(side, split, None, &[], false)?
+        let marks = if file.input.skip_where_set.is_some() {
+            let request =
+                ScanRequest { bytes_read: self.bytes_read.clone(), ..ScanRequest::default() };
+            source
+                .scan(split, None, request)?
                 .map_ok(|(marks, _)| marks)
                 .flatten_ok()
-                .try_collect()?,
-            None => (0..extent.rows as u32).collect(),
+                .try_collect()?
+        } else {
+            (0..extent.rows as u32).collect()
         };
         Ok(Some(FingerprintFile::pick(&entries, marks)))
     }
 
     fn unpack(&self, side: Side, records: &BinaryArray, at: &[u64]) -> Result<Unpacked> {
-        let (wanted, source) = (&self.rows[side as usize], &self.pair.sources[side as usize]);
-        let Some(Part::Csv(csv)) = source.parts.first() else {
-            return Err(Error::bug("raw records of no CSV file"));
-        };
-        let records = Records::rejoin(records.iter().flatten(), &csv.dialect, usize::MAX);
-        let records = records.map_err(|fault| Error::bug(fault.error))?;
-        let origins = Origin::of_each(wanted, &csv.names, &csv.input);
-        let place = |row: usize| self.place(side, at[row].into());
-        let typed = csv_columns(&records, &origins, wanted, place)?;
-        // Text is spelled one way only, and a survey leaves nothing to doubt.
+        let (wanted, source) = (&self.rows[side as usize].columns, self.source(side));
+        let csv = source.first_csv().ok_or_else(|| Error::bug("raw records of no CSV file"))?;
+        // Text has only one spelling, and a type that was not guessed is beyond doubt.
         let doubtful =
-            wanted.iter().positions(|w| w.data_type != DataType::Utf8 && self.pair.is_guessed());
-        let spelled = |column: usize| {
-            let field = origins[column].field().unwrap_or_default();
-            (
-                column,
-                records
-                    .column(field)
-                    .map(|cell| cell.map(|text| xxhash_rust::xxh3::xxh3_64(&text)))
-                    .collect(),
-            )
-        };
-        Ok(Unpacked { typed, spellings: doubtful.map(spelled).collect() })
+            wanted.iter().positions(|it| it.data_type != DataType::Utf8 && self.pair.is_guessed());
+        csv.unpack(records, wanted, doubtful, |row| source.place(at[row].into()))
     }
 
     fn place(&self, side: Side, at: Position) -> Result<String> {
-        let (part, split) = self.part(side, at.split);
-        part.place(split, at.mark)
+        self.source(side).place(at)
     }
 }

@@ -1,13 +1,13 @@
-//! What a load settled about how a snapshot is read. The ledger keeps it for the next load.
+//! What a load learned about how a snapshot is read. The ledger keeps it for the next load.
 
 use std::collections::BTreeMap;
 
 use lockstep_plan::fold_name;
 use serde::{Deserialize, Serialize};
 
-use crate::text::{DateOrder, Mark};
+use crate::text::{DateOrder, DecimalMark};
 
-/// Part of the ledger's format.
+/// The ledger stores this, so its serialized names must not change.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Reading {
@@ -19,7 +19,7 @@ pub struct Reading {
     /// The decimal mark that all of the file's numbers had.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) decimal_comma: Option<bool>,
-    /// By folded name. A column of which nothing is known is left out.
+    /// The columns, by folded name. A column of which nothing is known is left out.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) columns: BTreeMap<String, ColumnReading>,
 }
@@ -37,7 +37,7 @@ pub(super) struct ColumnReading {
     pub day_first: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub decimal_comma: Option<bool>,
-    /// Its type was declared, so `007` was a number.
+    /// The column's type was declared, so `007` was a number.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub declared: bool,
 }
@@ -52,13 +52,13 @@ impl Reading {
         self.columns.get(&fold_name(name))
     }
 
-    pub(super) fn mark(&self) -> Option<Mark> {
+    pub(super) fn mark(&self) -> Option<DecimalMark> {
         self.decimal_comma.map(mark)
     }
 }
 
 impl ColumnReading {
-    pub fn mark(&self) -> Option<Mark> {
+    pub fn mark(&self) -> Option<DecimalMark> {
         self.decimal_comma.map(mark)
     }
 
@@ -67,11 +67,11 @@ impl ColumnReading {
     }
 }
 
-fn mark(is_comma: bool) -> Mark {
-    if is_comma { Mark::Comma } else { Mark::Point }
+fn mark(is_comma: bool) -> DecimalMark {
+    if is_comma { DecimalMark::Comma } else { DecimalMark::Point }
 }
 
-/// What a load knows beyond its two snapshots.
+/// What a load knows about its table from earlier loads.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Precedent {
     pub reading: Reading,
@@ -83,8 +83,8 @@ pub struct Precedent {
 pub enum StoredTypes {
     /// Lockstep made the table, so it may convert them.
     Convertible,
-    /// They stay, and a value that is none of its column's type is refused.
+    /// The types stay, and a value that does not fit its column's type is refused.
     Fixed,
-    /// They stay, and the warehouse parses and judges what Lockstep cannot read.
+    /// The types stay, and the warehouse parses and judges what Lockstep cannot read.
     Parsed,
 }

@@ -1,17 +1,16 @@
 //! Decides when a stored column changes its type, and in which type its values are then compared.
 
 use arrow::datatypes::DataType::{self, *};
+use arrow::datatypes::TimeUnit;
 use lockstep_diff::values::{common_type, type_name};
 use lockstep_plan::ColumnType;
 use serde::{Deserialize, Serialize};
 
-use super::arrow_type;
-
 /// A change of a stored column that is more than a widening.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Retyping {
+pub(super) struct Retyping {
     pub from: DataType,
-    /// Text too, if only the spelling of a text column is about to change.
+    /// This is text, like `from`, if only the spelling of a text column changes.
     pub to: DataType,
     /// Two spellings of one value of this type are no change.
     pub narrow: DataType,
@@ -57,7 +56,7 @@ impl Retyping {
     }
 }
 
-/// One of the two widens to a type that holds both, and no value is spelled anew.
+/// Whether some type holds the values of both, without changing how any is spelled.
 fn is_same_family(a: &DataType, b: &DataType) -> bool {
     let family = |data_type: &DataType| match data_type {
         Decimal128(..) => Some("exact"),
@@ -83,5 +82,19 @@ pub(super) fn type_named(name: &str) -> Option<DataType> {
             Some(Int64)
         }
         _ => name.parse::<ColumnType>().ok().map(arrow_type),
+    }
+}
+
+pub fn arrow_type(declared: ColumnType) -> DataType {
+    match declared {
+        ColumnType::Text => Utf8,
+        ColumnType::Boolean => Boolean,
+        ColumnType::Integer => Int64,
+        ColumnType::Decimal { precision, scale } => Decimal128(precision, scale as i8),
+        ColumnType::Float => Float64,
+        ColumnType::Date => Date32,
+        ColumnType::Time => Time64(TimeUnit::Microsecond),
+        ColumnType::Timestamp => Timestamp(TimeUnit::Microsecond, None),
+        ColumnType::Timestamptz => Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
     }
 }

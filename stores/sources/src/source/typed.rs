@@ -1,9 +1,8 @@
-//! One snapshot on its own, with the type of every column settled.
+//! One snapshot on its own, with the type of every column decided.
 //!
 //! A pair may guess types and try again. A flow cannot, since its plan rests on them.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{Field, Schema, SchemaRef};
@@ -12,10 +11,10 @@ use lockstep_diff::values::plain_type;
 use lockstep_plan::{ReadOptions, Result};
 use serde::{Deserialize, Serialize};
 
-use super::part::{Request, Wanted};
 use super::profiling::Profiles;
-use super::typing::{Evidence, recall};
+use super::typing::{TypeResolver, apply_remembered};
 use super::{ParquetInput, Precedent, Reading, Source, StoredTypes, arrow_type, require_columns};
+use crate::scan::{ColumnRequest, ScanRequest};
 use crate::text::Spelling;
 use lockstep_storage::PinnedFile;
 
@@ -35,7 +34,7 @@ impl TypedSource {
         Self::recalling(source, options, Reading::default()).map(|(typed, _)| typed)
     }
 
-    /// Like `survey`, for a source that was last read by `reading`. Gives the next reading too.
+    /// Like `survey`, for a source that was last read by `reading`. Returns what it learned too.
     pub fn recalling(
         source: Source,
         options: &ReadOptions,
@@ -52,24 +51,24 @@ impl TypedSource {
         require_columns(&source.name, &declared, &source.column_names())?;
         let precedent = Precedent { reading, stored_types: StoredTypes::Fixed };
         let (mut sources, mut options) = ([Source::empty(""), source], options.clone());
-        recall(&mut sources, &mut options, &precedent);
-        let mut profiles = [Profiles::default(), sources[1].sample(&options)?];
+        apply_remembered(&mut sources, &mut options, &precedent);
+        let mut profiles = [Profiles::default(), sources[1].profile_sample(&options)?];
         if !profiles[1].complete {
-            let evidence = Evidence::new(&sources, &profiles, &options, Some(&precedent));
-            let columns = evidence.columns(&[]);
-            let settled = columns.iter().map(|column| evidence.is_settled_by_sample(column));
-            match settled.process_results(|mut all| all.all(|is_settled| is_settled))? {
-                true => sources[1].recut()?,
-                false => profiles[1] = sources[1].survey(&options)?,
+            let resolver = TypeResolver::new(&sources, &profiles, &options, Some(&precedent));
+            let columns = resolver.columns(&[]);
+            let enough = columns.iter().map(|column| resolver.is_sample_enough(column));
+            match enough.process_results(|mut all| all.all(|is_enough| is_enough))? {
+                true => sources[1].verify_splits()?,
+                false => profiles[1] = sources[1].profile_all(&options)?,
             }
         }
-        let evidence = Evidence::new(&sources, &profiles, &options, Some(&precedent));
-        let columns = evidence.columns(&[]);
+        let resolver = TypeResolver::new(&sources, &profiles, &options, Some(&precedent));
+        let columns = resolver.columns(&[]);
         for column in &columns {
-            evidence.needs_every_value(column)?;
+            resolver.needs_every_value(column)?;
         }
         let fields = columns.iter().map(|it| Field::new(&it.name, it.data_type.clone(), true));
-        let reading = evidence.reading(&columns, true);
+        let reading = resolver.reading(&columns, true);
         let [_, source] = sources;
         let typed = Self {
             source,
@@ -81,17 +80,13 @@ impl TypedSource {
         Ok((typed, reading))
     }
 
-    /// A column that a file lacks is NULL.
+    /// Parquet files of a known schema. A column that a file lacks is NULL.
     pub fn parquet(name: &str, files: Vec<PinnedFile>, schema: &Schema) -> Result<Self> {
         let fields = schema.fields().iter();
         let fields = fields.map(|it| Field::new(it.name(), plain_type(it.data_type()), true));
         let schema = Arc::new(Schema::new(fields.collect_vec()));
-        let input = |file: PinnedFile| {
-            let mut input = ParquetInput::from(file);
-            name.clone_into(&mut input.file.label);
-            input
-        };
-        let files = files.into_iter().map(input).collect();
+        let files =
+            files.into_iter().map(|it| ParquetInput::staged(it, name, Vec::new())).collect();
         let source = Source::parquet(name, files, Some(schema.clone()))?;
         let spellings = vec![Spelling::default(); schema.fields().len()];
         Ok(Self { rows: source.parquet_rows(), source, schema, spellings, null: None })
@@ -101,7 +96,7 @@ impl TypedSource {
         &self.schema
     }
 
-    /// Once decompressed.
+    /// The size of the rows once they are decompressed.
     pub fn bytes(&self) -> u64 {
         self.source.bytes()
     }
@@ -110,7 +105,7 @@ impl TypedSource {
         self.source.splits()
     }
 
-    /// Its first `columns` columns, as a snapshot for a diff.
+    /// The first `columns` columns, as a snapshot for a diff.
     pub fn into_source(mut self, columns: usize) -> Source {
         self.source.columns.truncate(columns);
         self.source
@@ -125,16 +120,14 @@ impl TypedSource {
         views: bool,
         mut each: impl FnMut(Vec<u32>, Vec<ArrayRef>) -> Result<()>,
     ) -> Result<()> {
-        let wanted = columns.iter().map(|&at| Wanted {
+        let wanted = columns.iter().map(|&at| ColumnRequest {
             name: Some(self.schema.field(at).name().clone()),
             data_type: self.schema.field(at).data_type().clone(),
             spelling: self.spellings[at].clone(),
             views,
         });
-        let (wanted, (part, split)) = (wanted.collect_vec(), self.source.locate(split));
-        let (null, bytes_read) = (self.null.as_deref(), &AtomicU64::new(0));
-        let request = Request { wanted: &wanted, null, raw: false, bytes_read };
-        let mut pieces = self.source.parts[part].read(split, None, request)?;
-        pieces.try_for_each(|piece| piece.and_then(|(marks, columns)| each(marks, columns)))
+        let request = ScanRequest { null: self.null.clone(), ..ScanRequest::of(wanted) };
+        let mut batches = self.source.scan(split, None, request)?;
+        batches.try_for_each(|batch| batch.and_then(|(marks, columns)| each(marks, columns)))
     }
 }

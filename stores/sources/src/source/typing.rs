@@ -1,25 +1,27 @@
 //! Matches the columns of two snapshots by name, and gives each the type it is compared in.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::datatypes::DataType;
 use itertools::Itertools;
 use lockstep_diff::values::{common_type, type_name};
-use lockstep_plan::{ColumnType, Error, ReadOptions, Result, fold_name, same_name};
+use lockstep_plan::{Error, NameIndex, ReadOptions, Result, fold_name};
 use serde::{Deserialize, Serialize};
 
+use super::Source;
+use super::mismatch::TypeMismatch;
 use super::profiling::{Profiles, date_pattern};
 use super::reading::{ColumnReading, Precedent, Reading, StoredTypes};
-use super::retyping::{Retyping, type_named};
-use super::strays::Stray;
-use super::{Side, Source};
-use crate::text::{DateOrder, Mark, MarkClues, Marks, Profile, Spelling, narrowest_type};
+use super::retyping::{Retyping, arrow_type, type_named};
+use crate::text::{
+    DateOrder, DecimalMark, NumberFormat, NumberHints, Profile, Spelling, narrowest_type,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct PairColumn {
     pub name: String,
-    /// Its index in the old and in the new source.
+    /// The column's index in the old and in the new source.
     pub places: [Option<usize>; 2],
     pub data_type: DataType,
     pub spellings: [Spelling; 2],
@@ -47,18 +49,20 @@ impl fmt::Display for SchemaChange {
     }
 }
 
-/// All that types follow from.
-pub(super) struct Evidence<'a> {
+/// Decides the types of a pair's columns from its profiles, its settings and the last load.
+pub(super) struct TypeResolver<'a> {
     sources: &'a [Source; 2],
     profiles: &'a [Profiles; 2],
     options: &'a ReadOptions,
     /// `None` in a diff, which stores nothing.
     precedent: Option<&'a Precedent>,
+    /// The declared types, by folded column name.
+    declared: HashMap<String, DataType>,
     /// The decimal marks that each snapshot's columns prove.
-    proven: [Vec<Mark>; 2],
+    proven: [Vec<DecimalMark>; 2],
 }
 
-impl<'a> Evidence<'a> {
+impl<'a> TypeResolver<'a> {
     pub fn new(
         sources: &'a [Source; 2],
         profiles: &'a [Profiles; 2],
@@ -66,40 +70,28 @@ impl<'a> Evidence<'a> {
         precedent: Option<&'a Precedent>,
     ) -> Self {
         let proven = profiles.each_ref().map(|profiles| {
-            let is_proven = |mark: &Mark| {
+            let is_proven = |mark: &DecimalMark| {
                 profiles.columns.iter().flatten().any(|it| it.proven_mark() == Some(*mark))
             };
-            [Mark::Point, Mark::Comma].into_iter().filter(is_proven).collect()
+            [DecimalMark::Point, DecimalMark::Comma].into_iter().filter(is_proven).collect()
         });
-        Self { sources, profiles, options, precedent, proven }
+        let declared = options.types.iter().map(|(name, it)| (fold_name(name), arrow_type(*it)));
+        Self { sources, profiles, options, precedent, declared: declared.collect(), proven }
     }
-}
 
-impl Evidence<'_> {
     /// The new snapshot's columns, and then those of `carried` that only the old one has. A new
     /// snapshot that has no columns takes the old one's.
     pub fn columns(&self, carried: &[String]) -> Vec<PairColumn> {
         let [old, new] = self.sources;
-        let mut old_places: HashMap<_, _> =
-            old.columns.iter().map(|c| fold_name(&c.name)).zip(0..).collect();
-        let mut columns: Vec<_> = (new.columns.iter().enumerate())
-            .map(|(place, c)| {
-                self.column(&c.name, [old_places.remove(&fold_name(&c.name)), Some(place)])
-            })
-            .collect();
-        let stays =
-            |name: &str| new.columns.is_empty() || carried.iter().any(|c| same_name(c, name));
-        let only_old = old
-            .columns
-            .iter()
-            .enumerate()
-            .filter(|(_, c)| old_places.contains_key(&fold_name(&c.name)));
-        columns.extend(
-            only_old
-                .filter(|(_, c)| stays(&c.name))
-                .map(|(place, c)| self.column(&c.name, [Some(place), None])),
-        );
-        columns
+        let (old_names, new_names) = (old.name_index(), new.name_index());
+        let carried = NameIndex::new(carried);
+        let supplied = (new.columns.iter().enumerate())
+            .map(|(at, it)| self.column(&it.name, [old_names.position(&it.name), Some(at)]));
+        let stays = |name: &str| {
+            !new_names.contains(name) && (new.columns.is_empty() || carried.contains(name))
+        };
+        let kept = old.columns.iter().enumerate().filter(|(_, it)| stays(&it.name));
+        supplied.chain(kept.map(|(at, it)| self.column(&it.name, [Some(at), None]))).collect()
     }
 
     fn typed(&self, side: usize, places: [Option<usize>; 2]) -> &DataType {
@@ -111,8 +103,7 @@ impl Evidence<'_> {
     }
 
     fn declared(&self, name: &str) -> Option<DataType> {
-        let declared = self.options.types.iter().find(|(column, _)| same_name(column, name));
-        declared.map(|(_, declared)| arrow_type(*declared))
+        self.declared.get(&fold_name(name)).cloned()
     }
 
     /// The type that the column has in the old snapshot, or else that it was last read as.
@@ -123,18 +114,18 @@ impl Evidence<'_> {
         remembered.unwrap_or_else(|| self.typed(0, places).clone())
     }
 
-    /// What lies outside a column's values, and tells how they are spelled.
-    fn clues(
+    /// The hints, from outside a column's own values, about how its numbers and dates are spelled.
+    fn hints(
         &self,
         name: &str,
         side: usize,
         places: [Option<usize>; 2],
-    ) -> (MarkClues, Option<DateOrder>) {
+    ) -> (NumberHints, Option<DateOrder>) {
         // The last load says nothing about how the stored rows are spelled.
         let reading = self.precedent.map(|it| &it.reading).filter(|_| side == 1);
         let (known, declared) = (reading.and_then(|it| it.column(name)), self.declared(name));
         let typed = || common_type(&self.stored(name, places), self.typed(1, places));
-        let clues = MarkClues {
+        let hints = NumberHints {
             file: self.proven[side].iter().copied().exactly_one().ok(),
             file_is_mixed: self.proven[side].len() > 1,
             last_file: reading.and_then(Reading::mark),
@@ -146,13 +137,13 @@ impl Evidence<'_> {
                 other => other.is_floating().then_some(1),
             },
         };
-        (clues, known.and_then(ColumnReading::date_order))
+        (hints, known.and_then(ColumnReading::date_order))
     }
 
     fn profile(&self, name: &str, side: usize, places: [Option<usize>; 2]) -> Option<Profile> {
         let mut profile = self.profiles[side].columns[places[side]?].clone()?;
-        let (clues, usual_order) = self.clues(name, side, places);
-        profile.settle(&clues, usual_order.as_ref());
+        let (hints, usual_order) = self.hints(name, side, places);
+        profile.resolve(&hints, usual_order.as_ref());
         Some(profile)
     }
 
@@ -208,14 +199,14 @@ impl Evidence<'_> {
         }
     }
 
-    /// Whether more values could still show how `column` is meant. An error if all were seen, and
-    /// some could be misread or would turn a stored column into text.
+    /// Whether `column` is in doubt until all its values are profiled. If they all were, it is an
+    /// error that some could be misread or would turn a stored column into text.
     pub fn needs_every_value(&self, column: &PairColumn) -> Result<bool> {
         let (name, is_date) = (&column.name, column.data_type.is_temporal());
         let turns_to_text = self.turns_to_text(column);
         for side in [1, 0] {
             let Some(profile) = self.profile(name, side, column.places) else { continue };
-            let is_open = matches!(profile.marks(), Marks::Open(_))
+            let is_open = matches!(profile.number_format(), NumberFormat::Ambiguous(_))
                 || is_date && profile.date_order_is_open();
             if (is_open || turns_to_text) && !self.profiles[side].complete {
                 return Ok(true);
@@ -230,7 +221,7 @@ impl Evidence<'_> {
                 ));
             }
         }
-        if turns_to_text { Err(self.stray(column)?) } else { Ok(false) }
+        if turns_to_text { Err(self.mismatch(column)?) } else { Ok(false) }
     }
 
     /// Whether values in a file would take a column's type away, though nobody asked for that.
@@ -248,19 +239,19 @@ impl Evidence<'_> {
             && (precedent.stored_types != StoredTypes::Parsed || has_date_order)
     }
 
-    fn stray(&self, PairColumn { name, places, .. }: &PairColumn) -> Result<Error> {
-        let (stored, (clues, usual_order)) =
-            (&self.stored(name, *places), self.clues(name, 1, *places));
-        let stray = Stray {
+    fn mismatch(&self, PairColumn { name, places, .. }: &PairColumn) -> Result<Error> {
+        let (stored, (hints, usual_order)) =
+            (&self.stored(name, *places), self.hints(name, 1, *places));
+        let mismatch = TypeMismatch {
             source: &self.sources[1],
             column: places[1].unwrap_or_default(),
             typed: &common_type(stored, self.typed(1, *places)),
-            marks: self.profile(name, 1, *places).unwrap_or_default().marks(),
+            format: self.profile(name, 1, *places).unwrap_or_default().number_format(),
             stored,
-            clues,
+            hints,
             usual_order,
         };
-        Ok(stray.find(self.options)?.unwrap_or_else(|| {
+        Ok(mismatch.find(self.options)?.unwrap_or_else(|| {
             let (source, stored) = (&self.sources[1].name, type_name(stored));
             Error::input(format!("{source}: column `{name}` no longer holds values of {stored}"))
                 .hint("correct the export, or declare the column as text under `types:`")
@@ -269,10 +260,10 @@ impl Evidence<'_> {
 
     /// Whether a sample is enough for a reader that cannot try again: the column's type is declared,
     /// and its spelling has been seen.
-    pub fn is_settled_by_sample(&self, column: &PairColumn) -> Result<bool> {
+    pub fn is_sample_enough(&self, column: &PairColumn) -> Result<bool> {
         let Some(profile) = self.profile(&column.name, 1, column.places) else { return Ok(true) };
         let assumes_comma =
-            column.spellings[1].decimal == Mark::Comma && profile.proven_mark().is_none();
+            column.spellings[1].decimal == DecimalMark::Comma && profile.proven_mark().is_none();
         let is_seen = column.data_type.is_string() || !profile.own_type().is_null();
         Ok(self.declared(&column.name).is_some()
             && is_seen
@@ -287,7 +278,7 @@ impl Evidence<'_> {
         reading.date_format.clone_from(&self.options.date_format);
         if let [_, ..] = self.proven[1][..] {
             reading.decimal_comma =
-                (self.proven[1].len() == 1).then(|| self.proven[1][0] == Mark::Comma);
+                (self.proven[1].len() == 1).then(|| self.proven[1][0] == DecimalMark::Comma);
         }
         for column in columns.iter().filter(|column| column.places[1].is_some()) {
             let PairColumn { name, places, data_type, .. } = column;
@@ -301,7 +292,7 @@ impl Evidence<'_> {
                 read_as: name_of(data_type).filter(|_| with_types),
                 source_type: name_of(self.typed(1, *places)),
                 day_first: order.map(|order| order == DateOrder::DayFirst).or(known.day_first),
-                decimal_comma: mark.map(|mark| mark == Mark::Comma).or(known.decimal_comma),
+                decimal_comma: mark.map(|mark| mark == DecimalMark::Comma).or(known.decimal_comma),
                 declared: profile.is_some() && self.declared(name).is_some(),
             };
             reading.columns.insert(fold_name(name), now);
@@ -320,10 +311,8 @@ impl Evidence<'_> {
             [_, None] => None,
             _ => self.retyped(column),
         };
-        let is_kept = |place: usize| {
-            columns.iter().any(|column| column.places[Side::Old as usize] == Some(place))
-        };
-        let removed = old.columns.iter().enumerate().filter(|(place, _)| !is_kept(*place));
+        let kept: HashSet<_> = columns.iter().filter_map(|column| column.places[0]).collect();
+        let removed = old.columns.iter().enumerate().filter(|(place, _)| !kept.contains(place));
         let removed =
             removed.map(|(_, column)| SchemaChange::Removed { column: column.name.clone() });
         columns.iter().filter_map(change).chain(removed).collect()
@@ -336,8 +325,7 @@ impl Evidence<'_> {
             (DataType::Null, _) => {
                 let own = |side| Some(self.profile(&column.name, side, column.places)?.own_type());
                 let (from, to) = (own(0)?, own(1).unwrap_or(new.clone()));
-                let asked = self.options.text
-                    || self.options.types.keys().any(|name| same_name(name, &column.name));
+                let asked = self.options.text || self.declared(&column.name).is_some();
                 (column.data_type == DataType::Utf8 && !asked).then_some((from, to))?
             }
             (_, DataType::Null) => (old.clone(), column.data_type.clone()),
@@ -353,8 +341,12 @@ impl Evidence<'_> {
     }
 }
 
-/// Applies what the last load was told, where this one is told nothing.
-pub(super) fn recall(sources: &mut [Source; 2], options: &mut ReadOptions, precedent: &Precedent) {
+/// Applies the last load's `date_format` and `null`, unless this load has its own.
+pub(super) fn apply_remembered(
+    sources: &mut [Source; 2],
+    options: &mut ReadOptions,
+    precedent: &Precedent,
+) {
     let reading = &precedent.reading;
     options.date_format = options.date_format.take().or(reading.date_format.clone());
     let Some(null) = reading.null.as_ref().filter(|_| options.null.is_none()) else { return };
@@ -366,19 +358,5 @@ pub(super) fn recall(sources: &mut [Source; 2], options: &mut ReadOptions, prece
     for column in &mut new.columns {
         let had = types.get(&fold_name(&column.name));
         column.null = had.is_some_and(|it| *it != DataType::Utf8).then(|| null.clone());
-    }
-}
-
-pub fn arrow_type(declared: ColumnType) -> DataType {
-    match declared {
-        ColumnType::Text => DataType::Utf8,
-        ColumnType::Boolean => DataType::Boolean,
-        ColumnType::Integer => DataType::Int64,
-        ColumnType::Decimal { precision, scale } => DataType::Decimal128(precision, scale as i8),
-        ColumnType::Float => DataType::Float64,
-        ColumnType::Date => DataType::Date32,
-        ColumnType::Time => DataType::Time64(TimeUnit::Microsecond),
-        ColumnType::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
-        ColumnType::Timestamptz => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
     }
 }

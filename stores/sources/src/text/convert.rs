@@ -5,8 +5,8 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, BinaryBuilder, BooleanArray, NullArray, PrimitiveArray, StringArray,
-    new_null_array,
+    Array, ArrayRef, BinaryArray, BinaryBuilder, BooleanArray, NullArray, PrimitiveArray,
+    StringArray, new_null_array,
 };
 use arrow::compute::{cast, concat};
 use arrow::datatypes::DataType::{self, *};
@@ -18,15 +18,15 @@ use lockstep_plan::{Error, Result};
 
 use super::moment::{Moment, SECONDS_PER_DAY};
 use super::number::{
-    Number, parse_boolean, parse_digits, parse_flag, parse_float, spells, ungrouped,
+    Number, parse_boolean, parse_digits, parse_flag, parse_float, spells, without_thousands,
 };
 use super::{Spelling, nested};
 
-/// The value in this row is none of the type.
+/// The value in this row is no value of the type.
 #[derive(Clone, Copy, Debug)]
 pub struct Misfit(pub usize);
 
-/// `None` is NULL, and so is empty text in any column but a text one.
+/// Parses a column. `None` is NULL, and so is empty text in any column but a text one.
 pub fn convert<T: AsRef<[u8]>>(
     cells: impl ExactSizeIterator<Item = Option<T>>,
     to: &DataType,
@@ -34,10 +34,10 @@ pub fn convert<T: AsRef<[u8]>>(
 ) -> Result<ArrayRef, Misfit> {
     if spelling.thousands && to.is_numeric() {
         let plain = copy(cells, |text, out| {
-            out.append_value(ungrouped(text, spelling.decimal).as_deref().unwrap_or(text));
+            out.append_value(without_thousands(text, spelling.decimal).as_deref().unwrap_or(text));
         });
         let spelling = Spelling { thousands: false, ..spelling.clone() };
-        return nested::convert_array(&{ plain }.finish(), to, &spelling);
+        return convert_array(&plain, to, &spelling);
     }
     let (mark, declared) = (spelling.decimal.byte(), spelling.declared);
     let number = |text: &[u8], scale| Number::parse(text, mark, declared)?.at_scale(scale);
@@ -50,11 +50,10 @@ pub fn convert<T: AsRef<[u8]>>(
             let filled = cells.enumerate().find(|(_, cell)| cell.is_some());
             filled.map_or(Ok(Arc::new(NullArray::new(rows))), |(row, _)| Err(Misfit(row)))
         }
-        Utf8 => {
-            let bytes = copy(cells, |text, out| out.append_value(text)).finish();
-            Ok(Arc::new(StringArray::try_from_binary(bytes).map_err(|_| Misfit(0))?))
-        }
-        Binary => Ok(Arc::new(copy(cells, append_binary).finish())),
+        Utf8 => Ok(Arc::new(
+            StringArray::try_from_binary(copy(cells, append_text)).map_err(|_| Misfit(0))?,
+        )),
+        Binary => Ok(Arc::new(copy(cells, append_binary))),
         Boolean => {
             let read = if spelling.flags { parse_flag } else { parse_boolean };
             let flag = |(row, cell): (usize, Option<T>)| {
@@ -75,11 +74,10 @@ pub fn convert<T: AsRef<[u8]>>(
             let fitting = |text: &[u8]| number(text, scale?).filter(|n| n.unsigned_abs() < limit);
             parse::<Decimal128Type, _>(cells, to, fitting)
         }
-        Decimal256(precision, scale) => relabel(convert_boxed(
-            cells,
-            &Decimal128((*precision).min(38), (*scale).min(38)),
-            spelling,
-        )?),
+        Decimal256(precision, scale) => {
+            let narrow = Decimal128((*precision).min(38), (*scale).min(38));
+            relabel(convert_array(&copy(cells, append_text), &narrow, spelling)?)
+        }
         Int8 | Int16 | Int32 | UInt8 | UInt16 | UInt32 | UInt64 => {
             let wide =
                 parse::<Decimal128Type, _>(cells, &Decimal128(38, 0), |text| number(text, 0))?;
@@ -108,11 +106,11 @@ pub fn convert<T: AsRef<[u8]>>(
             let width = if matches!(to, Time32(_)) { Int32 } else { Int64 };
             relabel(cast(&counts, &width).map_err(|_| Misfit(0))?)
         }
-        _ => nested::from_json(&copy(cells, |text, out| out.append_value(text)).finish(), to),
+        _ => convert_nested(&copy(cells, append_text), to),
     }
 }
 
-/// As [`convert`], but a value that is none of the type becomes NULL.
+/// As [`convert`], but text that is no value of the type becomes NULL.
 pub fn convert_or_null(
     cells: &StringArray,
     to: &DataType,
@@ -140,14 +138,21 @@ fn float<F: FromStr + LowerExp + Copy>(text: &[u8], spelling: &Spelling) -> Opti
     (!spelling.exact_floats || is_short() || spells(text, value)).then_some(value)
 }
 
-/// Ends the recursion of generic instances.
-fn convert_boxed<T: AsRef<[u8]>>(
-    cells: impl ExactSizeIterator<Item = Option<T>>,
+/// Calling this, and not [`convert`] itself, ends the recursion of generic instances.
+fn convert_array(
+    cells: &BinaryArray,
     to: &DataType,
     spelling: &Spelling,
 ) -> Result<ArrayRef, Misfit> {
-    let bytes = copy(cells, |text, out| out.append_value(text)).finish();
-    nested::convert_array(&bytes, to, spelling)
+    convert(cells.iter(), to, spelling)
+}
+
+fn convert_nested(cells: &BinaryArray, to: &DataType) -> Result<ArrayRef, Misfit> {
+    let spelling = Spelling { declared: true, flags: true, ..Spelling::default() };
+    let leaf = |cells: &BinaryArray, to: &DataType| convert_array(cells, to, &spelling).ok();
+    let fails = |row: &usize| nested::from_json(&cells.slice(*row, 1), to, &leaf).is_none();
+    nested::from_json(cells, to, &leaf)
+        .ok_or_else(|| Misfit((0..cells.len()).find(fails).unwrap_or(0)))
 }
 
 fn parse<P: ArrowPrimitiveType, T: AsRef<[u8]>>(
@@ -169,7 +174,7 @@ fn parse<P: ArrowPrimitiveType, T: AsRef<[u8]>>(
 fn copy<T: AsRef<[u8]>>(
     cells: impl ExactSizeIterator<Item = Option<T>>,
     append: impl Fn(&[u8], &mut BinaryBuilder),
-) -> BinaryBuilder {
+) -> BinaryArray {
     let mut out = BinaryBuilder::with_capacity(cells.len(), 32 * cells.len());
     for cell in cells {
         match cell {
@@ -177,10 +182,15 @@ fn copy<T: AsRef<[u8]>>(
             None => out.append_null(),
         }
     }
-    out
+    out.finish()
 }
 
-/// PostgreSQL's `\x00ff`, or else the text's own bytes.
+#[inline]
+fn append_text(text: &[u8], out: &mut BinaryBuilder) {
+    out.append_value(text);
+}
+
+/// Appends the bytes that PostgreSQL's `\x00ff` stands for, or else the text's own bytes.
 fn append_binary(text: &[u8], out: &mut BinaryBuilder) {
     let digit = |byte: u8| char::from(byte).to_digit(16);
     let hex = text.strip_prefix(b"\\x").filter(|hex| hex.len() % 2 == 0).and_then(|hex| {

@@ -1,13 +1,16 @@
-//! Values that arrive as text: which type holds them all, and reading them as that type.
+//! Values that arrive as text: which type holds them all, and parsing them as that type.
 
 mod convert;
-mod marks;
 mod moment;
 mod nested;
 mod number;
+mod number_format;
 mod profile;
 
-pub use convert::{Misfit, convert, convert_or_null};
-pub use marks::{Mark, MarkClues, Marks};
-pub use moment::DateOrder;
-pub use profile::{Profile, Spelling, narrowest_type};
+pub(crate) use convert::convert_or_null;
+pub use convert::{Misfit, convert};
+pub(crate) use moment::DateOrder;
+pub(crate) use number::DecimalMark;
+pub(crate) use number_format::{NumberFormat, NumberHints};
+pub use profile::Spelling;
+pub(crate) use profile::{Profile, narrowest_type};

@@ -9,7 +9,7 @@ const DAYS_BEFORE_1970: i32 = 719_163;
 /// How to read a date that starts with neither its year nor a month's name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum DateOrder {
-    /// Only spellings that cannot be misread. `1.2.2031` is one: dots put the day first.
+    /// A date must be unambiguous. `1.2.2031` is, since dots put the day first.
     #[default]
     Plain,
     DayFirst,
@@ -19,7 +19,7 @@ pub enum DateOrder {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Moment {
-    /// Since 1970, in UTC if it has a zone.
+    /// The seconds since 1970, in UTC if the text has a zone.
     pub seconds: i64,
     pub nanos: u32,
     pub has_time: bool,
@@ -76,7 +76,7 @@ impl Moment {
         Some(Self { seconds, nanos, has_time: true, has_zone: false })
     }
 
-    /// In units of which a second has `per_second`, if it is a whole number of them.
+    /// The time since 1970 in units of which a second has `per_second`, if that is a whole number.
     #[inline]
     pub fn in_units(self, per_second: u32) -> Option<i64> {
         let whole = self.seconds.checked_mul(per_second.into())?;
@@ -148,7 +148,7 @@ impl Cursor<'_> {
         NaiveDate::from_ymd_opt(year as i32, month, day)
     }
 
-    /// Seconds since midnight, and nanoseconds.
+    /// Parses a time of day, as seconds since midnight and nanoseconds.
     #[inline]
     fn time(&mut self) -> Option<(i64, u32)> {
         let (mut hour, _) = self.digits(2)?;
@@ -172,7 +172,7 @@ impl Cursor<'_> {
             .then_some(((hour * 3600 + minute * 60 + second).into(), nanos))
     }
 
-    /// Seconds east of UTC. It must be all that is left.
+    /// Parses a zone, which must end the text, as seconds east of UTC.
     fn zone(&mut self) -> Option<i64> {
         self.one_of(b" ");
         if matches!(self.0, b"Z" | b"z" | b"UTC") {

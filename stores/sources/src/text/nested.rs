@@ -1,4 +1,4 @@
-//! JSON text as the lists, structs and maps of a typed other side.
+//! Parses JSON text as the lists, structs and maps that the other snapshot has.
 
 use std::sync::Arc;
 
@@ -6,26 +6,11 @@ use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, make_array};
 use arrow::datatypes::{DataType, FieldRef};
 use arrow::json::ReaderBuilder;
 
-use super::{Misfit, Spelling, convert};
-
-pub(super) fn convert_array(
-    cells: &BinaryArray,
-    to: &DataType,
-    spelling: &Spelling,
-) -> Result<ArrayRef, Misfit> {
-    convert(cells.iter(), to, spelling)
-}
-
-pub(super) fn from_json(cells: &BinaryArray, to: &DataType) -> Result<ArrayRef, Misfit> {
-    decode(cells, to).ok_or_else(|| {
-        Misfit(
-            (0..cells.len()).find(|&row| decode(&cells.slice(row, 1), to).is_none()).unwrap_or(0),
-        )
-    })
-}
+/// Parses the text of a list's items, a struct's fields or a map's entries.
+type ParseLeaf<'a> = &'a dyn Fn(&BinaryArray, &DataType) -> Option<ArrayRef>;
 
 /// Arrow's reader would cut 1.5 down to an integer, so it only takes the nesting apart.
-fn decode(cells: &BinaryArray, to: &DataType) -> Option<ArrayRef> {
+pub(super) fn from_json(cells: &BinaryArray, to: &DataType, parse: ParseLeaf) -> Option<ArrayRef> {
     if cells.null_count() == cells.len() {
         return Some(arrow::array::new_null_array(to, cells.len()));
     }
@@ -39,7 +24,7 @@ fn decode(cells: &BinaryArray, to: &DataType) -> Option<ArrayRef> {
         decoder.decode(b"\n").ok()?;
     }
     let batch = decoder.flush().ok()?.filter(|batch| batch.num_rows() == cells.len())?;
-    with_typed_leaves(batch.column(0), to)
+    with_typed_leaves(batch.column(0), to, parse)
 }
 
 fn with_text_leaves(data_type: &DataType) -> DataType {
@@ -54,18 +39,15 @@ fn with_text_leaves(data_type: &DataType) -> DataType {
     }
 }
 
-fn with_typed_leaves(array: &ArrayRef, to: &DataType) -> Option<ArrayRef> {
+fn with_typed_leaves(array: &ArrayRef, to: &DataType, parse: ParseLeaf) -> Option<ArrayRef> {
     let fields = match to {
         DataType::List(inner) | DataType::Map(inner, _) => std::slice::from_ref(inner),
         DataType::Struct(fields) => fields,
-        _ => {
-            let spelling = Spelling { declared: true, flags: true, ..Spelling::default() };
-            return convert_array(&array.as_string::<i32>().clone().into(), to, &spelling).ok();
-        }
+        _ => return parse(&array.as_string::<i32>().clone().into(), to),
     };
     let data = array.to_data();
     let children = data.child_data().iter().zip(fields).map(|(child, field)| {
-        Some(with_typed_leaves(&make_array(child.clone()), field.data_type())?.to_data())
+        Some(with_typed_leaves(&make_array(child.clone()), field.data_type(), parse)?.to_data())
     });
     let children = children.collect::<Option<_>>()?;
     data.into_builder().data_type(to.clone()).child_data(children).build().ok().map(make_array)

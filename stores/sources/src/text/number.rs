@@ -1,8 +1,25 @@
-//! Numbers and truth values as people write them.
+//! Parses numbers and booleans as people write them.
 
-use super::Mark;
+use serde::{Deserialize, Serialize};
 
 const MAX_DIGITS: u32 = 38;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum DecimalMark {
+    #[default]
+    Point,
+    Comma,
+}
+
+impl DecimalMark {
+    pub(super) fn byte(self) -> u8 {
+        b".,"[self as usize]
+    }
+
+    pub fn other(self) -> Self {
+        [Self::Comma, Self::Point][self as usize]
+    }
+}
 
 /// Exactly `mantissa / 10^scale`, with as many decimals as were written.
 #[derive(Clone, Copy)]
@@ -22,7 +39,7 @@ impl Number {
         Some(Self { mantissa: if negative { -mantissa } else { mantissa }, scale })
     }
 
-    /// Plain digits that fit 64 bits, which nearly all do.
+    /// Parses plain digits that fit 64 bits, which nearly all do.
     #[inline]
     fn short(digits: &[u8], mark: u8) -> Option<Self> {
         if digits.is_empty() || digits.len() > 19 {
@@ -77,14 +94,14 @@ impl Number {
         }
     }
 
-    /// The digits before the point.
+    /// The number of digits before the decimal mark.
     pub fn whole_digits(self) -> u32 {
         let digits = self.mantissa.unsigned_abs().checked_ilog10().map_or(0, |log| log + 1);
         digits.saturating_sub(self.scale)
     }
 }
 
-/// The commonest number: up to 16 digits, of which the first is not zero. Eight are read at once.
+/// Parses the commonest number, of up to 16 digits and no leading zero, eight digits at a time.
 #[inline]
 pub(super) fn parse_digits(text: &[u8]) -> Option<i64> {
     let (first, rest) = match text {
@@ -116,7 +133,7 @@ fn unsigned(text: &[u8], declared: bool) -> Option<(bool, &[u8])> {
     (declared || !matches!(digits, [b'0', b'0'..=b'9', ..])).then_some((negative, digits))
 }
 
-/// Also reads `NaN`, `inf` and exponents.
+/// Parses a float, and also reads `NaN`, `inf` and exponents.
 pub(super) fn parse_float<F: std::str::FromStr>(
     text: &[u8],
     mark: u8,
@@ -133,7 +150,7 @@ pub(super) fn parse_float<F: std::str::FromStr>(
 }
 
 /// The number without the marks between its thousands, if it has such marks and all are in place.
-pub(super) fn ungrouped(text: &[u8], decimal: Mark) -> Option<Vec<u8>> {
+pub(super) fn without_thousands(text: &[u8], decimal: DecimalMark) -> Option<Vec<u8>> {
     let between = decimal.other().byte();
     let whole = text.split(|byte| *byte == decimal.byte()).next()?;
     let mut groups = whole.strip_prefix(b"-").unwrap_or(whole).split(|byte| *byte == between);
@@ -157,12 +174,12 @@ pub(super) fn spells(text: &[u8], float: impl std::fmt::LowerExp) -> bool {
         || written == digits(format!("{float:.*e}", written.len().clamp(1, 800) - 1).as_bytes())
 }
 
-/// `true` or `false`, in any case.
+/// Parses `true` or `false`, in any case.
 pub(super) fn parse_boolean(text: &[u8]) -> Option<bool> {
     one_of(text, &["false", "true"])
 }
 
-/// Also the short forms, which alone do not show that a column is boolean.
+/// Parses a boolean in its short forms too, which alone do not show that a column is boolean.
 pub(super) fn parse_flag(text: &[u8]) -> Option<bool> {
     one_of(text, &["false", "true", "f", "t", "0", "1", "no", "yes", "n", "y"])
 }

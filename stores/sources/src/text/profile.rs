@@ -7,14 +7,14 @@ use arrow::datatypes::TimeUnit;
 use lockstep_diff::values::common_type;
 use serde::{Deserialize, Serialize};
 
-use super::marks::{BothMarks, Mark, MarkClues, Marks, Numbers};
 use super::moment::{DateOrder, Moment, SECONDS_PER_DAY};
-use super::number::{parse_boolean, parse_flag};
+use super::number::{DecimalMark, parse_boolean, parse_flag};
+use super::number_format::{NumberFormat, NumberHints, NumberProfile, NumberStats};
 
 /// How one side writes a column's values.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spelling {
-    pub decimal: Mark,
+    pub decimal: DecimalMark,
     /// The other mark may stand between thousands.
     pub thousands: bool,
     pub date_order: DateOrder,
@@ -24,7 +24,7 @@ pub struct Spelling {
     pub flags: bool,
     /// A number that its float would round does not fit.
     pub exact_floats: bool,
-    /// Only the spelling that Lockstep itself would write fits.
+    /// A value fits only if it is spelled as Lockstep itself would write it.
     pub canonical: bool,
     /// Text that stands for NULL in this column alone.
     pub null: Option<String>,
@@ -32,7 +32,7 @@ pub struct Spelling {
 
 /// A way to read a value, as a bit of [`Profile::ruled_out`].
 #[derive(Clone, Copy)]
-enum Reading {
+enum Candidate {
     Boolean,
     Flag,
     PlainDate,
@@ -48,22 +48,22 @@ pub struct Profile {
     ruled_out: u16,
     has_value: bool,
     has_empty_text: bool,
-    numbers: BothMarks,
-    /// Set by [`Profile::settle`], like `usual_order`.
-    marks: Marks,
+    numbers: NumberProfile,
+    /// [`Profile::resolve`] sets this and `usual_order`.
+    format: NumberFormat,
     /// The order of day and month to take where the values allow both.
     usual_order: Option<DateOrder>,
     has_time: bool,
     past_midnight: bool,
     has_zone: bool,
-    /// 0, 3, 6 or 9.
+    /// How many digits the fractions of a second need: 0, 3, 6 or 9.
     second_digits: u32,
     past_nanosecond_range: bool,
     /// A date that could have its day or its month first.
     ambiguous: Option<String>,
     /// The format marks these values as text, as JSON does its strings.
     quoted: bool,
-    /// What separates the fields of its file.
+    /// The delimiter of the values' file, if it is CSV.
     delimiter: Option<u8>,
 }
 
@@ -72,14 +72,14 @@ impl Profile {
         Self { quoted, delimiter, ..Self::default() }
     }
 
-    fn allows(&self, reading: Reading) -> bool {
-        self.ruled_out & 1 << reading as u16 == 0
+    fn allows(&self, candidate: Candidate) -> bool {
+        self.ruled_out & 1 << candidate as u16 == 0
     }
 
-    /// Rules out `reading` unless it gives something.
-    fn attempt<T>(&mut self, reading: Reading, read: impl FnOnce() -> Option<T>) -> Option<T> {
-        let value = self.allows(reading).then(read).flatten();
-        self.ruled_out |= u16::from(value.is_none()) << reading as u16;
+    /// Rules out `candidate` unless it gives something.
+    fn attempt<T>(&mut self, candidate: Candidate, read: impl FnOnce() -> Option<T>) -> Option<T> {
+        let value = self.allows(candidate).then(read).flatten();
+        self.ruled_out |= u16::from(value.is_none()) << candidate as u16;
         value
     }
 
@@ -90,24 +90,24 @@ impl Profile {
             return;
         }
         self.numbers.observe(text, self.delimiter);
-        if self.ruled_out == (2 << Reading::Json as u16) - 1 {
+        if self.ruled_out == (2 << Candidate::Json as u16) - 1 {
             return;
         }
-        self.attempt(Reading::Boolean, || parse_boolean(text));
-        self.attempt(Reading::Flag, || parse_flag(text));
-        self.attempt(Reading::Json, || matches!(text[0], b'[' | b'{').then_some(()));
+        self.attempt(Candidate::Boolean, || parse_boolean(text));
+        self.attempt(Candidate::Flag, || parse_flag(text));
+        self.attempt(Candidate::Json, || matches!(text[0], b'[' | b'{').then_some(()));
 
-        let plain = self.attempt(Reading::PlainDate, || Moment::parse(text, &DateOrder::Plain));
-        let mut read = |reading, order| {
-            self.attempt(reading, || plain.or_else(|| Moment::parse(text, order?)))
+        let plain = self.attempt(Candidate::PlainDate, || Moment::parse(text, &DateOrder::Plain));
+        let mut read = |candidate, order| {
+            self.attempt(candidate, || plain.or_else(|| Moment::parse(text, order?)))
         };
-        let given = read(Reading::Pattern, pattern);
-        let day_first = read(Reading::DayFirst, Some(&DateOrder::DayFirst));
-        let month_first = read(Reading::MonthFirst, Some(&DateOrder::MonthFirst));
+        let given = read(Candidate::Pattern, pattern);
+        let day_first = read(Candidate::DayFirst, Some(&DateOrder::DayFirst));
+        let month_first = read(Candidate::MonthFirst, Some(&DateOrder::MonthFirst));
         if day_first.zip(month_first).is_some_and(|(a, b)| a != b) && self.ambiguous.is_none() {
             self.ambiguous = Some(String::from_utf8_lossy(text).into_owned());
         }
-        let time = self.attempt(Reading::Time, || Moment::parse_time(text));
+        let time = self.attempt(Candidate::Time, || Moment::parse_time(text));
         if let Some(moment) = given.or(day_first).or(month_first).or(time) {
             self.observe_moment(moment);
         }
@@ -134,49 +134,51 @@ impl Profile {
         self.ambiguous = self.ambiguous.take().or(other.ambiguous.clone());
     }
 
-    /// Decides what the values alone leave open. Types and spellings follow from a settled profile.
-    pub fn settle(&mut self, clues: &MarkClues, usual_order: Option<&DateOrder>) {
-        (self.marks, self.usual_order) = (self.numbers.settle(clues), usual_order.cloned());
+    /// Decides what the values alone leave open. Types and spellings follow from the result.
+    pub fn resolve(&mut self, hints: &NumberHints, usual_order: Option<&DateOrder>) {
+        (self.format, self.usual_order) = (self.numbers.resolve(hints), usual_order.cloned());
     }
 
-    pub fn marks(&self) -> Marks {
-        self.marks
+    pub fn number_format(&self) -> NumberFormat {
+        self.format
     }
 
     /// The decimal mark that the values show beyond doubt.
-    pub fn proven_mark(&self) -> Option<Mark> {
+    pub fn proven_mark(&self) -> Option<DecimalMark> {
         self.numbers.proven()
     }
 
     /// The decimal mark, if the values have points or commas and are numbers.
-    pub fn mark_in_use(&self) -> Option<Mark> {
+    pub fn mark_in_use(&self) -> Option<DecimalMark> {
         self.decimal_mark().filter(|_| self.numbers.has_marks())
     }
 
-    fn decimal_mark(&self) -> Option<Mark> {
-        match self.marks {
-            Marks::Decimal(mark) | Marks::Thousands(mark) => Some(mark),
-            Marks::Open(_) | Marks::NoNumbers => None,
+    fn decimal_mark(&self) -> Option<DecimalMark> {
+        match self.format {
+            NumberFormat::Decimal(mark) | NumberFormat::Thousands(mark) => Some(mark),
+            NumberFormat::Ambiguous(_) | NumberFormat::NoNumbers => None,
         }
     }
 
-    fn numbers(&self) -> Option<&Numbers> {
+    fn numbers(&self) -> Option<&NumberStats> {
         self.decimal_mark().map(|mark| self.numbers.under(mark))
     }
 
     fn is_date(&self) -> bool {
-        [Reading::Pattern, Reading::DayFirst, Reading::MonthFirst].iter().any(|r| self.allows(*r))
+        [Candidate::Pattern, Candidate::DayFirst, Candidate::MonthFirst]
+            .iter()
+            .any(|r| self.allows(*r))
     }
 
-    /// Its dates need an order of day and month, and no value shows which.
+    /// Whether the dates need an order of day and month, and no value shows which.
     pub fn date_order_is_open(&self) -> bool {
-        let both = self.allows(Reading::DayFirst) && self.allows(Reading::MonthFirst);
-        both && !self.allows(Reading::Pattern) && self.usual_order.is_none()
+        let both = self.allows(Candidate::DayFirst) && self.allows(Candidate::MonthFirst);
+        both && !self.allows(Candidate::Pattern) && self.usual_order.is_none()
     }
 
     /// The order of day and month that some value shows.
     pub fn proven_order(&self) -> Option<DateOrder> {
-        match [Reading::DayFirst, Reading::MonthFirst].map(|order| self.allows(order)) {
+        match [Candidate::DayFirst, Candidate::MonthFirst].map(|order| self.allows(order)) {
             [true, false] => Some(DateOrder::DayFirst),
             [false, true] => Some(DateOrder::MonthFirst),
             _ => None,
@@ -190,15 +192,16 @@ impl Profile {
 
     pub fn spelling(&self, pattern: Option<&DateOrder>, declared: bool) -> Spelling {
         let date_order = match pattern {
-            Some(pattern) if self.allows(Reading::Pattern) || !self.is_date() => pattern.clone(),
-            _ if self.allows(Reading::PlainDate) || !self.is_date() => DateOrder::Plain,
+            Some(pattern) if self.allows(Candidate::Pattern) || !self.is_date() => pattern.clone(),
+            _ if self.allows(Candidate::PlainDate) || !self.is_date() => DateOrder::Plain,
             _ => self.proven_order().or(self.usual_order.clone()).unwrap_or(DateOrder::DayFirst),
         };
         // A declared number may be spelled in ways that rule an undeclared one out, such as `+1,5`.
-        let lenient = || self.numbers.lone_mark().filter(|_| self.marks == Marks::NoNumbers);
+        let lenient =
+            || self.numbers.lone_mark().filter(|_| self.format == NumberFormat::NoNumbers);
         Spelling {
             decimal: self.decimal_mark().or_else(lenient).unwrap_or_default(),
-            thousands: matches!(self.marks, Marks::Thousands(_)),
+            thousands: matches!(self.format, NumberFormat::Thousands(_)),
             date_order,
             declared,
             flags: declared,
@@ -219,13 +222,13 @@ impl Profile {
             Date32
         } else if self.quoted {
             Utf8
-        } else if self.allows(Reading::Boolean) {
+        } else if self.allows(Candidate::Boolean) {
             Boolean
         } else {
             match self.numbers() {
                 None => Utf8,
-                Some(Numbers { written_scale: 0, past_64_bits: false, .. }) => Int64,
-                Some(&Numbers { whole_digits, written_scale: scale, .. }) => {
+                Some(NumberStats { written_scale: 0, past_64_bits: false, .. }) => Int64,
+                Some(&NumberStats { whole_digits, written_scale: scale, .. }) => {
                     Decimal128(if whole_digits + scale <= 18 { 18 } else { 38 }, scale as i8)
                 }
             }
@@ -240,7 +243,7 @@ impl Profile {
             Null => !self.has_value && !self.has_empty_text,
             _ if !self.has_value => true,
             Utf8 | Binary => true,
-            Boolean => self.allows(Reading::Flag),
+            Boolean => self.allows(Candidate::Flag),
             Float32 | Float64 => self.numbers().is_some(),
             Decimal128(precision, scale) | Decimal256(precision, scale) => {
                 let whole = i64::from(*precision).min(38) - i64::from(*scale);
@@ -253,7 +256,7 @@ impl Profile {
                 let bits = 8 * integer.primitive_width().unwrap_or(8)
                     - usize::from(integer.is_signed_integer());
                 let least = if integer.is_signed_integer() { -(1_i128 << bits) } else { 0 };
-                exact.is_some_and(|&Numbers { range, needed_scale, past_64_bits, .. }| {
+                exact.is_some_and(|&NumberStats { range, needed_scale, past_64_bits, .. }| {
                     let within = least <= range.0.into() && i128::from(range.1) < 1 << bits;
                     needed_scale == 0 && !past_64_bits && within
                 })
@@ -267,9 +270,9 @@ impl Profile {
                     && (zone.is_some() || !self.has_zone)
             }
             Time32(unit) | Time64(unit) => {
-                self.allows(Reading::Time) && self.second_digits <= digits(unit)
+                self.allows(Candidate::Time) && self.second_digits <= digits(unit)
             }
-            other => other.is_nested() && self.allows(Reading::Json),
+            other => other.is_nested() && self.allows(Candidate::Json),
         }
     }
 }

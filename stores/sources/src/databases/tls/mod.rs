@@ -27,7 +27,7 @@ use self::certificate::{Certificate, Issuers};
 
 /// How much of the server's certificate is checked.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Check {
+pub enum Check {
     Nothing,
     Authority,
     AuthorityAndName,
@@ -35,7 +35,7 @@ pub(crate) enum Check {
 
 /// `authority` is a file of root certificates, or else the system's. `identity` is the client's
 /// certificate and key.
-pub(crate) fn client_config(
+pub fn client_config(
     check: Check,
     authority: Option<&Path>,
     identity: Option<(PathBuf, PathBuf)>,

@@ -1,0 +1,128 @@
+//! One table or query to extract: its columns, and the ranges in which it is copied.
+//!
+//! A large table is cut into ranges of pages, so each file keeps the table's physical order.
+
+use itertools::Itertools;
+use lockstep_plan::Result;
+
+use super::catalog::Relation;
+use super::connection::Connection;
+use super::decode::{Wire, push_row};
+use super::sql::{literal, quoted};
+use crate::databases::extract_writer::{ExtractWriter, Extracted};
+use lockstep_storage::Location;
+
+/// A range of fewer pages is not worth a connection.
+const MIN_RANGE_PAGES: u64 = 1024;
+/// Older servers read the whole table for each range.
+const FIRST_VERSION_WITH_RANGE_SCANS: u32 = 140_000;
+
+/// Rows to extract.
+pub struct Selection {
+    /// The name that errors give these rows.
+    pub name: String,
+    pub rows: Rows,
+}
+
+pub enum Rows {
+    Table { relation: Relation, columns: String, condition: String },
+    Query(String),
+}
+
+impl Rows {
+    pub fn whole(relation: &Relation) -> Self {
+        Self::Table { relation: relation.clone(), columns: "*".into(), condition: "true".into() }
+    }
+}
+
+impl Selection {
+    pub(super) fn relation(&self) -> Option<&Relation> {
+        match &self.rows {
+            Rows::Table { relation, .. } => Some(relation),
+            Rows::Query(_) => None,
+        }
+    }
+}
+
+pub struct CopyJob<'a> {
+    pub selection: &'a Selection,
+    pub columns: Vec<(String, Wire)>,
+    pub unfit: Vec<String>,
+    /// One SELECT for each range.
+    pub ranges: Vec<String>,
+}
+
+impl<'a> CopyJob<'a> {
+    pub fn plan(leader: &Connection, selection: &'a Selection, cores: usize) -> Result<Self> {
+        let (whole, pages) = match &selection.rows {
+            Rows::Query(sql) => (sql.clone(), 0),
+            Rows::Table { relation, columns, condition } => {
+                let whole =
+                    format!("select {columns} from {} where ({condition}\n)", relation.only());
+                (whole, pages(leader, relation)?)
+            }
+        };
+        let described = with_policies(leader, selection, || leader.describe(&whole))?;
+        let columns = (described.columns().iter())
+            .map(|c| (c.name().to_owned(), Wire::of(c.type_(), c.type_modifier())))
+            .collect();
+        let count = (pages / MIN_RANGE_PAGES).clamp(1, cores as u64);
+        let bound = |sign: &str, range: u64| match range % count {
+            0 => String::new(),
+            _ => format!(" and ctid {sign} '({},0)'", pages * range / count),
+        };
+        let ranges =
+            (0..count).map(|at| format!("{whole}{}{}", bound(">=", at), bound("<", at + 1)));
+        Ok(Self { selection, columns, unfit: Vec::new(), ranges: ranges.collect() })
+    }
+
+    pub fn copy(
+        &self,
+        connection: &Connection,
+        range: usize,
+        scratch: &Location,
+    ) -> Result<Extracted> {
+        let fields = self.columns.iter().map(|(name, wire)| (name.clone(), wire.data_type()));
+        let mut writer = ExtractWriter::new(scratch, fields)?;
+        let wires = self.columns.iter().map(|(_, wire)| *wire).collect_vec();
+        let list = self.columns.iter().map(|(name, wire)| quoted(name) + wire.cast()).join(", ");
+        // The server's own parallel scans would shuffle a table's rows.
+        connection.run(match self.selection.rows {
+            Rows::Table { .. } => "set local max_parallel_workers_per_gather = 0",
+            Rows::Query(_) => "set local max_parallel_workers_per_gather to default",
+        })?;
+        let select = format!("select {list} from ({}\n) selected", self.ranges[range]);
+        let copy = format!("copy ({select}) to stdout (format binary)");
+        with_policies(connection, self.selection, || {
+            connection.copy_out(&copy, |message| push_row(message, &wires, &mut writer))
+        })?;
+        writer.finish()
+    }
+}
+
+/// The pages of the table or of its largest partition; zero if it cannot be read in ranges.
+fn pages(leader: &Connection, relation: &Relation) -> Result<u64> {
+    let oid = relation.oid;
+    leader.number(&format!(
+        "select max(pg_relation_size(oid)) / current_setting('block_size')::int from pg_class
+         where oid = any(array(select relid::oid from pg_partition_tree({oid})) || {oid}::oid)
+         having bool_and(relkind in ('r', 'p', 'm'))
+            and current_setting('server_version_num')::int >= {FIRST_VERSION_WITH_RANGE_SCANS}"
+    ))
+}
+
+/// Runs `read` with row-level security on, if its policies are known to hide nothing.
+fn with_policies<T>(
+    connection: &Connection,
+    selection: &Selection,
+    read: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    if !selection.relation().is_some_and(|relation| relation.has_open_policy) {
+        return read();
+    }
+    let before = connection.value("show row_security; set local row_security = on")?;
+    let outcome = read()?;
+    connection
+        .run(&format!("set local row_security = {}", literal(&before.unwrap_or_default())))?;
+    Ok(outcome)
+}

@@ -1,0 +1,225 @@
+//! Reads JSON Lines: one object a line, or one array of them. Their members are the columns.
+//!
+//! Numbers never pass through a float. A nested value becomes JSON text in one spelling, so that
+//! order of members, spaces and escapes make no change.
+
+mod pieces;
+
+use std::borrow::Cow;
+use std::fmt;
+
+use lockstep_plan::{Error, Result};
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use self::pieces::{PieceBuffer, Pieces};
+use super::{Content, FileFormat, Prepared, Staging};
+use crate::inputs::staging::RecordWriter;
+use crate::limits::{MAX_NESTING, MAX_RECORD_BYTES, not_utf8, too_deep, too_large};
+use crate::scan::{Inference, ParquetInput};
+use lockstep_storage::parallel::in_parallel;
+
+const SHAPES: &str = "write one object on each line, or one array of objects";
+/// Each core holds a buffer outside the memory budget, and one thread cuts them all.
+const MOST_CORES: usize = 8;
+
+pub struct JsonLines;
+
+impl FileFormat for JsonLines {
+    fn extensions(&self) -> &'static [&'static str] {
+        &["jsonl", "ndjson", "json"]
+    }
+
+    fn resembles(&self, start: &[u8]) -> bool {
+        matches!(start, [b'{', ..] | b"[{")
+    }
+
+    fn omits_nulls(&self) -> bool {
+        true
+    }
+
+    fn prepare(&self, content: Content, staging: &Staging) -> Result<Prepared> {
+        let input = content.in_utf8(staging.options, None)?.into_reader();
+        let (mut pieces, mut staged) = (Pieces::new(input, &staging.part.label)?, Vec::new());
+        let cores = staging.cores.clamp(1, MOST_CORES);
+        let mut buffers: Vec<_> = (0..cores).map(|_| PieceBuffer::default()).collect();
+        let mut more = true;
+        while more {
+            for buffer in &mut buffers {
+                more = pieces.fill(buffer)?;
+            }
+            let writer = |index| RecordWriter::new(staging, staged.len() + index);
+            let files = in_parallel(&buffers, |index, buffer| stage(buffer, writer(index)))?;
+            staged.extend(files);
+        }
+        let files = staged.concat();
+        Ok(if files.is_empty() && !pieces.is_array() {
+            Prepared::Blank
+        } else {
+            Prepared::Parquet(files)
+        })
+    }
+}
+
+fn stage(buffer: &PieceBuffer, mut records: RecordWriter) -> Result<Vec<ParquetInput>> {
+    for (line, bytes) in buffer.pieces() {
+        records.begin(line);
+        if bytes.len() > MAX_RECORD_BYTES {
+            return Err(too_large(&records.place()).hint(SHAPES));
+        }
+        let text = simdutf8::basic::from_utf8(bytes).map_err(|_| not_utf8(records.place()))?;
+        // Files that were joined keep each one's byte-order mark.
+        let text = text.trim_start_matches('\u{feff}').trim_ascii_end();
+        for object in serde_json::Deserializer::from_str(text).into_iter::<Members>() {
+            let object = object.map_err(JsonError::Syntax);
+            let written = object.and_then(|object| write(object, &mut records));
+            written.map_err(|problem| problem.at(&records.place()))?;
+        }
+    }
+    records.finish()
+}
+
+fn write(Members(members): Members, records: &mut RecordWriter) -> Result<(), JsonError> {
+    if members.is_empty() {
+        return Ok(());
+    }
+    for (Text(name), value) in members {
+        let raw = value.get();
+        match raw.as_bytes().first() {
+            Some(b'n') => records.set(&name, None)?,
+            Some(b'"') => records.set(&name, Some((&unquote(raw)?, Inference::JsonString)))?,
+            Some(b'{' | b'[') => {
+                let mut text = String::with_capacity(raw.len());
+                write_canonical(raw, 1, &mut text)?;
+                records.set(&name, Some((&text, Inference::JsonNested)))?;
+            }
+            _ => records.set(&name, Some((raw, Inference::AnyType)))?,
+        }
+    }
+    Ok(records.end()?)
+}
+
+fn unquote(raw: &str) -> serde_json::Result<Cow<'_, str>> {
+    if memchr::memchr(b'\\', raw.as_bytes()).is_some() {
+        return serde_json::from_str(raw).map(Cow::Owned);
+    }
+    Ok(Cow::Borrowed(&raw[1..raw.len() - 1]))
+}
+
+fn write_canonical(raw: &str, depth: usize, out: &mut String) -> Result<(), JsonError> {
+    match raw.as_bytes().first() {
+        Some(b'{' | b'[') if depth > MAX_NESTING => return Err(JsonError::TooDeep),
+        Some(b'{') => {
+            let Members(mut members) = serde_json::from_str(raw)?;
+            members.sort_by(|(a, _), (b, _)| a.0.cmp(&b.0));
+            out.push('{');
+            for (index, (Text(name), value)) in members.iter().enumerate() {
+                out.push_str(if index == 0 { "" } else { "," });
+                out.push_str(&serde_json::to_string(name)?);
+                out.push(':');
+                write_canonical(value.get(), depth + 1, out)?;
+            }
+            out.push('}');
+        }
+        Some(b'[') => {
+            out.push('[');
+            for (index, item) in serde_json::from_str::<Vec<&RawValue>>(raw)?.iter().enumerate() {
+                out.push_str(if index == 0 { "" } else { "," });
+                write_canonical(item.get(), depth + 1, out)?;
+            }
+            out.push(']');
+        }
+        Some(b'"') if raw.contains('\\') => out.push_str(&serde_json::to_string(&unquote(raw)?)?),
+        Some(b'-' | b'0'..=b'9') => out.push_str(&plain_number(raw)),
+        _ => out.push_str(raw),
+    }
+    Ok(())
+}
+
+/// A JSON number with no exponent and no needless zero, unless that would be very long.
+fn plain_number(raw: &str) -> Cow<'_, str> {
+    const LONGEST_SHIFT: i32 = 400;
+    let (number, exponent) = raw.split_once(['e', 'E']).unwrap_or((raw, "0"));
+    let shift =
+        exponent.parse::<i32>().ok().filter(|e| (-LONGEST_SHIFT..LONGEST_SHIFT).contains(e));
+    let Some(shift) = shift.filter(|_| raw.contains(['.', 'e', 'E', '-'])) else {
+        return raw.into();
+    };
+    let (sign, number) = number.strip_prefix('-').map_or(("", number), |number| ("-", number));
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let zeros = "0".repeat(shift.unsigned_abs() as usize);
+    let digits = format!("{zeros}{whole}{fraction}{zeros}");
+    let point = (zeros.len() + whole.len()).saturating_add_signed(shift as isize);
+    match (digits[..point].trim_start_matches('0'), digits[point..].trim_end_matches('0')) {
+        ("", "") => "0".into(),
+        (whole, "") => format!("{sign}{whole}").into(),
+        (whole, fraction) => format!("{sign}{whole:0>1}.{fraction}").into(),
+    }
+}
+
+enum JsonError {
+    Syntax(serde_json::Error),
+    TooDeep,
+    Other(Error),
+}
+
+impl JsonError {
+    fn at(self, place: &str) -> Error {
+        match self {
+            Self::Syntax(error) if error.is_eof() => {
+                Error::input(format!("{place}: the line ends inside a JSON value"))
+                    .hint("export it again if it was cut off; `jq -c .` puts each object on a line")
+            }
+            Self::Syntax(error) if error.is_data() => {
+                Error::input(format!("{place}: this is no JSON object")).hint(SHAPES)
+            }
+            Self::Syntax(error) => {
+                let text = error.to_string();
+                let cause = text.split(" at line ").next().unwrap_or_default();
+                Error::input(format!("{place}: invalid JSON: {cause}"))
+                    .hint("repair the line, or export the file again")
+            }
+            Self::TooDeep => too_deep(place),
+            Self::Other(error) => error,
+        }
+    }
+}
+
+impl From<serde_json::Error> for JsonError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Syntax(error)
+    }
+}
+
+impl From<Error> for JsonError {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+#[derive(serde::Deserialize)]
+pub struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
+
+/// An object's members in their order, repeats included, with values as they were spelled.
+pub struct Members<'a>(pub Vec<(Text<'a>, &'a RawValue)>);
+
+impl<'a> Deserialize<'a> for Members<'a> {
+    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Members(Vec::with_capacity(16)))
+    }
+}
+
+impl<'a> Visitor<'a> for Members<'a> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(member) = map.next_entry()? {
+            self.0.push(member);
+        }
+        Ok(self)
+    }
+}

@@ -1,0 +1,58 @@
+//! The limits and checks that apply to every format, with their errors.
+
+use std::fmt::Display;
+
+use itertools::Itertools;
+use lockstep_plan::{Error, NameIndex, Result, closest_name, fold_name};
+
+pub const MAX_RECORD_BYTES: usize = 64 << 20;
+pub const MAX_COLUMNS: usize = 10_000;
+/// How deep JSON values and XML elements may nest.
+pub const MAX_NESTING: usize = 100;
+
+pub fn too_large(place: &str) -> Error {
+    Error::input(format!("{place}: the record is larger than {} MiB", MAX_RECORD_BYTES >> 20))
+}
+
+pub fn too_deep(place: &str) -> Error {
+    Error::input(format!("{place}: values nest more than {MAX_NESTING} levels deep"))
+        .hint("export deep values as text")
+}
+
+pub fn empty(label: &str) -> Error {
+    Error::input(format!("{label} is empty")).hint("check that the export finished")
+}
+
+pub fn not_utf8(place: impl Display) -> Error {
+    Error::input(format!("{place}: the text is not UTF-8"))
+        .hint("name its encoding, as in --encoding windows-1252")
+}
+
+pub fn repeated_name(name: &str) -> Error {
+    Error::input(format!("the column name `{name}` is repeated"))
+        .hint("rename one of them; case and outer spaces do not tell names apart")
+}
+
+/// Refuses too many columns, and two columns of one name.
+pub fn check_names(names: &[String]) -> Result<()> {
+    if names.len() > MAX_COLUMNS {
+        let problem = format!("{} columns, and the limit is {MAX_COLUMNS}", names.len());
+        return Err(Error::input(problem).hint("check the separator and the line ends"));
+    }
+    let repeated = names.iter().duplicates_by(|name| fold_name(name)).next();
+    repeated.map_or(Ok(()), |name| Err(repeated_name(name)))
+}
+
+/// Refuses unless every name in `wanted` is among `names`.
+pub fn require_columns(label: &str, wanted: &[String], names: &[String]) -> Result<()> {
+    let present = NameIndex::new(names);
+    let Some(missing) = wanted.iter().find(|name| !present.contains(name)) else { return Ok(()) };
+    let shown =
+        names.iter().take(200).map(|name| name.chars().take(80).collect::<String>()).join(", ");
+    let error =
+        Error::input(format!("{label} has no column `{missing}`; its columns are: {shown}"));
+    Err(match closest_name(missing, names.iter().map(String::as_str)) {
+        Some(name) => error.hint(format!("did you mean `{name}`?")),
+        None => error.hint("name one of those"),
+    })
+}

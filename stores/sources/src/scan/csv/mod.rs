@@ -1,0 +1,78 @@
+//! Delimited text in UTF-8: its header, its records and their fields.
+
+mod file;
+mod header;
+mod records;
+mod splits;
+mod syntax;
+
+use arrow::array::{ArrayRef, BinaryArray};
+use lockstep_diff::Unpacked;
+use lockstep_plan::{NameIndex, Result};
+
+pub use self::file::CsvFile;
+use self::records::Records;
+use self::splits::CsvReader;
+use super::Scan;
+use super::request::{ColumnOrigin, ColumnRequest, ScanRequest};
+
+impl CsvFile {
+    pub(super) fn scan(
+        &self,
+        split: u32,
+        marks: Option<&[u32]>,
+        request: ScanRequest,
+    ) -> Result<Scan<'_>> {
+        let origins = self.origins(&request.columns);
+        let fields =
+            origins.iter().filter_map(ColumnOrigin::field).max().map_or(0, |last| last + 1);
+        let reader = CsvReader::new(self, request.bytes_read.clone())?;
+        let typed = move |(marks, records): (Vec<u32>, Records)| {
+            let place = |row: usize| self.place(self.offset(split, marks[row]));
+            let mut columns = parse(&records, &origins, &request.columns, place)?;
+            columns.extend(request.raw.then(|| records.raw()).transpose()?);
+            Ok((marks, columns))
+        };
+        Ok(match marks {
+            Some(marks) => {
+                Box::new([typed((marks.to_vec(), reader.fetch(split, marks, fields)?))].into_iter())
+            }
+            None => Box::new(reader.read(split, fields)?.map(move |piece| typed(piece?))),
+        })
+    }
+
+    /// Parses records that a scan returned raw, and hashes the text of the columns in `hashed`.
+    pub fn unpack(
+        &self,
+        raw: &BinaryArray,
+        wanted: &[ColumnRequest],
+        hashed: impl Iterator<Item = usize>,
+        place: impl Fn(usize) -> Result<String>,
+    ) -> Result<Unpacked> {
+        let records = Records::rejoin(raw.iter().flatten(), &self.dialect, usize::MAX)?;
+        let origins = self.origins(wanted);
+        let hashes = |column: usize| {
+            let cells = records.column(origins[column].field().unwrap_or_default());
+            (column, cells.map(|cell| cell.map(|text| xxhash_rust::xxh3::xxh3_64(&text))).collect())
+        };
+        let typed = parse(&records, &origins, wanted, place)?;
+        Ok(Unpacked { typed, spellings: hashed.map(hashes).collect() })
+    }
+
+    fn origins(&self, wanted: &[ColumnRequest]) -> Vec<ColumnOrigin<'_>> {
+        ColumnOrigin::of_each(wanted, &NameIndex::new(&self.names), &self.input)
+    }
+}
+
+fn parse(
+    records: &Records,
+    origins: &[ColumnOrigin],
+    wanted: &[ColumnRequest],
+    place: impl Fn(usize) -> Result<String>,
+) -> Result<Vec<ArrayRef>> {
+    let column = |(origin, wanted): (&ColumnOrigin, &ColumnRequest)| {
+        let parse_field = |field| wanted.parse(|| records.column(field), &place);
+        origin.read(wanted, records.len(), &place, parse_field)
+    };
+    origins.iter().zip(wanted).map(column).collect()
+}

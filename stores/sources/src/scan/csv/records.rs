@@ -1,0 +1,202 @@
+//! The whole records in a piece of a file, and their fields on demand.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use arrow::array::builder::make_view;
+use arrow::array::{ArrayRef, BinaryViewArray};
+use bytes::Bytes;
+use lockstep_plan::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::syntax::{Boundaries, QuoteError};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Dialect {
+    pub delimiter: u8,
+    pub fields: usize,
+    /// The whole header is quoted, so quotes say nothing about a value: `""` is NULL.
+    pub quotes_everything: bool,
+    pub null: Option<String>,
+}
+
+/// What is wrong with a piece, and at which offset in it.
+#[derive(Debug)]
+pub(super) struct SyntaxError {
+    pub offset: usize,
+    pub error: Error,
+}
+
+impl From<QuoteError> for SyntaxError {
+    fn from(fault: QuoteError) -> Self {
+        let (offset, message, hint) = match fault {
+            QuoteError::Unclosed(offset) => {
+                (offset, "a quote is never closed", "the file may be cut off; export it again")
+            }
+            QuoteError::TextAfter(offset) => (
+                offset,
+                "text follows a closing quote",
+                "inside a quoted field, a quote must be doubled",
+            ),
+        };
+        Self { offset, error: Error::input(message).hint(hint) }
+    }
+}
+
+pub(super) fn utf8(bytes: &[u8]) -> Result<&str, SyntaxError> {
+    simdutf8::compat::from_utf8(bytes).map_err(|error| SyntaxError {
+        offset: error.valid_up_to(),
+        error: Error::input(format!("byte 0x{:02X} is not UTF-8", bytes[error.valid_up_to()]))
+            .hint("name the file's encoding, as in --encoding windows-1252"),
+    })
+}
+
+pub(super) struct Records<'a> {
+    dialect: &'a Dialect,
+    bytes: Bytes,
+    /// Where each record starts and ends. Blank ones are left out.
+    spans: Vec<(u32, u32)>,
+    /// How many of each record's fields have their end in `ends`.
+    known: usize,
+    ends: Vec<u32>,
+    /// The bytes up to the end of the last whole record.
+    pub consumed: usize,
+}
+
+impl<'a> Records<'a> {
+    /// Checks every record, and finds the first `fields` fields of each. `bytes` start at a record.
+    pub fn find(
+        bytes: Bytes,
+        dialect: &'a Dialect,
+        fields: usize,
+        last: bool,
+    ) -> Result<Self, SyntaxError> {
+        let Boundaries { delimiters, record_ends } =
+            Boundaries::find(&bytes, dialect.delimiter, last)?;
+        let known = fields.min(dialect.fields);
+        let (mut spans, mut ends) = (Vec::with_capacity(bytes.len() / 64), Vec::new());
+        let (mut start, mut seen) = (0, 0);
+        for (word, (&(mut pending), &(mut stops))) in
+            delimiters.iter().zip(&record_ends).enumerate()
+        {
+            loop {
+                // The delimiters before the next end of a record, or all that are left.
+                let mut before = pending & (stops ^ stops.wrapping_sub(1));
+                pending ^= before;
+                while before != 0 && seen < known {
+                    ends.push(word as u32 * 64 + before.trailing_zeros());
+                    (before, seen) = (before & (before - 1), seen + 1);
+                }
+                seen += before.count_ones() as usize;
+                if stops == 0 {
+                    break;
+                }
+                let end = word * 64 + stops.trailing_zeros() as usize;
+                stops &= stops - 1;
+                if is_blank(&bytes[start..end], seen + 1, dialect) {
+                    ends.truncate(spans.len() * known);
+                } else if seen + 1 == dialect.fields {
+                    if seen < known {
+                        ends.push(end as u32);
+                    }
+                    spans.push((start as u32, end as u32));
+                } else {
+                    return Err(wrong_field_count(start, seen + 1, dialect));
+                }
+                (start, seen) = (end + 1, 0);
+            }
+        }
+        let consumed = start.min(bytes.len());
+        utf8(&bytes[..consumed])?;
+        Ok(Self { dialect, bytes, spans, known, ends, consumed })
+    }
+
+    /// Puts records that were checked before into one piece.
+    pub fn rejoin<'r>(
+        records: impl Iterator<Item = &'r [u8]>,
+        dialect: &'a Dialect,
+        fields: usize,
+    ) -> Result<Self> {
+        let mut bytes = Vec::new();
+        for record in records {
+            bytes.extend_from_slice(record);
+            bytes.push(b'\n');
+        }
+        Self::find(bytes.into(), dialect, fields, true).map_err(|fault| Error::bug(fault.error))
+    }
+
+    pub fn len(&self) -> usize {
+        self.spans.len()
+    }
+
+    pub fn starts(&self) -> impl Iterator<Item = u32> {
+        self.spans.iter().map(|(start, _)| *start)
+    }
+
+    pub fn record(&self, row: usize) -> &[u8] {
+        let (start, end) = self.spans[row];
+        &self.bytes[start as usize..end as usize]
+    }
+
+    /// Each record's bytes, without copying them.
+    pub fn raw(&self) -> Result<ArrayRef> {
+        let views = (0..self.len()).map(|row| make_view(self.record(row), 0, self.spans[row].0));
+        let raw = BinaryViewArray::try_new(views.collect(), vec![self.bytes.clone().into()], None);
+        Ok(Arc::new(raw.map_err(Error::bug)?))
+    }
+
+    /// One of the fields that were asked for, in every record.
+    pub fn column(&self, field: usize) -> impl ExactSizeIterator<Item = Option<Cow<'_, [u8]>>> {
+        (0..self.len()).map(move |row| self.cell(row, field))
+    }
+
+    #[inline(always)]
+    fn cell(&self, row: usize, field: usize) -> Option<Cow<'_, [u8]>> {
+        let at = row * self.known + field;
+        let from = if field == 0 { self.spans[row].0 } else { self.ends[at - 1] + 1 };
+        let text = &self.bytes[from as usize..self.ends[at] as usize];
+        let is_null = |text: &[u8]| {
+            text.is_empty()
+                || self.dialect.null.as_ref().is_some_and(|null| null.as_bytes() == text)
+        };
+        if text.first() != Some(&b'"') {
+            return (!is_null(text)).then_some(Cow::Borrowed(text));
+        }
+        Some(unquote(text)).filter(|text| !(self.dialect.quotes_everything && is_null(text)))
+    }
+}
+
+#[inline]
+pub(super) fn unquote(field: &[u8]) -> Cow<'_, [u8]> {
+    let [b'"', inner @ .., b'"'] = field else { return Cow::Borrowed(field) };
+    if memchr::memchr(b'"', inner).is_none() {
+        return Cow::Borrowed(inner);
+    }
+    let mut after_quote = false;
+    let is_kept = |byte: &&u8| {
+        after_quote = **byte == b'"' && !after_quote;
+        **byte != b'"' || after_quote
+    };
+    Cow::Owned(inner.iter().filter(is_kept).copied().collect())
+}
+
+/// A record is blank if all its fields are empty, however many it has, or if it is only spaces.
+#[inline]
+pub(super) fn is_blank(record: &[u8], fields: usize, dialect: &Dialect) -> bool {
+    let is_empty =
+        |field: &[u8]| field.is_empty() || (dialect.quotes_everything && field == b"\"\"");
+    (record.len() < 3 * fields && record.split(|byte| *byte == dialect.delimiter).all(is_empty))
+        || (fields != dialect.fields && record.trim_ascii().is_empty())
+}
+
+#[cold]
+fn wrong_field_count(offset: usize, found: usize, dialect: &Dialect) -> SyntaxError {
+    let hint = if found < dialect.fields {
+        "the file may be cut off, or end in a note or a total; export it again"
+    } else {
+        "a value that holds the separator must be quoted; --delimiter names another separator"
+    };
+    let plural = if found == 1 { "" } else { "s" };
+    let message = format!("{found} field{plural}, but the header has {}", dialect.fields);
+    SyntaxError { offset, error: Error::input(message).hint(hint) }
+}

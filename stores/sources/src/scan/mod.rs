@@ -1,0 +1,170 @@
+//! Reads one CSV or Parquet file, a split at a time, as the columns and types that a caller wants.
+//!
+//! A split is a part of a file that can be read on its own. A row's mark identifies it within its
+//! split: in CSV it is a byte offset, and in Parquet a row number.
+
+pub mod csv;
+mod parquet;
+mod request;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
+use lockstep_plan::Result;
+use lockstep_storage::PinnedFile;
+use serde::{Deserialize, Serialize};
+
+use self::csv::CsvFile;
+pub use self::parquet::ParquetFile;
+pub use self::request::{ColumnRequest, ScanRequest};
+
+/// A `UInt64` column of a staged Parquet file, with the line that errors name. It is never data.
+pub const LINE_COLUMN: &str = "_lockstep_line";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct InputFile {
+    pub file: PinnedFile,
+    /// The name that errors give the file. For a staged copy it is the original's.
+    pub label: String,
+    /// The columns that have one value in the whole file, with that value as text.
+    pub partition_values: Vec<(String, Option<String>)>,
+}
+
+impl From<PinnedFile> for InputFile {
+    fn from(file: PinnedFile) -> Self {
+        Self { label: file.location.to_string(), file, partition_values: Vec::new() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ParquetInput {
+    pub file: InputFile,
+    /// The text columns whose type is inferred from their values.
+    pub untyped: Vec<(String, Inference)>,
+    /// Rows in which this column is not NULL are left out.
+    pub skip_where_set: Option<String>,
+    /// The stored fingerprints of all the file's rows.
+    pub fingerprints: Option<PinnedFile>,
+}
+
+impl ParquetInput {
+    /// A scratch file that errors call by `label`, since its own name means nothing to a user.
+    pub fn staged(file: PinnedFile, label: &str, untyped: Vec<(String, Inference)>) -> Self {
+        Self { untyped, ..InputFile { label: label.to_owned(), ..file.into() }.into() }
+    }
+}
+
+impl From<InputFile> for ParquetInput {
+    fn from(file: InputFile) -> Self {
+        Self { file, untyped: Vec::new(), skip_where_set: None, fingerprints: None }
+    }
+}
+
+/// Which types may be inferred for a column that arrives as text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Inference {
+    /// Any type, as for a CSV field. The `null` marker applies.
+    AnyType,
+    /// JSON strings are text, dates or instants, unless the other snapshot gives them a type.
+    JsonString,
+    /// JSON lists and objects are text, unless the other snapshot gives them a nested type.
+    JsonNested,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SourceColumn {
+    pub name: String,
+    /// The column's type in the files that give it one, or `Null` if none does.
+    pub typed: DataType,
+    /// How the column's type is inferred in the other files.
+    pub untyped: Option<Inference>,
+    /// Text that stands for NULL in this column alone.
+    pub null: Option<String>,
+}
+
+impl SourceColumn {
+    pub fn untyped(name: &str, inference: Inference) -> Self {
+        Self { untyped: Some(inference), ..Self::typed(name, DataType::Null) }
+    }
+
+    pub fn typed(name: &str, typed: DataType) -> Self {
+        Self { name: name.to_owned(), typed, untyped: None, null: None }
+    }
+
+    pub fn is_quoted(&self) -> bool {
+        self.untyped != Some(Inference::AnyType)
+    }
+}
+
+/// The marks of some rows, and their requested columns.
+pub type MarkedRows = (Vec<u32>, Vec<ArrayRef>);
+pub type Scan<'a> = Box<dyn Iterator<Item = Result<MarkedRows>> + Send + 'a>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum SourceFile {
+    Csv(CsvFile),
+    Parquet(ParquetFile),
+}
+
+impl SourceFile {
+    pub fn input(&self) -> &InputFile {
+        match self {
+            Self::Csv(csv) => &csv.input,
+            Self::Parquet(parquet) => &parquet.input.file,
+        }
+    }
+
+    pub fn as_csv(&self) -> Option<&CsvFile> {
+        if let Self::Csv(csv) = self { Some(csv) } else { None }
+    }
+
+    pub fn as_parquet(&self) -> Option<&ParquetFile> {
+        if let Self::Parquet(parquet) = self { Some(parquet) } else { None }
+    }
+
+    /// The file's columns, and then those of its partition.
+    pub fn columns(&self) -> Result<Vec<SourceColumn>> {
+        let untyped = |name: &String| SourceColumn::untyped(name, Inference::AnyType);
+        let mut columns = match self {
+            Self::Csv(csv) => csv.names.iter().map(untyped).collect(),
+            Self::Parquet(parquet) => parquet.columns()?,
+        };
+        columns.extend(self.input().partition_values.iter().map(|(name, _)| untyped(name)));
+        Ok(columns)
+    }
+
+    pub fn splits(&self) -> u32 {
+        match self {
+            Self::Csv(csv) => csv.splits(),
+            Self::Parquet(parquet) => parquet.splits.len() as u32,
+        }
+    }
+
+    /// The size of the file's rows once they are decompressed.
+    pub fn bytes(&self) -> u64 {
+        match self {
+            Self::Csv(csv) => csv.body_bytes(),
+            Self::Parquet(parquet) => parquet.bytes,
+        }
+    }
+
+    /// The file and the line or row, as an error names them.
+    pub fn place(&self, split: u32, mark: u32) -> Result<String> {
+        match self {
+            Self::Csv(csv) => csv.place(csv.offset(split, mark)),
+            Self::Parquet(parquet) => parquet.place(split, mark),
+        }
+    }
+
+    /// Reads a split's rows, or only those with the given marks, which ascend.
+    pub fn scan(
+        &self,
+        split: u32,
+        marks: Option<&[u32]>,
+        request: ScanRequest,
+    ) -> Result<Scan<'_>> {
+        match self {
+            Self::Csv(csv) => csv.scan(split, marks, request),
+            Self::Parquet(parquet) => parquet.scan(split, marks, request),
+        }
+    }
+}

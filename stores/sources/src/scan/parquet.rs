@@ -1,0 +1,227 @@
+//! A Parquet file as splits of typed rows.
+
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
+use arrow::compute::{filter_record_batch, is_null};
+use arrow::datatypes::{DataType, UInt64Type};
+use itertools::Itertools;
+use lockstep_diff::values::{conform, plain_type};
+use lockstep_plan::{Error, NameIndex, Result};
+use lockstep_storage::damage::damaged;
+use lockstep_storage::parts::{GroupScan, PartReader, decoded_size};
+use parquet::basic::LogicalType;
+use parquet::file::metadata::RowGroupMetaData;
+use serde::{Deserialize, Serialize};
+
+use super::request::{ColumnOrigin, ColumnRequest, ScanRequest};
+use super::{Inference, LINE_COLUMN, ParquetInput, Scan, SourceColumn};
+use crate::limits::check_names;
+
+/// A larger row group is cut into splits, so that a file of one group still feeds every core.
+const SPLIT_ROWS: u64 = 512 << 10;
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct ParquetSplit {
+    group: usize,
+    /// How many of the group's rows come before the split.
+    skip: usize,
+    pub rows: usize,
+    /// The number, in the file, of the split's first row.
+    pub first_row: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ParquetFile {
+    pub input: ParquetInput,
+    pub splits: Vec<ParquetSplit>,
+    /// The size of the splits once they are decoded.
+    pub bytes: u64,
+    /// Each worker reads the footer again, when it first needs it.
+    #[serde(skip)]
+    footer: OnceLock<Arc<Footer>>,
+}
+
+#[derive(Debug)]
+struct Footer {
+    reader: PartReader,
+    names: NameIndex,
+    /// For each column, how its type is inferred, if it is untyped.
+    untyped: Vec<Option<Inference>>,
+}
+
+impl Footer {
+    fn is_uuid(&self, column: usize) -> bool {
+        let fields = self.reader.metadata().file_metadata().schema().get_fields();
+        let logical = fields.get(column).and_then(|it| it.get_basic_info().logical_type_ref());
+        logical == Some(&LogicalType::Uuid)
+            && !self.reader.schema().field(column).data_type().is_nested()
+    }
+}
+
+impl ParquetFile {
+    pub fn open(input: ParquetInput) -> Result<Self> {
+        let mut file = Self { input, splits: Vec::new(), bytes: 0, footer: OnceLock::new() };
+        let (footer, mut first_row) = (file.footer()?, 0);
+        for (group, metadata) in footer.reader.metadata().row_groups().iter().enumerate() {
+            // No byte holds more rows than this, however well they compress.
+            let is_possible = |rows: &u64| rows >> 20 <= file.input.file.file.size;
+            let rows = u64::try_from(metadata.num_rows()).ok().filter(is_possible);
+            let rows = rows.ok_or_else(|| damaged(file.label(), "its row count is wrong"))?;
+            if !file.skips_all_of(metadata) {
+                let length = rows.div_ceil(rows.div_ceil(SPLIT_ROWS).max(1)).max(1);
+                file.splits.extend((0..rows).step_by(length as usize).map(|skip| ParquetSplit {
+                    group,
+                    skip: skip as usize,
+                    rows: length.min(rows - skip) as usize,
+                    first_row: first_row + skip,
+                }));
+                let sizes = metadata.columns().iter().map(|chunk| decoded_size(chunk) as u64);
+                file.bytes = sizes.fold(file.bytes, u64::saturating_add);
+            }
+            first_row += rows;
+        }
+        Ok(file)
+    }
+
+    fn label(&self) -> &str {
+        &self.input.file.label
+    }
+
+    fn skips_all_of(&self, group: &RowGroupMetaData) -> bool {
+        let Some(name) = self.input.skip_where_set.as_deref() else { return false };
+        let column = group.columns().iter().find(|column| column.column_path().parts() == [name]);
+        column.and_then(|column| column.statistics()?.null_count_opt()) == Some(0)
+    }
+
+    fn footer(&self) -> Result<Arc<Footer>> {
+        if let Some(footer) = self.footer.get() {
+            return Ok(footer.clone());
+        }
+        let reader = PartReader::open_as(&self.input.file.file, Some(self.label().to_owned()))?;
+        let names = reader.schema().fields().iter().map(|it| it.name().clone()).collect_vec();
+        check_names(&names).map_err(|error| error.within(self.label()))?;
+        let (mut untyped, names) = (vec![None; names.len()], NameIndex::new(names));
+        for (name, inference) in &self.input.untyped {
+            names.position(name).inspect(|&column| untyped[column] = Some(*inference));
+        }
+        Ok(self.footer.get_or_init(|| Footer { reader, names, untyped }.into()).clone())
+    }
+
+    pub(super) fn columns(&self) -> Result<Vec<SourceColumn>> {
+        let footer = self.footer()?;
+        let fields = footer.reader.schema().fields().iter().enumerate();
+        let columns =
+            fields.filter(|(_, field)| field.name() != LINE_COLUMN).map(|(at, field)| match footer
+                .untyped[at]
+            {
+                Some(inference) => SourceColumn::untyped(field.name(), inference),
+                None if footer.is_uuid(at) => SourceColumn::typed(field.name(), DataType::Utf8),
+                None => SourceColumn::typed(field.name(), plain_type(field.data_type())),
+            });
+        Ok(columns.collect())
+    }
+
+    /// The number, in the file, of the row with this mark.
+    pub fn row(&self, split: u32, mark: u32) -> u64 {
+        self.splits[split as usize].first_row + u64::from(mark)
+    }
+
+    pub(super) fn place(&self, split: u32, mark: u32) -> Result<String> {
+        if self.footer()?.names.contains(LINE_COLUMN) {
+            let line = ColumnRequest::new(LINE_COLUMN, DataType::UInt64);
+            if let Some(rows) = self.scan(split, Some(&[mark]), ScanRequest::of([line]))?.next() {
+                let line = rows?.1[0].as_primitive::<UInt64Type>().value(0);
+                return Ok(format!("{} line {line}", self.label()));
+            }
+        }
+        Ok(format!("{} row {}", self.label(), self.row(split, mark) + 1))
+    }
+
+    pub(super) fn scan(
+        &self,
+        split: u32,
+        marks: Option<&[u32]>,
+        request: ScanRequest,
+    ) -> Result<Scan<'_>> {
+        let (footer, ParquetSplit { group, skip, rows, .. }) =
+            (self.footer()?, self.splits[split as usize]);
+        let origins = ColumnOrigin::of_each(&request.columns, &footer.names, &self.input.file);
+        let ended = self.input.skip_where_set.as_ref().and_then(|name| footer.names.position(name));
+        let columns = origins.iter().filter_map(ColumnOrigin::field).chain(ended);
+        let columns = columns.sorted().dedup().collect_vec();
+        let mut fields = footer.reader.schema().fields().to_vec();
+        for (origin, wanted) in origins.iter().zip(request.columns.iter()) {
+            let is_text = |at: &usize| plain_type(fields[*at].data_type()) == DataType::Utf8;
+            let Some(at) = origin.field().filter(is_text) else { continue };
+            let as_views =
+                wanted.views && wanted.data_type == DataType::Utf8 && footer.untyped[at].is_none();
+            let text = if as_views { DataType::Utf8View } else { DataType::Utf8 };
+            fields[at] = fields[at].as_ref().clone().with_data_type(text).into();
+        }
+        let one_row = |mark: &u32| skip + *mark as usize..skip + *mark as usize + 1;
+        let ranges =
+            marks.map_or(Vec::from([skip..skip + rows]), |it| it.iter().map(one_row).collect());
+        let scan =
+            GroupScan { group, rows: ranges, columns: columns.clone(), fields: fields.into() };
+        let batches = footer.reader.scan(scan)?;
+        let bytes = batches.bytes().clone();
+        let mut marks = marks.map_or_else(|| (0..rows as u32).collect(), Vec::from).into_iter();
+        Ok(Box::new(batches.map(move |batch| {
+            request.bytes_read.fetch_add(bytes.take_bytes_read(), Ordering::Relaxed);
+            let mut batch = batch?;
+            let mut marks = marks.by_ref().take(batch.num_rows()).collect_vec();
+            let decoded = |batch: &RecordBatch, at| {
+                batch.column(columns.partition_point(|it| *it < at)).clone()
+            };
+            if let Some(ended) = ended.map(|at| decoded(&batch, at))
+                && ended.logical_null_count() < ended.len()
+            {
+                let kept = is_null(&ended).map_err(Error::bug)?;
+                marks = kept.values().set_indices().map(|row| marks[row]).collect();
+                batch = filter_record_batch(&batch, &kept).map_err(Error::bug)?;
+            }
+            let place = |row: usize| self.place(split, marks[row]);
+            let column = |(origin, wanted): (&ColumnOrigin, &ColumnRequest)| {
+                origin.read(wanted, marks.len(), place, |at| {
+                    let array = decoded(&batch, at);
+                    let array = if footer.is_uuid(at) { uuids_as_text(array) } else { array };
+                    let has_marker = footer.untyped[at] == Some(Inference::AnyType);
+                    self.conform(
+                        array,
+                        wanted,
+                        request.null.as_deref().filter(|_| has_marker),
+                        place,
+                    )
+                })
+            };
+            let arrays = origins.iter().zip(request.columns.iter()).map(column).try_collect()?;
+            Ok((marks, arrays))
+        })))
+    }
+
+    /// Gives a decoded column its requested type. Text that equals `null` becomes NULL.
+    fn conform(
+        &self,
+        array: ArrayRef,
+        wanted: &ColumnRequest,
+        null: Option<&str>,
+        place: impl Fn(usize) -> Result<String>,
+    ) -> Result<ArrayRef> {
+        match array.as_string_opt::<i32>() {
+            Some(text) if wanted.data_type != DataType::Utf8 || null.is_some() => {
+                wanted.parse(|| text.iter().map(|cell| cell.filter(|it| Some(*it) != null)), place)
+            }
+            _ if *array.data_type() == DataType::Utf8View => Ok(array),
+            _ => conform(&array, &wanted.data_type)
+                .map_err(|error| wanted.within(error).within(self.label())),
+        }
+    }
+}
+
+fn uuids_as_text(array: ArrayRef) -> ArrayRef {
+    let Some(ids) = array.as_fixed_size_binary_opt() else { return array };
+    let spell = |id: &[u8]| uuid::Uuid::from_slice(id).ok().map(|id| id.hyphenated().to_string());
+    Arc::new(ids.iter().map(|id| id.and_then(spell)).collect::<StringArray>())
+}

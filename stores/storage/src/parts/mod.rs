@@ -1,0 +1,15 @@
+//! Reads and writes Parquet files, in batches and row groups whose decoded size is bounded.
+
+mod batches;
+mod file_bytes;
+mod int96;
+mod page_buffer;
+mod pages;
+mod reader;
+pub mod snappy;
+mod writer;
+
+pub use batches::{Batches, GroupScan, decoded_size};
+pub use file_bytes::FileBytes;
+pub use reader::PartReader;
+pub use writer::{PartWriter, RowGroupSize, parquet_error, properties};

@@ -1,0 +1,4 @@
+//! Tests of `lockstep-storage`, in one binary.
+
+mod batches;
+mod snappy;
