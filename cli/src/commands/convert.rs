@@ -83,7 +83,7 @@ fn for_kettle(input: &Path, output: &Path) -> Result<Converted> {
         let key = source.column_names().into_iter().take(1).collect();
         let compare = CompareOptions { key, ..CompareOptions::default() };
         let schema =
-            Pair::new(Source::empty(file), source, options, &compare)?.surveyed()?.schema();
+            Pair::new(Source::empty(file), source, options, &compare)?.fully_profiled()?.schema();
         let columns = schema.fields().iter().map(|field| Column {
             name: field.name().clone(),
             kind: Some(type_name(field.data_type()).parse().unwrap_or(ColumnType::Text)),

@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::columns::{DeltaColumn, Holds};
 use crate::log::{INVARIANTS, Log, NO_ZONE, Replayed};
 use crate::manifest::{DataFile, Manifest};
-use lockstep_storage::parts::PartReader;
+use lockstep_storage::parquet_io::ParquetReader;
 
 /// The table as its log has it. What the ledger has `recorded` about its files and columns carries over.
 pub fn adopt(log: &Log, now: &Replayed, recorded: Option<&Manifest>) -> Result<Manifest> {
@@ -84,7 +84,7 @@ fn files(log: &Log, state: &DeltaTableState, recorded: Option<&Manifest>) -> Res
         file.rows = match listed.num_records() {
             Some(rows) => rows as u64,
             None => {
-                let reader = PartReader::open(&file.pin(&log.table))?;
+                let reader = ParquetReader::open(&file.pin(&log.table))?;
                 reader.metadata().file_metadata().num_rows() as u64
             }
         };

@@ -7,7 +7,7 @@ use crate::columns::{Holds, file_schema, store};
 use crate::files::{RunFolder, Series};
 use crate::manifest::Manifest;
 use lockstep_sources::source::Conversion;
-use lockstep_storage::parts::PartReader;
+use lockstep_storage::parquet_io::ParquetReader;
 use lockstep_warehouse::{VALID_TO, position, select};
 
 /// The table that `found` describes, with the converted rows in place of its own.
@@ -21,7 +21,7 @@ pub fn write(folder: &RunFolder, found: Manifest, conversion: &Conversion) -> Re
     }
     let schema = file_schema(&columns)?;
     let [mut current, mut closed] = [(); 2].map(|()| Series::new(folder.clone(), schema.clone()));
-    PartReader::open(&conversion.file)?.for_each(|rows| {
+    ParquetReader::open(&conversion.file)?.for_each(|rows| {
         let rows = store(&rows, &schema)?;
         let Some(end) = position(&schema, VALID_TO).filter(|_| folder.versioned) else {
             return current.write(&rows);

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::manifest::DataFile;
-use lockstep_storage::parts::PartWriter;
+use lockstep_storage::parquet_io::ParquetWriter;
 use lockstep_storage::{FileWriter, Location};
 use lockstep_warehouse::VALID_TO;
 
@@ -61,7 +61,7 @@ impl RunFolder {
 pub struct Series {
     folder: RunFolder,
     schema: SchemaRef,
-    open: Option<(String, PartWriter)>,
+    open: Option<(String, ParquetWriter)>,
     rows: u64,
     done: Vec<DataFile>,
 }
@@ -79,7 +79,7 @@ impl Series {
                 none => {
                     let path = self.folder.new_file();
                     let location = self.folder.table.join(&path);
-                    none.insert((path, PartWriter::new(&location, self.schema.clone())?))
+                    none.insert((path, ParquetWriter::new(&location, self.schema.clone())?))
                 }
             };
             let taken = rest.num_rows().min((FILE_ROWS - self.rows) as usize);

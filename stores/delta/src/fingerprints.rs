@@ -10,7 +10,7 @@ use lockstep_plan::{Error, Result};
 use crate::files::RunFolder;
 use crate::manifest::{DataFile, Fingerprints};
 use lockstep_sources::source::FingerprintFile;
-use lockstep_storage::parts::PartReader;
+use lockstep_storage::parquet_io::ParquetReader;
 
 /// A smaller file is as quick to read as its fingerprints.
 const FEWEST_ROWS: u64 = 32 << 10;
@@ -31,7 +31,7 @@ pub fn write(folder: &RunFolder, file: &DataFile, format: &FingerprintFile) -> R
     let mut out = location.create()?;
     let mut put = |bytes: &[u8]| out.write_all(bytes).map_err(|error| Error::io(&location, &error));
     put(&format.header())?;
-    PartReader::open(&file.pin(&folder.table))?.for_each(|rows| put(&format.entries(&rows)?))?;
+    ParquetReader::open(&file.pin(&folder.table))?.for_each(|rows| put(&format.entries(&rows)?))?;
     let stored = Fingerprints { path, size: out.finish_durably()?.size, header: header(format) };
     Ok(DataFile { fingerprints: Some(stored), ..file.clone() })
 }

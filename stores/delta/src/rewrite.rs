@@ -22,7 +22,7 @@ use crate::fingerprints;
 use crate::manifest::DataFile;
 use crate::writer::{Fate, Marks, marked};
 use lockstep_sources::source::FingerprintFile;
-use lockstep_storage::parts::{self, PartReader, parquet_error};
+use lockstep_storage::parquet_io::{self, ParquetReader, parquet_error};
 use lockstep_warehouse::{VALID_FROM, VALID_TO, instants, position, select};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -105,7 +105,7 @@ impl RewriteTask {
         column: &str,
         change: impl Fn(usize, &ArrayRef) -> Result<Option<ArrayRef>>,
     ) -> Result<Vec<DataFile>> {
-        let reader = PartReader::open(&file.pin(&self.folder.table))?;
+        let reader = ParquetReader::open(&file.pin(&self.folder.table))?;
         let (schema, footer) = (reader.schema(), reader.metadata().file_metadata());
         let missing = || Error::bug(format!("{} has no column `{column}`", file.path));
         let root = position(schema, column).ok_or_else(missing)?;
@@ -116,7 +116,7 @@ impl RewriteTask {
         let path = self.folder.new_file();
         let location = self.folder.table.join(&path);
         let failed = |error| parquet_error(&location, error);
-        let properties = Arc::new(parts::properties());
+        let properties = Arc::new(parquet_io::properties());
         let mut writer =
             SerializedFileWriter::new(location.create()?, leaves.root_schema_ptr(), properties)
                 .map_err(failed)?;
@@ -177,7 +177,7 @@ impl RewriteTask {
             let (closing, kept) =
                 (old.closing()?, !&marked(&old.marks, Fate::Removed, old.file.rows)?);
             let mut first = 0;
-            PartReader::open(&old.file.pin(&self.folder.table))?.for_each(|batch| {
+            ParquetReader::open(&old.file.pin(&self.folder.table))?.for_each(|batch| {
                 let (batch, rows) = (store(&batch, schema)?, batch.num_rows());
                 if first + rows > kept.len() {
                     let path = &old.file.path;

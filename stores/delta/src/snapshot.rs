@@ -8,7 +8,7 @@ use lockstep_plan::{Error, Result, same_name};
 use crate::columns::DeltaColumn;
 use crate::manifest::Manifest;
 use lockstep_sources::source::{ParquetInput, Source, TypedSource};
-use lockstep_storage::parts::PartReader;
+use lockstep_storage::parquet_io::ParquetReader;
 use lockstep_storage::{Location, PinnedFile};
 use lockstep_warehouse::{DELETED_AT, Layout, VALID_TO, has, position};
 
@@ -77,7 +77,7 @@ pub fn highest_foreign_surrogate(
             return Err(Error::input(format!("its rows have no surrogate key `{column}`"))
                 .hint("a surrogate key starts with a table's first load: load into a new table"));
         }
-        let reader = PartReader::open(&file.pin(table))?;
+        let reader = ParquetReader::open(&file.pin(table))?;
         let Some(column) = position(reader.schema(), column) else { continue };
         for group in 0..reader.metadata().num_row_groups() {
             reader.decode(group, &reader.fetch(group)?, Some(column), &mut |batch| {

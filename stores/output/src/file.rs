@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use crate::parquet::{GroupEncoder, GroupFactory, ParquetOutput};
 use crate::{csv, json_lines};
-use lockstep_storage::parts::parquet_error;
+use lockstep_storage::parquet_io::parquet_error;
 use lockstep_storage::{FileWriter, Location};
 
 #[derive(Clone, Debug)]

@@ -15,7 +15,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 
 use lockstep_storage::FileWriter;
-use lockstep_storage::parts::RowGroupSize;
+use lockstep_storage::parquet_io::RowGroupSize;
 
 /// Each thread holds a row group of up to this many encoded bytes.
 const GROUP_BYTES: usize = 16 << 20;

@@ -11,7 +11,7 @@ use crate::archive::Op;
 use crate::changes::TableChanges;
 use crate::record::Record;
 use crate::{cascades, swaps, triggers};
-use lockstep_sources::postgres::catalog::{Catalog, Column};
+use lockstep_sources::postgres::catalog::{Catalog, CatalogColumn};
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::sql::{literal, names, names_of, quoted};
 
@@ -104,8 +104,9 @@ fn delete<'a>(table: &'a TableChanges, op: Op) -> Statement<'a> {
 fn update<'a>(table: &'a TableChanges) -> Statement<'a> {
     let record = table.record;
     // A key stays, unless its type or collation takes two spellings for one value.
-    let stays =
-        |it: &Column| table.is_key(&it.name) && (it.compares_by_value() || it.is_exact_text());
+    let stays = |it: &CatalogColumn| {
+        table.is_key(&it.name) && (it.compares_by_value() || it.is_exact_text())
+    };
     let columns = table.columns.iter().filter(|it| {
         record.written.contains(&it.name) && !it.generated && !it.always_identity && !stays(it)
     });
@@ -139,10 +140,10 @@ fn insert<'a>(table: &'a TableChanges, op: Op, whole: bool) -> Statement<'a> {
 }
 
 fn check_identities(connection: &Connection, table: &TableChanges) -> Result<()> {
-    let fixed = |it: &&Column| {
+    let fixed = |it: &&CatalogColumn| {
         it.always_identity && table.record.written.contains(&it.name) && !table.is_key(&it.name)
     };
-    for Column { name, .. } in table.columns.iter().filter(fixed) {
+    for CatalogColumn { name, .. } in table.columns.iter().filter(fixed) {
         let differ = table.differ(std::slice::from_ref(name), "o", "n");
         let rows = format!("{} where {differ}", table.replacements());
         if let Some(key) = table.first_key(connection, "n", &rows)? {

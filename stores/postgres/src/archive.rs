@@ -7,7 +7,7 @@
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use lockstep_plan::{Error, Result};
-use lockstep_sources::postgres::catalog::{self, Column};
+use lockstep_sources::postgres::catalog::{self, CatalogColumn};
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::sql::{literal, quoted};
 use lockstep_warehouse::retention;
@@ -54,7 +54,7 @@ pub struct ChangeSet {
     /// `None` if no row changed.
     name: Option<String>,
     is_archived: bool,
-    pub columns: Vec<Column>,
+    pub columns: Vec<CatalogColumn>,
 }
 
 impl ChangeSet {
@@ -73,7 +73,7 @@ impl ChangeSet {
         let sql = format!("select columns from {TABLE} where name = {}", literal(name));
         let Some(json) = connection.value(&sql)? else { return Ok(None) };
         let columns: Vec<ColumnRecord> = serde_json::from_str(&json).map_err(Error::bug)?;
-        Ok(found(true, columns.iter().map(Column::from).collect()))
+        Ok(found(true, columns.iter().map(CatalogColumn::from).collect()))
     }
 
     /// The FROM and WHERE clauses that give the images of `ops`.

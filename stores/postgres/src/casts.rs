@@ -9,7 +9,7 @@ use lockstep_plan::{Error, Result};
 use crate::load::{Load, LoadColumn, Supplied};
 use crate::retype::{NAIVE, TIME, ZONED};
 use lockstep_sources::postgres::connection::Connection;
-use lockstep_sources::postgres::decode::Wire;
+use lockstep_sources::postgres::decode::WireType;
 use lockstep_sources::postgres::sql::literal;
 
 /// A supplied column of the staged rows, which go by the name `raw`.
@@ -28,10 +28,10 @@ impl Arrival<'_> {
     pub fn is_exact(&self) -> bool {
         let (Self(field, supplied), column) = (self, &self.0.column);
         let alike = match supplied.wire {
-            Wire::Int16 | Wire::Int32 | Wire::Int64 | Wire::Decimal { .. } => {
+            WireType::Int16 | WireType::Int32 | WireType::Int64 | WireType::Decimal { .. } => {
                 column.is_exact_number()
             }
-            Wire::Text => column.is_exact_text(),
+            WireType::Text => column.is_exact_text(),
             _ => self.arrives_as_base(),
         };
         alike && !field.is_retyped() && !(supplied.null_is_empty && supplied.has_nulls)
@@ -43,12 +43,12 @@ impl Arrival<'_> {
         let base = &column.base;
         match self.1.wire {
             _ if self.arrives_as_base() => raw,
-            Wire::Int16 | Wire::Int32 | Wire::Int64 | Wire::Decimal { .. }
+            WireType::Int16 | WireType::Int32 | WireType::Int64 | WireType::Decimal { .. }
                 if column.is_exact_number() =>
             {
                 format!("{raw}::{base}")
             }
-            Wire::Boolean if column.is_exact_number() => format!("{raw}::integer::{base}"),
+            WireType::Boolean if column.is_exact_number() => format!("{raw}::integer::{base}"),
             _ if column.is_integer() => format!("{raw}::text::numeric::{base}"),
             // A list from a file is JSON; an array with its own bounds also starts with a bracket.
             _ if base.ends_with("[]") => format!(
@@ -75,7 +75,7 @@ impl Arrival<'_> {
         }
         let past_microseconds = format!(r"{raw}::text ~ ':\d\d\.\d{{6}}\d*[1-9]'");
         let in_parsing = match column.base.as_str() {
-            _ if self.arrives_as_base() || wire == Wire::Boolean => None,
+            _ if self.arrives_as_base() || wire == WireType::Boolean => None,
             _ if column.is_integer() => Some(format!("{raw}::text::numeric <> {parsed}")),
             "date" => Some(format!("{raw}::text::timestamp <> {parsed}")),
             NAIVE => Some(format!("{raw}::text::timestamptz <> {parsed} or {past_microseconds}")),

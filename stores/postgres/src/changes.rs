@@ -5,8 +5,8 @@
 
 use itertools::Itertools;
 use lockstep_plan::{Error, Result};
-use lockstep_sources::postgres::catalog::{self, Catalog, Column, Relation};
-use lockstep_sources::postgres::connection::{Connection, Row};
+use lockstep_sources::postgres::catalog::{self, Catalog, CatalogColumn, Relation};
+use lockstep_sources::postgres::connection::{Connection, TextRow};
 use lockstep_sources::postgres::sql::{names_of, quoted};
 
 use crate::archive::{ChangeSet, Op};
@@ -28,8 +28,8 @@ impl Record {
     }
 
     /// The column as it was, if the load widened it.
-    pub fn narrow(&self, column: &str) -> Option<Column> {
-        self.widened.iter().find(|it| it.name == column).map(Column::from)
+    pub fn narrow(&self, column: &str) -> Option<CatalogColumn> {
+        self.widened.iter().find(|it| it.name == column).map(CatalogColumn::from)
     }
 
     pub fn count(&self, op: Op) -> u64 {
@@ -55,7 +55,7 @@ impl Record {
     }
 
     /// A subquery of those images, with the `wanted` columns. One that it lacks is NULL.
-    pub fn images(&self, ops: &[Op], changes: &ChangeSet, wanted: &[Column]) -> String {
+    pub fn images(&self, ops: &[Op], changes: &ChangeSet, wanted: &[CatalogColumn]) -> String {
         let clauses = changes.clauses(ops.iter().map(|op| self.directed(*op)));
         format!("(select {} {clauses})", select_list(&changes.columns, wanted))
     }
@@ -66,8 +66,8 @@ pub fn no_longer_kept(table: &str) -> Error {
         .hint("LOCKSTEP_RETENTION sets how long they are")
 }
 
-pub fn select_list(present: &[Column], wanted: &[Column]) -> String {
-    let value = |column: &Column| {
+pub fn select_list(present: &[CatalogColumn], wanted: &[CatalogColumn]) -> String {
+    let value = |column: &CatalogColumn| {
         let name = quoted(&column.name);
         match present.iter().find(|it| it.name == column.name) {
             Some(from) => format!("{} as {name}", column.collated(&converted(&name, from, column))),
@@ -87,7 +87,7 @@ pub fn same_key(key: &[(String, bool)], a: &str, b: &str) -> String {
 }
 
 /// `a = 1, b = NULL`
-pub fn describe<'a>(columns: impl IntoIterator<Item = &'a String>, row: Row) -> String {
+pub fn describe<'a>(columns: impl IntoIterator<Item = &'a String>, row: TextRow) -> String {
     let cells = columns.into_iter().zip(row);
     cells.map(|(name, value)| format!("{name} = {}", value.as_deref().unwrap_or("NULL"))).join(", ")
 }
@@ -96,7 +96,7 @@ pub fn describe<'a>(columns: impl IntoIterator<Item = &'a String>, row: Row) -> 
 pub struct TableChanges<'a> {
     pub record: &'a Record,
     pub relation: &'a Relation,
-    pub columns: Vec<Column>,
+    pub columns: Vec<CatalogColumn>,
     pub changes: ChangeSet,
 }
 

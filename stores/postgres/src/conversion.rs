@@ -12,12 +12,12 @@ use crate::changes::{no_longer_kept, select_list};
 use crate::encode::Encoder;
 use crate::ledger;
 use crate::record::{ColumnRecord, TableCopy};
-use lockstep_sources::postgres::catalog::{self, Column};
+use lockstep_sources::postgres::catalog::{self, CatalogColumn};
 use lockstep_sources::postgres::connection::Connection;
-use lockstep_sources::postgres::decode::{SIGNATURE, Wire};
+use lockstep_sources::postgres::decode::{SIGNATURE, WireType};
 use lockstep_sources::postgres::sql::{literal, names, quoted};
 use lockstep_sources::source::Conversion;
-use lockstep_storage::parts::PartReader;
+use lockstep_storage::parquet_io::ParquetReader;
 use lockstep_warehouse::{Target, position};
 
 /// The converted rows of a run that has not committed yet.
@@ -27,7 +27,7 @@ pub struct Converted {
     pub rows: String,
     count: u64,
     /// The table's columns and [`checksum`] when its rows were read.
-    pub columns_before: Vec<Column>,
+    pub columns_before: Vec<CatalogColumn>,
     checksum_before: String,
 }
 
@@ -43,12 +43,12 @@ pub fn checksum(connection: &Connection, table: &str) -> Result<String> {
 pub fn stage(
     connection: &Connection,
     target: &Target,
-    columns: &mut [Column],
+    columns: &mut [CatalogColumn],
     checksum_before: String,
     conversion: &Conversion,
 ) -> Result<Converted> {
     let (staging, schema) = (ledger::staging_table(target.entry, &target.run), &conversion.schema);
-    let type_of = |at: usize| Wire::holding(schema.field(at).data_type()).sql();
+    let type_of = |at: usize| WireType::holding(schema.field(at).data_type()).sql();
     let mut defined = (0..schema.fields().len())
         .map(|at| format!("{} {}", quoted(schema.field(at).name()), type_of(at)));
     ledger::create_beside(
@@ -56,7 +56,7 @@ pub fn stage(
         &format!("create unlogged table {staging} ({})", defined.join(", ")),
     )?;
     let mut count = 0;
-    PartReader::open(&conversion.file)?.for_each(|rows| {
+    ParquetReader::open(&conversion.file)?.for_each(|rows| {
         count += connection.copy_in(
             &format!("copy {staging} from stdin (format binary)"),
             encode(&rows)?.into(),
@@ -105,8 +105,8 @@ impl TableCopy {
         Ok(Self { name, columns, checksum_after: String::new() })
     }
 
-    pub fn columns(&self) -> Vec<Column> {
-        self.columns.iter().map(Column::from).collect()
+    pub fn columns(&self) -> Vec<CatalogColumn> {
+        self.columns.iter().map(CatalogColumn::from).collect()
     }
 
     /// A subquery of its rows, in the types that they had. Refuses if clean-up has dropped it.
@@ -123,7 +123,7 @@ impl TableCopy {
 pub fn replace_rows(
     connection: &Connection,
     table: &str,
-    columns: &[Column],
+    columns: &[CatalogColumn],
     rows: &str,
 ) -> Result<()> {
     // The foreign keys that lead here would forbid emptying the table, so they go meanwhile.

@@ -8,21 +8,21 @@ use arrow::datatypes::{
 use lockstep_diff::values::{cell_text, conform};
 use lockstep_plan::{Error, Result};
 
-use lockstep_sources::databases::spool::MICROS_PER_DAY;
-use lockstep_sources::postgres::decode::{EPOCH_DAYS, Wire};
+use lockstep_sources::databases::MICROS_PER_DAY;
+use lockstep_sources::postgres::decode::{EPOCH_DAYS, WireType};
 
 pub const NULL: [u8; 4] = [0xff; 4];
 
 /// One column of a batch, ready to be written row by row.
 pub struct Encoder {
-    wire: Wire,
+    wire: WireType,
     array: ArrayRef,
 }
 
 impl Encoder {
     /// Refuses a value that PostgreSQL has no room for.
     pub fn new(array: &ArrayRef) -> Result<Self> {
-        let wire = Wire::holding(array.data_type());
+        let wire = WireType::holding(array.data_type());
         let array = conform(array, &wire.data_type())?;
         let has_nul = |text: &str| memchr::memchr(0, text.as_bytes()).is_some();
         let texts = array.as_string_opt::<i32>();
@@ -49,26 +49,26 @@ impl Encoder {
             };
         }
         match self.wire {
-            Wire::Boolean => field(&[array.as_boolean().value(row).into()], out),
-            Wire::Int16 => field(&value!(Int16Type).to_be_bytes(), out),
-            Wire::Int32 => field(&value!(Int32Type).to_be_bytes(), out),
-            Wire::Int64 => field(&value!(Int64Type).to_be_bytes(), out),
-            Wire::Float32 => field(&value!(Float32Type).to_be_bytes(), out),
-            Wire::Float64 => field(&value!(Float64Type).to_be_bytes(), out),
-            Wire::Decimal { scale, .. } => decimal(value!(Decimal128Type), scale, out),
+            WireType::Boolean => field(&[array.as_boolean().value(row).into()], out),
+            WireType::Int16 => field(&value!(Int16Type).to_be_bytes(), out),
+            WireType::Int32 => field(&value!(Int32Type).to_be_bytes(), out),
+            WireType::Int64 => field(&value!(Int64Type).to_be_bytes(), out),
+            WireType::Float32 => field(&value!(Float32Type).to_be_bytes(), out),
+            WireType::Float64 => field(&value!(Float64Type).to_be_bytes(), out),
+            WireType::Decimal { scale, .. } => decimal(value!(Decimal128Type), scale, out),
             // A value that saturates is one that the server refuses as out of range.
-            Wire::Date => {
+            WireType::Date => {
                 let days = value!(Date32Type).saturating_sub(EPOCH_DAYS as i32).max(i32::MIN + 1);
                 field(&days.to_be_bytes(), out);
             }
-            Wire::Time => field(&value!(Time64MicrosecondType).to_be_bytes(), out),
-            Wire::Timestamp { .. } => {
+            WireType::Time => field(&value!(Time64MicrosecondType).to_be_bytes(), out),
+            WireType::Timestamp { .. } => {
                 let micros =
                     value!(TimestampMicrosecondType).saturating_sub(EPOCH_DAYS * MICROS_PER_DAY);
                 field(&micros.max(i64::MIN + 1).to_be_bytes(), out);
             }
-            Wire::Bytes => field(array.as_binary::<i32>().value(row), out),
-            Wire::Text | Wire::Number | Wire::Spelled => {
+            WireType::Bytes => field(array.as_binary::<i32>().value(row), out),
+            WireType::Text | WireType::Number | WireType::Spelled => {
                 field(array.as_string::<i32>().value(row).as_bytes(), out);
             }
         }

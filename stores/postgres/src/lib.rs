@@ -28,7 +28,7 @@ mod undo;
 
 use lockstep_plan::{CompareOptions, Counts, Error, Result, ServerUrl};
 use lockstep_sources::postgres::connection::Connection;
-use lockstep_sources::postgres::extract::{self, Selection, Snapshot};
+use lockstep_sources::postgres::extract::{self, Selection, SharedSnapshot};
 use lockstep_sources::source::{Conversion, Pair, Source, TypedSource};
 use lockstep_storage::{Location, PinnedFile};
 use lockstep_warehouse::{
@@ -168,11 +168,11 @@ impl Backend for PostgresWarehouse {
 
     fn preview(&self, target: &Target, load: Load) -> Result<Vec<PinnedFile>> {
         let rows = EditQuery { load: &load, reshaped: false }.rows_after();
-        let selection = Selection { name: load.name, rows: extract::Rows::Query(rows) };
+        let selection = Selection { name: load.name, rows: extract::RowSource::Query(rows) };
         let (connection, folder) =
             (self.connect()?, target.scratch.join(uuid::Uuid::new_v4().simple()));
         let extracts =
-            Snapshot::begin(&self.url, &connection, [])?.extract(&[selection], &folder)?;
+            SharedSnapshot::begin(&self.url, &connection, [])?.extract(&[selection], &folder)?;
         Ok(extracts.into_iter().flat_map(|extract| extract.files).collect())
     }
 

@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 use crate::conversion::Converted;
 use crate::staging::Receipt;
 use crate::table::{PostgresTable, untyped_columns};
-use lockstep_sources::postgres::catalog::Column;
+use lockstep_sources::postgres::catalog::CatalogColumn;
 use lockstep_sources::postgres::connection::Connection;
-use lockstep_sources::postgres::decode::Wire;
+use lockstep_sources::postgres::decode::WireType;
 use lockstep_sources::postgres::sql::{only, quoted};
 use lockstep_warehouse::history::Role;
 use lockstep_warehouse::{History, Layout, Target, column_index, has};
@@ -53,9 +53,9 @@ pub struct Load {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct LoadColumn {
     /// The column once the load has committed.
-    pub column: Column,
+    pub column: CatalogColumn,
     /// The column before that, but after any conversion; `None` if the load adds it.
-    pub stored: Option<Column>,
+    pub stored: Option<CatalogColumn>,
     pub role: Role,
     /// Otherwise the load leaves it alone, and a new row gets its default.
     pub is_written: bool,
@@ -68,7 +68,7 @@ pub struct LoadColumn {
 pub struct Supplied {
     /// Its place in the pair.
     pub at: usize,
-    pub wire: Wire,
+    pub wire: WireType,
     pub is_key: bool,
     pub compared: bool,
     pub has_nulls: bool,
@@ -137,7 +137,7 @@ impl Load {
         self.fields.iter().filter_map(|field| Some((field, field.supplied.as_ref()?)))
     }
 
-    pub fn stored_columns(&self) -> Vec<Column> {
+    pub fn stored_columns(&self) -> Vec<CatalogColumn> {
         self.fields.iter().filter_map(|field| field.stored.clone()).collect()
     }
 
@@ -190,13 +190,14 @@ fn columns(
     let generated = all.clone().map(|(name, it)| (name.as_str(), it.is_none_or(is_generated)));
     let history = target.history(&generated.collect_vec());
 
-    let field = |(at, (name, stored)): (usize, (&String, Option<&Column>))| {
+    let field = |(at, (name, stored)): (usize, (&String, Option<&CatalogColumn>))| {
         let (role, is_key) = (history.role(at), has(&target.layout.key, name));
-        let is_required_text = |it: &Column| it.not_null && (it.is_text() || it.base == "bpchar");
+        let is_required_text =
+            |it: &CatalogColumn| it.not_null && (it.is_text() || it.base == "bpchar");
         let supplied = in_pair.position(name).filter(|_| matches!(role, Role::Supplied { .. }));
         let supplied = supplied.map(|at| Supplied {
             at,
-            wire: Wire::holding(pair.field(at).data_type()),
+            wire: WireType::holding(pair.field(at).data_type()),
             is_key,
             compared: found.is_none_or(|found| !has(&found.ignored, name)),
             has_nulls: receipts.iter().any(|receipt| receipt.with_nulls.contains(&at)),
@@ -207,8 +208,9 @@ fn columns(
         let arriving =
             in_rows.position(name).filter(|_| may_widen).map(|at| rows.field(at).data_type());
         let was_untyped = stored.is_none_or(|it| it.base == "text" && untyped.contains(name));
-        let mut column =
-            stored.cloned().unwrap_or(Column { name: name.clone(), ..Column::default() });
+        let mut column = stored
+            .cloned()
+            .unwrap_or(CatalogColumn { name: name.clone(), ..CatalogColumn::default() });
         if let Some(limited) =
             arriving.and_then(|it| widened(it, stored.filter(|_| !was_untyped), is_key))
         {
@@ -228,7 +230,7 @@ fn columns(
 }
 
 /// Whether a sequence, a function or an expression gives each new row a value of its own.
-fn is_generated(column: &Column) -> bool {
+fn is_generated(column: &CatalogColumn) -> bool {
     let is_constant = |default: &String| {
         default.starts_with(|first: char| first == '\'' || first.is_ascii_digit())
             || ["true", "false"].contains(&default.as_str())
@@ -239,15 +241,17 @@ fn is_generated(column: &Column) -> bool {
 }
 
 /// The type that holds both. `None` leaves a stored type that has no match in Arrow as it is.
-fn widened(arriving: &DataType, stored: Option<&Column>, is_key: bool) -> Option<String> {
+fn widened(arriving: &DataType, stored: Option<&CatalogColumn>, is_key: bool) -> Option<String> {
     let wire = match stored {
-        None => Wire::holding(arriving),
-        Some(it) => Wire::holding(&common_type(&Wire::named(&it.limited)?.data_type(), arriving)),
+        None => WireType::holding(arriving),
+        Some(it) => {
+            WireType::holding(&common_type(&WireType::named(&it.limited)?.data_type(), arriving))
+        }
     };
     Some(match wire {
-        Wire::Number => "numeric".to_owned(),
+        WireType::Number => "numeric".to_owned(),
         // Unlike jsonb, json gives back the text that it was given, so unchanged rows look it.
-        Wire::Spelled if !is_key => "json".to_owned(),
+        WireType::Spelled if !is_key => "json".to_owned(),
         other => other.sql(),
     })
 }

@@ -13,7 +13,7 @@ use crate::record::Record;
 use lockstep_sources::databases::no_such_table;
 use lockstep_sources::postgres::catalog::{self, Catalog, Relation};
 use lockstep_sources::postgres::connection::Connection;
-use lockstep_sources::postgres::extract::{Rows, Selection, Snapshot};
+use lockstep_sources::postgres::extract::{RowSource, Selection, SharedSnapshot};
 use lockstep_sources::postgres::sql::{names, quoted};
 use lockstep_sources::source::Source;
 use lockstep_storage::Location;
@@ -30,13 +30,13 @@ pub fn read(
     let known = || catalog.relations.iter().map(|relation| relation.shown.as_str());
     let find = |name: &String| catalog.find(name).ok_or_else(|| no_such_table(url, name, known()));
     let relations: Vec<_> = tables.iter().map(find).try_collect()?;
-    let snapshot = Snapshot::begin(url, connection, relations.iter().copied())?;
+    let snapshot = SharedSnapshot::begin(url, connection, relations.iter().copied())?;
     let later = at.map(|at| later_records(connection, at)).transpose()?.unwrap_or_default();
     let select = |relation: &&Relation| -> Result<_> {
         let own = later.iter().filter(|record| record.sql() == relation.sql()).collect_vec();
         let rows = match own.is_empty() {
-            true => Rows::whole(relation),
-            false => Rows::Query(rewound(connection, relation, &own)?),
+            true => RowSource::whole(relation),
+            false => RowSource::Query(rewound(connection, relation, &own)?),
         };
         Ok(Selection { name: relation.shown.clone(), rows })
     };
@@ -146,10 +146,10 @@ pub fn change_set(
             "select {supplied} from {} s where {current}",
             record.images(&ops, &kept, &written)
         );
-        Selection { name: table.to_owned(), rows: Rows::Query(sql) }
+        Selection { name: table.to_owned(), rows: RowSource::Query(sql) }
     });
     let mut extracts =
-        Snapshot::begin(url, connection, [])?.extract(&selections, scratch)?.into_iter();
+        SharedSnapshot::begin(url, connection, [])?.extract(&selections, scratch)?.into_iter();
     let mut next =
         || extracts.next().map_or_else(|| Ok(Source::empty(table)), |it| it.into_source(&[]));
     Ok([next()?, next()?])

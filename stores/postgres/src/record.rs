@@ -1,6 +1,6 @@
 //! What the ledger stores about a PostgreSQL table. The names in this file are part of its format.
 
-use lockstep_sources::postgres::catalog::Column;
+use lockstep_sources::postgres::catalog::CatalogColumn;
 use serde::{Deserialize, Serialize};
 
 /// A load's `detail`: what it did to one table.
@@ -71,14 +71,15 @@ pub struct ColumnRecord {
     collation: Option<String>,
 }
 
-impl From<&Column> for ColumnRecord {
-    fn from(column: &Column) -> Self {
-        let Column { name, limited, base, custom, generated, collation, .. } = column.clone();
+impl From<&CatalogColumn> for ColumnRecord {
+    fn from(column: &CatalogColumn) -> Self {
+        let CatalogColumn { name, limited, base, custom, generated, collation, .. } =
+            column.clone();
         Self { name, limited, base, custom, generated, collation }
     }
 }
 
-impl From<&ColumnRecord> for Column {
+impl From<&ColumnRecord> for CatalogColumn {
     fn from(record: &ColumnRecord) -> Self {
         let ColumnRecord { name, limited, base, custom, generated, collation } = record.clone();
         Self { name, limited, base, custom, generated, collation, ..Self::default() }

@@ -1,13 +1,13 @@
 //! SQL that gives a stored value in another type.
 
-use lockstep_sources::postgres::catalog::Column;
+use lockstep_sources::postgres::catalog::CatalogColumn;
 
 pub const NAIVE: &str = "timestamp without time zone";
 pub const ZONED: &str = "timestamp with time zone";
 pub const TIME: &str = "time without time zone";
 
 /// A stored value in another type. Text is spelled as the diff spells it when it widens a column.
-pub fn converted(value: &str, from: &Column, to: &Column) -> String {
+pub fn converted(value: &str, from: &CatalogColumn, to: &CatalogColumn) -> String {
     let replaced = |text: String, (pattern, with): &(&str, &str)| {
         format!("regexp_replace({text}, '{pattern}', '{with}')")
     };

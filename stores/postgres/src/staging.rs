@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::encode::{Encoder, NULL, field};
 use crate::ledger;
 use lockstep_sources::postgres::connection::Connection;
-use lockstep_sources::postgres::decode::{SIGNATURE, Wire};
+use lockstep_sources::postgres::decode::{SIGNATURE, WireType};
 use lockstep_warehouse::{
     ChangeWriter, Target, VALID_TO, crash_point, has, instant_type, position,
 };
@@ -140,7 +140,7 @@ impl StagingWriter {
         let connection = Connection::open(&self.url)?;
         let table = ledger::staging_table(self.target.entry, &self.target.run);
         let mut columns = self.columns.iter().map(|(at, _)| {
-            format!("c{at} {}", Wire::holding(self.schema.field(*at).data_type()).sql())
+            format!("c{at} {}", WireType::holding(self.schema.field(*at).data_type()).sql())
         });
         let create = format!(
             "create unlogged table {table} (gone boolean, changed bytea, ends timestamptz, {})

@@ -9,7 +9,7 @@ use lockstep_plan::Result;
 
 use crate::archive::Op;
 use crate::changes::TableChanges;
-use lockstep_sources::postgres::catalog::{Catalog, Column, Unique};
+use lockstep_sources::postgres::catalog::{Catalog, CatalogColumn, Unique};
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::sql::{names_of, quoted};
 
@@ -87,7 +87,7 @@ fn parking(
 }
 
 /// A value for each `s._lockstep_number` that no row has or is about to have.
-fn unused(table: &TableChanges, column: &Column) -> Option<String> {
+fn unused(table: &TableChanges, column: &CatalogColumn) -> Option<String> {
     let greatest = format!(
         "(select max({0}) from (select {0} from {1} union all select {0} from {2} s) every)",
         quoted(&column.name),

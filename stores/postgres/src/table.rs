@@ -6,9 +6,9 @@ use itertools::Itertools;
 use lockstep_plan::{
     CompareOptions, Error, NameIndex, Result, ServerUrl, closest_name, fold_name, same_name,
 };
-use lockstep_sources::postgres::catalog::{self, Catalog, Column, Relation};
+use lockstep_sources::postgres::catalog::{self, Catalog, CatalogColumn, Relation};
 use lockstep_sources::postgres::connection::Connection;
-use lockstep_sources::postgres::extract::{Extract, Rows, Selection, Snapshot};
+use lockstep_sources::postgres::extract::{Extract, RowSource, Selection, SharedSnapshot};
 use lockstep_sources::postgres::sql::{names, quoted};
 use lockstep_sources::source::{Conversion, Source, StoredTypes, TypedSource};
 use lockstep_warehouse::{CurrentRows, Description, Entry, Target, VALID_FROM, VALID_TO, has};
@@ -25,7 +25,7 @@ pub const PREFIX: &str = "lockstep_";
 pub struct PostgresTable {
     pub relation: Relation,
     /// In their new types, once the table is `converted`.
-    pub columns: Vec<Column>,
+    pub columns: Vec<CatalogColumn>,
     /// Lockstep made the table, and so may alter it.
     pub made: bool,
     /// Supplied columns whose changes make no update.
@@ -90,7 +90,7 @@ pub fn describe(
     tables.iter().map(describe).collect()
 }
 
-fn check_loadable(connection: &Connection, relation: &Relation) -> Result<Vec<Column>> {
+fn check_loadable(connection: &Connection, relation: &Relation) -> Result<Vec<CatalogColumn>> {
     if !relation.is_table() {
         return Err(
             Error::input("it is a view or a foreign table").hint("load into an ordinary table")
@@ -98,7 +98,7 @@ fn check_loadable(connection: &Connection, relation: &Relation) -> Result<Vec<Co
     }
     let columns = catalog::columns(connection, &relation.sql())?;
     match columns.iter().duplicates_by(|column| fold_name(&column.name)).next() {
-        Some(Column { name, .. }) => {
+        Some(CatalogColumn { name, .. }) => {
             Err(Error::input(format!("two columns are called `{name}`, but for case"))
                 .hint("rename one"))
         }
@@ -140,7 +140,7 @@ impl PostgresTable {
     pub fn all_rows(&mut self, url: &ServerUrl, target: &Target) -> Result<TypedSource> {
         let connection = Connection::open(url)?;
         self.checksum = conversion::checksum(&connection, &self.relation.sql())?;
-        let rows = self.extract(url, &connection, target, Rows::whole(&self.relation))?;
+        let rows = self.extract(url, &connection, target, RowSource::whole(&self.relation))?;
         let schema = rows.schema();
         TypedSource::parquet(&format!("the stored table {}", target.table()), rows.files, &schema)
     }
@@ -183,9 +183,9 @@ impl PostgresTable {
         let condition = valid_to.map_or("true".to_owned(), |name| format!("{name} is null"));
         let rows = match &self.converted {
             Some(it) => {
-                Rows::Query(format!("select {columns} from {} t where {condition}", it.rows))
+                RowSource::Query(format!("select {columns} from {} t where {condition}", it.rows))
             }
-            None => Rows::Table { relation: self.relation.clone(), columns, condition },
+            None => RowSource::Table { relation: self.relation.clone(), columns, condition },
         };
         self.extract(url, connection, target, rows)?.into_source(&untyped_columns(target)?)
     }
@@ -195,10 +195,10 @@ impl PostgresTable {
         url: &ServerUrl,
         connection: &Connection,
         target: &Target,
-        rows: Rows,
+        rows: RowSource,
     ) -> Result<Extract> {
         let selection = [Selection { name: format!("the stored table {}", target.table()), rows }];
-        let snapshot = Snapshot::begin(url, connection, [&self.relation])?;
+        let snapshot = SharedSnapshot::begin(url, connection, [&self.relation])?;
         let extract = snapshot.extract(&selection, &target.scratch)?.pop();
         extract.ok_or_else(|| Error::bug("nothing was extracted"))
     }

@@ -12,8 +12,8 @@ use crate::changes::{TableChanges, describe};
 use crate::ledger;
 use crate::load::Load;
 use crate::record::Record;
-use lockstep_sources::postgres::catalog::{Catalog, Column};
-use lockstep_sources::postgres::connection::{Connection, Row};
+use lockstep_sources::postgres::catalog::{Catalog, CatalogColumn};
+use lockstep_sources::postgres::connection::{Connection, TextRow};
 use lockstep_sources::postgres::sql::{names, quoted};
 use lockstep_warehouse::history::Role;
 
@@ -73,7 +73,7 @@ pub fn watch(
 }
 
 /// It does not depend on the order of the rows.
-fn digest(connection: &Connection, rows: &str) -> Result<Vec<Row>> {
+fn digest(connection: &Connection, rows: &str) -> Result<Vec<TextRow>> {
     let hash = "hashtextextended(row(r.*)::text, 0)";
     connection.rows(&format!("select count(*), sum({hash}) from ({rows}) r"))
 }
@@ -81,7 +81,7 @@ fn digest(connection: &Connection, rows: &str) -> Result<Vec<Row>> {
 struct Watched<'a>(TableChanges<'a>);
 
 impl Watched<'_> {
-    fn columns(&self) -> impl Iterator<Item = &Column> {
+    fn columns(&self) -> impl Iterator<Item = &CatalogColumn> {
         self.0.columns.iter().filter(|column| self.0.is_compared(&column.name))
     }
 
@@ -154,7 +154,7 @@ impl Watched<'_> {
             format!("select {cells} from {lost} join ({}) t on {same} limit 1", self.stored());
         let row = connection.rows(&sql)?.pop().unwrap_or_default();
         let mut cells = self.columns().zip(row.into_iter().tuples());
-        Ok(cells.find_map(|(Column { name, .. }, (differs, meant, found))| {
+        Ok(cells.find_map(|(CatalogColumn { name, .. }, (differs, meant, found))| {
             (differs? == "t").then(|| (name, [meant, found].map(|it| describe([name], vec![it]))))
         }))
     }

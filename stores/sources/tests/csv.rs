@@ -101,7 +101,7 @@ fn a_split_that_starts_inside_quotes_is_noticed_and_mended() {
     let source = folder.csv("new.csv", text, &as_text()).unwrap();
     let pair = Pair::new(Source::empty("old"), source, &as_text(), &by_id()).unwrap();
     assert!(!pair.is_guessed() || rows(&pair, Side::New).is_err());
-    assert_eq!(rows(&pair.surveyed().unwrap(), Side::New).unwrap().len(), 130);
+    assert_eq!(rows(&pair.fully_profiled().unwrap(), Side::New).unwrap().len(), 130);
 }
 
 #[test]

@@ -29,7 +29,7 @@ impl Folder {
     /// The file against nothing, with every guess checked.
     pub fn alone(&self, text: impl AsRef<[u8]>, options: &ReadOptions) -> Result<Pair> {
         Pair::new(Source::empty("old"), self.csv("new.csv", text, options)?, options, &by_id())?
-            .surveyed()
+            .fully_profiled()
     }
 }
 

@@ -6,7 +6,7 @@ mod bucket;
 pub mod damage;
 mod location;
 pub mod parallel;
-pub mod parts;
+pub mod parquet_io;
 mod pinned;
 mod writer;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::Int64Type;
 use lockstep_storage::Location;
-use lockstep_storage::parts::{GroupScan, PartReader, PartWriter, decoded_size};
+use lockstep_storage::parquet_io::{GroupScan, ParquetReader, ParquetWriter, decoded_size};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::metadata::{ParquetMetaDataReader, ParquetMetaDataWriter};
@@ -41,7 +41,7 @@ fn check_batches(count: usize, has_dictionary: bool, length: impl Fn(usize) -> u
     let folder = tempfile::tempdir().unwrap();
     let bytes = foreign_file(&rows(0..count, &length), has_dictionary);
     let file = Location::from(folder.path().join("file")).write(&bytes).unwrap();
-    let reader = PartReader::open(&file).unwrap();
+    let reader = ParquetReader::open(&file).unwrap();
     for step in [1, 3] {
         let mut expected = (0..count).step_by(step);
         let (rows, fields) =
@@ -83,7 +83,8 @@ fn one_value_may_be_larger_than_any_batch() {
 fn values_that_compress_well_still_fill_a_row_group() {
     let folder = tempfile::tempdir().unwrap();
     let batch = rows(0..8, |id| MIB + id);
-    let mut writer = PartWriter::new(&folder.path().join("file").into(), batch.schema()).unwrap();
+    let mut writer =
+        ParquetWriter::new(&folder.path().join("file").into(), batch.schema()).unwrap();
     (0..12).for_each(|_| writer.write(&batch).unwrap());
     let (_, groups) = writer.close().unwrap();
     let sizes: Vec<_> = groups.iter().map(|group| decoded_size(group.column(1)) / MIB).collect();

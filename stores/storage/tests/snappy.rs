@@ -1,7 +1,7 @@
 //! Fuzzes our Snappy decoder against the `snap` crate. `LOCKSTEP_TEST_SEEDS` makes it run longer.
 
 use fastrand::Rng;
-use lockstep_storage::parts::snappy::{SLACK, Snappy};
+use lockstep_storage::parquet_io::snappy::{SLACK, Snappy};
 
 /// Whether the input is valid. Both decoders must refuse it, or give the same bytes.
 fn decoders_agree(input: &[u8], seed: u64) -> bool {

@@ -20,7 +20,7 @@ use crate::layout::{DELETED_AT, Layout, VALID_TO};
 use crate::target::{has, position};
 use lockstep_sources::source::{Pair, Side, TypedSource};
 use lockstep_storage::PinnedFile;
-use lockstep_storage::parts::PartReader;
+use lockstep_storage::parquet_io::ParquetReader;
 
 /// What one hash costs in a table that has just doubled.
 const BYTES_PER_KEY: u64 = 56;
@@ -87,7 +87,7 @@ impl Linked<'_> {
                 pair.scan(Side::New, columns).try_for_each(|batch| each(batch?))?;
                 let mut kept =
                     uncovered.iter().chain(soft_deleted.iter().filter(|_| taking != Taking::Live));
-                return kept.try_for_each(|file| PartReader::open(file)?.for_each(&mut each));
+                return kept.try_for_each(|file| ParquetReader::open(file)?.for_each(&mut each));
             }
         };
         let ends = [

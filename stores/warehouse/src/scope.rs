@@ -6,7 +6,7 @@ use arrow::buffer::BooleanBuffer;
 use lockstep_diff::{ChangeSink, Changes};
 use lockstep_plan::{Counts, Error, Result};
 use lockstep_sources::source::Pair;
-use lockstep_storage::parts::PartWriter;
+use lockstep_storage::parquet_io::ParquetWriter;
 use lockstep_storage::{Location, PinnedFile};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -178,7 +178,7 @@ impl<W: ChangeWriter> ChangeSink for ScopedWriter<W> {
 struct Kept {
     location: Location,
     columns: Vec<usize>,
-    writer: Option<PartWriter>,
+    writer: Option<ParquetWriter>,
 }
 
 impl Kept {
@@ -189,7 +189,7 @@ impl Kept {
         let batch = select(&old.project(&self.columns).map_err(Error::bug)?, rows)?;
         match &mut self.writer {
             Some(writer) => writer,
-            none => none.insert(PartWriter::new(&self.location, batch.schema())?),
+            none => none.insert(ParquetWriter::new(&self.location, batch.schema())?),
         }
         .write(&batch)
     }

@@ -7,7 +7,7 @@ use chrono::{DateTime, SubsecRound, Utc};
 use lockstep_plan::{
     Apply, CompareOptions, Error, NameIndex, ReadOptions, Reference, Result, RunContext, same_name,
 };
-use lockstep_sources::source::{Pair, Precedent, Reading, Source, StoredTypes};
+use lockstep_sources::source::{LearnedFormat, Pair, PriorLoad, Source, StoredTypes};
 use lockstep_storage::Location;
 use serde::{Deserialize, Serialize};
 
@@ -116,8 +116,12 @@ impl Target {
         compare.key.clone_from(&self.layout.key);
         compare.ignore.extend(stored.iter().filter(|column| !supplied.contains(column)).cloned());
         let reading = self.before.as_ref().map(|before| before.reading.clone()).unwrap_or_default();
-        let pair =
-            Pair::with_precedent(sides, read, &compare, Some(Precedent { reading, stored_types }))?;
+        let pair = Pair::with_prior_load(
+            sides,
+            read,
+            &compare,
+            Some(PriorLoad { reading, stored_types }),
+        )?;
         // So a soft-deleted row that comes back unchanged is still a change.
         let revives = self.layout.soft_deletes && has(&stored, DELETED_AT);
         Ok(if revives { pair.comparing(DELETED_AT) } else { pair })
@@ -174,7 +178,7 @@ impl Target {
     pub fn state_after(
         &self,
         load: LastLoad,
-        reading: Reading,
+        reading: LearnedFormat,
         export: ExportRecord,
         numbered: u64,
     ) -> TableState {

@@ -42,7 +42,7 @@ impl WorkerGroup {
             .map_or_else(|e| e.kind == ErrorKind::Input, |report| report.spelling_differs);
         if types_are_suspect && diff.pair.is_guessed() {
             let guessed = diff.pair.clone();
-            let surveyed = blocking(move || guessed.surveyed()).await?;
+            let surveyed = blocking(move || guessed.fully_profiled()).await?;
             let guessed = std::mem::replace(&mut diff.pair, surveyed);
             if !diff.pair.confirms(&guessed) {
                 result = self.diff_as_typed(&diff, &mut shares).await;

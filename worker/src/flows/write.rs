@@ -15,7 +15,7 @@ use datafusion_distributed::DistributedTaskContext;
 use futures::{TryStreamExt, stream};
 use itertools::Itertools;
 use lockstep_plan::Error;
-use lockstep_storage::parts::PartWriter;
+use lockstep_storage::parquet_io::ParquetWriter;
 use lockstep_storage::{Location, PinnedFile};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::{Receiver, channel};
@@ -70,11 +70,11 @@ fn write_file(
     while let Some(batch) = batches.blocking_recv().ok_or_else(Error::cancelled)? {
         let writer = match &mut open {
             Some(writer) => writer,
-            None => open.insert(PartWriter::scratch(file, batch.schema())?),
+            None => open.insert(ParquetWriter::scratch(file, batch.schema())?),
         };
         writer.write(&batch)?;
     }
-    open.map(PartWriter::finish).transpose()
+    open.map(ParquetWriter::finish).transpose()
 }
 
 impl PhysicalOperator for WriteSpec {

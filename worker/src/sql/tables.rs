@@ -13,7 +13,7 @@ use datafusion::error::DataFusionError;
 use datafusion::prelude::SessionContext;
 use itertools::Itertools;
 use lockstep_plan::{Error, ErrorKind, Result};
-use lockstep_storage::parts::PartReader;
+use lockstep_storage::parquet_io::ParquetReader;
 use lockstep_storage::{Location, PinnedFile};
 use lockstep_warehouse::Rows;
 
@@ -58,7 +58,8 @@ pub async fn explain(error: DataFusionError, files: Arc<[PinnedFile]>) -> Error 
     if !error.to_string().contains("Parquet") {
         return failed(error);
     }
-    let read = move || files.iter().try_for_each(|it| PartReader::open(it)?.for_each(|_| Ok(())));
+    let read =
+        move || files.iter().try_for_each(|it| ParquetReader::open(it)?.for_each(|_| Ok(())));
     match tokio::task::spawn_blocking(read).await {
         Ok(Err(found)) if found.kind == ErrorKind::Input => found,
         _ => failed(error),

@@ -56,7 +56,7 @@ pub async fn run(
         let notes = convert(attempt, &mut pinned, memory)?;
         let export = match Export::of_pair(&pinned.pair) {
             Err(error) if error.kind == ErrorKind::Input && pinned.pair.is_guessed() => {
-                pinned.pair = pinned.pair.surveyed()?;
+                pinned.pair = pinned.pair.fully_profiled()?;
                 Export::of_pair(&pinned.pair)?
             }
             export => export?,
@@ -112,7 +112,7 @@ fn convert(attempt: &Attempt, pinned: &mut Pinned, memory: u64) -> Result<Vec<St
     if !pinned.pair.needs_conversion() {
         return Ok(Vec::new());
     }
-    let (target, pair) = (&mut pinned.target, pinned.pair.surveyed()?);
+    let (target, pair) = (&mut pinned.target, pinned.pair.fully_profiled()?);
     let stored = attempt.warehouse.all_rows(target)?;
     let file = target.scratch.join(format_args!("converted-{}.parquet", attempt.name));
     let copy = |column: &str| target.layout.previous_column_of(column);

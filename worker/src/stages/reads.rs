@@ -43,6 +43,6 @@ pub fn open(
     let had = |column: &str| last.reading.has_column(column);
     let export = Export::of_source(&source)?.check_read(&attempt.run, &last.export, had)?;
     let is_from_files = source.delivery.is_some();
-    let (rows, reading) = TypedSource::recalling(source, &options, last.reading)?;
+    let (rows, reading) = TypedSource::infer_with(source, &options, last.reading)?;
     Ok(OpenedRead { rows, state: ReadState { reading, export }, is_from_files })
 }

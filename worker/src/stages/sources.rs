@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use lockstep_plan::{Origin, Reference, Result, redact, same_name};
-use lockstep_sources::databases::{self, CatalogTable, Request, is_database};
+use lockstep_sources::databases::{self, CatalogTable, TableRequest, is_database};
 use lockstep_sources::inputs;
 use lockstep_sources::source::Source;
 use lockstep_storage::Location;
@@ -32,7 +32,7 @@ pub enum Input {
 
 enum Place {
     Files(String),
-    Database(String, Request),
+    Database(String, TableRequest),
 }
 
 fn place(table: &Wanted) -> Result<Place> {
@@ -43,11 +43,11 @@ fn place(table: &Wanted) -> Result<Place> {
         }
         Origin::Files(location) => Place::Files(location.clone()),
         Origin::Named { source, name } if is_database(source) => {
-            Place::Database(source.clone(), Request::Table(name.clone()))
+            Place::Database(source.clone(), TableRequest::Table(name.clone()))
         }
         Origin::Named { source, name } => Place::Files(inputs::find(source, name)?),
         Origin::Query { source, sql } => {
-            let request = Request::Query { name: table.name.clone(), sql: sql.clone() };
+            let request = TableRequest::Query { name: table.name.clone(), sql: sql.clone() };
             Place::Database(source.clone(), request)
         }
     })
@@ -56,7 +56,7 @@ fn place(table: &Wanted) -> Result<Place> {
 /// One input for each, in order.
 pub fn locate(tables: &[Wanted], scratch: &Location) -> Result<Vec<Input>> {
     let mut inputs = BTreeMap::new();
-    let mut wanted = BTreeMap::<String, (Vec<usize>, Vec<Request>)>::new();
+    let mut wanted = BTreeMap::<String, (Vec<usize>, Vec<TableRequest>)>::new();
     for (index, table) in tables.iter().enumerate() {
         match place(table).map_err(|error| error.within(&table.place))? {
             Place::Files(location) => drop(inputs.insert(index, Input::Files(location))),
@@ -79,8 +79,8 @@ pub fn locate(tables: &[Wanted], scratch: &Location) -> Result<Vec<Input>> {
         for (place, source) in databases::extract(&url, &requests, scratch)?.into_iter().enumerate()
         {
             let label = match &requests[place] {
-                Request::Table(name) => format!("{}#{name}", redact(&url)),
-                Request::Query { .. } => format!("a query of {}", redact(&url)),
+                TableRequest::Table(name) => format!("{}#{name}", redact(&url)),
+                TableRequest::Query { .. } => format!("a query of {}", redact(&url)),
             };
             let key = listed[place].map(|table| table.key.clone()).unwrap_or_default();
             let references = listed[place].iter().flat_map(|t| &t.references).filter_map(in_plan);
@@ -91,8 +91,8 @@ pub fn locate(tables: &[Wanted], scratch: &Location) -> Result<Vec<Input>> {
     Ok(inputs.into_values().collect())
 }
 
-fn listing<'a>(catalog: &'a [CatalogTable], request: &Request) -> Option<&'a CatalogTable> {
-    let Request::Table(name) = request else { return None };
+fn listing<'a>(catalog: &'a [CatalogTable], request: &TableRequest) -> Option<&'a CatalogTable> {
+    let TableRequest::Table(name) = request else { return None };
     let exact = catalog.iter().find(|table| table.name == *name);
     exact.or_else(|| catalog.iter().find(|table| same_name(&table.name, name)))
 }

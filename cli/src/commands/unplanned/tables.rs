@@ -6,8 +6,8 @@ use lockstep_plan::{
     Apply, ColumnType, CompareOptions, Endpoint, Error, History, Origin, Read, ReadOptions, Result,
     TableLoad, closest_name, redact, same_name,
 };
-use lockstep_sources::databases::{self, Request, is_database};
-use lockstep_sources::discover::Examined;
+use lockstep_sources::databases::{self, TableRequest, is_database};
+use lockstep_sources::discover::ProfiledTable;
 use lockstep_sources::inputs;
 use lockstep_storage::Location;
 
@@ -164,7 +164,7 @@ impl Choosing {
 }
 
 /// Reads the table, and gives it a key if it has none and one holds on every row.
-pub fn examine(table: &mut TableLoad, scratch: &Location) -> Result<Examined> {
+pub fn examine(table: &mut TableLoad, scratch: &Location) -> Result<ProfiledTable> {
     let TableLoad { read: Read { origin, options }, compare, apply } = table;
     let mut read = || {
         let location = match &*origin {
@@ -173,13 +173,16 @@ pub fn examine(table: &mut TableLoad, scratch: &Location) -> Result<Examined> {
             Origin::Named { source, .. } | Origin::Query { source, .. } => source.clone(),
         };
         let source = if is_database(&location) {
-            let extracted =
-                databases::extract(&location, &[Request::Table(apply.table.clone())], scratch)?;
+            let extracted = databases::extract(
+                &location,
+                &[TableRequest::Table(apply.table.clone())],
+                scratch,
+            )?;
             extracted.into_iter().next().ok_or_else(|| Error::bug("nothing was extracted"))?
         } else {
             inputs::open(&location, &compare.key, options, scratch)?
         };
-        let examined = Examined::new(&apply.table, source, options)?;
+        let examined = ProfiledTable::new(&apply.table, source, options)?;
         if compare.key.is_empty() {
             compare.key = examined.find_key()?;
         }

@@ -11,7 +11,7 @@ use arrow::buffer::{Buffer, MutableBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType, Field, Schema, SchemaRef, TimeUnit};
 use itertools::Itertools;
 use lockstep_plan::{Error, Result, fold_name};
-use lockstep_storage::parts::PartWriter;
+use lockstep_storage::parquet_io::ParquetWriter;
 use lockstep_storage::{Location, PinnedFile};
 
 use crate::source::{Inference, ParquetInput, Source};
@@ -89,7 +89,7 @@ impl ColumnBuffer {
 
 pub struct ExtractWriter {
     schema: SchemaRef,
-    writer: PartWriter,
+    writer: ParquetWriter,
     rows: usize,
     unfit: BTreeSet<usize>,
     pub columns: Vec<ColumnBuffer>,
@@ -118,7 +118,7 @@ impl ExtractWriter {
         let columns = fields.iter().map(|field| ColumnBuffer::new(field.data_type())).collect();
         let schema = Arc::new(Schema::new(fields));
         let location = scratch.join(format!("extract-{}.parquet", uuid::Uuid::new_v4().simple()));
-        let writer = PartWriter::scratch(&location, schema.clone())?;
+        let writer = ParquetWriter::scratch(&location, schema.clone())?;
         Ok(Self { schema, writer, rows: 0, unfit: BTreeSet::new(), columns })
     }
 

@@ -21,11 +21,6 @@ use serde::{Deserialize, Serialize};
 pub use self::extract_writer::MICROS_PER_DAY;
 use crate::source::Source;
 
-/// Keeps this path until the PostgreSQL warehouse imports the constant from here.
-pub mod spool {
-    pub use super::MICROS_PER_DAY;
-}
-
 fn database_at(endpoint: &Endpoint) -> Result<Box<dyn Database + '_>> {
     match (endpoint, endpoint.sqlite_file()) {
         (Endpoint::Postgres(url), _) => Ok(Box::new(postgres::Postgres(url))),
@@ -47,7 +42,7 @@ trait Database {
     }
 
     /// Copies every request to `scratch`, all as of one instant, and returns them in order.
-    fn extract(&self, requests: &[Request], scratch: &Location) -> Result<Vec<Source>>;
+    fn extract(&self, requests: &[TableRequest], scratch: &Location) -> Result<Vec<Source>>;
 }
 
 /// What a catalog says about one table.
@@ -61,14 +56,14 @@ pub struct CatalogTable {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Request {
+pub enum TableRequest {
     /// A table or a view.
     Table(String),
     /// One SELECT. Errors call it by `name`.
     Query { name: String, sql: String },
 }
 
-impl Request {
+impl TableRequest {
     fn name(&self) -> &str {
         let (Self::Table(name) | Self::Query { name, .. }) = self;
         name
@@ -103,7 +98,7 @@ pub fn catalog(url: &str) -> Result<Vec<CatalogTable>> {
 }
 
 /// Copies every request to `scratch`, all as of one instant, and returns them in order.
-pub fn extract(url: &str, requests: &[Request], scratch: &Location) -> Result<Vec<Source>> {
+pub fn extract(url: &str, requests: &[TableRequest], scratch: &Location) -> Result<Vec<Source>> {
     database_at(&Endpoint::parse(url)?)?.extract(requests, scratch)
 }
 
@@ -117,19 +112,19 @@ pub fn open(location: &str, scratch: &Location) -> Result<Source> {
 /// The key of `URL#TABLE` in its catalog. It is empty for a query, a view or a table without one.
 pub fn key_of(location: &str) -> Result<Vec<String>> {
     match request_in(location)? {
-        (url, Request::Table(name)) => database_at(&url)?.key_of(&name),
+        (url, TableRequest::Table(name)) => database_at(&url)?.key_of(&name),
         _ => Ok(Vec::new()),
     }
 }
 
 /// The URL, and what follows its `#`.
-pub fn request_in(location: &str) -> Result<(Endpoint, Request)> {
+pub fn request_in(location: &str) -> Result<(Endpoint, TableRequest)> {
     let endpoint = Endpoint::parse(location)?;
     match endpoint.split_table() {
         Some((url, sql)) if is_query(&sql) => {
-            Ok((url, Request::Query { name: "the query".into(), sql }))
+            Ok((url, TableRequest::Query { name: "the query".into(), sql }))
         }
-        Some((url, table)) => Ok((url, Request::Table(table))),
+        Some((url, table)) => Ok((url, TableRequest::Table(table))),
         None => Err(Error::input(format!("{endpoint}: no table is named"))
             .hint("end it with `#TABLE` or `#select ...`")),
     }

@@ -11,7 +11,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::extract_writer::{ColumnBuffer, ExtractWriter, Extracted, as_source};
 use super::postgres::sql::quoted;
-use super::{CatalogTable, Database, Request, find_named};
+use super::{CatalogTable, Database, TableRequest, find_named};
 use crate::source::Source;
 use lockstep_storage::Location;
 
@@ -30,9 +30,9 @@ impl Database for Sqlite<'_> {
         names.iter().map(describe).collect()
     }
 
-    fn extract(&self, requests: &[Request], scratch: &Location) -> Result<Vec<Source>> {
+    fn extract(&self, requests: &[TableRequest], scratch: &Location) -> Result<Vec<Source>> {
         let names = self.names("'table', 'view', 'virtual'")?;
-        let extract = |request: &Request| {
+        let extract = |request: &TableRequest| {
             let sql =
                 request.sql(self.path, &names, |it| format!("select * from {}", quoted(it)))?;
             self.copy(request.name(), &sql, scratch).map_err(|error| error.within(request.name()))

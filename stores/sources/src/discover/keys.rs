@@ -10,7 +10,7 @@ use itertools::Itertools;
 use lockstep_diff::fingerprints;
 use lockstep_plan::Result;
 
-use super::{Examined, letters_and_digits, singular_names};
+use super::{ProfiledTable, letters_and_digits, singular_names};
 
 const SAMPLE_ROWS: usize = 50_000;
 /// Columns further right are tried only if their names suggest a key.
@@ -19,7 +19,7 @@ const MAX_KEY_COLUMNS: usize = 4;
 const MAX_FULL_PASSES: usize = 12;
 const KEY_ENDINGS: [&str; 9] = ["id", "key", "code", "no", "nr", "num", "number", "sku", "uuid"];
 
-impl Examined {
+impl ProfiledTable {
     /// The key is empty if no candidate holds. A table without rows is judged by names alone.
     pub fn find_key(&self) -> Result<Vec<String>> {
         let columns = self.columns();

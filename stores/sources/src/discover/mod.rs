@@ -19,17 +19,17 @@ use crate::source::{Pair, Side, Source};
 const ROWS_PER_PASS: u64 = 16 << 20;
 
 /// A snapshot with its columns typed.
-pub struct Examined {
+pub struct ProfiledTable {
     name: String,
     pair: Pair,
 }
 
-impl Examined {
+impl ProfiledTable {
     pub fn new(name: &str, source: Source, read: &ReadOptions) -> Result<Self> {
         let key = source.column_names().into_iter().take(1).collect();
         let compare = CompareOptions { key, ..CompareOptions::default() };
         let paired = |read: &ReadOptions| {
-            Pair::new(Source::empty(name), source.clone(), read, &compare)?.surveyed()
+            Pair::new(Source::empty(name), source.clone(), read, &compare)?.fully_profiled()
         };
         // Dates that need a format are for the plan to decide, once there is one.
         let pair = paired(read).or_else(|_| paired(&ReadOptions { text: true, ..read.clone() }))?;

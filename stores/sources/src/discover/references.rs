@@ -3,12 +3,12 @@
 use lockstep_diff::values::common_type;
 use lockstep_plan::{Reference, Result};
 
-use super::{Examined, letters_and_digits, singular_names};
+use super::{ProfiledTable, letters_and_digits, singular_names};
 
 /// `tables` holds every table with its key, the child among them.
 pub fn find_references(
-    child: &Examined,
-    tables: &[(&Examined, &[String])],
+    child: &ProfiledTable,
+    tables: &[(&ProfiledTable, &[String])],
 ) -> Result<Vec<Reference>> {
     let mut references = Vec::new();
     for (at, (column, _)) in child.columns().into_iter().enumerate() {
@@ -46,7 +46,12 @@ fn name_overlap(column: &str, parent: &str, key: &str) -> Option<usize> {
 }
 
 /// Whether the column has values, and all of them are the parent's.
-fn is_subset(child: &Examined, column: usize, parent: &Examined, key: &str) -> Result<bool> {
+fn is_subset(
+    child: &ProfiledTable,
+    column: usize,
+    parent: &ProfiledTable,
+    key: &str,
+) -> Result<bool> {
     let theirs = parent.columns();
     let Some(key) = theirs.iter().position(|(name, _)| name == key) else { return Ok(false) };
     let common = common_type(&child.columns()[column].1, &theirs[key].1);

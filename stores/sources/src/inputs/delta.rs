@@ -23,7 +23,7 @@ use url::Url;
 
 use super::staging::check_not_stopped;
 use crate::source::{InputFile, Source};
-use lockstep_storage::parts::{PartReader, PartWriter, decoded_size};
+use lockstep_storage::parquet_io::{ParquetReader, ParquetWriter, decoded_size};
 use lockstep_storage::{Location, PinnedFile, block_on, object_error};
 
 pub(super) fn is_table(folder: &Location) -> Result<bool> {
@@ -104,7 +104,7 @@ fn in_place(table: &Location, root: &Url, file: &ScanFile) -> Result<InputFile> 
 fn batch_rows(files: &[InputFile]) -> Result<NonZero<usize>> {
     let mut rows = 1000;
     for InputFile { file, label, .. } in files {
-        for group in PartReader::open_as(file, Some(label.clone()))?.metadata().row_groups() {
+        for group in ParquetReader::open_as(file, Some(label.clone()))?.metadata().row_groups() {
             let bytes = group.columns().iter().map(decoded_size).fold(1, usize::saturating_add);
             rows = rows.min((group.num_rows().max(1) as usize).saturating_mul(8 << 20) / bytes);
         }
@@ -128,11 +128,11 @@ fn stage(
         let batch = RecordBatch::from(data);
         match &mut copy {
             Some(copy) => copy,
-            None => copy.insert(PartWriter::new(scratch, batch.schema())?),
+            None => copy.insert(ParquetWriter::new(scratch, batch.schema())?),
         }
         .write(&batch)?;
     }
-    let copy = copy.map_or_else(|| PartWriter::new(scratch, schema.clone()), Ok)?;
+    let copy = copy.map_or_else(|| ParquetWriter::new(scratch, schema.clone()), Ok)?;
     Ok(InputFile { label: table.to_string(), ..copy.finish()?.into() })
 }
 

@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 use self::content::Content;
 pub use self::folder::{find, list};
 use self::formats::Prepared;
-pub use self::formats::json_lines::{Members, Text};
+pub use self::formats::json_lines::{JsonMembers, MemberName};
 use self::parts::Part;
 pub use self::parts::STANDARD_INPUT;
 use self::staging::{StagedColumns, Staging};

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayBuilder, ArrayRef, RecordBatch, StringBuilder, UInt64Builder};
 use lockstep_plan::{Error, ReadOptions, Result, fold_name};
 use lockstep_storage::Location;
-use lockstep_storage::parts::PartWriter;
+use lockstep_storage::parquet_io::ParquetWriter;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
@@ -76,7 +76,7 @@ pub struct RecordWriter<'a> {
     line: u64,
     buffered_bytes: usize,
     /// The file that is being written, with the names of its columns.
-    open: Option<(PartWriter, Vec<String>)>,
+    open: Option<(ParquetWriter, Vec<String>)>,
     closed: Vec<ParquetInput>,
 }
 
@@ -194,7 +194,7 @@ impl<'a> RecordWriter<'a> {
             None => {
                 let location = self.folder.join(format_args!("{}.parquet", self.closed.len()));
                 let names = self.columns.iter().map(|column| column.name.clone()).collect();
-                self.open.insert((PartWriter::scratch(&location, batch.schema())?, names))
+                self.open.insert((ParquetWriter::scratch(&location, batch.schema())?, names))
             }
         };
         file.write(&batch)?;

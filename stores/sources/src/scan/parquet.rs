@@ -10,7 +10,7 @@ use itertools::Itertools;
 use lockstep_diff::values::{conform, plain_type};
 use lockstep_plan::{Error, NameIndex, Result};
 use lockstep_storage::damage::damaged;
-use lockstep_storage::parts::{GroupScan, PartReader, decoded_size};
+use lockstep_storage::parquet_io::{GroupScan, ParquetReader, decoded_size};
 use parquet::basic::LogicalType;
 use parquet::file::metadata::RowGroupMetaData;
 use serde::{Deserialize, Serialize};
@@ -45,7 +45,7 @@ pub struct ParquetFile {
 
 #[derive(Debug)]
 struct Footer {
-    reader: PartReader,
+    reader: ParquetReader,
     names: NameIndex,
     /// For each column, how its type is inferred, if it is untyped.
     untyped: Vec<Option<Inference>>,
@@ -99,7 +99,7 @@ impl ParquetFile {
         if let Some(footer) = self.footer.get() {
             return Ok(footer.clone());
         }
-        let reader = PartReader::open_as(&self.input.file.file, Some(self.label().to_owned()))?;
+        let reader = ParquetReader::open_as(&self.input.file.file, Some(self.label().to_owned()))?;
         let names = reader.schema().fields().iter().map(|it| it.name().clone()).collect_vec();
         check_names(&names).map_err(|error| error.within(self.label()))?;
         let (mut untyped, names) = (vec![None; names.len()], NameIndex::new(names));

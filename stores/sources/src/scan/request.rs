@@ -10,7 +10,7 @@ use lockstep_diff::values::{cell_text, type_name};
 use lockstep_plan::{Error, NameIndex, Result, same_name};
 
 use super::InputFile;
-use crate::text::{Misfit, Spelling, convert};
+use crate::text::{InvalidValue, Spelling, convert};
 
 #[derive(Clone, Default)]
 pub struct ScanRequest {
@@ -64,9 +64,9 @@ impl ColumnRequest {
                     != cell_text(&values, row).as_ref().map(String::as_bytes)
             };
             let found = self.spelling.canonical.then(|| cells().enumerate().position(respelled));
-            found.flatten().map_or(Ok(values), |row| Err(Misfit(row)))
+            found.flatten().map_or(Ok(values), |row| Err(InvalidValue(row)))
         });
-        checked.or_else(|Misfit(row)| {
+        checked.or_else(|InvalidValue(row)| {
             let value = cells().nth(row).flatten();
             let value = String::from_utf8_lossy(value.as_ref().map_or(&[], T::as_ref));
             let value: String = value.chars().take(200).collect();

@@ -20,7 +20,7 @@ use super::retyping::Retyping;
 use super::typing::PairColumn;
 use super::{Pair, Side, TypedSource};
 use crate::text::{DateOrder, DecimalMark, Spelling, convert_or_null};
-use lockstep_storage::parts::PartWriter;
+use lockstep_storage::parquet_io::ParquetWriter;
 use lockstep_storage::{Location, PinnedFile};
 
 /// The memory that one remembered spelling or key takes, in a hash table that has just doubled.
@@ -60,7 +60,7 @@ struct TableConverter<'a> {
 type Spellings = HashMap<u128, Box<str>>;
 
 impl Pair {
-    /// Writes `stored`, which is every row of the table, to `file` in the types of this surveyed
+    /// Writes `stored`, which is every row of the table, to `file` in the types of this fully profiled
     /// pair. `copies` gives the column, if any, that keeps a column's earlier values. `None` if the
     /// rows are to stay as they are.
     pub fn convert(
@@ -73,7 +73,7 @@ impl Pair {
         let converter = TableConverter::new(self, stored, copies)?;
         let cells = stored.rows.max(self.rows()) * (converter.targets.len() as u64 + 1);
         let passes = (cells * BYTES_PER_CELL).div_ceil(memory.max(1 << 20)).max(1);
-        let mut writer = PartWriter::new(file, converter.schema.clone())?;
+        let mut writer = ParquetWriter::new(file, converter.schema.clone())?;
         let mut is_respelled = false;
         for pass in 0..passes {
             is_respelled |= converter.run(&|key| key % passes == pass, &mut writer)?;
@@ -126,7 +126,7 @@ impl<'a> TableConverter<'a> {
     }
 
     /// Converts the rows whose key's hash is `in_pass`. Tells whether any took a new spelling.
-    fn run(&self, in_pass: &dyn Fn(u64) -> bool, writer: &mut PartWriter) -> Result<bool> {
+    fn run(&self, in_pass: &dyn Fn(u64) -> bool, writer: &mut ParquetWriter) -> Result<bool> {
         let (spellings, mut is_respelled) = (self.spellings(in_pass)?, false);
         let (all, mut keys) = ((0..self.schema.fields().len()).collect_vec(), HashMap::new());
         for split in 0..self.stored.splits() {
@@ -197,7 +197,7 @@ impl<'a> TableConverter<'a> {
         column: &PairColumn,
         (mark, order): &(DecimalMark, DateOrder),
     ) -> Spelling {
-        let known = self.pair.precedent.as_ref().and_then(|it| it.reading.column(&column.name));
+        let known = self.pair.prior_load.as_ref().and_then(|it| it.reading.column(&column.name));
         let known = known.cloned().unwrap_or_default();
         let decimal = known.mark().unwrap_or(*mark);
         Spelling {

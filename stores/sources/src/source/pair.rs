@@ -2,7 +2,7 @@
 //!
 //! The types of large text files are guessed from a sample, as are the places where they are split.
 //! Readers check each guess as they go. So an input error from a pair that [`Pair::is_guessed`]
-//! proves nothing yet: try again with [`Pair::surveyed`], whose errors are real.
+//! proves nothing yet: try again with [`Pair::fully_profiled`], whose errors are real.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::profiling::Profiles;
 use super::typing::{PairColumn, TypeResolver, apply_remembered};
-use super::{Precedent, Reading, SchemaChange, Side, Source, StoredTypes, require_columns};
+use super::{LearnedFormat, PriorLoad, SchemaChange, Side, Source, StoredTypes, require_columns};
 use crate::scan::SourceFile;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,7 +27,7 @@ pub struct Pair {
     key: Vec<usize>,
     compared: Vec<usize>,
     /// `None` in a diff, which stores nothing.
-    pub(super) precedent: Option<Precedent>,
+    pub(super) prior_load: Option<PriorLoad>,
 }
 
 impl Pair {
@@ -37,21 +37,23 @@ impl Pair {
         read: &ReadOptions,
         compare: &CompareOptions,
     ) -> Result<Self> {
-        Self::with_precedent([old, new], read, compare, None)
+        Self::with_prior_load([old, new], read, compare, None)
     }
 
-    /// With a `precedent`, the old snapshot is a stored table, whose columns keep their types.
-    pub fn with_precedent(
+    /// With a `prior_load`, the old snapshot is a stored table, whose columns keep their types.
+    pub fn with_prior_load(
         mut sources: [Source; 2],
         read: &ReadOptions,
         compare: &CompareOptions,
-        precedent: Option<Precedent>,
+        prior_load: Option<PriorLoad>,
     ) -> Result<Self> {
         check_options(&sources[0], &sources[1], read, compare)?;
         let mut read = read.clone();
-        precedent.iter().for_each(|precedent| apply_remembered(&mut sources, &mut read, precedent));
+        prior_load
+            .iter()
+            .for_each(|prior_load| apply_remembered(&mut sources, &mut read, prior_load));
         let profiles = [sources[0].profile_sample(&read)?, sources[1].profile_sample(&read)?];
-        let columns = TypeResolver::new(&sources, &profiles, &read, precedent.as_ref())
+        let columns = TypeResolver::new(&sources, &profiles, &read, prior_load.as_ref())
             .columns(&compare.ignore);
         let names = NameIndex::new(columns.iter().map(|column| &column.name));
         let place = |name: &String| names.position(name);
@@ -64,12 +66,12 @@ impl Pair {
         let left_out = NameIndex::new(compare.key.iter().chain(&compare.ignore));
         let compared = columns.iter().positions(|it| !left_out.contains(&it.name)).collect();
         let compare = compare.clone();
-        Self { sources, profiles, read, compare, columns, key, compared, precedent }
+        Self { sources, profiles, read, compare, columns, key, compared, prior_load }
             .with_checked_types()
     }
 
     fn resolver(&self) -> TypeResolver<'_> {
-        TypeResolver::new(&self.sources, &self.profiles, &self.read, self.precedent.as_ref())
+        TypeResolver::new(&self.sources, &self.profiles, &self.read, self.prior_load.as_ref())
     }
 
     /// Reads every value if a sample leaves some column in doubt, and refuses what is then wrong.
@@ -77,11 +79,11 @@ impl Pair {
         let resolver = self.resolver();
         for column in &self.columns {
             if resolver.needs_every_value(column)? {
-                return self.surveyed();
+                return self.fully_profiled();
             }
         }
         // A table that keeps its text key finds a row only by the spelling that Lockstep writes.
-        if self.precedent.as_ref().is_some_and(|it| it.stored_types != StoredTypes::Convertible) {
+        if self.prior_load.as_ref().is_some_and(|it| it.stored_types != StoredTypes::Convertible) {
             for &key in &self.key {
                 let column = &mut self.columns[key];
                 let stored = column.places[0].map(|at| &self.sources[0].columns[at].typed);
@@ -93,7 +95,7 @@ impl Pair {
     }
 
     /// What the next load of the table should know about how this one was read.
-    pub fn reading(&self) -> Reading {
+    pub fn reading(&self) -> LearnedFormat {
         self.resolver().reading(&self.columns, false)
     }
 
@@ -104,7 +106,7 @@ impl Pair {
 
     /// The same pair, once the stored table has been converted and its current rows are `old`.
     pub fn with_converted(mut self, old: Source) -> Result<Self> {
-        self.precedent.iter_mut().for_each(|it| it.stored_types = StoredTypes::Fixed);
+        self.prior_load.iter_mut().for_each(|it| it.stored_types = StoredTypes::Fixed);
         self.with_side(Side::Old, old)
     }
 
@@ -122,7 +124,7 @@ impl Pair {
     }
 
     /// The same pair with nothing guessed. It reads its text files in full.
-    pub fn surveyed(&self) -> Result<Self> {
+    pub fn fully_profiled(&self) -> Result<Self> {
         let mut pair = self.clone();
         for (source, profiles) in pair.sources.iter_mut().zip(&mut pair.profiles) {
             if !profiles.complete {
@@ -138,7 +140,7 @@ impl Pair {
         self.with_side(Side::New, new)
     }
 
-    /// Whether this surveyed pair shows that every guess of `guessed` was right.
+    /// Whether this fully profiled pair shows that every guess of `guessed` was right.
     pub fn confirms(&self, guessed: &Self) -> bool {
         let mut files = self.sources.iter().flat_map(|it| &it.files).filter_map(SourceFile::as_csv);
         self.columns == guessed.columns && !files.any(|csv| csv.has_corrected_splits())

@@ -13,7 +13,9 @@ use serde::{Deserialize, Serialize};
 
 use super::profiling::Profiles;
 use super::typing::{TypeResolver, apply_remembered};
-use super::{ParquetInput, Precedent, Reading, Source, StoredTypes, arrow_type, require_columns};
+use super::{
+    LearnedFormat, ParquetInput, PriorLoad, Source, StoredTypes, arrow_type, require_columns,
+};
 use crate::scan::{ColumnRequest, ScanRequest};
 use crate::text::Spelling;
 use lockstep_storage::PinnedFile;
@@ -30,16 +32,16 @@ pub struct TypedSource {
 impl TypedSource {
     /// Reads text files in full, unless all their types are declared. A source without columns
     /// takes the declared ones.
-    pub fn survey(source: Source, options: &ReadOptions) -> Result<Self> {
-        Self::recalling(source, options, Reading::default()).map(|(typed, _)| typed)
+    pub fn infer(source: Source, options: &ReadOptions) -> Result<Self> {
+        Self::infer_with(source, options, LearnedFormat::default()).map(|(typed, _)| typed)
     }
 
-    /// Like `survey`, for a source that was last read by `reading`. Returns what it learned too.
-    pub fn recalling(
+    /// Like `infer`, for a source that was last read by `reading`. Returns what it learned too.
+    pub fn infer_with(
         source: Source,
         options: &ReadOptions,
-        reading: Reading,
-    ) -> Result<(Self, Reading)> {
+        reading: LearnedFormat,
+    ) -> Result<(Self, LearnedFormat)> {
         if source.columns.is_empty() {
             let fields = options.types.iter().map(|(n, t)| Field::new(n, arrow_type(*t), true));
             return Ok((
@@ -49,12 +51,12 @@ impl TypedSource {
         }
         let declared = options.types.keys().cloned().collect_vec();
         require_columns(&source.name, &declared, &source.column_names())?;
-        let precedent = Precedent { reading, stored_types: StoredTypes::Fixed };
+        let prior_load = PriorLoad { reading, stored_types: StoredTypes::Fixed };
         let (mut sources, mut options) = ([Source::empty(""), source], options.clone());
-        apply_remembered(&mut sources, &mut options, &precedent);
+        apply_remembered(&mut sources, &mut options, &prior_load);
         let mut profiles = [Profiles::default(), sources[1].profile_sample(&options)?];
         if !profiles[1].complete {
-            let resolver = TypeResolver::new(&sources, &profiles, &options, Some(&precedent));
+            let resolver = TypeResolver::new(&sources, &profiles, &options, Some(&prior_load));
             let columns = resolver.columns(&[]);
             let enough = columns.iter().map(|column| resolver.is_sample_enough(column));
             match enough.process_results(|mut all| all.all(|is_enough| is_enough))? {
@@ -62,7 +64,7 @@ impl TypedSource {
                 false => profiles[1] = sources[1].profile_all(&options)?,
             }
         }
-        let resolver = TypeResolver::new(&sources, &profiles, &options, Some(&precedent));
+        let resolver = TypeResolver::new(&sources, &profiles, &options, Some(&prior_load));
         let columns = resolver.columns(&[]);
         for column in &columns {
             resolver.needs_every_value(column)?;

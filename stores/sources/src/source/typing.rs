@@ -10,9 +10,9 @@ use lockstep_plan::{Error, NameIndex, ReadOptions, Result, fold_name};
 use serde::{Deserialize, Serialize};
 
 use super::Source;
+use super::learned::{LearnedColumn, LearnedFormat, PriorLoad, StoredTypes};
 use super::mismatch::TypeMismatch;
 use super::profiling::{Profiles, date_pattern};
-use super::reading::{ColumnReading, Precedent, Reading, StoredTypes};
 use super::retyping::{Retyping, arrow_type, type_named};
 use crate::text::{
     DateOrder, DecimalMark, NumberFormat, NumberHints, Profile, Spelling, narrowest_type,
@@ -55,7 +55,7 @@ pub(super) struct TypeResolver<'a> {
     profiles: &'a [Profiles; 2],
     options: &'a ReadOptions,
     /// `None` in a diff, which stores nothing.
-    precedent: Option<&'a Precedent>,
+    prior_load: Option<&'a PriorLoad>,
     /// The declared types, by folded column name.
     declared: HashMap<String, DataType>,
     /// The decimal marks that each snapshot's columns prove.
@@ -67,7 +67,7 @@ impl<'a> TypeResolver<'a> {
         sources: &'a [Source; 2],
         profiles: &'a [Profiles; 2],
         options: &'a ReadOptions,
-        precedent: Option<&'a Precedent>,
+        prior_load: Option<&'a PriorLoad>,
     ) -> Self {
         let proven = profiles.each_ref().map(|profiles| {
             let is_proven = |mark: &DecimalMark| {
@@ -76,7 +76,7 @@ impl<'a> TypeResolver<'a> {
             [DecimalMark::Point, DecimalMark::Comma].into_iter().filter(is_proven).collect()
         });
         let declared = options.types.iter().map(|(name, it)| (fold_name(name), arrow_type(*it)));
-        Self { sources, profiles, options, precedent, declared: declared.collect(), proven }
+        Self { sources, profiles, options, prior_load, declared: declared.collect(), proven }
     }
 
     /// The new snapshot's columns, and then those of `carried` that only the old one has. A new
@@ -98,8 +98,8 @@ impl<'a> TypeResolver<'a> {
         places[side].map_or(&DataType::Null, |place| &self.sources[side].columns[place].typed)
     }
 
-    fn known(&self, name: &str) -> Option<&ColumnReading> {
-        self.precedent?.reading.column(name)
+    fn known(&self, name: &str) -> Option<&LearnedColumn> {
+        self.prior_load?.reading.column(name)
     }
 
     fn declared(&self, name: &str) -> Option<DataType> {
@@ -122,14 +122,14 @@ impl<'a> TypeResolver<'a> {
         places: [Option<usize>; 2],
     ) -> (NumberHints, Option<DateOrder>) {
         // The last load says nothing about how the stored rows are spelled.
-        let reading = self.precedent.map(|it| &it.reading).filter(|_| side == 1);
+        let reading = self.prior_load.map(|it| &it.reading).filter(|_| side == 1);
         let (known, declared) = (reading.and_then(|it| it.column(name)), self.declared(name));
         let typed = || common_type(&self.stored(name, places), self.typed(1, places));
         let hints = NumberHints {
             file: self.proven[side].iter().copied().exactly_one().ok(),
             file_is_mixed: self.proven[side].len() > 1,
-            last_file: reading.and_then(Reading::mark),
-            last_column: known.and_then(ColumnReading::mark),
+            last_file: reading.and_then(LearnedFormat::mark),
+            last_column: known.and_then(LearnedColumn::mark),
             is_declared: declared.is_some(),
             scale: match declared.unwrap_or_else(typed) {
                 DataType::Decimal128(_, scale) => Some(scale.max(0) as u32),
@@ -137,7 +137,7 @@ impl<'a> TypeResolver<'a> {
                 other => other.is_floating().then_some(1),
             },
         };
-        (hints, known.and_then(ColumnReading::date_order))
+        (hints, known.and_then(LearnedColumn::date_order))
     }
 
     fn profile(&self, name: &str, side: usize, places: [Option<usize>; 2]) -> Option<Profile> {
@@ -153,7 +153,7 @@ impl<'a> TypeResolver<'a> {
         places: [Option<usize>; 2],
         declared: Option<&DataType>,
     ) -> Option<Retyping> {
-        self.precedent.filter(|it| it.stored_types == StoredTypes::Convertible)?;
+        self.prior_load.filter(|it| it.stored_types == StoredTypes::Convertible)?;
         let (stored, arriving) = (self.typed(0, places), self.typed(1, places));
         let by_source = |stays_text| {
             let last = self.known(name).and_then(|known| known.source_type.as_deref());
@@ -172,7 +172,7 @@ impl<'a> TypeResolver<'a> {
         let retyping = self.retyping(name, places, declared.as_ref());
         let (stored, arriving) = (self.stored(name, places), self.typed(1, places));
         let profiles = [0, 1].map(|side| self.profile(name, side, places));
-        let is_load = self.precedent.is_some();
+        let is_load = self.prior_load.is_some();
         let typed = match &retyping {
             Some(retyping) => retyping.to.clone(),
             // Widening a float would give every stored value more digits.
@@ -227,7 +227,7 @@ impl<'a> TypeResolver<'a> {
     /// Whether values in a file would take a column's type away, though nobody asked for that.
     fn turns_to_text(&self, column: &PairColumn) -> bool {
         let PairColumn { name, places, .. } = column;
-        let Some(precedent) = self.precedent else { return false };
+        let Some(prior_load) = self.prior_load else { return false };
         // A server would read `03/08/2030` by its own settings, and not as the table was loaded.
         let has_date_order = self.known(name).is_some_and(|known| known.day_first.is_some());
         column.data_type == DataType::Utf8
@@ -236,7 +236,7 @@ impl<'a> TypeResolver<'a> {
             && column.retyping.is_none()
             && self.declared(name).is_none()
             && !self.options.text
-            && (precedent.stored_types != StoredTypes::Parsed || has_date_order)
+            && (prior_load.stored_types != StoredTypes::Parsed || has_date_order)
     }
 
     fn mismatch(&self, PairColumn { name, places, .. }: &PairColumn) -> Result<Error> {
@@ -272,8 +272,8 @@ impl<'a> TypeResolver<'a> {
     }
 
     /// What the next load is to remember. With `with_types`, no table will tell it the types.
-    pub fn reading(&self, columns: &[PairColumn], with_types: bool) -> Reading {
-        let mut reading = self.precedent.map(|it| it.reading.clone()).unwrap_or_default();
+    pub fn reading(&self, columns: &[PairColumn], with_types: bool) -> LearnedFormat {
+        let mut reading = self.prior_load.map(|it| it.reading.clone()).unwrap_or_default();
         reading.null = self.options.null.clone().or(reading.null);
         reading.date_format.clone_from(&self.options.date_format);
         if let [_, ..] = self.proven[1][..] {
@@ -288,7 +288,7 @@ impl<'a> TypeResolver<'a> {
                 profile.as_ref().and_then(Profile::mark_in_use).filter(|_| data_type.is_numeric());
             let order = profile.as_ref().and_then(Profile::proven_order);
             let name_of = |it: &DataType| (!it.is_null()).then(|| type_name(it));
-            let now = ColumnReading {
+            let now = LearnedColumn {
                 read_as: name_of(data_type).filter(|_| with_types),
                 source_type: name_of(self.typed(1, *places)),
                 day_first: order.map(|order| order == DateOrder::DayFirst).or(known.day_first),
@@ -297,7 +297,7 @@ impl<'a> TypeResolver<'a> {
             };
             reading.columns.insert(fold_name(name), now);
         }
-        reading.columns.retain(|_, column| *column != ColumnReading::default());
+        reading.columns.retain(|_, column| *column != LearnedColumn::default());
         reading
     }
 
@@ -345,9 +345,9 @@ impl<'a> TypeResolver<'a> {
 pub(super) fn apply_remembered(
     sources: &mut [Source; 2],
     options: &mut ReadOptions,
-    precedent: &Precedent,
+    prior_load: &PriorLoad,
 ) {
-    let reading = &precedent.reading;
+    let reading = &prior_load.reading;
     options.date_format = options.date_format.take().or(reading.date_format.clone());
     let Some(null) = reading.null.as_ref().filter(|_| options.null.is_none()) else { return };
     let [old, new] = sources;

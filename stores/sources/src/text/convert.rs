@@ -24,14 +24,14 @@ use super::{Spelling, nested};
 
 /// The value in this row is no value of the type.
 #[derive(Clone, Copy, Debug)]
-pub struct Misfit(pub usize);
+pub struct InvalidValue(pub usize);
 
 /// Parses a column. `None` is NULL, and so is empty text in any column but a text one.
 pub fn convert<T: AsRef<[u8]>>(
     cells: impl ExactSizeIterator<Item = Option<T>>,
     to: &DataType,
     spelling: &Spelling,
-) -> Result<ArrayRef, Misfit> {
+) -> Result<ArrayRef, InvalidValue> {
     if spelling.thousands && to.is_numeric() {
         let plain = copy(cells, |text, out| {
             out.append_value(without_thousands(text, spelling.decimal).as_deref().unwrap_or(text));
@@ -43,22 +43,22 @@ pub fn convert<T: AsRef<[u8]>>(
     let number = |text: &[u8], scale| Number::parse(text, mark, declared)?.at_scale(scale);
     let moment = |text: &[u8]| Moment::parse(text, &spelling.date_order);
     // Every value has been checked by then, so only the representation changes.
-    let relabel = |array: ArrayRef| cast(&array, to).map_err(|_| Misfit(0));
+    let relabel = |array: ArrayRef| cast(&array, to).map_err(|_| InvalidValue(0));
     match to {
         Null => {
             let rows = cells.len();
             let filled = cells.enumerate().find(|(_, cell)| cell.is_some());
-            filled.map_or(Ok(Arc::new(NullArray::new(rows))), |(row, _)| Err(Misfit(row)))
+            filled.map_or(Ok(Arc::new(NullArray::new(rows))), |(row, _)| Err(InvalidValue(row)))
         }
         Utf8 => Ok(Arc::new(
-            StringArray::try_from_binary(copy(cells, append_text)).map_err(|_| Misfit(0))?,
+            StringArray::try_from_binary(copy(cells, append_text)).map_err(|_| InvalidValue(0))?,
         )),
         Binary => Ok(Arc::new(copy(cells, append_binary))),
         Boolean => {
             let read = if spelling.flags { parse_flag } else { parse_boolean };
             let flag = |(row, cell): (usize, Option<T>)| {
                 let text = cell.as_ref().map(T::as_ref).filter(|text| !text.is_empty());
-                text.map(|text| read(text).ok_or(Misfit(row))).transpose()
+                text.map(|text| read(text).ok_or(InvalidValue(row))).transpose()
             };
             Ok(Arc::new(BooleanArray::from(
                 cells.enumerate().map(flag).collect::<Result<Vec<_>, _>>()?,
@@ -83,7 +83,7 @@ pub fn convert<T: AsRef<[u8]>>(
                 parse::<Decimal128Type, _>(cells, &Decimal128(38, 0), |text| number(text, 0))?;
             let narrow = relabel(wide.clone())?;
             let lost = (0..wide.len()).find(|&row| narrow.is_null(row) && wide.is_valid(row));
-            lost.map_or(Ok(narrow), |row| Err(Misfit(row)))
+            lost.map_or(Ok(narrow), |row| Err(InvalidValue(row)))
         }
         Date32 => parse::<Date32Type, _>(cells, to, |text| {
             let seconds = moment(text).filter(|moment| !moment.has_zone)?.in_units(1)?;
@@ -95,8 +95,8 @@ pub fn convert<T: AsRef<[u8]>>(
             let counts = parse::<Int64Type, _>(cells, &Int64, |text| {
                 moment(text).filter(fits)?.in_units(per_second)
             })?;
-            let naive = cast(&counts, &Timestamp(*unit, None)).map_err(|_| Misfit(0))?;
-            conform(&naive, to).map_err(|_| Misfit(0))
+            let naive = cast(&counts, &Timestamp(*unit, None)).map_err(|_| InvalidValue(0))?;
+            conform(&naive, to).map_err(|_| InvalidValue(0))
         }
         Time32(unit) | Time64(unit) => {
             let per_second = 1000_u32.pow(*unit as u32);
@@ -104,7 +104,7 @@ pub fn convert<T: AsRef<[u8]>>(
                 Moment::parse_time(text)?.in_units(per_second)
             })?;
             let width = if matches!(to, Time32(_)) { Int32 } else { Int64 };
-            relabel(cast(&counts, &width).map_err(|_| Misfit(0))?)
+            relabel(cast(&counts, &width).map_err(|_| InvalidValue(0))?)
         }
         _ => convert_nested(&copy(cells, append_text), to),
     }
@@ -118,7 +118,7 @@ pub fn convert_or_null(
 ) -> Result<ArrayRef> {
     let (mut pieces, mut rest) = (Vec::new(), cells.clone());
     loop {
-        let Misfit(row) = match convert(rest.iter(), to, spelling) {
+        let InvalidValue(row) = match convert(rest.iter(), to, spelling) {
             Ok(last) => break pieces.push(last),
             Err(misfit) => misfit,
         };
@@ -143,29 +143,31 @@ fn convert_array(
     cells: &BinaryArray,
     to: &DataType,
     spelling: &Spelling,
-) -> Result<ArrayRef, Misfit> {
+) -> Result<ArrayRef, InvalidValue> {
     convert(cells.iter(), to, spelling)
 }
 
-fn convert_nested(cells: &BinaryArray, to: &DataType) -> Result<ArrayRef, Misfit> {
+fn convert_nested(cells: &BinaryArray, to: &DataType) -> Result<ArrayRef, InvalidValue> {
     let spelling = Spelling { declared: true, flags: true, ..Spelling::default() };
     let leaf = |cells: &BinaryArray, to: &DataType| convert_array(cells, to, &spelling).ok();
     let fails = |row: &usize| nested::from_json(&cells.slice(*row, 1), to, &leaf).is_none();
     nested::from_json(cells, to, &leaf)
-        .ok_or_else(|| Misfit((0..cells.len()).find(fails).unwrap_or(0)))
+        .ok_or_else(|| InvalidValue((0..cells.len()).find(fails).unwrap_or(0)))
 }
 
 fn parse<P: ArrowPrimitiveType, T: AsRef<[u8]>>(
     cells: impl ExactSizeIterator<Item = Option<T>>,
     data_type: &DataType,
     read: impl Fn(&[u8]) -> Option<P::Native>,
-) -> Result<ArrayRef, Misfit> {
+) -> Result<ArrayRef, InvalidValue> {
     let mut values = Vec::with_capacity(cells.len());
     let mut valid = Vec::with_capacity(cells.len());
     for cell in cells {
         let text = cell.as_ref().map(T::as_ref).filter(|text| !text.is_empty());
         valid.push(text.is_some());
-        values.push(text.map_or(Some(P::Native::default()), &read).ok_or(Misfit(values.len()))?);
+        values.push(
+            text.map_or(Some(P::Native::default()), &read).ok_or(InvalidValue(values.len()))?,
+        );
     }
     let nulls = valid.contains(&false).then(|| valid.into());
     Ok(Arc::new(PrimitiveArray::<P>::new(values.into(), nulls).with_data_type(data_type.clone())))

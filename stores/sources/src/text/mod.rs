@@ -8,7 +8,7 @@ mod number_format;
 mod profile;
 
 pub(crate) use convert::convert_or_null;
-pub use convert::{Misfit, convert};
+pub use convert::{InvalidValue, convert};
 pub(crate) use moment::DateOrder;
 pub(crate) use number::DecimalMark;
 pub(crate) use number_format::{NumberFormat, NumberHints};

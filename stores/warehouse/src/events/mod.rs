@@ -13,10 +13,10 @@ use arrow::compute::filter_record_batch;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use itertools::Itertools;
 use lockstep_plan::{ColumnType, Error, ErrorKind, Result, Settings, fold_name};
-use lockstep_sources::inputs::{Members, Text};
+use lockstep_sources::inputs::{JsonMembers, MemberName};
 use lockstep_sources::source::arrow_type;
-use lockstep_sources::text::{Misfit, Spelling, convert};
-use lockstep_storage::parts::PartWriter;
+use lockstep_sources::text::{InvalidValue, Spelling, convert};
+use lockstep_storage::parquet_io::ParquetWriter;
 use lockstep_storage::{Location, PinnedFile};
 
 pub use self::consumed::{ConsumedEvents, EventSelection, SetAsideEvent};
@@ -81,7 +81,7 @@ impl EventStream {
         only: Option<&EventSelection>,
         file: &Location,
     ) -> Result<PinnedFile> {
-        let (mut writer, mut next) = (PartWriter::new(file, self.schema.clone())?, 0);
+        let (mut writer, mut next) = (ParquetWriter::new(file, self.schema.clone())?, 0);
         EventLog::open(warehouse, &self.name)?.read(|mut batch| {
             let numbers = next..next + batch.num_rows() as u64;
             next = numbers.end;
@@ -101,10 +101,10 @@ impl EventStream {
         }
         let refuse = |why: String| Error::input(format!("event `{id}`: {why}"));
         let malformed = |error| refuse(format!("{error}")).hint("send one JSON object");
-        let Members(members) = serde_json::from_str(json).map_err(malformed)?;
+        let JsonMembers(members) = serde_json::from_str(json).map_err(malformed)?;
         let names = || self.schema.fields().iter().map(|field| field.name());
         let mut values = BTreeMap::new();
-        for (Text(name), raw) in members {
+        for (MemberName(name), raw) in members {
             let value: String = match raw.get() {
                 "null" => continue,
                 quoted if quoted.starts_with('"') => {
@@ -132,7 +132,7 @@ impl EventStream {
         let columns = self.schema.fields().iter().map(|field| {
             let (name, data_type) = (field.name(), field.data_type());
             let cells = text_column(batch, &value_column(&fold_name(name)));
-            convert(cells.iter(), data_type, &spelling).map_err(|Misfit(row)| {
+            convert(cells.iter(), data_type, &spelling).map_err(|InvalidValue(row)| {
                 let ids = text_column(batch, ID);
                 let (id, kind) = (ids.value(row), lockstep_diff::values::type_name(data_type));
                 let value: String = cells.value(row).chars().take(80).collect();

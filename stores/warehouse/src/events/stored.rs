@@ -119,7 +119,7 @@ pub fn encode_merged(
     let names = fields.map(|field| field.name().clone()).unique().collect_vec();
     let fields = names.iter().map(|name| Field::new(name, DataType::Utf8View, true));
     let schema = Arc::new(Schema::new(fields.collect_vec()));
-    let properties = Some(lockstep_storage::parts::properties());
+    let properties = Some(lockstep_storage::parquet_io::properties());
     let mut writer =
         ArrowWriter::try_new(Vec::new(), schema.clone(), properties).map_err(Error::bug)?;
     writer.append_key_value_metadata(KeyValue::new(FORMAT_KEY.into(), PARQUET_FORMAT.to_string()));

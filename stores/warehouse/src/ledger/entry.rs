@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 use lockstep_plan::{Counts, Error, Reference, same_name};
-use lockstep_sources::source::Reading;
+use lockstep_sources::source::LearnedFormat;
 
 use crate::encoded::{Encoded, kind};
 use crate::events::ConsumedEvents;
@@ -37,7 +37,7 @@ pub type ReadStates = BTreeMap<String, ReadState>;
 
 #[derive(Clone, Debug, Default)]
 pub struct ReadState {
-    pub reading: Reading,
+    pub reading: LearnedFormat,
     pub export: ExportRecord,
 }
 
@@ -80,7 +80,7 @@ pub struct TableState {
     /// The back end's own record of the table. It passes from entry to entry.
     pub detail: Encoded<kind::Detail>,
     pub last_load: Option<LastLoad>,
-    pub reading: Reading,
+    pub reading: LearnedFormat,
     pub export: ExportRecord,
     /// These references hold whichever plan loads this table or one of its parents.
     pub references: Vec<RecordedReference>,

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 use lockstep_plan::{Counts, Error, Result};
-use lockstep_sources::source::Reading;
+use lockstep_sources::source::LearnedFormat;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
@@ -89,7 +89,7 @@ struct StoredTableState {
     detail: Encoded<kind::Detail>,
     last_load: Option<LastLoad>,
     #[serde(default)]
-    reading: Reading,
+    reading: LearnedFormat,
     #[serde(default)]
     export: ExportRecord,
     #[serde(default)]
@@ -125,7 +125,7 @@ struct StoredReference {
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "ReadState")]
 struct StoredReadState {
-    reading: Reading,
+    reading: LearnedFormat,
     export: ExportRecord,
 }
 

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use datafusion::logical_expr::{LogicalPlanBuilder, ident};
 use lockstep_plan::{ReadOptions, Setting, Settings};
 use lockstep_sources::source::{Inference, ParquetInput, Source, TypedSource};
-use lockstep_storage::parts::PartWriter;
+use lockstep_storage::parquet_io::ParquetWriter;
 use lockstep_warehouse::events::EventStream;
 use lockstep_warehouse::{DELETED_AT, VALID_FROM, VALID_TO};
 
@@ -121,11 +121,11 @@ fn values(settings: &Settings, site: &Site) -> Result<TypedSource> {
     let batch = RecordBatch::try_from_iter_with_nullable(arrays);
     let batch = batch
         .map_err(|_| Error::input("`columns` is empty").hint("declare one, as in {id: integer}"))?;
-    let mut writer = PartWriter::new(&site.file, batch.schema())?;
+    let mut writer = ParquetWriter::new(&site.file, batch.schema())?;
     writer.write(&batch)?;
     let untyped = columns.iter().map(|(name, _)| (name.clone(), Inference::AnyType)).collect();
     let input = ParquetInput::staged(writer.finish()?, "`rows`", untyped);
-    let source = TypedSource::survey(Source::parquet("`rows`", vec![input], None)?, &options)?;
+    let source = TypedSource::infer(Source::parquet("`rows`", vec![input], None)?, &options)?;
     let all = (0..columns.len()).collect_vec();
     (0..source.splits()).try_for_each(|split| source.read(split, &all, false, |_, _| Ok(())))?;
     Ok(source)

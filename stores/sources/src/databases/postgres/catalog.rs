@@ -4,7 +4,7 @@ use lockstep_plan::{Reference, Result, same_name};
 use serde::{Deserialize, Serialize};
 
 use super::connection::Connection;
-use super::decode::Wire;
+use super::decode::WireType;
 use super::sql::{literal, only, quoted};
 use crate::databases::find_named;
 
@@ -50,7 +50,7 @@ impl Relation {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Column {
+pub struct CatalogColumn {
     pub name: String,
     /// The type beneath any domains, with its limits: `numeric(6,2)`.
     pub limited: String,
@@ -70,7 +70,7 @@ pub struct Column {
     pub collation: Option<String>,
 }
 
-impl Column {
+impl CatalogColumn {
     pub fn is_integer(&self) -> bool {
         ["smallint", "integer", "bigint"].contains(&self.base.as_str())
     }
@@ -95,7 +95,7 @@ impl Column {
 
     /// Whether `=` exists and holds only for the same value. Other types compare as they print.
     pub fn compares_by_value(&self) -> bool {
-        let by_value = Wire::named(&self.base).is_some_and(|wire| wire != Wire::Text);
+        let by_value = WireType::named(&self.base).is_some_and(|wire| wire != WireType::Text);
         by_value || ["numeric", "uuid", "jsonb"].contains(&self.base.as_str())
     }
 
@@ -297,7 +297,7 @@ impl Catalog {
 }
 
 /// The columns of the table with this quoted name. A table that does not exist has none.
-pub fn columns(connection: &Connection, table: &str) -> Result<Vec<Column>> {
+pub fn columns(connection: &Connection, table: &str) -> Result<Vec<CatalogColumn>> {
     let table = format!("to_regclass({})", literal(table));
     connection.structs(&format!(
         r"select a.attname as name, base.type >= 16384 as custom, given.default,

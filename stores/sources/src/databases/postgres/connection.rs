@@ -45,7 +45,7 @@ pub struct Connection {
     shown: String,
 }
 
-pub type Row = Vec<Option<String>>;
+pub type TextRow = Vec<Option<String>>;
 
 impl Connection {
     pub fn open(url: &ServerUrl) -> Result<Self> {
@@ -90,7 +90,7 @@ impl Connection {
     }
 
     /// The outer error is the connection's, and the inner one the statements'.
-    fn query(&self, sql: &str) -> Result<Result<Vec<Row>, tokio_postgres::Error>> {
+    fn query(&self, sql: &str) -> Result<Result<Vec<TextRow>, tokio_postgres::Error>> {
         let started = std::time::Instant::now();
         let messages = self.request(|client| client.simple_query(sql).map(Ok))?;
         tracing::trace!(elapsed = ?started.elapsed(), sql);
@@ -101,13 +101,13 @@ impl Connection {
         Ok(messages.map(|messages| messages.into_iter().filter_map(row).collect()))
     }
 
-    pub fn rows(&self, sql: &str) -> Result<Vec<Row>> {
+    pub fn rows(&self, sql: &str) -> Result<Vec<TextRow>> {
         self.query(sql)?.map_err(|error| self.failure(&error))
     }
 
     /// Inside a transaction, runs statements that may break a constraint or reject a value. The
     /// transaction survives that, and the inner error comes with its SQLSTATE.
-    pub fn attempt(&self, sql: &str) -> Result<Result<Vec<Row>, (String, Error)>> {
+    pub fn attempt(&self, sql: &str) -> Result<Result<Vec<TextRow>, (String, Error)>> {
         self.run("savepoint attempt")?;
         let error = match self.query(sql)? {
             Ok(rows) => return self.run("release attempt").map(|()| Ok(rows)),

@@ -18,7 +18,7 @@ pub const EPOCH_DAYS: i64 = 10_957;
 
 /// The form in which the server sends a column.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Wire {
+pub enum WireType {
     Boolean,
     Int16,
     Int32,
@@ -42,7 +42,7 @@ pub enum Wire {
     Spelled,
 }
 
-impl Wire {
+impl WireType {
     pub fn of(kind: &Type, modifier: i32) -> Self {
         match *kind {
             Type::BOOL => Self::Boolean,
@@ -151,7 +151,11 @@ const POWERS_OF_TEN: [i128; 39] = {
 
 /// Adds the row in one COPY message. The first also holds the signature; the last holds no row.
 #[inline]
-pub(super) fn push_row(message: &[u8], wires: &[Wire], writer: &mut ExtractWriter) -> Result<()> {
+pub(super) fn push_row(
+    message: &[u8],
+    wires: &[WireType],
+    writer: &mut ExtractWriter,
+) -> Result<()> {
     let malformed = || Error::retry("the server sent a malformed row");
     let row = message.strip_prefix(SIGNATURE).unwrap_or(message);
     let Some((count, mut rest)) = row.split_first_chunk().filter(|(count, _)| **count != [0xff; 2])
@@ -176,7 +180,7 @@ pub(super) fn push_row(message: &[u8], wires: &[Wire], writer: &mut ExtractWrite
     if rest.is_empty() { writer.end_row() } else { Err(malformed()) }
 }
 
-impl Wire {
+impl WireType {
     /// The narrowest type of PostgreSQL's for values of this Arrow type.
     pub fn holding(data_type: &DataType) -> Self {
         use DataType::*;
@@ -219,9 +223,9 @@ impl Wire {
         name.to_owned()
     }
 
-    /// The inverse of [`Wire::sql`].
+    /// The inverse of [`WireType::sql`].
     pub fn named(sql: &str) -> Option<Self> {
-        use Wire::*;
+        use WireType::*;
         if let Some(limits) = sql.strip_prefix("numeric(") {
             let (precision, scale) = limits.strip_suffix(')')?.split_once(',')?;
             let precision = precision.parse().ok().filter(|digits| *digits <= 38)?;

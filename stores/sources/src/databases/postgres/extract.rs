@@ -12,9 +12,9 @@ use lockstep_plan::{Error, ErrorKind, Result, ServerUrl};
 
 use super::catalog::Relation;
 use super::connection::Connection;
-use super::decode::Wire;
+use super::decode::WireType;
 use super::job::CopyJob;
-pub use super::job::{Rows, Selection};
+pub use super::job::{RowSource, Selection};
 use super::rewrites::{self, Replaced};
 use super::sql::literal;
 use crate::databases::extract_writer::{Extracted, as_source};
@@ -31,14 +31,14 @@ const BEGIN: &str = "begin isolation level repeatable read read only;
 const HELPER: &str = "set local lock_timeout = '1s'";
 
 /// A connection inside the transaction whose snapshot every read shares.
-pub struct Snapshot<'a> {
+pub struct SharedSnapshot<'a> {
     url: &'a ServerUrl,
     leader: &'a Connection,
 }
 
 pub struct Extract {
     name: String,
-    columns: Vec<(String, Wire)>,
+    columns: Vec<(String, WireType)>,
     /// The columns that were cast to text, because their types could not hold some value.
     pub(super) unfit: Vec<String>,
     pub files: Vec<PinnedFile>,
@@ -53,16 +53,16 @@ impl Extract {
 
     /// `untyped` names text columns whose types are to be inferred from their values.
     pub fn into_source(self, untyped: &[String]) -> Result<Source> {
-        let is_untyped = |(name, wire): &(String, Wire)| {
-            *wire == Wire::Number
-                || untyped.contains(name) && matches!(wire, Wire::Text | Wire::Spelled)
+        let is_untyped = |(name, wire): &(String, WireType)| {
+            *wire == WireType::Number
+                || untyped.contains(name) && matches!(wire, WireType::Text | WireType::Spelled)
         };
         let columns = self.columns.into_iter().filter(is_untyped);
         as_source(&self.name, self.files, columns.map(|(name, _)| name))
     }
 }
 
-impl<'a> Snapshot<'a> {
+impl<'a> SharedSnapshot<'a> {
     /// A snapshot does not protect against TRUNCATE, so `tables` are locked before it is taken.
     pub fn begin<'t>(
         url: &'a ServerUrl,
@@ -148,7 +148,7 @@ impl<'a> Snapshot<'a> {
             }
             for (job, column) in unfit {
                 let CopyJob { columns, unfit, .. } = &mut jobs[job];
-                columns[column].1 = Wire::Spelled;
+                columns[column].1 = WireType::Spelled;
                 unfit.push(columns[column].0.clone());
                 files[job].drain(..).try_for_each(|file: PinnedFile| file.location.remove())?;
             }

@@ -7,7 +7,7 @@ use lockstep_plan::Result;
 
 use super::catalog::Relation;
 use super::connection::Connection;
-use super::decode::{Wire, push_row};
+use super::decode::{WireType, push_row};
 use super::sql::{literal, quoted};
 use crate::databases::extract_writer::{ExtractWriter, Extracted};
 use lockstep_storage::Location;
@@ -21,15 +21,15 @@ const FIRST_VERSION_WITH_RANGE_SCANS: u32 = 140_000;
 pub struct Selection {
     /// The name that errors give these rows.
     pub name: String,
-    pub rows: Rows,
+    pub rows: RowSource,
 }
 
-pub enum Rows {
+pub enum RowSource {
     Table { relation: Relation, columns: String, condition: String },
     Query(String),
 }
 
-impl Rows {
+impl RowSource {
     pub fn whole(relation: &Relation) -> Self {
         Self::Table { relation: relation.clone(), columns: "*".into(), condition: "true".into() }
     }
@@ -38,15 +38,15 @@ impl Rows {
 impl Selection {
     pub(super) fn relation(&self) -> Option<&Relation> {
         match &self.rows {
-            Rows::Table { relation, .. } => Some(relation),
-            Rows::Query(_) => None,
+            RowSource::Table { relation, .. } => Some(relation),
+            RowSource::Query(_) => None,
         }
     }
 }
 
 pub struct CopyJob<'a> {
     pub selection: &'a Selection,
-    pub columns: Vec<(String, Wire)>,
+    pub columns: Vec<(String, WireType)>,
     pub unfit: Vec<String>,
     /// One SELECT for each range.
     pub ranges: Vec<String>,
@@ -55,8 +55,8 @@ pub struct CopyJob<'a> {
 impl<'a> CopyJob<'a> {
     pub fn plan(leader: &Connection, selection: &'a Selection, cores: usize) -> Result<Self> {
         let (whole, pages) = match &selection.rows {
-            Rows::Query(sql) => (sql.clone(), 0),
-            Rows::Table { relation, columns, condition } => {
+            RowSource::Query(sql) => (sql.clone(), 0),
+            RowSource::Table { relation, columns, condition } => {
                 let whole =
                     format!("select {columns} from {} where ({condition}\n)", relation.only());
                 (whole, pages(leader, relation)?)
@@ -64,7 +64,7 @@ impl<'a> CopyJob<'a> {
         };
         let described = with_policies(leader, selection, || leader.describe(&whole))?;
         let columns = (described.columns().iter())
-            .map(|c| (c.name().to_owned(), Wire::of(c.type_(), c.type_modifier())))
+            .map(|c| (c.name().to_owned(), WireType::of(c.type_(), c.type_modifier())))
             .collect();
         let count = (pages / MIN_RANGE_PAGES).clamp(1, cores as u64);
         let bound = |sign: &str, range: u64| match range % count {
@@ -88,8 +88,8 @@ impl<'a> CopyJob<'a> {
         let list = self.columns.iter().map(|(name, wire)| quoted(name) + wire.cast()).join(", ");
         // The server's own parallel scans would shuffle a table's rows.
         connection.run(match self.selection.rows {
-            Rows::Table { .. } => "set local max_parallel_workers_per_gather = 0",
-            Rows::Query(_) => "set local max_parallel_workers_per_gather to default",
+            RowSource::Table { .. } => "set local max_parallel_workers_per_gather = 0",
+            RowSource::Query(_) => "set local max_parallel_workers_per_gather to default",
         })?;
         let select = format!("select {list} from ({}\n) selected", self.ranges[range]);
         let copy = format!("copy ({select}) to stdout (format binary)");

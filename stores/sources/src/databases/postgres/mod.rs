@@ -16,8 +16,8 @@ use lockstep_storage::Location;
 
 use self::catalog::{Catalog, Relation};
 use self::connection::{BYPASS_POLICIES, Connection};
-use self::extract::{Extract, Rows, Selection, Snapshot};
-use super::{CatalogTable, Database, Request, no_such_table, without_semicolon};
+use self::extract::{Extract, RowSource, Selection, SharedSnapshot};
+use super::{CatalogTable, Database, TableRequest, no_such_table, without_semicolon};
 use crate::source::Source;
 
 pub(super) struct Postgres<'a>(pub &'a ServerUrl);
@@ -46,18 +46,20 @@ impl Database for Postgres<'_> {
         Ok(catalog.key(self.find(&catalog, table)?.oid))
     }
 
-    fn extract(&self, requests: &[Request], scratch: &Location) -> Result<Vec<Source>> {
+    fn extract(&self, requests: &[TableRequest], scratch: &Location) -> Result<Vec<Source>> {
         let connection = Connection::open(self.0)?;
         let catalog = Catalog::read(&connection)?;
-        let select = |request: &Request| -> Result<_> {
+        let select = |request: &TableRequest| -> Result<_> {
             let rows = match request {
-                Request::Query { sql, .. } => Rows::Query(without_semicolon(sql).to_owned()),
-                Request::Table(name) => Rows::whole(self.find(&catalog, name)?),
+                TableRequest::Query { sql, .. } => {
+                    RowSource::Query(without_semicolon(sql).to_owned())
+                }
+                TableRequest::Table(name) => RowSource::whole(self.find(&catalog, name)?),
             };
             Ok(Selection { name: request.name().to_owned(), rows })
         };
         let selections: Vec<_> = requests.iter().map(select).try_collect()?;
-        let extracts = Snapshot::read(self.0, &connection, &selections, scratch);
+        let extracts = SharedSnapshot::read(self.0, &connection, &selections, scratch);
         let into_source = |extract: Extract| {
             let untyped = extract.unfit.clone();
             extract.into_source(&untyped)

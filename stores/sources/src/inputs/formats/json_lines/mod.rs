@@ -70,7 +70,7 @@ fn stage(buffer: &PieceBuffer, mut records: RecordWriter) -> Result<Vec<ParquetI
         let text = simdutf8::basic::from_utf8(bytes).map_err(|_| not_utf8(records.place()))?;
         // Files that were joined keep each one's byte-order mark.
         let text = text.trim_start_matches('\u{feff}').trim_ascii_end();
-        for object in serde_json::Deserializer::from_str(text).into_iter::<Members>() {
+        for object in serde_json::Deserializer::from_str(text).into_iter::<JsonMembers>() {
             let object = object.map_err(JsonError::Syntax);
             let written = object.and_then(|object| write(object, &mut records));
             written.map_err(|problem| problem.at(&records.place()))?;
@@ -79,11 +79,11 @@ fn stage(buffer: &PieceBuffer, mut records: RecordWriter) -> Result<Vec<ParquetI
     records.finish()
 }
 
-fn write(Members(members): Members, records: &mut RecordWriter) -> Result<(), JsonError> {
+fn write(JsonMembers(members): JsonMembers, records: &mut RecordWriter) -> Result<(), JsonError> {
     if members.is_empty() {
         return Ok(());
     }
-    for (Text(name), value) in members {
+    for (MemberName(name), value) in members {
         let raw = value.get();
         match raw.as_bytes().first() {
             Some(b'n') => records.set(&name, None)?,
@@ -110,10 +110,10 @@ fn write_canonical(raw: &str, depth: usize, out: &mut String) -> Result<(), Json
     match raw.as_bytes().first() {
         Some(b'{' | b'[') if depth > MAX_NESTING => return Err(JsonError::TooDeep),
         Some(b'{') => {
-            let Members(mut members) = serde_json::from_str(raw)?;
+            let JsonMembers(mut members) = serde_json::from_str(raw)?;
             members.sort_by(|(a, _), (b, _)| a.0.cmp(&b.0));
             out.push('{');
-            for (index, (Text(name), value)) in members.iter().enumerate() {
+            for (index, (MemberName(name), value)) in members.iter().enumerate() {
                 out.push_str(if index == 0 { "" } else { "," });
                 out.push_str(&serde_json::to_string(name)?);
                 out.push(':');
@@ -198,18 +198,18 @@ impl From<Error> for JsonError {
 }
 
 #[derive(serde::Deserialize)]
-pub struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
+pub struct MemberName<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 /// An object's members in their order, repeats included, with values as they were spelled.
-pub struct Members<'a>(pub Vec<(Text<'a>, &'a RawValue)>);
+pub struct JsonMembers<'a>(pub Vec<(MemberName<'a>, &'a RawValue)>);
 
-impl<'a> Deserialize<'a> for Members<'a> {
+impl<'a> Deserialize<'a> for JsonMembers<'a> {
     fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Members(Vec::with_capacity(16)))
+        deserializer.deserialize_map(JsonMembers(Vec::with_capacity(16)))
     }
 }
 
-impl<'a> Visitor<'a> for Members<'a> {
+impl<'a> Visitor<'a> for JsonMembers<'a> {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

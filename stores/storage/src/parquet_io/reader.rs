@@ -18,14 +18,14 @@ use crate::PinnedFile;
 const READ_AHEAD_BYTES: u64 = 64 << 20;
 
 #[derive(Clone, Debug)]
-pub struct PartReader {
+pub struct ParquetReader {
     file: PinnedFile,
     label: Option<String>,
     metadata: Arc<ParquetMetaData>,
     schema: SchemaRef,
 }
 
-impl PartReader {
+impl ParquetReader {
     /// Opens a file that Lockstep wrote, or that belongs to a warehouse.
     pub fn open(file: &PinnedFile) -> Result<Self> {
         Self::open_as(file, None)

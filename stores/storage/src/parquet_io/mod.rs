@@ -11,5 +11,5 @@ mod writer;
 
 pub use batches::{Batches, GroupScan, decoded_size};
 pub use file_bytes::FileBytes;
-pub use reader::PartReader;
-pub use writer::{PartWriter, RowGroupSize, parquet_error, properties};
+pub use reader::ParquetReader;
+pub use writer::{ParquetWriter, RowGroupSize, parquet_error, properties};

@@ -63,13 +63,13 @@ impl RowGroupSize {
     }
 }
 
-pub struct PartWriter {
+pub struct ParquetWriter {
     location: Location,
     writer: ArrowWriter<FileWriter>,
     group: RowGroupSize,
 }
 
-impl PartWriter {
+impl ParquetWriter {
     pub fn new(location: &Location, schema: SchemaRef) -> Result<Self> {
         Self::with(location, schema, properties())
     }

@@ -10,7 +10,7 @@ use crate::text::{DateOrder, DecimalMark};
 /// The ledger stores this, so its serialized names must not change.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Reading {
+pub struct LearnedFormat {
     /// The last NULL marker that a load was given. It still holds in columns that are not text.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) null: Option<String>,
@@ -21,12 +21,12 @@ pub struct Reading {
     pub(super) decimal_comma: Option<bool>,
     /// The columns, by folded name. A column of which nothing is known is left out.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub(super) columns: BTreeMap<String, ColumnReading>,
+    pub(super) columns: BTreeMap<String, LearnedColumn>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct ColumnReading {
+pub(super) struct LearnedColumn {
     /// The name of the type that it was read as, where no table stores the column.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub read_as: Option<String>,
@@ -42,13 +42,13 @@ pub(super) struct ColumnReading {
     pub declared: bool,
 }
 
-impl Reading {
+impl LearnedFormat {
     /// Whether a flow's read has given this column.
     pub fn has_column(&self, name: &str) -> bool {
         self.column(name).is_some()
     }
 
-    pub(super) fn column(&self, name: &str) -> Option<&ColumnReading> {
+    pub(super) fn column(&self, name: &str) -> Option<&LearnedColumn> {
         self.columns.get(&fold_name(name))
     }
 
@@ -57,7 +57,7 @@ impl Reading {
     }
 }
 
-impl ColumnReading {
+impl LearnedColumn {
     pub fn mark(&self) -> Option<DecimalMark> {
         self.decimal_comma.map(mark)
     }
@@ -73,8 +73,8 @@ fn mark(is_comma: bool) -> DecimalMark {
 
 /// What a load knows about its table from earlier loads.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Precedent {
-    pub reading: Reading,
+pub struct PriorLoad {
+    pub reading: LearnedFormat,
     pub stored_types: StoredTypes,
 }
 
