@@ -57,16 +57,16 @@ impl ChangeSink for BusySink {
 
 /// One piece of a warehouse's work on a table, such as rewriting a file.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct TableChore {
+pub struct TableTask {
     pub(crate) warehouse: String,
     pub(crate) run: String,
-    pub(crate) chore: Encoded<kind::Task>,
+    pub(crate) task: Encoded<kind::Task>,
 }
 
-impl TableChore {
+impl TableTask {
     pub fn run(&self) -> Result<Value> {
         let _busy = Busy::new(&self.run);
-        let output = lockstep_stores::open(&self.warehouse)?.run_task(&self.chore)?;
+        let output = lockstep_stores::open(&self.warehouse)?.run_task(&self.task)?;
         serde_json::to_value(output).map_err(Error::bug)
     }
 }
@@ -78,8 +78,8 @@ impl fmt::Debug for TableSink {
     }
 }
 
-impl fmt::Debug for TableChore {
+impl fmt::Debug for TableTask {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("TableChore")
+        f.write_str("TableTask")
     }
 }

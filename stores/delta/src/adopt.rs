@@ -7,14 +7,14 @@ use deltalake_core::table::state::DeltaTableState;
 use lockstep_plan::{Error, Result};
 use serde_json::json;
 
-use crate::columns::{DeltaColumn, Holds};
-use crate::log::{INVARIANTS, Log, NO_ZONE, Replayed};
+use crate::columns::{Content, DeltaColumn};
+use crate::log::{DeltaLog, INVARIANTS, LogState, NO_ZONE};
 use crate::manifest::{DataFile, Manifest};
 use lockstep_storage::parquet_io::ParquetReader;
 
 /// The table as its log has it. What the ledger has `recorded` about its files and columns carries over.
-pub fn adopt(log: &Log, now: &Replayed, recorded: Option<&Manifest>) -> Result<Manifest> {
-    let Replayed { state, stamp } = now;
+pub fn adopt(log: &DeltaLog, now: &LogState, recorded: Option<&Manifest>) -> Result<Manifest> {
+    let LogState { state, stamp } = now;
     if let Some(feature) = unsupported(state) {
         return Err(Error::input(format!(
             "{} has {feature}, which Lockstep cannot keep",
@@ -31,7 +31,7 @@ pub fn adopt(log: &Log, now: &Replayed, recorded: Option<&Manifest>) -> Result<M
             let known =
                 recorded.and_then(|recorded| recorded.columns.iter().find(|c| c.field == *field));
             let holds = known.map(|column| column.holds);
-            let holds = holds.filter(|holds| edited.is_none() || *holds != Holds::Nothing);
+            let holds = holds.filter(|holds| edited.is_none() || *holds != Content::Nothing);
             DeltaColumn { field: field.clone(), holds: holds.unwrap_or_default() }
         })
         .collect();
@@ -52,7 +52,7 @@ pub fn adopt(log: &Log, now: &Replayed, recorded: Option<&Manifest>) -> Result<M
 }
 
 /// The newest version since `recorded` in which another program changed rows, or may have.
-fn last_edit(log: &Log, state: &DeltaTableState, recorded: &Manifest) -> Result<Option<u64>> {
+fn last_edit(log: &DeltaLog, state: &DeltaTableState, recorded: &Manifest) -> Result<Option<u64>> {
     for version in (recorded.version + 1..=state.version()).rev() {
         match log.commit(version)? {
             Some(commit) if commit.stamp == Some(recorded.stamp) => break,
@@ -63,7 +63,11 @@ fn last_edit(log: &Log, state: &DeltaTableState, recorded: &Manifest) -> Result<
     Ok(None)
 }
 
-fn files(log: &Log, state: &DeltaTableState, recorded: Option<&Manifest>) -> Result<Vec<DataFile>> {
+fn files(
+    log: &DeltaLog,
+    state: &DeltaTableState,
+    recorded: Option<&Manifest>,
+) -> Result<Vec<DataFile>> {
     let known = recorded.into_iter().flat_map(|recorded| &recorded.files).enumerate();
     let known: HashMap<_, _> = known.map(|(place, file)| (&*file.path, (place, file))).collect();
     let mut files = Vec::new();

@@ -16,13 +16,13 @@ use lockstep_warehouse::column_index;
 pub struct DeltaColumn {
     #[serde(flatten)]
     pub field: StructField,
-    #[serde(default, skip_serializing_if = "Holds::is_values")]
-    pub holds: Holds,
+    #[serde(default, skip_serializing_if = "Content::is_values")]
+    pub holds: Content,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Holds {
+pub enum Content {
     #[default]
     Values,
     /// Only NULLs so far. No file has the column, so its first values may be of any type.
@@ -31,7 +31,7 @@ pub enum Holds {
     Times,
 }
 
-impl Holds {
+impl Content {
     fn is_values(&self) -> bool {
         *self == Self::Values
     }
@@ -49,9 +49,9 @@ impl DeltaColumn {
     /// The type that a load reads its values in.
     pub fn read_type(&self) -> Result<DataType> {
         match self.holds {
-            Holds::Values => self.data_type(),
-            Holds::Nothing => Ok(DataType::Null),
-            Holds::Times => Ok(DataType::Time64(TimeUnit::Nanosecond)),
+            Content::Values => self.data_type(),
+            Content::Nothing => Ok(DataType::Null),
+            Content::Times => Ok(DataType::Time64(TimeUnit::Nanosecond)),
         }
     }
 
@@ -59,9 +59,9 @@ impl DeltaColumn {
         let stored = (&storable(data_type)).try_into_kernel();
         let stored: delta_kernel::schema::DataType = stored.map_err(|e| unstorable(name, e))?;
         let holds = match data_type {
-            DataType::Null => Holds::Nothing,
-            DataType::Time32(_) | DataType::Time64(_) => Holds::Times,
-            _ => Holds::Values,
+            DataType::Null => Content::Nothing,
+            DataType::Time32(_) | DataType::Time64(_) => Content::Times,
+            _ => Content::Values,
         };
         Ok(Self { field: StructField::nullable(name, stored), holds })
     }
@@ -69,8 +69,8 @@ impl DeltaColumn {
     fn widened(&self, data_type: &DataType) -> Result<Self> {
         let wider = match self.holds {
             _ if data_type.is_null() => return Ok(self.clone()),
-            Holds::Nothing => data_type.clone(),
-            Holds::Times if matches!(data_type, DataType::Time32(_) | DataType::Time64(_)) => {
+            Content::Nothing => data_type.clone(),
+            Content::Times if matches!(data_type, DataType::Time32(_) | DataType::Time64(_)) => {
                 return Ok(self.clone());
             }
             _ => common_type(&self.data_type()?, &storable(data_type)),
@@ -122,7 +122,7 @@ pub fn columns_after(
         (before.to_vec(), NameIndex::new(before.iter().map(DeltaColumn::name)));
     for field in rows.fields() {
         match index.position(field.name()).map(|at| &mut columns[at]) {
-            Some(column) if may_widen || column.holds == Holds::Nothing => {
+            Some(column) if may_widen || column.holds == Content::Nothing => {
                 *column = column.widened(field.data_type())?;
             }
             Some(_) => {}
@@ -142,7 +142,7 @@ pub fn table_schema<'a>(columns: impl IntoIterator<Item = &'a DeltaColumn>) -> R
 
 /// The schema of new data files. A file needs a column, even if none holds anything.
 pub fn file_schema(columns: &[DeltaColumn]) -> Result<SchemaRef> {
-    let filled = table_schema(columns.iter().filter(|column| column.holds != Holds::Nothing))?;
+    let filled = table_schema(columns.iter().filter(|column| column.holds != Content::Nothing))?;
     if filled.fields().is_empty() { table_schema(columns) } else { Ok(filled) }
 }
 

@@ -22,7 +22,7 @@ pub struct Constraints {
     /// The table's columns with every field nullable, but for those that get their values later.
     schema: SchemaRef,
     key: Vec<String>,
-    limits: Vec<(usize, Limits)>,
+    limits: Vec<(usize, ValueLimits)>,
     invariants: Vec<(Invariant, RowPredicate)>,
 }
 
@@ -39,7 +39,7 @@ impl Constraints {
         let (mut fields, mut limits) = (Vec::new(), Vec::new());
         for column in columns.iter().filter(|column| !is_filled_later(column.name())) {
             let field: Field = (&column.field).try_into_arrow().map_err(Error::input)?;
-            let own = Limits::new(field.name().clone(), &field, None);
+            let own = ValueLimits::new(field.name().clone(), &field, None);
             limits.extend(own.limits_anything().then_some((fields.len(), own)));
             fields.push(Field::new(field.name(), plain_type(field.data_type()), true));
         }
@@ -101,7 +101,8 @@ fn invariants(columns: &[DeltaColumn]) -> Result<Vec<Invariant>> {
 pub fn needs_invariants_feature(columns: &[DeltaColumn]) -> bool {
     let forbids_null = |column: &DeltaColumn| {
         let field: Result<Field, _> = (&column.field).try_into_arrow();
-        field.is_ok_and(|field| Limits::new(String::new(), &field, None).any(&|it| it.not_null))
+        field
+            .is_ok_and(|field| ValueLimits::new(String::new(), &field, None).any(&|it| it.not_null))
     };
     columns.iter().any(forbids_null) || invariants(columns).is_ok_and(|all| !all.is_empty())
 }
@@ -125,15 +126,15 @@ fn compile_invariant(
 }
 
 /// What a column, or a part of one, may hold.
-struct Limits {
+struct ValueLimits {
     path: String,
     not_null: bool,
     max_characters: Option<usize>,
     /// A struct's fields, a list's elements, or a map's keys and values.
-    parts: Vec<Limits>,
+    parts: Vec<ValueLimits>,
 }
 
-impl Limits {
+impl ValueLimits {
     fn new(path: String, field: &Field, declared: Option<&str>) -> Self {
         let declared = field.metadata().get(DECLARED_TYPE).map(String::as_str).or(declared);
         let declared = declared.unwrap_or_default().trim();

@@ -3,8 +3,8 @@
 use arrow::compute::is_null;
 use lockstep_plan::{Error, Result};
 
-use crate::columns::{Holds, file_schema, store};
-use crate::files::{RunFolder, Series};
+use crate::columns::{Content, file_schema, store};
+use crate::files::{FileSeries, RunFolder};
 use crate::manifest::Manifest;
 use lockstep_sources::source::Conversion;
 use lockstep_storage::parquet_io::ParquetReader;
@@ -13,14 +13,15 @@ use lockstep_warehouse::{VALID_TO, position, select};
 /// The table that `found` describes, with the converted rows in place of its own.
 pub fn write(folder: &RunFolder, found: Manifest, conversion: &Conversion) -> Result<Manifest> {
     let mut columns = found.columns.clone();
-    for column in columns.iter_mut().filter(|it| it.holds != Holds::Nothing) {
+    for column in columns.iter_mut().filter(|it| it.holds != Content::Nothing) {
         let converted = conversion.columns.iter().find(|name| *name == column.name());
         if let Some(at) = converted.and_then(|name| position(&conversion.schema, name)) {
             *column = column.with_type(conversion.schema.field(at).data_type())?;
         }
     }
     let schema = file_schema(&columns)?;
-    let [mut current, mut closed] = [(); 2].map(|()| Series::new(folder.clone(), schema.clone()));
+    let [mut current, mut closed] =
+        [(); 2].map(|()| FileSeries::new(folder.clone(), schema.clone()));
     ParquetReader::open(&conversion.file)?.for_each(|rows| {
         let rows = store(&rows, &schema)?;
         let Some(end) = position(&schema, VALID_TO).filter(|_| folder.versioned) else {

@@ -58,7 +58,7 @@ impl RunFolder {
 }
 
 /// Fills one file after another, in the order of the rows.
-pub struct Series {
+pub struct FileSeries {
     folder: RunFolder,
     schema: SchemaRef,
     open: Option<(String, ParquetWriter)>,
@@ -66,7 +66,7 @@ pub struct Series {
     done: Vec<DataFile>,
 }
 
-impl Series {
+impl FileSeries {
     pub fn new(folder: RunFolder, schema: SchemaRef) -> Self {
         Self { folder, schema, open: None, rows: 0, done: Vec::new() }
     }

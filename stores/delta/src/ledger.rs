@@ -10,7 +10,7 @@ use lockstep_storage::Location;
 use lockstep_warehouse::{Encoded, Entry, RunName, crash_point};
 use serde::{Deserialize, Serialize};
 
-use crate::log::{Log, listed_paths};
+use crate::log::{DeltaLog, listed_paths};
 use crate::manifest::{Manifest, TableChange, TableRecord};
 use crate::{adopt, cleanup};
 
@@ -36,8 +36,8 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    fn log(&self, table: &str) -> Log {
-        Log { table: self.root.join(table) }
+    fn log(&self, table: &str) -> DeltaLog {
+        DeltaLog { table: self.root.join(table) }
     }
 
     fn entry_file(&self, number: u64) -> Location {

@@ -33,12 +33,12 @@ pub const NO_ZONE: &str = "timestampNtz";
 pub const INVARIANTS: &str = "invariants";
 
 #[derive(Clone)]
-pub struct Log {
+pub struct DeltaLog {
     pub table: Location,
 }
 
 /// A log's newest version.
-pub struct Replayed {
+pub struct LogState {
     pub state: DeltaTableState,
     /// Lockstep's transaction version; zero if it has none.
     pub stamp: i64,
@@ -46,12 +46,12 @@ pub struct Replayed {
 
 /// What one commit did.
 #[derive(Default)]
-pub struct Commit {
+pub struct CommitSummary {
     pub stamp: Option<i64>,
     pub changes_rows: bool,
 }
 
-impl Log {
+impl DeltaLog {
     fn commit_file(&self, version: u64) -> Location {
         self.table.join(format_args!("_delta_log/{version:020}.json"))
     }
@@ -60,9 +60,9 @@ impl Log {
         Ok(self.commit_file(version).pin()?.is_some())
     }
 
-    pub fn commit(&self, version: u64) -> Result<Option<Commit>> {
+    pub fn commit(&self, version: u64) -> Result<Option<CommitSummary>> {
         let Some(bytes) = self.commit_file(version).read()? else { return Ok(None) };
-        let mut commit = Commit::default();
+        let mut commit = CommitSummary::default();
         for action in serde_json::Deserializer::from_slice(&bytes).into_iter::<Value>() {
             let action = action.map_err(|error| self.damaged(error))?;
             if action["txn"]["appId"] == APPLICATION {
@@ -104,7 +104,7 @@ impl Log {
     }
 
     /// `None` if there is no table.
-    pub fn replay(&self) -> Result<Option<Replayed>> {
+    pub fn replay(&self) -> Result<Option<LogState>> {
         let names = self.table.join("_delta_log").children()?;
         if !names.iter().any(|file| file.name().starts_with(|c: char| c.is_ascii_digit())) {
             return Ok(None);
@@ -113,7 +113,7 @@ impl Log {
         block_on(async move {
             let state = DeltaTableState::try_new(&store, None).await.map_err(|e| log.failed(e))?;
             let stamp = state.transaction_version(&store, APPLICATION).await;
-            Ok(Some(Replayed { stamp: stamp.map_err(|e| log.failed(e))?.unwrap_or(0), state }))
+            Ok(Some(LogState { stamp: stamp.map_err(|e| log.failed(e))?.unwrap_or(0), state }))
         })
     }
 

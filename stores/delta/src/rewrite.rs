@@ -17,10 +17,10 @@ use parquet::file::writer::SerializedFileWriter;
 use serde::{Deserialize, Serialize};
 
 use crate::columns::{DeltaColumn, file_schema, store};
-use crate::files::{RunFolder, Series};
+use crate::files::{FileSeries, RunFolder};
 use crate::fingerprints;
 use crate::manifest::DataFile;
-use crate::writer::{Fate, Marks, marked};
+use crate::writer::{MarkKind, RowMarks, marked};
 use lockstep_sources::source::FingerprintFile;
 use lockstep_storage::parquet_io::{self, ParquetReader, parquet_error};
 use lockstep_warehouse::{VALID_FROM, VALID_TO, instants, position, select};
@@ -28,32 +28,36 @@ use lockstep_warehouse::{VALID_FROM, VALID_TO, instants, position, select};
 #[derive(Debug, Serialize, Deserialize)]
 pub struct RewriteTask {
     pub folder: RunFolder,
-    pub job: Job,
+    pub rewrite: Rewrite,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Job {
+pub enum Rewrite {
     /// Closes the marked versions.
-    Close(Marked),
+    Close(MarkedFile),
     /// Gives every row a surrogate key.
     Number { file: DataFile, column: String, first: u64 },
     /// Leaves the file as it is, and stores its fingerprints.
     Fingerprint { file: DataFile, format: FingerprintFile },
     /// Current rows keep their order, and closed versions move to files of their own.
-    Repack { files: Vec<Marked>, columns: Vec<DeltaColumn>, history_starts: Option<DateTime<Utc>> },
+    Repack {
+        files: Vec<MarkedFile>,
+        columns: Vec<DeltaColumn>,
+        history_starts: Option<DateTime<Utc>>,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Marked {
+pub struct MarkedFile {
     pub file: DataFile,
-    pub marks: Vec<Marks>,
+    pub marks: Vec<RowMarks>,
 }
 
-impl Marked {
+impl MarkedFile {
     /// How many rows are to be removed, and how many closed.
     pub fn counts(&self) -> (u64, u64) {
         let count = |is_removed| {
-            let marks = self.marks.iter().filter(|it| (it.fate == Fate::Removed) == is_removed);
+            let marks = self.marks.iter().filter(|it| (it.kind == MarkKind::Removed) == is_removed);
             marks.map(|marks| marks.count).sum()
         };
         (count(true), count(false))
@@ -61,25 +65,25 @@ impl Marked {
 
     /// The rows to close, by the `_valid_to` that they get.
     fn closing(&self) -> Result<Vec<(DateTime<Utc>, BooleanBuffer)>> {
-        let fates = self.marks.iter().map(|marks| marks.fate).sorted().dedup();
-        let rows = |fate| match fate {
-            Fate::Closed(end) => {
-                Some(marked(&self.marks, fate, self.file.rows).map(|it| (end, it)))
+        let kinds = self.marks.iter().map(|marks| marks.kind).sorted().dedup();
+        let rows = |kind| match kind {
+            MarkKind::Closed(end) => {
+                Some(marked(&self.marks, kind, self.file.rows).map(|it| (end, it)))
             }
-            Fate::Removed => None,
+            MarkKind::Removed => None,
         };
-        fates.filter_map(rows).collect()
+        kinds.filter_map(rows).collect()
     }
 }
 
 impl RewriteTask {
     pub fn run(&self) -> Result<Vec<DataFile>> {
-        match &self.job {
-            Job::Close(old) => {
+        match &self.rewrite {
+            Rewrite::Close(old) => {
                 let closing = old.closing()?;
                 self.patch(&old.file, VALID_TO, |first, ends| close(ends, first, &closing))
             }
-            Job::Number { file, column, first } => self.patch(file, column, |row, empty| {
+            Rewrite::Number { file, column, first } => self.patch(file, column, |row, empty| {
                 let numbers = (*first as i64 + row as i64..).take(empty.len());
                 let numbers = Int64Array::from_iter_values(numbers);
                 let strictly = arrow::compute::CastOptions { safe: false, ..Default::default() };
@@ -89,10 +93,10 @@ impl RewriteTask {
                     .map(Some)
                     .map_err(|error| Error::input(format!("column `{column}`: {error}")))
             }),
-            Job::Fingerprint { file, format } => {
+            Rewrite::Fingerprint { file, format } => {
                 Ok(vec![fingerprints::write(&self.folder, file, format)?])
             }
-            Job::Repack { files, columns, history_starts } => {
+            Rewrite::Repack { files, columns, history_starts } => {
                 self.repack(files, &file_schema(columns)?, *history_starts)
             }
         }
@@ -166,16 +170,16 @@ impl RewriteTask {
 
     fn repack(
         &self,
-        files: &[Marked],
+        files: &[MarkedFile],
         schema: &SchemaRef,
         history_starts: Option<DateTime<Utc>>,
     ) -> Result<Vec<DataFile>> {
         let [mut current, mut closed] =
-            [(); 2].map(|()| Series::new(self.folder.clone(), schema.clone()));
+            [(); 2].map(|()| FileSeries::new(self.folder.clone(), schema.clone()));
         let versions = position(schema, VALID_FROM).zip(position(schema, VALID_TO));
         for old in files {
             let (closing, kept) =
-                (old.closing()?, !&marked(&old.marks, Fate::Removed, old.file.rows)?);
+                (old.closing()?, !&marked(&old.marks, MarkKind::Removed, old.file.rows)?);
             let mut first = 0;
             ParquetReader::open(&old.file.pin(&self.folder.table))?.for_each(|batch| {
                 let (batch, rows) = (store(&batch, schema)?, batch.num_rows());

@@ -9,12 +9,12 @@ use lockstep_plan::{Error, Result};
 use lockstep_sources::source::{FingerprintFile, Pair};
 use lockstep_warehouse::{Target, TaskRunner};
 
-use crate::columns::{DeltaColumn, Holds};
+use crate::columns::{Content, DeltaColumn};
 use crate::files::{FILE_BYTES, FILE_ROWS, RunFolder};
 use crate::fingerprints;
 use crate::manifest::{Compaction, DataFile, Manifest};
-use crate::rewrite::{Job, Marked, RewriteTask};
-use crate::writer::Receipt;
+use crate::rewrite::{MarkedFile, Rewrite, RewriteTask};
+use crate::writer::WrittenFiles;
 
 /// A file sheds its closed versions when they are more than one row in this many.
 const CLOSED_SHARE: u64 = 4;
@@ -26,9 +26,9 @@ const CAUGHT_UP: u64 = 2;
 
 enum FilePlan {
     Keep(DataFile),
-    Run(Job),
+    Run(Rewrite),
     /// Joins the files at these paths, and changes no row.
-    Compact(Job, Vec<String>),
+    Compact(Rewrite, Vec<String>),
 }
 
 pub struct StagedFiles {
@@ -51,10 +51,10 @@ impl Stager<'_> {
         &self,
         before: Option<&Manifest>,
         columns: &[DeltaColumn],
-        receipts: &[Receipt],
+        receipts: &[WrittenFiles],
     ) -> Result<StagedFiles> {
         let mut old: Vec<_> = (before.iter().flat_map(|before| &before.files))
-            .map(|file| Marked { file: file.clone(), marks: Vec::new() })
+            .map(|file| MarkedFile { file: file.clone(), marks: Vec::new() })
             .collect();
         let mut by_location: HashMap<_, _> =
             old.iter_mut().map(|old| (self.folder.table.join(&old.file.path), old)).collect();
@@ -70,7 +70,7 @@ impl Stager<'_> {
                 let first = self.target.next_surrogate + surrogates_taken;
                 surrogates_taken += file.rows;
                 let column = self.target.layout.surrogate_key.clone().unwrap_or_default();
-                added.push(FilePlan::Run(Job::Number { file, column, first }));
+                added.push(FilePlan::Run(Rewrite::Number { file, column, first }));
             }
         }
         let stored = before.map_or(&[][..], |before| &before.columns);
@@ -82,7 +82,7 @@ impl Stager<'_> {
         let (files, compactions) = self.perform(steps)?;
         let hashed =
             files.into_iter().map(|file| match fingerprints::are_lacking(&file, &format) {
-                true => FilePlan::Run(Job::Fingerprint { file, format: format.clone() }),
+                true => FilePlan::Run(Rewrite::Fingerprint { file, format: format.clone() }),
                 false => FilePlan::Keep(file),
             });
         let (files, _) = self.perform(hashed.collect())?;
@@ -93,8 +93,8 @@ impl Stager<'_> {
     fn perform(&self, steps: Vec<FilePlan>) -> Result<(Vec<DataFile>, Vec<Compaction>)> {
         let tasks = steps.iter().filter_map(|step| match step {
             FilePlan::Keep(_) => None,
-            FilePlan::Run(job) | FilePlan::Compact(job, _) => {
-                Some(RewriteTask { folder: self.folder.clone(), job: job.clone() })
+            FilePlan::Run(rewrite) | FilePlan::Compact(rewrite, _) => {
+                Some(RewriteTask { folder: self.folder.clone(), rewrite: rewrite.clone() })
             }
         });
         let mut outputs = (self.run_tasks)(tasks.collect())?.into_iter();
@@ -117,19 +117,19 @@ impl Stager<'_> {
 
 fn plan_old_files(
     target: &Target,
-    mut old: Vec<Marked>,
+    mut old: Vec<MarkedFile>,
     stored: &[DeltaColumn],
     columns: &[DeltaColumn],
     compacts: bool,
 ) -> Vec<FilePlan> {
     let history_starts = target.history_starts();
     let retyped = || stored.iter().zip(columns).filter(|(a, b)| a.field != b.field).map(|(a, _)| a);
-    let all_empty = stored.iter().all(|column| column.holds == Holds::Nothing);
-    let must_repack = |old: &Marked| {
+    let all_empty = stored.iter().all(|column| column.holds == Content::Nothing);
+    let must_repack = |old: &MarkedFile| {
         let (file, (removing, closing)) = (&old.file, old.counts());
         let closed = file.closed + closing;
         // A column that holds nothing is in no file of ours, unless the file had no other.
-        retyped().any(|column| column.holds != Holds::Nothing || file.foreign || all_empty)
+        retyped().any(|column| column.holds != Content::Nothing || file.foreign || all_empty)
             || history_starts.is_some()
             || removing > 0
             || (closing > 0 && file.foreign)
@@ -144,16 +144,16 @@ fn plan_old_files(
         if files.len() > 1 || files.iter().any(must_repack) {
             let changes_rows = files.iter().any(|old| !old.marks.is_empty() || must_repack(old));
             let paths = files.iter().map(|old| old.file.path.clone()).collect();
-            let job = Job::Repack { files, columns: columns.to_vec(), history_starts };
+            let rewrite = Rewrite::Repack { files, columns: columns.to_vec(), history_starts };
             steps.push(if changes_rows {
-                FilePlan::Run(job)
+                FilePlan::Run(rewrite)
             } else {
-                FilePlan::Compact(job, paths)
+                FilePlan::Compact(rewrite, paths)
             });
         } else {
             steps.extend(files.into_iter().map(|old| match old.marks[..] {
                 [] => FilePlan::Keep(old.file),
-                _ => FilePlan::Run(Job::Close(old)),
+                _ => FilePlan::Run(Rewrite::Close(old)),
             }));
         }
     }
@@ -164,10 +164,10 @@ fn plan_old_files(
 ///
 /// A file joins newer ones only once they have caught up with it in size. So a row is rewritten a
 /// logarithmic number of times, however many small runs follow it.
-fn neighbours(old: Vec<Marked>, compacts: bool) -> Vec<Vec<Marked>> {
+fn neighbours(old: Vec<MarkedFile>, compacts: bool) -> Vec<Vec<MarkedFile>> {
     let is_small =
         |f: &DataFile| f.rows < FILE_ROWS / SMALL_SHARE && f.size < FILE_BYTES / SMALL_SHARE;
-    let joins = |older: &DataFile, group: &[Marked]| {
+    let joins = |older: &DataFile, group: &[MarkedFile]| {
         let (newest, files) = (&group[0].file, || group.iter().map(|old| &old.file));
         let rows = files().map(|file| file.rows).sum::<u64>();
         is_small(older)
@@ -177,7 +177,7 @@ fn neighbours(old: Vec<Marked>, compacts: bool) -> Vec<Vec<Marked>> {
             && older.rows + rows <= FILE_ROWS
             && older.size + files().map(|file| file.size).sum::<u64>() <= FILE_BYTES
     };
-    let (count, mut groups) = (old.len(), Vec::<Vec<Marked>>::new());
+    let (count, mut groups) = (old.len(), Vec::<Vec<MarkedFile>>::new());
     for old in old.into_iter().rev() {
         match groups.last_mut() {
             Some(group) if joins(&old.file, group) => group.push(old),

@@ -18,12 +18,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::columns::{DeltaColumn, file_schema, store};
 use crate::constraints::Constraints;
-use crate::files::{RunFolder, Series};
+use crate::files::{FileSeries, RunFolder};
 use crate::manifest::DataFile;
 
 /// What is to become of a stored row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Fate {
+pub enum MarkKind {
     /// Its `_valid_to` becomes this.
     Closed(DateTime<Utc>),
     Removed,
@@ -31,18 +31,18 @@ pub enum Fate {
 
 /// Some rows of one stored file, as a bitmap in a scratch file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Marks {
+pub struct RowMarks {
     pub file: Location,
-    pub fate: Fate,
+    pub kind: MarkKind,
     pub count: u64,
     bitmaps: Location,
     bytes: Range<u64>,
 }
 
-/// The rows that any of `marks` gives this fate.
-pub fn marked(marks: &[Marks], fate: Fate, rows: u64) -> Result<BooleanBuffer> {
+/// The rows that have a mark of this kind.
+pub fn marked(marks: &[RowMarks], kind: MarkKind, rows: u64) -> Result<BooleanBuffer> {
     let mut all = vec![0_u8; rows.div_ceil(8) as usize];
-    for marks in marks.iter().filter(|marks| marks.fate == fate) {
+    for marks in marks.iter().filter(|marks| marks.kind == kind) {
         let file = PinnedFile::immutable(marks.bitmaps.clone(), marks.bytes.end);
         let bits = file.open()?.read(marks.bytes.clone())?;
         all.iter_mut().zip(bits).for_each(|(all, bits)| *all |= bits);
@@ -51,11 +51,11 @@ pub fn marked(marks: &[Marks], fate: Fate, rows: u64) -> Result<BooleanBuffer> {
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Receipt {
+pub struct WrittenFiles {
     pub files: Vec<DataFile>,
     /// Files whose rows are all still without their surrogate keys.
     pub unnumbered: Vec<DataFile>,
-    pub marks: Vec<Marks>,
+    pub marks: Vec<RowMarks>,
 }
 
 pub struct DeltaWriter {
@@ -64,13 +64,13 @@ pub struct DeltaWriter {
     schema: SchemaRef,
     constraints: Constraints,
     dry_run: bool,
-    files: Series,
+    files: FileSeries,
     /// `None` for a table without a surrogate key.
-    unnumbered: Option<Series>,
+    unnumbered: Option<FileSeries>,
     /// The surrogate key, if it may not be NULL even until it is filled in.
     required_number: Option<String>,
     bitmaps: Location,
-    marks: BTreeMap<(usize, Fate), BooleanBufferBuilder>,
+    marks: BTreeMap<(usize, MarkKind), BooleanBufferBuilder>,
 }
 
 impl DeltaWriter {
@@ -83,7 +83,7 @@ impl DeltaWriter {
         compile: CompileCondition,
     ) -> Result<Self> {
         let schema = file_schema(columns)?;
-        let series = || Series::new(folder.clone(), schema.clone());
+        let series = || FileSeries::new(folder.clone(), schema.clone());
         let is_required =
             |name: &String| position(&schema, name).is_some_and(|i| !schema.field(i).is_nullable());
         Ok(Self {
@@ -100,11 +100,11 @@ impl DeltaWriter {
         })
     }
 
-    fn mark(&mut self, positions: Vec<Position>, fate: Fate) {
+    fn mark(&mut self, positions: Vec<Position>, kind: MarkKind) {
         for position in positions {
             let (file, row) = self.old.parquet_row(position);
             let bits =
-                self.marks.entry((file, fate)).or_insert_with(|| BooleanBufferBuilder::new(0));
+                self.marks.entry((file, kind)).or_insert_with(|| BooleanBufferBuilder::new(0));
             bits.append_n((row as usize + 1).saturating_sub(bits.len()), false);
             bits.set_bit(row as usize, true);
         }
@@ -130,15 +130,15 @@ impl DeltaWriter {
 }
 
 impl ChangeWriter for DeltaWriter {
-    type Receipt = Receipt;
+    type Receipt = WrittenFiles;
 
     fn write(&mut self, changes: Changes) -> Result<()> {
         for edits in self.editor.edit(changes)? {
             match edits {
-                RowEdits::Remove { at } => self.mark(at, Fate::Removed),
-                RowEdits::Close { at, end } => self.mark(at, Fate::Closed(end)),
+                RowEdits::Remove { at } => self.mark(at, MarkKind::Removed),
+                RowEdits::Close { at, end } => self.mark(at, MarkKind::Closed(end)),
                 RowEdits::Overwrite { at, rows } => {
-                    self.mark(at, Fate::Removed);
+                    self.mark(at, MarkKind::Removed);
                     self.add(&rows, true)?;
                 }
                 RowEdits::Insert { rows } => self.add(&rows, false)?,
@@ -147,15 +147,15 @@ impl ChangeWriter for DeltaWriter {
         Ok(())
     }
 
-    fn finish(self) -> Result<Receipt> {
-        let mut receipt = Receipt {
+    fn finish(self) -> Result<WrittenFiles> {
+        let mut receipt = WrittenFiles {
             files: self.files.finish()?,
-            unnumbered: self.unnumbered.map_or(Ok(Vec::new()), Series::finish)?,
+            unnumbered: self.unnumbered.map_or(Ok(Vec::new()), FileSeries::finish)?,
             marks: Vec::new(),
         };
         if !self.marks.is_empty() {
             let (mut out, mut end) = (self.bitmaps.create()?, 0);
-            for ((file, fate), mut bits) in self.marks {
+            for ((file, kind), mut bits) in self.marks {
                 out.write_all(bits.as_slice()).map_err(|error| Error::io(&self.bitmaps, &error))?;
                 let bytes = end..end + bits.as_slice().len() as u64;
                 end = bytes.end;
@@ -163,7 +163,7 @@ impl ChangeWriter for DeltaWriter {
                     (bits.finish().count_set_bits() as u64, self.bitmaps.clone());
                 let file = self.old.parquet_file(file).map(|file| file.location.clone());
                 let file = file.ok_or_else(|| Error::bug("a changed row lies in no file"))?;
-                receipt.marks.push(Marks { file, fate, count, bitmaps, bytes });
+                receipt.marks.push(RowMarks { file, kind, count, bitmaps, bytes });
             }
             out.finish()?;
         }

@@ -9,7 +9,7 @@ use lockstep_plan::{Error, ErrorKind, Result};
 
 use crate::archive::Op;
 use crate::changes::TableChanges;
-use crate::record::Record;
+use crate::record::LoadRecord;
 use crate::{cascades, swaps, triggers};
 use lockstep_sources::postgres::catalog::{Catalog, CatalogColumn};
 use lockstep_sources::postgres::connection::Connection;
@@ -24,7 +24,7 @@ struct Statement<'a> {
 }
 
 /// `records` are listed parents first, and the tables that they change are locked.
-pub fn apply(connection: &Connection, catalog: &Catalog, records: &[Record]) -> Result<()> {
+pub fn apply(connection: &Connection, catalog: &Catalog, records: &[LoadRecord]) -> Result<()> {
     let tables = &TableChanges::of(connection, catalog, records)?;
     if tables.is_empty() {
         return Ok(());

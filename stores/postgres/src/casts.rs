@@ -6,16 +6,16 @@
 use itertools::Itertools;
 use lockstep_plan::{Error, Result};
 
-use crate::load::{Load, LoadColumn, Supplied};
+use crate::load::{LoadColumn, PreparedLoad, SuppliedColumn};
 use crate::retype::{NAIVE, TIME, ZONED};
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::decode::WireType;
 use lockstep_sources::postgres::sql::literal;
 
 /// A supplied column of the staged rows, which go by the name `raw`.
-pub struct Arrival<'a>(pub &'a LoadColumn, pub &'a Supplied);
+pub struct StagedColumn<'a>(pub &'a LoadColumn, pub &'a SuppliedColumn);
 
-impl Arrival<'_> {
+impl StagedColumn<'_> {
     fn raw(&self) -> String {
         format!("raw.c{}", self.1.at)
     }
@@ -99,7 +99,7 @@ impl Arrival<'_> {
         Some(in_parsing.into_iter().chain([by_limits]).join(" or "))
     }
 
-    fn check(&self, connection: &Connection, load: &Load) -> Result<()> {
+    fn check(&self, connection: &Connection, load: &PreparedLoad) -> Result<()> {
         let (Self(field, supplied), column) = (self, &self.0.column);
         let rows = format!("{} raw where not raw.gone", load.staged());
         let first = |condition: &str| {
@@ -154,9 +154,9 @@ impl Arrival<'_> {
 }
 
 /// Refuses the load unless every staged value fits its column. Needs a transaction.
-pub fn check_values(connection: &Connection, load: &Load) -> Result<()> {
+pub fn check_values(connection: &Connection, load: &PreparedLoad) -> Result<()> {
     load.supplied().try_for_each(|(field, supplied)| {
         let place = |error: Error| error.within(format!("column `{}`", field.column.name));
-        Arrival(field, supplied).check(connection, load).map_err(place)
+        StagedColumn(field, supplied).check(connection, load).map_err(place)
     })
 }

@@ -10,10 +10,10 @@ use lockstep_sources::postgres::connection::{Connection, TextRow};
 use lockstep_sources::postgres::sql::{names_of, quoted};
 
 use crate::archive::{ChangeSet, Op};
-use crate::record::Record;
+use crate::record::LoadRecord;
 use crate::retype::converted;
 
-impl Record {
+impl LoadRecord {
     pub fn sql(&self) -> String {
         format!("{}.{}", quoted(&self.schema), quoted(&self.table))
     }
@@ -94,7 +94,7 @@ pub fn describe<'a>(columns: impl IntoIterator<Item = &'a String>, row: TextRow)
 
 /// A change set, and the live table that it is about to be applied to.
 pub struct TableChanges<'a> {
-    pub record: &'a Record,
+    pub record: &'a LoadRecord,
     pub relation: &'a Relation,
     pub columns: Vec<CatalogColumn>,
     pub changes: ChangeSet,
@@ -105,13 +105,17 @@ impl<'a> TableChanges<'a> {
     pub fn of(
         connection: &Connection,
         catalog: &'a Catalog,
-        records: &'a [Record],
+        records: &'a [LoadRecord],
     ) -> Result<Vec<Self>> {
         let changing = records.iter().filter(|record| record.changes.is_some());
         changing.map(|record| Self::new(connection, catalog, record)).collect()
     }
 
-    pub fn new(connection: &Connection, catalog: &'a Catalog, record: &'a Record) -> Result<Self> {
+    pub fn new(
+        connection: &Connection,
+        catalog: &'a Catalog,
+        record: &'a LoadRecord,
+    ) -> Result<Self> {
         let (relation, changes) = (record.relation(catalog)?, record.change_set(connection)?);
         Ok(Self {
             record,
@@ -143,7 +147,7 @@ impl<'a> TableChanges<'a> {
 
     /// Whether the load decides the column's values, so that any other value there is a change.
     pub fn is_compared(&self, column: &String) -> bool {
-        let Record { written, ignored, .. } = self.record;
+        let LoadRecord { written, ignored, .. } = self.record;
         self.is_key(column) || (written.contains(column) && !ignored.contains(column))
     }
 

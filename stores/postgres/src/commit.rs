@@ -6,8 +6,8 @@ use lockstep_plan::{Error, Result};
 use crate::archive::{KIND, OP, Op};
 use crate::conversion::{checksum, replace_rows};
 use crate::edits::{EditQuery, instant, kind_word, tally};
-use crate::load::{Load, LoadColumn};
-use crate::record::Record;
+use crate::load::{LoadColumn, PreparedLoad};
+use crate::record::LoadRecord;
 use crate::record::{ColumnRecord, TableCopy, TableRecord};
 use crate::retype::converted;
 use crate::{apply, archive, keys, ledger, replication, triggers};
@@ -20,12 +20,12 @@ use lockstep_warehouse::{Encoded, Entry};
 /// A load that adds this many rows, and doubles its table, is followed by a VACUUM.
 const BULK_ROWS: u64 = 10_000;
 
-pub fn commit(connection: &Connection, mut entry: Entry, loads: &[Load]) -> Result<()> {
+pub fn commit(connection: &Connection, mut entry: Entry, loads: &[PreparedLoad]) -> Result<()> {
     ledger::begin(connection, entry.number)?;
     let changing = loads
         .iter()
         .filter(|load| load.exists && (load.staged_rows > 0 || load.converted.is_some()));
-    ledger::lock(connection, changing.map(Load::only))?;
+    ledger::lock(connection, changing.map(PreparedLoad::only))?;
     loads.iter().try_for_each(|load| check_unchanged(connection, load))?;
 
     let existing = keys::existing(connection)?;
@@ -38,7 +38,7 @@ pub fn commit(connection: &Connection, mut entry: Entry, loads: &[Load]) -> Resu
         let prepare = || {
             let copy = convert(connection, load, &changes)?;
             reshape(connection, load, &made)?;
-            Ok(Record { added_keys, dropped_keys, copy, ..record(connection, load, changes)? })
+            Ok(LoadRecord { added_keys, dropped_keys, copy, ..record(connection, load, changes)? })
         };
         records
             .push(prepare().map_err(|error: Error| error.within(format!("table {}", load.name)))?);
@@ -49,7 +49,7 @@ pub fn commit(connection: &Connection, mut entry: Entry, loads: &[Load]) -> Resu
             record.ignored.extend(triggers::free_columns(load));
         }
     }
-    let own = loads.iter().filter(|load| load.made).map(Load::sql);
+    let own = loads.iter().filter(|load| load.made).map(PreparedLoad::sql);
     replication::identify_rows(connection, own, || {
         apply::apply(connection, &catalog, &records)?;
         keys::create(connection, records.iter().flat_map(|record| &record.added_keys))
@@ -81,7 +81,7 @@ pub fn commit(connection: &Connection, mut entry: Entry, loads: &[Load]) -> Resu
     Ok(())
 }
 
-fn check_unchanged(connection: &Connection, load: &Load) -> Result<()> {
+fn check_unchanged(connection: &Connection, load: &PreparedLoad) -> Result<()> {
     let expected = match &load.converted {
         Some(it) if !it.is_current(connection, &load.sql())? => {
             return Err(ledger::changed_meanwhile(&load.name));
@@ -101,7 +101,11 @@ fn check_unchanged(connection: &Connection, load: &Load) -> Result<()> {
     Ok(())
 }
 
-fn convert(connection: &Connection, load: &Load, changes: &str) -> Result<Option<TableCopy>> {
+fn convert(
+    connection: &Connection,
+    load: &PreparedLoad,
+    changes: &str,
+) -> Result<Option<TableCopy>> {
     let Some(converted) = &load.converted else { return Ok(None) };
     let copy = TableCopy::make(connection, &load.sql(), ledger::copy_table(changes))?;
     replace_rows(connection, &load.sql(), &load.stored_columns(), &converted.rows)?;
@@ -109,7 +113,7 @@ fn convert(connection: &Connection, load: &Load, changes: &str) -> Result<Option
 }
 
 /// Creates the table, or gives one that Lockstep made its new columns and types.
-fn reshape(connection: &Connection, load: &Load, made: &[String]) -> Result<()> {
+fn reshape(connection: &Connection, load: &PreparedLoad, made: &[String]) -> Result<()> {
     let table = load.sql();
     let defined = |it: &LoadColumn| format!("{} {}", quoted(&it.column.name), it.column.limited);
     if !load.exists {
@@ -146,7 +150,12 @@ fn reshape(connection: &Connection, load: &Load, made: &[String]) -> Result<()> 
 }
 
 /// It replaces the empty shell that an undone first load left.
-fn create(connection: &Connection, load: &Load, made: &[String], columns: &str) -> Result<()> {
+fn create(
+    connection: &Connection,
+    load: &PreparedLoad,
+    made: &[String],
+    columns: &str,
+) -> Result<()> {
     let (table, schema) = (load.sql(), literal(&load.schema));
     if connection
         .value(&format!("select oid from pg_namespace where nspname = {schema}"))?
@@ -166,12 +175,12 @@ fn create(connection: &Connection, load: &Load, made: &[String], columns: &str) 
 }
 
 /// Writes the load's change set, and checks it against the counts that the guards saw.
-fn record(connection: &Connection, load: &Load, changes: String) -> Result<Record> {
+fn record(connection: &Connection, load: &PreparedLoad, changes: String) -> Result<LoadRecord> {
     let names_where = |chosen: &dyn Fn(&LoadColumn) -> bool| {
         load.fields.iter().filter(|it| chosen(it)).map(|it| it.column.name.clone()).collect_vec()
     };
     let widened = load.fields.iter().filter(|field| field.is_retyped());
-    let mut record = Record {
+    let mut record = LoadRecord {
         schema: load.schema.clone(),
         table: load.table.clone(),
         key: load.key(),
@@ -183,7 +192,7 @@ fn record(connection: &Connection, load: &Load, changes: String) -> Result<Recor
         widened: widened
             .filter_map(|field| field.stored.as_ref().map(ColumnRecord::from))
             .collect(),
-        ..Record::default()
+        ..LoadRecord::default()
     };
     if load.counts.changed() == 0 {
         return Ok(record);

@@ -9,9 +9,9 @@ use itertools::Itertools;
 use lockstep_plan::{Counts, Error, Result};
 
 use crate::archive::{KIND, OP, Op};
-use crate::casts::Arrival;
+use crate::casts::StagedColumn;
 use crate::changes::same_key;
-use crate::load::{Load, LoadColumn, Supplied};
+use crate::load::{LoadColumn, PreparedLoad, SuppliedColumn};
 use crate::retype::converted;
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::sql::{literal, names, names_of, quoted};
@@ -35,22 +35,22 @@ fn facts_among(chosen: impl Iterator<Item = bool>) -> String {
 }
 
 pub struct EditQuery<'a> {
-    pub load: &'a Load,
+    pub load: &'a PreparedLoad,
     /// The table has been given its new columns and types.
     pub reshaped: bool,
 }
 
 impl EditQuery<'_> {
     fn has_exact_key(&self) -> bool {
-        self.load.supplied().all(|(field, it)| !it.is_key || Arrival(field, it).is_exact())
+        self.load.supplied().all(|(field, it)| !it.is_key || StagedColumn(field, it).is_exact())
     }
 
     /// Whether the diff's counts need no second look.
     fn is_exact(&self) -> bool {
         let compared =
-            |(_, it): &(&LoadColumn, &Supplied)| it.compared && self.load.counts.updated > 0;
+            |(_, it): &(&LoadColumn, &SuppliedColumn)| it.compared && self.load.counts.updated > 0;
         let mut others = self.load.supplied().filter(compared);
-        self.has_exact_key() && others.all(|(field, it)| Arrival(field, it).is_exact())
+        self.has_exact_key() && others.all(|(field, it)| StagedColumn(field, it).is_exact())
     }
 
     /// One of Lockstep's own columns, as the table spells it.
@@ -65,7 +65,7 @@ impl EditQuery<'_> {
     /// Staged rows in the table's types.
     fn parsed(&self) -> String {
         let values = self.load.supplied().map(|(field, it)| {
-            format!("{} as {}", Arrival(field, it).value(), quoted(&field.column.name))
+            format!("{} as {}", StagedColumn(field, it).value(), quoted(&field.column.name))
         });
         let (values, staged) = (values.format(", "), self.load.staged());
         format!(

@@ -7,8 +7,8 @@ use itertools::Itertools;
 use lockstep_plan::{Reference, Result, same_name};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::load::{Load, LoadColumn};
-use crate::record::Key;
+use crate::load::{LoadColumn, PreparedLoad};
+use crate::record::KeyDefinition;
 use crate::table::PREFIX;
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::sql::{names, quoted};
@@ -28,22 +28,26 @@ const EXISTING: &str = r#"
     from pg_class c join pg_index on indexrelid = c.oid join tables own on own.oid = indrelid
     where relname like 'lockstep\_%' and not exists (select from pg_constraint where conname = relname)"#;
 
-pub fn existing(connection: &Connection) -> Result<Vec<Key>> {
+pub fn existing(connection: &Connection) -> Result<Vec<KeyDefinition>> {
     connection.structs(EXISTING)
 }
 
 /// What `loads` add and drop, each key listed with the load that causes it.
-pub fn changes(mut existing: Vec<Key>, loads: &[Load]) -> Vec<[Vec<Key>; 2]> {
+pub fn changes(
+    mut existing: Vec<KeyDefinition>,
+    loads: &[PreparedLoad],
+) -> Vec<[Vec<KeyDefinition>; 2]> {
     let loaded = |table: &String| loads.iter().any(|load| load.sql() == *table);
     let mut changes = Vec::new();
     for load in loads {
         let (table, wanted) =
             (load.sql(), if load.made { wanted(load, loads) } else { Vec::new() });
-        let is_wanted = |key: &Key| wanted.iter().any(|it| it.name == key.name);
-        let is_new = |key: &Key| !load.exists || !existing.iter().any(|it| it.name == key.name);
+        let is_wanted = |key: &KeyDefinition| wanted.iter().any(|it| it.name == key.name);
+        let is_new =
+            |key: &KeyDefinition| !load.exists || !existing.iter().any(|it| it.name == key.name);
         let added = wanted.iter().filter(|key| is_new(key)).cloned().collect_vec();
         let rekeyed = added.iter().any(|key| key.name == identity(load).name);
-        let is_stale = |key: &mut Key| match &key.parent {
+        let is_stale = |key: &mut KeyDefinition| match &key.parent {
             _ if !load.made => false,
             Some(parent) if key.table == table && !loaded(parent) => {
                 rekeyed || load.layout.soft_deletes
@@ -59,15 +63,21 @@ pub fn changes(mut existing: Vec<Key>, loads: &[Load]) -> Vec<[Vec<Key>; 2]> {
 }
 
 /// Foreign keys go first, since they depend on the others.
-pub fn drop<'a>(connection: &Connection, keys: impl Iterator<Item = &'a Key>) -> Result<()> {
+pub fn drop<'a>(
+    connection: &Connection,
+    keys: impl Iterator<Item = &'a KeyDefinition>,
+) -> Result<()> {
     keys.sorted_by_key(|key| key.parent.is_none()).try_for_each(|key| connection.run(&key.drop))
 }
 
-pub fn create<'a>(connection: &Connection, keys: impl Iterator<Item = &'a Key>) -> Result<()> {
+pub fn create<'a>(
+    connection: &Connection,
+    keys: impl Iterator<Item = &'a KeyDefinition>,
+) -> Result<()> {
     keys.sorted_by_key(|key| key.parent.is_some()).try_for_each(|key| connection.run(&key.create))
 }
 
-fn wanted(load: &Load, loads: &[Load]) -> Vec<Key> {
+fn wanted(load: &PreparedLoad, loads: &[PreparedLoad]) -> Vec<KeyDefinition> {
     let key = load.key().into_iter().map(|(name, _)| name).collect_vec();
     let mut keys = vec![identity(load)];
     if load.layout.versioned {
@@ -93,13 +103,13 @@ fn wanted(load: &Load, loads: &[Load]) -> Vec<Key> {
 }
 
 /// Whether the key has held a NULL, which a primary key cannot.
-fn is_nullable(load: &Load) -> bool {
+fn is_nullable(load: &PreparedLoad) -> bool {
     load.supplied().any(|(field, it)| {
         it.is_key && (it.has_nulls || field.stored.as_ref().is_some_and(|stored| !stored.not_null))
     })
 }
 
-fn identity(load: &Load) -> Key {
+fn identity(load: &PreparedLoad) -> KeyDefinition {
     let key = load.key().into_iter().map(|(name, _)| name).collect_vec();
     let types = key.iter().filter_map(|name| load.field(name)).map(|it| &it.column.base).join(",");
     let columns =
@@ -110,11 +120,11 @@ fn identity(load: &Load) -> Key {
 
 /// `None` where PostgreSQL could not enforce the reference. The reference guard still does.
 fn foreign_key(
-    child: &Load,
+    child: &PreparedLoad,
     fields: &[&LoadColumn],
     reference: &Reference,
-    parent: &Load,
-) -> Option<Key> {
+    parent: &PreparedLoad,
+) -> Option<KeyDefinition> {
     let key = &parent.layout.key;
     let theirs = if reference.parent_columns.is_empty() { key } else { &reference.parent_columns };
     let theirs: Vec<_> =
@@ -135,24 +145,24 @@ fn foreign_key(
         names(theirs.iter().map(|column| &column.name)),
     );
     let depends = identity(parent).name + &fields.iter().map(|field| &field.column.base).join(",");
-    Some(Key { parent: Some(parent.sql()), ..constraint(child, &definition, &depends) })
+    Some(KeyDefinition { parent: Some(parent.sql()), ..constraint(child, &definition, &depends) })
 }
 
-fn name(load: &Load, definition: &str) -> String {
+fn name(load: &PreparedLoad, definition: &str) -> String {
     let readable = &load.table[..load.table.floor_char_boundary(32)];
     format!("{PREFIX}{readable}_{:012x}", xxh3_64((load.sql() + definition).as_bytes()) >> 16)
 }
 
-fn constraint(load: &Load, definition: &str, depends_on: &str) -> Key {
+fn constraint(load: &PreparedLoad, definition: &str, depends_on: &str) -> KeyDefinition {
     let (name, table) = (name(load, &format!("{definition}{depends_on}")), load.sql());
     let create = format!("alter table {table} add constraint {} {definition}", quoted(&name));
     let drop = format!("alter table {table} drop constraint if exists {}", quoted(&name));
-    Key { name, table, parent: None, create, drop }
+    KeyDefinition { name, table, parent: None, create, drop }
 }
 
-fn index(load: &Load, kind: &str, definition: &str) -> Key {
+fn index(load: &PreparedLoad, kind: &str, definition: &str) -> KeyDefinition {
     let (name, table) = (name(load, definition), load.sql());
     let create = format!("create {kind} index {} on {table} {definition}", quoted(&name));
     let drop = format!("drop index if exists {}.{}", quoted(&load.schema), quoted(&name));
-    Key { name, table, parent: None, create, drop }
+    KeyDefinition { name, table, parent: None, create, drop }
 }

@@ -37,7 +37,7 @@ use lockstep_warehouse::{
 };
 
 use crate::edits::EditQuery;
-use crate::load::Load;
+use crate::load::PreparedLoad;
 use crate::staging::StagingWriter;
 use crate::table::PostgresTable;
 
@@ -56,9 +56,9 @@ impl PostgresWarehouse {
     }
 }
 
-fn load(connection: &Connection, diff: &FinishedDiff<PostgresWarehouse>) -> Result<Load> {
+fn load(connection: &Connection, diff: &FinishedDiff<PostgresWarehouse>) -> Result<PreparedLoad> {
     let FinishedDiff { target, table, pair, counts, receipts } = diff;
-    Load::new(connection, target, table.as_ref(), &pair.schema(), *counts, receipts)
+    PreparedLoad::new(connection, target, table.as_ref(), &pair.schema(), *counts, receipts)
 }
 
 impl Store for PostgresWarehouse {
@@ -102,7 +102,7 @@ impl Backend for PostgresWarehouse {
     type Writer = StagingWriter;
     type Task = ();
     type TaskOutput = ();
-    type Staged = Load;
+    type Staged = PreparedLoad;
 
     fn describe_tables(
         &self,
@@ -158,7 +158,11 @@ impl Backend for PostgresWarehouse {
         ledger::unless_overtaken(&connection, diff.target.entry, counts)
     }
 
-    fn stage(&self, diff: &FinishedDiff<Self>, _: TaskRunner<(), ()>) -> Result<Staged<Load>> {
+    fn stage(
+        &self,
+        diff: &FinishedDiff<Self>,
+        _: TaskRunner<(), ()>,
+    ) -> Result<Staged<PreparedLoad>> {
         Ok(Staged { changes: load(&self.connect()?, diff)?, surrogates_taken: 0 })
     }
 
@@ -166,7 +170,7 @@ impl Backend for PostgresWarehouse {
         Err(Error::bug("a PostgreSQL warehouse makes no tasks"))
     }
 
-    fn preview(&self, target: &Target, load: Load) -> Result<Vec<PinnedFile>> {
+    fn preview(&self, target: &Target, load: PreparedLoad) -> Result<Vec<PinnedFile>> {
         let rows = EditQuery { load: &load, reshaped: false }.rows_after();
         let selection = Selection { name: load.name, rows: extract::RowSource::Query(rows) };
         let (connection, folder) =
@@ -176,7 +180,7 @@ impl Backend for PostgresWarehouse {
         Ok(extracts.into_iter().flat_map(|extract| extract.files).collect())
     }
 
-    fn commit(&self, entry: Entry, loads: Vec<Load>) -> Result<()> {
+    fn commit(&self, entry: Entry, loads: Vec<PreparedLoad>) -> Result<()> {
         commit::commit(&self.connect()?, entry, &loads)
     }
 

@@ -10,7 +10,7 @@ use lockstep_plan::{Counts, Error, NameIndex, Reference, Result, same_name};
 use serde::{Deserialize, Serialize};
 
 use crate::conversion::Converted;
-use crate::staging::Receipt;
+use crate::staging::StagingReceipt;
 use crate::table::{PostgresTable, untyped_columns};
 use lockstep_sources::postgres::catalog::CatalogColumn;
 use lockstep_sources::postgres::connection::Connection;
@@ -22,7 +22,7 @@ use lockstep_warehouse::{History, Layout, Target, column_index, has};
 const MAX_NAME_BYTES: usize = 63;
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Load {
+pub struct PreparedLoad {
     /// As the plan names it.
     pub name: String,
     pub schema: String,
@@ -59,13 +59,13 @@ pub struct LoadColumn {
     pub role: Role,
     /// Otherwise the load leaves it alone, and a new row gets its default.
     pub is_written: bool,
-    pub supplied: Option<Supplied>,
+    pub supplied: Option<SuppliedColumn>,
     /// It has held only NULLs, so its type is yet to be chosen.
     pub untyped: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Supplied {
+pub struct SuppliedColumn {
     /// Its place in the pair.
     pub at: usize,
     pub wire: WireType,
@@ -81,14 +81,14 @@ impl LoadColumn {
     }
 }
 
-impl Load {
+impl PreparedLoad {
     pub fn new(
         connection: &Connection,
         target: &Target,
         found: Option<&PostgresTable>,
         pair: &Schema,
         counts: Counts,
-        receipts: &[Receipt],
+        receipts: &[StagingReceipt],
     ) -> Result<Self> {
         let (schema, table) = match (&found, target.table().split_once('.')) {
             (Some(found), _) => (found.relation.schema.clone(), found.relation.name.clone()),
@@ -133,7 +133,7 @@ impl Load {
         only(&self.sql(), self.partitioned)
     }
 
-    pub fn supplied(&self) -> impl Iterator<Item = (&LoadColumn, &Supplied)> + Clone {
+    pub fn supplied(&self) -> impl Iterator<Item = (&LoadColumn, &SuppliedColumn)> + Clone {
         self.fields.iter().filter_map(|field| Some((field, field.supplied.as_ref()?)))
     }
 
@@ -178,7 +178,7 @@ fn columns(
     target: &Target,
     found: Option<&PostgresTable>,
     pair: &Schema,
-    receipts: &[Receipt],
+    receipts: &[StagingReceipt],
 ) -> Result<(Vec<LoadColumn>, History)> {
     let (stored, made) = found.map_or((&[][..], true), |found| (&found.columns, found.made));
     let (rows, untyped) = (target.row_schema(pair)?, untyped_columns(target)?);
@@ -195,7 +195,7 @@ fn columns(
         let is_required_text =
             |it: &CatalogColumn| it.not_null && (it.is_text() || it.base == "bpchar");
         let supplied = in_pair.position(name).filter(|_| matches!(role, Role::Supplied { .. }));
-        let supplied = supplied.map(|at| Supplied {
+        let supplied = supplied.map(|at| SuppliedColumn {
             at,
             wire: WireType::holding(pair.field(at).data_type()),
             is_key,

@@ -9,7 +9,7 @@ use lockstep_plan::{Result, ServerUrl, same_name};
 use crate::archive::Op;
 use crate::changes::{same_key, select_list};
 use crate::ledger;
-use crate::record::Record;
+use crate::record::LoadRecord;
 use lockstep_sources::databases::no_such_table;
 use lockstep_sources::postgres::catalog::{self, Catalog, Relation};
 use lockstep_sources::postgres::connection::Connection;
@@ -48,7 +48,7 @@ pub fn read(
 }
 
 /// What entries after `at` did, newest first. A load and its undo cancel out.
-fn later_records(connection: &Connection, at: u64) -> Result<Vec<Record>> {
+fn later_records(connection: &Connection, at: u64) -> Result<Vec<LoadRecord>> {
     let (mut undone, mut records) = (HashSet::new(), Vec::new());
     for number in (at + 1..=ledger::newest(connection)?).rev() {
         let Some(entry) = ledger::read(connection, number)? else { continue };
@@ -63,7 +63,11 @@ fn later_records(connection: &Connection, at: u64) -> Result<Vec<Record>> {
     Ok(records)
 }
 
-fn rewound(connection: &Connection, relation: &Relation, records: &[&Record]) -> Result<String> {
+fn rewound(
+    connection: &Connection,
+    relation: &Relation,
+    records: &[&LoadRecord],
+) -> Result<String> {
     // The oldest copy of the whole table spares taking back anything later.
     let copied =
         records.iter().enumerate().rev().find_map(|(at, it)| Some((at, it.copy.as_ref()?)));
@@ -125,7 +129,7 @@ pub fn change_set(
     scratch: &Location,
 ) -> Result<[Source; 2]> {
     let load = entry.loads.iter().find(|load| same_name(&load.table, table));
-    let record: Option<Record> = load.map(|load| load.detail.decode()).transpose()?;
+    let record: Option<LoadRecord> = load.map(|load| load.detail.decode()).transpose()?;
     let Some(record) = record.filter(|record| record.changes.is_some()) else {
         return Ok([Source::empty(table), Source::empty(table)]);
     };

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 /// A load's `detail`: what it did to one table.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Record {
+pub struct LoadRecord {
     pub schema: String,
     pub table: String,
     /// The name of the change set; `None` if no row changed.
@@ -25,8 +25,8 @@ pub struct Record {
     pub added_columns: Vec<String>,
     /// Widened columns as they were.
     pub widened: Vec<ColumnRecord>,
-    pub added_keys: Vec<Key>,
-    pub dropped_keys: Vec<Key>,
+    pub added_keys: Vec<KeyDefinition>,
+    pub dropped_keys: Vec<KeyDefinition>,
     /// Made if the entry converted columns, or took a conversion back. The change set applies to the
     /// converted rows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -42,7 +42,7 @@ pub struct TableRecord {
 
 /// A key, an index or a foreign key.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Key {
+pub struct KeyDefinition {
     pub name: String,
     /// Quoted, with its schema.
     pub table: String,

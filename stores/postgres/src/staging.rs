@@ -26,7 +26,7 @@ use lockstep_warehouse::{
 const COPY_BYTES: usize = 8 << 20;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Receipt {
+pub struct StagingReceipt {
     /// `None` if there were no changes.
     pub table: Option<String>,
     pub rows: u64,
@@ -47,7 +47,7 @@ pub struct StagingWriter {
     /// Opened with the first COPY.
     open: Option<(Connection, String)>,
     pending: Vec<u8>,
-    receipt: Receipt,
+    receipt: StagingReceipt,
 }
 
 impl StagingWriter {
@@ -63,7 +63,7 @@ impl StagingWriter {
             schema,
             open: None,
             pending: Vec::new(),
-            receipt: Receipt::default(),
+            receipt: StagingReceipt::default(),
         }
     }
 
@@ -155,7 +155,7 @@ impl StagingWriter {
 }
 
 impl ChangeWriter for StagingWriter {
-    type Receipt = Receipt;
+    type Receipt = StagingReceipt;
 
     fn write(&mut self, changes: Changes) -> Result<()> {
         match changes {
@@ -165,8 +165,8 @@ impl ChangeWriter for StagingWriter {
         }
     }
 
-    fn finish(mut self) -> Result<Receipt> {
+    fn finish(mut self) -> Result<StagingReceipt> {
         self.send()?;
-        Ok(Receipt { table: self.open.map(|(_, table)| table), ..self.receipt })
+        Ok(StagingReceipt { table: self.open.map(|(_, table)| table), ..self.receipt })
     }
 }

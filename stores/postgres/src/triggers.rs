@@ -10,22 +10,22 @@ use lockstep_plan::{Error, Result};
 use crate::archive::Op;
 use crate::changes::{TableChanges, describe};
 use crate::ledger;
-use crate::load::Load;
-use crate::record::Record;
+use crate::load::PreparedLoad;
+use crate::record::LoadRecord;
 use lockstep_sources::postgres::catalog::{Catalog, CatalogColumn};
 use lockstep_sources::postgres::connection::{Connection, TextRow};
 use lockstep_sources::postgres::sql::{names, quoted};
 use lockstep_warehouse::history::Role;
 
 /// Whether a table that changes, or one of its partitions, has a trigger.
-pub fn may_fire(catalog: &Catalog, records: &[Record]) -> bool {
+pub fn may_fire(catalog: &Catalog, records: &[LoadRecord]) -> bool {
     let changing = records.iter().filter(|record| record.changes.is_some());
     let roots = changing.filter_map(|it| Some(it.relation(catalog).ok()?.root)).collect_vec();
     catalog.relations.iter().any(|it| it.has_triggers && roots.contains(&it.root))
 }
 
 /// Columns that a load writes, but that the snapshot lacks and so a trigger may fill.
-pub fn free_columns(load: &Load) -> impl Iterator<Item = String> {
+pub fn free_columns(load: &PreparedLoad) -> impl Iterator<Item = String> {
     let is_free = |role| matches!(role, Role::Carried | Role::Previous(_) | Role::SurrogateKey);
     load.fields
         .iter()
@@ -37,15 +37,16 @@ pub fn free_columns(load: &Load) -> impl Iterator<Item = String> {
 pub fn watch(
     connection: &Connection,
     catalog: &Catalog,
-    records: &[Record],
+    records: &[LoadRecord],
     change: impl Fn() -> Result<()>,
 ) -> Result<()> {
     if !may_fire(catalog, records) {
         return change();
     }
     let present = records.iter().filter(|record| record.relation(catalog).is_ok());
-    let tables: Vec<_> =
-        present.map(|it| TableChanges::new(connection, catalog, it).map(Watched)).try_collect()?;
+    let tables: Vec<_> = present
+        .map(|it| TableChanges::new(connection, catalog, it).map(WatchedTable))
+        .try_collect()?;
     ledger::lock(connection, tables.iter().map(|table| table.0.relation.only()))?;
     let digests: Vec<_> =
         tables.iter().map(|it| digest(connection, &it.expected())).try_collect()?;
@@ -78,9 +79,9 @@ fn digest(connection: &Connection, rows: &str) -> Result<Vec<TextRow>> {
     connection.rows(&format!("select count(*), sum({hash}) from ({rows}) r"))
 }
 
-struct Watched<'a>(TableChanges<'a>);
+struct WatchedTable<'a>(TableChanges<'a>);
 
-impl Watched<'_> {
+impl WatchedTable<'_> {
     fn columns(&self) -> impl Iterator<Item = &CatalogColumn> {
         self.0.columns.iter().filter(|column| self.0.is_compared(&column.name))
     }

@@ -9,7 +9,7 @@ use lockstep_plan::{Error, Result};
 use crate::archive::Op;
 use crate::changes::TableChanges;
 use crate::conversion::{checksum, replace_rows};
-use crate::record::{Record, TableCopy};
+use crate::record::{LoadRecord, TableCopy};
 use crate::retype::converted;
 use crate::{apply, keys, ledger, replication};
 use lockstep_sources::postgres::catalog::{self, Catalog};
@@ -18,7 +18,7 @@ use lockstep_sources::postgres::sql::quoted;
 use lockstep_warehouse::{Encoded, Entry};
 
 pub fn undo(connection: &Connection, undone: &Entry, mut entry: Entry) -> Result<()> {
-    let backwards = |record| Record { backwards: true, ..record };
+    let backwards = |record| LoadRecord { backwards: true, ..record };
     let mut records: Vec<_> =
         undone.loads.iter().map(|it| it.detail.decode().map(backwards)).try_collect()?;
     ledger::begin(connection, entry.number)?;
@@ -39,7 +39,7 @@ pub fn undo(connection: &Connection, undone: &Entry, mut entry: Entry) -> Result
     });
     let made = keys::existing(connection)?.into_iter().map(|key| key.table).collect_vec();
     keys::drop(connection, added)?;
-    let own = records.iter().map(Record::sql).filter(|table| made.contains(table));
+    let own = records.iter().map(LoadRecord::sql).filter(|table| made.contains(table));
     replication::identify_rows(connection, own, || {
         apply::apply(connection, &catalog, &records)?;
         let reshaped = || records.iter().filter(|record| !record.created);
@@ -65,7 +65,7 @@ pub fn undo(connection: &Connection, undone: &Entry, mut entry: Entry) -> Result
 /// Putting back a table from before its conversion would lose any change made since.
 fn copy_unless_touched(
     connection: &Connection,
-    record: &Record,
+    record: &LoadRecord,
     before: &TableCopy,
     name: String,
 ) -> Result<TableCopy> {
@@ -106,7 +106,7 @@ fn check_untouched(connection: &Connection, table: &TableChanges) -> Result<()> 
     Ok(())
 }
 
-fn restore_columns(connection: &Connection, record: &Record) -> Result<()> {
+fn restore_columns(connection: &Connection, record: &LoadRecord) -> Result<()> {
     if record.added_columns.is_empty() && record.widened.is_empty() {
         return Ok(());
     }

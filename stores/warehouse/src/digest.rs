@@ -70,14 +70,14 @@ fn value_hashes(column: &ArrayRef) -> Result<Vec<Option<u64>>> {
 
 /// What became of the keys that the guards watch, and how far the digest has moved.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Movement {
+pub struct WatchedChanges {
     pub(super) digest: u64,
     pub(super) inserted: HashSet<u64>,
     pub(super) updated: HashSet<u64>,
     pub(super) deleted: HashSet<u64>,
 }
 
-impl Movement {
+impl WatchedChanges {
     pub fn add(&mut self, other: Self) {
         self.digest = self.digest.wrapping_add(other.digest);
         self.inserted.extend(other.inserted);
@@ -86,16 +86,16 @@ impl Movement {
     }
 }
 
-/// Follows the changes that one sink is given.
-pub(super) struct Follower {
+/// Tracks the changes that one sink is given.
+pub(super) struct ChangeTracker {
     key: Vec<usize>,
     /// The compared columns that the snapshot supplies, with the hashes of their names.
     columns: Vec<(usize, u64)>,
     watched: HashSet<u64>,
-    pub movement: Movement,
+    pub watched_changes: WatchedChanges,
 }
 
-impl Follower {
+impl ChangeTracker {
     pub fn new(target: &Target, pair: &Pair, watched: &[u64]) -> Self {
         let schema = pair.schema();
         let names = pair.compared().iter().map(|&at| (at, schema.field(at).name()));
@@ -105,12 +105,12 @@ impl Follower {
             key: pair.key().to_vec(),
             columns: supplied.map(|(at, name)| (at, xxh3_64(fold_name(name).as_bytes()))).collect(),
             watched: watched.iter().copied().collect(),
-            movement: Movement::default(),
+            watched_changes: WatchedChanges::default(),
         }
     }
 
     /// `revived` tells the updates that bring a soft-deleted row back.
-    pub fn follow(&mut self, changes: &Changes, revived: &BooleanBuffer) -> Result<()> {
+    pub fn track(&mut self, changes: &Changes, revived: &BooleanBuffer) -> Result<()> {
         let (added, removed) = match changes {
             Changes::Inserted { new } => (self.whole_rows(new, |it| &mut it.inserted)?, 0),
             Changes::Deleted { old, .. } => (0, self.whole_rows(old, |it| &mut it.deleted)?),
@@ -124,26 +124,27 @@ impl Follower {
                 (sum(&new, &keys, &columns)?.wrapping_add(back), sum(&old, &keys, &columns)?)
             }
         };
-        self.movement.digest = self.movement.digest.wrapping_add(added).wrapping_sub(removed);
+        self.watched_changes.digest =
+            self.watched_changes.digest.wrapping_add(added).wrapping_sub(removed);
         Ok(())
     }
 
     fn keys(
         &mut self,
         rows: &RecordBatch,
-        fate: fn(&mut Movement) -> &mut HashSet<u64>,
+        set: fn(&mut WatchedChanges) -> &mut HashSet<u64>,
     ) -> Result<Vec<u64>> {
         let keys = key_hashes(self.key.iter().map(|&at| rows.column(at)))?;
-        fate(&mut self.movement).extend(keys.iter().filter(|key| self.watched.contains(key)));
+        set(&mut self.watched_changes).extend(keys.iter().filter(|key| self.watched.contains(key)));
         Ok(keys)
     }
 
     fn whole_rows(
         &mut self,
         rows: &RecordBatch,
-        fate: fn(&mut Movement) -> &mut HashSet<u64>,
+        set: fn(&mut WatchedChanges) -> &mut HashSet<u64>,
     ) -> Result<u64> {
-        let keys = self.keys(rows, fate)?;
+        let keys = self.keys(rows, set)?;
         Ok(keys.iter().fold(sum(rows, &keys, &self.columns)?, |all, key| all.wrapping_add(*key)))
     }
 }

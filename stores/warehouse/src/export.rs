@@ -6,7 +6,7 @@
 use itertools::Itertools;
 use lockstep_plan::{Counts, DeleteLimit, Error, Result, RunContext, fold_name};
 
-use crate::digest::{Movement, key_hashes};
+use crate::digest::{WatchedChanges, key_hashes};
 use crate::export_record::{ExportRecord, Hashes, shortened};
 use crate::scope::DiffedTable;
 use crate::target::{Target, has};
@@ -98,12 +98,12 @@ impl Export {
     pub fn check_load(
         self,
         run: &RunContext,
-        DiffedTable { target, counts, movement, .. }: &DiffedTable,
+        DiffedTable { target, counts, watched_changes, .. }: &DiffedTable,
         is_from_files: bool,
     ) -> Result<ExportRecord> {
         let (before, counts) = (target.before.as_ref(), *counts);
         let last = &before.map(|before| before.export.clone()).unwrap_or_default();
-        let night = Night { export: &self, last, counts, movement };
+        let night = Night { export: &self, last, counts, watched_changes };
         if !run.allow_deletes {
             self.check_line_ends(last, |label| {
                 counts.deleted > 0 || night.changes_last_row_of(label)
@@ -172,7 +172,7 @@ struct Night<'a> {
     export: &'a Export,
     last: &'a ExportRecord,
     counts: Counts,
-    movement: &'a Movement,
+    watched_changes: &'a WatchedChanges,
 }
 
 impl Night<'_> {
@@ -190,12 +190,12 @@ impl Night<'_> {
     }
 
     fn digest(&self) -> u64 {
-        shortened(self.last.digest.wrapping_add(self.movement.digest))
+        shortened(self.last.digest.wrapping_add(self.watched_changes.digest))
     }
 
     fn changes_last_row_of(&self, label: &str) -> bool {
         let Export { labels, record, .. } = self.export;
-        let Movement { inserted, updated, .. } = self.movement;
+        let WatchedChanges { inserted, updated, .. } = self.watched_changes;
         match labels.iter().position(|it| it == label).and_then(|at| record.ends[at].0.last()) {
             Some(key) => inserted.contains(key) || updated.contains(key),
             None => self.counts.changed() > 0,
@@ -204,7 +204,7 @@ impl Night<'_> {
 
     /// For each part of the last export whose last rows all went, whether its first row went too.
     fn lost_tails(&self) -> impl Iterator<Item = (usize, bool)> {
-        let went = |key: &u64| self.movement.deleted.contains(key);
+        let went = |key: &u64| self.watched_changes.deleted.contains(key);
         self.last.ends.iter().enumerate().filter_map(move |(part, keys)| {
             let (first, tail) = keys.0.split_first()?;
             (tail.len() as u64 > FEW_ROWS && tail.iter().all(went)).then(|| (part, went(first)))
@@ -223,7 +223,7 @@ impl Night<'_> {
         let Some(part) = self.cut_part() else { return Ok(()) };
         // A window gains its new rows at one end of a file. A cut export gains them anywhere.
         let ends = self.export.record.ends.iter().flat_map(|keys| [keys.0.first(), keys.0.last()]);
-        let has_rolled = ends.flatten().any(|key| self.movement.inserted.contains(key));
+        let has_rolled = ends.flatten().any(|key| self.watched_changes.inserted.contains(key));
         let is_cut = match self.last.window_swing {
             Some(swing) => self.shrink() > FEW_ROWS.max(WINDOW_MARGIN * swing),
             None => self.shrink() > FEW_ROWS || !has_rolled,

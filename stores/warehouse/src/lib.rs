@@ -33,7 +33,7 @@ pub use ledger::{
     Action, Entry, LastLoad, ReadState, ReadStates, RecordedReference, RunName, TableRun,
     TableState,
 };
-pub use references::{Linked, LinkedRows, check_reference};
+pub use references::{ReferenceRows, ReferenceSide, check_reference};
 pub use retention::retention;
 pub use scope::{DiffedTable, Scope};
 pub use target::{Description, Target, column_index, has, position};

@@ -26,15 +26,15 @@ use lockstep_storage::parquet_io::ParquetReader;
 const BYTES_PER_KEY: u64 = 56;
 
 /// One end of a reference.
-pub struct Linked<'a> {
+pub struct ReferenceSide<'a> {
     pub table: &'a str,
     pub layout: &'a Layout,
-    pub rows: LinkedRows<'a>,
+    pub rows: ReferenceRows<'a>,
     /// About how many rows there are in all.
     pub count: u64,
 }
 
-pub enum LinkedRows<'a> {
+pub enum ReferenceRows<'a> {
     /// A snapshot whose linked columns are stored just as they came, and the linked columns of the
     /// rows that stay although it lacks them.
     Snapshot { pair: &'a Pair, uncovered: &'a [PinnedFile], soft_deleted: &'a [PinnedFile] },
@@ -44,7 +44,7 @@ pub enum LinkedRows<'a> {
 
 /// Which of a table's rows take part.
 #[derive(Clone, Copy, PartialEq)]
-enum Taking {
+enum RowChoice {
     /// A closed version or a soft-deleted row needs no parent.
     Live,
     /// A soft-deleted row can be a parent.
@@ -53,11 +53,11 @@ enum Taking {
     All,
 }
 
-impl Linked<'_> {
+impl ReferenceSide<'_> {
     fn schema(&self) -> SchemaRef {
         match self.rows {
-            LinkedRows::Snapshot { pair, .. } => pair.schema(),
-            LinkedRows::Stored(rows) => rows.schema().clone(),
+            ReferenceRows::Snapshot { pair, .. } => pair.schema(),
+            ReferenceRows::Stored(rows) => rows.schema().clone(),
         }
     }
 
@@ -78,21 +78,22 @@ impl Linked<'_> {
     fn scan(
         &self,
         columns: &[usize],
-        taking: Taking,
+        choice: RowChoice,
         mut each: impl FnMut(RecordBatch) -> Result<()>,
     ) -> Result<()> {
         let stored = match self.rows {
-            LinkedRows::Stored(stored) => stored,
-            LinkedRows::Snapshot { pair, uncovered, soft_deleted } => {
+            ReferenceRows::Stored(stored) => stored,
+            ReferenceRows::Snapshot { pair, uncovered, soft_deleted } => {
                 pair.scan(Side::New, columns).try_for_each(|batch| each(batch?))?;
-                let mut kept =
-                    uncovered.iter().chain(soft_deleted.iter().filter(|_| taking != Taking::Live));
+                let mut kept = uncovered
+                    .iter()
+                    .chain(soft_deleted.iter().filter(|_| choice != RowChoice::Live));
                 return kept.try_for_each(|file| ParquetReader::open(file)?.for_each(&mut each));
             }
         };
         let ends = [
-            (VALID_TO, self.layout.versioned && taking != Taking::All),
-            (DELETED_AT, self.layout.soft_deletes && taking == Taking::Live),
+            (VALID_TO, self.layout.versioned && choice != RowChoice::All),
+            (DELETED_AT, self.layout.soft_deletes && choice == RowChoice::Live),
         ];
         let ends = ends
             .iter()
@@ -117,12 +118,12 @@ impl Linked<'_> {
         &self,
         names: &[String],
         types: &[DataType],
-        taking: Taking,
+        choice: RowChoice,
         mut each: impl FnMut(&[ArrayRef], Vec<u128>),
     ) -> Result<()> {
         let schema = self.schema();
         let wanted = names.iter().filter_map(|name| position(&schema, name)).sorted().dedup();
-        self.scan(&wanted.collect_vec(), taking, |batch| {
+        self.scan(&wanted.collect_vec(), choice, |batch| {
             let columns = conformed(&batch, names, types)?;
             each(&columns, fingerprints(&columns, &columns)?.1);
             Ok(())
@@ -145,7 +146,7 @@ impl Linked<'_> {
         let shown = shown.filter_map(|name| position(&schema, name)).unique().collect_vec();
         let (shown_names, mut rows) =
             (shown.iter().map(|&at| schema.field(at).name().clone()), Vec::new());
-        self.scan(&shown, Taking::Live, |batch| {
+        self.scan(&shown, RowChoice::Live, |batch| {
             let columns = conformed(&batch, names, types)?;
             let found = fingerprints(&columns, &columns)?.1;
             let found = found.iter().positions(|hash| hashes.contains(hash));
@@ -169,9 +170,9 @@ fn conformed(batch: &RecordBatch, names: &[String], types: &[DataType]) -> Resul
 }
 
 pub fn check_reference(
-    child: &Linked,
+    child: &ReferenceSide,
     reference: &Reference,
-    parent: &Linked,
+    parent: &ReferenceSide,
     memory: u64,
 ) -> Result<()> {
     let ours = &reference.columns;
@@ -192,7 +193,7 @@ pub fn check_reference(
 
     let passes = u128::from((parent.count * BYTES_PER_KEY).div_ceil(memory.max(1 << 20)).max(1));
     let by_version = parent.layout.surrogate_key.as_ref().is_some_and(|name| has(theirs, name));
-    let parents = if by_version { Taking::All } else { Taking::Current };
+    let parents = if by_version { RowChoice::All } else { RowChoice::Current };
     let (mut orphans, mut example, mut missing) = (0_u64, None, Vec::new());
     for pass in 0..passes {
         let in_pass = |hash: &u128| passes == 1 || hash % passes == pass;
@@ -200,7 +201,7 @@ pub fn check_reference(
         parent.visit(theirs, &types, parents, |_, hashes| {
             present.extend(hashes.into_iter().filter(in_pass))
         })?;
-        child.visit(ours, &types, Taking::Live, |columns, hashes| {
+        child.visit(ours, &types, RowChoice::Live, |columns, hashes| {
             let nulls: Vec<_> = columns.iter().filter_map(|c| c.logical_nulls()).collect();
             for (row, hash) in hashes.iter().enumerate() {
                 if in_pass(hash) && !present.contains(hash) && nulls.iter().all(|n| n.is_valid(row))

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::backend::{ChangeWriter, RowPredicate};
-use crate::digest::{Follower, Movement};
+use crate::digest::{ChangeTracker, WatchedChanges};
 use crate::editor::select;
 use crate::encoded::{Encoded, kind};
 use crate::layout::DELETED_AT;
@@ -38,7 +38,7 @@ struct Receipt {
     spared: u64,
     uncovered: Option<PinnedFile>,
     soft_deleted: Option<PinnedFile>,
-    movement: Movement,
+    watched_changes: WatchedChanges,
     backend: Encoded<kind::Receipt>,
 }
 
@@ -53,16 +53,23 @@ pub struct DiffedTable {
     pub uncovered: Vec<PinnedFile>,
     /// The linked columns of soft-deleted rows.
     pub soft_deleted: Vec<PinnedFile>,
-    pub(crate) movement: Movement,
+    pub(crate) watched_changes: WatchedChanges,
     pub(crate) receipts: Vec<Encoded<kind::Receipt>>,
 }
 
 impl DiffedTable {
     /// `counts` and `receipts` are the diff's.
     pub fn new(target: Target, pair: Pair, counts: Counts, receipts: &[Value]) -> Result<Self> {
-        let (uncovered, soft_deleted, movement, backend) = Default::default();
-        let mut table =
-            Self { target, pair, counts, uncovered, soft_deleted, movement, receipts: backend };
+        let (uncovered, soft_deleted, watched_changes, backend) = Default::default();
+        let mut table = Self {
+            target,
+            pair,
+            counts,
+            uncovered,
+            soft_deleted,
+            watched_changes,
+            receipts: backend,
+        };
         for receipt in receipts {
             let receipt = Receipt::deserialize(receipt).map_err(Error::bug)?;
             table.counts.inserted += receipt.revived;
@@ -70,7 +77,7 @@ impl DiffedTable {
             table.counts.deleted -= receipt.spared;
             table.uncovered.extend(receipt.uncovered);
             table.soft_deleted.extend(receipt.soft_deleted);
-            table.movement.add(receipt.movement);
+            table.watched_changes.add(receipt.watched_changes);
             table.receipts.push(receipt.backend);
         }
         Ok(table)
@@ -82,10 +89,10 @@ pub(crate) struct ScopedWriter<W> {
     covers: Option<RowPredicate>,
     soft_deletes: bool,
     deleted_at: Option<usize>,
-    uncovered: Kept,
-    soft_deleted: Kept,
+    uncovered: KeptRows,
+    soft_deleted: KeptRows,
     /// `None` on a first load, which has no earlier night to be compared with.
-    follower: Option<Follower>,
+    tracker: Option<ChangeTracker>,
     /// Soft-deleted keys that came back, which the diff took for updates.
     revived: u64,
     /// Rows that stay, which the diff took for deletes.
@@ -95,7 +102,7 @@ pub(crate) struct ScopedWriter<W> {
 impl<W> ScopedWriter<W> {
     pub fn new(Scope { target, pair, name, linked, watched, covers }: Scope, inner: W) -> Self {
         let (schema, soft_deletes) = (&pair.schema(), target.layout.soft_deletes);
-        let kept = |kind: &str| Kept {
+        let kept = |kind: &str| KeptRows {
             location: target.scratch.join(format!("{kind}-{name}.parquet")),
             columns: linked.iter().filter_map(|name| position(schema, name)).collect(),
             writer: None,
@@ -107,7 +114,7 @@ impl<W> ScopedWriter<W> {
             deleted_at: position(schema, DELETED_AT).filter(|_| soft_deletes),
             uncovered: kept("uncovered"),
             soft_deleted: kept("soft-deleted"),
-            follower: target.before.as_ref().map(|_| Follower::new(target, pair, watched)),
+            tracker: target.before.as_ref().map(|_| ChangeTracker::new(target, pair, watched)),
             revived: 0,
             spared: 0,
         }
@@ -157,7 +164,7 @@ impl<W: ChangeWriter> ChangeSink for ScopedWriter<W> {
             }
             _ => changes,
         };
-        self.follower.iter_mut().try_for_each(|follower| follower.follow(&changes, &revived))?;
+        self.tracker.iter_mut().try_for_each(|tracker| tracker.track(&changes, &revived))?;
         self.inner.write(changes)
     }
 
@@ -167,7 +174,10 @@ impl<W: ChangeWriter> ChangeSink for ScopedWriter<W> {
             spared: self.spared,
             uncovered: self.uncovered.finish()?,
             soft_deleted: self.soft_deleted.finish()?,
-            movement: self.follower.map(|follower| follower.movement).unwrap_or_default(),
+            watched_changes: self
+                .tracker
+                .map(|tracker| tracker.watched_changes)
+                .unwrap_or_default(),
             backend: Encoded::new(&self.inner.finish()?)?,
         };
         serde_json::to_value(receipt).map_err(Error::bug)
@@ -175,13 +185,13 @@ impl<W: ChangeWriter> ChangeSink for ScopedWriter<W> {
 }
 
 /// Rows that stay in the table although the snapshot lacks them. The reference guard needs them.
-struct Kept {
+struct KeptRows {
     location: Location,
     columns: Vec<usize>,
     writer: Option<ParquetWriter>,
 }
 
-impl Kept {
+impl KeptRows {
     fn write(&mut self, old: &RecordBatch, rows: &BooleanBuffer) -> Result<()> {
         if self.columns.is_empty() || rows.count_set_bits() == 0 {
             return Ok(());

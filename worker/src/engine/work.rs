@@ -18,14 +18,14 @@ use super::hash_join::HashJoin;
 use super::wire::{Addresses, ShuffleMessage, TaskEvent, messages};
 use super::{EngineSettings, Sink};
 use crate::errors::from_shuffle;
-use crate::table_work::TableChore;
+use crate::table_work::TableTask;
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum QueryWork {
     Diff(Box<DiffWork>),
-    Tasks(Vec<TableChore>),
+    Tasks(Vec<TableTask>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

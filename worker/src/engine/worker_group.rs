@@ -16,7 +16,7 @@ use super::work::QueryWork;
 use super::{Engine, EngineSettings, all_cores, default_memory};
 use crate::busy::Busy;
 use crate::errors::from_shuffle;
-use crate::table_work::TableChore;
+use crate::table_work::TableTask;
 
 /// Dropping one of its futures stops that work on every worker.
 #[derive(Clone)]
@@ -56,7 +56,7 @@ impl WorkerGroup {
     }
 
     /// Runs each task on some core of some worker. The answers come in the order of the tasks.
-    pub async fn run_tasks(&self, tasks: Vec<TableChore>) -> Result<Vec<serde_json::Value>> {
+    pub async fn run_tasks(&self, tasks: Vec<TableTask>) -> Result<Vec<serde_json::Value>> {
         let mut answers = vec![None; tasks.len()];
         if !tasks.is_empty() {
             for event in self.run(&self.placement(tasks.len())?, QueryWork::Tasks(tasks)).await? {

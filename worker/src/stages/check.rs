@@ -4,11 +4,10 @@ use std::slice;
 
 use lockstep_plan::{Error, Loaded, Output, Result};
 use lockstep_sources::source::TypedSource;
-use lockstep_warehouse::{Linked, LinkedRows, check_reference};
+use lockstep_warehouse::{ReferenceRows, ReferenceSide, check_reference};
 
 use super::Attempt;
-use super::links::Outside;
-use super::load::StagedTable;
+use super::handoff::{OutsideReference, StagedTable};
 
 /// Checks one table's references to the tables of its own plan.
 pub fn run(attempt: &Attempt, table: &str, loads: &[Loaded], memory: u64) -> Result<Output> {
@@ -28,11 +27,11 @@ pub fn run(attempt: &Attempt, table: &str, loads: &[Loaded], memory: u64) -> Res
 pub fn outside(
     attempt: &Attempt,
     table: &StagedTable,
-    links: &[Outside],
+    links: &[OutsideReference],
     memory: u64,
 ) -> Result<()> {
     let (counts, warehouse) = (table.run.counts, &attempt.warehouse);
-    for Outside { table: name, layout, reference, is_parent } in links {
+    for OutsideReference { table: name, layout, reference, is_parent } in links {
         let at_risk = counts.updated + if *is_parent { counts.inserted } else { counts.deleted };
         let names = slice::from_ref(name);
         // The other table may have been dropped since.
@@ -47,8 +46,12 @@ pub fn outside(
         let folder = table.target.scratch.join(format_args!("linked-{}", attempt.name));
         for rows in warehouse.read(None, names, &folder)? {
             let rows = TypedSource::parquet(&format!("table {name}"), rows.files, &rows.schema)?;
-            let other =
-                Linked { table: name, layout, count: rows.rows, rows: LinkedRows::Stored(&rows) };
+            let other = ReferenceSide {
+                table: name,
+                layout,
+                count: rows.rows,
+                rows: ReferenceRows::Stored(&rows),
+            };
             match is_parent {
                 true => check_reference(&linked(table), reference, &other, memory)?,
                 false => check_reference(&other, reference, &linked(table), memory)?,
@@ -58,11 +61,11 @@ pub fn outside(
     Ok(())
 }
 
-fn linked(table: &StagedTable) -> Linked<'_> {
+fn linked(table: &StagedTable) -> ReferenceSide<'_> {
     let StagedTable { target, pair, uncovered, soft_deleted, .. } = table;
     let rows = match &table.preview {
-        Some(stored) => LinkedRows::Stored(stored),
-        None => LinkedRows::Snapshot { pair, uncovered, soft_deleted },
+        Some(stored) => ReferenceRows::Stored(stored),
+        None => ReferenceRows::Snapshot { pair, uncovered, soft_deleted },
     };
-    Linked { table: target.table(), layout: &target.layout, rows, count: table.rows }
+    ReferenceSide { table: target.table(), layout: &target.layout, rows, count: table.rows }
 }

@@ -6,7 +6,7 @@ use lockstep_plan::{
 };
 use lockstep_warehouse::{Action, Encoded, Entry, RunName, crash_point, kind, plan_undo};
 
-use super::load::StagedTable;
+use super::handoff::{InspectedRun, StagedTable};
 use super::outbox::Outbox;
 use super::scratch::run_of;
 use super::taken_events::TakenEvents;
@@ -122,7 +122,7 @@ fn load_entry(
 ) -> Result<(Entry, Vec<Encoded<kind::Staged>>)> {
     let run = &attempt.run;
     let mut entry = Entry::after(head, &run.id, &run.plan, Action::Load { as_of: run.as_of });
-    entry.reads.insert(run.plan.clone(), attempt.scratch.get::<files::Ends>(pin)?.reads);
+    entry.reads.insert(run.plan.clone(), attempt.scratch.get::<InspectedRun>(pin)?.reads);
     entry.reads.retain(|_, reads| !reads.is_empty());
     let taken = TakenEvents::load(attempt, &run_of(pin)?)?;
     entry.events.extend(taken.map(|taken| (run.plan.clone(), taken.consumed)));

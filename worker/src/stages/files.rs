@@ -9,18 +9,11 @@ use lockstep_output::{RowFile, RowFileOptions};
 use lockstep_plan::{Error, Handle, Port, Result, Written};
 use lockstep_storage::Location;
 use lockstep_warehouse::RunName;
-use serde::{Deserialize, Serialize};
 
+use super::handoff::InspectedRun;
 use super::outbox::{Delivery, Outbox};
 use super::{Attempt, flow};
 use crate::flows::{Destination, FlowStep, Outline, SavedOutput};
-
-/// What inspection leaves for the commit.
-#[derive(Serialize, Deserialize)]
-pub struct Ends {
-    pub flows: Option<Handle>,
-    pub reads: lockstep_warehouse::ReadStates,
-}
 
 fn visible_schema(saved: &SavedOutput) -> Result<SchemaRef> {
     let columns = (0..saved.visible()).collect_vec();
@@ -52,7 +45,7 @@ pub fn prepare(attempt: &Attempt, run: &RunName, pin: &Handle, written: &[Writte
     if written.is_empty() {
         return Ok(());
     }
-    let Some(flows) = attempt.scratch.get::<Ends>(pin)?.flows else { return Ok(()) };
+    let Some(flows) = attempt.scratch.get::<InspectedRun>(pin)?.flows else { return Ok(()) };
     let steps = attempt.scratch.get::<Outline>(&flows)?.steps;
     let targets = targets(&steps)?;
     if targets.is_empty() {

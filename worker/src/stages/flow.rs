@@ -5,7 +5,7 @@ use std::sync::Arc;
 use lockstep_plan::{Error, FlowStage, Flowed, Loaded, Port, Result, Written};
 
 use super::Attempt;
-use super::load::StagedTable;
+use super::handoff::StagedTable;
 use super::scratch::run_of;
 use crate::engine::WorkerGroup;
 use crate::flows::{FlowQuery, Outline, SavedOutput};

@@ -6,36 +6,16 @@ use lockstep_diff::values::type_name;
 use lockstep_plan::{Algorithm, Choice, Error, ErrorKind, Handle, Loaded, Output, Result, Written};
 use lockstep_sources::inputs;
 use lockstep_sources::source::{Pair, SchemaChange, TypedSource};
-use lockstep_storage::PinnedFile;
 use lockstep_warehouse::{
-    DiffedTable, Encoded, Export, LastLoad, TableRun, TableState, Target, TaskRunner, kind,
+    DiffedTable, Encoded, Export, LastLoad, TableRun, Target, TaskRunner, kind,
 };
-use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::inspect::Pinned;
+use super::handoff::{InspectedTable, StagedTable};
 use super::scratch::run_of;
 use super::{Attempt, check, flow};
 use crate::engine::{DiffOutcome, DiffRequest, Sink, WorkerGroup};
-use crate::table_work::{TableChore, TableSink};
-
-/// What the check and the commit know of one table.
-#[derive(Serialize, Deserialize)]
-pub struct StagedTable {
-    pub target: Target,
-    /// With the final types.
-    pub pair: Pair,
-    pub run: TableRun,
-    pub state: TableState,
-    /// `None` in a dry run.
-    pub changes: Option<Encoded<kind::Staged>>,
-    pub uncovered: Vec<PinnedFile>,
-    pub soft_deleted: Vec<PinnedFile>,
-    /// No fewer than the table will have.
-    pub rows: u64,
-    /// The table as it will be, if a flow or the reference guard reads it.
-    pub preview: Option<TypedSource>,
-}
+use crate::table_work::{TableSink, TableTask};
 
 pub async fn run(
     group: &WorkerGroup,
@@ -48,7 +28,7 @@ pub async fn run(
 ) -> Result<Output> {
     let (run, pin, chooses) = (run_of(pin)?, pin.clone(), choice.algorithm == Algorithm::Auto);
     let open = move |attempt: &Attempt| {
-        let mut pinned: Pinned = attempt.scratch.get(&pin)?;
+        let mut pinned: InspectedTable = attempt.scratch.get(&pin)?;
         if let Some(port) = &pinned.feed {
             let rows = flow::saved(attempt, &written, port)?.into_snapshot();
             pinned.pair = pinned.pair.with_new_side(rows)?;
@@ -79,17 +59,16 @@ pub async fn run(
         DiffRequest { pair, choice, window: Default::default(), sink: Sink::Table(sink.into()) };
     let outcome = group.diff(job).await?;
 
-    // The blocking thread below must stop its chores when this future is dropped.
+    // The blocking thread below must stop its tasks when this future is dropped.
     let dropped = CancellationToken::new();
     let _cancel = dropped.clone().drop_guard();
     let (group, runtime, table) =
         (group.clone(), tokio::runtime::Handle::current(), table.to_owned());
     let finish = move |attempt: &Attempt| {
-        let run_tasks = |chores: Vec<Encoded<kind::Task>>| {
+        let run_tasks = |tasks: Vec<Encoded<kind::Task>>| {
             let (warehouse, run) = (&attempt.run.warehouse, &attempt.run.id);
-            let chore =
-                |chore| TableChore { warehouse: warehouse.clone(), run: run.clone(), chore };
-            let work = group.run_tasks(chores.into_iter().map(chore).collect());
+            let task = |task| TableTask { warehouse: warehouse.clone(), run: run.clone(), task };
+            let work = group.run_tasks(tasks.into_iter().map(task).collect());
             let outputs = runtime
                 .block_on(dropped.run_until_cancelled(work))
                 .unwrap_or(Err(Error::cancelled()))?;
@@ -108,7 +87,7 @@ pub async fn run(
 }
 
 /// Converts the stored columns whose type is to change. Gives that in words for people.
-fn convert(attempt: &Attempt, pinned: &mut Pinned, memory: u64) -> Result<Vec<String>> {
+fn convert(attempt: &Attempt, pinned: &mut InspectedTable, memory: u64) -> Result<Vec<String>> {
     if !pinned.pair.needs_conversion() {
         return Ok(Vec::new());
     }
@@ -128,7 +107,7 @@ fn convert(attempt: &Attempt, pinned: &mut Pinned, memory: u64) -> Result<Vec<St
 
 fn stage(
     attempt: &Attempt,
-    Pinned { target, pair: guessed, input, needs_preview, is_from_files, .. }: Pinned,
+    InspectedTable { target, pair: guessed, input, needs_preview, is_from_files, .. }: InspectedTable,
     mut export: Export,
     outcome: DiffOutcome,
     run_tasks: TaskRunner<Encoded<kind::Task>, Encoded<kind::TaskOutput>>,

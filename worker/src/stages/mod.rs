@@ -11,16 +11,18 @@ mod events;
 mod export;
 mod files;
 mod flow;
+mod handoff;
 mod inspect;
-mod links;
+mod inspect_flows;
 mod load;
+mod open;
 mod outbox;
-mod premise;
+mod preconditions;
 mod reads;
+mod references;
 mod scratch;
 mod screening;
 mod sources;
-mod survey;
 mod taken_events;
 
 use std::sync::Arc;
@@ -47,7 +49,7 @@ pub async fn run(group: &WorkerGroup, assignment: Assignment) -> Result<Output> 
     let loads: Vec<_> = loads.collect();
     let (handle, outcome) = match work {
         Work::Inspect { plan, preconditions } => {
-            return premise::inspect(group, &attempt, *plan, preconditions)
+            return preconditions::inspect(group, &attempt, *plan, preconditions)
                 .await
                 .map(Output::Inspected);
         }

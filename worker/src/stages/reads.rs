@@ -6,7 +6,7 @@ use lockstep_sources::source::TypedSource;
 use lockstep_warehouse::{Export, ReadState};
 
 use super::Attempt;
-use super::inspect::Base;
+use super::open::LedgerPosition;
 use super::sources::Input;
 use crate::flows::FlowStep;
 
@@ -20,7 +20,7 @@ pub struct OpenedRead {
 /// The types that the read's node declares count as those of its options.
 pub fn open(
     attempt: &Attempt,
-    base: &Base,
+    base: &LedgerPosition,
     step: &FlowStep,
     read: &Read,
     input: Input,

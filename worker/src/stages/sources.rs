@@ -9,7 +9,7 @@ use lockstep_sources::source::Source;
 use lockstep_storage::Location;
 
 /// A snapshot to find.
-pub struct Wanted<'a> {
+pub struct SourceRequest<'a> {
     pub origin: &'a Origin,
     /// Of the table or node that it is for.
     pub name: &'a String,
@@ -18,7 +18,7 @@ pub struct Wanted<'a> {
 }
 
 pub enum Input {
-    /// Opened later, once the key is known that tells which line is the header.
+    /// OpenedTable later, once the key is known that tells which line is the header.
     Files(String),
     Extracted {
         label: String,
@@ -30,37 +30,37 @@ pub enum Input {
     },
 }
 
-enum Place {
+enum ResolvedOrigin {
     Files(String),
     Database(String, TableRequest),
 }
 
-fn place(table: &Wanted) -> Result<Place> {
+fn place(table: &SourceRequest) -> Result<ResolvedOrigin> {
     Ok(match table.origin {
         Origin::Files(location) if is_database(location) => {
             let (url, request) = databases::request_in(location)?;
-            Place::Database(url.reveal(), request)
+            ResolvedOrigin::Database(url.reveal(), request)
         }
-        Origin::Files(location) => Place::Files(location.clone()),
+        Origin::Files(location) => ResolvedOrigin::Files(location.clone()),
         Origin::Named { source, name } if is_database(source) => {
-            Place::Database(source.clone(), TableRequest::Table(name.clone()))
+            ResolvedOrigin::Database(source.clone(), TableRequest::Table(name.clone()))
         }
-        Origin::Named { source, name } => Place::Files(inputs::find(source, name)?),
+        Origin::Named { source, name } => ResolvedOrigin::Files(inputs::find(source, name)?),
         Origin::Query { source, sql } => {
             let request = TableRequest::Query { name: table.name.clone(), sql: sql.clone() };
-            Place::Database(source.clone(), request)
+            ResolvedOrigin::Database(source.clone(), request)
         }
     })
 }
 
 /// One input for each, in order.
-pub fn locate(tables: &[Wanted], scratch: &Location) -> Result<Vec<Input>> {
+pub fn locate(tables: &[SourceRequest], scratch: &Location) -> Result<Vec<Input>> {
     let mut inputs = BTreeMap::new();
     let mut wanted = BTreeMap::<String, (Vec<usize>, Vec<TableRequest>)>::new();
     for (index, table) in tables.iter().enumerate() {
         match place(table).map_err(|error| error.within(&table.place))? {
-            Place::Files(location) => drop(inputs.insert(index, Input::Files(location))),
-            Place::Database(url, request) => {
+            ResolvedOrigin::Files(location) => drop(inputs.insert(index, Input::Files(location))),
+            ResolvedOrigin::Database(url, request) => {
                 let (indexes, requests) = wanted.entry(url).or_default();
                 indexes.push(index);
                 requests.push(request);

@@ -14,21 +14,21 @@ use super::{Attempt, events, files};
 use crate::engine::WorkerGroup;
 use crate::flows::FlowGraph;
 
-/// Inspects the plan, with its `$range_start` filled in, if the premise holds.
+/// Inspects the plan, with its `$range_start` filled in, if the preconditions hold.
 pub async fn inspect(
     group: &WorkerGroup,
     attempt: &Arc<Attempt>,
     mut plan: Plan,
-    premise: Preconditions,
+    preconditions: Preconditions,
 ) -> Result<Inspection> {
     let (mut start, mut next_entry) = (range::BEGINNING, None);
-    let range = premise.range.filter(|_| range::is_used(&plan));
-    if range.is_some() || premise.retry_of.is_some() {
+    let range = preconditions.range.filter(|_| range::is_used(&plan));
+    if range.is_some() || preconditions.retry_of.is_some() {
         let tables = plan.targets()?.iter().map(|it| it.apply.table.clone()).collect::<Vec<_>>();
         let is_undo = plan.nodes.is_empty();
         let read = attempt.blocking(move |attempt| {
             let head = attempt.warehouse.head()?.map_or(0, |head| head.number);
-            if let Some(since) = premise.retry_of {
+            if let Some(since) = preconditions.retry_of {
                 check_retry(attempt, head, since, &tables, is_undo)?;
             }
             let start = range.map_or(Ok(range::BEGINNING), |it| range_start(attempt, head, it))?;

@@ -3,23 +3,13 @@
 
 use itertools::Itertools;
 use lockstep_plan::{Duplicates, Reference, fold_name, same_name};
-use lockstep_warehouse::{Entry, Layout, RecordedReference};
-use serde::{Deserialize, Serialize};
+use lockstep_warehouse::{Entry, RecordedReference};
 
-use super::inspect::{Opened, Pinned};
-
-/// A reference between a table of the run and one that the run does not load.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Outside {
-    /// The table that the run does not load.
-    pub table: String,
-    pub layout: Layout,
-    pub reference: Reference,
-    pub is_parent: bool,
-}
+use super::handoff::{InspectedTable, OutsideReference};
+use super::open::OpenedTable;
 
 /// Gives each table its references, its linked columns and its links to tables outside the run.
-pub fn link(plan: &str, head: Option<&Entry>, tables: &mut [Opened]) {
+pub fn assign(plan: &str, head: Option<&Entry>, tables: &mut [OpenedTable]) {
     let gathered = tables.iter().map(|table| gather(plan, table, tables)).collect_vec();
     for (child, (references, recorded)) in gathered.into_iter().enumerate() {
         for reference in references.iter().filter(|it| !it.unchecked) {
@@ -33,7 +23,7 @@ pub fn link(plan: &str, head: Option<&Entry>, tables: &mut [Opened]) {
     }
     let loaded = head.iter().flat_map(|head| &head.tables).filter(|(_, it)| it.as_of.is_some());
     let others = loaded.filter(|(name, _)| find(tables, name).is_none()).collect_vec();
-    for Opened { name, pinned, compare, .. } in tables {
+    for OpenedTable { name, pinned, compare, .. } in tables {
         for (other, state) in &others {
             let parents = pinned.target.references.iter().filter(|it| same_name(&it.parent, other));
             let children = state.references.iter().filter(|it| same_name(&it.parent, name));
@@ -47,12 +37,12 @@ pub fn link(plan: &str, head: Option<&Entry>, tables: &mut [Opened]) {
                     if is_parent { &reference.columns } else { &reference.parent_columns }.clone(),
                 );
                 let (table, layout) = ((*other).clone(), state.layout.clone());
-                pinned.outside.push(Outside { table, layout, reference, is_parent });
+                pinned.outside.push(OutsideReference { table, layout, reference, is_parent });
             }
         }
         pinned.linked = pinned.linked.drain(..).unique_by(|name| fold_name(name)).collect();
         // Under these settings, what is stored in a column may differ from what the snapshot has.
-        let Pinned { target, linked, .. } = &*pinned;
+        let InspectedTable { target, linked, .. } = &*pinned;
         let is_among = |names: &[String], name: &str| names.iter().any(|it| same_name(it, name));
         let may_differ = |name: &&String| {
             !target.supplies(name)
@@ -66,7 +56,7 @@ pub fn link(plan: &str, head: Option<&Entry>, tables: &mut [Opened]) {
     }
 }
 
-fn find<'a>(tables: &'a [Opened], name: &str) -> Option<&'a Opened> {
+fn find<'a>(tables: &'a [OpenedTable], name: &str) -> Option<&'a OpenedTable> {
     tables.iter().find(|table| same_name(&table.name, name))
 }
 
@@ -77,7 +67,11 @@ fn identity(reference: &Reference) -> (String, Vec<String>) {
 
 /// A table's references within the run, and those that the ledger is to keep for it. The former name
 /// their parents as the plan does, and the parents' columns.
-fn gather(plan: &str, table: &Opened, all: &[Opened]) -> (Vec<Reference>, Vec<RecordedReference>) {
+fn gather(
+    plan: &str,
+    table: &OpenedTable,
+    all: &[OpenedTable],
+) -> (Vec<Reference>, Vec<RecordedReference>) {
     let resolve = |reference: &Reference| {
         let parent = find(all, &reference.parent)?;
         let parent_columns = match &reference.parent_columns[..] {
@@ -89,7 +83,7 @@ fn gather(plan: &str, table: &Opened, all: &[Opened]) -> (Vec<Reference>, Vec<Re
             Reference { parent: parent.name.clone(), parent_columns, ..reference.clone() },
         ))
     };
-    let supplies = |table: &Opened, columns: &[String]| {
+    let supplies = |table: &OpenedTable, columns: &[String]| {
         columns.iter().all(|column| table.pinned.target.supplies(column))
     };
     let target = &table.pinned.target;

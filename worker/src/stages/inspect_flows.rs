@@ -10,29 +10,29 @@ use lockstep_sources::source::TypedSource;
 use lockstep_warehouse::{Description, Layout};
 
 use super::Attempt;
-use super::inspect::{Base, Opened, open};
+use super::open::{LedgerPosition, OpenedTable, open};
 use super::sources::Input;
 use crate::flows::{FlowAnalysis, FlowGraph, Site, TargetTable};
 
 /// A table that is open, or else what the warehouse holds of it while it waits for its feed.
-pub enum Slot {
-    Open(Box<Opened>),
+pub enum TableSlot {
+    Open(Box<OpenedTable>),
     Fed(Option<Description>),
 }
 
 /// Every table, open, and the facts of the flows. `reads` has the rows of each read.
 pub fn run(
     attempt: &Attempt,
-    base: &Base,
+    base: &LedgerPosition,
     FlowGraph { steps, tables, ends, .. }: &FlowGraph,
-    mut slots: Vec<Slot>,
+    mut slots: Vec<TableSlot>,
     mut reads: HashMap<String, TypedSource>,
-) -> Result<(Vec<Opened>, FlowFacts)> {
-    let is_open = |slot| if let Slot::Open(opened) = slot { Some(*opened) } else { None };
+) -> Result<(Vec<OpenedTable>, FlowFacts)> {
+    let is_open = |slot| if let TableSlot::Open(opened) = slot { Some(*opened) } else { None };
     if steps.is_empty() {
         return Ok((slots.into_iter().filter_map(is_open).collect(), FlowFacts::default()));
     }
-    let (mut survey, mut layouts) = (FlowAnalysis::new(attempt.run.as_of)?, HashMap::new());
+    let (mut analysis, mut layouts) = (FlowAnalysis::new(attempt.run.as_of)?, HashMap::new());
     let folder = attempt.scratch.folder(&base.run);
     for (number, mut step) in steps.iter().cloned().enumerate() {
         let file = folder.join(format_args!("source-{}.{number}", attempt.name));
@@ -41,7 +41,7 @@ pub fn run(
             let (source, layout) =
                 match tables.iter().position(|table| table.apply.table == name) {
                     Some(at) => {
-                        open_fed(attempt, base, &survey, at, &tables[at], &mut slots[at])?;
+                        open_fed(attempt, base, &analysis, at, &tables[at], &mut slots[at])?;
                         loaded_table(&slots[at])
                     }
                     None => stored_table(attempt, base, &name, &site),
@@ -55,10 +55,10 @@ pub fn run(
         }
         step.layout =
             step.table.as_ref().and_then(|it| layouts.get(it)).cloned().unwrap_or_default();
-        survey.add(step)?;
+        analysis.add(step)?;
     }
     for (at, (table, slot)) in tables.iter().zip(&mut slots).enumerate() {
-        open_fed(attempt, base, &survey, at, table, slot)?;
+        open_fed(attempt, base, &analysis, at, table, slot)?;
     }
 
     let fed = || tables.iter().filter(|table| table.read.is_none());
@@ -66,7 +66,7 @@ pub fn run(
     // Surrogate keys are given out in the order of the rows.
     let numbered = fed().filter(|table| table.apply.surrogate_key.is_some()).map(|it| &it.input);
     let all_ends = fed().map(|table| &table.input).chain(ends).cloned().collect_vec();
-    let (outline, nodes) = survey.finish(&all_ends, numbered.chain(ends).cloned().collect())?;
+    let (outline, nodes) = analysis.finish(&all_ends, numbered.chain(ends).cloned().collect())?;
     let pin = attempt.scratch.put(&base.run, &format!("flows-{}", attempt.name), &outline)?;
     let facts = FlowFacts { pin: Some(pin), nodes, feeds, files: ends.clone() };
     Ok((slots.into_iter().filter_map(is_open).collect(), facts))
@@ -75,14 +75,14 @@ pub fn run(
 /// Pairs a table with the columns of its feed. The rows come when it is loaded.
 fn open_fed(
     attempt: &Attempt,
-    base: &Base,
-    survey: &FlowAnalysis,
+    base: &LedgerPosition,
+    analysis: &FlowAnalysis,
     index: usize,
     table: &TargetTable,
-    slot: &mut Slot,
+    slot: &mut TableSlot,
 ) -> Result<()> {
-    let Slot::Fed(found) = slot else { return Ok(()) };
-    let feed = survey.stand_in(&table.input)?.clone();
+    let TableSlot::Fed(found) = slot else { return Ok(()) };
+    let feed = analysis.stand_in(&table.input)?.clone();
     let (rows, width) = (feed.source.rows, feed.visible() as u64 * size_of::<u128>() as u64);
     let input = Input::Extracted {
         label: format!("node {}", table.input),
@@ -93,13 +93,13 @@ fn open_fed(
     let mut opened = open(attempt, base, index, table, input, found.take())?;
     opened.sample.new_rows = rows;
     opened.sample.bytes = opened.sample.bytes.saturating_add(rows.saturating_mul(width));
-    *slot = Slot::Open(opened.into());
+    *slot = TableSlot::Open(opened.into());
     Ok(())
 }
 
 /// No rows yet, with the columns that a table of the plan will have.
-fn loaded_table(slot: &Slot) -> Result<(TypedSource, Layout)> {
-    let Slot::Open(opened) = slot else { return Err(Error::bug("a table is not open")) };
+fn loaded_table(slot: &TableSlot) -> Result<(TypedSource, Layout)> {
+    let TableSlot::Open(opened) = slot else { return Err(Error::bug("a table is not open")) };
     let (target, pair) = (&opened.pinned.target, &opened.pinned.pair);
     let mut source =
         TypedSource::parquet(target.table(), Vec::new(), &*target.row_schema(&pair.schema())?)?;
@@ -110,7 +110,7 @@ fn loaded_table(slot: &Slot) -> Result<(TypedSource, Layout)> {
 /// A table that another plan loads.
 fn stored_table(
     attempt: &Attempt,
-    base: &Base,
+    base: &LedgerPosition,
     name: &str,
     site: &Site,
 ) -> Result<(TypedSource, Layout)> {

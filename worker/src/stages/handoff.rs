@@ -1,0 +1,67 @@
+//! What one stage leaves in the run's scratch folder for later stages.
+
+use lockstep_plan::{Handle, Port, Reference};
+use lockstep_sources::source::{Pair, TypedSource};
+use lockstep_storage::PinnedFile;
+use lockstep_warehouse::{Encoded, Layout, ReadStates, TableRun, TableState, Target, kind};
+use serde::{Deserialize, Serialize};
+
+/// What inspection leaves for the commit.
+#[derive(Serialize, Deserialize)]
+pub struct InspectedRun {
+    pub flows: Option<Handle>,
+    pub reads: ReadStates,
+}
+
+/// What later stages know of one table.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct InspectedTable {
+    pub target: Target,
+    pub pair: Pair,
+    /// Where the snapshot came from, without secrets.
+    pub input: String,
+    /// Its columns that take part in references, from either end.
+    pub linked: Vec<String>,
+    /// The port whose rows are the new side of `pair`, which until then has only their columns.
+    pub feed: Option<Port>,
+    pub outside: Vec<OutsideReference>,
+    /// A flow or the reference guard reads the table as it will be.
+    pub needs_preview: bool,
+    /// All of its rows come from files, which may be delivered twice.
+    pub is_from_files: bool,
+}
+
+impl InspectedTable {
+    pub fn ask_for_preview(&mut self) {
+        // Even a dry run must then stage the rows.
+        (self.needs_preview, self.target.dry_run) = (true, false);
+    }
+}
+
+/// A reference between a table of the run and one that the run does not load.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct OutsideReference {
+    /// The table that the run does not load.
+    pub table: String,
+    pub layout: Layout,
+    pub reference: Reference,
+    pub is_parent: bool,
+}
+
+/// What the check and the commit know of one table.
+#[derive(Serialize, Deserialize)]
+pub struct StagedTable {
+    pub target: Target,
+    /// With the final types.
+    pub pair: Pair,
+    pub run: TableRun,
+    pub state: TableState,
+    /// `None` in a dry run.
+    pub changes: Option<Encoded<kind::Staged>>,
+    pub uncovered: Vec<PinnedFile>,
+    pub soft_deleted: Vec<PinnedFile>,
+    /// No fewer than the table will have.
+    pub rows: u64,
+    /// The table as it will be, if a flow or the reference guard reads it.
+    pub preview: Option<TypedSource>,
+}

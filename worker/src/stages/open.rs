@@ -1,0 +1,106 @@
+//! Opens one table for a run: finds its key, and pairs its snapshot with its stored rows.
+
+use itertools::Itertools;
+use lockstep_plan::{CompareOptions, PairSample, Reference, Result};
+use lockstep_sources::inputs;
+use lockstep_warehouse::{Description, Entry, RunName, Target};
+
+use super::handoff::InspectedTable;
+use super::sources::Input;
+use super::{Attempt, in_table};
+use crate::flows::TargetTable;
+
+pub struct OpenedTable {
+    /// As the plan spells it.
+    pub name: String,
+    pub compare: CompareOptions,
+    pub pinned: InspectedTable,
+    pub sample: PairSample,
+    /// The references that catalogs know.
+    pub catalogued: Vec<Reference>,
+}
+
+/// The ledger's newest entry, and the run that means to write the next.
+pub struct LedgerPosition {
+    pub head: Option<Entry>,
+    pub run: RunName,
+}
+
+/// A table keeps the spelling of its first load.
+pub fn stored_name(head: Option<&Entry>, table: &str) -> String {
+    head.and_then(|head| head.table(table)).map_or(table, |(name, _)| name).to_owned()
+}
+
+pub fn open(
+    attempt: &Attempt,
+    base: &LedgerPosition,
+    index: usize,
+    table: &TargetTable,
+    input: Input,
+    found: Option<Description>,
+) -> Result<OpenedTable> {
+    pair(attempt, base, index, table, input, found)
+        .map_err(|error| in_table(&table.apply.table, error))
+}
+
+fn pair(
+    attempt: &Attempt,
+    LedgerPosition { head, run }: &LedgerPosition,
+    index: usize,
+    table: &TargetTable,
+    input: Input,
+    found: Option<Description>,
+) -> Result<OpenedTable> {
+    let (compare, mut apply) = (&table.compare, table.apply.clone());
+    let options = table.read.as_ref().map(|read| read.options.clone()).unwrap_or_default();
+    let (head, name) = (head.as_ref(), apply.table.clone());
+    apply.table = stored_name(head, &name);
+    let scratch = attempt.scratch.folder(run).join(format_args!("{}.{index}", attempt.name));
+
+    let mut catalogued = found.iter().flat_map(|found| found.references.clone()).collect_vec();
+    let source_key = match &input {
+        Input::Extracted { key, .. } => Some(key),
+        Input::Files(_) => None,
+    };
+    // The ledger's comes first: a table with versions has `_valid_from` in its catalog's key.
+    let state = head.and_then(|head| head.table(&name)).map(|(_, state)| state);
+    let loaded = state.filter(|state| found.is_some() && state.as_of.is_some());
+    let (loaded_key, catalog_key) =
+        (loaded.map(|it| &it.layout.key), found.as_ref().map(|it| &it.key));
+    let keys = [Some(&compare.key), loaded_key, catalog_key, source_key];
+    let key = keys.into_iter().flatten().find(|key| !key.is_empty()).cloned().unwrap_or_default();
+
+    let (input, new) = match input {
+        Input::Files(location) => {
+            let source = inputs::open(&location, &key, &options, &scratch)?;
+            (location, source)
+        }
+        Input::Extracted { label, source, references, .. } => {
+            catalogued.extend(references);
+            (label, *source)
+        }
+    };
+    let mut target =
+        Target::new(&attempt.run, head, apply, key, new.column_names(), found, scratch);
+    let is_from_files = new.delivery.is_some();
+    let pair = attempt.warehouse.pair(&mut target, new, &options, compare)?;
+    // A mistake in the condition shows now, not when some row first goes missing.
+    crate::table_work::covers(&target, &pair)?;
+    let sample = pair.sample()?;
+    let (linked, outside) = Default::default();
+    let feed = table.read.is_none().then(|| table.input.clone());
+    let mut pinned = InspectedTable {
+        target,
+        pair,
+        input,
+        linked,
+        feed,
+        outside,
+        needs_preview: false,
+        is_from_files,
+    };
+    if table.is_awaited {
+        pinned.ask_for_preview();
+    }
+    Ok(OpenedTable { name, compare: compare.clone(), pinned, sample, catalogued })
+}
