@@ -134,7 +134,7 @@ impl OpenFile {
     /// Reads on from `offset`. Its errors wrap an [`Error`].
     pub fn reader(&self, offset: u64) -> impl io::BufRead + Send + use<> {
         let capacity = if self.0.1.is_some() { 256 << 10 } else { 8 << 20 };
-        BufReader::with_capacity(capacity, Cursor { file: self.clone(), offset })
+        BufReader::with_capacity(capacity, FileCursor { file: self.clone(), offset })
     }
 }
 
@@ -152,12 +152,12 @@ fn read_local(file: &File, range: Range<u64>) -> io::Result<Bytes> {
     Ok(bytes.into())
 }
 
-struct Cursor {
+struct FileCursor {
     file: OpenFile,
     offset: u64,
 }
 
-impl Read for Cursor {
+impl Read for FileCursor {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let range = self.offset..self.offset + buffer.len() as u64;
         let bytes = self.file.read(range).map_err(io::Error::other)?;

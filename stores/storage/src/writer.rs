@@ -19,10 +19,10 @@ const BUFFER: usize = 256 << 10;
 pub struct FileWriter {
     location: Location,
     size: u64,
-    target: Destination,
+    target: WriteTarget,
 }
 
-enum Destination {
+enum WriteTarget {
     Local(BufWriter<NamedTempFile>),
     Remote(Box<BufWriter<Upload>>),
 }
@@ -33,12 +33,12 @@ impl Location {
         let target = if let Some(path) = self.local() {
             let file = create_folders(path, false).and_then(hidden_file);
             let file = file.map_err(|error| Error::io(self, &error))?;
-            Destination::Local(BufWriter::with_capacity(BUFFER, file))
+            WriteTarget::Local(BufWriter::with_capacity(BUFFER, file))
         } else {
             let (store, path) = self.store()?;
             let writer = Some(buffered::BufWriter::new(store, path).with_max_concurrency(2));
             let upload = Upload { location: self.clone(), writer };
-            Destination::Remote(Box::new(BufWriter::with_capacity(BUFFER, upload)))
+            WriteTarget::Remote(Box::new(BufWriter::with_capacity(BUFFER, upload)))
         };
         Ok(FileWriter { location: self.clone(), size: 0, target })
     }
@@ -88,7 +88,7 @@ impl FileWriter {
 
     fn close(self, durably: bool) -> Result<PinnedFile> {
         let close = || match self.target {
-            Destination::Local(file) => {
+            WriteTarget::Local(file) => {
                 let (file, path) = (file.into_inner()?, Path::new(self.location.as_str()));
                 if !durably {
                     return Ok(file.persist(path).map(drop)?);
@@ -97,7 +97,7 @@ impl FileWriter {
                 file.persist(path)?;
                 sync_folder(folder_of(path))
             }
-            Destination::Remote(upload) => upload.into_inner()?.complete(),
+            WriteTarget::Remote(upload) => upload.into_inner()?.complete(),
         };
         close().map_err(|error: io::Error| Error::io(&self.location, &error))?;
         Ok(PinnedFile::immutable(self.location, self.size))
@@ -105,8 +105,8 @@ impl FileWriter {
 
     fn sink(&mut self) -> &mut dyn Write {
         match &mut self.target {
-            Destination::Local(file) => file,
-            Destination::Remote(upload) => upload,
+            WriteTarget::Local(file) => file,
+            WriteTarget::Remote(upload) => upload,
         }
     }
 }

@@ -25,7 +25,7 @@ fn database_at(endpoint: &Endpoint) -> Result<Box<dyn Database + '_>> {
     match (endpoint, endpoint.sqlite_file()) {
         (Endpoint::Postgres(url), _) => Ok(Box::new(postgres::Postgres(url))),
         (Endpoint::MySql(url), _) => Ok(Box::new(mysql::MySql(url))),
-        (_, Some(path)) => Ok(Box::new(sqlite::Sqlite::open(path)?)),
+        (_, Some(path)) => Ok(Box::new(sqlite::SqliteSource::open(path)?)),
         _ => Err(Error::input(format!("{endpoint} is not a database"))
             .hint("give a postgres:// or mysql:// URL, or a SQLite file")),
     }

@@ -15,12 +15,12 @@ use super::{CatalogTable, Database, TableRequest, find_named};
 use crate::source::Source;
 use lockstep_storage::Location;
 
-pub struct Sqlite<'a> {
+pub struct SqliteSource<'a> {
     path: &'a str,
     connection: Connection,
 }
 
-impl Database for Sqlite<'_> {
+impl Database for SqliteSource<'_> {
     fn tables(&self) -> Result<Vec<CatalogTable>> {
         let names = self.names("'table'")?;
         let describe = |name: &String| {
@@ -41,7 +41,7 @@ impl Database for Sqlite<'_> {
     }
 }
 
-impl<'a> Sqlite<'a> {
+impl<'a> SqliteSource<'a> {
     pub fn open(path: &'a str) -> Result<Self> {
         std::fs::metadata(path).map_err(|error| Error::io(path, &error))?;
         let opened = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)

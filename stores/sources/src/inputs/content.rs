@@ -10,7 +10,7 @@ use lockstep_plan::{Error, ReadOptions, Result};
 use lockstep_storage::PinnedFile;
 use lockstep_storage::damage::damaged;
 
-use super::parts::{Part, PartOrigin};
+use super::parts::{InputPart, PartOrigin};
 use super::staging::{Staging, check_not_stopped};
 use crate::limits::empty;
 use crate::scan::InputFile;
@@ -19,19 +19,19 @@ pub const COMPRESSED_EXTENSIONS: [&str; 4] = ["gz", "gzip", "zst", "zstd"];
 const HEAD_BYTES: u64 = 512;
 const BUFFER: usize = 256 << 10;
 
-type Stream = Box<dyn Read>;
+type ByteStream = Box<dyn Read>;
 
 pub struct Content<'a> {
-    part: &'a Part,
+    part: &'a InputPart,
     /// The first bytes, after decompression. The stream has them too.
     pub head: Vec<u8>,
-    stream: Stream,
+    stream: ByteStream,
     /// The part's own file, as long as the stream gives that file's bytes.
     in_place: Option<&'a PinnedFile>,
 }
 
 impl<'a> Content<'a> {
-    pub fn open(part: &'a Part) -> Result<Self> {
+    pub fn open(part: &'a InputPart) -> Result<Self> {
         let failed = |error| Error::io(&part.label, &error);
         let (opened, mut in_place) = match &part.origin {
             PartOrigin::File(file) => {
@@ -39,7 +39,10 @@ impl<'a> Content<'a> {
                 let open = file.open()?;
                 let head = open.read(0..HEAD_BYTES)?;
                 let rest = open.reader(head.len() as u64);
-                (Ok((head.to_vec(), Box::new(Cursor::new(head).chain(rest)) as Stream)), Some(file))
+                (
+                    Ok((head.to_vec(), Box::new(Cursor::new(head).chain(rest)) as ByteStream)),
+                    Some(file),
+                )
             }
             PartOrigin::Pipe => (File::open(&part.label).and_then(|it| peek(Box::new(it))), None),
             PartOrigin::StandardInput => (peek(Box::new(io::stdin())), None),
@@ -99,13 +102,13 @@ impl<'a> Content<'a> {
 }
 
 /// A stream's first bytes, and the whole stream.
-fn peek(mut stream: Stream) -> io::Result<(Vec<u8>, Stream)> {
+fn peek(mut stream: ByteStream) -> io::Result<(Vec<u8>, ByteStream)> {
     let mut head = Vec::new();
     stream.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
     Ok((head.clone(), Box::new(Cursor::new(head).chain(stream))))
 }
 
-type Decompressor = fn(Stream) -> io::Result<Stream>;
+type Decompressor = fn(ByteStream) -> io::Result<ByteStream>;
 
 /// `None` if the first bytes show no compression.
 fn decompressor(head: &[u8], label: &str) -> Result<Option<Decompressor>> {
@@ -125,7 +128,7 @@ fn decompressor(head: &[u8], label: &str) -> Result<Option<Decompressor>> {
 
 /// Reports a decoder's complaints as bad input, which is never retried.
 struct Decompressed {
-    decoder: Stream,
+    decoder: ByteStream,
     label: String,
 }
 

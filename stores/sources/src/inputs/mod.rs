@@ -20,11 +20,11 @@ use self::content::Content;
 pub use self::folder::{find, list};
 use self::formats::Prepared;
 pub use self::formats::json_lines::{JsonMembers, MemberName};
-use self::parts::Part;
+use self::parts::InputPart;
 pub use self::parts::STANDARD_INPUT;
 use self::staging::{StagedColumns, Staging};
 use crate::limits::empty;
-use crate::source::{Delivery, Source};
+use crate::source::{DeliveredFiles, Source};
 
 /// Pins a snapshot of any format. It may refer to files in `scratch`, which the caller removes.
 pub fn open(
@@ -58,7 +58,7 @@ pub fn open_until(
     let name = if location == STANDARD_INPUT { &parts[0].label } else { location };
     let cores = std::thread::available_parallelism().map_or(1, usize::from) / parts.len();
     let columns = StagedColumns::default();
-    let prepare = |index, part: &Part| {
+    let prepare = |index, part: &InputPart| {
         let (content, scratch) = (Content::open(part)?, scratch.join(index));
         let format = formats::recognize(&content.head, &part.label, options.format);
         let staging = Staging { part, key, options, scratch, cores, stop, columns: &columns };
@@ -91,7 +91,7 @@ pub fn open_until(
     };
     let (files, omits_nulls) = (parts::files(&parts), formats::handler(format).omits_nulls());
     let written = |file: &PinnedFile| file.location.local()?.metadata().ok()?.modified().ok();
-    source.delivery = Some(Delivery {
+    source.delivery = Some(DeliveredFiles {
         location: location.to_owned(),
         modified: files.iter().filter_map(written).max().map(Into::into),
         files,
@@ -103,7 +103,7 @@ pub fn open_until(
 /// Fails with a conflict if a file has grown, come or gone since `source` was opened, as happens
 /// while an export is still being written.
 pub fn check_unchanged(source: &Source) -> Result<()> {
-    let Some(Delivery { location, files, .. }) = &source.delivery else { return Ok(()) };
+    let Some(DeliveredFiles { location, files, .. }) = &source.delivery else { return Ok(()) };
     if files.is_empty() || parts::files(&parts::expand(location)?) == *files {
         return Ok(());
     }

@@ -17,7 +17,7 @@ const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 
 /// One of the files that a snapshot was delivered in.
-pub struct Part {
+pub struct InputPart {
     pub origin: PartOrigin,
     pub label: String,
     partition_values: Vec<(String, Option<String>)>,
@@ -30,7 +30,7 @@ pub enum PartOrigin {
     StandardInput,
 }
 
-impl Part {
+impl InputPart {
     /// Gives `file`, which holds this part's rows, the part's label and partition values.
     pub fn stored_in(&self, file: PinnedFile) -> InputFile {
         InputFile {
@@ -42,9 +42,9 @@ impl Part {
 }
 
 /// The parts that `text` names, in order of path. There is at least one.
-pub fn expand(text: &str) -> Result<Vec<Part>> {
+pub fn expand(text: &str) -> Result<Vec<InputPart>> {
     let alone = |origin, label: &str| {
-        vec![Part { origin, label: label.to_owned(), partition_values: Vec::new() }]
+        vec![InputPart { origin, label: label.to_owned(), partition_values: Vec::new() }]
     };
     if text == STANDARD_INPUT {
         return Ok(alone(PartOrigin::StandardInput, "standard input"));
@@ -78,8 +78,8 @@ pub fn expand(text: &str) -> Result<Vec<Part>> {
 }
 
 /// The files among `parts`, which may also be a pipe.
-pub fn files(parts: &[Part]) -> Vec<PinnedFile> {
-    let file = |part: &Part| {
+pub fn files(parts: &[InputPart]) -> Vec<PinnedFile> {
+    let file = |part: &InputPart| {
         if let PartOrigin::File(file) = &part.origin { Some(file.clone()) } else { None }
     };
     parts.iter().filter_map(file).collect()
@@ -132,7 +132,7 @@ fn matching(root: &str, glob: &str) -> Result<Vec<PinnedFile>> {
 }
 
 /// The file as a part of the folder `root`, or `None` for a marker or a hidden file.
-fn part_below(root: &str, file: PinnedFile) -> Option<Part> {
+fn part_below(root: &str, file: PinnedFile) -> Option<InputPart> {
     let label = file.location.to_string();
     let mut below: Vec<_> = steps(&label).skip(steps(root).count()).collect();
     if below.iter().any(|name| is_hidden(name)) {
@@ -145,7 +145,7 @@ fn part_below(root: &str, file: PinnedFile) -> Option<Part> {
         .filter_map(|folder| folder.split_once('='))
         .map(|(name, value)| (decode(name), (value != HIVE_NULL).then(|| decode(value))))
         .collect();
-    Some(Part { origin: PartOrigin::File(file), label, partition_values })
+    Some(InputPart { origin: PartOrigin::File(file), label, partition_values })
 }
 
 fn steps(path: &str) -> impl Iterator<Item = &str> {

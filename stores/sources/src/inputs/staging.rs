@@ -14,7 +14,7 @@ use lockstep_storage::parquet_io::ParquetWriter;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::parts::Part;
+use super::parts::InputPart;
 use crate::limits::{MAX_COLUMNS, repeated_name};
 use crate::scan::{Inference, LINE_COLUMN, ParquetInput};
 
@@ -24,7 +24,7 @@ const SPARE_COLUMNS: usize = 64;
 
 /// What a format needs to stage one part of a snapshot.
 pub struct Staging<'a> {
-    pub part: &'a Part,
+    pub part: &'a InputPart,
     /// The key's columns help to find a header. There may be none.
     pub key: &'a [String],
     pub options: &'a ReadOptions,

@@ -97,7 +97,7 @@ impl SourceColumn {
 
 /// The marks of some rows, and their requested columns.
 pub type MarkedRows = (Vec<u32>, Vec<ArrayRef>);
-pub type Scan<'a> = Box<dyn Iterator<Item = Result<MarkedRows>> + Send + 'a>;
+pub type FileScan<'a> = Box<dyn Iterator<Item = Result<MarkedRows>> + Send + 'a>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum SourceFile {
@@ -161,7 +161,7 @@ impl SourceFile {
         split: u32,
         marks: Option<&[u32]>,
         request: ScanRequest,
-    ) -> Result<Scan<'_>> {
+    ) -> Result<FileScan<'_>> {
         match self {
             Self::Csv(csv) => csv.scan(split, marks, request),
             Self::Parquet(parquet) => parquet.scan(split, marks, request),

@@ -16,7 +16,7 @@ use parquet::file::metadata::RowGroupMetaData;
 use serde::{Deserialize, Serialize};
 
 use super::request::{ColumnOrigin, ColumnRequest, ScanRequest};
-use super::{Inference, LINE_COLUMN, ParquetInput, Scan, SourceColumn};
+use super::{FileScan, Inference, LINE_COLUMN, ParquetInput, SourceColumn};
 use crate::limits::check_names;
 
 /// A larger row group is cut into splits, so that a file of one group still feeds every core.
@@ -144,7 +144,7 @@ impl ParquetFile {
         split: u32,
         marks: Option<&[u32]>,
         request: ScanRequest,
-    ) -> Result<Scan<'_>> {
+    ) -> Result<FileScan<'_>> {
         let (footer, ParquetSplit { group, skip, rows, .. }) =
             (self.footer()?, self.splits[split as usize]);
         let origins = ColumnOrigin::of_each(&request.columns, &footer.names, &self.input.file);

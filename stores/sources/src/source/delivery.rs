@@ -17,7 +17,7 @@ use crate::scan::csv::CsvFile;
 
 /// The files that a snapshot came in. Each is called a part.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Delivery {
+pub struct DeliveredFiles {
     /// The file, folder or glob.
     pub location: String,
     /// The parts as they were delivered, before any staging.

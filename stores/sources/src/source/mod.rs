@@ -27,7 +27,7 @@ use lockstep_storage::parallel::in_parallel;
 use serde::{Deserialize, Serialize};
 
 pub use self::conversion::Conversion;
-pub(crate) use self::delivery::Delivery;
+pub(crate) use self::delivery::DeliveredFiles;
 pub use self::delivery::PartEnd;
 pub use self::fingerprint_file::FingerprintFile;
 pub use self::learned::{LearnedFormat, PriorLoad, StoredTypes};
@@ -39,8 +39,8 @@ pub use self::typing::SchemaChange;
 use crate::limits::check_names;
 pub use crate::limits::require_columns;
 use crate::scan::csv::CsvFile;
+use crate::scan::{FileScan, ParquetFile, ScanRequest, SourceColumn, SourceFile};
 pub use crate::scan::{Inference, InputFile, ParquetInput};
-use crate::scan::{ParquetFile, Scan, ScanRequest, SourceColumn, SourceFile};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Source {
@@ -50,7 +50,7 @@ pub struct Source {
     /// For each file, how many splits it and the files before it have.
     split_ends: Vec<u32>,
     /// `None` unless the snapshot was delivered as files.
-    pub delivery: Option<Delivery>,
+    pub delivery: Option<DeliveredFiles>,
 }
 
 impl Source {
@@ -159,7 +159,12 @@ impl Source {
         (file, split - self.first_split(file))
     }
 
-    fn scan(&self, split: u32, marks: Option<&[u32]>, request: ScanRequest) -> Result<Scan<'_>> {
+    fn scan(
+        &self,
+        split: u32,
+        marks: Option<&[u32]>,
+        request: ScanRequest,
+    ) -> Result<FileScan<'_>> {
         let (file, split) = self.locate(split);
         self.files[file].scan(split, marks, request)
     }

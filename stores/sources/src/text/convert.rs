@@ -16,7 +16,7 @@ use arrow::datatypes::{
 use lockstep_diff::values::conform;
 use lockstep_plan::{Error, Result};
 
-use super::moment::{Moment, SECONDS_PER_DAY};
+use super::moment::{ParsedTime, SECONDS_PER_DAY};
 use super::number::{
     Number, parse_boolean, parse_digits, parse_flag, parse_float, spells, without_thousands,
 };
@@ -41,7 +41,7 @@ pub fn convert<T: AsRef<[u8]>>(
     }
     let (mark, declared) = (spelling.decimal.byte(), spelling.declared);
     let number = |text: &[u8], scale| Number::parse(text, mark, declared)?.at_scale(scale);
-    let moment = |text: &[u8]| Moment::parse(text, &spelling.date_order);
+    let moment = |text: &[u8]| ParsedTime::parse(text, &spelling.date_order);
     // Every value has been checked by then, so only the representation changes.
     let relabel = |array: ArrayRef| cast(&array, to).map_err(|_| InvalidValue(0));
     match to {
@@ -91,7 +91,7 @@ pub fn convert<T: AsRef<[u8]>>(
         }),
         Timestamp(unit, zone) => {
             let per_second = 1000_u32.pow(*unit as u32);
-            let fits = |moment: &Moment| zone.is_some() || !moment.has_zone;
+            let fits = |moment: &ParsedTime| zone.is_some() || !moment.has_zone;
             let counts = parse::<Int64Type, _>(cells, &Int64, |text| {
                 moment(text).filter(fits)?.in_units(per_second)
             })?;
@@ -101,7 +101,7 @@ pub fn convert<T: AsRef<[u8]>>(
         Time32(unit) | Time64(unit) => {
             let per_second = 1000_u32.pow(*unit as u32);
             let counts = parse::<Int64Type, _>(cells, &Int64, |text| {
-                Moment::parse_time(text)?.in_units(per_second)
+                ParsedTime::parse_time(text)?.in_units(per_second)
             })?;
             let width = if matches!(to, Time32(_)) { Int32 } else { Int64 };
             relabel(cast(&counts, &width).map_err(|_| InvalidValue(0))?)

@@ -18,7 +18,7 @@ pub enum DateOrder {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Moment {
+pub(super) struct ParsedTime {
     /// The seconds since 1970, in UTC if the text has a zone.
     pub seconds: i64,
     pub nanos: u32,
@@ -26,7 +26,7 @@ pub(super) struct Moment {
     pub has_zone: bool,
 }
 
-impl Moment {
+impl ParsedTime {
     #[inline]
     pub fn parse(text: &[u8], order: &DateOrder) -> Option<Self> {
         if let DateOrder::Pattern(pattern) = order
@@ -34,14 +34,14 @@ impl Moment {
         {
             return Some(moment);
         }
-        let mut text = Cursor(text);
+        let mut text = DateParser(text);
         let date = text.date(order)?;
         Self::on(date, text)
     }
 
     /// `date`, at the time and zone that `rest` gives.
     #[inline]
-    fn on(date: NaiveDate, mut rest: Cursor) -> Option<Self> {
+    fn on(date: NaiveDate, mut rest: DateParser) -> Option<Self> {
         let midnight = i64::from(date.num_days_from_ce() - DAYS_BEFORE_1970) * SECONDS_PER_DAY;
         if rest.0.is_empty() {
             return Some(Self { seconds: midnight, nanos: 0, has_time: false, has_zone: false });
@@ -66,12 +66,12 @@ impl Moment {
             return at(time, false);
         }
         let (date, rest) = NaiveDate::parse_and_remainder(text, pattern).ok()?;
-        Self::on(date, Cursor(rest.as_bytes()))
+        Self::on(date, DateParser(rest.as_bytes()))
     }
 
     /// A time of day, as a moment of the first day of 1970.
     pub fn parse_time(text: &[u8]) -> Option<Self> {
-        let mut text = Cursor(text);
+        let mut text = DateParser(text);
         let (seconds, nanos) = text.time().filter(|_| text.0.is_empty())?;
         Some(Self { seconds, nanos, has_time: true, has_zone: false })
     }
@@ -88,9 +88,9 @@ impl Moment {
     }
 }
 
-struct Cursor<'a>(&'a [u8]);
+struct DateParser<'a>(&'a [u8]);
 
-impl Cursor<'_> {
+impl DateParser<'_> {
     #[inline]
     fn one_of(&mut self, bytes: &[u8]) -> Option<u8> {
         let (&first, rest) = self.0.split_first().filter(|(first, _)| bytes.contains(first))?;

@@ -7,7 +7,7 @@ use arrow::datatypes::TimeUnit;
 use lockstep_diff::values::common_type;
 use serde::{Deserialize, Serialize};
 
-use super::moment::{DateOrder, Moment, SECONDS_PER_DAY};
+use super::moment::{DateOrder, ParsedTime, SECONDS_PER_DAY};
 use super::number::{DecimalMark, parse_boolean, parse_flag};
 use super::number_format::{NumberFormat, NumberHints, NumberProfile, NumberStats};
 
@@ -97,9 +97,10 @@ impl Profile {
         self.attempt(Candidate::Flag, || parse_flag(text));
         self.attempt(Candidate::Json, || matches!(text[0], b'[' | b'{').then_some(()));
 
-        let plain = self.attempt(Candidate::PlainDate, || Moment::parse(text, &DateOrder::Plain));
+        let plain =
+            self.attempt(Candidate::PlainDate, || ParsedTime::parse(text, &DateOrder::Plain));
         let mut read = |candidate, order| {
-            self.attempt(candidate, || plain.or_else(|| Moment::parse(text, order?)))
+            self.attempt(candidate, || plain.or_else(|| ParsedTime::parse(text, order?)))
         };
         let given = read(Candidate::Pattern, pattern);
         let day_first = read(Candidate::DayFirst, Some(&DateOrder::DayFirst));
@@ -107,13 +108,13 @@ impl Profile {
         if day_first.zip(month_first).is_some_and(|(a, b)| a != b) && self.ambiguous.is_none() {
             self.ambiguous = Some(String::from_utf8_lossy(text).into_owned());
         }
-        let time = self.attempt(Candidate::Time, || Moment::parse_time(text));
+        let time = self.attempt(Candidate::Time, || ParsedTime::parse_time(text));
         if let Some(moment) = given.or(day_first).or(month_first).or(time) {
             self.observe_moment(moment);
         }
     }
 
-    fn observe_moment(&mut self, moment: Moment) {
+    fn observe_moment(&mut self, moment: ParsedTime) {
         self.has_time |= moment.has_time;
         self.past_midnight |= moment.seconds % SECONDS_PER_DAY != 0 || moment.nanos != 0;
         self.has_zone |= moment.has_zone;

@@ -23,21 +23,23 @@ const LITERAL: u8 = 0;
 /// For any other element that is less than its length.
 #[derive(Clone, Copy)]
 #[repr(align(8))]
-struct Tag {
+struct ElementTag {
     length: u16,
     mask: u16,
     high: u16,
 }
 
-static TAGS: [Tag; 256] = {
-    let mut tags = [Tag { length: 0, mask: 0, high: 0 }; 256];
+static TAGS: [ElementTag; 256] = {
+    let mut tags = [ElementTag { length: 0, mask: 0, high: 0 }; 256];
     let mut byte = 0;
     while byte < tags.len() {
         let rest = byte as u16 >> 2;
         tags[byte] = match byte & 3 {
-            1 => Tag { length: (rest & 7) + 4, mask: 0xFF, high: (rest >> 3) << 8 },
-            2 if (rest as usize) < 2 * MOVE => Tag { length: rest + 1, mask: 0xFFFF, high: 0 },
-            _ => Tag { length: rest + 1, mask: 0, high: 0 },
+            1 => ElementTag { length: (rest & 7) + 4, mask: 0xFF, high: (rest >> 3) << 8 },
+            2 if (rest as usize) < 2 * MOVE => {
+                ElementTag { length: rest + 1, mask: 0xFFFF, high: 0 }
+            }
+            _ => ElementTag { length: rest + 1, mask: 0, high: 0 },
         };
         byte += 1;
     }

@@ -41,7 +41,7 @@ const DEFAULTS: [(&str, &str); 6] = [
     ("keepalives_retries", "3"),
 ];
 
-type Settings = BTreeMap<String, String>;
+type ConnectionSettings = BTreeMap<String, String>;
 
 pub fn resolve(url: &ServerUrl) -> Result<(Config, PostgresTls)> {
     let mut settings = from_url(url);
@@ -77,7 +77,7 @@ pub fn resolve(url: &ServerUrl) -> Result<(Config, PostgresTls)> {
     Ok((config, tls))
 }
 
-fn from_url(url: &ServerUrl) -> Settings {
+fn from_url(url: &ServerUrl) -> ConnectionSettings {
     let hosts = url.hosts.iter().map(|(host, _)| host).join(",");
     let mut ports = url.hosts.iter().map(|(_, port)| port.iter().join(""));
     let has_ports = url.hosts.iter().any(|(_, port)| port.is_some());
@@ -92,7 +92,7 @@ fn from_url(url: &ServerUrl) -> Settings {
     parts.into_iter().chain(url.parameters.clone()).filter(|(_, value)| !value.is_empty()).collect()
 }
 
-fn driver_config(settings: Settings) -> Result<Config> {
+fn driver_config(settings: ConnectionSettings) -> Result<Config> {
     let mut pairs = settings.iter().map(|(name, value)| {
         let name = if name == "keepalives_count" { "keepalives_retries" } else { name };
         format!("{name}='{}'", value.replace('\\', r"\\").replace('\'', r"\'"))
@@ -115,7 +115,7 @@ fn local_host(port: &str) -> String {
     ["/var/run/postgresql", "/tmp"].into_iter().find(has_socket).unwrap_or("localhost").to_owned()
 }
 
-fn service_settings(service: &str) -> Result<Settings> {
+fn service_settings(service: &str) -> Result<ConnectionSettings> {
     let file = variable("PGSERVICEFILE").map(PathBuf::from).or(in_home(".pg_service.conf"));
     let file = file.unwrap_or_default();
     let text = std::fs::read_to_string(&file).map_err(|error| Error::io(file.display(), &error))?;
@@ -129,7 +129,7 @@ fn service_settings(service: &str) -> Result<Settings> {
 }
 
 /// Like libpq, this passes over a file that other users can read.
-fn stored_password(file: &Path, settings: &Settings) -> Option<String> {
+fn stored_password(file: &Path, settings: &ConnectionSettings) -> Option<String> {
     if file.metadata().ok()?.permissions().mode() & 0o077 != 0 {
         return None;
     }

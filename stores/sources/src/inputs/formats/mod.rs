@@ -20,7 +20,7 @@ pub fn handler(format: Format) -> &'static dyn FileFormat {
         Format::Parquet | Format::Delta => &parquet::Parquet,
         Format::JsonLines => &json_lines::JsonLines,
         Format::Excel => &workbook::Workbook,
-        Format::Xml => &xml::Xml,
+        Format::Xml => &xml::XmlFormat,
     }
 }
 

@@ -13,7 +13,7 @@ use lockstep_plan::{NameIndex, Result};
 pub use self::file::CsvFile;
 use self::records::Records;
 use self::splits::CsvReader;
-use super::Scan;
+use super::FileScan;
 use super::request::{ColumnOrigin, ColumnRequest, ScanRequest};
 
 impl CsvFile {
@@ -22,7 +22,7 @@ impl CsvFile {
         split: u32,
         marks: Option<&[u32]>,
         request: ScanRequest,
-    ) -> Result<Scan<'_>> {
+    ) -> Result<FileScan<'_>> {
         let origins = self.origins(&request.columns);
         let fields =
             origins.iter().filter_map(ColumnOrigin::field).max().map_or(0, |last| last + 1);

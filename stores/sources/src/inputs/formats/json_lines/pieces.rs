@@ -29,12 +29,12 @@ pub(super) struct Pieces<'a, R> {
     input: R,
     label: &'a str,
     line: u64,
-    shape: Shape,
+    shape: JsonLayout,
     cut_short: bool,
 }
 
 #[derive(PartialEq)]
-enum Shape {
+enum JsonLayout {
     Lines,
     OpenArray,
     ClosedArray,
@@ -42,16 +42,16 @@ enum Shape {
 
 impl<'a, R: BufRead> Pieces<'a, R> {
     pub fn new(input: R, label: &'a str) -> Result<Self> {
-        let mut pieces = Self { input, label, line: 1, shape: Shape::Lines, cut_short: false };
+        let mut pieces = Self { input, label, line: 1, shape: JsonLayout::Lines, cut_short: false };
         if pieces.skip_spaces()? == Some(b'[') {
             pieces.input.consume(1);
-            pieces.shape = Shape::OpenArray;
+            pieces.shape = JsonLayout::OpenArray;
         }
         Ok(pieces)
     }
 
     pub fn is_array(&self) -> bool {
-        self.shape != Shape::Lines
+        self.shape != JsonLayout::Lines
     }
 
     /// Replaces the buffer's pieces with the next ones. Returns whether more may follow.
@@ -73,10 +73,10 @@ impl<'a, R: BufRead> Pieces<'a, R> {
         let (more, line) = (self.skip_spaces()?.is_some(), self.line);
         match self.shape {
             _ if self.cut_short => return Ok(None),
-            Shape::OpenArray => self.item(piece)?,
+            JsonLayout::OpenArray => self.item(piece)?,
             _ if !more => return Ok(None),
-            Shape::ClosedArray => return Err(self.invalid("more text follows the array")),
-            Shape::Lines => {
+            JsonLayout::ClosedArray => return Err(self.invalid("more text follows the array")),
+            JsonLayout::Lines => {
                 let mut limited = self.input.by_ref().take(MAX_RECORD_BYTES as u64 + 1);
                 limited.read_until(b'\n', piece).map_err(|error| Error::io(self.label, &error))?;
                 self.line += 1;
@@ -123,7 +123,7 @@ impl<'a, R: BufRead> Pieces<'a, R> {
             self.line += memchr::memchr_iter(b'\n', taken).count() as u64;
             piece.extend_from_slice(taken);
             if end.is_some_and(|end| bytes[end] == b']') {
-                self.shape = Shape::ClosedArray;
+                self.shape = JsonLayout::ClosedArray;
             }
             let read = taken.len() + usize::from(end.is_some());
             self.input.consume(read);

@@ -15,14 +15,14 @@ use quick_xml::events::{BytesRef, BytesStart, Event};
 use crate::limits::{MAX_NESTING, MAX_RECORD_BYTES, not_utf8, too_deep, too_large};
 
 #[derive(Default)]
-pub(super) struct Element {
+pub(super) struct RecordElement {
     pub name: String,
     pub attributes: Vec<(String, String)>,
     pub text: String,
-    pub children: Vec<Element>,
+    pub children: Vec<RecordElement>,
 }
 
-impl Element {
+impl RecordElement {
     /// The children by name, in the order in which each name first appears.
     pub fn groups(&self) -> Vec<Vec<&Self>> {
         let (mut groups, mut places) = (Vec::<Vec<_>>::new(), HashMap::new());
@@ -45,7 +45,7 @@ impl Element {
 
 pub(super) enum XmlEvent {
     /// An element has opened. Its text and children are yet to come.
-    Open(Element),
+    Open(RecordElement),
     Text(String),
     Close,
 }
@@ -78,7 +78,7 @@ impl<'a, R: BufRead> XmlReader<'a, R> {
     }
 
     /// Reads the rest of an element that has just opened.
-    pub fn complete(&mut self, mut element: Element) -> Result<Element> {
+    pub fn complete(&mut self, mut element: RecordElement) -> Result<RecordElement> {
         loop {
             match self.next()? {
                 Some(XmlEvent::Open(child)) => element.children.push(self.complete(child)?),
@@ -145,7 +145,7 @@ impl<'a, R: BufRead> XmlReader<'a, R> {
     }
 }
 
-fn opened(start: &BytesStart) -> quick_xml::Result<Element> {
+fn opened(start: &BytesStart) -> quick_xml::Result<RecordElement> {
     let name = start.local_name().into_inner().to_owned();
     let mut attributes = Vec::new();
     for attribute in start.attributes() {
@@ -157,7 +157,7 @@ fn opened(start: &BytesStart) -> quick_xml::Result<Element> {
             attributes.push((attribute.key.local_name().into_inner().to_owned(), value));
         }
     }
-    Ok(Element { name, attributes, ..Element::default() })
+    Ok(RecordElement { name, attributes, ..RecordElement::default() })
 }
 
 fn resolved(reference: &BytesRef) -> quick_xml::Result<String> {

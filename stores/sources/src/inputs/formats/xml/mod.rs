@@ -13,7 +13,7 @@ use itertools::Itertools;
 use lockstep_plan::{Error, NameIndex, Result, same_name};
 use serde_json::{Map, Value};
 
-use self::events::{Element, XmlEvent, XmlReader};
+use self::events::{RecordElement, XmlEvent, XmlReader};
 use super::{Content, FileFormat, Prepared, Staging};
 use crate::inputs::staging::RecordWriter;
 use crate::scan::{Inference, ParquetInput};
@@ -21,9 +21,9 @@ use crate::scan::{Inference, ParquetInput};
 /// The record element is searched for in this many bytes at the file's start.
 const SEARCHED_BYTES: u64 = 1 << 20;
 
-pub struct Xml;
+pub struct XmlFormat;
 
-impl FileFormat for Xml {
+impl FileFormat for XmlFormat {
     fn extensions(&self) -> &'static [&'static str] {
         &["xml"]
     }
@@ -154,7 +154,7 @@ fn record_element(head: &[u8], label: &str, key: &[String]) -> Result<Option<Str
     Ok(None)
 }
 
-fn write(element: &Element, path: Option<&str>, records: &mut RecordWriter) -> Result<()> {
+fn write(element: &RecordElement, path: Option<&str>, records: &mut RecordWriter) -> Result<()> {
     let below = |name: &str| path.map_or(name.to_owned(), |path| format!("{path}.{name}"));
     let mut set = |name: &str, text: &str| {
         records.set(name, (!text.is_empty()).then_some((text, Inference::AnyType)))
@@ -183,11 +183,11 @@ fn write(element: &Element, path: Option<&str>, records: &mut RecordWriter) -> R
     Ok(())
 }
 
-fn list(elements: &[&Element]) -> Value {
+fn list(elements: &[&RecordElement]) -> Value {
     elements.iter().map(|element| json(element)).collect()
 }
 
-fn json(element: &Element) -> Value {
+fn json(element: &RecordElement) -> Value {
     if element.children.is_empty() && element.attributes.is_empty() {
         return element.text.as_str().into();
     }
