@@ -1,7 +1,9 @@
-//! The one error type. It is plain data, so its kind survives gRPC and DataFusion.
+//! The one error type. All of it but its cause is plain data, which survives gRPC and DataFusion.
 
-use std::fmt::Display;
+use std::error::Error as StdError;
+use std::fmt::{self, Display};
 use std::io;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -23,8 +25,7 @@ pub enum ErrorKind {
     Bug,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-#[error("{message}")]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Error {
     pub kind: ErrorKind,
     /// What went wrong and where: the file or table, the line, the column, the value.
@@ -33,6 +34,59 @@ pub struct Error {
     pub hint: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub offenders: Option<Box<Offenders>>,
+    #[serde(skip)]
+    pub cause: Cause,
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl StdError for Error {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        self.cause.0.as_deref().map(|cause| cause as _)
+    }
+}
+
+/// The error underneath an [`Error`], which `source()` returns. A library's error may quote an
+/// address with its password, so a cause is never printed, compared, stored or sent.
+#[derive(Clone, Default)]
+pub struct Cause(Option<Arc<dyn StdError + Send + Sync>>);
+
+impl fmt::Debug for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.0.is_some() { "Some(..)" } else { "None" })
+    }
+}
+
+impl PartialEq for Cause {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Cause {}
+
+/// What an [`Error`] is made from: text, or another error, which is then kept as its cause.
+///
+/// `Marker` only keeps the implementations from overlapping. The compiler infers it.
+pub trait Reason<Marker>: Display + Sized {
+    fn into_cause(self) -> Cause {
+        Cause::default()
+    }
+}
+
+impl Reason<String> for String {}
+impl Reason<String> for &String {}
+impl Reason<String> for &str {}
+impl Reason<String> for &dyn Display {}
+
+impl<E: StdError + Send + Sync + 'static> Reason<Cause> for E {
+    fn into_cause(self) -> Cause {
+        Cause(Some(Arc::new(self)))
+    }
 }
 
 /// A few of the rows that caused an error, as short text. `None` is NULL.
@@ -49,28 +103,29 @@ impl Offenders {
 }
 
 impl Error {
-    pub fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string(), hint: None, offenders: None }
+    pub fn new<M>(kind: ErrorKind, reason: impl Reason<M>) -> Self {
+        let message = reason.to_string();
+        Self { kind, message, hint: None, offenders: None, cause: reason.into_cause() }
     }
 
-    pub fn input(message: impl Display) -> Self {
-        Self::new(ErrorKind::Input, message)
+    pub fn input<M>(reason: impl Reason<M>) -> Self {
+        Self::new(ErrorKind::Input, reason)
     }
 
-    pub fn retry(message: impl Display) -> Self {
-        Self::new(ErrorKind::Retry, message)
+    pub fn retry<M>(reason: impl Reason<M>) -> Self {
+        Self::new(ErrorKind::Retry, reason)
     }
 
-    pub fn conflict(message: impl Display) -> Self {
-        Self::new(ErrorKind::Conflict, message)
+    pub fn conflict<M>(reason: impl Reason<M>) -> Self {
+        Self::new(ErrorKind::Conflict, reason)
     }
 
     pub fn cancelled() -> Self {
         Self::new(ErrorKind::Cancelled, "cancelled")
     }
 
-    pub fn bug(message: impl Display) -> Self {
-        Self::new(ErrorKind::Bug, message).hint("this is a fault in Lockstep; please report it")
+    pub fn bug<M>(reason: impl Reason<M>) -> Self {
+        Self::new(ErrorKind::Bug, reason).hint("this is a fault in Lockstep; please report it")
     }
 
     /// A failed read or write of `place`. An [`Error`] that passed through `Read` or `Write`
@@ -81,7 +136,7 @@ impl Error {
             return original.clone();
         }
         let message = format!("{place}: {error}");
-        match error.kind() {
+        let described = match error.kind() {
             NotFound | NotADirectory | IsADirectory => Self::input(message).hint("check the path"),
             PermissionDenied | ReadOnlyFilesystem => {
                 Self::input(message).hint("check the permissions")
@@ -92,7 +147,19 @@ impl Error {
                 Self::input(message).hint("the file is damaged or cut off; export it again")
             }
             _ => Self::retry(message),
-        }
+        };
+        // An `io::Error` cannot be cloned, so the cause is a copy with the same code or kind.
+        described.caused_by(match error.raw_os_error() {
+            Some(code) => io::Error::from_raw_os_error(code),
+            None => io::Error::new(error.kind(), error.to_string()),
+        })
+    }
+
+    /// Keeps the error underneath, for a message that was written by hand.
+    #[must_use]
+    pub fn caused_by(mut self, cause: impl StdError + Send + Sync + 'static) -> Self {
+        self.cause = cause.into_cause();
+        self
     }
 
     #[must_use]

@@ -78,6 +78,7 @@ words! {
 }
 
 words! {
+    /// The format of a snapshot's files.
     Format, "format" {
         Csv = "csv",
         Parquet = "parquet",
@@ -85,6 +86,25 @@ words! {
         Excel = "excel",
         Xml = "xml",
         Delta = "delta",
+    }
+}
+
+impl Format {
+    /// The file extensions that stand for this format, in lower case.
+    pub const fn extensions(self) -> &'static [&'static str] {
+        match self {
+            Self::Csv => &["csv", "tsv", "psv", "tab"],
+            Self::Parquet => &["parquet", "parq", "pq"],
+            Self::JsonLines => &["jsonl", "ndjson", "json"],
+            Self::Excel => &["xlsx", "xlsm", "xlsb", "xls", "ods"],
+            Self::Xml => &["xml"],
+            Self::Delta => &[],
+        }
+    }
+
+    pub fn from_extension(extension: &str) -> Option<Self> {
+        let matches = |known: &&str| known.eq_ignore_ascii_case(extension);
+        Self::ALL.iter().copied().find(|format| format.extensions().iter().any(matches))
     }
 }
 

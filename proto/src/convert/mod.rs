@@ -45,10 +45,9 @@ impl From<v1::RunError> for Error {
         let rows = error.offending_rows.into_iter().map(row).collect();
         let offenders = Offenders { columns: error.offending_columns, rows };
         Self {
-            kind: kind.map_or(ErrorKind::Bug, |(kind, _)| *kind),
-            message: error.message,
             hint: Some(error.hint).filter(|hint| !hint.is_empty()),
             offenders: (!offenders.rows.is_empty()).then(|| Box::new(offenders)),
+            ..Self::new(kind.map_or(ErrorKind::Bug, |(kind, _)| *kind), error.message)
         }
     }
 }

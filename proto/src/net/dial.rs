@@ -83,7 +83,9 @@ impl Dialer {
         }
         endpoint.tls_config(tls).map_err(|error| {
             let cause = error.source().map_or(error.to_string(), ToString::to_string);
-            Error::input(format!("TLS to {url}: {cause}")).hint("check --tls-ca and --tls-name")
+            Error::input(format!("TLS to {url}: {cause}"))
+                .hint("check --tls-ca and --tls-name")
+                .caused_by(error)
         })
     }
 }

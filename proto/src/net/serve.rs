@@ -49,10 +49,13 @@ impl Listener {
                 let cause = std::error::Error::source(&error).unwrap_or(&error);
                 Error::input(format!("the TLS certificate or key is unusable: {cause}"))
                     .hint("--tls-cert and --tls-key take a matching pair of PEM files")
+                    .caused_by(error)
             })?;
         }
-        let refused = |error| {
-            Error::input(format!("cannot listen on {address}: {error}")).hint("change --listen")
+        let refused = |error: std::io::Error| {
+            Error::input(format!("cannot listen on {address}: {error}"))
+                .hint("change --listen")
+                .caused_by(error)
         };
         let incoming = TcpIncoming::bind(address).map_err(refused)?.with_nodelay(Some(true));
         Ok(Self { address: incoming.local_addr().map_err(refused)?, incoming, server, encrypted })
@@ -61,7 +64,9 @@ impl Listener {
     /// Ends only with an error.
     pub async fn serve(mut self, routes: Router) -> Result<()> {
         let serving = self.server.add_routes(routes.into()).serve_with_incoming(self.incoming);
-        serving.await.map_err(|error| Error::retry(format!("serving {}: {error}", self.address)))
+        serving.await.map_err(|error| {
+            Error::retry(format!("serving {}: {error}", self.address)).caused_by(error)
+        })
     }
 }
 
