@@ -16,5 +16,6 @@ mod postgres;
 mod released;
 mod run_command;
 mod s3;
+mod settings;
 mod support;
 mod warehouse;

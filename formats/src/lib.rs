@@ -34,9 +34,7 @@ pub mod settings {
     pub use crate::yaml::design::{SETTINGS as FLOW, TABLE_OPS};
     pub use crate::yaml::node::SETTINGS as NODE;
     pub use crate::yaml::plan::SETTINGS as PLAN;
-    pub use crate::yaml::table::{
-        APPLY_SETTINGS as APPLY, COMPARE_SETTINGS as COMPARE, READ_SETTINGS as READ,
-    };
+    pub use crate::yaml::table::{apply_settings, read_settings};
 }
 
 pub const MAX_PLAN_BYTES: ByteSize = ByteSize::mib(4);

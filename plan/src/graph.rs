@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::options::words;
-use crate::{About, CompareOptions, ReadOptions, Schemata, Settings, Spot};
+use crate::{About, Apply, CompareOptions, ReadOptions, Schemata, Settings, Spot};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -89,7 +88,7 @@ pub enum Operator {
     Activity(Activity),
 }
 
-/// An operator from the workers' library. Only that library knows what its settings mean.
+/// A use of an [`Op`](crate::Op). Its name and settings stay text until a run checks them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Activity {
     pub op: String,
@@ -149,63 +148,6 @@ impl Origin {
             Self::Named { source, .. } | Self::Query { source, .. } => source,
         }
     }
-}
-
-/// How changes land in one warehouse table.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Apply {
-    pub table: String,
-    pub references: Vec<Reference>,
-    pub history: History,
-    /// Columns whose value before the last change is kept in `previous_NAME`.
-    pub previous: Vec<String>,
-    pub surrogate_key: Option<String>,
-    pub deletes: Deletes,
-    pub max_deletes: Option<DeleteLimit>,
-    /// A SQL condition: the snapshot covers only the table's rows that meet it.
-    pub covers: Option<String>,
-    /// Lets a column that earlier loads supplied be absent.
-    pub allow_missing_columns: bool,
-}
-
-/// A foreign key.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Reference {
-    pub columns: Vec<String>,
-    pub parent: String,
-    /// Empty for the parent's key.
-    pub parent_columns: Vec<String>,
-    /// The reference only orders the tables: a row may lack its parent.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub unchecked: bool,
-}
-
-/// The columns whose changes open a new version of a row.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum History {
-    #[default]
-    None,
-    All,
-    Columns(Vec<String>),
-}
-
-words! {
-    /// What becomes of a row that the snapshot no longer holds.
-    #[derive(Default)]
-    Deletes, "kind of delete" {
-        #[default]
-        Hard = "hard",
-        Soft = "soft",
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum DeleteLimit {
-    Rows(u64),
-    Percent(f64),
 }
 
 /// A read, a diff and an apply that stream into each other.

@@ -1,5 +1,7 @@
 //! How names that people type are matched to names in data.
 
+use crate::Error;
+
 use std::collections::HashMap;
 
 /// The form under which two names are the same: case and outer spaces do not count.
@@ -47,4 +49,26 @@ pub fn closest_name<'a>(
         .filter(|(distance, _)| *distance <= allowed)
         .min_by_key(|(distance, _)| *distance)
         .map(|(_, name)| name)
+}
+
+/// A hint that names the candidate which `typed` is most likely a misspelling of.
+pub fn did_you_mean<'a>(
+    typed: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<String> {
+    closest_name(typed, candidates).map(|name| format!("did you mean `{name}`?"))
+}
+
+/// Refuses a name that is not among `known`, and suggests what to write instead.
+pub fn unknown_name<'a>(
+    message: String,
+    typed: &str,
+    known: impl IntoIterator<Item = &'a str>,
+) -> Error {
+    let known: Vec<_> = known.into_iter().collect();
+    let all = || match known.len() {
+        0 => "remove it".to_owned(),
+        count => format!("use one of: {}", known[..count.min(50)].join(", ")),
+    };
+    Error::input(message).hint(did_you_mean(typed, known.iter().copied()).unwrap_or_else(all))
 }

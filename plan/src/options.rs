@@ -1,12 +1,11 @@
-//! How a snapshot is read and compared. Plan files and `lockstep diff` flags share these.
+//! The types of the values that table settings have.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, closest_name, fold_name};
+use crate::{Error, Result, fold_name, unknown_name};
 
 /// An enum that people spell as one of a few words.
 macro_rules! words {
@@ -45,11 +44,7 @@ pub(crate) fn word_index(what: &str, text: &str, words: &[&str]) -> Result<usize
 }
 
 fn unknown_word(what: &str, text: &str, words: &[&str]) -> Error {
-    let error = Error::input(format!("unknown {what} `{text}`"));
-    match closest_name(text, words.iter().copied()) {
-        Some(word) => error.hint(format!("did you mean `{word}`?")),
-        None => error.hint(format!("use one of: {}", words.join(", "))),
-    }
+    unknown_name(format!("unknown {what} `{text}`"), text, words.iter().copied())
 }
 
 words! {
@@ -140,6 +135,21 @@ const PLAIN_TYPES: [(&str, ColumnType); 13] = [
     ("double", ColumnType::Float),
 ];
 
+impl ColumnType {
+    /// One spelling of each type, for an editor to offer.
+    pub const SUGGESTED: &[&str] = &[
+        "text",
+        "boolean",
+        "integer",
+        "decimal(12,2)",
+        "float",
+        "date",
+        "time",
+        "timestamp",
+        "timestamptz",
+    ];
+}
+
 impl FromStr for ColumnType {
     type Err = Error;
 
@@ -208,39 +218,50 @@ impl fmt::Display for Duplicates {
     }
 }
 
-/// How to read a snapshot. Everything left out is found from the data.
+/// A foreign key.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct ReadOptions {
-    pub format: Option<Format>,
-    pub delimiter: Option<char>,
-    /// A WHATWG label, such as `windows-1252`.
-    pub encoding: Option<String>,
-    /// Text that stands for NULL, beside the empty field.
-    pub null: Option<String>,
-    /// A strftime pattern, such as `%d/%m/%Y`.
-    pub date_format: Option<String>,
-    /// Compare every column as text.
-    pub text: bool,
-    pub types: BTreeMap<String, ColumnType>,
-    /// The sheet of a workbook.
-    pub sheet: Option<String>,
-    /// The XML element that holds one record.
-    pub record: Option<String>,
-    /// The version of a Delta table.
-    pub version: Option<u64>,
+pub struct Reference {
+    pub columns: Vec<String>,
+    pub parent: String,
+    /// Empty for the parent's key.
+    pub parent_columns: Vec<String>,
+    /// The reference only orders the tables: a row may lack its parent.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unchecked: bool,
 }
 
-/// How two snapshots are compared.
+/// The columns whose changes open a new version of a row.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct CompareOptions {
-    /// Empty in a plan when a catalog is to supply it.
-    pub key: Vec<String>,
-    /// Columns whose changes do not make an update. They still travel with the row.
-    pub ignore: Vec<String>,
-    /// Numbers outside the key that differ by no more than this are equal.
-    pub tolerance: Option<f64>,
-    pub duplicates: Duplicates,
-    pub algorithm: Algorithm,
+#[serde(rename_all = "snake_case")]
+pub enum History {
+    #[default]
+    None,
+    All,
+    Columns(Vec<String>),
+}
+
+words! {
+    /// What becomes of a row that the snapshot no longer holds.
+    #[derive(Default)]
+    Deletes, "kind of delete" {
+        #[default]
+        Hard = "hard",
+        Soft = "soft",
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DeleteLimit {
+    Rows(u64),
+    Percent(f64),
+}
+
+impl fmt::Display for DeleteLimit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Rows(rows) => write!(f, "{rows}"),
+            Self::Percent(share) => write!(f, "{share}%"),
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! An activity's parameters. Every single value is text, so that each plan format holds them whole.
+//! Settings as a plan file holds them. Every single value is text, so that each plan format holds them whole.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +9,26 @@ pub const MAX_SETTING_DEPTH: usize = 8;
 pub fn settings_too_deep() -> Error {
     Error::input(format!("a setting is nested deeper than the limit of {MAX_SETTING_DEPTH} levels"))
         .hint("check the brackets")
+}
+
+/// What a setting of a table or an operator may hold.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ValueKind {
+    Text,
+    /// A warehouse table. Its rows after this run commits become the node's last input.
+    Table,
+    Flag,
+    Count,
+    /// One of these words. An operator's default is the first.
+    Word(&'static [&'static str]),
+    /// A list of texts. One text is a list of one.
+    List,
+    /// A map from names to texts.
+    Map,
+    /// A map, or a list of names that each stand for themselves.
+    ListOrMap,
+    /// A list of lists of texts or nulls.
+    Grid,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

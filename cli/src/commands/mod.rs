@@ -16,6 +16,7 @@ mod query;
 mod run;
 mod schedule;
 mod schema;
+mod setting_flags;
 mod ui;
 mod undo;
 mod unplanned;

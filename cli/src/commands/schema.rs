@@ -1,17 +1,20 @@
 //! `lockstep schema`: a JSON Schema of plan files, with which editors complete and check them.
 //!
-//! Names come from the YAML reader and the library of operators, so a new one shows up by itself.
+//! Table settings and operators come from their definitions, so a new one shows up by itself.
 
-use lockstep_formats::settings::{ABOUT, APPLY, COMPARE, FLOW, NODE, PLAN, READ, TABLE_OPS};
-use lockstep_plan::{Activity, Algorithm, Deletes, Format, Metric, Result};
-use lockstep_worker::flows::catalogue::{Kind, Parameter};
-use lockstep_worker::flows::operators;
+use lockstep_formats::settings::{
+    ABOUT, FLOW, NODE, PLAN, TABLE_OPS, apply_settings, read_settings,
+};
+use lockstep_plan::{
+    Activity, Apply, ColumnType, CompareOptions, Metric, Op, OperatorSetting, ReadOptions, Result,
+    TableSettings, ValueKind,
+};
 use serde_json::{Map, Value, json};
 
 use crate::terminal::Terminal;
 
 pub fn run(terminal: &Terminal) -> Result<()> {
-    let table = [READ, COMPARE, APPLY].concat();
+    let table = [read_settings(), CompareOptions::names(), apply_settings()].concat();
     let mut schema = object(settings(&[PLAN, FLOW, ABOUT]));
     schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
     schema["title"] = "A Lockstep plan".into();
@@ -28,14 +31,19 @@ pub fn run(terminal: &Terminal) -> Result<()> {
 /// What a node may have depends on its `op`.
 fn node(table: &[&str]) -> Value {
     let mut ops = vec![
-        ("read", "Reads a snapshot", settings(&[READ]), vec![]),
+        ("read", "Reads a snapshot", settings(&[&read_settings()]), vec![]),
         (
             "compare",
             "Compares its input with the table of the next node",
-            settings(&[COMPARE]),
+            settings(&[&CompareOptions::names()]),
             vec![],
         ),
-        ("apply", "Applies a comparison's changes", settings(&[APPLY, &["table"]]), vec![]),
+        (
+            "apply",
+            "Applies a comparison's changes",
+            settings(&[&apply_settings(), &["table"]]),
+            vec![],
+        ),
         (
             Activity::PLACEHOLDER,
             "Stands for a step that is yet to be written",
@@ -45,9 +53,9 @@ fn node(table: &[&str]) -> Value {
     ];
     let tables = TABLE_OPS.iter();
     ops.extend(tables.map(|op| (*op, "Loads a table", settings(&[table, &["table"]]), vec![])));
-    ops.extend(operators().map(|it| {
+    ops.extend(Op::ALL.iter().map(|op| op.spec()).map(|it| {
         let required = it.settings.iter().filter(|it| it.required).map(|it| it.name).collect();
-        (it.name, it.about, it.settings.iter().map(parameter).collect(), required)
+        (it.name, it.about, it.settings.iter().map(operator_setting).collect(), required)
     }));
     let names: Vec<_> =
         ops.iter().map(|(op, about, ..)| json!({"const": op, "description": about})).collect();
@@ -94,19 +102,6 @@ fn or_variable(shape: Value) -> Value {
     any_of([shape, json!({"type": "string", "pattern": r"\$\{"}), json!({"type": "null"})])
 }
 
-fn word(words: &[&str]) -> Value {
-    or_variable(json!({"enum": words}))
-}
-
-fn flag() -> Value {
-    or_variable(json!({"enum": [true, false, "true", "false", "yes", "no"]}))
-}
-
-/// Offers these words, and takes any other too.
-fn such_as(words: &[&str]) -> Value {
-    any_of([json!({"enum": words}), defined("value")])
-}
-
 fn described(name: &str, shape: Value, about: &str) -> (String, Value) {
     // Whatever stands beside a `$ref` is ignored.
     let mut shape = if shape.get("$ref").is_some() { json!({"allOf": [shape]}) } else { shape };
@@ -114,18 +109,32 @@ fn described(name: &str, shape: Value, about: &str) -> (String, Value) {
     (name.to_owned(), shape)
 }
 
-fn parameter(Parameter { name, kind, about, .. }: &Parameter) -> (String, Value) {
-    let value = || defined("value");
-    let shape = match kind {
-        Kind::Text | Kind::Table | Kind::Count => value(),
-        Kind::Flag => flag(),
-        Kind::Word(words) => word(words),
-        Kind::List => list_of(value()),
-        Kind::Map => map_of(value()),
-        Kind::ListOrMap => any_of([list_of(value()), map_of(value())]),
-        Kind::Grid => list_of(list_of(value())),
+/// An editor offers the `examples`, and takes any other value too.
+fn shape(kind: ValueKind, examples: &[&str]) -> Value {
+    let value = || match examples {
+        [] => defined("value"),
+        _ => any_of([json!({"enum": examples}), defined("value")]),
     };
-    described(name, shape, about)
+    match kind {
+        ValueKind::Text | ValueKind::Table | ValueKind::Count => value(),
+        ValueKind::Flag => {
+            or_variable(json!({"enum": [true, false, "true", "false", "yes", "no"]}))
+        }
+        ValueKind::Word(words) => or_variable(json!({"enum": words})),
+        ValueKind::List => list_of(value()),
+        ValueKind::Map => map_of(value()),
+        ValueKind::ListOrMap => any_of([list_of(value()), map_of(value())]),
+        ValueKind::Grid => list_of(list_of(value())),
+    }
+}
+
+fn operator_setting(setting: &OperatorSetting) -> (String, Value) {
+    described(setting.name, shape(setting.kind, &[]), setting.about)
+}
+
+fn table_setting<T: TableSettings>(name: &str) -> Option<(Value, &'static str)> {
+    let setting = T::SETTINGS.iter().find(|setting| setting.name == name)?;
+    Some((shape(setting.kind, setting.examples), setting.about))
 }
 
 fn settings(names: &[&[&str]]) -> Map<String, Value> {
@@ -134,18 +143,7 @@ fn settings(names: &[&[&str]]) -> Map<String, Value> {
 
 fn setting(name: &str) -> (String, Value) {
     let (value, names) = (defined("value"), list_of(defined("value")));
-    let types = map_of(such_as(&[
-        "text",
-        "boolean",
-        "integer",
-        "decimal(12,2)",
-        "float",
-        "date",
-        "time",
-        "timestamp",
-        "timestamptz",
-    ]));
-    let (shape, about) = match name {
+    let (schema, about) = match name {
         "name" => (value, "Names the plan in the ledger. By default the file's name"),
         "source" => (value, "A folder, a bucket, a database, or a name from `sources`"),
         "sources" => (map_of(value), "Sources, by name"),
@@ -167,7 +165,7 @@ fn setting(name: &str) -> (String, Value) {
         "op" => (json!({"type": "string"}), "The operator"),
         "input" => (list_of(any_of([value.clone(), map_of(value)])), "NODE or NODE.OUTLET"),
         "schemata" => {
-            let columns = any_of([names, types]);
+            let columns = any_of([names, shape(ValueKind::Map, ColumnType::SUGGESTED)]);
             let parts = [("input", list_of(columns.clone())), ("output", columns)];
             let parts =
                 parts.map(|(side, shape)| described(side, shape, "Names, or names and types"));
@@ -177,30 +175,11 @@ fn setting(name: &str) -> (String, Value) {
         "reason" => (value, "What is left to do"),
         "from" => (value, "A name in the source, or with a slash a path"),
         "query" => (value, "One SELECT against the source"),
-        "types" => (types, "Columns' types, where the data does not show them"),
-        "text" => (flag(), "Reads every column as text"),
-        "format" => (word(Format::WORDS), "By default found from the file"),
-        "delimiter" => (such_as(&[",", ";", "|", "tab"]), "The character between fields"),
-        "encoding" => (value, "Such as windows-1252"),
-        "null" => (value, "Text that stands for NULL, beside the empty field"),
-        "date_format" => (value, "Such as %d/%m/%Y"),
-        "sheet" => (value, "A workbook's sheet"),
-        "record" => (value, "The XML element that holds one record"),
-        "version" => (value, "A Delta table's version"),
-        "key" => (names, "The columns that identify a row"),
-        "duplicates" => (such_as(&["refuse", "latest by COLUMN"]), "If a key comes twice"),
-        "ignore" => (names, "Columns whose changes make no update"),
-        "tolerance" => (value, "Numbers that differ by no more than this are equal"),
-        "algorithm" => (word(Algorithm::WORDS), "How changes are found. All give the same answer"),
         "references" => (list_of(map_of(names)), "Foreign keys, as in {city_id: city}"),
-        "where" => (value, "The snapshot covers only the table's rows that meet this condition"),
-        "history" => (list_of(such_as(&["all", "none"])), "The columns that open a new version"),
-        "previous" => (names, "Columns whose value before the last change is kept"),
-        "surrogate_key" => (value, "A column that numbers each row or version"),
-        "deletes" => (word(Deletes::WORDS), "What becomes of a row that leaves the snapshot"),
-        "max_deletes" => (value, "Rows, as 100, or a share, as 10%"),
-        "allow_missing_columns" => (flag(), "Lets a column that earlier loads supplied be absent"),
-        _ => (json!({}), ""),
+        _ => table_setting::<ReadOptions>(name)
+            .or_else(|| table_setting::<CompareOptions>(name))
+            .or_else(|| table_setting::<Apply>(name))
+            .unwrap_or_default(),
     };
-    described(name, shape, about)
+    described(name, schema, about)
 }

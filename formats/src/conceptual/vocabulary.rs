@@ -1,6 +1,8 @@
 //! The words that may follow `op:` in a diagram, beside the operators, and what patterns need to
 //! know of the operators.
 
+use lockstep_plan::{Activity, Op};
+
 /// Reads a business event, from its table or as it is pushed.
 pub const EXTRACT: &str = "extract";
 /// An entry of `tables:`.
@@ -8,25 +10,25 @@ pub const LOAD: &str = "load";
 /// Does nothing to rows.
 pub const NONE: &str = "none";
 
-const TEMPLATES: [(&str, &str); 7] = [
-    ("idResolve", "id_resolve"),
-    ("lkupTable", "lookup"),
-    ("dateDiff", "date_diff"),
-    ("currCvt", "currency"),
-    ("appendFile", "append_file"),
-    ("rollUp", "rollup"),
-    ("SKassign", "surrogate_key"),
+const TEMPLATES: [(&str, Op); 7] = [
+    ("idResolve", Op::IdResolve),
+    ("lkupTable", Op::Lookup),
+    ("dateDiff", Op::DateDiff),
+    ("currCvt", Op::Currency),
+    ("appendFile", Op::AppendFile),
+    ("rollUp", Op::Rollup),
+    ("SKassign", Op::SurrogateKey),
 ];
 
 /// The operator that implements a template. Any other word stays.
 pub fn operator_for(word: &str) -> &str {
     let template = TEMPLATES.iter().find(|(template, _)| template.eq_ignore_ascii_case(word));
-    template.map_or(word, |(_, op)| op)
+    template.map_or(word, |(_, op)| op.spec().name)
 }
 
 /// An arrow to such a step only says when it runs.
 pub fn takes_no_rows(op: &str) -> bool {
-    matches!(op, EXTRACT | "read" | "warehouse" | "events" | "values" | "series")
+    matches!(op, EXTRACT | "read") || Op::named(op).is_some_and(|op| *op.spec().inputs.end() == 0)
 }
 
 /// An arrow from such a step only says what runs next.
@@ -36,16 +38,16 @@ pub fn gives_no_rows(op: &str) -> bool {
 
 /// It takes any number of inputs, and treats them alike.
 pub fn gathers(op: &str) -> bool {
-    matches!(op, "union" | lockstep_plan::Activity::PLACEHOLDER)
+    matches!(op, "union" | Activity::PLACEHOLDER)
 }
 
 pub fn takes_several(op: &str) -> bool {
-    gathers(op) || matches!(op, "join" | "diff" | "sql" | "lookup" | "currency" | "id_resolve")
+    gathers(op) || Op::named(op).is_some_and(|op| *op.spec().inputs.end() > 1)
 }
 
 /// It works on one row at a time, and keeps the columns that it gets.
 pub fn adds_columns(op: &str) -> bool {
-    matches!(op, "function" | "lookup" | "currency" | "id_resolve" | "surrogate_key" | "date_diff")
+    Op::named(op).is_some_and(|op| op.spec().adds_columns)
 }
 
 /// The digits of a label such as `in2`.

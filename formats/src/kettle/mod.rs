@@ -28,6 +28,17 @@ impl From<lockstep_plan::Error> for Unsupported {
     }
 }
 
+/// Refuses by name any table setting that is given and not `carried`, so that none is dropped.
+fn refuse_other_settings(
+    settings: &impl lockstep_plan::TableSettings,
+    carried: &[&str],
+) -> Outcome<()> {
+    match settings.given().find(|(name, _)| !carried.contains(name)) {
+        Some((name, _)) => unsupported!("it has nothing for `{name}`"),
+        None => Ok(()),
+    }
+}
+
 /// `wanted`, or else the first of `wanted_1`, `wanted_2` and so on that is free, as in Kettle.
 fn free_name(wanted: &str, is_taken: impl Fn(&str) -> bool) -> String {
     let numbered = (1..).map(|number| format!("{wanted}_{number}"));

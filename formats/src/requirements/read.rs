@@ -3,14 +3,17 @@
 use std::path::Path;
 
 use itertools::Itertools;
-use lockstep_plan::{About, Error, Operator, Schemata, Setting, Settings, closest_name};
+use lockstep_plan::{
+    About, CompareOptions, Error, Operator, Schemata, Setting, Settings, TableSettings,
+    closest_name,
+};
 
 use super::{Event, Requirements, Task, View};
 use crate::conceptual::Writer;
 use crate::conceptual::annotation::{about_text, objectives_text, schemata_text, setting_text};
 use crate::conceptual::vocabulary::{EXTRACT, LOAD, table_name};
 use crate::yaml::reader::{Fields, Reader};
-use crate::yaml::table::{self, APPLY_SETTINGS, COMPARE_SETTINGS, Context, READ_SETTINGS};
+use crate::yaml::table::{self, Context};
 use crate::yaml::tree::{Node, Value};
 use crate::yaml::{about, node};
 
@@ -116,17 +119,14 @@ impl Parts<'_, '_> {
 
     fn reading(&mut self, name: &str, at: &Node, fields: &Fields) -> Operator {
         let origin = table::origin(self.reader, self.context, name, at, fields);
-        Operator::Read(lockstep_plan::Read {
-            origin,
-            options: table::read_options(self.reader, fields),
-        })
+        Operator::Read(lockstep_plan::Read { origin, options: self.reader.settings(fields) })
     }
 
     /// A source's name, or the settings of a read, or `{warehouse: TABLE}`.
     pub fn store(&mut self, at: &Node) -> Option<Box<Task>> {
         let from = Node::new(at.place, Value::Text("from".to_owned()));
         let short = Node::new(at.place, Value::Map(vec![(from, at.clone())]));
-        let known = [READ_SETTINGS, &["warehouse"]].concat();
+        let known = [table::read_settings(), vec!["warehouse"]].concat();
         let fields = self.reader.fields(if at.is_text() { &short } else { at }, &known, "rates");
         let [loaded, from] = ["warehouse", "from"].map(|name| self.reader.text(fields.get(name)?));
         let label = loaded
@@ -187,7 +187,7 @@ impl Parts<'_, '_> {
     ) -> Event {
         let fields = self.reader.fields(
             body,
-            &[EVENT_SETTINGS, READ_SETTINGS, ABOUT].concat(),
+            &[EVENT_SETTINGS, &table::read_settings(), ABOUT].concat(),
             "{from: orders}",
         );
         let steps = processes.iter().enumerate().flat_map(|(process, (_, steps))| {
@@ -197,7 +197,8 @@ impl Parts<'_, '_> {
         let raised_by = fields.get("raised_by").and_then(|it| self.find(it, "processes", &names));
 
         let stream = fields.get("stream").and_then(|node| self.reader.text(node));
-        let has_table = stream.is_none() || READ_SETTINGS.iter().any(|it| fields.get(it).is_some());
+        let has_table =
+            stream.is_none() || table::read_settings().iter().any(|it| fields.get(it).is_some());
         let read = has_table.then(|| self.reading(&table_name(name), key, &fields));
         let output = fields.get("columns").map(|node| about::columns(self.reader, node));
         let mut text = self.writer.operator(EXTRACT, &read);
@@ -230,7 +231,8 @@ impl Parts<'_, '_> {
     }
 
     fn view(&mut self, Named { name, key, body }: &Named, events: &[Named]) -> View {
-        let known = [VIEW_SETTINGS, COMPARE_SETTINGS, APPLY_SETTINGS, ABOUT].concat();
+        let known =
+            [VIEW_SETTINGS, &CompareOptions::names(), &table::apply_settings(), ABOUT].concat();
         let fields = self.reader.fields(body, &known, "{event: Order complete, key: [id]}");
         let names = events.iter().map(|event| event.name.as_str()).collect_vec();
         let event = match fields.get("event") {

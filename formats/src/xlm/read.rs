@@ -7,6 +7,7 @@ use lockstep_plan::{Error, Plan, Result, closest_name, fold_name};
 
 use super::{LISTS, MAPS};
 use crate::Surroundings;
+use crate::conceptual::vocabulary::operator_for;
 use crate::xml::{Tag, Xml, child, children, text_of};
 use crate::yaml::reader::Reader;
 use crate::yaml::tree::{Node, Place, Value};
@@ -15,18 +16,12 @@ const ABOUT: &[&str] = &["properties", "resources", "features", "notes", "trace"
 const HEAD: &[&str] = &["name", "source", "warehouse", "schedule"];
 const XML_NAMESPACE: &str = "http://www.w3.org/XML/1998/namespace";
 
-/// The paper's names for operators, folded.
-const OPTYPES: [(&str, &str); 10] = [
+/// The paper's names for operators, folded, beside the templates that diagrams have too.
+const OPTYPES: [(&str, &str); 4] = [
     ("tableinput", "read"),
     ("tableoutput", "table"),
     ("execsql", "sql"),
     ("groupby", "aggregate"),
-    ("skassign", "surrogate_key"),
-    ("idresolve", "id_resolve"),
-    ("datediff", "date_diff"),
-    ("currcvt", "currency"),
-    ("lkuptable", "lookup"),
-    ("appendfile", "append_file"),
 ];
 
 pub fn parse_plan(file: &str, text: &str, around: Surroundings) -> Result<Plan> {
@@ -87,7 +82,7 @@ impl<'a> Mapping<'a, '_> {
         if let Some(optype) = self.required(node, "optype") {
             let word = fold_name(&trimmed(optype));
             let known = OPTYPES.iter().find(|(own, _)| *own == word);
-            let op = known.map_or(word, |(_, op)| (*op).to_owned());
+            let op = known.map_or(operator_for(&word), |(_, op)| op).to_owned();
             entries.push(self.entry(optype, "op", self.at(optype, Value::Text(op))));
         }
         if let Some(edges) = self.edges.remove(&trimmed(name)) {

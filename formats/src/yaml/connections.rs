@@ -22,11 +22,13 @@ pub fn parse_connections(file: &str, text: &str, around: Surroundings) -> Result
     Reader::read(file, text, around, |reader, root| {
         let entries = reader.entries(root, EXAMPLE);
         let connections = entries.iter().filter_map(|(key, value)| {
-            let name =
-                reader.value(key, ("a name of letters, digits, `_` and `-`", "erp"), |name| {
-                    let plain = name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
-                    plain.then(|| name.to_owned())
-                });
+            let name = reader.convert(key, |name| {
+                if name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c)) {
+                    return Ok(name.to_owned());
+                }
+                Err(Error::input(format!("`{name}` is not a name of letters, digits, `_` and `-`"))
+                    .hint("for example: erp"))
+            });
             if let Value::Text(_) = *value.value {
                 let location = reader.location(value)?;
                 return Some(Connection { name: name?, location, read_only: false });

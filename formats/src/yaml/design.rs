@@ -145,7 +145,7 @@ impl Entry {
             reader.refuse(self.key.place, error.hint("add `previous: [COLUMN]`"));
         }
         let Some(mut inputs) = inputs else { return plan.add_table(table) };
-        for node in table::READ_SETTINGS.iter().filter_map(|setting| own.get(setting)) {
+        for node in table::read_settings().iter().filter_map(|setting| own.get(setting)) {
             let error = Error::input("a table with an `input` reads no source of its own");
             reader.refuse(node.place, error.hint("move this setting to the node that reads"));
         }

@@ -135,9 +135,9 @@ impl<'a> Document<'a> {
     pub fn operator(&self, name: &str, operator: &Operator) -> Settings {
         match operator {
             Operator::Read(read) => Settings(
-                [self.origin(name, &read.origin).0, options::read(&read.options).0].concat(),
+                [self.origin(name, &read.origin).0, options::given(&read.options).0].concat(),
             ),
-            Operator::Diff(compare) => options::compare(compare),
+            Operator::Diff(compare) => options::given(compare),
             Operator::Apply(apply) => {
                 let known = |table: &str| self.tables.as_ref().is_none_or(|it| it.contains(table));
                 options::apply(name, apply, |parent| known(&fold_name(parent)))

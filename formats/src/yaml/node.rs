@@ -1,7 +1,8 @@
 //! One entry under `nodes:`: its operator, and the edges that lead to it.
 
 use lockstep_plan::{
-    Activity, Edge, Error, MAX_SETTING_DEPTH, Operator, Read, Setting, Settings, closest_name,
+    Activity, CompareOptions, Edge, Error, MAX_SETTING_DEPTH, Operator, Read, Setting, Settings,
+    TableSettings, closest_name,
 };
 
 use super::about;
@@ -31,16 +32,16 @@ pub fn operator(
 ) -> Operator {
     match op.as_str() {
         "read" => {
-            let fields = reader.fields(own, table::READ_SETTINGS, EXAMPLE).or(&context.defaults);
+            let fields = reader.fields(own, &table::read_settings(), EXAMPLE).or(&context.defaults);
             let origin = table::origin(reader, context, name, key, &fields);
-            Operator::Read(Read { origin, options: table::read_options(reader, &fields) })
+            Operator::Read(Read { origin, options: reader.settings(&fields) })
         }
         "compare" => {
-            let fields = reader.fields(own, table::COMPARE_SETTINGS, EXAMPLE);
-            Operator::Diff(table::compare_options(reader, &fields))
+            let fields = reader.fields(own, &CompareOptions::names(), EXAMPLE);
+            Operator::Diff(reader.settings(&fields))
         }
         "apply" => {
-            let known = [&["table"], table::APPLY_SETTINGS].concat();
+            let known = [vec!["table"], table::apply_settings()].concat();
             let fields = reader.fields(own, &known, EXAMPLE);
             let table = fields.get("table").and_then(|node| reader.text(node));
             Operator::Apply(table::apply(reader, context, table.unwrap_or(name.into()), &fields))

@@ -1,60 +1,20 @@
 //! The settings of a read, a compare and an apply, leaving out those that have their default.
 
 use itertools::Itertools;
-use lockstep_plan::{
-    Algorithm, Apply, CompareOptions, DeleteLimit, Deletes, Duplicates, History, ReadOptions,
-    Reference, Setting, Settings,
-};
+use lockstep_plan::{Apply, Reference, Setting, Settings, TableSettings};
 
-pub fn read(options: &ReadOptions) -> Settings {
-    present([
-        ("types", map(options.types.iter().map(|(column, kind)| (column, kind.to_string())))),
-        ("text", options.text.then(|| "true".into())),
-        ("format", options.format.map(word)),
-        ("delimiter", options.delimiter.map(word)),
-        ("encoding", options.encoding.as_deref().map(text)),
-        ("null", options.null.as_deref().map(text)),
-        ("date_format", options.date_format.as_deref().map(text)),
-        ("sheet", options.sheet.as_deref().map(text)),
-        ("record", options.record.as_deref().map(text)),
-        ("version", options.version.map(word)),
-    ])
-}
-
-pub fn compare(options: &CompareOptions) -> Settings {
-    let CompareOptions { key, ignore, tolerance, duplicates, algorithm } = options;
-    present([
-        ("key", list(key)),
-        ("duplicates", (*duplicates != Duplicates::Refuse).then(|| word(duplicates))),
-        ("ignore", list(ignore)),
-        ("tolerance", tolerance.map(word)),
-        ("algorithm", (*algorithm != Algorithm::Auto).then(|| word(algorithm))),
-    ])
+pub fn given(settings: &impl TableSettings) -> Settings {
+    settings.given().map(|(name, value)| (name, escaped(&value))).collect()
 }
 
 /// References to tables that are not `in_plan` are left out.
 pub fn apply(name: &str, apply: &Apply, in_plan: impl Fn(&str) -> bool) -> Settings {
-    let history = match &apply.history {
-        History::None => None,
-        History::All => Some("all".into()),
-        History::Columns(columns) => list(columns),
-    };
-    let max_deletes = apply.max_deletes.map(|limit| match limit {
-        DeleteLimit::Rows(rows) => word(rows),
-        DeleteLimit::Percent(share) => word(format!("{share}%")),
-    });
     let inside = apply.references.iter().filter(|reference| in_plan(&reference.parent));
-    present([
+    let names = present([
         ("table", (apply.table != name).then(|| text(&apply.table))),
         ("references", references(&inside.collect_vec())),
-        ("where", apply.covers.as_deref().map(text)),
-        ("history", history),
-        ("previous", list(&apply.previous)),
-        ("surrogate_key", apply.surrogate_key.as_deref().map(text)),
-        ("deletes", (apply.deletes != Deletes::Hard).then(|| word(apply.deletes))),
-        ("max_deletes", max_deletes),
-        ("allow_missing_columns", apply.allow_missing_columns.then(|| "true".into())),
-    ])
+    ]);
+    Settings([names.0, given(apply).0].concat())
 }
 
 fn references(references: &[&Reference]) -> Option<Setting> {
@@ -85,10 +45,6 @@ pub fn list(names: &[String]) -> Option<Setting> {
 pub fn map(pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> Option<Setting> {
     let pairs = pairs.into_iter().map(|(name, it)| (escape(name.as_ref()), text(it.as_ref())));
     Some(pairs.collect_vec()).filter(|all| !all.is_empty()).map(|all| Settings(all).into())
-}
-
-fn word(value: impl ToString) -> Setting {
-    text(&value.to_string())
 }
 
 pub fn text(text: &str) -> Setting {

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 use std::str::FromStr;
 
-use lockstep_plan::{Error, Result, closest_name};
+use lockstep_plan::{
+    Error, Result, Setting, Settings, TableSettings, ValueKind, closest_name, parse_flag,
+};
 
 use super::tree::{self, Node, Place, Value};
 use super::variables::expand;
@@ -211,27 +213,34 @@ impl<'a> Reader<'a> {
         self.convert(node, str::parse)
     }
 
-    /// `parse` gives `None` for text that is not `what`.
-    pub fn value<T>(
-        &mut self,
-        node: &Node,
-        (what, example): (&str, &str),
-        parse: impl FnOnce(&str) -> Option<T>,
-    ) -> Option<T> {
-        self.convert(node, |text| {
-            parse(text).ok_or_else(|| {
-                Error::input(format!("`{text}` is not {what}"))
-                    .hint(format!("for example: {example}"))
-            })
-        })
+    pub fn flag(&mut self, node: &Node) -> Option<bool> {
+        self.convert(node, parse_flag)
     }
 
-    pub fn flag(&mut self, node: &Node) -> Option<bool> {
-        self.value(node, ("true or false", "true"), |text| match text.to_lowercase().as_str() {
-            "true" | "yes" => Some(true),
-            "false" | "no" => Some(false),
-            _ => None,
-        })
+    /// Reads each setting of `T` that is among `fields`.
+    pub fn settings<T: TableSettings>(&mut self, fields: &Fields) -> T {
+        let mut settings = T::default();
+        for setting in T::SETTINGS {
+            let Some(node) = fields.get(setting.name) else { continue };
+            let mut set = |reader: &mut Self, node: &Node, value: Option<Setting>| {
+                value.and_then(|value| reader.accept(node, (setting.set)(&mut settings, &value)));
+            };
+            let value = match setting.kind {
+                // A map is set entry by entry, so that a mistake is reported where it stands.
+                ValueKind::Map => {
+                    let example = format!("{{{}}}", setting.value_name.replace('=', ": "));
+                    for (key, value) in self.entries(node, &example) {
+                        let entry = self.text(&key).zip(self.text(&value));
+                        set(self, &value, entry.map(|entry| Settings::from_iter([entry]).into()));
+                    }
+                    continue;
+                }
+                ValueKind::List if !node.is_text() => self.names(node).map(Setting::from),
+                _ => self.text(node).map(Setting::from),
+            };
+            set(self, node, value);
+        }
+        settings
     }
 
     pub fn location(&mut self, node: &Node) -> Option<String> {

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use lockstep_plan::{
-    Apply, ColumnType, CompareOptions, DeleteLimit, Error, History, Origin, Read, ReadOptions,
-    Reference, TableLoad, closest_name, fold_name,
+    Apply, CompareOptions, Error, Origin, Read, ReadOptions, Reference, TableLoad, TableSettings,
+    closest_name, fold_name,
 };
 
 use super::reader::{Fields, Reader};
@@ -12,32 +12,6 @@ use super::tree::{Node, Value};
 use crate::locate;
 use crate::locations::Masked;
 
-pub const READ_SETTINGS: &[&str] = &[
-    "source",
-    "from",
-    "query",
-    "types",
-    "text",
-    "format",
-    "delimiter",
-    "encoding",
-    "null",
-    "date_format",
-    "sheet",
-    "record",
-    "version",
-];
-pub const COMPARE_SETTINGS: &[&str] = &["key", "duplicates", "ignore", "tolerance", "algorithm"];
-pub const APPLY_SETTINGS: &[&str] = &[
-    "references",
-    "where",
-    "history",
-    "previous",
-    "surrogate_key",
-    "deletes",
-    "max_deletes",
-    "allow_missing_columns",
-];
 const REFERENCES_EXAMPLE: &str = "{city_id: city}";
 
 /// What the rest of the plan says. A location that was refused is empty.
@@ -73,8 +47,16 @@ impl Context {
     }
 }
 
+pub fn read_settings() -> Vec<&'static str> {
+    [vec!["source", "from", "query"], ReadOptions::names()].concat()
+}
+
+pub fn apply_settings() -> Vec<&'static str> {
+    [vec!["references"], Apply::names()].concat()
+}
+
 pub fn settings() -> Vec<&'static str> {
-    [COMPARE_SETTINGS, APPLY_SETTINGS, READ_SETTINGS].concat()
+    [CompareOptions::names(), apply_settings(), read_settings()].concat()
 }
 
 /// The read of a table that has no source of its own, but an input, is empty.
@@ -91,8 +73,8 @@ pub fn read(
         false => Origin::Files(String::new()),
     };
     let table = TableLoad {
-        read: Read { origin, options: read_options(reader, fields) },
-        compare: compare_options(reader, fields),
+        read: Read { origin, options: reader.settings(fields) },
+        compare: reader.settings(fields),
         apply: apply(reader, context, name, fields),
     };
     for mistake in table.mistakes() {
@@ -152,82 +134,9 @@ fn files(reader: &mut Reader, node: &Node, path: &str) -> Option<String> {
     reader.accept(node, located)
 }
 
-pub fn read_options(reader: &mut Reader, fields: &Fields) -> ReadOptions {
-    let mut text = |name| reader.text(fields.get(name)?);
-    let [encoding, null, date_format, sheet, record] =
-        ["encoding", "null", "date_format", "sheet", "record"].map(&mut text);
-    ReadOptions {
-        format: fields.get("format").and_then(|node| reader.word(node)),
-        delimiter: fields.get("delimiter").and_then(|node| {
-            reader.value(node, ("one character", "';' or tab"), |text| match text {
-                "tab" | "\\t" => Some('\t'),
-                _ => text.parse().ok(),
-            })
-        }),
-        text: fields.get("text").and_then(|node| reader.flag(node)).unwrap_or_default(),
-        types: fields.get("types").map(|node| types(reader, node)).unwrap_or_default(),
-        version: fields.get("version").and_then(|node| {
-            reader.value(node, ("a version of a Delta table", "12"), |text| text.parse().ok())
-        }),
-        encoding,
-        null,
-        date_format,
-        sheet,
-        record,
-    }
-}
-
-fn types(reader: &mut Reader, node: &Node) -> BTreeMap<String, ColumnType> {
-    let entries = reader.entries(node, "{zip: text}");
-    entries.iter().filter_map(|(key, value)| reader.text(key).zip(reader.word(value))).collect()
-}
-
-pub fn compare_options(reader: &mut Reader, fields: &Fields) -> CompareOptions {
-    CompareOptions {
-        key: fields.get("key").and_then(|node| reader.names(node)).unwrap_or_default(),
-        ignore: fields.get("ignore").and_then(|node| reader.names(node)).unwrap_or_default(),
-        tolerance: fields
-            .get("tolerance")
-            .and_then(|node| reader.value(node, ("a number", "0.01"), |text| text.parse().ok())),
-        duplicates: fields.get("duplicates").and_then(|node| reader.word(node)).unwrap_or_default(),
-        algorithm: fields.get("algorithm").and_then(|node| reader.word(node)).unwrap_or_default(),
-    }
-}
-
 pub fn apply(reader: &mut Reader, context: &Context, table: String, fields: &Fields) -> Apply {
     let references = fields.get("references").map(|node| references(reader, context, node));
-    let allow_missing = fields.get("allow_missing_columns").and_then(|node| reader.flag(node));
-    Apply {
-        table,
-        references: references.unwrap_or_default(),
-        history: fields.get("history").and_then(|node| history(reader, node)).unwrap_or_default(),
-        previous: fields.get("previous").and_then(|node| reader.names(node)).unwrap_or_default(),
-        surrogate_key: fields.get("surrogate_key").and_then(|node| reader.text(node)),
-        deletes: fields.get("deletes").and_then(|node| reader.word(node)).unwrap_or_default(),
-        max_deletes: fields.get("max_deletes").and_then(|node| {
-            reader.value(node, ("a number of rows or a share", "100 or 10%"), |text| {
-                match text.strip_suffix('%') {
-                    Some(share) => share.trim().parse().ok().map(DeleteLimit::Percent),
-                    None => text.parse().ok().map(DeleteLimit::Rows),
-                }
-            })
-        }),
-        covers: fields.get("where").and_then(|node| reader.text(node)),
-        allow_missing_columns: allow_missing.unwrap_or_default(),
-    }
-}
-
-fn history(reader: &mut Reader, node: &Node) -> Option<History> {
-    if !matches!(*node.value, Value::Text(_)) {
-        let columns = reader.names(node)?;
-        return Some(if columns.is_empty() { History::None } else { History::Columns(columns) });
-    }
-    reader.convert(node, |text| match fold_name(text).as_str() {
-        "all" | "true" => Ok(History::All),
-        "none" | "false" => Ok(History::None),
-        _ => Err(Error::input(format!("unknown kind of history `{text}`"))
-            .hint(format!("use `all`, `none`, or a list of columns such as [{text}]"))),
-    })
+    Apply { table, references: references.unwrap_or_default(), ..reader.settings(fields) }
 }
 
 /// `{COLUMN: PARENT}`, or a list of `{columns, parent, parent_columns, check}`.

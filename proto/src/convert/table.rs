@@ -1,156 +1,217 @@
 //! A table's read, diff and apply as messages, and back.
+//!
+//! Each table setting goes in the message's field of the same name, so a setting that has no field
+//! does not compile.
 
+use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::str::FromStr;
 
 use lockstep_plan::{
-    Apply, CompareOptions, DeleteLimit, Deletes, Duplicates, Error, History, Origin, Read,
-    ReadOptions, Reference, Result,
+    Algorithm, Apply, ColumnType, CompareOptions, DeleteLimit, Deletes, Duplicates, Error, History,
+    Origin, Read, ReadOptions, Reference, Result, each_apply_setting, each_compare_setting,
+    each_read_setting,
 };
 
 use crate::v1;
 use crate::v1::apply::MaxDeletes;
 use crate::v1::read::Selection;
 
-fn parse<T: FromStr<Err = Error>>(word: Option<String>) -> Result<Option<T>> {
-    word.as_deref().map(str::parse).transpose()
+/// The field of a message that holds a setting. Only these four have other names.
+macro_rules! field {
+    ($message:ident.null) => {
+        $message.null_text
+    };
+    ($message:ident.duplicates) => {
+        $message.latest_by
+    };
+    ($message:ident.deletes) => {
+        $message.soft_deletes
+    };
+    ($message:ident.history) => {
+        ($message.history_all, $message.history_columns)
+    };
+    ($message:ident.$setting:ident) => {
+        $message.$setting
+    };
+}
+
+macro_rules! encode {
+    (($settings:ident, $message:ident) $($name:ident)+) => {
+        $(field!($message.$name) = $settings.$name.encode();)+
+    };
+}
+
+macro_rules! decode {
+    (($message:ident, $settings:ident) $($name:ident)+) => {
+        $($settings.$name = Encoded::decode(field!($message.$name))?;)+
+    };
 }
 
 impl From<Read> for v1::Read {
     fn from(Read { origin, options }: Read) -> Self {
-        let (location, selection) = match origin {
+        let mut message = Self::default();
+        (message.location, message.selection) = match origin {
             Origin::Files(location) => (location, None),
             Origin::Named { source, name } => (source, Some(Selection::Name(name))),
             Origin::Query { source, sql } => (source, Some(Selection::Query(sql))),
         };
-        let types = options.types.into_iter();
-        Self {
-            location,
-            selection,
-            format: options.format.map(|format| format.to_string()),
-            delimiter: options.delimiter.map(String::from),
-            encoding: options.encoding,
-            null_text: options.null,
-            date_format: options.date_format,
-            text: options.text,
-            types: types.map(|(column, kind)| (column, kind.to_string())).collect(),
-            sheet: options.sheet,
-            record: options.record,
-            version: options.version,
-        }
+        each_read_setting!(encode(options, message));
+        message
     }
 }
 
 impl TryFrom<v1::Read> for Read {
     type Error = Error;
 
-    fn try_from(read: v1::Read) -> Result<Self> {
-        let origin = match read.selection {
-            None => Origin::Files(read.location),
-            Some(Selection::Name(name)) => Origin::Named { source: read.location, name },
-            Some(Selection::Query(sql)) => Origin::Query { source: read.location, sql },
+    fn try_from(message: v1::Read) -> Result<Self> {
+        let origin = match message.selection {
+            None => Origin::Files(message.location),
+            Some(Selection::Name(name)) => Origin::Named { source: message.location, name },
+            Some(Selection::Query(sql)) => Origin::Query { source: message.location, sql },
         };
-        let delimiter = read.delimiter.as_deref().map(str::parse).transpose();
-        let types = read.types.into_iter().map(|(column, kind)| Ok((column, kind.parse()?)));
-        let options = ReadOptions {
-            format: parse(read.format)?,
-            delimiter: delimiter.map_err(|_| Error::input("the delimiter is not one character"))?,
-            encoding: read.encoding,
-            null: read.null_text,
-            date_format: read.date_format,
-            text: read.text,
-            types: types.collect::<Result<_>>()?,
-            sheet: read.sheet,
-            record: read.record,
-            version: read.version,
-        };
+        let mut options = ReadOptions::default();
+        each_read_setting!(decode(message, options));
         Ok(Self { origin, options })
     }
 }
 
 impl From<CompareOptions> for v1::Diff {
-    fn from(
-        CompareOptions { key, ignore, tolerance, duplicates, algorithm }: CompareOptions,
-    ) -> Self {
-        let latest_by = match duplicates {
-            Duplicates::Refuse => None,
-            Duplicates::LatestBy(column) => Some(column),
-        };
-        Self { key, ignore, tolerance, latest_by, algorithm: Some(algorithm.to_string()) }
+    fn from(options: CompareOptions) -> Self {
+        let mut message = Self::default();
+        each_compare_setting!(encode(options, message));
+        message
     }
 }
 
 impl TryFrom<v1::Diff> for CompareOptions {
     type Error = Error;
 
-    fn try_from(
-        v1::Diff { key, ignore, tolerance, latest_by, algorithm }: v1::Diff,
-    ) -> Result<Self> {
-        let duplicates = latest_by.map_or(Duplicates::Refuse, Duplicates::LatestBy);
-        let algorithm = parse(algorithm)?.unwrap_or_default();
-        Ok(Self { key, ignore, tolerance, duplicates, algorithm })
+    fn try_from(message: v1::Diff) -> Result<Self> {
+        let mut options = Self::default();
+        each_compare_setting!(decode(message, options));
+        Ok(options)
     }
 }
 
 impl From<Apply> for v1::Apply {
     fn from(apply: Apply) -> Self {
-        let reference = |Reference { columns, parent, parent_columns, unchecked }| v1::Reference {
-            columns,
-            parent,
-            parent_columns,
-            unchecked,
-        };
-        Self {
-            table: apply.table,
-            references: apply.references.into_iter().map(reference).collect(),
-            history_all: apply.history == History::All,
-            history_columns: match apply.history {
-                History::Columns(columns) => columns,
-                History::None | History::All => Vec::new(),
-            },
-            previous: apply.previous,
-            surrogate_key: apply.surrogate_key,
-            soft_deletes: apply.deletes == Deletes::Soft,
-            max_deletes: apply.max_deletes.map(|limit| match limit {
-                DeleteLimit::Rows(rows) => MaxDeletes::MaxDeletedRows(rows),
-                DeleteLimit::Percent(share) => MaxDeletes::MaxDeletedPercent(share),
-            }),
-            covers: apply.covers,
-            allow_missing_columns: apply.allow_missing_columns,
-        }
+        let references = apply.references.into_iter().map(|reference| {
+            let Reference { columns, parent, parent_columns, unchecked } = reference;
+            v1::Reference { columns, parent, parent_columns, unchecked }
+        });
+        let (table, references) = (apply.table, references.collect());
+        let mut message = Self { table, references, ..Self::default() };
+        each_apply_setting!(encode(apply, message));
+        message
     }
 }
 
 impl TryFrom<v1::Apply> for Apply {
     type Error = Error;
 
-    fn try_from(apply: v1::Apply) -> Result<Self> {
-        let reference = |v1::Reference { columns, parent, parent_columns, unchecked }| Reference {
-            columns,
-            parent,
-            parent_columns,
-            unchecked,
-        };
-        let history = match (apply.history_all, apply.history_columns.is_empty()) {
-            (false, true) => History::None,
-            (true, true) => History::All,
-            (false, false) => History::Columns(apply.history_columns),
-            (true, false) => {
-                return Err(Error::input("set history_all or history_columns, not both"));
+    fn try_from(message: v1::Apply) -> Result<Self> {
+        let references = message.references.into_iter().map(|reference| {
+            let v1::Reference { columns, parent, parent_columns, unchecked } = reference;
+            Reference { columns, parent, parent_columns, unchecked }
+        });
+        let (table, references) = (message.table, references.collect());
+        let mut apply = Self { table, references, ..Self::default() };
+        each_apply_setting!(decode(message, apply));
+        Ok(apply)
+    }
+}
+
+/// The type of a setting whose field in a message has the type `F`.
+trait Encoded<F>: Sized {
+    fn encode(self) -> F;
+    fn decode(field: F) -> Result<Self>;
+}
+
+impl<T> Encoded<T> for T {
+    fn encode(self) -> T {
+        self
+    }
+
+    fn decode(field: T) -> Result<Self> {
+        Ok(field)
+    }
+}
+
+impl<T: FromStr<Err = Error> + Display> Encoded<Option<String>> for Option<T> {
+    fn encode(self) -> Option<String> {
+        self.map(|value| value.to_string())
+    }
+
+    fn decode(field: Option<String>) -> Result<Self> {
+        field.as_deref().map(str::parse).transpose()
+    }
+}
+
+/// Implements [`Encoded`] from a function for each way.
+macro_rules! encodings {
+    ($($type:ty as $field:ty { $encode:expr, $decode:expr $(,)? })+) => {$(
+        impl Encoded<$field> for $type {
+            fn encode(self) -> $field {
+                let encode: fn(Self) -> $field = $encode;
+                encode(self)
             }
-        };
-        Ok(Self {
-            table: apply.table,
-            references: apply.references.into_iter().map(reference).collect(),
-            history,
-            previous: apply.previous,
-            surrogate_key: apply.surrogate_key,
-            deletes: if apply.soft_deletes { Deletes::Soft } else { Deletes::Hard },
-            max_deletes: apply.max_deletes.map(|limit| match limit {
-                MaxDeletes::MaxDeletedRows(rows) => DeleteLimit::Rows(rows),
-                MaxDeletes::MaxDeletedPercent(share) => DeleteLimit::Percent(share),
-            }),
-            covers: apply.covers,
-            allow_missing_columns: apply.allow_missing_columns,
-        })
+
+            fn decode(field: $field) -> Result<Self> {
+                let decode: fn($field) -> Result<Self> = $decode;
+                decode(field)
+            }
+        }
+    )+};
+}
+
+encodings! {
+    Algorithm as Option<String> {
+        |algorithm| Some(algorithm.to_string()),
+        |word| word.map_or(Ok(Self::default()), |word| word.parse()),
+    }
+    BTreeMap<String, ColumnType> as BTreeMap<String, String> {
+        |types| types.into_iter().map(|(column, it)| (column, it.to_string())).collect(),
+        |types| types.into_iter().map(|(column, it)| Ok((column, it.parse()?))).collect(),
+    }
+    Deletes as bool {
+        |deletes| deletes == Self::Soft,
+        |is_soft| Ok(if is_soft { Self::Soft } else { Self::Hard }),
+    }
+    Duplicates as Option<String> {
+        |duplicates| match duplicates {
+            Self::Refuse => None,
+            Self::LatestBy(column) => Some(column),
+        },
+        |latest_by| Ok(latest_by.map_or(Self::Refuse, Self::LatestBy)),
+    }
+    History as (bool, Vec<String>) {
+        |history| match history {
+            Self::Columns(columns) => (false, columns),
+            Self::None | Self::All => (history == Self::All, Vec::new()),
+        },
+        |(all, columns)| match (all, columns.is_empty()) {
+            (false, true) => Ok(Self::None),
+            (true, true) => Ok(Self::All),
+            (false, false) => Ok(Self::Columns(columns)),
+            (true, false) => Err(Error::input("set history_all or history_columns, not both")),
+        },
+    }
+    Option<DeleteLimit> as Option<MaxDeletes> {
+        |limit| limit.map(|limit| match limit {
+            DeleteLimit::Rows(rows) => MaxDeletes::MaxDeletedRows(rows),
+            DeleteLimit::Percent(share) => MaxDeletes::MaxDeletedPercent(share),
+        }),
+        |limit| Ok(limit.map(|limit| match limit {
+            MaxDeletes::MaxDeletedRows(rows) => DeleteLimit::Rows(rows),
+            MaxDeletes::MaxDeletedPercent(share) => DeleteLimit::Percent(share),
+        })),
+    }
+    Option<char> as Option<String> {
+        |character| character.map(String::from),
+        |text| {
+            let character = text.as_deref().map(str::parse).transpose();
+            character.map_err(|_| Error::input("the delimiter is not one character"))
+        },
     }
 }

@@ -45,7 +45,7 @@ pub struct OpenedPair {
 }
 
 async fn open_both(args: &Args, scratch: &Scratch) -> Result<OpenedPair> {
-    let mut compare = args.compare.options();
+    let mut compare = args.compare.options(Side::New)?;
     if compare.key.is_empty() {
         let sides = [args.new.clone(), args.old.clone()];
         compare.key = blocking(move || catalog_key(&sides)).await?;
@@ -60,12 +60,12 @@ async fn open_both(args: &Args, scratch: &Scratch) -> Result<OpenedPair> {
             if databases::is_database(&location) {
                 return databases::open(&location, &staged);
             }
-            inputs::open_until(&stop, &location, &key, &options, &staged)
+            inputs::open_until(&stop, &location, &key, &options?, &staged)
         })
     };
     let (old, new) =
         tokio::try_join!(opening(&args.old, Side::Old), opening(&args.new, Side::New))?;
-    let (read, algorithm) = (args.read.options(Side::New), compare.algorithm);
+    let (read, algorithm) = (args.read.options(Side::New)?, compare.algorithm);
     let pair = blocking(move || Pair::new(old, new, &read, &compare)).await?;
     let title = format!("{} → {}", redact(&args.old), redact(&args.new));
     Ok(OpenedPair { title, pair, algorithm, unchanged: None })

@@ -3,16 +3,21 @@
 use std::path::Path;
 
 use lockstep_plan::{
-    Apply, ColumnType, CompareOptions, Endpoint, Error, History, Origin, Read, ReadOptions, Result,
-    TableLoad, closest_name, redact, same_name,
+    Apply, CompareOptions, Endpoint, Error, History, Origin, Read, ReadOptions, Result, TableLoad,
+    did_you_mean, redact, same_name,
 };
 use lockstep_sources::databases::{self, TableRequest, is_database};
 use lockstep_sources::discover::ProfiledTable;
 use lockstep_sources::inputs;
 use lockstep_storage::Location;
 
+use crate::commands::setting_flags::SyncFlags;
+
+const KEY_HELP: &str =
+    "A table's key. May be repeated [default: the catalog's, or one checked on every row]";
+
 #[derive(Clone, clap::Args)]
-#[command(next_help_heading = "Tables")]
+#[command(next_help_heading = "Tables", mut_arg("key", |key| key.help(KEY_HELP)))]
 pub struct Choosing {
     /// Take only these tables
     #[arg(long, value_name = "TABLES", value_delimiter = ',')]
@@ -20,43 +25,13 @@ pub struct Choosing {
     /// Leave these tables out
     #[arg(long, value_name = "TABLES", value_delimiter = ',')]
     except: Vec<String>,
-    /// A table's key. May be repeated [default: the catalog's, or one checked on every row]
-    #[arg(long = "key", value_name = "TABLE=COLUMNS", value_parser = key)]
-    keys: Vec<(String, Vec<String>)>,
-    /// A column's type, such as item.price=decimal(12,2). May be repeated. A stored column is converted
-    #[arg(long = "type", value_name = "TABLE.COLUMN=TYPE", value_parser = column_type)]
-    types: Vec<(String, ColumnType)>,
+    #[command(flatten)]
+    compare: SyncFlags<CompareOptions>,
+    #[command(flatten)]
+    read: SyncFlags<ReadOptions>,
     /// Keep every version of every row
     #[arg(long)]
     history: bool,
-    /// The encoding of text with no byte-order mark, such as windows-1252 [default: UTF-8]
-    #[arg(long, value_name = "NAME")]
-    encoding: Option<String>,
-    /// Text that stands for NULL, beside the empty field
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    null: Option<String>,
-    /// How dates are spelled, such as %d/%m/%Y
-    #[arg(long, value_name = "PATTERN")]
-    date_format: Option<String>,
-}
-
-fn key(text: &str) -> Result<(String, Vec<String>), &'static str> {
-    let (table, columns) =
-        text.split_once('=').ok_or("write TABLE=COLUMNS, as in stock=shop,item")?;
-    Ok((table.to_owned(), columns.split(',').map(str::to_owned).collect()))
-}
-
-fn column_type(text: &str) -> Result<(String, ColumnType), String> {
-    let parts = text.rsplit_once('=').filter(|(column, _)| column.contains('.'));
-    let (column, kind) = parts.ok_or("write TABLE.COLUMN=TYPE, as in item.zip=text")?;
-    let explain = |error: Error| format!("{error}; {}", error.hint.as_deref().unwrap_or_default());
-    Ok((column.to_owned(), kind.parse().map_err(explain)?))
-}
-
-/// The column, if `path` is `TABLE.COLUMN` for this table. Either name may hold dots.
-fn column_of<'a>(table: &str, path: &'a str) -> Option<&'a str> {
-    let (dot, _) = path.match_indices('.').find(|(dot, _)| same_name(&path[..*dot], table))?;
-    Some(&path[dot + 1..])
 }
 
 /// The name of the source's folder, file or database, without its extension.
@@ -77,22 +52,17 @@ impl Choosing {
     /// the warehouse's tables, which may be left out although the source no longer has them.
     pub fn tables(&self, source: &str, loaded: &[String]) -> Result<Vec<TableLoad>> {
         let mut tables = self.all_tables(source)?;
-        let names = || tables.iter().map(|table| table.apply.table.as_str());
+        let names: Vec<_> = tables.iter().map(|table| table.apply.table.as_str()).collect();
         let excepted =
             self.except.iter().filter(|name| !loaded.iter().any(|it| same_name(it, name)));
-        let typed = self
-            .types
-            .iter()
-            .filter(|(path, _)| !names().any(|table| column_of(table, path).is_some()));
-        let typed = typed.filter_map(|(path, _)| Some(path.split_once('.')?.0));
-        let named = self.only.iter().chain(excepted).chain(self.keys.iter().map(|it| &it.0));
-        let mut named = named.map(String::as_str).chain(typed);
-        if let Some(unknown) = named.find(|name| !names().any(|known| same_name(known, name))) {
-            let error = Error::input(format!("{} has no table `{unknown}`", redact(source)));
-            return Err(match closest_name(unknown, names()) {
-                Some(near) => error.hint(format!("did you mean `{near}`?")),
-                None => error.hint(format!("it has {}", names().collect::<Vec<_>>().join(", "))),
-            });
+        let named = self.only.iter().chain(excepted).map(String::as_str);
+        let mut unknown = (named.filter(|name| !names.iter().any(|known| same_name(known, name))))
+            .chain(self.compare.unknown_tables(&names))
+            .chain(self.read.unknown_tables(&names));
+        if let Some(unknown) = unknown.next() {
+            let hint = did_you_mean(unknown, names.iter().copied());
+            return Err(Error::input(format!("{} has no table `{unknown}`", redact(source)))
+                .hint(hint.unwrap_or_else(|| format!("it has {}", names.join(", ")))));
         }
         tables.retain(|table| self.is_chosen(&table.apply.table));
         if tables.is_empty() {
@@ -100,10 +70,13 @@ impl Choosing {
                 "give a folder of exports, or a database with tables that this user may read",
             ));
         }
+        for TableLoad { read, compare, apply } in &mut tables {
+            self.read.apply_to(&apply.table, &mut read.options)?;
+            self.compare.apply_to(&apply.table, compare)?;
+        }
         let keys: Vec<_> =
-            tables.iter().map(|it| (it.apply.table.clone(), self.key_of(it))).collect();
-        for (table, (_, key)) in tables.iter_mut().zip(&keys) {
-            table.compare.key.clone_from(key);
+            tables.iter().map(|it| (it.apply.table.clone(), it.compare.key.clone())).collect();
+        for table in &mut tables {
             table.apply.references.retain_mut(|reference| {
                 let parent = keys.iter().find(|(name, _)| *name == reference.parent);
                 if parent.is_some_and(|(_, key)| *key == reference.parent_columns) {
@@ -113,11 +86,6 @@ impl Choosing {
             });
         }
         Ok(tables)
-    }
-
-    fn key_of(&self, table: &TableLoad) -> Vec<String> {
-        let given = self.keys.iter().rfind(|(name, _)| same_name(name, &table.apply.table));
-        given.map_or(&table.compare.key, |(_, key)| key).clone()
     }
 
     fn all_tables(&self, source: &str) -> Result<Vec<TableLoad>> {
@@ -145,18 +113,9 @@ impl Choosing {
     }
 
     fn table(&self, name: &str, origin: Origin) -> TableLoad {
-        let declared =
-            |(path, kind): &(String, ColumnType)| Some((column_of(name, path)?.to_owned(), *kind));
-        let options = ReadOptions {
-            types: self.types.iter().filter_map(declared).collect(),
-            encoding: self.encoding.clone(),
-            null: self.null.clone(),
-            date_format: self.date_format.clone(),
-            ..ReadOptions::default()
-        };
         let history = if self.history { History::All } else { History::None };
         TableLoad {
-            read: Read { origin, options },
+            read: Read { origin, options: ReadOptions::default() },
             compare: CompareOptions::default(),
             apply: Apply { table: name.to_owned(), history, ..Apply::default() },
         }

@@ -15,7 +15,7 @@ use crate::conceptual::annotation::Annotation;
 use crate::conceptual::vocabulary::{EXTRACT, LOAD, table_name};
 use crate::yaml::node;
 use crate::yaml::reader::Reader;
-use crate::yaml::table::{self, Context, READ_SETTINGS};
+use crate::yaml::table::{self, Context};
 use crate::yaml::tree::{self, Place, Value};
 
 /// In seconds. Under this freshness, a view cannot wait for a table to be read.
@@ -193,7 +193,7 @@ impl Builder {
         let table = table::read(reader, &self.context, name, &own, &fields, !fed);
         let mut plan = Plan::default();
         if fed {
-            for node in READ_SETTINGS.iter().filter_map(|setting| fields.get(setting)) {
+            for node in table::read_settings().iter().filter_map(|setting| fields.get(setting)) {
                 let error =
                     Error::input("rows flow to this load, so it reads no source of its own");
                 reader.refuse(node.place, error.hint("move this setting to the task that reads"));

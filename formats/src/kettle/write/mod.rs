@@ -18,7 +18,7 @@ mod variables;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use lockstep_plan::{Edge, Error, Node, Operator, Plan, Port, Result, Setting, Settings};
+use lockstep_plan::{Edge, Error, Node, Op, Operator, Plan, Port, Result, Setting, Settings};
 
 use self::canvas::{Canvas, Pipe};
 pub use self::sources::declare_columns;
@@ -77,33 +77,37 @@ impl<'a> Call<'a> {
 
 type Writer = fn(&mut Canvas, &mut Call) -> Outcome<Pipe>;
 
-/// Each operator that Kettle can express, with the settings that it may then have.
-const WRITERS: &[(&str, &str, Writer)] = &[
-    ("aggregate", "by set", rows::aggregate),
-    ("append_file", "file replace delimiter raw_text", sources::file_output),
-    ("currency", "amount currency to on rate as missing", joins::currency),
-    ("date_diff", "from to unit as", rows::date_diff),
-    ("distinct", "by", rows::distinct),
-    ("filter", "where", rows::filter),
-    ("function", "set", rows::function),
-    ("id_resolve", "table on as alias at missing", tables::id_resolve),
-    ("join", "kind on nulls_equal suffix", joins::join),
-    ("lookup", "on take missing default duplicates nulls_equal", joins::lookup),
-    ("number", "column", rows::number),
-    ("project", "columns drop", rows::project),
-    ("rollup", "by set", rows::aggregate),
-    ("router", "routes", rows::router),
-    ("series", "column count", sources::series),
-    ("slice", "at columns", rows::slice),
-    ("sort", "by", rows::sort),
-    ("splitter", "", |canvas, call| Ok(canvas.dummy(&[&call.input(0)?]))),
-    ("surrogate_key", "table on as at missing", tables::surrogate_key),
-    ("union", "", rows::union),
-    ("unpivot", "columns name value", rows::unpivot),
-    ("validate", "rules", rows::validate),
-    ("values", "columns rows", sources::values),
-    ("warehouse", "table", tables::warehouse),
-];
+/// The settings that Kettle can express of an operator, and the function that writes its steps.
+fn writer(op: Op) -> Option<(&'static str, Writer)> {
+    let found: (_, Writer) = match op {
+        Op::Aggregate => ("by set", rows::aggregate),
+        Op::AppendFile => ("file replace delimiter raw_text", sources::file_output),
+        Op::Currency => ("amount currency to on rate as missing", joins::currency),
+        Op::DateDiff => ("from to unit as", rows::date_diff),
+        Op::Distinct => ("by", rows::distinct),
+        Op::Filter => ("where", rows::filter),
+        Op::Function => ("set", rows::function),
+        Op::IdResolve => ("table on as alias at missing", tables::id_resolve),
+        Op::Join => ("kind on nulls_equal suffix", joins::join),
+        Op::Lookup => ("on take missing default duplicates nulls_equal", joins::lookup),
+        Op::Number => ("column", rows::number),
+        Op::Project => ("columns drop", rows::project),
+        Op::Rollup => ("by set", rows::aggregate),
+        Op::Router => ("routes", rows::router),
+        Op::Series => ("column count", sources::series),
+        Op::Slice => ("at columns", rows::slice),
+        Op::Sort => ("by", rows::sort),
+        Op::Splitter => ("", |canvas, call| Ok(canvas.dummy(&[&call.input(0)?]))),
+        Op::SurrogateKey => ("table on as at missing", tables::surrogate_key),
+        Op::Union => ("", rows::union),
+        Op::Unpivot => ("columns name value", rows::unpivot),
+        Op::Validate => ("rules", rows::validate),
+        Op::Values => ("columns rows", sources::values),
+        Op::Warehouse => ("table", tables::warehouse),
+        Op::Diff | Op::Events | Op::Pivot | Op::Sql => return None,
+    };
+    Some(found)
+}
 
 /// The job at `path` and its transformations beside it, or for `.ktr` one transformation.
 pub fn write_files(plan: &Plan, path: &Path) -> Result<Vec<(PathBuf, String)>> {
@@ -238,7 +242,7 @@ fn write_node<'a>(
         (Operator::Diff(_) | Operator::Apply(_), _) => return call.input(0),
         (Operator::Activity(activity), _) => activity,
     };
-    let Some((_, known, writer)) = WRITERS.iter().find(|(op, ..)| *op == activity.op) else {
+    let Some((known, writer)) = Op::named(&activity.op).and_then(writer) else {
         unsupported!("it has no step for that");
     };
     for (name, value) in &activity.settings.0 {

@@ -13,7 +13,7 @@ use super::canvas::{Canvas, Column, Pipe, flag, group, mask, options};
 use super::formulas::spelled;
 use super::rows::sequence;
 use crate::kettle::kind::Kind;
-use crate::kettle::{Outcome, unsupported};
+use crate::kettle::{Outcome, refuse_other_settings, unsupported};
 use crate::locations::Masked;
 use crate::xml::Element;
 use crate::yaml::variables::{expand, restore};
@@ -103,6 +103,8 @@ fn declared(name: &str, kind: ColumnType) -> Outcome<Element> {
 }
 
 pub fn read(canvas: &mut Canvas, read: &Read, schema: &[lockstep_plan::Column]) -> Outcome<Pipe> {
+    // `text` and `types` are carried by the types of the declared columns.
+    refuse_other_settings(&read.options, &["format", "delimiter", "encoding", "text", "types"])?;
     let (mut fields, mut columns) = (Vec::new(), Vec::new());
     for lockstep_plan::Column { name, kind } in schema {
         let set =
@@ -143,9 +145,6 @@ fn csv_input(
     let Some(separator) = separator(file, read).filter(|_| !file.contains('*')) else {
         unsupported!("it is written only for one CSV file");
     };
-    if read.null.is_some() || read.date_format.is_some() {
-        unsupported!("it has nothing for `null` and `date_format`");
-    }
     let mut own = options(&[
         ("filename", &canvas.variables.path(file)?),
         ("filename_field", ""),

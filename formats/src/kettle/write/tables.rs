@@ -2,8 +2,7 @@
 
 use itertools::Itertools;
 use lockstep_plan::{
-    Apply, CompareOptions, DeleteLimit, Deletes, Duplicates, Endpoint, History, Operator,
-    fold_name, same_name,
+    Apply, CompareOptions, DeleteLimit, Endpoint, History, Operator, fold_name, same_name,
 };
 
 use super::Call;
@@ -12,7 +11,7 @@ use super::expression::{call, column, literal};
 use super::joins::{Lookup, extended, settle_missing};
 use super::sources::query;
 use crate::kettle::kind::Kind;
-use crate::kettle::{Outcome, unsupported};
+use crate::kettle::{Outcome, refuse_other_settings, unsupported};
 use crate::locations::Masked;
 use crate::xml::Element;
 
@@ -37,18 +36,13 @@ pub fn load(
     apply: &Apply,
 ) -> Outcome<Pipe> {
     let never_deletes = apply.covers.as_deref() == Some("false");
-    let beyond = [
-        ("ignore", !compare.ignore.is_empty()),
-        ("tolerance", compare.tolerance.is_some()),
-        ("duplicates", compare.duplicates != Duplicates::Refuse),
-        ("previous", !apply.previous.is_empty()),
-        ("deletes", apply.deletes == Deletes::Soft),
-        ("max_deletes", apply.max_deletes.is_some_and(|it| it != DeleteLimit::Percent(100.0))),
-        ("where", apply.covers.is_some() && !never_deletes),
-    ];
-    if let Some((setting, _)) = beyond.iter().find(|(_, is_set)| *is_set) {
-        unsupported!("it has nothing for `{setting}`");
-    }
+    // Every algorithm gives the same rows, so there is nothing of it to carry.
+    refuse_other_settings(compare, &["key", "algorithm"])?;
+    let mut carried = vec!["history", "surrogate_key"];
+    carried.extend(never_deletes.then_some("where"));
+    carried
+        .extend((apply.max_deletes == Some(DeleteLimit::Percent(100.0))).then_some("max_deletes"));
+    refuse_other_settings(apply, &carried)?;
     let (mut rows, key) = (node.input(0)?, compare.key.iter().map(String::as_str).collect_vec());
     if !key.is_empty() {
         rows = canvas.unique(&rows, &key, Some(&format!("a duplicate key for {}", apply.table)))?;
@@ -85,7 +79,7 @@ pub fn load(
         return Ok(dimension.draw(canvas, &rows, own, others.collect()).0);
     }
     if apply.history != History::None {
-        unsupported!("it keeps history only in a table with a `surrogate_key`");
+        unsupported!("it keeps `history` only in a table with a `surrogate_key`");
     }
     if never_deletes {
         let keys = key.iter().map(|key| {

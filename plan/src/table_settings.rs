@@ -1,0 +1,197 @@
+//! The one definition of each table setting.
+//!
+//! An entry gives a struct its field, and its doc comment describes the setting to users. Plan
+//! files, the JSON Schema, the flags of `diff` and `sync` and the gRPC conversion follow from it,
+//! and the Kettle export refuses a setting until it is taught to carry it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Algorithm, ColumnType, DeleteLimit, Deletes, Duplicates, Format, History, Reference, Result,
+    Setting, SettingValue, ValueKind,
+};
+
+/// One setting of the struct `T`.
+pub struct TableSetting<T> {
+    /// The setting's name in a plan file.
+    pub name: &'static str,
+    pub about: &'static str,
+    pub kind: ValueKind,
+    /// Values that an editor should offer, though others are valid too.
+    pub examples: &'static [&'static str],
+    pub commands: Commands,
+    /// The flag's name, if that is not the setting's with `-` for `_`.
+    pub flag: Option<&'static str>,
+    /// What `--help` calls the flag's value.
+    pub value_name: &'static str,
+    /// What `--help` gives as the default.
+    pub default: Option<&'static str>,
+    /// `diff` takes a value for one snapshot alone, after `old=` or `new=`.
+    pub per_side: bool,
+    /// The flag's value may start with `-`.
+    pub allows_hyphen: bool,
+    /// Returns the value, unless it is the default.
+    pub get: fn(&T) -> Option<Setting>,
+    /// Replaces the value, or adds entries to a map.
+    pub set: fn(&mut T, &Setting) -> Result<()>,
+}
+
+/// The commands that have a flag for a setting. `init` has those of `sync`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Commands {
+    Neither,
+    Diff,
+    DiffAndSync,
+}
+
+/// A struct of table settings.
+pub trait TableSettings: Default + 'static {
+    const SETTINGS: &[TableSetting<Self>];
+
+    fn names() -> Vec<&'static str> {
+        Self::SETTINGS.iter().map(|setting| setting.name).collect()
+    }
+
+    /// The settings that do not have their default value.
+    fn given(&self) -> impl Iterator<Item = (&'static str, Setting)> {
+        Self::SETTINGS.iter().filter_map(|setting| Some((setting.name, (setting.get)(self)?)))
+    }
+}
+
+/// Defines a struct of settings. An entry's braces override fields of its [`TableSetting`].
+///
+/// It also exports the macro `$each`: `$each!(f(a))` calls `f!((a) FIELD FIELD ...)`.
+macro_rules! table_settings {
+    (
+        $(#[$doc:meta])*
+        struct $name:ident, $each:ident { $($(#[$plain_doc:meta])* $plain:ident: $plain_type:ty,)* }
+        $($(#[doc = $about:literal])+ $field:ident: $type:ty { $($key:ident: $value:expr),* $(,)? })+
+    ) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+        #[serde(default)]
+        pub struct $name {
+            $($(#[$plain_doc])* pub $plain: $plain_type,)*
+            $($(#[doc = $about])+ pub $field: $type,)+
+        }
+
+        impl TableSettings for $name {
+            const SETTINGS: &[TableSetting<Self>] = &[$(TableSetting {
+                $($key: $value,)*
+                ..TableSetting::<Self> {
+                    name: stringify!($field),
+                    about: concat!($($about),+).trim_ascii_start(),
+                    kind: <$type>::KIND,
+                    examples: <$type>::EXAMPLES,
+                    commands: Commands::DiffAndSync,
+                    flag: None,
+                    value_name: "NAME",
+                    default: None,
+                    per_side: false,
+                    allows_hyphen: false,
+                    get: |it| (it.$field != <$type>::default()).then(|| it.$field.to_setting()),
+                    set: |it, value| <$type>::from_setting(value).map(|new| it.$field.merge(new)),
+                }
+            }),+];
+        }
+
+        #[macro_export]
+        macro_rules! $each {
+            ($callback:ident $arguments:tt) => { $callback!($arguments $($field)+) };
+        }
+    };
+}
+
+table_settings! {
+    /// How to read a snapshot. Whatever is left out is found from the data.
+    struct ReadOptions, each_read_setting {}
+
+    /// The format of the files
+    format: Option<Format> {
+        commands: Commands::Diff,
+        value_name: "FORMAT",
+        default: Some("by extension, else by content"),
+        per_side: true,
+    }
+    /// The character between CSV fields, or `tab`
+    delimiter: Option<char> {
+        examples: &[",", ";", "|", "tab"],
+        commands: Commands::Diff,
+        value_name: "CHAR",
+        default: Some("found from the header"),
+        per_side: true,
+    }
+    /// The encoding of text with no byte-order mark, such as windows-1252
+    encoding: Option<String> { examples: &["windows-1252"], default: Some("UTF-8"), per_side: true }
+    /// Text that stands for NULL, beside the empty field
+    null: Option<String> { value_name: "TEXT", allows_hyphen: true }
+    /// How dates are spelled, such as %d/%m/%Y
+    date_format: Option<String> { examples: &["%d/%m/%Y"], value_name: "PATTERN" }
+    /// Read every column as text
+    text: bool { commands: Commands::Diff }
+    /// A column's type: text, boolean, integer, decimal(P,S), float, date, time, timestamp or
+    /// timestamptz
+    types: BTreeMap<String, ColumnType> { flag: Some("type"), value_name: "COLUMN=TYPE" }
+    /// A workbook's sheet
+    sheet: Option<String> {
+        commands: Commands::Diff,
+        default: Some("the one that holds the key"),
+        per_side: true,
+    }
+    /// The XML element of one record
+    record: Option<String> {
+        commands: Commands::Diff,
+        default: Some("the outermost that holds the key"),
+        per_side: true,
+    }
+    /// A Delta table's version
+    version: Option<u64> {
+        commands: Commands::Diff,
+        flag: Some("delta-version"),
+        value_name: "N",
+        default: Some("the latest"),
+        per_side: true,
+    }
+}
+
+table_settings! {
+    /// How two snapshots are compared. In a plan, an empty key is left to a catalog.
+    struct CompareOptions, each_compare_setting {}
+
+    /// The columns that identify a row
+    key: Vec<String> { value_name: "COLUMNS", default: Some("a database table's primary key") }
+    /// Columns whose changes make no update
+    ignore: Vec<String> { commands: Commands::Diff, value_name: "COLUMNS" }
+    /// Numbers outside the key that differ by no more than this are equal
+    tolerance: Option<f64> { commands: Commands::Diff, value_name: "NUMBER" }
+    /// What a repeated key means: `refuse`, or `latest by COLUMN`
+    duplicates: Duplicates { commands: Commands::Diff, value_name: "RULE", default: Some("refuse") }
+    /// How changes are found; all give the same answer
+    algorithm: Algorithm { commands: Commands::Diff, default: Some("auto") }
+}
+
+table_settings! {
+    /// How changes land in one warehouse table.
+    struct Apply, each_apply_setting {
+        table: String,
+        /// References name other tables, so they are read together with the rest of the plan.
+        references: Vec<Reference>,
+    }
+
+    /// `all`, or the columns whose changes open a new version of a row
+    history: History { commands: Commands::Neither }
+    /// Columns whose value before the last change is kept in `previous_NAME`
+    previous: Vec<String> { commands: Commands::Neither }
+    /// A column that numbers each row or version
+    surrogate_key: Option<String> { commands: Commands::Neither }
+    /// What becomes of a row that leaves the snapshot
+    deletes: Deletes { commands: Commands::Neither }
+    /// The most that a run may delete: rows, as 100, or a share, as 10%
+    max_deletes: Option<DeleteLimit> { commands: Commands::Neither }
+    /// A SQL condition: the snapshot covers only the table's rows that meet it
+    covers: Option<String> { name: "where", commands: Commands::Neither }
+    /// Lets a column that earlier loads supplied be absent
+    allow_missing_columns: bool { commands: Commands::Neither }
+}

@@ -1,0 +1,102 @@
+//! Takes every table setting through every path: plan formats, gRPC, the schema, flags and Kettle.
+
+use lockstep_formats::{read_plan, write_plan};
+use lockstep_plan::{
+    Apply, Commands, CompareOptions, Plan, ReadOptions, Setting, Settings, TableLoad, TableSetting,
+    TableSettings, ValueKind,
+};
+use lockstep_proto::v1;
+
+use crate::support::Sandbox;
+
+/// Settings that cannot change the rows of a CSV file, so Kettle's files need not show them.
+const WITHOUT_EFFECT: [&str; 2] = ["algorithm", "format"];
+
+/// A value other than the default: as a word, and as the setting holds it.
+fn sample<T: TableSettings>(setting: &TableSetting<T>) -> (&'static str, Setting) {
+    let words = if let ValueKind::Word(words) = setting.kind { words } else { &[] };
+    let candidates = words.iter().chain(setting.examples).chain(&["7", "true"]);
+    let mut values = candidates.map(|&word| match setting.kind {
+        ValueKind::Map => (word, Settings::default().with("n", word).into()),
+        _ => (word, Setting::from(word)),
+    });
+    let is_given = |(word, value): &(&str, Setting)| {
+        let mut settings = T::default();
+        *word != "," && (setting.set)(&mut settings, value).is_ok() && settings.given().count() == 1
+    };
+    values.find(is_given).unwrap_or_else(|| panic!("give `{}` an example", setting.name))
+}
+
+fn kettle_files(sandbox: &Sandbox, plan: &Plan) -> Result<String, String> {
+    let (path, text) = write_plan(plan, &sandbox.path("own.yaml")).unwrap().remove(0);
+    std::fs::write(path, text).unwrap();
+    let finished = sandbox.run(&["convert", "own.yaml", "own.ktr"]);
+    if finished.code == Some(0) { Ok(sandbox.read("own.ktr")) } else { Err(finished.stderr) }
+}
+
+fn check_each_setting<T: TableSettings>(part: fn(&mut TableLoad) -> &mut T) {
+    let sandbox = Sandbox::new();
+    sandbox.write("exports/item.csv", "id,n,7\n1,2,3\n");
+    let text = "name: p\ntables: {item: {from: exports/item.csv, key: [id]}}";
+    let plain = read_plan(&sandbox.write("plain.yaml", text), None).unwrap();
+    let plain_kettle = kettle_files(&sandbox, &plain).unwrap();
+    let schema = sandbox.json(&["schema"]);
+    let manual = include_str!("../docs/plans.md");
+
+    for setting in T::SETTINGS {
+        let (name, (word, value)) = (setting.name, sample(setting));
+        let mut table = plain.tables().unwrap().remove(0);
+        (setting.set)(part(&mut table), &value).unwrap();
+        let plan = Plan::from_tables("p".into(), None, vec![table.clone()]);
+
+        for format in ["yaml", "xlm", "bpmn", "xpdl"] {
+            let path = sandbox.path(&format!("plan.{format}"));
+            std::fs::write(&path, write_plan(&plan, &path).unwrap().remove(0).1).unwrap();
+            let read_back = read_plan(&path, None).unwrap().tables().unwrap();
+            assert_eq!(read_back, [table.clone()], "`{name}` in {format}");
+        }
+        assert_eq!(Plan::try_from(v1::Plan::from(plan.clone())).unwrap(), plan, "`{name}` in gRPC");
+        let described = &schema["definitions"]["table"]["properties"][name]["description"];
+        assert_eq!(described, setting.about);
+        assert!(manual.contains(&format!("`{name}`")), "`{name}` is not in docs/plans.md");
+
+        match kettle_files(&sandbox, &plan) {
+            Ok(text) => assert!(text != plain_kettle || WITHOUT_EFFECT.contains(&name), "{name}"),
+            Err(refusal) => assert!(refusal.contains(&format!("`{name}`")), "{name}: {refusal}"),
+        }
+
+        let flag = format!("--{}", setting.flag.unwrap_or(name).replace('_', "-"));
+        let [for_diff, for_sync] = match setting.kind {
+            ValueKind::Flag => [flag.clone(), flag],
+            ValueKind::List => [format!("{flag}={word}"), format!("{flag}=item={word}")],
+            ValueKind::Map => [format!("{flag}=n={word}"), format!("{flag}=item.n={word}")],
+            _ => [format!("{flag}={word}"), format!("{flag}={word}")],
+        };
+        if setting.commands != Commands::Neither {
+            // `--help` comes last, so the flag is parsed and nothing runs.
+            sandbox.run(&["diff", "a", "b", &for_diff, "--help"]).success();
+        }
+        if setting.commands == Commands::DiffAndSync {
+            let written =
+                sandbox.write("init.yaml", sandbox.run(&["init", "exports", &for_sync]).success());
+            let mut found = read_plan(&written, None).unwrap().tables().unwrap().remove(0);
+            let [found, wanted] = [&mut found, &mut table].map(|it| (setting.get)(part(it)));
+            assert_eq!(found, wanted, "{for_sync}");
+        }
+    }
+}
+
+#[test]
+fn every_setting_of_a_read_takes_every_path() {
+    check_each_setting::<ReadOptions>(|table| &mut table.read.options);
+}
+
+#[test]
+fn every_setting_of_a_comparison_takes_every_path() {
+    check_each_setting::<CompareOptions>(|table| &mut table.compare);
+}
+
+#[test]
+fn every_setting_of_an_apply_takes_every_path() {
+    check_each_setting::<Apply>(|table| &mut table.apply);
+}
