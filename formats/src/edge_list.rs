@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use bytesize::ByteSize;
-use lockstep_plan::{Error, Result, TableGraph, closest_name, fold_name};
+use lockstep_plan::{Error, Result, TableGraph, did_you_mean, fold_name};
 
 use crate::text::read_text;
 
@@ -38,12 +38,8 @@ pub fn read_edge_list(nodes: &Path, edges: &Path) -> Result<TableGraph> {
         let find = |name: &str| {
             exact.get(name).copied().or_else(|| *folded.get(&fold_name(name))?).ok_or_else(|| {
                 let missing = format!("{}: `{name}` is not in {}", place(), nodes.display());
-                Error::input(missing).hint(
-                    match closest_name(name, graph.tables.iter().map(String::as_str)) {
-                        Some(known) => format!("did you mean `{known}`?"),
-                        None => "add it there".to_owned(),
-                    },
-                )
+                let hint = did_you_mean(name, graph.tables.iter().map(String::as_str));
+                Error::input(missing).hint(hint.unwrap_or("add it there".to_owned()))
             })
         };
         let edge = (find(parent)?, find(child)?);

@@ -8,6 +8,7 @@ mod locations;
 mod picture;
 mod requirements;
 mod text;
+mod variables;
 mod xlm;
 pub mod xml;
 mod xpdl;
@@ -26,7 +27,7 @@ pub use yaml::{Connection, write_yaml};
 
 use self::conceptual::{Model, translate};
 use self::requirements::{are_requirements, read_requirements};
-use self::yaml::variables::{kept, restore};
+use self::variables::{kept, restore};
 
 /// The names of the settings that each part of a YAML plan may have.
 pub mod settings {

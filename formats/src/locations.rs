@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use lockstep_plan::{Endpoint, Error, Plan, Result};
 
-use crate::yaml::variables::KEPT;
+use crate::variables::KEPT;
 
 /// A URL in its usual spelling, or a path made absolute from `folder`.
 pub fn locate(text: &str, folder: Option<&Path>) -> Result<String> {

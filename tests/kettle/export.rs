@@ -76,9 +76,14 @@ fn each_operator_survives() {
         "op: unpivot, input: counted, columns: {i: one}, name: label, value: v",
         "op: splitter, input: checked.rejected",
         "op: splitter, input: routed.second",
+        "op: project, input: a, columns: {c: 'ceil(x) + floor(x)', d: 'k::double / -4', e: 'case k when 1 then 10 else -k end'}",
+        "op: filter, input: a, where: \"(k is not distinct from 2) and s not like 'a%' /* why */ or x not between 0 and 3\"",
+        "op: aggregate, input: a, by: [s], set: {n: count(distinct k)}",
+        "op: number, input: backwards, column: place",
         "op: slice, input: a, at: {k: 2}, columns: [x]",
     ];
     let helpers = "  sorted: {op: sort, input: a, by: [k desc, x]}
+  backwards: {op: sort, input: a, by: [x * 2 desc nulls last]}
   counted: {op: series, column: i, count: 3}
   checked: {op: validate, input: a, rules: {no key: k is not null, negative: x >= 0}}
   routed: {op: router, input: a, routes: {first: x > 3, second: k > 0}}\n";
@@ -109,6 +114,8 @@ fn what_kettle_cannot_express_names_its_node() {
     let nested = format!("  odd: {{op: filter, input: a, where: '{nested}'}}");
     let cases = [
         (&*nested, "too long"),
+        ("  odd: {op: aggregate, input: a, set: {n: sum(x) filter (where k = 1)}}", "FILTER"),
+        ("  odd: {op: filter, input: a, where: k > 1 k}", "cannot read"),
         ("  odd: {op: sql, input: a, query: select 1}", "no step"),
         ("  odd: {op: function, input: a, set: {h: md5(s)}}", "`md5`"),
         (

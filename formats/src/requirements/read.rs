@@ -5,7 +5,7 @@ use std::path::Path;
 use itertools::Itertools;
 use lockstep_plan::{
     About, CompareOptions, Error, Operator, Schemata, Setting, Settings, TableSettings,
-    closest_name,
+    did_you_mean,
 };
 
 use super::{Event, Requirements, Task, View};
@@ -171,10 +171,8 @@ impl Parts<'_, '_> {
     fn find(&mut self, node: &Node, what: &str, known: &[&str]) -> Option<usize> {
         self.reader.convert(node, |name| {
             known.iter().position(|own| *own == name).ok_or_else(|| {
-                let hint = match closest_name(name, known.iter().copied()) {
-                    Some(meant) => format!("did you mean `{meant}`?"),
-                    None => format!("add it under `{what}`"),
-                };
+                let hint = did_you_mean(name, known.iter().copied());
+                let hint = hint.unwrap_or(format!("add it under `{what}`"));
                 Error::input(format!("`{name}` is not named under `{what}`")).hint(hint)
             })
         })

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use lockstep_plan::{Error, Plan, Result, closest_name, fold_name};
+use lockstep_plan::{Error, Plan, Result, did_you_mean, fold_name};
 
 use super::{LISTS, MAPS};
 use crate::Surroundings;
@@ -181,8 +181,8 @@ impl<'a> Mapping<'a, '_> {
             if self.reader.has_given_up() {
                 return;
             }
-            let hint = closest_name(&to, names.iter().map(String::as_str))
-                .map_or("name a node in its <to>".to_owned(), |it| format!("did you mean `{it}`?"));
+            let hint = did_you_mean(&to, names.iter().map(String::as_str))
+                .unwrap_or("name a node in its <to>".to_owned());
             let error = Error::input(format!("an edge leads to `{to}`, which is no node"));
             self.reader.refuse(self.place(edges[0]), error.hint(hint));
         }

@@ -10,7 +10,6 @@ pub mod plan;
 pub mod reader;
 pub mod table;
 pub mod tree;
-pub mod variables;
 pub mod write;
 
 pub use connections::{Connection, parse_connections};

@@ -8,7 +8,7 @@ use lockstep_plan::{
 };
 
 use super::tree::{self, Node, Place, Value};
-use super::variables::expand;
+use crate::variables::expand;
 use crate::{Surroundings, locate};
 
 /// After this many, more mistakes help nobody, and finding suggestions for them takes time.

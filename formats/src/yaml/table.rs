@@ -1,10 +1,10 @@
 //! One entry under `tables:`.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use lockstep_plan::{
     Apply, CompareOptions, Error, Origin, Read, ReadOptions, Reference, TableLoad, TableSettings,
-    closest_name, fold_name,
+    did_you_mean, fold_name,
 };
 
 use super::reader::{Fields, Reader};
@@ -21,7 +21,7 @@ pub struct Context {
     pub sources: BTreeMap<String, String>,
     pub defaults: Fields,
     /// Each table's spelling, by its folded name. Empty where the rest of the plan is unknown.
-    pub tables: HashMap<String, String>,
+    pub tables: BTreeMap<String, String>,
     pub nodes: BTreeSet<String>,
 }
 
@@ -35,11 +35,8 @@ impl Context {
                 locate(text, folder)
             }
             None => {
-                let names = || self.sources.keys().map(String::as_str);
-                let hint = match closest_name(text, names()) {
-                    Some(name) => format!("did you mean `{name}`?"),
-                    None => format!("add it to `sources`, or write ./{text} for a folder"),
-                };
+                let hint = did_you_mean(text, self.sources.keys().map(String::as_str))
+                    .unwrap_or(format!("add it to `sources`, or write ./{text} for a folder"));
                 Err(Error::input(format!("unknown source `{text}`")).hint(hint))
             }
         });
@@ -177,12 +174,8 @@ fn parent_named(reader: &mut Reader, context: &Context, node: &Node) -> Option<S
     }
     reader.convert(node, |name| {
         context.tables.get(&fold_name(name)).cloned().ok_or_else(|| {
-            let mut known: Vec<_> = context.tables.values().map(String::as_str).collect();
-            known.sort_unstable();
-            let hint = match closest_name(name, known) {
-                Some(table) => format!("did you mean `{table}`?"),
-                None => "add it under `tables`, or remove the reference".to_owned(),
-            };
+            let hint = did_you_mean(name, context.tables.values().map(String::as_str))
+                .unwrap_or("add it under `tables`, or remove the reference".to_owned());
             Error::input(format!("the reference names `{name}`, which is no table of this plan"))
                 .hint(hint)
         })

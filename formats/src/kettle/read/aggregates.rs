@@ -49,20 +49,14 @@ impl Aggregates {
             }
             "AVERAGE" if kind == Unknown => {
                 let is_whole = format!("arrow_typeof(sum({x})) like '%Int%'");
-                (
-                    format!("case when {is_whole} then trunc(avg({float})) else avg({float}) end"),
-                    kind,
-                )
+                let mean = format!("avg({float})");
+                (format!("case when {is_whole} then trunc({mean}) else {mean} end"), kind)
             }
             "MIN" | "MAX" if subject.is_folded() => {
                 let order =
                     Field { descending: function == "MAX", ..subject.clone() }.order(x).join(", ");
-                (
-                    format!(
-                        "first_value({x} order by {order}, {ROW}) filter (where {x} is not null)"
-                    ),
-                    kind,
-                )
+                let first = format!("first_value({x} order by {order}, {ROW})");
+                (format!("{first} filter (where {x} is not null)"), kind)
             }
             "MIN" | "MAX" => (format!("{}({x})", function.to_lowercase()), kind),
             "FIRST" => (in_order("first", true), kind),

@@ -8,7 +8,7 @@ use super::scope::settled;
 use super::step::Step;
 use crate::kettle::{Outcome, unsupported};
 use crate::text::read_text;
-use crate::yaml::variables::KEPT;
+use crate::variables::KEPT;
 use crate::{MAX_PLAN_BYTES, locate};
 
 /// Kettle's tag and Hop's key for the system, the host, the port, the database, the user and a

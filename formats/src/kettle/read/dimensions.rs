@@ -43,21 +43,13 @@ impl Dimension {
 
     /// Whether an earlier step loads the table. If so, it must agree on the surrogate key.
     fn is_loaded(&self, step: &Step) -> Outcome<bool> {
-        match step.design.table(&self.table).filter(|_| is_on_warehouse(step)) {
-            None => Ok(false),
-            Some(it)
-                if it
-                    .apply
-                    .surrogate_key
-                    .as_ref()
-                    .is_some_and(|own| same_name(own, &self.surrogate)) =>
-            {
-                Ok(true)
-            }
-            Some(_) => {
-                unsupported!("another step writes `{}` without this technical key", self.table)
-            }
+        let Some(table) = step.design.table(&self.table).filter(|_| is_on_warehouse(step)) else {
+            return Ok(false);
+        };
+        if !table.apply.surrogate_key.as_ref().is_some_and(|own| same_name(own, &self.surrogate)) {
+            unsupported!("another step writes `{}` without this technical key", self.table);
         }
+        Ok(true)
     }
 
     fn load(
@@ -160,11 +152,8 @@ fn look_up_loaded(
 ) -> Outcome<Stream> {
     let mut rows = dimension.look_up(step, input, "surrogate_key", when.with("missing", "null"));
     let key = rows.fields[input.fields.len()].clone();
-    rows = step.add(
-        "function",
-        one("set", one(&key.name, format!("coalesce({}, 0)", key.sql()))),
-        &[&rows],
-    );
+    let zero_if_missing = one(&key.name, format!("coalesce({}, 0)", key.sql()));
+    rows = step.add("function", one("set", zero_if_missing), &[&rows]);
     let mut like = rows.clone();
     let take: Settings =
         returned(step).into_iter().map(|(field, column)| (like.push(field), column)).collect();
@@ -196,15 +185,13 @@ fn look_up_stored(
     let mut added = std::iter::once(key)
         .chain(others)
         .map(|(field, sql)| format!("{sql} as {}", quoted(&like.push(field))));
+    let mut equal =
+        dimension.keys.iter().map(|(key, own)| format!("s.{own} = {}", column(&key.name)));
     let query = format!(
         "select s.*, {} from input s left join input2 d on {} \
          and ({from} is null or {from} <= {at}) and {at} < {to} order by {ROW}",
         added.join(", "),
-        dimension
-            .keys
-            .iter()
-            .map(|(key, own)| format!("s.{own} = {}", column(&key.name)))
-            .join(" and "),
+        equal.join(" and "),
     );
     let found = step.make("sql", one("query", query), &[&numbered, &table], like);
     // Kettle takes one of several versions that overlap.

@@ -8,7 +8,6 @@ use lockstep_plan::{Settings, same_name};
 
 use super::aggregates::{Aggregates, GROUP, running};
 use super::convert::convert;
-use super::rows::sorted_by;
 use super::step::{ROW, Step, one};
 use super::stream::{Field, Stream, names, quoted, string};
 use crate::kettle::kind::Kind;
@@ -36,12 +35,8 @@ impl<'a> Groups<'a> {
         let is_key = |it: &&Field| keys.iter().any(|key| key.key() == it.key());
         let order: Vec<_> = rows.sorted.iter().take_while(is_key).cloned().collect();
         let are_whole = grouping == Grouping::Anywhere || order.len() == keys.len();
-        Self {
-            rows,
-            keys,
-            are_whole,
-            order: if grouping == Grouping::Anywhere { Vec::new() } else { order },
-        }
+        let order = if grouping == Grouping::Anywhere { Vec::new() } else { order };
+        Self { rows, keys, are_whole, order }
     }
 
     /// A query for the rows of `input`, which has [`ROW`], with [`GROUP`] added.
@@ -159,10 +154,8 @@ pub fn group_by(step: &mut Step, grouping: Grouping) -> Outcome<Stream> {
             None => aggregates.sql(&function, &subject, &subject.sql(), &value)?,
         };
         let length = function.starts_with("COUNT").then_some(10);
-        made.push((
-            Field { mask: subject.mask, length, ..Field::new(it.text("aggregate"), kind) },
-            sql,
-        ));
+        let field = Field { mask: subject.mask, length, ..Field::new(it.text("aggregate"), kind) };
+        made.push((field, sql));
     }
     let line =
         Field { length: Some(10), ..Field::new(setup.text("linenr_fieldname"), Kind::Integer) };
@@ -258,11 +251,11 @@ pub fn denormalise(step: &mut Step) -> Outcome<Stream> {
         };
         made.push((target, sql));
     }
-    Ok(Groups::new(&input, keys, Grouping::Consecutive).reduce(
-        step,
-        &kept,
-        made,
-        &aggregates,
-        false,
-    ))
+    let groups = Groups::new(&input, keys, Grouping::Consecutive);
+    Ok(groups.reduce(step, &kept, made, &aggregates, false))
+}
+
+pub fn sorted_by(step: &mut Step, rows: &Stream, keys: Vec<Field>) -> Stream {
+    let terms: Vec<_> = keys.iter().flat_map(|key| key.order(&key.sql())).collect();
+    Stream { sorted: keys, ..step.add("sort", one("by", terms), &[rows]) }
 }

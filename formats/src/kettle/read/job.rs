@@ -14,7 +14,7 @@ use super::transformation::{describe, hops};
 use super::{Document, read_file};
 use crate::kettle::{Outcome, Unsupported, unsupported};
 use crate::text::read_xml;
-use crate::yaml::variables::KEPT;
+use crate::variables::KEPT;
 use crate::{MAX_PLAN_BYTES, Surroundings};
 
 /// Of all the jobs of a plan together.

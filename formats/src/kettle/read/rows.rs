@@ -5,6 +5,7 @@ use lockstep_plan::{Settings, same_name};
 
 use super::condition::condition;
 use super::convert::{constant, convert, literal};
+use super::groups::{first_of_each, sorted_by};
 use super::setup::Setup;
 use super::step::{ROW, Step, one};
 use super::stream::{Field, Stream, names, string};
@@ -179,14 +180,9 @@ pub fn sort(step: &mut Step) -> Outcome<Stream> {
         unsupported!("it has no fields to sort by");
     }
     if step.setup.flag("unique_rows") {
-        rows = super::groups::first_of_each(step, &rows, &keys);
+        rows = first_of_each(step, &rows, &keys);
     }
     Ok(sorted_by(step, &rows, keys))
-}
-
-pub fn sorted_by(step: &mut Step, rows: &Stream, keys: Vec<Field>) -> Stream {
-    let terms: Vec<_> = keys.iter().flat_map(|key| key.order(&key.sql())).collect();
-    Stream { sorted: keys, ..step.add("sort", one("by", terms), &[rows]) }
 }
 
 /// The Row normaliser gives a row for each of its types.

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::setup::Setup;
 use crate::kettle::{Outcome, unsupported};
-use crate::yaml::variables::{KEPT, expand};
+use crate::variables::{KEPT, expand};
 use crate::{Surroundings, locate};
 
 /// A parameter's default may name other variables.

@@ -1,10 +1,15 @@
 //! The steps that read and write a database's tables. What they write to is the plan's warehouse.
 
+use itertools::Itertools;
 use lockstep_plan::{Apply, CompareOptions, Operator, Origin, Read, same_name};
+use sqlparser::dialect::GenericDialect;
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::Token;
 
 use super::connections;
 use super::design::Table;
-use super::step::{Step, one};
+use super::step::{ROW, Step, one};
 use super::stream::{Field, Stream, names};
 use crate::kettle::kind::Kind;
 use crate::kettle::{Outcome, Unsupported, unsupported};
@@ -55,21 +60,22 @@ pub fn query(step: &mut Step, sql: String) -> Outcome<Stream> {
 
 /// The columns and the table of `select a, b from t`. For `*` there are no columns.
 fn plain_select(sql: &str) -> Option<(Vec<String>, String)> {
-    let spaced = sql.replace(',', " , ").replace(['"', '`'], "");
-    let words: Vec<_> = spaced.split_whitespace().collect();
-    let [select, columns @ .., from, table] = &words[..] else { return None };
-    let is_name = |word: &str| word.chars().all(|c| c.is_alphanumeric() || c == '_');
-    let name = |words: &[&str]| match words {
-        [name] if is_name(name) && !name.starts_with(char::is_numeric) => Some((*name).to_owned()),
-        _ => None,
+    let mut parser = Parser::new(&GenericDialect).try_with_sql(sql).ok()?;
+    parser.expect_keyword(Keyword::SELECT).ok()?;
+    let columns = match parser.consume_token(&Token::Mul) {
+        true => Vec::new(),
+        false => parser.parse_comma_separated(Parser::parse_identifier).ok()?,
     };
-    let columns = match columns {
-        ["*"] => Vec::new(),
-        _ => columns.split(|word| *word == ",").map(name).collect::<Option<_>>()?,
-    };
-    let is_plain = select.eq_ignore_ascii_case("select") && from.eq_ignore_ascii_case("from");
-    let table = table.strip_prefix("public.").unwrap_or(table);
-    (is_plain && table.split('.').all(is_name)).then(|| (columns, table.to_owned()))
+    parser.expect_keyword(Keyword::FROM).ok()?;
+    let table = parser.parse_object_name(false).ok()?.0;
+    parser.expect_token(&Token::EOF).ok()?;
+    let table = table.iter().filter_map(|part| Some(&part.as_ident()?.value)).join(".");
+    // The parser also takes 'text' for a name.
+    let names = columns.into_iter().map(|it| (it.quote_style != Some('\'')).then_some(it.value));
+    Some((
+        names.collect::<Option<_>>()?,
+        table.strip_prefix("public.").unwrap_or(&table).to_owned(),
+    ))
 }
 
 pub fn is_on_warehouse(step: &Step) -> bool {
@@ -174,15 +180,10 @@ pub fn insert_or_update(step: &mut Step) -> Outcome<Stream> {
     let rows = step.project(&input, columns);
     // Each row overwrites the one before it, so the last of a key stays.
     let numbered = step.number(&rows);
-    let backwards =
-        step.add("sort", one("by", vec![format!("{} desc", super::step::ROW)]), &[&numbered]);
+    let backwards = step.add("sort", one("by", vec![format!("{} desc", ROW)]), &[&numbered]);
     let last = step.add("distinct", one("by", key.clone()), &[&backwards]);
-    let rows = step.drop(&last, &[super::step::ROW]);
-    load(
-        step,
-        &rows,
-        key,
-        Apply { table, covers: Some(NEVER_DELETES.to_owned()), ..Apply::default() },
-    )?;
+    let rows = step.drop(&last, &[ROW]);
+    let apply = Apply { table, covers: Some(NEVER_DELETES.to_owned()), ..Apply::default() };
+    load(step, &rows, key, apply)?;
     Ok(if step.next.is_empty() { rows } else { input })
 }

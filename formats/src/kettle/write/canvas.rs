@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use lockstep_plan::{Node, same_name};
 
+use super::elements::{Options, flag, group};
 use super::variables::Variables;
 use crate::kettle::kind::Kind;
 use crate::kettle::{Names, Outcome, free_name, unsupported};
@@ -61,10 +62,11 @@ impl Pipe {
     }
 }
 
+#[derive(Default)]
 pub struct Step {
     pub name: String,
-    pub kind: &'static str,
-    pub options: Vec<Element>,
+    /// This element is named after the step's type, and holds its options.
+    pub options: Element,
     /// The options that name other steps.
     pub references: Vec<(&'static str, usize)>,
     pub description: String,
@@ -96,19 +98,9 @@ impl<'a> Canvas<'a> {
     }
 
     /// A step whose rows are like those of its first input.
-    pub fn add(&mut self, kind: &'static str, options: Vec<Element>, inputs: &[&Pipe]) -> Pipe {
+    pub fn add(&mut self, options: Element, inputs: &[&Pipe]) -> Pipe {
         let step = self.steps.len();
-        let (name, references, description, position, partition_by) = Default::default();
-        self.steps.push(Step {
-            name,
-            kind,
-            options,
-            references,
-            description,
-            position,
-            copies: 1,
-            partition_by,
-        });
+        self.steps.push(Step { options, copies: 1, ..Step::default() });
         self.hops.extend(inputs.iter().map(|input| (input.step, step)));
         Pipe { step, ..inputs.first().map(|&it| it.clone()).unwrap_or_default() }
     }
@@ -119,7 +111,7 @@ impl<'a> Canvas<'a> {
 
     /// Passes rows on. Those of several inputs, which must have the same fields, are mixed.
     pub fn dummy(&mut self, inputs: &[&Pipe]) -> Pipe {
-        let pipe = self.add("Dummy", Vec::new(), inputs);
+        let pipe = self.add(Element::new("Dummy"), inputs);
         Pipe { is_shuffled: pipe.is_shuffled || inputs.len() > 1, ..pipe }
     }
 
@@ -136,33 +128,26 @@ impl<'a> Canvas<'a> {
         let fields = kept.iter().map(|(new, old)| {
             group("field", &[("name", old), ("rename", if new == old { "" } else { new })])
         });
-        let fields =
-            Element::new("fields").children(fields).child(Element::text("select_unspecified", "N"));
-        Ok(Pipe { columns, ..self.add("SelectValues", vec![fields], &[input]) })
+        let fields = Element::new("fields").children(fields).fixed("select_unspecified=N");
+        Ok(Pipe { columns, ..self.add(Element::new("SelectValues").child(fields), &[input]) })
     }
 
     /// Fails the run if a row comes.
     pub fn abort(&mut self, input: &Pipe, message: &str) -> Pipe {
-        let own = [
-            ("row_threshold", "0"),
-            ("message", message),
-            ("always_log_rows", "N"),
-            ("abort_option", "ABORT_WITH_ERROR"),
-        ];
-        self.add("Abort", options(&own), &[input])
+        let abort = group("Abort", &[("message", message)])
+            .fixed("row_threshold=0 always_log_rows=N abort_option=ABORT_WITH_ERROR");
+        self.add(abort, &[input])
     }
 
     /// Keeps the first row of each key. With a `message`, a second fails the run.
     pub fn unique(&mut self, input: &Pipe, key: &[&str], message: Option<&str>) -> Outcome<Pipe> {
         let fields =
             key.iter().map(|name| Ok(group("field", &[("name", &input.column(name)?.name)])));
-        let mut own = options(&[
-            ("store_values", "Y"),
-            ("reject_duplicate_row", flag(message.is_some())),
-            ("error_description", ""),
-        ]);
-        own.push(Element::new("fields").children(fields.collect::<Outcome<Vec<_>>>()?));
-        let unique = self.add("UniqueRowsByHashSet", own, &[input]);
+        let unique =
+            group("UniqueRowsByHashSet", &[("reject_duplicate_row", flag(message.is_some()))])
+                .fixed("store_values=Y error_description=")
+                .list("fields", fields.collect::<Outcome<Vec<_>>>()?);
+        let unique = self.add(unique, &[input]);
         if let Some(message) = message {
             let abort = self.abort(&unique, message);
             self.error_hops.push((unique.step, abort.step));
@@ -173,27 +158,13 @@ impl<'a> Canvas<'a> {
     /// By fields, each with whether it ascends.
     pub fn sort(&mut self, input: &Pipe, keys: &[(String, bool)]) -> Pipe {
         let fields = keys.iter().map(|(name, ascends)| {
-            let own = [("name", &**name), ("ascending", flag(*ascends)), ("case_sensitive", "Y")];
-            group(
-                "field",
-                &[
-                    &own[..],
-                    &[("collator_enabled", "N"), ("collator_strength", "0"), ("presorted", "N")],
-                ]
-                .concat(),
-            )
+            group("field", &[("name", name), ("ascending", flag(*ascends))])
+                .fixed("case_sensitive=Y collator_enabled=N collator_strength=0 presorted=N")
         });
-        let mut own = options(&[
-            ("directory", "%%java.io.tmpdir%%"),
-            ("prefix", "out"),
-            ("sort_size", "1000000"),
-            ("free_memory", ""),
-            ("compress", "N"),
-            ("compress_variable", ""),
-            ("unique_rows", "N"),
-        ]);
-        own.push(Element::new("fields").children(fields));
-        self.add("SortRows", own, &[input])
+        let sort = Element::new("SortRows")
+            .fixed("directory=%%java.io.tmpdir%% prefix=out sort_size=1000000 free_memory=")
+            .fixed("compress=N compress_variable= unique_rows=N");
+        self.add(sort.list("fields", fields), &[input])
     }
 
     /// The name of the connection to `url`, which is added if it is new.
@@ -229,30 +200,18 @@ impl<'a> Canvas<'a> {
                 step.position = position;
             } else {
                 helpers += 1;
-                step.name = self.names.claim(&format!("{}: {}", node.name, step.kind));
+                step.name = self.names.claim(&format!("{}: {}", node.name, step.options.name));
                 step.position = position.map(|(x, y)| (x, y + 64 * helpers));
             }
             let lists =
                 |list: &Element| list.children.iter().any(|it| Some(&*it.children[0].text) == by);
-            let groups_by = step.options.iter().any(|it| it.name == "group" && lists(it));
-            if copies > 1 && (step.kind == "Calculator" || groups_by) {
+            let groups_by = step.options.children.iter().any(|it| it.name == "group" && lists(it));
+            if copies > 1 && (step.options.name == "Calculator" || groups_by) {
                 step.copies = copies;
                 step.partition_by = by.filter(|_| groups_by).map(Into::into);
             }
         }
     }
-}
-
-pub fn options(all: &[(&str, &str)]) -> Vec<Element> {
-    all.iter().map(|(name, value)| Element::text(*name, value)).collect()
-}
-
-pub fn group(name: &str, all: &[(&str, &str)]) -> Element {
-    Element::new(name).children(options(all))
-}
-
-pub fn flag(is_on: bool) -> &'static str {
-    if is_on { "Y" } else { "N" }
 }
 
 /// The pattern in which values of a kind are spelled in the files that this writes.

@@ -3,7 +3,8 @@
 //! Kettle's have two values, and compare NULL like any other. So negations are pushed down to the
 //! comparisons, and each of those first asks that its fields are not NULL.
 
-use super::canvas::{Pipe, flag, group, options};
+use super::canvas::Pipe;
+use super::elements::{Options, flag, group};
 use super::expression::{Expr, call, literal};
 use super::formulas::{Bench, spelled};
 use crate::kettle::kind::Kind;
@@ -26,21 +27,21 @@ impl Test {
             .children(operator.map(|it| Element::text("operator", it)));
         match self {
             Self::Not(test) => test.element(operator, !is_negated),
-            Self::Compare(field, function, right) => start
-                .children(options(&[("leftvalue", &field), ("function", function)]))
-                .children(right),
+            Self::Compare(field, function, right) => {
+                start.option("leftvalue", field).option("function", function).children(right)
+            }
             Self::Several(joiner, tests) => {
                 let tests = tests
                     .into_iter()
                     .enumerate()
                     .map(|(at, it)| it.element((at > 0).then_some(joiner), false));
-                start.child(Element::new("conditions").children(tests))
+                start.list("conditions", tests)
             }
         }
     }
 
     fn unary(field: &str, function: &'static str) -> Self {
-        Self::Compare(field.to_owned(), function, options(&[("rightvalue", "")]))
+        Self::Compare(field.to_owned(), function, vec![Element::new("rightvalue")])
     }
 
     fn holds(self, holds: bool) -> Self {
@@ -51,12 +52,12 @@ impl Test {
 impl Bench<'_, '_> {
     /// Keeps the rows for which a condition is true.
     pub fn keep(&mut self, expr: &Expr) -> Outcome<()> {
-        self.filter(expr, options(&[("send_true_to", ""), ("send_false_to", "")]))
+        self.filter(expr, "send_true_to= send_false_to=")
     }
 
     /// The rows for which a condition is true, and all others.
     pub fn split(&mut self, expr: &Expr) -> Outcome<[Pipe; 2]> {
-        self.filter(expr, Vec::new())?;
+        self.filter(expr, "")?;
         Ok(["send_true_to", "send_false_to"].map(|option| {
             let branch = self.canvas.dummy(&[&self.pipe]);
             self.canvas.refer(&self.pipe, option, &branch);
@@ -64,11 +65,12 @@ impl Bench<'_, '_> {
         }))
     }
 
-    fn filter(&mut self, expr: &Expr, mut own: Vec<Element>) -> Outcome<()> {
+    fn filter(&mut self, expr: &Expr, targets: &'static str) -> Outcome<()> {
         let test = self.test(expr, true)?;
         self.flush(|_| true);
-        own.push(Element::new("compare").child(test.element(None, false)));
-        self.pipe = self.canvas.add("FilterRows", own, &[&self.pipe]);
+        let filter =
+            Element::new("FilterRows").fixed(targets).list("compare", [test.element(None, false)]);
+        self.pipe = self.canvas.add(filter, &[&self.pipe]);
         Ok(())
     }
 
@@ -101,11 +103,8 @@ impl Bench<'_, '_> {
                 when_filled(&fields, test.holds(wanted))
             }
             ("starts_with" | "ends_with", [a, b]) => {
-                let (test, fields) = self.compare(
-                    a,
-                    if name == "ends_with" { "ENDS WITH" } else { "STARTS WITH" },
-                    b,
-                )?;
+                let function = if name == "ends_with" { "ENDS WITH" } else { "STARTS WITH" };
+                let (test, fields) = self.compare(a, function, b)?;
                 when_filled(&fields, test.holds(wanted))
             }
             (_, [a, b]) => {
@@ -138,20 +137,13 @@ impl Bench<'_, '_> {
         let right = match b {
             Expr::Literal(Some(text), own) if !kind.is_moment() => {
                 let text = spelled(Some(text), *own, kind)?;
-                let value = [
-                    ("name", "constant"),
-                    ("type", kind.word()),
-                    ("text", &text),
-                    ("length", "-1"),
-                    ("precision", "-1"),
-                    ("isnull", "N"),
-                    ("mask", ""),
-                ];
-                vec![Element::new("rightvalue"), group("value", &value)]
+                let value = group("value", &[("type", kind.word()), ("text", &text)])
+                    .fixed("name=constant length=-1 precision=-1 isnull=N mask=");
+                vec![Element::new("rightvalue"), value]
             }
             _ => {
                 fields.push(self.value_as(b, kind)?.name);
-                options(&[("rightvalue", &fields[1])])
+                vec![Element::text("rightvalue", &fields[1])]
             }
         };
         Ok((Test::Compare(fields[0].clone(), function, right), fields))

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use lockstep_plan::{About, Plan, Result};
 
-use super::canvas::{Canvas, Step, flag, group, options};
+use super::canvas::{Canvas, Step};
+use super::elements::{Options, flag, group};
 use super::variables::{HERE, Variables};
 use crate::xml::Element;
 
@@ -27,36 +28,30 @@ pub fn transformation(name: &str, about: &About, canvas: &Canvas) -> Result<Stri
         let partitions = (1..=count).map(|id| group("partition", &[("id", &format!("P{id}"))]));
         group("partitionschema", &[("name", &schema_name(count))])
             .children(partitions)
-            .children(options(&[("dynamic", "N"), ("partitions_per_slave", "")]))
+            .fixed("dynamic=N partitions_per_slave=")
     });
     let hop = |&(from, to): &(usize, usize)| {
         group("hop", &[("from", name_of(from)), ("to", name_of(to)), ("enabled", "Y")])
     };
     let handler = |&(from, to): &(usize, usize)| {
-        let unset = "nr_valuename descriptions_valuename fields_valuename codes_valuename max_errors max_pct_errors min_pct_rows";
-        group(
-            "error",
-            &[("source_step", name_of(from)), ("target_step", name_of(to)), ("is_enabled", "Y")],
-        )
-        .children(unset.split(' ').map(Element::new))
+        group("error", &[("source_step", name_of(from)), ("target_step", name_of(to))])
+            .fixed("is_enabled=Y nr_valuename= descriptions_valuename= fields_valuename=")
+            .fixed("codes_valuename= max_errors= max_pct_errors= min_pct_rows=")
     };
     let below = positions.iter().map(|(_, y)| y + SPACING.1).max().unwrap_or_default();
     let mut body = Element::new("transformation")
         .child(notepads(about, &canvas.notes, below))
         .children(canvas.connections.iter().map(|(_, it)| it.clone()))
-        .child(Element::new("order").children(hops.iter().map(hop)))
+        .list("order", hops.iter().map(hop))
         .children(drawn)
-        .child(Element::new("step_error_handling").children(canvas.error_hops.iter().map(handler)))
-        .child(Element::new("slave-step-copy-partition-distribution"))
-        .child(Element::text("slave_transformation", "N"));
+        .list("step_error_handling", canvas.error_hops.iter().map(handler))
+        .fixed("slave-step-copy-partition-distribution= slave_transformation=N");
     let text = body.to_document()?;
-    let info = group(
-        "info",
-        &[("name", name), ("description", ""), ("trans_type", "Normal"), ("directory", "/")],
-    )
-    .child(parameters(variables, |name| text.contains(&format!("${{{name}}}"))))
-    .child(Element::text("size_rowset", 10_000))
-    .child(Element::new("partitionschemas").children(schemas));
+    let info = group("info", &[("name", name)])
+        .fixed("description= trans_type=Normal directory=/")
+        .child(parameters(variables, |name| text.contains(&format!("${{{name}}}"))))
+        .option("size_rowset", 10_000)
+        .child(Element::new("partitionschemas").children(schemas));
     body.children.insert(0, info);
     body.to_document()
 }
@@ -68,29 +63,19 @@ fn schema_name(partitions: u32) -> String {
 fn step(step: &Step, all: &[Step], copies: u32, (x, y): (i64, i64)) -> Element {
     let (copies, partitioning) = match &step.partition_by {
         Some(field) if copies > 1 => {
-            let own = [
-                ("method", "ModPartitioner"),
-                ("schema_name", &schema_name(copies)),
-                ("field_name", field),
-            ];
-            (1, group("partitioning", &own))
+            let schema = group("partitioning", &[("schema_name", &schema_name(copies))]);
+            (1, schema.fixed("method=ModPartitioner").option("field_name", field))
         }
-        _ => (copies, group("partitioning", &[("method", "none"), ("schema_name", "")])),
+        _ => (copies, Element::new("partitioning").fixed("method=none schema_name=")),
     };
-    let own = [
-        ("name", &*step.name),
-        ("type", step.kind),
-        ("description", &step.description),
-        ("distribute", "N"),
-        ("custom_distribution", ""),
-        ("copies", &copies.to_string()),
-    ];
-    group("step", &own)
+    group("step", &[("name", &step.name), ("type", &step.options.name)])
+        .option("description", &step.description)
+        .option("copies", copies)
+        .fixed("distribute=N custom_distribution= cluster_schema=")
         .child(partitioning)
         .children(step.references.iter().map(|(option, to)| Element::text(*option, &all[*to].name)))
-        .children(step.options.iter().cloned())
-        .child(Element::new("cluster_schema"))
-        .child(group("remotesteps", &[("input", ""), ("output", "")]))
+        .children(step.options.children.iter().cloned())
+        .child(Element::new("remotesteps").fixed("input= output="))
         .child(group("GUI", &[("xloc", &x.to_string()), ("yloc", &y.to_string()), ("draw", "Y")]))
 }
 
@@ -124,16 +109,8 @@ fn notepads(about: &About, more: &[String], top: i64) -> Element {
     let notes = about.notes.iter().cloned().chain(objectives).chain(more.iter().cloned());
     Element::new("notepads").children(notes.zip((top..).step_by(48)).map(|(note, y)| {
         // Kettle spells `heigth` so.
-        group(
-            "notepad",
-            &[
-                ("note", &note),
-                ("xloc", "64"),
-                ("yloc", &y.to_string()),
-                ("width", "480"),
-                ("heigth", "32"),
-            ],
-        )
+        group("notepad", &[("note", &note), ("yloc", &y.to_string())])
+            .fixed("xloc=64 width=480 heigth=32")
     }))
 }
 
@@ -144,62 +121,30 @@ pub fn job(plan: &Plan, files: &[(String, String)], variables: &Variables) -> Re
         Some(_) => format!("Schedule: {cron}. Kettle follows its machine's time zone."),
         None => format!("Kettle cannot repeat a job as `{cron}` does. Start it from cron."),
     }));
-    let [kind, interval, hour, minute, weekday, day] =
-        timer.unwrap_or([0, 60, 12, 0, 1, 1]).map(|it| it.to_string());
-    let start = group(
-        "entry",
-        &[
-            ("name", "Start of job"),
-            ("description", ""),
-            ("type", "SPECIAL"),
-            ("start", "Y"),
-            ("dummy", "N"),
-            ("repeat", flag(timer.is_some())),
-            ("schedulerType", &kind),
-            ("intervalSeconds", "0"),
-            ("intervalMinutes", &interval),
-            ("hour", &hour),
-            ("minutes", &minute),
-            ("weekDay", &weekday),
-            ("DayOfMonth", &day),
-        ],
-    );
+    let times = ["schedulerType", "intervalMinutes", "hour", "minutes", "weekDay", "DayOfMonth"];
+    let times = times.into_iter().zip(timer.unwrap_or([0, 60, 12, 0, 1, 1]));
+    let start = group("entry", &[("name", "Start of job"), ("repeat", flag(timer.is_some()))])
+        .fixed("description= type=SPECIAL start=Y dummy=N intervalSeconds=0")
+        .children(times.map(|(name, value)| Element::text(name, value)));
     let runs = files.iter().map(|(name, file)| {
-        let off = "arg_from_previous params_from_previous exec_per_row clear_rows clear_files set_logfile cluster";
-        group("entry", &[("name", name), ("description", ""), ("type", "TRANS"), ("specification_method", "filename"), ("filename", &format!("{HERE}/{file}"))])
-            .children(off.split(' ').map(|name| Element::text(name, "N")))
-            .children(options(&[("loglevel", "Basic"), ("wait_until_finished", "Y")]))
+        group("entry", &[("name", name), ("filename", &format!("{HERE}/{file}"))])
+            .fixed("description= type=TRANS specification_method=filename loglevel=Basic")
+            .fixed("arg_from_previous=N params_from_previous=N exec_per_row=N clear_rows=N")
+            .fixed("clear_files=N set_logfile=N cluster=N wait_until_finished=Y")
             .child(group("parameters", &[("pass_all_parameters", "Y")]))
     });
     let entries = std::iter::once(start).chain(runs).zip(0..).map(|(entry, at)| {
-        let x = (64 + at * SPACING.0).to_string();
-        entry.children(options(&[
-            ("parallel", "N"),
-            ("draw", "Y"),
-            ("nr", "0"),
-            ("xloc", &x),
-            ("yloc", "64"),
-        ]))
+        entry.option("xloc", 64 + at * SPACING.0).fixed("parallel=N draw=Y nr=0 yloc=64")
     });
     let names = std::iter::once("Start of job").chain(files.iter().map(|(name, _)| &**name));
     let hops = names.tuple_windows().enumerate().map(|(at, (from, to))| {
-        group(
-            "hop",
-            &[
-                ("from", from),
-                ("to", to),
-                ("from_nr", "0"),
-                ("to_nr", "0"),
-                ("enabled", "Y"),
-                ("evaluation", "Y"),
-                ("unconditional", flag(at == 0)),
-            ],
-        )
+        group("hop", &[("from", from), ("to", to), ("unconditional", flag(at == 0))])
+            .fixed("from_nr=0 to_nr=0 enabled=Y evaluation=Y")
     });
     group("job", &[("name", &plan.name), ("description", ""), ("directory", "/")])
         .child(parameters(variables, |_| true))
-        .child(Element::new("entries").children(entries))
-        .child(Element::new("hops").children(hops))
+        .list("entries", entries)
+        .list("hops", hops)
         .child(notepads(&plan.about, &notes, 64 + SPACING.1))
         .to_document()
 }

@@ -1,13 +1,21 @@
-//! Parses as much of SQL's expressions as Kettle's steps can compute.
+//! Reduces SQL expressions to the few forms that Kettle's steps can compute.
 
 use lockstep_plan::ColumnType;
+use sqlparser::ast::{
+    self, CastKind, CeilFloorKind, DataType, DateTimeField, DuplicateTreatment, FunctionArg,
+    FunctionArgExpr, FunctionArguments, OrderByOptions, UnaryOperator, Value,
+};
+use sqlparser::dialect::GenericDialect;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::{Token, Tokenizer};
 
 use crate::kettle::kind::Kind;
-use crate::kettle::{Outcome, unsupported};
+use crate::kettle::{Outcome, Unsupported, unsupported};
 
-/// These bound the depth of every walk over an expression, and the steps that it can become.
+/// This bounds the depth of every walk over an expression, and the steps that it can become.
 const MAX_TOKENS: usize = 500;
-const MAX_DEPTH: usize = 40;
+/// The most parts that a value may have if it is copied.
+const MAX_REPEATED: usize = 40;
 
 #[derive(Clone, PartialEq)]
 pub enum Expr {
@@ -49,262 +57,147 @@ fn repeated(value: &Expr) -> Outcome<Expr> {
             Expr::Case(parts) => parts.iter().map(size).sum(),
         }
     }
-    if size(value) > MAX_DEPTH {
+    if size(value) > MAX_REPEATED {
         unsupported!("a value that is compared several times is too long; give it a column");
     }
     Ok(value.clone())
 }
 
-#[derive(Clone, PartialEq)]
-enum Token {
-    /// A keyword, a plain name or a symbol.
-    Word(String),
-    Name(String),
-    Text(String),
-    Number(String),
-}
-
 pub fn parse(sql: &str) -> Outcome<Expr> {
-    match parse_start(sql)? {
-        (expr, rest) if rest.is_empty() => Ok(expr),
-        (_, rest) => unsupported!("it has nothing for `{rest}` in `{sql}`"),
-    }
+    reduce(&parse_whole(sql, |parser| parser.parse_expr())?)
 }
 
-/// The expression that `sql` starts with, and the words after it.
-pub fn parse_start(sql: &str) -> Outcome<(Expr, String)> {
-    let mut parser = Parser { tokens: tokens(sql)?, depth: 0 };
-    parser.tokens.reverse();
-    let expr = parser.binary(0)?;
-    let rest: Vec<_> =
-        parser.tokens.iter().rev().map(|token| token.text().to_lowercase()).collect();
-    Ok((expr, rest.join(" ")))
+/// Parses one term of an `order by`.
+pub fn parse_sort_key(sql: &str) -> Outcome<(Expr, OrderByOptions)> {
+    let key = parse_whole(sql, |parser| parser.parse_order_by_expr())?;
+    Ok((reduce(&key.expr)?, key.options))
 }
 
-impl Token {
-    fn text(&self) -> &str {
-        let (Self::Word(text) | Self::Name(text) | Self::Text(text) | Self::Number(text)) = self;
-        text
+/// Uses the dialect that the engine does, so that an expression means the same in both.
+fn parse_whole<T>(sql: &str, parse: fn(&mut Parser) -> Result<T, ParserError>) -> Outcome<T> {
+    let invalid = |error: ParserError| Unsupported(format!("it cannot read `{sql}`: {error}"));
+    let tokens =
+        Tokenizer::new(&GenericDialect, sql).tokenize().map_err(|it| invalid(it.into()))?;
+    if tokens.iter().filter(|token| !matches!(token, Token::Whitespace(_))).count() > MAX_TOKENS {
+        unsupported!("an expression has over {MAX_TOKENS} words");
     }
+    let mut parser = Parser::new(&GenericDialect).with_tokens(tokens);
+    let parsed = parse(&mut parser).map_err(invalid)?;
+    parser.expect_token(&Token::EOF).map(|_| parsed).map_err(invalid)
 }
 
-fn tokens(sql: &str) -> Outcome<Vec<Token>> {
-    let (mut rest, mut tokens) = (sql.trim_start(), Vec::new());
-    while let Some(first) = rest.chars().next() {
-        let run = |is_part: fn(char) -> bool| rest.find(|c| !is_part(c)).unwrap_or(rest.len());
-        let (length, make): (_, fn(String) -> Token) = match first {
-            _ if tokens.len() == MAX_TOKENS => {
-                unsupported!("an expression has over {MAX_TOKENS} words")
+fn reduce(sql: &ast::Expr) -> Outcome<Expr> {
+    use ast::Expr as Sql;
+    const WHOLE: CeilFloorKind = CeilFloorKind::DateTimeField(DateTimeField::NoDateTime);
+    let apply = |name: &str, arguments: &[&Sql]| -> Outcome<_> {
+        Ok(call(name, arguments.iter().map(|it| reduce(it)).collect::<Outcome<Vec<_>>>()?))
+    };
+    let test = match sql {
+        Sql::Identifier(name) => column(&name.value),
+        Sql::Value(value) => constant(&value.value)?,
+        Sql::Nested(inner) => reduce(inner)?,
+        Sql::TypedString(typed) => cast(constant(&typed.value.value)?, &typed.data_type)?,
+        Sql::Cast {
+            kind: CastKind::Cast | CastKind::DoubleColon,
+            expr,
+            data_type,
+            array: false,
+            format: None,
+        } => cast(reduce(expr)?, data_type)?,
+        Sql::UnaryOp { op: UnaryOperator::Not, expr } => apply("not", &[expr])?,
+        Sql::UnaryOp { op: UnaryOperator::Minus, expr } => match reduce(expr)? {
+            Expr::Literal(Some(text), kind) if kind.is_number() && !text.starts_with('-') => {
+                literal(format!("-{text}"), kind)
             }
-
-            '\'' | '"' => {
-                // A doubled quote stands for one.
-                let mut ends = rest.match_indices(first).map(|(at, _)| at + 1).skip(1).step_by(2);
-                let Some(end) = ends.find(|&end| !rest[end..].starts_with(first)) else {
-                    unsupported!("a quote in `{sql}` is not closed");
-                };
-                let text = rest[1..end - 1].replace(&format!("{first}{first}"), &first.to_string());
-                tokens.push(if first == '"' { Token::Name(text) } else { Token::Text(text) });
-                rest = rest[end..].trim_start();
-                continue;
-            }
-            '0'..='9' => (run(|c| c.is_alphanumeric() || c == '.'), Token::Number),
-            _ if first.is_alphabetic() || first == '_' => {
-                (run(|c| c.is_alphanumeric() || c == '_'), Token::Word)
-            }
-            _ if ["<=", ">=", "<>", "!=", "||", "::", "--"]
-                .iter()
-                .any(|it| rest.starts_with(it)) =>
-            {
-                (2, Token::Word)
-            }
-            _ => (first.len_utf8(), Token::Word),
-        };
-        tokens.push(make(rest[..length].to_owned()));
-        rest = rest[length..].trim_start();
-    }
-    Ok(tokens)
+            other => call("-", [literal(0, Kind::Integer), other]),
+        },
+        Sql::BinaryOp { left, op, right } => apply(&op.to_string().to_lowercase(), &[left, right])?,
+        Sql::IsNull(value) | Sql::IsNotNull(value) => apply("is null", &[value])?,
+        Sql::IsTrue(value) | Sql::IsNotTrue(value) => apply("is true", &[value])?,
+        Sql::IsDistinctFrom(a, b) | Sql::IsNotDistinctFrom(a, b) => {
+            apply("is distinct from", &[a, b])?
+        }
+        Sql::Like { any: false, expr, pattern, escape_char: None, .. } => {
+            apply("like", &[expr, pattern])?
+        }
+        Sql::InList { expr, list, .. } => {
+            let value = reduce(expr)?;
+            let tests = list.iter().map(|item| Ok(call("=", [repeated(&value)?, reduce(item)?])));
+            call("or", tests.collect::<Outcome<Vec<_>>>()?)
+        }
+        Sql::Between { expr, low, high, .. } => {
+            let value = reduce(expr)?;
+            let above = call(">=", [repeated(&value)?, reduce(low)?]);
+            call("and", [above, call("<=", [value, reduce(high)?])])
+        }
+        Sql::Case { operand, conditions, else_result, .. } => {
+            let subject = operand.as_deref().map(|it| repeated(&reduce(it)?)).transpose()?;
+            let otherwise = else_result.as_deref().map_or(Ok(NULL), reduce)?;
+            conditions.iter().try_rfold(otherwise, |rest, when| -> Outcome<_> {
+                let equals = |value, subject: &Expr| call("=", [subject.clone(), value]);
+                let test = subject.iter().fold(reduce(&when.condition)?, equals);
+                Ok(case(test, reduce(&when.result)?, rest))
+            })?
+        }
+        Sql::Ceil { expr, field } if *field == WHOLE => apply("ceil", &[expr])?,
+        Sql::Floor { expr, field } if *field == WHOLE => apply("floor", &[expr])?,
+        Sql::Function(function) => reduce_function(function)?,
+        other => unsupported!("it has nothing for `{other}`"),
+    };
+    Ok(match sql {
+        Sql::IsNotNull(_)
+        | Sql::IsNotTrue(_)
+        | Sql::IsNotDistinctFrom(..)
+        | Sql::Like { negated: true, .. }
+        | Sql::InList { negated: true, .. }
+        | Sql::Between { negated: true, .. } => call("not", [test]),
+        _ => test,
+    })
 }
 
-/// From the loosest.
-const LEVELS: [&[&str]; 6] = [
-    &["or"],
-    &["and"],
-    &[],
-    &["=", "<>", "!=", "<", "<=", ">", ">="],
-    &["+", "-"],
-    &["*", "/", "%", "||"],
-];
-const NOT: usize = 2;
-const COMPARISON: usize = 3;
-
-struct Parser {
-    /// Those left, the next one last.
-    tokens: Vec<Token>,
-    depth: usize,
+fn reduce_function(function: &ast::Function) -> Outcome<Expr> {
+    use FunctionArguments::{List, None as Absent};
+    let list = match function {
+        ast::Function {
+            args: List(list),
+            parameters: Absent,
+            filter: None,
+            null_treatment: None,
+            over: None,
+            ..
+        } if list.clauses.is_empty() && function.within_group.is_empty() => list,
+        _ => unsupported!("it has nothing for `{function}`"),
+    };
+    let mut arguments = Vec::new();
+    for argument in &list.args {
+        match argument {
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => arguments.push(reduce(value)?),
+            FunctionArg::Unnamed(FunctionArgExpr::Wildcard) if list.args.len() == 1 => {}
+            other => unsupported!("it has nothing for the argument `{other}`"),
+        }
+    }
+    let is_distinct = list.duplicate_treatment == Some(DuplicateTreatment::Distinct);
+    let name =
+        function.name.to_string().to_lowercase() + if is_distinct { " distinct" } else { "" };
+    Ok(call(&name, arguments))
 }
 
-impl Parser {
-    /// Takes these words, if they all come next.
-    fn take(&mut self, words: &str) -> bool {
-        let mut next = self.tokens.iter().rev();
-        let is_next =
-            |word| matches!(next.next(), Some(Token::Word(it)) if it.eq_ignore_ascii_case(word));
-        let are_next = words.split(' ').all(is_next);
-        if are_next {
-            self.tokens.truncate(self.tokens.len() - words.split(' ').count());
-        }
-        are_next
-    }
+fn constant(value: &Value) -> Outcome<Expr> {
+    Ok(match value {
+        Value::Null => NULL,
+        Value::Boolean(value) => literal(value, Kind::Boolean),
+        Value::SingleQuotedString(text) => literal(text, Kind::Text),
+        Value::Number(text, false) if text.parse::<i64>().is_ok() => literal(text, Kind::Integer),
+        Value::Number(text, false) if !text.contains(['e', 'E']) => literal(text, Kind::Decimal),
+        other => unsupported!("it has nothing for the value `{other}`"),
+    })
+}
 
-    fn expect(&mut self, word: &str) -> Outcome<()> {
-        if !self.take(word) {
-            let found = self.tokens.last().map_or("the end", Token::text);
-            unsupported!("an expression has `{found}` where `{word}` should be");
-        }
-        Ok(())
-    }
-
-    fn binary(&mut self, level: usize) -> Outcome<Expr> {
-        let Some(operators) = LEVELS.get(level) else { return self.operand() };
-        if level == NOT && self.take("not") {
-            return Ok(call("not", [self.binary(NOT)?]));
-        }
-        let mut left = self.binary(level + 1)?;
-        while let Some(operator) = operators.iter().find(|it| self.take(it)) {
-            left = call(&operator.replace("!=", "<>"), [left, self.binary(level + 1)?]);
-        }
-        if level == COMPARISON { self.test(left) } else { Ok(left) }
-    }
-
-    /// What may follow a value to make it a condition.
-    fn test(&mut self, value: Expr) -> Outcome<Expr> {
-        let is_negated = self.take("is not") || self.take("not");
-        let test = if self.take("is null") || is_negated && self.take("null") {
-            call("is null", [value])
-        } else if self.take("is true") || is_negated && self.take("true") {
-            call("is true", [value])
-        } else if self.take("is distinct from") || is_negated && self.take("distinct from") {
-            call("is distinct from", [value, self.binary(COMPARISON + 1)?])
-        } else if self.take("like") {
-            call("like", [value, self.operand()?])
-        } else if self.take("in (") {
-            call(
-                "or",
-                self.list()?
-                    .into_iter()
-                    .map(|it| Ok(call("=", [repeated(&value)?, it])))
-                    .collect::<Outcome<Vec<_>>>()?,
-            )
-        } else if self.take("between") {
-            let low = call(">=", [repeated(&value)?, self.binary(COMPARISON + 1)?]);
-            self.expect("and")?;
-            call("and", [low, call("<=", [value, self.binary(COMPARISON + 1)?])])
-        } else if is_negated {
-            unsupported!("it has nothing for this use of `not`")
-        } else {
-            value
-        };
-        Ok(if is_negated { call("not", [test]) } else { test })
-    }
-
-    fn list(&mut self) -> Outcome<Vec<Expr>> {
-        let mut items = vec![self.binary(0)?];
-        while self.take(",") {
-            items.push(self.binary(0)?);
-        }
-        self.expect(")").map(|()| items)
-    }
-
-    fn operand(&mut self) -> Outcome<Expr> {
-        self.depth += 1;
-        if self.depth > MAX_DEPTH {
-            unsupported!("an expression is nested over {MAX_DEPTH} deep");
-        }
-        let mut expr = match self.tokens.pop() {
-            None => unsupported!("an expression ends too soon"),
-            Some(Token::Name(name)) => Expr::Column(name),
-            Some(Token::Text(text)) => literal(text, Kind::Text),
-            Some(Token::Number(text)) if text.parse::<i64>().is_ok() => {
-                literal(text, Kind::Integer)
-            }
-            Some(Token::Number(text)) => match text.parse::<f64>() {
-                Ok(_) if !text.contains(['e', 'E']) => literal(text, Kind::Decimal),
-                _ => unsupported!("it has nothing for the number `{text}`"),
-            },
-            Some(Token::Word(word)) => self.word(word)?,
-        };
-        while self.take("::") {
-            expr = Expr::Cast(expr.into(), self.column_type()?);
-        }
-        self.depth -= 1;
-        Ok(expr)
-    }
-
-    fn word(&mut self, word: String) -> Outcome<Expr> {
-        let lower = word.to_lowercase();
-        let is_before_text = matches!(self.tokens.last(), Some(Token::Text(_)));
-        Ok(match lower.as_str() {
-            "null" => NULL,
-            "true" | "false" => literal(lower, Kind::Boolean),
-            "date" | "timestamp" if is_before_text => {
-                Expr::Cast(self.operand()?.into(), lower.parse()?)
-            }
-            "(" => self.binary(0).and_then(|inner| self.expect(")").map(|()| inner))?,
-            "-" => match self.operand()? {
-                Expr::Literal(Some(text), kind) if kind.is_number() && !text.starts_with('-') => {
-                    literal(format!("-{text}"), kind)
-                }
-                other => call("-", [literal(0, Kind::Integer), other]),
-            },
-            "case" => self.case()?,
-            _ if !word.starts_with(|c: char| c.is_alphabetic() || c == '_') => {
-                unsupported!("it has nothing for `{word}`")
-            }
-            _ if !self.take("(") => Expr::Column(word),
-            "cast" => {
-                let value = self.binary(0)?;
-                self.expect("as")?;
-                let to = self.column_type()?;
-                self.expect(")").map(|()| Expr::Cast(value.into(), to))?
-            }
-            _ if self.take("* )") || self.take(")") => call(&lower, []),
-            _ if self.take("distinct") => call(&format!("{lower} distinct"), self.list()?),
-            _ => call(&lower, self.list()?),
-        })
-    }
-
-    fn case(&mut self) -> Outcome<Expr> {
-        let subject = if self.take("when") { None } else { Some(repeated(&self.binary(0)?)?) };
-        subject.iter().try_for_each(|_| self.expect("when"))?;
-        let mut branches = Vec::new();
-        while branches.is_empty() || self.take("when") {
-            let test = self.binary(0)?;
-            self.expect("then")?;
-            branches.push((
-                subject.iter().fold(test, |test, it| call("=", [it.clone(), test])),
-                self.binary(0)?,
-            ));
-        }
-        let otherwise = if self.take("else") { self.binary(0)? } else { NULL };
-        self.expect("end")?;
-        Ok(branches.into_iter().rfold(otherwise, |rest, (test, then)| case(test, then, rest)))
-    }
-
-    fn column_type(&mut self) -> Outcome<ColumnType> {
-        let mut text =
-            self.tokens.pop().map(|token| token.text().to_lowercase()).unwrap_or_default();
-        self.take("precision");
-        if self.take("(") {
-            let sizes = self.list()?.into_iter().map(|size| match size {
-                Expr::Literal(Some(size), _) => size,
-                _ => String::new(),
-            });
-            text += &format!("({})", sizes.collect::<Vec<_>>().join(","));
-        }
-        if text == "float" {
-            unsupported!("it has no floats of 32 bits; cast to double");
-        }
-        Ok(text.parse()?)
-    }
+fn cast(value: Expr, to: &DataType) -> Outcome<Expr> {
+    let to = match to {
+        DataType::Float(_) => unsupported!("it has no floats of 32 bits; cast to double"),
+        DataType::DoublePrecision => ColumnType::Float,
+        other => other.to_string().to_lowercase().parse()?,
+    };
+    Ok(Expr::Cast(value.into(), to))
 }

@@ -2,10 +2,12 @@
 
 use lockstep_plan::{ColumnType, same_name};
 
-use super::canvas::{Canvas, Column, Pipe, flag, group, mask};
+use super::canvas::{Canvas, Column, Pipe, mask};
+use super::elements::{Options, flag, group};
 use super::expression::{Expr, NULL, call, case, literal};
 use crate::kettle::kind::Kind::{self, *};
 use crate::kettle::{Outcome, unsupported};
+use crate::xml::Element;
 
 /// Rewriting one function as others can repeat its arguments.
 const MAX_STEPS: usize = 5000;
@@ -34,10 +36,7 @@ impl<'a, 'b> Bench<'a, 'b> {
     /// Adds or replaces a column.
     pub fn set(&mut self, name: &str, expr: &Expr) -> Outcome<()> {
         let field = self.named(name, expr)?.name;
-        match self.visible.iter_mut().find(|(own, _)| same_name(own, name)) {
-            Some((_, own)) => *own = field,
-            None => self.visible.push((name.to_owned(), field)),
-        }
+        show(&mut self.visible, name, field);
         Ok(())
     }
 
@@ -76,27 +75,19 @@ impl<'a, 'b> Bench<'a, 'b> {
             } else {
                 ""
             };
-            group(
-                "calculation",
-                &[
-                    ("field_name", &result.name),
-                    ("calc_type", function),
-                    ("field_a", field(0)),
-                    ("field_b", field(1)),
-                    ("field_c", ""),
-                    ("value_type", result.kind.word()),
-                    ("value_length", "-1"),
-                    ("value_precision", "-1"),
-                    ("remove", flag(is_removed(&result.name))),
-                    ("conversion_mask", spelled),
-                    ("decimal_symbol", if result.kind.is_number() { "." } else { "" }),
-                    ("grouping_symbol", ""),
-                    ("currency_symbol", ""),
-                ],
-            )
+            group("calculation", &[("field_name", &result.name), ("calc_type", function)])
+                .option("field_a", field(0))
+                .option("field_b", field(1))
+                .option("value_type", result.kind.word())
+                .option("remove", flag(is_removed(&result.name)))
+                .option("conversion_mask", spelled)
+                .option("decimal_symbol", if result.kind.is_number() { "." } else { "" })
+                .fixed("field_c= value_length=-1 value_precision=-1")
+                .fixed("grouping_symbol= currency_symbol=")
         });
         if !pending.is_empty() {
-            self.pipe = self.canvas.add("Calculator", calculations.collect(), &[&self.pipe]);
+            let calculator = Element::new("Calculator").children(calculations);
+            self.pipe = self.canvas.add(calculator, &[&self.pipe]);
             self.pipe.columns.retain(|column| !is_removed(&column.name));
         }
     }
@@ -238,12 +229,8 @@ impl<'a, 'b> Bench<'a, 'b> {
                 return Ok(self.calculate("ROUND_STD_2", &[&value.name, &digits.name], kind));
             }
             ("date_part" | "date diff", [Expr::Literal(Some(unit), _), moments @ ..]) => {
-                return self.apply(
-                    of_moments(&unit.to_lowercase(), moments.len())?,
-                    moments,
-                    Timestamp,
-                    Integer,
-                );
+                let function = of_moments(&unit.to_lowercase(), moments.len())?;
+                return self.apply(function, moments, Timestamp, Integer);
             }
             _ if kind == Boolean => {
                 let is_false = case(call("not", [whole.clone()]), literal(false, Boolean), NULL);
@@ -268,6 +255,14 @@ impl<'a, 'b> Bench<'a, 'b> {
         }
         self.pipe = self.canvas.dummy(&[&ends[0], &ends[1]]);
         Ok(result)
+    }
+}
+
+/// Makes `field` the one that holds the visible column `name`.
+pub fn show(visible: &mut Vec<(String, String)>, name: &str, field: String) {
+    match visible.iter_mut().find(|(own, _)| same_name(own, name)) {
+        Some((_, own)) => *own = field,
+        None => visible.push((name.to_owned(), field)),
     }
 }
 

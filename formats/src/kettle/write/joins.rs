@@ -3,13 +3,14 @@
 use std::collections::HashSet;
 
 use itertools::Itertools;
-use lockstep_plan::same_name;
+use lockstep_plan::{REJECTED, same_name};
 
 use super::Call;
-use super::canvas::{Canvas, Column, Pipe, group, options};
+use super::canvas::{Canvas, Column, Pipe};
+use super::elements::{Options, group};
 use super::expression::{Expr, call, case, column, literal, parse};
-use super::formulas::{Bench, spelled};
-use super::rows::{REASON, REJECTED, keep, with_column};
+use super::formulas::{Bench, show, spelled};
+use super::rows::{REASON, keep, with_column};
 use crate::kettle::kind::Kind;
 use crate::kettle::{Outcome, unsupported};
 use crate::xml::Element;
@@ -30,10 +31,8 @@ fn check_keys(left: &Pipe, right: &Pipe, keys: &Keys) -> Outcome<()> {
 }
 
 fn filled<'a>(names: impl IntoIterator<Item = &'a str>) -> Expr {
-    call(
-        "and",
-        names.into_iter().map(|it| call("not", [call("is null", [column(it)])])).collect_vec(),
-    )
+    let tests = names.into_iter().map(|it| call("not", [call("is null", [column(it)])]));
+    call("and", tests.collect_vec())
 }
 
 /// A Stream lookup.
@@ -68,35 +67,25 @@ impl Lookup<'_> {
         // The step reads its whole table first. A source that feeds both hops would stall it.
         let mut input = input.clone();
         if !ancestors(canvas, &input).is_disjoint(&ancestors(canvas, &table)) {
-            let own = [
-                ("pass_all_rows", "Y"),
-                ("directory", "%%java.io.tmpdir%%"),
-                ("prefix", "block"),
-                ("cache_size", "5000"),
-                ("compress", "Y"),
-            ];
-            input = canvas.add("BlockingStep", options(&own), &[&input]);
+            let blocking = Element::new("BlockingStep")
+                .fixed("pass_all_rows=Y directory=%%java.io.tmpdir%% prefix=block")
+                .fixed("cache_size=5000 compress=Y");
+            input = canvas.add(blocking, &[&input]);
         }
         let keys =
             self.keys.iter().map(|(own, theirs)| group("key", &[("name", own), ("field", theirs)]));
         let (mut lookup, mut names) = (Element::new("lookup").children(keys), Vec::new());
         for (theirs, default) in &self.take {
             let (kind, name) = (table.column(theirs)?.kind, input.free(theirs));
-            lookup.children.push(group(
-                "value",
-                &[("name", theirs), ("rename", &name), ("default", default), ("type", kind.word())],
-            ));
+            let value =
+                group("value", &[("name", theirs), ("rename", &name), ("default", default)]);
+            lookup.children.push(value.option("type", kind.word()));
             input.columns.push(Column::new(&name, kind));
             names.push(name);
         }
-        let mut own = options(&[
-            ("input_sorted", "N"),
-            ("preserve_memory", "N"),
-            ("sorted_list", "N"),
-            ("integer_pair", "N"),
-        ]);
-        own.push(lookup);
-        let rows = canvas.add("StreamLookup", own, &[&input, &table]);
+        let step = Element::new("StreamLookup")
+            .fixed("input_sorted=N preserve_memory=N sorted_list=N integer_pair=N");
+        let rows = canvas.add(step.child(lookup), &[&input, &table]);
         canvas.refer(&rows, "from", &table);
         Ok((rows, names))
     }
@@ -146,15 +135,11 @@ pub fn extended(
     canvas: &mut Canvas,
     rows: &Pipe,
     input: &Pipe,
-    set: Vec<(&str, Expr)>,
+    set: impl IntoIterator<Item = (impl AsRef<str>, Expr)>,
 ) -> Outcome<Pipe> {
     let (mut bench, mut visible) = (Bench::new(canvas, rows), input.kept());
     for (name, value) in set {
-        let field = bench.named(name, &value)?.name;
-        match visible.iter_mut().find(|(own, _)| same_name(own, name)) {
-            Some((_, own)) => *own = field,
-            None => visible.push((name.to_owned(), field)),
-        }
+        show(&mut visible, name.as_ref(), bench.named(name.as_ref(), &value)?.name);
     }
     bench.visible = visible;
     bench.finish()
@@ -198,12 +183,8 @@ pub fn lookup(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
     let missing = call("is null", [column(fields.last().map_or("", String::as_str))]);
     let rows =
         settle_missing(canvas, node, &rows, &missing, &format!("no match in {}", node.labels[1]))?;
-    extended(
-        canvas,
-        &rows,
-        &input,
-        taken.iter().zip(&fields).map(|((name, _), it)| (*name, column(it))).collect(),
-    )
+    let taken = taken.iter().zip(&fields).map(|((name, _), field)| (name, column(field)));
+    extended(canvas, &rows, &input, taken)
 }
 
 pub fn currency(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
@@ -213,10 +194,8 @@ pub fn currency(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
     let lookup = Lookup { keys: &keys, nulls_equal: false, duplicates: "fail", take };
     let (rows, rate) = lookup.draw(canvas, &input, &node.input(1)?)?;
     let (rate, home) = (column(&rate[0]), [column(code), literal(node.text("to")?, Kind::Text)]);
-    let missing = call(
-        "and",
-        [call("is distinct from", home.clone()), call("is null", [rate.clone()]), filled([amount])],
-    );
+    let is_foreign = call("is distinct from", home.clone());
+    let missing = call("and", [is_foreign, call("is null", [rate.clone()]), filled([amount])]);
     let rows =
         settle_missing(canvas, node, &rows, &missing, &format!("no rate in {}", node.labels[1]))?;
     let value = call("*", [column(amount), case(call("=", home), literal(1, Kind::Integer), rate)]);
@@ -230,12 +209,8 @@ pub fn join(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
         "semi" | "anti" => {
             let marker = right.free("_found");
             let table = with_column(canvas, &right, &marker, &literal(1, Kind::Integer))?;
-            let lookup = Lookup {
-                keys: &keys,
-                nulls_equal,
-                duplicates: "last",
-                take: vec![(&marker, String::new())],
-            };
+            let take = vec![(&*marker, String::new())];
+            let lookup = Lookup { keys: &keys, nulls_equal, duplicates: "last", take };
             let (rows, found) = lookup.draw(canvas, &left, &table)?;
             let found = filled([&*found[0]]);
             let rows =
@@ -244,15 +219,11 @@ pub fn join(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
         }
         "cross" => {
             let other = canvas.dummy(&[&right]);
-            let mut own = options(&[
-                ("directory", "%%java.io.tmpdir%%"),
-                ("prefix", "out"),
-                ("cache_size", "500"),
-            ]);
-            let no_test =
-                [("negated", "N"), ("leftvalue", ""), ("function", "="), ("rightvalue", "")];
-            own.push(Element::new("compare").child(group("condition", &no_test)));
-            let rows = canvas.add("JoinRows", own, &[&left, &other]);
+            let always =
+                Element::new("condition").fixed("negated=N leftvalue= function== rightvalue=");
+            let step = Element::new("JoinRows")
+                .fixed("directory=%%java.io.tmpdir%% prefix=out cache_size=500");
+            let rows = canvas.add(step.list("compare", [always]), &[&left, &other]);
             canvas.refer(&rows, "main", &left);
             rows
         }
@@ -283,12 +254,7 @@ pub fn join(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
         // The right side's helper, which is last.
         rows.columns.push(Column::new(rows.free(APART), Kind::Integer));
     }
-    extended(
-        canvas,
-        &rows,
-        &left,
-        set.iter().map(|(name, value)| (&**name, value.clone())).collect(),
-    )
+    extended(canvas, &rows, &left, set)
 }
 
 /// A key that differs between the sides wherever a true key is NULL.
@@ -317,12 +283,8 @@ fn merge_join(
         "right" => left = keep(canvas, &left, &filled(own.iter().copied()))?,
         "full" => {
             left = with_column(canvas, &left, APART, &number(0))?;
-            right = with_column(
-                canvas,
-                &right,
-                APART,
-                &case(filled(theirs.iter().copied()), number(0), number(1)),
-            )?;
+            let apart = case(filled(theirs.iter().copied()), number(0), number(1));
+            right = with_column(canvas, &right, APART, &apart)?;
             own.push(APART);
             theirs.push(APART);
         }
@@ -331,12 +293,11 @@ fn merge_join(
     let [left, right] = [(&left, &own), (&right, &theirs)].map(|(rows, keys)| {
         canvas.sort(rows, &keys.iter().map(|&key| (key.to_owned(), true)).collect_vec())
     });
-    let keys = |tag, keys: &[&str]| {
-        Element::new(tag).children(keys.iter().map(|key| Element::text("key", key)))
-    };
-    let options =
-        vec![Element::text("join_type", join_type), keys("keys_1", &own), keys("keys_2", &theirs)];
-    let rows = canvas.add("MergeJoin", options, &[&left, &right]);
+    let key = |key: &str| Element::text("key", key);
+    let step = group("MergeJoin", &[("join_type", join_type)])
+        .list("keys_1", own.into_iter().map(key))
+        .list("keys_2", theirs.into_iter().map(key));
+    let rows = canvas.add(step, &[&left, &right]);
     canvas.refer(&rows, "step1", &left);
     canvas.refer(&rows, "step2", &right);
     Ok(rows)

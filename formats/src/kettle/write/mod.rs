@@ -6,6 +6,7 @@
 mod canvas;
 mod conditions;
 mod document;
+mod elements;
 mod expression;
 mod formulas;
 mod joins;
@@ -24,7 +25,7 @@ use self::canvas::{Canvas, Pipe};
 pub use self::sources::declare_columns;
 use self::variables::Variables;
 use super::{Names, Outcome, Unsupported, unsupported};
-use crate::yaml::variables::KEPT;
+use crate::variables::KEPT;
 
 /// A node being written.
 struct Call<'a> {

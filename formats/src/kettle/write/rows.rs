@@ -1,17 +1,17 @@
 //! The operators that work on the rows of one input, and `union`.
 
 use itertools::Itertools;
-use lockstep_plan::{Setting, same_name};
+use lockstep_plan::{REJECTED, Setting, same_name};
 
 use super::Call;
-use super::canvas::{Canvas, Column, Pipe, flag, group, options};
-use super::expression::{Expr, NULL, call, case, column, literal, parse, parse_start};
+use super::canvas::{Canvas, Column, Pipe};
+use super::elements::{Options, flag, group};
+use super::expression::{Expr, NULL, call, case, column, literal, parse, parse_sort_key};
 use super::formulas::Bench;
 use crate::kettle::kind::Kind;
 use crate::kettle::{Outcome, unsupported};
 use crate::xml::Element;
 
-pub const REJECTED: &str = "rejected";
 pub const REASON: &str = "_reason";
 
 /// The rows that meet a condition.
@@ -140,17 +140,10 @@ pub fn sequence(canvas: &mut Canvas, input: &Pipe, name: &str) -> Outcome<Pipe> 
         unsupported!("its input already has a column `{name}`");
     }
     // Steps whose counters have one name would share them.
-    let (counter, limit) = (format!("counter {}", canvas.steps.len()), i64::MAX.to_string());
-    let own = [
-        ("valuename", name),
-        ("use_database", "N"),
-        ("use_counter", "Y"),
-        ("counter_name", &counter),
-        ("start_at", "1"),
-        ("increment_by", "1"),
-        ("max_value", &limit),
-    ];
-    let mut rows = canvas.add("Sequence", options(&own), &[input]);
+    let counter = format!("counter {}", canvas.steps.len());
+    let step = group("Sequence", &[("valuename", name), ("counter_name", &counter)])
+        .fixed("use_database=N use_counter=Y start_at=1 increment_by=1");
+    let mut rows = canvas.add(step.option("max_value", i64::MAX), &[input]);
     rows.columns.push(Column::new(name, Kind::Integer));
     Ok(rows)
 }
@@ -159,24 +152,15 @@ pub fn sort(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
     let (input, mut keys) = (node.input(0)?, Vec::new());
     let mut bench = Bench::new(canvas, &input);
     for term in node.list("by") {
-        let (value, rest) = match input.find(term) {
-            Some(_) => (column(term), String::new()),
-            None => parse_start(term)?,
+        let (value, order) = match input.find(term) {
+            Some(_) => (column(term), Default::default()),
+            None => parse_sort_key(term)?,
         };
-        let ascends = !rest.starts_with("desc");
-        let nulls_first = match rest.trim_start_matches("asc").trim_start_matches("desc").trim() {
-            "" => !ascends,
-            "nulls first" => true,
-            "nulls last" => false,
-            other => unsupported!("it cannot sort by `{other}`"),
-        };
+        let ascends = order.asc.unwrap_or(true);
         // To Kettle NULL is the least value.
-        if nulls_first != ascends {
-            let is_null = case(
-                call("is null", [value.clone()]),
-                literal(1, Kind::Integer),
-                literal(0, Kind::Integer),
-            );
+        if order.nulls_first.unwrap_or(!ascends) != ascends {
+            let [yes, no] = [1, 0].map(|it| literal(it, Kind::Integer));
+            let is_null = case(call("is null", [value.clone()]), yes, no);
             keys.push((bench.value(&is_null)?.name, ascends));
         }
         // A field that was sorted downwards would compare backwards ever after.
@@ -229,8 +213,8 @@ pub fn unpivot(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
     let fields = pairs
         .iter()
         .map(|(own, label)| group("field", &[("name", own), ("value", label), ("norm", value)]));
-    let own = vec![Element::text("typefield", name), Element::new("fields").children(fields)];
-    let mut rows = canvas.add("Normaliser", own, &[&input]);
+    let step = group("Normaliser", &[("typefield", name)]).list("fields", fields);
+    let mut rows = canvas.add(step, &[&input]);
     rows.columns.retain(|it| !pairs.iter().any(|(own, _)| same_name(own, &it.name)));
     rows.columns.extend([Column::new(name, Kind::Text), Column::new(value, kind)]);
     Ok(rows)
@@ -251,13 +235,9 @@ pub fn aggregate(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
     }
     let Grouping { mut bench, rows, fields } = grouping;
     bench.flush(|name| fields.iter().any(|it| it.children[1].text == name));
-    let own = vec![
-        Element::text("give_back_row", flag(kept.columns.is_empty())),
-        by,
-        Element::new("fields").children(fields),
-    ];
+    let step = group("MemoryGroupBy", &[("give_back_row", flag(kept.columns.is_empty()))]);
     let prepared = bench.pipe;
-    kept.step = canvas.add("MemoryGroupBy", own, &[&prepared]).step;
+    kept.step = canvas.add(step.child(by).list("fields", fields), &[&prepared]).step;
     let mut bench = Bench::new(canvas, &Pipe { step: kept.step, is_shuffled: true, ..rows });
     let mut visible = kept.kept();
     for (name, value) in results {
@@ -315,14 +295,10 @@ impl Grouping<'_, '_> {
             None => self.bench.pipe.columns[0].clone(),
         };
         let name = self.rows.free(name);
-        self.rows.columns.push(Column::new(
-            &name,
-            if word.starts_with("COUNT") { Kind::Integer } else { subject.kind },
-        ));
-        self.fields.push(group(
-            "field",
-            &[("aggregate", &name), ("subject", &subject.name), ("type", word), ("valuefield", "")],
-        ));
+        let kind = if word.starts_with("COUNT") { Kind::Integer } else { subject.kind };
+        self.rows.columns.push(Column::new(&name, kind));
+        let field = group("field", &[("aggregate", &name), ("subject", &subject.name)]);
+        self.fields.push(field.option("type", word).fixed("valuefield="));
         Ok(column(&name))
     }
 }

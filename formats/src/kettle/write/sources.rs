@@ -9,14 +9,15 @@ use lockstep_plan::{
 };
 
 use super::Call;
-use super::canvas::{Canvas, Column, Pipe, flag, group, mask, options};
+use super::canvas::{Canvas, Column, Pipe, mask};
+use super::elements::{Options, flag, group};
 use super::formulas::spelled;
 use super::rows::sequence;
 use crate::kettle::kind::Kind;
 use crate::kettle::{Outcome, refuse_other_settings, unsupported};
 use crate::locations::Masked;
+use crate::variables::{expand, restore};
 use crate::xml::Element;
-use crate::yaml::variables::{expand, restore};
 
 /// Finds the columns of a local file, with their types.
 type Examine<'a> = &'a dyn Fn(&str, &ReadOptions) -> Result<Vec<lockstep_plan::Column>>;
@@ -82,24 +83,15 @@ fn separator(file: &str, options: &ReadOptions) -> Option<char> {
 /// A field as the steps that read and write text declare one.
 fn declared(name: &str, kind: ColumnType) -> Outcome<Element> {
     let (length, precision) = match kind {
-        ColumnType::Decimal { precision, scale } => (precision.to_string(), scale.to_string()),
-        _ => ("-1".to_owned(), "-1".to_owned()),
+        ColumnType::Decimal { precision, scale } => (precision.into(), scale.into()),
+        _ => (-1_i16, -1_i16),
     };
     let kind = Kind::of(kind)?;
-    let point = if kind.is_number() { "." } else { "" };
-    Ok(group(
-        "field",
-        &[
-            ("name", name),
-            ("type", kind.word()),
-            ("format", mask(kind)),
-            ("currency", ""),
-            ("decimal", point),
-            ("group", ""),
-            ("length", &length),
-            ("precision", &precision),
-        ],
-    ))
+    Ok(group("field", &[("name", name), ("type", kind.word()), ("format", mask(kind))])
+        .option("decimal", if kind.is_number() { "." } else { "" })
+        .option("length", length)
+        .option("precision", precision)
+        .fixed("currency= group="))
 }
 
 pub fn read(canvas: &mut Canvas, read: &Read, schema: &[lockstep_plan::Column]) -> Outcome<Pipe> {
@@ -111,7 +103,7 @@ pub fn read(canvas: &mut Canvas, read: &Read, schema: &[lockstep_plan::Column]) 
             read.options.types.iter().find(|(own, _)| same_name(own, name)).map(|(_, kind)| *kind);
         let Some(kind) = kind.or(set) else { unsupported!("it must be told the type of `{name}`") };
         let trim = if Kind::of(kind)?.is_number() { "both" } else { "none" };
-        fields.push(declared(name, kind)?.child(Element::text("trim_type", trim)));
+        fields.push(declared(name, kind)?.option("trim_type", trim));
         columns.push(Column::new(name, Kind::of(kind)?));
     }
     if columns.is_empty() {
@@ -145,23 +137,12 @@ fn csv_input(
     let Some(separator) = separator(file, read).filter(|_| !file.contains('*')) else {
         unsupported!("it is written only for one CSV file");
     };
-    let mut own = options(&[
-        ("filename", &canvas.variables.path(file)?),
-        ("filename_field", ""),
-        ("rownum_field", ""),
-        ("include_filename", "N"),
-        ("separator", &separator.to_string()),
-        ("enclosure", "\""),
-        ("header", "Y"),
-        ("buffer_size", "50000"),
-        ("lazy_conversion", "N"),
-        ("add_filename_result", "N"),
-        ("parallel", "N"),
-        ("newline_possible", "Y"),
-        ("encoding", read.encoding.as_deref().unwrap_or("UTF-8")),
-    ]);
-    own.push(Element::new("fields").children(fields));
-    Ok(canvas.add("CsvInput", own, &[]))
+    let step = group("CsvInput", &[("filename", &canvas.variables.path(file)?)])
+        .option("separator", separator)
+        .option("encoding", read.encoding.as_deref().unwrap_or("UTF-8"))
+        .fixed("enclosure=\" filename_field= rownum_field= include_filename=N header=Y parallel=N")
+        .fixed("buffer_size=50000 lazy_conversion=N add_filename_result=N newline_possible=Y");
+    Ok(canvas.add(step.list("fields", fields), &[]))
 }
 
 /// A Table input, and a step that gives its fields the types that later steps count on.
@@ -171,33 +152,19 @@ pub fn query(
     sql: &str,
     columns: Vec<Column>,
 ) -> Outcome<Pipe> {
-    let own = [
-        ("connection", connection),
-        ("sql", sql),
-        ("limit", "0"),
-        ("lookup", ""),
-        ("execute_each_row", "N"),
-        ("variables_active", flag(sql.contains("${"))),
-        ("lazy_conversion_active", "N"),
-    ];
-    let rows = canvas.add("TableInput", options(&own), &[]);
+    let input = group("TableInput", &[("connection", connection), ("sql", sql)])
+        .option("variables_active", flag(sql.contains("${")))
+        .fixed("limit=0 lookup= execute_each_row=N lazy_conversion_active=N");
+    let rows = canvas.add(input, &[]);
     let typed = |it: &Column| {
-        group(
-            "meta",
-            &[
-                ("name", &it.name),
-                ("rename", &it.name),
-                ("type", it.kind.word()),
-                ("length", "-2"),
-                ("precision", "-2"),
-            ],
-        )
+        group("meta", &[("name", &it.name), ("rename", &it.name), ("type", it.kind.word())])
+            .fixed("length=-2 precision=-2")
     };
     let fields = Element::new("fields")
         .children(columns.iter().map(|it| group("field", &[("name", &it.name)])))
-        .child(Element::text("select_unspecified", "N"))
+        .fixed("select_unspecified=N")
         .children(columns.iter().map(typed));
-    Ok(Pipe { columns, ..canvas.add("SelectValues", vec![fields], &[&rows]) })
+    Ok(Pipe { columns, ..canvas.add(Element::new("SelectValues").child(fields), &[&rows]) })
 }
 
 pub fn values(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
@@ -205,7 +172,7 @@ pub fn values(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
         (Element::new("fields"), Element::new("data"), Vec::new());
     for (name, kind) in node.pairs("columns") {
         let kind = if node.is_map("columns") { kind.parse()? } else { ColumnType::Text };
-        fields.children.push(declared(name, kind)?.child(Element::text("set_empty_string", "N")));
+        fields.children.push(declared(name, kind)?.option("set_empty_string", "N"));
         columns.push(Column::new(name, Kind::of(kind)?));
     }
     if columns.is_empty() {
@@ -215,86 +182,56 @@ pub fn values(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
         let item = |(cell, it): (&lockstep_plan::Setting, &Column)| {
             Ok(Element::text("item", spelled(cell.as_text(), Kind::Text, it.kind)?))
         };
-        data.children
-            .push(Element::new("line").children(
-                row.items().iter().zip(&columns).map(item).collect::<Outcome<Vec<_>>>()?,
-            ));
+        let items = row.items().iter().zip(&columns).map(item).collect::<Outcome<Vec<_>>>()?;
+        data = data.list("line", items);
     }
-    Ok(Pipe { columns, ..canvas.add("DataGrid", vec![fields, data], &[]) })
+    Ok(Pipe { columns, ..canvas.add(Element::new("DataGrid").children([fields, data]), &[]) })
 }
 
 pub fn series(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
     let (count, name) = (canvas.variables.text(node.text("count")?), node.text("column")?);
-    let rows = canvas.add(
-        "RowGenerator",
-        options(&[("fields", ""), ("limit", &count), ("never_ending", "N")]),
-        &[],
-    );
+    let generator = group("RowGenerator", &[("limit", &count)]).fixed("fields= never_ending=N");
+    let rows = canvas.add(generator, &[]);
     let numbered = sequence(canvas, &rows, name)?;
-    // Saying which fields there are spares a reader the rows that have none.
-    let fields = Element::new("fields")
-        .child(group("field", &[("name", name)]))
-        .child(Element::text("select_unspecified", "N"));
-    Ok(canvas.add("SelectValues", vec![fields], &[&numbered]))
+    // Naming the fields spares a reader of the file from rows that have none.
+    let fields = [group("field", &[("name", name)]), Element::text("select_unspecified", "N")];
+    Ok(canvas.add(Element::new("SelectValues").list("fields", fields), &[&numbered]))
 }
 
 pub fn file_output(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
     let (input, file) = (node.input(0)?, node.text("file")?);
-    let chosen = ReadOptions {
-        delimiter: node.text("delimiter").ok().and_then(|it| it.chars().next()),
-        ..Default::default()
-    };
+    let delimiter = node.text("delimiter").ok().and_then(|it| it.chars().next());
+    let chosen = ReadOptions { delimiter, ..Default::default() };
     let Some(separator) = separator(file, &chosen) else {
         unsupported!("it is written only for a CSV file")
     };
     let path = canvas.variables.path(file)?;
     let (name, ending) = path.rsplit_once('.').unwrap_or_default();
-    let mut own = options(&[
-        ("separator", &separator.to_string()),
-        ("enclosure", "\""),
-        ("enclosure_forced", "N"),
-        ("enclosure_fix_disabled", "N"),
-        ("header", "Y"),
-        ("footer", "N"),
-        ("format", "UNIX"),
-        ("compression", "None"),
-        ("encoding", "UTF-8"),
-        ("create_parent_folder", "Y"),
-    ]);
-    own.push(group(
-        "file",
-        &[
-            ("name", name),
-            ("extention", ending),
-            ("append", flag(!node.flag("replace"))),
-            ("split", "N"),
-            ("splitevery", "0"),
-        ],
-    ));
-    let field = |it: &Column| {
-        Ok(declared(&it.name, it.kind.column_type(20))?.child(Element::text("trim_type", "none")))
-    };
-    own.push(
-        Element::new("fields")
-            .children(input.columns.iter().map(field).collect::<Outcome<Vec<_>>>()?),
-    );
-    Ok(canvas.add("TextFileOutput", own, &[&input]))
+    let file = group("file", &[("name", name), ("extention", ending)])
+        .option("append", flag(!node.flag("replace")))
+        .fixed("split=N splitevery=0");
+    let field =
+        |it: &Column| Ok(declared(&it.name, it.kind.column_type(20))?.fixed("trim_type=none"));
+    let step = Element::new("TextFileOutput")
+        .option("separator", separator)
+        .fixed("enclosure=\" enclosure_forced=N enclosure_fix_disabled=N header=Y footer=N")
+        .fixed("format=UNIX compression=None encoding=UTF-8 create_parent_folder=Y")
+        .child(file)
+        .list("fields", input.columns.iter().map(field).collect::<Outcome<Vec<_>>>()?);
+    Ok(canvas.add(step, &[&input]))
 }
 
 /// Saves rows, with their types, for a later transformation.
 pub fn serialize(canvas: &mut Canvas, port: &Port, file: &str, rows: &Pipe) {
-    let file = group(
-        "file",
-        &[("name", file), ("add_to_result_filenames", "N"), ("do_not_open_newfile_init", "N")],
-    );
-    let step = canvas.add("CubeOutput", vec![file], &[rows]).step;
+    let file = group("file", &[("name", file)])
+        .fixed("add_to_result_filenames=N do_not_open_newfile_init=N");
+    let step = canvas.add(Element::new("CubeOutput").child(file), &[rows]).step;
     canvas.steps[step].name = canvas.names.claim(&format!("{port}: save"));
 }
 
 pub fn deserialize(canvas: &mut Canvas, port: &Port, file: &str, like: &Pipe) -> Pipe {
-    let mut own = vec![group("file", &[("name", file)])];
-    own.extend(options(&[("limit", "0"), ("addfilenameresult", "N")]));
-    let step = canvas.add("CubeInput", own, &[]).step;
+    let input = Element::new("CubeInput").fixed("limit=0 addfilenameresult=N");
+    let step = canvas.add(input.child(group("file", &[("name", file)])), &[]).step;
     canvas.steps[step].name = canvas.names.claim(&format!("{port}: saved"));
     Pipe { step, ..like.clone() }
 }

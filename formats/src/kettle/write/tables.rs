@@ -6,7 +6,8 @@ use lockstep_plan::{
 };
 
 use super::Call;
-use super::canvas::{Canvas, Column, Pipe, flag, group, options};
+use super::canvas::{Canvas, Column, Pipe};
+use super::elements::{Options, flag, group};
 use super::expression::{call, column, literal};
 use super::joins::{Lookup, extended, settle_missing};
 use super::sources::query;
@@ -17,7 +18,7 @@ use crate::xml::Element;
 
 /// The options that name a table and its connection. Kettle cannot write Delta, so for any
 /// warehouse but PostgreSQL the job's parameters name a database.
-fn place(canvas: &mut Canvas, node: &Call, table: &str) -> Outcome<Vec<Element>> {
+fn place(canvas: &mut Canvas, node: &Call, table: &str) -> Outcome<[Element; 3]> {
     let url = node
         .plan
         .warehouse
@@ -26,7 +27,8 @@ fn place(canvas: &mut Canvas, node: &Call, table: &str) -> Outcome<Vec<Element>>
     let connection = canvas.connect("warehouse", url)?;
     let table = canvas.variables.text(table);
     let (schema, table) = table.split_once('.').unwrap_or(("", &table));
-    Ok(options(&[("connection", &connection), ("schema", schema), ("table", table)]))
+    let options = [("connection", &*connection), ("schema", schema), ("table", table)];
+    Ok(options.map(|(name, value)| Element::text(name, value)))
 }
 
 pub fn load(
@@ -50,7 +52,7 @@ pub fn load(
         unsupported!("it must be told the table's `key`");
     }
     let is_key = |column: &Column| key.iter().any(|key| same_name(key, &column.name));
-    let mut own = place(canvas, node, &apply.table)?;
+    let own = place(canvas, node, &apply.table)?;
     canvas.tables.insert(fold_name(&apply.table), rows.columns.clone());
 
     if let Some(surrogate) = &apply.surrogate_key {
@@ -59,22 +61,16 @@ pub fn load(
                 History::Columns(names) => names.iter().any(|it| same_name(it, name)),
                 history => *history == History::All,
             };
-            group(
-                "field",
-                &[
-                    ("name", name),
-                    ("lookup", name),
-                    ("update", if is_versioned { "Insert" } else { "Update" }),
-                ],
-            )
+            let update = if is_versioned { "Insert" } else { "Update" };
+            group("field", &[("name", name), ("lookup", name), ("update", update)])
         });
         let keys = key.iter().map(|&key| (key, key)).collect_vec();
         let dimension = Dimension { keys: &keys, at: "", surrogate, updates: true };
         if !never_deletes {
-            canvas.notes.push(format!(
-                "Kettle keeps the members of {} that leave its source.",
-                apply.table
-            ));
+            let table = &apply.table;
+            canvas
+                .notes
+                .push(format!("Kettle keeps the members of {table} that leave its source."));
         }
         return Ok(dimension.draw(canvas, &rows, own, others.collect()).0);
     }
@@ -86,32 +82,22 @@ pub fn load(
             group("key", &[("name", key), ("field", key), ("condition", "="), ("name2", "")])
         });
         let values = rows.columns.iter().map(|it| {
-            group(
-                "value",
-                &[("name", &it.name), ("rename", &it.name), ("update", flag(!is_key(it)))],
-            )
+            group("value", &[("name", &it.name), ("rename", &it.name)])
+                .option("update", flag(!is_key(it)))
         });
-        let lookup =
-            Element::new("lookup").children(own.split_off(1)).children(keys).children(values);
-        own.extend([Element::text("commit", 1000), Element::text("update_bypassed", "N"), lookup]);
-        return Ok(canvas.add("InsertUpdate", own, &[&rows]));
+        let [connection, table @ ..] = own;
+        let step =
+            Element::new("InsertUpdate").child(connection).fixed("commit=1000 update_bypassed=N");
+        let lookup = table.into_iter().chain(keys).chain(values);
+        return Ok(canvas.add(step.list("lookup", lookup), &[&rows]));
     }
-    let fields = rows
-        .columns
-        .iter()
-        .map(|it| group("field", &[("column_name", &it.name), ("stream_name", &it.name)]));
-    own.extend(options(&[
-        ("commit", "1000"),
-        ("truncate", "Y"),
-        ("ignore_errors", "N"),
-        ("use_batch", "Y"),
-        ("specify_fields", "Y"),
-        ("partitioning_enabled", "N"),
-        ("tablename_in_field", "N"),
-        ("return_keys", "N"),
-    ]));
-    own.push(Element::new("fields").children(fields));
-    Ok(canvas.add("TableOutput", own, &[&rows]))
+    let field =
+        |it: &Column| group("field", &[("column_name", &it.name), ("stream_name", &it.name)]);
+    let step = Element::new("TableOutput")
+        .children(own)
+        .fixed("commit=1000 truncate=Y ignore_errors=N use_batch=Y specify_fields=Y")
+        .fixed("partitioning_enabled=N tablename_in_field=N return_keys=N");
+    Ok(canvas.add(step.list("fields", rows.columns.iter().map(field)), &[&rows]))
 }
 
 /// A Dimension lookup/update.
@@ -130,45 +116,22 @@ impl Dimension<'_> {
         &self,
         canvas: &mut Canvas,
         input: &Pipe,
-        mut own: Vec<Element>,
+        place: [Element; 3],
         others: Vec<Element>,
     ) -> (Pipe, String) {
         let result = input.free(self.surrogate);
-        let fields = Element::new("fields")
-            .children(
-                self.keys
-                    .iter()
-                    .map(|(field, column)| group("key", &[("name", field), ("lookup", column)])),
-            )
-            .child(group("date", &[("name", self.at), ("from", "date_from"), ("to", "date_to")]))
-            .children(others)
-            .child(group(
-                "return",
-                &[
-                    ("name", self.surrogate),
-                    ("rename", &result),
-                    ("creation_method", "tablemax"),
-                    ("use_autoinc", "N"),
-                    ("version", "version"),
-                ],
-            ));
-        own.extend([
-            Element::text("commit", 1000),
-            Element::text("update", flag(self.updates)),
-            fields,
-        ]);
-        own.extend(options(&[
-            ("sequence", ""),
-            ("min_year", "1900"),
-            ("max_year", "2199"),
-            ("cache_size", "5000"),
-            ("preload_cache", "N"),
-            ("use_start_date_alternative", "N"),
-            ("start_date_alternative", "none"),
-            ("start_date_field_name", ""),
-            ("useBatch", "N"),
-        ]));
-        let mut rows = canvas.add("DimensionLookup", own, &[input]);
+        let key =
+            |(field, column): &(&str, &str)| group("key", &[("name", field), ("lookup", column)]);
+        let date = group("date", &[("name", self.at)]).fixed("from=date_from to=date_to");
+        let returned = group("return", &[("name", self.surrogate), ("rename", &result)])
+            .fixed("creation_method=tablemax use_autoinc=N version=version");
+        let step = group("DimensionLookup", &[("update", flag(self.updates))])
+            .children(place)
+            .list("fields", self.keys.iter().map(key).chain([date]).chain(others).chain([returned]))
+            .fixed("commit=1000 sequence= min_year=1900 max_year=2199 cache_size=5000 useBatch=N")
+            .fixed("preload_cache=N use_start_date_alternative=N start_date_alternative=none")
+            .fixed("start_date_field_name=");
+        let mut rows = canvas.add(step, &[input]);
         rows.columns.push(Column::new(&result, Kind::Integer));
         (rows, result)
     }
@@ -180,10 +143,10 @@ fn target<'a>(node: &Call<'a>) -> Outcome<&'a Apply> {
         Operator::Apply(apply) if same_name(&apply.table, table) => Some(apply),
         _ => None,
     });
-    found.map_or_else(
-        || unsupported!("the plan does not load `{table}`, so its columns are unknown"),
-        Ok,
-    )
+    let Some(apply) = found else {
+        unsupported!("the plan does not load `{table}`, so its columns are unknown")
+    };
+    Ok(apply)
 }
 
 /// Adds the surrogate key to `input`. Kettle gives 0 where it finds none.
@@ -199,13 +162,9 @@ fn assign(canvas: &mut Canvas, node: &mut Call, input: &Pipe, updates: bool) -> 
         Dimension { keys: &keys, at, surrogate, updates }.draw(canvas, input, own, Vec::new());
     let (mut key, zero) = (column(&result), literal(0, Kind::Integer));
     if !updates {
-        rows = settle_missing(
-            canvas,
-            node,
-            &rows,
-            &call("=", [key.clone(), zero.clone()]),
-            &format!("no match in table {table}"),
-        )?;
+        let missing = call("=", [key.clone(), zero.clone()]);
+        rows =
+            settle_missing(canvas, node, &rows, &missing, &format!("no match in table {table}"))?;
     }
     if !updates && node.text("missing").is_ok_and(|rule| rule == "null") {
         key = call("nullif", [key, zero]);
@@ -224,19 +183,11 @@ pub fn id_resolve(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
     }
     let end = |end: &str| alias.iter().find(|(own, _)| *own == end).map(|(_, name)| *name);
     if let (Some(from), Some(to), [own]) = (end("from"), end("to"), &on[..]) {
-        let lookup = Lookup {
-            keys: &[(own, from)],
-            nulls_equal: false,
-            duplicates: "fail",
-            take: vec![(to, String::new())],
-        };
+        let take = vec![(to, String::new())];
+        let lookup = Lookup { keys: &[(own, from)], nulls_equal: false, duplicates: "fail", take };
         let (found, identity) = lookup.draw(canvas, &rows, &node.input(1)?)?;
-        rows = extended(
-            canvas,
-            &found,
-            &rows,
-            vec![(own, call("coalesce", [column(&identity[0]), column(own)]))],
-        )?;
+        let resolved = call("coalesce", [column(&identity[0]), column(own)]);
+        rows = extended(canvas, &found, &rows, [(own, resolved)])?;
     } else if !alias.is_empty() {
         unsupported!("aliases need `from`, `to` and a key of one column");
     }
@@ -252,7 +203,7 @@ pub fn warehouse(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
         unsupported!("its dimensions have other columns than Lockstep's");
     }
     let columns = canvas.tables.get(&fold_name(&apply.table)).cloned().unwrap_or_default();
-    let connection = place(canvas, node, &apply.table)?.remove(0).text;
+    let connection = place(canvas, node, &apply.table)?[0].text.clone();
     let sql =
         format!("select {} from {}", columns.iter().map(|it| &it.name).join(", "), apply.table);
     query(canvas, &connection, &sql, columns)

@@ -7,11 +7,11 @@ use std::path::Path;
 
 use lockstep_plan::Endpoint;
 
-use super::canvas::options;
+use super::elements::{Options, group};
 use crate::kettle::{Outcome, unsupported};
 use crate::locations::{Masked, relative};
+use crate::variables::KEPT;
 use crate::xml::Element;
-use crate::yaml::variables::KEPT;
 
 /// The folder of the job or transformation.
 pub const HERE: &str = "${Internal.Entry.Current.Directory}";
@@ -74,24 +74,14 @@ impl<'a> Variables<'a> {
         let mut attributes =
             vec![("SUPPORTS_BOOLEAN_DATA_TYPE", "Y"), ("SUPPORTS_TIMESTAMP_DATA_TYPE", "Y")];
         attributes.extend((!port.is_empty()).then_some(("PORT_NUMBER", &*port)));
-        let attribute = |(code, value)| {
-            Element::new("attribute").children(options(&[("code", code), ("attribute", value)]))
-        };
-        Ok(Element::new("connection")
-            .children(options(&[
-                ("name", name),
-                ("server", &host),
-                ("type", system),
-                ("access", "Native"),
-                ("database", &database),
-                ("port", &port),
-                ("username", &user),
-                ("password", if system == "SQLITE" { "" } else { &password }),
-                ("servername", ""),
-                ("data_tablespace", ""),
-                ("index_tablespace", ""),
-            ]))
-            .child(Element::new("attributes").children(attributes.into_iter().map(attribute))))
+        let attribute = |(code, value)| group("attribute", &[("code", code), ("attribute", value)]);
+        Ok(group("connection", &[("name", name), ("type", system), ("database", &database)])
+            .option("server", host)
+            .option("port", &port)
+            .option("username", user)
+            .option("password", if system == "SQLITE" { "" } else { &password })
+            .fixed("access=Native servername= data_tablespace= index_tablespace=")
+            .list("attributes", attributes.into_iter().map(attribute)))
     }
 
     /// The system, and the user, host, port and database.

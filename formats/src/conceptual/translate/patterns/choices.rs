@@ -7,7 +7,7 @@ use lockstep_plan::{Operator, Settings};
 use crate::conceptual::translate::graph::{Arrow, Graph, Role};
 use crate::conceptual::vocabulary::{takes_no_rows, takes_several};
 use crate::conceptual::{Gate, Guard, Kind, Link, Tie};
-use crate::yaml::variables::expand;
+use crate::variables::expand;
 
 /// Or else why it cannot be translated.
 type Translated<T> = Result<T, String>;

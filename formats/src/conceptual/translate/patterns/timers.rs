@@ -5,7 +5,7 @@ use lockstep_plan::{Levels, Objective};
 use crate::conceptual::translate::graph::{Graph, Role};
 use crate::conceptual::vocabulary::{is_cron, takes_no_rows};
 use crate::conceptual::{Gate, Kind, Moment, Tie, Trigger};
-use crate::yaml::variables::expand;
+use crate::variables::expand;
 
 pub fn find_schedule(graph: &mut Graph) {
     let links: Vec<_> = graph.arrows.iter().map(|arrow| (arrow.link.from, arrow.link.to)).collect();
