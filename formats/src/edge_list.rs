@@ -48,7 +48,7 @@ pub fn read_edge_list(nodes: &Path, edges: &Path) -> Result<TableGraph> {
     Ok(graph)
 }
 
-/// Numbered lines without comments or blanks. A `#` inside a word belongs to the word.
+/// Returns numbered lines without comments or blanks. A `#` inside a word belongs to the word.
 fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let lines = text.lines().flat_map(|line| line.split('\r'));
     (1..).zip(lines).filter_map(|(number, line)| {

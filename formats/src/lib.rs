@@ -27,12 +27,12 @@ pub use yaml::{Connection, write_yaml};
 
 use self::conceptual::{Model, translate};
 use self::requirements::{are_requirements, read_requirements};
-use self::variables::{kept, restore};
+use self::variables::{restore, unexpanded};
 
 /// The names of the settings that each part of a YAML plan may have.
 pub mod settings {
     pub use crate::yaml::about::SETTINGS as ABOUT;
-    pub use crate::yaml::design::{SETTINGS as FLOW, TABLE_OPS};
+    pub use crate::yaml::entries::{SETTINGS as FLOW, TABLE_OPS};
     pub use crate::yaml::node::SETTINGS as NODE;
     pub use crate::yaml::plan::SETTINGS as PLAN;
     pub use crate::yaml::table::{apply_settings, read_settings};
@@ -61,20 +61,20 @@ pub fn read_plan(path: &Path, warehouse: Option<&str>) -> Result<Plan> {
 
 /// Reads a plan whatever the environment holds: each variable stands for itself.
 pub fn read_unexpanded(path: &Path) -> Result<Plan> {
-    read_with(path, &|name| Some(kept(name)), None, parse_plan)
+    read_with(path, &|name| Some(unexpanded(name)), None, parse_plan)
 }
 
 pub struct Converted {
     pub plan: Plan,
-    /// Each with its text.
+    /// Each file's path and text.
     pub files: Vec<(PathBuf, String)>,
     pub had_passwords: bool,
 }
 
-/// The plan at `input`, and the files that hold it in the format of the absolute `output`.
-/// Variables stay variables and passwords are left out, so no secret is written.
+/// Reads the plan at `input`, and writes it in the format of the absolute `output`. Variables stay
+/// variables and passwords are left out, so no secret is written.
 pub fn convert(input: &Path, output: &Path) -> Result<Converted> {
-    let converted = read_with(input, &|name| Some(kept(name)), None, |file, text, around| {
+    let converted = read_with(input, &|name| Some(unexpanded(name)), None, |file, text, around| {
         let mut plan = parse_plan(file, text, around)?;
         let had_passwords = remove_passwords(&mut plan)?;
         // Their model shows more than their plan: the scheduler, and the operational processes.
@@ -139,7 +139,7 @@ pub fn parse_plan(file: &str, text: &str, around: Surroundings) -> Result<Plan> 
     }
 }
 
-/// The files that hold the plan in the format that the absolute `path` names, that one first.
+/// Returns the files that hold the plan in the format that the absolute `path` names, that one first.
 pub fn write_plan(plan: &Plan, path: &Path) -> Result<Vec<(PathBuf, String)>> {
     let folder = path.parent().unwrap_or(path);
     let one = |text| vec![(path.to_owned(), text)];

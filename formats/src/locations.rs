@@ -4,9 +4,9 @@ use std::path::{Component, Path, PathBuf};
 
 use lockstep_plan::{Endpoint, Error, Plan, Result};
 
-use crate::variables::KEPT;
+use crate::variables::{UNEXPANDED, rewrite_unexpanded, unexpanded};
 
-/// A URL in its usual spelling, or a path made absolute from `folder`.
+/// Returns a URL in its usual spelling, or a path made absolute from `folder`.
 pub fn locate(text: &str, folder: Option<&Path>) -> Result<String> {
     let masked = Masked::new(text);
     Ok(match masked.endpoint()? {
@@ -53,8 +53,8 @@ fn without_password(location: &str) -> Result<String> {
     Ok(masked.restore(&text))
 }
 
-/// A location with a number in place of each variable that is being kept, since a number is valid
-/// in every part of an address.
+/// A location with a number in place of each unexpanded variable, since a number is valid in every
+/// part of an address.
 pub struct Masked {
     text: String,
     /// Each number, and the variable that it stands for.
@@ -65,14 +65,12 @@ impl Masked {
     pub fn new(location: &str) -> Self {
         let mut masks =
             (50_000..=u16::MAX).map(|it| it.to_string()).filter(|it| !location.contains(it));
-        let mut parts = location.split(KEPT);
-        let (mut text, mut variables) = (parts.next().unwrap_or_default().to_owned(), Vec::new());
-        for part in parts {
-            let (variable, rest) = part.split_at(part.find('}').map_or(part.len(), |end| end + 1));
+        let mut variables = Vec::new();
+        let text = rewrite_unexpanded(location, |inside| {
             let mask = masks.next().unwrap_or_default();
-            text.extend([&mask, rest]);
-            variables.push((mask, format!("{KEPT}{variable}")));
-        }
+            variables.push((mask.clone(), unexpanded(inside)));
+            mask
+        });
         Self { text, variables }
     }
 
@@ -80,7 +78,7 @@ impl Masked {
         Endpoint::parse(&self.text)
     }
 
-    /// A part of the endpoint, with its variables back in it.
+    /// Puts the variables back into a part of the endpoint.
     pub fn restore(&self, mut part: &str) -> String {
         let mut restored = String::new();
         for (mask, variable) in &self.variables {
@@ -97,7 +95,7 @@ fn absolute(path: &str, folder: Option<&Path>) -> Result<String> {
     if path.is_empty() {
         return Err(Error::input("the location is empty").hint("give a path or a URL"));
     }
-    if path.starts_with(KEPT) {
+    if path.starts_with(UNEXPANDED) {
         return Ok(with_default(path, |default| locate(default, folder).ok()));
     }
     let joined = folder.unwrap_or(Path::new("")).join(path);
@@ -122,7 +120,7 @@ fn absolute(path: &str, folder: Option<&Path>) -> Result<String> {
 
 /// The inverse of [`locate`], for what lies in `folder`.
 pub fn relative(location: &str, folder: &Path) -> String {
-    if location.starts_with(KEPT) {
+    if location.starts_with(UNEXPANDED) {
         return with_default(location, |default| Some(relative(default, folder)));
     }
     match Path::new(location).strip_prefix(folder) {

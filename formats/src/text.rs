@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use lockstep_plan::{Error, Result};
 
-/// UTF-8, or what the byte-order mark says.
+/// Reads UTF-8, or the encoding that a byte-order mark names.
 pub fn read_text(path: &Path, limit: ByteSize) -> Result<String> {
     let mut decoder = DecodeReaderBytesBuilder::new();
     decoder.utf8_passthru(true).strip_bom(true);
@@ -20,7 +20,7 @@ pub fn read_text(path: &Path, limit: ByteSize) -> Result<String> {
     })
 }
 
-/// In the encoding that it declares.
+/// Reads XML in the encoding that it declares.
 pub fn read_xml(path: &Path, limit: ByteSize) -> Result<String> {
     crate::xml::decode(&path.to_string_lossy(), &read_bytes(path, limit, |file| file)?)
 }

@@ -9,14 +9,24 @@ use crate::Variables;
 
 /// Stands for the `$` of a variable that is to be written out again, not expanded. It is one of
 /// the characters that Unicode sets aside for a program's own use.
-pub const KEPT: char = '\u{fdd0}';
+pub const UNEXPANDED: char = '\u{fdd0}';
 
-pub fn kept(name: &str) -> String {
-    format!("{KEPT}{{{name}}}")
+pub fn unexpanded(name: &str) -> String {
+    format!("{UNEXPANDED}{{{name}}}")
+}
+
+/// Rewrites each unexpanded variable in `text`. `rewrite` gets what stands between its braces.
+pub fn rewrite_unexpanded(text: &str, mut rewrite: impl FnMut(&str) -> String) -> String {
+    let mut parts = text.split(UNEXPANDED);
+    let start = parts.next().unwrap_or_default().to_owned();
+    parts.fold(start, |text, part| {
+        let (inside, rest) = part.split_once('}').unwrap_or((part, ""));
+        text + &rewrite(inside.strip_prefix('{').unwrap_or(inside)) + rest
+    })
 }
 
 pub fn restore(text: &str) -> String {
-    text.replace(KEPT, "$")
+    text.replace(UNEXPANDED, "$")
 }
 
 pub fn expand(mut text: &str, variables: Option<Variables>) -> Result<String> {
@@ -42,7 +52,8 @@ pub fn expand(mut text: &str, variables: Option<Variables>) -> Result<String> {
         })?;
         // An empty variable would quietly turn `${ROOT}/exports` into `/exports`.
         let value = variables(name).filter(|value| !value.is_empty());
-        let value = value.map(|value| if value == kept(name) { kept(inside) } else { value });
+        let value =
+            value.map(|value| if value == unexpanded(name) { unexpanded(inside) } else { value });
         let value = value.as_deref().or(default).ok_or_else(|| {
             Error::input(format!("the variable `{name}` is not set"))
                 .hint(format!("set it in the environment, or write ${{{name}:-DEFAULT}}"))

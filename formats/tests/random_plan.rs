@@ -191,8 +191,9 @@ impl Dice {
             covers: self.maybe(Self::name),
             allow_missing_columns: self.0.bool(),
         };
-        let table = TableLoad { read, compare, apply };
-        if table.mistakes().is_empty() { table } else { self.table(name, all) }
+        let is_valid =
+            lockstep_plan::table_mistakes(Some(&read.options), &compare, &apply).is_empty();
+        if is_valid { TableLoad { read, compare, apply } } else { self.table(name, all) }
     }
 }
 

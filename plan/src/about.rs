@@ -11,16 +11,16 @@ use crate::{ColumnType, Error, Objective};
 pub struct About {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub objectives: Vec<Objective>,
-    /// What it may use, such as `memory` and `cpus`.
+    /// The resources that may be used, such as `memory` and `cpus`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub resources: BTreeMap<String, String>,
-    /// How it is drawn, such as `x` and `y`.
+    /// The position and size in a drawing, such as `x` and `y`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub layout: BTreeMap<String, String>,
-    /// For the designer. Nothing reads them.
+    /// Remarks for people. No run reads them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
-    /// Where it comes from, nearest first: `task: Convert`, `rule: EU revenue`, `event: Delivery`.
+    /// The lineage, nearest first: `task: Convert`, `rule: EU revenue`, `event: Delivery`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub trace: Vec<String>,
 }
@@ -40,16 +40,16 @@ pub struct Schemata {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Column {
     pub name: String,
-    /// `None` for any type.
+    /// With `None`, the column may have any type.
     pub kind: Option<ColumnType>,
 }
 
-/// Where a node stands in its file. It is no part of what a plan means, so all are equal.
+/// Where a node stands in its file. This is no part of what a plan means, so any two are equal.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Spot {
     pub file: String,
-    /// Zero when unknown.
+    /// The line is zero when it is unknown.
     pub line: u32,
 }
 

@@ -18,7 +18,7 @@ const ASKED_FOR: &str = "asked for";
 pub struct PairSample {
     pub old_rows: u64,
     pub new_rows: u64,
-    /// Both snapshots together, decoded.
+    /// The decoded size of both snapshots together.
     pub bytes: u64,
     /// Every sampled stretch of both snapshots ascends by key.
     pub sorted: bool,
@@ -32,7 +32,7 @@ pub struct PairSample {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Choice {
-    /// `auto` only for a table that a flow feeds, whose rows cannot be sampled until they exist.
+    /// This stays `auto` only for a table that a flow feeds, whose rows cannot be sampled beforehand.
     pub algorithm: Algorithm,
     pub reason: String,
     pub partitions: u32,

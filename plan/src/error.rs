@@ -30,7 +30,7 @@ pub struct Error {
     pub kind: ErrorKind,
     /// What went wrong and where: the file or table, the line, the column, the value.
     pub message: String,
-    /// The way out.
+    /// What the user can do about it.
     pub hint: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub offenders: Option<Box<Offenders>>,
@@ -128,8 +128,8 @@ impl Error {
         Self::new(ErrorKind::Bug, reason).hint("this is a fault in Lockstep; please report it")
     }
 
-    /// A failed read or write of `place`. An [`Error`] that passed through `Read` or `Write`
-    /// comes out as it went in.
+    /// Describes a failed read or write of `place`. An [`Error`] that passed through `Read` or
+    /// `Write` comes out as it went in.
     pub fn io(place: impl Display, error: &io::Error) -> Self {
         use io::ErrorKind::*;
         if let Some(original) = error.get_ref().and_then(|inner| inner.downcast_ref::<Self>()) {

@@ -42,11 +42,11 @@ impl fmt::Display for Port {
     }
 }
 
-/// What inspection found of a plan's flows. Empty for a plan of plain tables.
+/// What inspection found of a plan's flows. It is empty for a plan of plain tables.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FlowFacts {
     pub pin: Option<Handle>,
-    /// Each after its inputs. Some stand for a table that an operator names, or its new members.
+    /// Each node comes after its inputs. Some stand for a table that an operator names, or its members.
     pub nodes: Vec<NodeFacts>,
     /// The tables that flows feed, each with the port that its load needs.
     pub feeds: Vec<(String, Port)>,
@@ -60,20 +60,20 @@ pub struct NodeFacts {
     pub op: String,
     pub shape: Shape,
     pub inputs: Vec<Port>,
-    /// The table whose load it needs, to see that table as it will be.
+    /// The table that must be loaded first, since the node reads its rows after this run commits.
     pub awaits: Option<String>,
-    /// The names and types of its main output.
+    /// The names and types of the columns of the node's main output.
     pub columns: Vec<(String, String)>,
-    /// An estimate of its main output, as are the decoded `bytes`.
+    /// `rows` and the decoded `bytes` are estimates of the main output.
     pub rows: u64,
     pub bytes: u64,
-    /// The columns that its settings read.
+    /// The columns that the node's settings read.
     pub uses: Vec<String>,
-    /// The columns that it adds or replaces.
+    /// The columns that the node adds or replaces.
     pub makes: Vec<String>,
-    /// For a filter: how many of the nodes before it, along first inputs, it may go ahead of.
+    /// How many of the nodes before a filter, along first inputs, it may be moved ahead of.
     pub may_pass: u32,
-    /// It may give other rows each time, so it is computed once, in front of a cut.
+    /// The node may give other rows each time, so it is computed once and its rows are written.
     pub volatile: bool,
 }
 
@@ -103,7 +103,7 @@ words! {
         Broadcast = "broadcast",
         /// Both sides are shuffled by key, and each worker hashes its share.
         Partitioned = "partitioned",
-        /// Both sides are sorted, on disk if need be. The others turn to it when memory runs out.
+        /// Both sides are sorted, on disk if need be. The other methods fall back to this one.
         Merge = "merge",
     }
 }
@@ -113,9 +113,9 @@ words! {
 pub struct FlowStage {
     pub pin: Handle,
     pub outputs: Vec<Port>,
-    /// The nodes that it computes, each after its inputs.
+    /// The nodes that the stage computes, each after its inputs.
     pub nodes: Vec<String>,
-    /// How many cores it uses, over all workers. It takes fewer where there are fewer.
+    /// How many cores the stage uses over all workers, if there are so many.
     pub partitions: u32,
     pub joins: JoinMethod,
     /// Filters, each with how many nodes it goes ahead of: at most [`NodeFacts::may_pass`].
@@ -125,11 +125,11 @@ pub struct FlowStage {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Flowed {
     pub outputs: Vec<Written>,
-    /// What passed each port that the stage computed.
+    /// The rows and bytes that passed each port that the stage computed.
     pub traffic: Vec<Traffic>,
     /// The workers that wrote rows.
     pub workers: Vec<String>,
-    /// The method that it ended with.
+    /// The join method that the stage ended with.
     pub joins: JoinMethod,
 }
 
@@ -137,7 +137,7 @@ pub struct Flowed {
 pub struct Written {
     pub port: Port,
     pub rows: u64,
-    /// On disk.
+    /// The size on disk.
     pub bytes: u64,
     pub files: Handle,
 }
@@ -146,29 +146,29 @@ pub struct Written {
 pub struct Traffic {
     pub port: Port,
     pub rows: u64,
-    /// In memory, of the columns that later nodes use.
+    /// The size in memory of the columns that later nodes use.
     pub bytes: u64,
 }
 
-/// All that goes into some ports, back to the sources and the nearest cuts.
+/// The nodes that some ports depend on, back to the sources and the nearest cuts.
 #[derive(Debug, Default)]
 pub struct Segment<'a> {
-    /// Each after its inputs.
+    /// Each node comes after its inputs.
     pub nodes: Vec<&'a NodeFacts>,
-    /// The cuts that it reads.
+    /// The cuts that the segment reads.
     pub cuts: BTreeSet<&'a Port>,
-    /// The tables whose loads it needs.
+    /// The tables that must be loaded first.
     pub tables: BTreeSet<&'a str>,
 }
 
 impl FlowFacts {
-    /// The ports that loads and the commit need.
+    /// Returns the ports that loads and the commit need.
     pub fn ends(&self) -> impl Iterator<Item = &Port> {
         self.feeds.iter().map(|(_, port)| port).chain(&self.files)
     }
 
-    /// The ports that must be written: `ends`, and those that are too costly, too deep or too
-    /// volatile to compute for each reader. Each comes after all that it depends on.
+    /// Returns the ports that must be written: `ends`, and those that are too costly, too deep or
+    /// too volatile to compute for each reader. Each comes after all that it depends on.
     pub fn needed_cuts<'a>(&self, ends: impl IntoIterator<Item = &'a Port>) -> Vec<Port> {
         let ends: HashSet<_> = ends.into_iter().collect();
         let mut readers = HashMap::<&str, BTreeMap<&Port, u32>>::new();
@@ -204,7 +204,7 @@ impl FlowFacts {
         cuts
     }
 
-    /// What a stage that writes `outputs` computes and needs, when other stages write `cuts`.
+    /// Returns what a stage that writes `outputs` computes and needs, when other stages write `cuts`.
     pub fn segment(&self, outputs: &[Port], cuts: &[Port]) -> Segment<'_> {
         let mut wanted: HashSet<_> = outputs.iter().map(|port| port.node.as_str()).collect();
         let mut segment = Segment::default();

@@ -13,7 +13,7 @@ pub struct Plan {
     /// A cron expression, and after it perhaps a time zone.
     pub schedule: Option<String>,
     pub about: About,
-    /// Each after its parent.
+    /// Each flow comes after its parent.
     pub flows: Vec<Flow>,
     pub nodes: Vec<Node>,
     /// A node's inputs are in the order of its edges.
@@ -24,7 +24,7 @@ pub struct Plan {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Flow {
-    /// Unique among the plan's flows.
+    /// The name is unique among the plan's flows.
     pub name: String,
     pub parent: Option<String>,
     pub about: About,
@@ -32,7 +32,7 @@ pub struct Flow {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Node {
-    /// Unique within the plan.
+    /// The name is unique within the plan.
     pub name: String,
     pub operator: Operator,
     #[serde(default)]
@@ -111,7 +111,7 @@ impl Operator {
         Self::activity(Activity::PLACEHOLDER, Settings::default().with("reason", reason.into()))
     }
 
-    /// As a plan file spells it.
+    /// Returns the operator's name as a plan file spells it.
     pub fn word(&self) -> &str {
         match self {
             Self::Read(_) => "read",
@@ -141,7 +141,7 @@ pub enum Origin {
 }
 
 impl Origin {
-    /// The path or URL.
+    /// Returns the path or URL.
     pub fn location_mut(&mut self) -> &mut String {
         match self {
             Self::Files(location) => location,

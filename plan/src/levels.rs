@@ -32,7 +32,7 @@ impl Levels {
         Self { level_of: group_of.iter().map(|&g| levels[g].unwrap_or_default()).collect(), cycles }
     }
 
-    /// The nodes of each level, in their given order.
+    /// Returns the nodes of each level, in their given order.
     pub fn by_level(&self) -> Vec<Vec<usize>> {
         let depth = self.level_of.iter().max().map_or(0, |&top| top as usize + 1);
         let mut levels = vec![Vec::new(); depth];
@@ -43,7 +43,7 @@ impl Levels {
     }
 }
 
-/// One cycle, if there is any: each node is a parent of the next, and the last of the first.
+/// Returns one cycle, if there is any: each node is a parent of the next, and the last of the first.
 pub fn find_cycle(count: usize, edges: &[(usize, usize)]) -> Option<Vec<usize>> {
     // Every node that Kahn's algorithm leaves has a parent that it leaves, so walking up repeats.
     let levels = kahn(count, edges.iter().copied());
@@ -63,7 +63,7 @@ pub fn find_cycle(count: usize, edges: &[(usize, usize)]) -> Option<Vec<usize>> 
     Some(cycle)
 }
 
-/// `None` for the nodes in or below a cycle.
+/// Returns each node's level, or `None` for a node in or below a cycle.
 fn kahn(count: usize, edges: impl Iterator<Item = (usize, usize)>) -> Vec<Option<u32>> {
     let (mut children, mut parents_left) = (vec![Vec::new(); count], vec![0usize; count]);
     for (parent, child) in edges {
@@ -88,7 +88,7 @@ fn kahn(count: usize, edges: impl Iterator<Item = (usize, usize)>) -> Vec<Option
     levels
 }
 
-/// The strongly connected components. Of petgraph's two algorithms, this one does not recurse.
+/// Returns the strongly connected components. Of petgraph's two algorithms, this one does not recurse.
 fn groups(count: usize, edges: &[(usize, usize)]) -> Vec<Vec<usize>> {
     let mut graph = DiGraph::<(), (), usize>::with_capacity(count, edges.len());
     for _ in 0..count {

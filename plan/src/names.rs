@@ -4,7 +4,7 @@ use crate::Error;
 
 use std::collections::HashMap;
 
-/// The form under which two names are the same: case and outer spaces do not count.
+/// Returns the form under which two names are the same: case and outer spaces do not count.
 pub fn fold_name(name: &str) -> String {
     name.trim().to_lowercase()
 }
@@ -26,7 +26,7 @@ impl NameIndex {
         Self(positions)
     }
 
-    /// The position of the first name that matches.
+    /// Returns the position of the first name that matches.
     pub fn position(&self, name: &str) -> Option<usize> {
         self.0.get(&fold_name(name)).copied()
     }
@@ -36,7 +36,7 @@ impl NameIndex {
     }
 }
 
-/// The candidate that `typed` is most likely a misspelling of.
+/// Returns the candidate that `typed` is most likely a misspelling of.
 pub fn closest_name<'a>(
     typed: &str,
     candidates: impl IntoIterator<Item = &'a str>,
@@ -51,7 +51,7 @@ pub fn closest_name<'a>(
         .map(|(_, name)| name)
 }
 
-/// A hint that names the candidate which `typed` is most likely a misspelling of.
+/// Returns a hint that names the candidate which `typed` is most likely a misspelling of.
 pub fn did_you_mean<'a>(
     typed: &str,
     candidates: impl IntoIterator<Item = &'a str>,

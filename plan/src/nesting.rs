@@ -7,7 +7,7 @@ use crate::{Error, Flow, Node, Plan, Result};
 pub const MAX_FLOW_DEPTH: usize = 10;
 
 impl Plan {
-    /// The nodes directly in a flow, or with `None` in no flow.
+    /// Returns the nodes directly in a flow, or with `None` those in no flow.
     pub fn nodes_in(&self, flow: Option<&str>) -> impl Iterator<Item = &Node> {
         self.nodes.iter().filter(move |node| node.flow.as_deref() == flow)
     }

@@ -10,7 +10,7 @@ use crate::options::words;
 use crate::{Error, Result, fold_name};
 
 words! {
-    /// The first nine have a measure. The others are carried through, and marked so.
+    /// The first nine metrics are measured. The others are only kept with the plan, and marked so.
     Metric, "metric" {
         Freshness = "freshness",
         Cycle = "cycle",
@@ -64,12 +64,13 @@ pub struct Objective {
     pub statistic: Option<Statistic>,
     pub metric: Metric,
     pub comparison: Comparison,
-    /// As it was written, with its unit.
+    /// The value as it was written, with its unit.
     pub value: String,
 }
 
 impl Objective {
-    /// The value in seconds, core-seconds, bytes or plain numbers. `None` if there is no measure.
+    /// Returns the value in seconds, core-seconds, bytes or plain numbers. `None` if there is no
+    /// measure.
     pub fn amount(&self) -> Result<Option<f64>> {
         use Metric::*;
         let text = self.value.as_str();

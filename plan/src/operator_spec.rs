@@ -14,7 +14,7 @@ pub struct OperatorSpec {
     pub settings: &'static [OperatorSetting],
     pub outlets: Outlets,
     pub shape: Shape,
-    /// It works on one row at a time, and keeps every column that it gets.
+    /// The operator works on one row at a time, and keeps every column that it gets.
     pub adds_columns: bool,
 }
 

@@ -6,29 +6,36 @@
 use crate::ValueKind::{self, *};
 use crate::{OperatorSetting, OperatorSpec, Outlets, Shape};
 
-/// Defines [`Op`]. An entry's braces override fields of [`OperatorSpec::DEFAULT`].
+/// Defines [`Op`]. An entry's doc comment describes the operator to users, and its braces override
+/// fields of [`OperatorSpec::DEFAULT`].
 macro_rules! operators {
-    ($($variant:ident { $($field:ident: $value:expr,)+ })+) => {
+    ($(
+        $(#[doc = $about:literal])+
+        $variant:ident = $name:literal { $($field:ident: $value:expr),* $(,)? }
+    )+) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Op {
-            $($variant),+
+            $($(#[doc = $about])+ $variant),+
         }
+
+        const SPECS: &[OperatorSpec] = &[$(OperatorSpec {
+            name: $name,
+            about: concat!($($about),+).trim_ascii_start(),
+            $($field: $value,)*
+            ..OperatorSpec::DEFAULT
+        }),+];
 
         impl Op {
             pub const ALL: &[Self] = &[$(Self::$variant),+];
-
-            pub fn spec(self) -> &'static OperatorSpec {
-                match self {
-                    $(Self::$variant => &const {
-                        OperatorSpec { $($field: $value,)+ ..OperatorSpec::DEFAULT }
-                    }),+
-                }
-            }
         }
     };
 }
 
 impl Op {
+    pub fn spec(self) -> &'static OperatorSpec {
+        &SPECS[self as usize]
+    }
+
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|op| op.spec().name == name)
     }
@@ -61,9 +68,8 @@ const AT: OperatorSetting =
     optional("at", Text, "the column of the time; without it, the current version");
 
 operators! {
-    Warehouse {
-        name: "warehouse",
-        about: "A table of the warehouse, as it will be after this run",
+    /// A table of the warehouse, as it will be after this run
+    Warehouse = "warehouse" {
         inputs: 0..=0,
         shape: Shape::Source,
         settings: &[
@@ -75,16 +81,14 @@ operators! {
             ),
         ],
     }
-    Events {
-        name: "events",
-        about: "Every event that has been pushed to a stream",
+    /// Every event that has been pushed to a stream
+    Events = "events" {
         inputs: 0..=0,
         shape: Shape::Source,
         settings: &[required("stream", Text, "the stream's name"), TYPED_COLUMNS],
     }
-    Values {
-        name: "values",
-        about: "Rows that are written in the plan",
+    /// Rows that are written in the plan
+    Values = "values" {
         inputs: 0..=0,
         shape: Shape::Source,
         settings: &[
@@ -92,9 +96,8 @@ operators! {
             optional("rows", Grid, "each row's values, in the order of the columns"),
         ],
     }
-    Series {
-        name: "series",
-        about: "The numbers from 1 up",
+    /// The numbers from 1 up
+    Series = "series" {
         inputs: 0..=0,
         shape: Shape::Source,
         settings: &[
@@ -102,42 +105,35 @@ operators! {
             required("count", Count, "how many rows"),
         ],
     }
-    Splitter {
-        name: "splitter",
-        about: "Gives every row to each node that reads it",
-    }
-    Filter {
-        name: "filter",
-        about: "Keeps the rows that meet a condition",
+    /// Gives every row to each node that reads it
+    Splitter = "splitter" {}
+    /// Keeps the rows that meet a condition
+    Filter = "filter" {
         shape: Shape::Filter,
         outlets: Outlets::Rejected,
         settings: &[required("where", Text, "the condition, in SQL")],
     }
-    Router {
-        name: "router",
-        about: "Sends each row to the first route whose condition it meets, or else on",
+    /// Sends each row to the first route whose condition it meets, or else on
+    Router = "router" {
         shape: Shape::Filter,
         outlets: Outlets::KeysOf("routes"),
         settings: &[required("routes", Map, "each outlet's name and condition")],
     }
-    Validate {
-        name: "validate",
-        about: "Rejects the rows that break a rule, with the reason",
+    /// Rejects the rows that break a rule, with the reason
+    Validate = "validate" {
         shape: Shape::Filter,
         outlets: Outlets::Rejected,
         settings: &[required("rules", Map, "each reason, and the condition that good rows meet")],
     }
-    Slice {
-        name: "slice",
-        about: "The part of a cube where some dimensions have one value",
+    /// The part of a cube where some dimensions have one value
+    Slice = "slice" {
         settings: &[
             optional("at", Map, "each column and its value"),
             optional("columns", List, "the columns to keep; all by default"),
         ],
     }
-    Sort {
-        name: "sort",
-        about: "Orders the rows; ties keep their order",
+    /// Orders the rows; ties keep their order
+    Sort = "sort" {
         shape: Shape::Blocking,
         settings: &[
             required(
@@ -147,20 +143,15 @@ operators! {
             ),
         ],
     }
-    Distinct {
-        name: "distinct",
-        about: "Keeps the first of the rows that are alike",
+    /// Keeps the first of the rows that are alike
+    Distinct = "distinct" {
         shape: Shape::Blocking,
         settings: &[optional("by", List, "the columns to compare; all by default")],
     }
-    Union {
-        name: "union",
-        about: "The rows of each input in turn, with columns matched by name",
-        inputs: 1..=usize::MAX,
-    }
-    Project {
-        name: "project",
-        about: "Chooses, renames and orders columns",
+    /// The rows of each input in turn, with columns matched by name
+    Union = "union" { inputs: 1..=usize::MAX }
+    /// Chooses, renames and orders columns
+    Project = "project" {
         settings: &[
             optional(
                 "columns",
@@ -170,9 +161,8 @@ operators! {
             optional("drop", List, "the columns to leave out"),
         ],
     }
-    Function {
-        name: "function",
-        about: "Adds or replaces columns",
+    /// Adds or replaces columns
+    Function = "function" {
         adds_columns: true,
         settings: &[
             required(
@@ -182,15 +172,13 @@ operators! {
             ),
         ],
     }
-    Number {
-        name: "number",
-        about: "Numbers the rows from 1, in their order",
+    /// Numbers the rows from 1, in their order
+    Number = "number" {
         shape: Shape::Blocking,
         settings: &[required("column", Text, "the new column")],
     }
-    DateDiff {
-        name: "date_diff",
-        about: "The whole units of time from one date or timestamp to another",
+    /// The whole units of time from one date or timestamp to another
+    DateDiff = "date_diff" {
         adds_columns: true,
         settings: &[
             required("from", Text, "the column of the start"),
@@ -199,9 +187,8 @@ operators! {
             required("as", Text, "the new column"),
         ],
     }
-    Join {
-        name: "join",
-        about: "Pairs the rows of two inputs whose keys are equal",
+    /// Pairs the rows of two inputs whose keys are equal
+    Join = "join" {
         inputs: 2..=2,
         shape: Shape::Join,
         settings: &[
@@ -219,9 +206,8 @@ operators! {
             ),
         ],
     }
-    Diff {
-        name: "diff",
-        about: "The inserts, updates and deletes that turn the first input into the second",
+    /// The inserts, updates and deletes that turn the first input into the second
+    Diff = "diff" {
         inputs: 2..=2,
         shape: Shape::Blocking,
         settings: &[
@@ -231,9 +217,8 @@ operators! {
             optional("unchanged", Flag, "keeps unchanged rows too"),
         ],
     }
-    Lookup {
-        name: "lookup",
-        about: "Adds columns from the one row of the second input that has the same key",
+    /// Adds columns from the one row of the second input that has the same key
+    Lookup = "lookup" {
         inputs: 2..=2,
         outlets: Outlets::Rejected,
         shape: Shape::Join,
@@ -263,9 +248,8 @@ operators! {
             NULLS_EQUAL,
         ],
     }
-    Currency {
-        name: "currency",
-        about: "Converts an amount at the rate that the second input gives for its currency",
+    /// Converts an amount at the rate that the second input gives for its currency
+    Currency = "currency" {
         inputs: 2..=2,
         outlets: Outlets::Rejected,
         shape: Shape::Join,
@@ -280,15 +264,13 @@ operators! {
             MISSING,
         ],
     }
-    Aggregate {
-        name: "aggregate",
-        about: "One row for each group of rows",
+    /// One row for each group of rows
+    Aggregate = "aggregate" {
         shape: Shape::Blocking,
         settings: &[BY, SET],
     }
-    Rollup {
-        name: "rollup",
-        about: "Rolls a cube up to fewer dimensions",
+    /// Rolls a cube up to fewer dimensions
+    Rollup = "rollup" {
         shape: Shape::Blocking,
         settings: &[
             BY,
@@ -296,9 +278,8 @@ operators! {
             optional("subtotals", Flag, "adds a row for each start of `by`, with NULL in the rest"),
         ],
     }
-    Pivot {
-        name: "pivot",
-        about: "Turns rows into columns",
+    /// Turns rows into columns
+    Pivot = "pivot" {
         shape: Shape::Blocking,
         settings: &[
             BY,
@@ -316,27 +297,24 @@ operators! {
             ),
         ],
     }
-    Unpivot {
-        name: "unpivot",
-        about: "Turns columns into rows",
+    /// Turns columns into rows
+    Unpivot = "unpivot" {
         settings: &[
             required("columns", ListOrMap, "the columns, or each one and its label"),
             optional("name", Text, "the new column of labels; name by default"),
             optional("value", Text, "the new column of values; value by default"),
         ],
     }
-    SurrogateKey {
-        name: "surrogate_key",
-        about: "Adds the surrogate key of a dimension's row",
+    /// Adds the surrogate key of a dimension's row
+    SurrogateKey = "surrogate_key" {
         outlets: Outlets::Rejected,
         shape: Shape::Join,
         adds_columns: true,
         settings: &[TABLE, ON, AS, AT, MISSING],
     }
-    IdResolve {
-        name: "id_resolve",
-        about: "Resolves aliases, adds unknown members to a dimension, and adds the \
-            surrogate key of the version that was valid at the time",
+    /// Resolves aliases, adds unknown members to a dimension, and adds the surrogate key of the
+    /// version that was valid at the time
+    IdResolve = "id_resolve" {
         inputs: 1..=2,
         outlets: Outlets::Rejected,
         shape: Shape::Join,
@@ -354,9 +332,8 @@ operators! {
             MISSING,
         ],
     }
-    Sql {
-        name: "sql",
-        about: "One SELECT over its inputs",
+    /// One SELECT over its inputs
+    Sql = "sql" {
         inputs: 0..=usize::MAX,
         shape: Shape::Blocking,
         settings: &[
@@ -367,9 +344,8 @@ operators! {
             ),
         ],
     }
-    AppendFile {
-        name: "append_file",
-        about: "Passes its rows on, and adds them to a file if the run commits",
+    /// Passes its rows on, and adds them to a file if the run commits
+    AppendFile = "append_file" {
         settings: &[
             required("file", Text, "a .jsonl, .tsv or .parquet file; any other is CSV"),
             optional("replace", Flag, "replaces what the file holds"),

@@ -64,10 +64,10 @@ words! {
     /// What the window does with a row that ages out unmatched.
     #[derive(Default)]
     WindowOverflow, "window overflow" {
-        /// It goes on to the outer join, so the answer is exact.
+        /// The row goes on to the outer join, so the answer is exact.
         #[default]
         Join = "join",
-        /// It is reported at once, so a row that only moved is a delete and an insert.
+        /// The row is reported at once, so one that only moved is a delete and an insert.
         Emit = "emit",
     }
 }
@@ -223,7 +223,7 @@ impl fmt::Display for Duplicates {
 pub struct Reference {
     pub columns: Vec<String>,
     pub parent: String,
-    /// Empty for the parent's key.
+    /// An empty list stands for the parent's key.
     pub parent_columns: Vec<String>,
     /// The reference only orders the tables: a row may lack its parent.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

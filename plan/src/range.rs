@@ -11,12 +11,12 @@ use crate::{Error, Operator, Origin, Plan, Read, Result, Setting};
 type Time = DateTime<Utc>;
 
 const MARK: &str = "$range_start";
-/// 1900, where a run starts that follows no other.
+/// A first run's range starts in 1900.
 pub const BEGINNING: Time = Time::from_timestamp_nanos(-2_208_988_800_000_000_000);
 /// A range begins this long before the last run did, for rows that were committed late.
 pub const OVERLAP: TimeDelta = TimeDelta::minutes(5);
 
-/// The SQL of an operator that may hold the mark.
+/// Returns the SQL texts of an operator that may hold `$range_start`.
 fn sql(operator: &mut Operator) -> Vec<&mut String> {
     match operator {
         Operator::Read(Read { origin: Origin::Query { sql, .. }, .. }) => vec![sql],
@@ -31,7 +31,7 @@ fn sql(operator: &mut Operator) -> Vec<&mut String> {
     }
 }
 
-/// Gives the nodes that had the mark.
+/// Fills in `$range_start`, and returns the names of the nodes that had it.
 pub fn fill(plan: &mut Plan, start: Time) -> HashSet<String> {
     let mut marked = HashSet::new();
     for node in &mut plan.nodes {
@@ -51,7 +51,7 @@ pub fn is_used(plan: &Plan) -> bool {
     !fill(&mut plan.clone(), BEGINNING).is_empty()
 }
 
-/// For work that no scheduler sees.
+/// Fills in `$range_start` for a run that no schedule started.
 pub fn cover_all_time(plan: &mut Plan) {
     fill(plan, BEGINNING);
 }

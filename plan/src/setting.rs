@@ -40,7 +40,7 @@ pub enum Setting {
     Map(Settings),
 }
 
-/// In the order in which they were written. No name repeats.
+/// Settings in the order in which they were written. No name repeats.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings(pub Vec<(String, Setting)>);
 

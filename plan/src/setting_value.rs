@@ -17,7 +17,7 @@ pub trait SettingValue: Sized {
     fn to_setting(&self) -> Setting;
 
     /// Takes a later value. A map keeps its other entries, since they are given one at a time.
-    fn merge(&mut self, later: Self) {
+    fn overlay(&mut self, later: Self) {
         *self = later;
     }
 }
@@ -132,7 +132,7 @@ impl<T: SettingValue> SettingValue for BTreeMap<String, T> {
         Setting::Map(self.iter().map(|(name, it)| (name, it.to_setting())).collect())
     }
 
-    fn merge(&mut self, later: Self) {
+    fn overlay(&mut self, later: Self) {
         self.extend(later);
     }
 }

@@ -92,7 +92,7 @@ macro_rules! table_settings {
                     per_side: false,
                     allows_hyphen: false,
                     get: |it| (it.$field != <$type>::default()).then(|| it.$field.to_setting()),
-                    set: |it, value| <$type>::from_setting(value).map(|new| it.$field.merge(new)),
+                    set: |it, value| <$type>::from_setting(value).map(|new| it.$field.overlay(new)),
                 }
             }),+];
         }

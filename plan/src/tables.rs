@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::{
-    Activity, Apply, CompareOptions, Edge, Error, Node, Operator, Origin, Plan, Port, Read, Result,
-    Setting, TableLoad, closest_name, find_cycle, fold_name,
+    Activity, Apply, CompareOptions, Edge, Error, Node, Operator, Plan, Port, Result, Setting,
+    TableLoad, did_you_mean, find_cycle, fold_name, table_mistakes,
 };
 
 pub const MAX_TABLES: usize = 10_000;
@@ -21,7 +21,7 @@ pub struct Feed<'a> {
 }
 
 impl Feed<'_> {
-    /// `None` if a flow feeds the table.
+    /// Returns the table's read, diff and apply, or `None` if a flow feeds the table.
     pub fn load(&self) -> Option<TableLoad> {
         let Operator::Read(read) = &self.from.operator else { return None };
         let (read, compare, apply) = (read.clone(), self.compare.clone(), self.apply.clone());
@@ -108,12 +108,9 @@ impl Plan {
             }
         }
         for Feed { from, compare, apply, .. } in &targets {
-            let read = match &from.operator {
-                Operator::Read(read) => read.clone(),
-                _ => Read { origin: Origin::Files(String::new()), options: Default::default() },
-            };
-            let table = TableLoad { read, compare: (*compare).clone(), apply: (*apply).clone() };
-            if let Some(mistake) = table.mistakes().into_iter().next() {
+            let read =
+                if let Operator::Read(read) = &from.operator { Some(&read.options) } else { None };
+            if let Some(mistake) = table_mistakes(read, compare, apply).into_iter().next() {
                 return Err(mistake.error.within(format_args!("table {}", apply.table)));
             }
         }
@@ -148,7 +145,7 @@ impl Plan {
         Err(Error::input(found.join("\n")).hint("give each placeholder an operator, or remove it"))
     }
 
-    /// The warehouse and every source.
+    /// Returns the warehouse and every source.
     pub fn locations_mut(&mut self) -> impl Iterator<Item = &mut String> {
         let sources = self.nodes.iter_mut().filter_map(|node| match &mut node.operator {
             Operator::Read(read) => Some(read.origin.location_mut()),
@@ -174,10 +171,8 @@ impl Plan {
         let number = |name: &str| {
             numbers.get(name).copied().ok_or_else(|| {
                 let error = Error::input(format!("an edge names `{name}`, which is no node"));
-                match closest_name(name, self.nodes.iter().map(|node| node.name.as_str())) {
-                    Some(known) => error.hint(format!("did you mean `{known}`?")),
-                    None => error,
-                }
+                let hint = did_you_mean(name, self.nodes.iter().map(|node| node.name.as_str()));
+                Error { hint, ..error }
             })
         };
         let enabled = self.edges.iter().filter(|edge| !edge.disabled);

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::{DeleteLimit, Error, History, TableLoad, fold_name};
+use crate::{Apply, CompareOptions, DeleteLimit, Error, History, ReadOptions, fold_name};
 
 #[derive(Debug)]
 pub struct Mistake {
@@ -11,65 +11,66 @@ pub struct Mistake {
     pub error: Error,
 }
 
-impl TableLoad {
-    pub fn mistakes(&self) -> Vec<Mistake> {
-        let Self { read, compare, apply } = self;
-        let mut found = Vec::new();
-        let mut refuse = |setting, message: String, hint: &str| {
-            found.push(Mistake { setting, error: Error::input(message).hint(hint) });
-        };
-        if apply.table.trim().is_empty() {
-            refuse("", "a table has no name".to_owned(), "name it");
-        }
-        let mut key = HashSet::new();
-        for column in &compare.key {
-            if !key.insert(fold_name(column)) {
-                refuse("key", format!("the key names `{column}` twice"), "name each column once");
-            }
-        }
-        let versioned = match &apply.history {
-            History::Columns(columns) => columns.as_slice(),
-            History::None | History::All => &[],
-        };
-        let outside_key = [
-            ("ignore", compare.ignore.as_slice()),
-            ("previous", &apply.previous),
-            ("surrogate_key", apply.surrogate_key.as_slice()),
-        ];
-        for (setting, columns) in outside_key {
-            for column in columns.iter().filter(|column| key.contains(&fold_name(column))) {
-                let message = format!("`{setting}` names `{column}`, which is part of the key");
-                refuse(setting, message, "name a column outside the key");
-            }
-        }
-        let ignored: HashSet<_> = compare.ignore.iter().map(|column| fold_name(column)).collect();
-        for column in versioned.iter().filter(|column| ignored.contains(&fold_name(column))) {
-            let message = format!("`{column}` is ignored, so it can have no history");
-            refuse("history", message, "take it out of `ignore` or of `history`");
-        }
-        for reference in &apply.references {
-            let (own, theirs) = (reference.columns.len(), reference.parent_columns.len());
-            if own == 0 || (theirs != 0 && theirs != own) {
-                let message = format!(
-                    "the reference to `{}` pairs {own} columns with {theirs}",
-                    reference.parent
-                );
-                refuse("references", message, "give one column of the parent for each of its own");
-            }
-        }
-        if compare.tolerance.is_some_and(|tolerance| !(0.0..f64::INFINITY).contains(&tolerance)) {
-            let message = "the tolerance is not a number from zero up".to_owned();
-            refuse("tolerance", message, "give the largest difference that is no change, as 0.01");
-        }
-        if matches!(apply.max_deletes, Some(DeleteLimit::Percent(p)) if !(0.0..=100.0).contains(&p))
-        {
-            let message = "the limit on deletes is not between 0% and 100%".to_owned();
-            refuse("max_deletes", message, "give a number of rows, or a share such as 10%");
-        }
-        if read.options.delimiter.is_some_and(|c| !c.is_ascii() || "\"\r\n".contains(c)) {
-            let message = "this character cannot split fields".to_owned();
-            refuse("delimiter", message, "give one ASCII character other than a quote or line end");
-        }
-        found
+/// `read` is `None` for a table that a flow feeds.
+pub fn table_mistakes(
+    read: Option<&ReadOptions>,
+    compare: &CompareOptions,
+    apply: &Apply,
+) -> Vec<Mistake> {
+    let mut found = Vec::new();
+    let mut refuse = |setting, message: String, hint: &str| {
+        found.push(Mistake { setting, error: Error::input(message).hint(hint) });
+    };
+    if apply.table.trim().is_empty() {
+        refuse("", "a table has no name".to_owned(), "name it");
     }
+    let mut key = HashSet::new();
+    for column in &compare.key {
+        if !key.insert(fold_name(column)) {
+            refuse("key", format!("the key names `{column}` twice"), "name each column once");
+        }
+    }
+    let versioned = match &apply.history {
+        History::Columns(columns) => columns.as_slice(),
+        History::None | History::All => &[],
+    };
+    let outside_key = [
+        ("ignore", compare.ignore.as_slice()),
+        ("previous", &apply.previous),
+        ("surrogate_key", apply.surrogate_key.as_slice()),
+    ];
+    for (setting, columns) in outside_key {
+        for column in columns.iter().filter(|column| key.contains(&fold_name(column))) {
+            let message = format!("`{setting}` names `{column}`, which is part of the key");
+            refuse(setting, message, "name a column outside the key");
+        }
+    }
+    let ignored: HashSet<_> = compare.ignore.iter().map(|column| fold_name(column)).collect();
+    for column in versioned.iter().filter(|column| ignored.contains(&fold_name(column))) {
+        let message = format!("`{column}` is ignored, so it can have no history");
+        refuse("history", message, "take it out of `ignore` or of `history`");
+    }
+    for reference in &apply.references {
+        let (own, theirs) = (reference.columns.len(), reference.parent_columns.len());
+        if own == 0 || (theirs != 0 && theirs != own) {
+            let message = format!(
+                "the reference to `{}` pairs {own} columns with {theirs}",
+                reference.parent
+            );
+            refuse("references", message, "give one column of the parent for each of its own");
+        }
+    }
+    if compare.tolerance.is_some_and(|tolerance| !(0.0..f64::INFINITY).contains(&tolerance)) {
+        let message = "the tolerance is not a number from zero up".to_owned();
+        refuse("tolerance", message, "give the largest difference that is no change, as 0.01");
+    }
+    if matches!(apply.max_deletes, Some(DeleteLimit::Percent(p)) if !(0.0..=100.0).contains(&p)) {
+        let message = "the limit on deletes is not between 0% and 100%".to_owned();
+        refuse("max_deletes", message, "give a number of rows, or a share such as 10%");
+    }
+    if read.and_then(|it| it.delimiter).is_some_and(|c| !c.is_ascii() || "\"\r\n".contains(c)) {
+        let message = "this character cannot split fields".to_owned();
+        refuse("delimiter", message, "give one ASCII character other than a quote or line end");
+    }
+    found
 }

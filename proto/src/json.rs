@@ -7,17 +7,17 @@ fn milliseconds(seconds: i64, nanos: i32) -> f64 {
     seconds as f64 * 1e3 + f64::from(nanos) / 1e6
 }
 
-/// Milliseconds since 1970.
+/// Writes milliseconds since 1970.
 pub fn timestamp<S: Serializer>(time: &Option<Timestamp>, to: S) -> Result<S::Ok, S::Error> {
     time.map(|time| milliseconds(time.seconds, time.nanos)).serialize(to)
 }
 
-/// Milliseconds.
+/// Writes milliseconds.
 pub fn duration<S: Serializer>(length: &Option<Duration>, to: S) -> Result<S::Ok, S::Error> {
     length.map(|length| milliseconds(length.seconds, length.nanos)).serialize(to)
 }
 
-/// An enum's value by its name.
+/// Writes an enum's value by its name.
 pub fn word<E: TryFrom<i32> + Serialize, S: Serializer>(
     number: &i32,
     to: S,

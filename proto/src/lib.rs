@@ -13,7 +13,7 @@ pub use convert::{instant, status_error, status_of, timestamp};
 pub mod v1 {
     tonic::include_proto!("lockstep.v1");
 
-    /// For reflection.
+    /// The descriptors that gRPC reflection serves.
     pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("public");
 }
 

@@ -61,7 +61,7 @@ pub struct Start {
     pub confined: bool,
 }
 
-/// Locations with their passwords, by the location without. They can be neither stored nor logged.
+/// Maps each location without its password to the whole one. It can be neither stored nor logged.
 #[derive(Clone, Default)]
 pub struct Secrets(pub BTreeMap<String, String>);
 

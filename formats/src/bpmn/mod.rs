@@ -8,20 +8,20 @@ mod write;
 pub use read::read_bpmn;
 pub use write::write_bpmn;
 
-use crate::conceptual::{Gate, Moment};
+use crate::conceptual::{EventType, Gateway};
 
-const MOMENTS: [(&str, Moment); 5] = [
-    ("startEvent", Moment::Start),
-    ("intermediateCatchEvent", Moment::Catch),
-    ("intermediateThrowEvent", Moment::Throw),
-    ("boundaryEvent", Moment::Boundary),
-    ("endEvent", Moment::End),
+const EVENT_TYPES: [(&str, EventType); 5] = [
+    ("startEvent", EventType::Start),
+    ("intermediateCatchEvent", EventType::Catch),
+    ("intermediateThrowEvent", EventType::Throw),
+    ("boundaryEvent", EventType::Boundary),
+    ("endEvent", EventType::End),
 ];
 
-const GATES: [(&str, Gate); 5] = [
-    ("exclusiveGateway", Gate::Exclusive),
-    ("parallelGateway", Gate::Parallel),
-    ("inclusiveGateway", Gate::Inclusive),
-    ("complexGateway", Gate::Other),
-    ("eventBasedGateway", Gate::Other),
+const GATEWAYS: [(&str, Gateway); 5] = [
+    ("exclusiveGateway", Gateway::Exclusive),
+    ("parallelGateway", Gateway::Parallel),
+    ("inclusiveGateway", Gateway::Inclusive),
+    ("complexGateway", Gateway::Other),
+    ("eventBasedGateway", Gateway::Other),
 ];

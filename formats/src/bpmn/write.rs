@@ -3,10 +3,10 @@
 use itertools::Itertools;
 use lockstep_plan::Result;
 
-use super::{GATES, MOMENTS};
+use super::{EVENT_TYPES, GATEWAYS};
 use crate::conceptual::{
-    Gate, Guard, Kind, Link, Model, Moment, Placing, Repeat, Scope, Step, Tie, Trigger, joined,
-    word,
+    Branching, Container, EventTrigger, EventType, FlowNode, Gateway, Link, LinkType, Model,
+    ModelLayout, NodeType, Repeat, joined, word,
 };
 use crate::picture::layout::Rect;
 use crate::xml::Element;
@@ -25,14 +25,14 @@ pub fn write_bpmn(model: &Model) -> Result<String> {
         element("participant", format!("Pool_{at}"), &pool.name, &pool.texts)
             .attribute("processRef", format!("Process_{at}"))
     });
-    let messages = links(model).filter(|(_, link)| link.kind == Tie::Message);
+    let messages = links(model).filter(|(_, link)| link.kind == LinkType::Message);
     let collaboration = element("collaboration", "Model".to_owned(), "", &model.texts)
         .children(pools)
         .children(messages.map(|(at, link)| flow("messageFlow", at, link)));
     let processes = (0..model.pools.len()).map(|pool| {
         element("process", format!("Process_{pool}"), "", &[])
             .attribute("isExecutable", false)
-            .children(contents(model, Scope { pool, within: None }))
+            .children(contents(model, Container { pool, within: None }))
     });
     let root = element("definitions", "Definitions".to_owned(), &model.name, &[]);
     let root = NAMESPACES.iter().fold(root, |root, (name, value)| root.attribute(name, value));
@@ -63,14 +63,15 @@ fn flow(tag: &str, at: usize, link: &Link) -> Element {
         .attribute("sourceRef", format!("Step_{}", link.from))
         .attribute("targetRef", format!("Step_{}", link.to));
     match &link.guard {
-        Guard::When(condition) => flow.child(expression("conditionExpression", condition)),
-        Guard::Always | Guard::Otherwise => flow,
+        Branching::When(condition) => flow.child(expression("conditionExpression", condition)),
+        Branching::Always | Branching::Otherwise => flow,
     }
 }
 
-fn contents(model: &Model, scope: Scope) -> Vec<Element> {
+fn contents(model: &Model, scope: Container) -> Vec<Element> {
     let own = model.steps.iter().positions(|step| step.scope == scope);
-    let (notes, steps): (Vec<_>, Vec<_>) = own.partition(|&at| model.steps[at].kind == Kind::Note);
+    let (notes, steps): (Vec<_>, Vec<_>) =
+        own.partition(|&at| model.steps[at].kind == NodeType::Note);
     let flows = |kind, tag| {
         let own = links(model)
             .filter(move |(_, it)| it.kind == kind && model.steps[it.from].scope == scope);
@@ -81,52 +82,54 @@ fn contents(model: &Model, scope: Scope) -> Vec<Element> {
         element("textAnnotation", format!("Step_{at}"), "", &[]).child(Element::text("text", text))
     });
     (steps.into_iter().map(|at| step(model, at)))
-        .chain(flows(Tie::Sequence, "sequenceFlow"))
+        .chain(flows(LinkType::Sequence, "sequenceFlow"))
         .chain(notes)
-        .chain(flows(Tie::Association, "association"))
+        .chain(flows(LinkType::Association, "association"))
         .collect()
 }
 
 fn step(model: &Model, at: usize) -> Element {
-    let Step { name, kind, scope, texts, repeat, .. } = &model.steps[at];
+    let FlowNode { name, kind, scope, texts, repeat, .. } = &model.steps[at];
     let tag = match kind {
-        Kind::Receive => "receiveTask",
-        Kind::SubProcess => "subProcess",
-        Kind::Event(moment, _) => word(&MOMENTS, *moment),
-        Kind::Gateway(gate) => word(&GATES, *gate),
-        Kind::Store => "dataStoreReference",
-        Kind::Task | Kind::Call(_) | Kind::Note => "task",
+        NodeType::Receive => "receiveTask",
+        NodeType::SubProcess => "subProcess",
+        NodeType::Event(event_type, _) => word(&EVENT_TYPES, *event_type),
+        NodeType::Gateway(gate) => word(&GATEWAYS, *gate),
+        NodeType::Store => "dataStoreReference",
+        NodeType::Task | NodeType::Call(_) | NodeType::Note => "task",
     };
     let arriving = |kind| links(model).filter(move |(_, link)| link.kind == kind && link.to == at);
-    let leaving = || links(model).filter(|(_, link)| link.kind == Tie::Sequence && link.from == at);
+    let leaving =
+        || links(model).filter(|(_, link)| link.kind == LinkType::Sequence && link.from == at);
     let mut step = element(tag, format!("Step_{at}"), name, texts)
         .children(
-            arriving(Tie::Sequence).map(|it| Element::text("incoming", format!("Link_{}", it.0))),
+            arriving(LinkType::Sequence)
+                .map(|it| Element::text("incoming", format!("Link_{}", it.0))),
         )
         .children(leaving().map(|it| Element::text("outgoing", format!("Link_{}", it.0))));
-    if let Some((default, _)) = leaving().find(|(_, link)| link.guard == Guard::Otherwise) {
+    if let Some((default, _)) = leaving().find(|(_, link)| link.guard == Branching::Otherwise) {
         step = step.attribute("default", format!("Link_{default}"));
     }
     // An association must end in something that can hold data.
     let holder = format!("Holder_{at}");
-    let stores = arriving(Tie::Data).map(|(id, link)| {
+    let stores = arriving(LinkType::Data).map(|(id, link)| {
         element("dataInputAssociation", format!("Link_{id}"), "", &[])
             .child(Element::text("sourceRef", format!("Step_{}", link.from)))
             .child(Element::text("targetRef", &holder))
     });
     let many = matches!(repeat, Repeat::Parallel(_));
     step.children(
-        arriving(Tie::Data)
+        arriving(LinkType::Data)
             .next()
             .map(|_| element("property", holder.clone(), "__targetRef_placeholder", &[])),
     )
     .children(stores)
     .children(many.then(|| Element::new("multiInstanceLoopCharacteristics")))
     .children(match kind {
-        Kind::SubProcess => contents(model, Scope { within: Some(at), ..*scope }),
-        Kind::Event(_, Trigger::Message) => vec![Element::new("messageEventDefinition")],
-        Kind::Event(moment, Trigger::Timer(timer)) => {
-            let is_wait = *moment == Moment::Catch && timer.starts_with('P');
+        NodeType::SubProcess => contents(model, Container { within: Some(at), ..*scope }),
+        NodeType::Event(_, EventTrigger::Message) => vec![Element::new("messageEventDefinition")],
+        NodeType::Event(event_type, EventTrigger::Timer(timer)) => {
+            let is_wait = *event_type == EventType::Catch && timer.starts_with('P');
             let time = expression(if is_wait { "timeDuration" } else { "timeCycle" }, timer);
             vec![Element::new("timerEventDefinition").child(time)]
         }
@@ -135,7 +138,7 @@ fn step(model: &Model, at: usize) -> Element {
 }
 
 fn diagram(model: &Model) -> Element {
-    let Placing { drawing, step_labels, link_labels } = Placing::new(model);
+    let ModelLayout { drawing, step_labels, link_labels } = ModelLayout::new(model);
     let bounds = |&Rect { x, y, width, height }: &Rect| {
         let sides = [("x", x), ("y", y), ("width", width), ("height", height)];
         sides
@@ -154,8 +157,8 @@ fn diagram(model: &Model) -> Element {
     let steps = drawing.shapes.iter().enumerate().map(|(at, rect)| {
         let shape = drawn("bpmndi:BPMNShape", format!("Step_{at}"));
         let shape = match model.steps[at].kind {
-            Kind::SubProcess => shape.attribute("isExpanded", true),
-            Kind::Gateway(Gate::Exclusive) => shape.attribute("isMarkerVisible", true),
+            NodeType::SubProcess => shape.attribute("isExpanded", true),
+            NodeType::Gateway(Gateway::Exclusive) => shape.attribute("isMarkerVisible", true),
             _ => shape,
         };
         shape.child(bounds(rect)).children(label(step_labels[at]))

@@ -3,15 +3,15 @@
 //! The model holds what is drawn, and the annotations as plain text. `translate` gives them a meaning.
 
 pub mod annotation;
+mod builder;
 mod draw;
-mod placing;
-mod sketch;
+mod layout;
 mod translate;
 pub mod vocabulary;
 
-pub use draw::{Writer, draw};
-pub use placing::Placing;
-pub use sketch::Sketch;
+pub use builder::ModelBuilder;
+pub use draw::{TextWriter, draw};
+pub use layout::ModelLayout;
 pub use translate::translate;
 
 #[derive(Default)]
@@ -19,8 +19,8 @@ pub struct Model {
     pub name: String,
     pub texts: Vec<String>,
     pub pools: Vec<Pool>,
-    /// Each after the step that it lies within.
-    pub steps: Vec<Step>,
+    /// Each step comes after the sub-process that holds it.
+    pub steps: Vec<FlowNode>,
 
     pub links: Vec<Link>,
 }
@@ -34,42 +34,42 @@ pub struct Pool {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub struct Scope {
+pub struct Container {
     pub pool: usize,
-    /// A sub-process.
+    /// The sub-process, if the container is not the pool itself.
     pub within: Option<usize>,
 }
 
-/// Any shape in a pool.
+/// BPMN's term for any shape in a pool. Comments here call it a step, since a plan has nodes too.
 #[derive(Clone, Default)]
-pub struct Step {
+pub struct FlowNode {
     pub name: String,
-    pub kind: Kind,
-    pub scope: Scope,
+    pub kind: NodeType,
+    pub scope: Container,
     pub texts: Vec<String>,
     pub repeat: Repeat,
     pub line: u32,
-    /// Where its file drew it: x, y, width and height.
+    /// Where the file drew the step: x, y, width and height.
     pub bounds: Option<[f64; 4]>,
 }
 
 #[derive(Clone, Default, PartialEq)]
-pub enum Kind {
+pub enum NodeType {
     #[default]
     Task,
     Receive,
     SubProcess,
     /// Calls a pool of this model, or a process elsewhere.
     Call(Option<usize>),
-    Event(Moment, Trigger),
-    Gateway(Gate),
+    Event(EventType, EventTrigger),
+    Gateway(Gateway),
     /// A data store or a data object.
     Store,
     Note,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Moment {
+pub enum EventType {
     Start,
     Catch,
     Throw,
@@ -78,7 +78,7 @@ pub enum Moment {
 }
 
 #[derive(Clone, PartialEq)]
-pub enum Trigger {
+pub enum EventTrigger {
     None,
     Message,
     /// A cycle, a duration or a date.
@@ -90,7 +90,7 @@ pub enum Trigger {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Gate {
+pub enum Gateway {
     Exclusive,
     Parallel,
     Inclusive,
@@ -110,11 +110,11 @@ pub enum Repeat {
 pub struct Link {
     pub from: usize,
     pub to: usize,
-    pub kind: Tie,
+    pub kind: LinkType,
     pub name: String,
-    pub guard: Guard,
-    /// Its place among the links that its source lists, and among those of its target. A tool keeps
-    /// these when it moves elements about in the file.
+    pub guard: Branching,
+    /// The link's position among those that its source lists, and among those of its target. A tool
+    /// keeps these when it moves elements about in the file.
     pub ranks: [Option<usize>; 2],
     pub texts: Vec<String>,
     pub line: u32,
@@ -122,30 +122,30 @@ pub struct Link {
 
 /// A task takes its unnumbered inputs in this order.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Tie {
+pub enum LinkType {
     #[default]
     Sequence,
     Message,
     Data,
-    /// From a step to an event on its border.
+    /// The link leads from a step to an event on its border.
     Boundary,
     Association,
 }
 
 #[derive(Clone, Default, PartialEq)]
-pub enum Guard {
+pub enum Branching {
     #[default]
     Always,
     When(String),
     Otherwise,
 }
 
-impl Kind {
-    pub const START: Self = Self::Event(Moment::Start, Trigger::None);
-    pub const END: Self = Self::Event(Moment::End, Trigger::None);
+impl NodeType {
+    pub const START: Self = Self::Event(EventType::Start, EventTrigger::None);
+    pub const END: Self = Self::Event(EventType::End, EventTrigger::None);
 
-    pub fn message(moment: Moment) -> Self {
-        Self::Event(moment, Trigger::Message)
+    pub fn message(event_type: EventType) -> Self {
+        Self::Event(event_type, EventTrigger::Message)
     }
 
     pub fn word(&self) -> &'static str {
@@ -167,38 +167,38 @@ impl Repeat {
     }
 }
 
-impl Step {
-    pub fn new(scope: Scope, kind: Kind, name: &str) -> Self {
+impl FlowNode {
+    pub fn new(scope: Container, kind: NodeType, name: &str) -> Self {
         Self { name: name.to_owned(), kind, scope, ..Self::default() }
     }
 }
 
 impl Link {
-    pub fn new(from: usize, to: usize, kind: Tie) -> Self {
+    pub fn new(from: usize, to: usize, kind: LinkType) -> Self {
         Self { from, to, kind, ..Self::default() }
     }
 }
 
 impl Model {
-    pub fn add_pool(&mut self, name: &str, text: String) -> Scope {
+    pub fn add_pool(&mut self, name: &str, text: String) -> Container {
         self.pools.push(Pool { name: name.to_owned(), texts: vec![text], line: 0 });
-        Scope { pool: self.pools.len() - 1, within: None }
+        Container { pool: self.pools.len() - 1, within: None }
     }
 
-    pub fn add(&mut self, step: Step) -> usize {
+    pub fn add(&mut self, step: FlowNode) -> usize {
         self.steps.push(step);
         self.steps.len() - 1
     }
 
-    pub fn link(&mut self, from: usize, to: usize, kind: Tie) -> usize {
+    pub fn link(&mut self, from: usize, to: usize, kind: LinkType) -> usize {
         self.links.push(Link::new(from, to, kind));
         self.links.len() - 1
     }
 
     /// Adds a step that follows `from`.
-    pub fn follow(&mut self, from: usize, kind: Kind, name: &str) -> usize {
-        let step = self.add(Step::new(self.steps[from].scope, kind, name));
-        self.link(from, step, Tie::Sequence);
+    pub fn follow(&mut self, from: usize, kind: NodeType, name: &str) -> usize {
+        let step = self.add(FlowNode::new(self.steps[from].scope, kind, name));
+        self.link(from, step, LinkType::Sequence);
         step
     }
 
@@ -206,41 +206,41 @@ impl Model {
     /// its process by itself.
     pub fn start(&mut self, entries: &[usize]) -> Option<usize> {
         let first = &mut self.steps[*entries.first()?];
-        if entries.len() == 1 && first.kind == Kind::message(Moment::Catch) {
-            first.kind = Kind::message(Moment::Start);
+        if entries.len() == 1 && first.kind == NodeType::message(EventType::Catch) {
+            first.kind = NodeType::message(EventType::Start);
             return Some(entries[0]);
         }
-        let start = Step::new(first.scope, Kind::START, "");
+        let start = FlowNode::new(first.scope, NodeType::START, "");
         let start = self.add(start);
         let fork = match entries.len() {
             1 => start,
-            _ => self.follow(start, Kind::Gateway(Gate::Parallel), ""),
+            _ => self.follow(start, NodeType::Gateway(Gateway::Parallel), ""),
         };
-        self.links.extend(entries.iter().map(|&entry| Link::new(fork, entry, Tie::Sequence)));
+        self.links.extend(entries.iter().map(|&entry| Link::new(fork, entry, LinkType::Sequence)));
         Some(start)
     }
 
     /// Shows `text` beside a step, unless it is empty.
     pub fn annotate(&mut self, step: usize, text: String) {
         if !text.is_empty() {
-            let note = Step::new(self.steps[step].scope, Kind::Note, "");
-            let note = self.add(Step { texts: vec![text], ..note });
-            self.link(note, step, Tie::Association);
+            let note = FlowNode::new(self.steps[step].scope, NodeType::Note, "");
+            let note = self.add(FlowNode { texts: vec![text], ..note });
+            self.link(note, step, LinkType::Association);
         }
     }
 }
 
-/// All of an element's texts as one, unless that is empty.
+/// Returns all of an element's texts as one, unless that is empty.
 pub fn joined(texts: &[String]) -> Option<String> {
     Some(texts.concat().trim_end().to_owned()).filter(|text| !text.is_empty())
 }
 
-/// What a format's word stands for.
+/// Returns what a format's word stands for.
 pub fn meaning<T: Copy>(words: &[(&str, T)], word: &str) -> Option<T> {
     words.iter().find(|(own, _)| *own == word).map(|(_, meaning)| *meaning)
 }
 
-/// A format's first word for something.
+/// Returns a format's first word for something.
 pub fn word<T: PartialEq>(words: &[(&'static str, T)], meaning: T) -> &'static str {
     words.iter().find(|(_, own)| *own == meaning).map_or("", |(word, _)| word)
 }

@@ -20,7 +20,7 @@ const TEMPLATES: [(&str, Op); 7] = [
     ("SKassign", Op::SurrogateKey),
 ];
 
-/// The operator that implements a template. Any other word stays.
+/// Returns the operator that implements a template. Any other word stays.
 pub fn operator_for(word: &str) -> &str {
     let template = TEMPLATES.iter().find(|(template, _)| template.eq_ignore_ascii_case(word));
     template.map_or(word, |(_, op)| op.spec().name)
@@ -36,7 +36,7 @@ pub fn gives_no_rows(op: &str) -> bool {
     matches!(op, LOAD | "apply")
 }
 
-/// It takes any number of inputs, and treats them alike.
+/// Tells whether the operator takes any number of inputs, and treats them alike.
 pub fn gathers(op: &str) -> bool {
     matches!(op, "union" | Activity::PLACEHOLDER)
 }
@@ -45,23 +45,22 @@ pub fn takes_several(op: &str) -> bool {
     gathers(op) || Op::named(op).is_some_and(|op| *op.spec().inputs.end() > 1)
 }
 
-/// It works on one row at a time, and keeps the columns that it gets.
 pub fn adds_columns(op: &str) -> bool {
     Op::named(op).is_some_and(|op| op.spec().adds_columns)
 }
 
-/// The digits of a label such as `in2`.
+/// Returns the digits of a label such as `in2`.
 pub fn input_number(label: &str) -> Option<&str> {
     let (word, number) = label.split_at_checked(2)?;
     Some(number.trim()).filter(|it| word.eq_ignore_ascii_case("in") && it.parse::<u16>().is_ok())
 }
 
-/// Whether a timer holds a cron expression, not a period or a date.
+/// Tells whether a timer holds a cron expression, not a period or a date.
 pub fn is_cron(timer: &str) -> bool {
     timer.starts_with('@') || timer.split_whitespace().count() >= 5
 }
 
-/// `DailyRevenue` and `Daily revenue` as `daily_revenue`.
+/// Turns `DailyRevenue` and `Daily revenue` into `daily_revenue`.
 pub fn table_name(label: &str) -> String {
     let mut spaced = String::new();
     for letter in label.chars() {

@@ -3,7 +3,7 @@
 //! Neither direction guesses. A step with no exact counterpart is read as a placeholder, and a
 //! node with none is an error when written.
 
-mod kind;
+mod field_type;
 mod read;
 mod write;
 
@@ -39,7 +39,7 @@ fn refuse_other_settings(
     }
 }
 
-/// `wanted`, or else the first of `wanted_1`, `wanted_2` and so on that is free, as in Kettle.
+/// Returns `wanted`, or else the first of `wanted_1`, `wanted_2` and so on that is free, as in Kettle.
 fn free_name(wanted: &str, is_taken: impl Fn(&str) -> bool) -> String {
     let numbered = (1..).map(|number| format!("{wanted}_{number}"));
     let mut names = std::iter::once(wanted.to_owned()).chain(numbered);
@@ -48,9 +48,9 @@ fn free_name(wanted: &str, is_taken: impl Fn(&str) -> bool) -> String {
 
 /// Hands out names that differ whatever their case: `Sort`, `Sort 2`.
 #[derive(Default)]
-struct Names(std::collections::HashMap<String, usize>);
+struct StepNames(std::collections::HashMap<String, usize>);
 
-impl Names {
+impl StepNames {
     fn claim(&mut self, wanted: &str) -> String {
         let mut name = wanted.trim().to_owned();
         while self.0.contains_key(&lockstep_plan::fold_name(&name)) {

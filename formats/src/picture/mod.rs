@@ -31,14 +31,14 @@ impl Look {
     }
 }
 
-/// The edges whose two ends are nodes of the plan, with the numbers of those nodes.
+/// Returns the edges whose two ends are nodes of the plan, with the numbers of those nodes.
 pub fn numbered_edges(plan: &Plan) -> Vec<(&Edge, (usize, usize))> {
     let numbers: HashMap<_, _> = plan.nodes.iter().map(|node| &node.name).zip(0..).collect();
     let ends = |edge: &Edge| Some((*numbers.get(&edge.from)?, *numbers.get(&edge.to)?));
     plan.edges.iter().filter_map(|edge| Some((edge, ends(edge)?))).collect()
 }
 
-/// The flows that have nodes, those that feed others first. `None` is the plan itself.
+/// Returns the flows that have nodes, those that feed others first. `None` is the plan itself.
 pub fn bands(plan: &Plan) -> Vec<Option<&String>> {
     let flows = plan.nodes.iter().map(|node| node.flow.as_ref()).unique().collect_vec();
     let numbers: HashMap<_, usize> = flows.iter().zip(0..).collect();
@@ -49,7 +49,7 @@ pub fn bands(plan: &Plan) -> Vec<Option<&String>> {
     levels.into_iter().flatten().map(|flow| flows[flow]).collect()
 }
 
-/// `text` on one line, without the characters that XML cannot hold.
+/// Returns `text` on one line, without the characters that XML cannot hold.
 pub fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), " ")
 }

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use lockstep_plan::{About, Edge, Node, Plan, Result};
 use maud::{Markup, html};
 
-use super::layout::{Drawing, HEADER, Hint, Point, Rect, Shape, check_size, wrap};
+use super::layout::{Drawing, Figure, HEADER, Hint, Point, Rect, check_size, wrap};
 use super::{Look, bands, numbered_edges, printable};
 
 const INK: &str = "#1f2933";
@@ -25,7 +25,7 @@ pub fn draw_svg(plan: &Plan) -> Result<String> {
     let bands = bands(plan);
     let inputs = edges.iter().into_group_map_by(|edge| &edge.to);
     let seconds: HashSet<_> = inputs.values().filter_map(|all| Some(&all.get(1)?.from)).collect();
-    let shapes = plan.nodes.iter().map(|node| Shape {
+    let shapes = plan.nodes.iter().map(|node| Figure {
         band: bands.iter().position(|flow| *flow == node.flow.as_ref()).unwrap_or(0),
         within: None,
         hint: if Look::of(node) == Look::Store && seconds.contains(&node.name) {

@@ -84,7 +84,7 @@ enum Item<'a> {
     Edge(&'a Edge, (usize, usize)),
 }
 
-/// The nodes within their flows, and then the edges, each with its depth.
+/// Returns the nodes within their flows, and then the edges, each with its depth.
 fn outline(plan: &Plan) -> Vec<(usize, Item<'_>)> {
     let nodes = plan.nodes.iter().enumerate();
     let nodes = nodes.map(|(at, node)| (node.flow.as_deref(), Item::Node(at, node)));

@@ -7,38 +7,41 @@ use lockstep_plan::{Error, Metric, Result};
 use super::{Event, Requirements, Rule, Task, View};
 use crate::conceptual::annotation::{about_text, objectives_text};
 use crate::conceptual::vocabulary::is_cron;
-use crate::conceptual::{Gate, Guard, Kind, Model, Moment, Repeat, Scope, Step, Tie, Trigger};
+use crate::conceptual::{
+    Branching, Container, EventTrigger, EventType, FlowNode, Gateway, LinkType, Model, NodeType,
+    Repeat,
+};
 use crate::picture::layout::check_size;
 
 /// The last step drawn, and the label and guard of the link that is to leave it.
-struct Pen {
+struct Cursor {
     at: usize,
-    branch: Option<(&'static str, Guard)>,
+    branch: Option<(&'static str, Branching)>,
 }
 
-impl Pen {
+impl Cursor {
     fn at(at: usize) -> Self {
         Self { at, branch: None }
     }
 
-    fn branch(at: usize, label: &'static str, guard: Guard) -> Self {
+    fn branch(at: usize, label: &'static str, guard: Branching) -> Self {
         Self { at, branch: Some((label, guard)) }
     }
 
     fn lead_to(self, model: &mut Model, step: usize) -> Self {
-        let link = model.link(self.at, step, Tie::Sequence);
+        let link = model.link(self.at, step, LinkType::Sequence);
         if let Some((label, guard)) = self.branch {
             (model.links[link].name, model.links[link].guard) = (label.to_owned(), guard);
         }
         Self::at(step)
     }
 
-    fn then(self, model: &mut Model, kind: Kind, name: &str) -> Self {
-        let step = model.add(Step::new(model.steps[self.at].scope, kind, name));
+    fn then(self, model: &mut Model, kind: NodeType, name: &str) -> Self {
+        let step = model.add(FlowNode::new(model.steps[self.at].scope, kind, name));
         self.lead_to(model, step)
     }
 
-    fn work(self, model: &mut Model, kind: Kind, task: Task) -> Self {
+    fn work(self, model: &mut Model, kind: NodeType, task: Task) -> Self {
         let step = add(model, model.steps[self.at].scope, kind, task);
         self.lead_to(model, step)
     }
@@ -46,14 +49,15 @@ impl Pen {
 
 fn add(
     model: &mut Model,
-    scope: Scope,
-    kind: Kind,
+    scope: Container,
+    kind: NodeType,
     Task { label, text, line, store }: Task,
 ) -> usize {
-    let step = model.add(Step { texts: vec![text], line, ..Step::new(scope, kind, &label) });
+    let step =
+        model.add(FlowNode { texts: vec![text], line, ..FlowNode::new(scope, kind, &label) });
     if let Some(store) = store {
-        let store = add(model, scope, Kind::Store, *store);
-        model.link(store, step, Tie::Data);
+        let store = add(model, scope, NodeType::Store, *store);
+        model.link(store, step, LinkType::Data);
     }
     step
 }
@@ -76,34 +80,42 @@ pub fn draw(requirements: Requirements) -> Result<Model> {
     let (mut entries, mut cubes) = (Vec::new(), Vec::new());
     for Event { raised_by, extract, gather } in events {
         let name = extract.label.clone();
-        let receive = add(model, scope, Kind::Receive, extract);
-        raised_by.map(|(process, step)| model.link(senders[process][step], receive, Tie::Message));
-        let pen =
-            gather.into_iter().fold(Pen::at(receive), |pen, it| pen.work(model, Kind::Task, it));
-        let pen = pen.then(model, Kind::message(Moment::Catch), "Period ends");
-        model.link(closes, pen.at, Tie::Message);
-        cubes.push((pen.then(model, Kind::message(Moment::End), "Send the batch").at, name));
+        let receive = add(model, scope, NodeType::Receive, extract);
+        raised_by
+            .map(|(process, step)| model.link(senders[process][step], receive, LinkType::Message));
+        let cursor = gather
+            .into_iter()
+            .fold(Cursor::at(receive), |cursor, it| cursor.work(model, NodeType::Task, it));
+        let cursor = cursor.then(model, NodeType::message(EventType::Catch), "Period ends");
+        model.link(closes, cursor.at, LinkType::Message);
+        cubes.push((
+            cursor.then(model, NodeType::message(EventType::End), "Send the batch").at,
+            name,
+        ));
         entries.push(receive);
     }
     if let Some(start) = model.start(&entries) {
         (model.steps[start].kind, model.steps[start].name) =
-            (Kind::message(Moment::Start), "Period starts".into());
-        model.link(opens, start, Tie::Message);
+            (NodeType::message(EventType::Start), "Period starts".into());
+        model.link(opens, start, LinkType::Message);
     }
 
     let facts = views.into_iter().map(|view| fact(model, &cubes, view)).collect_vec();
     let scope = model.add_pool("Load", String::new());
     let mut entries = Vec::new();
     for (sent, load) in facts {
-        let catch =
-            model.add(Step::new(scope, Kind::message(Moment::Catch), &model.steps[sent].name));
-        model.link(sent, catch, Tie::Message);
-        Pen::at(catch).work(model, Kind::Task, load).then(model, Kind::END, "");
+        let catch = model.add(FlowNode::new(
+            scope,
+            NodeType::message(EventType::Catch),
+            &model.steps[sent].name,
+        ));
+        model.link(sent, catch, LinkType::Message);
+        Cursor::at(catch).work(model, NodeType::Task, load).then(model, NodeType::END, "");
         entries.push(catch);
     }
     for dimension in dimensions {
-        let load = add(model, scope, Kind::Task, dimension);
-        model.follow(load, Kind::END, "");
+        let load = add(model, scope, NodeType::Task, dimension);
+        model.follow(load, NodeType::END, "");
         entries.push(load);
     }
     model.start(&entries);
@@ -111,7 +123,8 @@ pub fn draw(requirements: Requirements) -> Result<Model> {
     Ok(std::mem::take(model))
 }
 
-/// The schedule, or else the tightest cycle or freshness. With neither, a person starts each run.
+/// Returns the schedule, or else the tightest cycle or freshness. With neither, a person starts
+/// each run.
 fn timer(requirements: &Requirements) -> Result<Option<String>> {
     let abouts =
         requirements.views.iter().map(|view| &view.about).chain([&requirements.service_levels]);
@@ -132,30 +145,39 @@ fn timer(requirements: &Requirements) -> Result<Option<String>> {
 
 fn operational(model: &mut Model, name: &str, names: &[String]) -> Vec<usize> {
     let scope = model.add_pool(name, String::new());
-    let mut last = model.add(Step::new(scope, Kind::START, ""));
+    let mut last = model.add(FlowNode::new(scope, NodeType::START, ""));
     let next = |name: &String| {
-        last = model.follow(last, Kind::Task, name);
+        last = model.follow(last, NodeType::Task, name);
         last
     };
     let steps = names.iter().map(next).collect();
-    model.follow(last, Kind::END, "");
+    model.follow(last, NodeType::END, "");
     steps
 }
 
 /// Gives the events that start and stop the extract.
 fn scheduler(model: &mut Model, timer: Option<String>, objectives: String) -> [usize; 2] {
     let scope = model.add_pool("Scheduler", String::new());
-    let start = model.add(Step::new(scope, Kind::START, ""));
+    let start = model.add(FlowNode::new(scope, NodeType::START, ""));
     model.annotate(start, objectives);
-    let again = timer.as_ref().map(|_| model.follow(start, Kind::Gateway(Gate::Exclusive), ""));
-    let opens =
-        model.follow(again.unwrap_or(start), Kind::message(Moment::Throw), "Start the extract");
+    let again =
+        timer.as_ref().map(|_| model.follow(start, NodeType::Gateway(Gateway::Exclusive), ""));
+    let opens = model.follow(
+        again.unwrap_or(start),
+        NodeType::message(EventType::Throw),
+        "Start the extract",
+    );
     let waits = timer.map(|it| {
-        model.follow(opens, Kind::Event(Moment::Catch, Trigger::Timer(it)), "Wait one period")
+        model.follow(
+            opens,
+            NodeType::Event(EventType::Catch, EventTrigger::Timer(it)),
+            "Wait one period",
+        )
     });
-    let moment = if again.is_some() { Moment::Throw } else { Moment::End };
-    let closes = model.follow(waits.unwrap_or(opens), Kind::message(moment), "Stop the extract");
-    again.map(|again| model.link(closes, again, Tie::Sequence));
+    let event_type = if again.is_some() { EventType::Throw } else { EventType::End };
+    let closes =
+        model.follow(waits.unwrap_or(opens), NodeType::message(event_type), "Stop the extract");
+    again.map(|again| model.link(closes, again, LinkType::Sequence));
     [opens, closes]
 }
 
@@ -164,36 +186,46 @@ fn fact(model: &mut Model, cubes: &[(usize, String)], view: View) -> (usize, Tas
     let View { name, event, about, rules, roll_up, load } = view;
     let (cube, event) = &cubes[event];
     let scope = model.add_pool(&format!("{name} fact"), about_text(&about));
-    let start =
-        model.add(Step::new(scope, Kind::message(Moment::Start), &format!("{event} batch")));
-    model.link(*cube, start, Tie::Message);
+    let start = model.add(FlowNode::new(
+        scope,
+        NodeType::message(EventType::Start),
+        &format!("{event} batch"),
+    ));
+    model.link(*cube, start, LinkType::Message);
     model.annotate(start, objectives_text(&about));
-    let mut pen = Pen::at(start);
+    let mut cursor = Cursor::at(start);
     if !rules.is_empty() {
-        pen = pen.then(model, Kind::SubProcess, &format!("{name} rules for each row"));
-        model.steps[pen.at].repeat = Repeat::Parallel(None);
-        let inner = model.add(Step::new(Scope { within: Some(pen.at), ..scope }, Kind::START, ""));
-        let mut inner = rules.into_iter().fold(Pen::at(inner), |pen, it| rule(model, pen, it));
+        cursor = cursor.then(model, NodeType::SubProcess, &format!("{name} rules for each row"));
+        model.steps[cursor.at].repeat = Repeat::Parallel(None);
+        let inner = model.add(FlowNode::new(
+            Container { within: Some(cursor.at), ..scope },
+            NodeType::START,
+            "",
+        ));
+        let mut inner =
+            rules.into_iter().fold(Cursor::at(inner), |cursor, it| rule(model, cursor, it));
         // A branch that went straight to an end would drop its rows.
         if inner.branch.is_some() {
-            inner = inner.then(model, Kind::Event(Moment::Throw, Trigger::None), "Kept");
+            inner =
+                inner.then(model, NodeType::Event(EventType::Throw, EventTrigger::None), "Kept");
         }
-        inner.then(model, Kind::END, "");
+        inner.then(model, NodeType::END, "");
     }
-    let pen = roll_up.into_iter().fold(pen, |pen, task| pen.work(model, Kind::Task, task));
-    (pen.then(model, Kind::message(Moment::End), &format!("{name} facts")).at, load)
+    let cursor =
+        roll_up.into_iter().fold(cursor, |cursor, task| cursor.work(model, NodeType::Task, task));
+    (cursor.then(model, NodeType::message(EventType::End), &format!("{name} facts")).at, load)
 }
 
-fn rule(model: &mut Model, pen: Pen, rule: Rule) -> Pen {
-    let exclusive = Kind::Gateway(Gate::Exclusive);
+fn rule(model: &mut Model, cursor: Cursor, rule: Rule) -> Cursor {
+    let exclusive = NodeType::Gateway(Gateway::Exclusive);
     match rule {
-        Rule::Always(task) => pen.work(model, Kind::Task, task),
+        Rule::Always(task) => cursor.work(model, NodeType::Task, task),
         Rule::Test { gateway, condition, keeps } => {
-            let at = pen.work(model, exclusive, gateway).at;
-            let guards = (Guard::When(condition), Guard::Otherwise);
+            let at = cursor.work(model, exclusive, gateway).at;
+            let guards = (Branching::When(condition), Branching::Otherwise);
             let (kept, dropped) = if keeps { guards } else { (guards.1, guards.0) };
-            Pen::branch(at, "drop", dropped).then(model, Kind::END, "");
-            Pen::branch(at, "keep", kept)
+            Cursor::branch(at, "drop", dropped).then(model, NodeType::END, "");
+            Cursor::branch(at, "keep", kept)
         }
         Rule::When { condition, task, otherwise } => {
             let gateway = |label: String| Task {
@@ -203,14 +235,17 @@ fn rule(model: &mut Model, pen: Pen, rule: Rule) -> Pen {
                 store: None,
             };
             let (split, merge) = (gateway(format!("{}?", task.label)), gateway(String::new()));
-            let at = pen.work(model, exclusive.clone(), split).at;
-            let applied =
-                Pen::branch(at, "applies", Guard::When(condition)).work(model, Kind::Task, task);
+            let at = cursor.work(model, exclusive.clone(), split).at;
+            let applied = Cursor::branch(at, "applies", Branching::When(condition)).work(
+                model,
+                NodeType::Task,
+                task,
+            );
             let merge = applied.work(model, exclusive, merge).at;
-            let rest = Pen::branch(at, "otherwise", Guard::Otherwise);
+            let rest = Cursor::branch(at, "otherwise", Branching::Otherwise);
             otherwise
                 .into_iter()
-                .fold(rest, |pen, task| pen.work(model, Kind::Task, task))
+                .fold(rest, |cursor, task| cursor.work(model, NodeType::Task, task))
                 .lead_to(model, merge)
         }
     }

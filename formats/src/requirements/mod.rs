@@ -22,7 +22,7 @@ struct Requirements {
     head: String,
     schedule: Option<String>,
     service_levels: About,
-    /// Each with its steps, in order.
+    /// Each process with its steps, in order.
     processes: Vec<(String, Vec<String>)>,
     events: Vec<Event>,
     dimensions: Vec<Task>,
@@ -34,7 +34,7 @@ struct Task {
     label: String,
     text: String,
     line: u32,
-    /// Its second input.
+    /// The task's second input.
     store: Option<Box<Task>>,
 }
 
@@ -42,7 +42,7 @@ struct Event {
     /// A process, and one of its steps.
     raised_by: Option<(usize, usize)>,
     extract: Task,
-    /// What makes a hypercube of the events.
+    /// The tasks that make a hypercube of the events.
     gather: Vec<Task>,
 }
 

@@ -9,11 +9,11 @@ use lockstep_plan::{
 };
 
 use super::{Event, Requirements, Task, View};
-use crate::conceptual::Writer;
+use crate::conceptual::TextWriter;
 use crate::conceptual::annotation::{about_text, objectives_text, schemata_text, setting_text};
 use crate::conceptual::vocabulary::{EXTRACT, LOAD, table_name};
 use crate::yaml::reader::{Fields, Reader};
-use crate::yaml::table::{self, Context};
+use crate::yaml::table::{self, PlanNames};
 use crate::yaml::tree::{Node, Value};
 use crate::yaml::{about, node};
 
@@ -31,13 +31,13 @@ const SETTINGS: &[&str] = &[
 ];
 const EVENT_SETTINGS: &[&str] = &["raised_by", "stream", "columns", "with", "key", "slice"];
 const VIEW_SETTINGS: &[&str] = &["event", "table", "rules", "by", "measures"];
-/// What any part may say of itself.
+/// The settings that any part of the file may have.
 pub const ABOUT: &[&str] = &["service_levels", "notes"];
 
-pub struct Parts<'r, 'a> {
+pub struct SectionReader<'r, 'a> {
     pub reader: &'r mut Reader<'a>,
-    pub writer: Writer<'r>,
-    pub context: &'r Context,
+    pub writer: TextWriter<'r>,
+    pub context: &'r PlanNames,
 }
 
 /// An entry of a mapping, by its name.
@@ -55,9 +55,12 @@ pub fn read(reader: &mut Reader, root: &Node, folder: &Path) -> Requirements {
     let warehouse = warehouse.and_then(|node| reader.location(node));
     let stem = Path::new(reader.file).file_stem().unwrap_or_default().to_string_lossy();
     let name = name.unwrap_or(stem.into());
-    let context = Context { source, ..Context::default() };
-    let mut parts =
-        Parts { reader, writer: Writer::new(folder, context.source.as_ref()), context: &context };
+    let context = PlanNames { source, ..PlanNames::default() };
+    let mut parts = SectionReader {
+        reader,
+        writer: TextWriter::new(folder, context.source.as_ref()),
+        context: &context,
+    };
 
     let processes = parts.named(&fields, "processes", "{Order to revenue: [Checkout, Delivery]}");
     let steps = |it: Named| Some((it.name, parts.reader.names(&it.body)?));
@@ -88,7 +91,7 @@ impl Task {
     }
 }
 
-impl Parts<'_, '_> {
+impl SectionReader<'_, '_> {
     pub fn named(&mut self, fields: &Fields, section: &str, example: &str) -> Vec<Named> {
         let entries = fields.get(section).map(|node| self.reader.entries(node, example));
         let named = |(key, body)| {
@@ -108,7 +111,7 @@ impl Parts<'_, '_> {
         }
     }
 
-    /// The text of a task whose settings the engine alone knows.
+    /// Writes the text of a task whose settings the engine alone knows.
     pub fn activity(&self, op: &str, settings: Settings) -> String {
         self.writer.operator(op, [&Operator::activity(op, settings)])
     }
@@ -122,7 +125,7 @@ impl Parts<'_, '_> {
         Operator::Read(lockstep_plan::Read { origin, options: self.reader.settings(fields) })
     }
 
-    /// A source's name, or the settings of a read, or `{warehouse: TABLE}`.
+    /// Reads a source's name, or the settings of a read, or `{warehouse: TABLE}`.
     pub fn store(&mut self, at: &Node) -> Option<Box<Task>> {
         let from = Node::new(at.place, Value::Text("from".to_owned()));
         let short = Node::new(at.place, Value::Map(vec![(from, at.clone())]));
@@ -167,7 +170,7 @@ impl Parts<'_, '_> {
         Task::new(format!("Load {name}"), key, text)
     }
 
-    /// The position of the name at `node` among `known`.
+    /// Returns the position of the name at `node` among `known`.
     fn find(&mut self, node: &Node, what: &str, known: &[&str]) -> Option<usize> {
         self.reader.convert(node, |name| {
             known.iter().position(|own| *own == name).ok_or_else(|| {

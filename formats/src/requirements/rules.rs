@@ -2,7 +2,7 @@
 
 use lockstep_plan::{About, Error, Operator, Settings};
 
-use super::read::{ABOUT, Named, Parts, described};
+use super::read::{ABOUT, Named, SectionReader, described};
 use super::{Rule, Task};
 use crate::yaml::node;
 use crate::yaml::options::escape;
@@ -11,7 +11,7 @@ use crate::yaml::tree::{Node, Value};
 const SETTINGS: &[&str] = &["keep", "drop", "when", "otherwise", "using", "op"];
 const EXAMPLE: &str = "{keep: total > 0} or {set: {net: total - tax}}";
 
-impl Parts<'_, '_> {
+impl SectionReader<'_, '_> {
     pub fn rule(&mut self, Named { name, key, body }: &Named) -> Option<Rule> {
         let traced = |about| described(&About { trace: vec![format!("rule: {name}")], ..about });
         // A rule in words alone is a task for the designer to fill in.

@@ -10,7 +10,7 @@ use crate::Surroundings;
 use crate::conceptual::vocabulary::operator_for;
 use crate::xml::{Tag, Xml, child, children, text_of};
 use crate::yaml::reader::Reader;
-use crate::yaml::tree::{Node, Place, Value};
+use crate::yaml::tree::{Node, Position, Value};
 
 const ABOUT: &[&str] = &["properties", "resources", "features", "notes", "trace"];
 const HEAD: &[&str] = &["name", "source", "warehouse", "schedule"];
@@ -45,7 +45,7 @@ pub fn parse_plan(file: &str, text: &str, around: Surroundings) -> Result<Plan> 
 struct Mapping<'a, 'r> {
     xml: &'a Xml<'a>,
     reader: &'a mut Reader<'r>,
-    /// By the node that they lead to, until that node takes them.
+    /// The edges by the node that they lead to, until that node takes them.
     edges: HashMap<String, Vec<Tag<'a>>>,
 }
 
@@ -230,9 +230,9 @@ impl<'a> Mapping<'a, '_> {
         Node::new(self.place(tag), value)
     }
 
-    fn place(&self, tag: Tag) -> Place {
+    fn place(&self, tag: Tag) -> Position {
         let (line, column) = self.xml.position(tag);
-        Place { line, column }
+        Position { line, column }
     }
 }
 

@@ -8,7 +8,7 @@ use lockstep_plan::{About, Column, Edge, Node, Plan, Result, Setting, Settings};
 
 use super::{LISTS, MAPS};
 use crate::xml::Element;
-use crate::yaml::document::Document;
+use crate::yaml::document::PlanWriter;
 use crate::yaml::options::escape;
 
 const DATA_STORES: [&str; 5] = ["read", "apply", "warehouse", "events", "values"];
@@ -16,13 +16,13 @@ const DATA_STORES: [&str; 5] = ["read", "apply", "warehouse", "events", "values"
 /// Paths in `folder`, where the plan is to lie, are written relative to it.
 pub fn write_xlm(plan: &Plan, folder: &Path) -> Result<String> {
     plan.check_flows()?;
-    let document = Document::of(plan, folder);
+    let document = PlanWriter::of(plan, folder);
     let head = document.head(plan).0.into_iter().map(|(name, it)| setting(&name, &it));
     let root = Element::new("design").children(head).children(about(&plan.about));
     root.children(members(plan, &document, None)).to_document()
 }
 
-fn members(plan: &Plan, document: &Document, flow: Option<&str>) -> Vec<Element> {
+fn members(plan: &Plan, document: &PlanWriter, flow: Option<&str>) -> Vec<Element> {
     let own: HashSet<_> = plan.nodes_in(flow).map(|node| &node.name).collect();
     let nodes = group("nodes", plan.nodes_in(flow).map(|it| node(document, it)));
     let edges = group("edges", plan.edges.iter().filter(|it| own.contains(&it.to)).map(edge));
@@ -34,7 +34,7 @@ fn members(plan: &Plan, document: &Document, flow: Option<&str>) -> Vec<Element>
     nodes.into_iter().chain(edges).chain(designs).collect()
 }
 
-fn node(document: &Document, node: &Node) -> Element {
+fn node(document: &PlanWriter, node: &Node) -> Element {
     let (op, declared) = (node.operator.word(), &node.schemata);
     let inputs = declared.inputs.iter().map(|it| Element::new("input").children(columns(it)));
     let settings = document.operator(&node.name, &node.operator);

@@ -9,7 +9,7 @@ pub type Tag<'a> = roxmltree::Node<'a, 'a>;
 
 const MAX_DEPTH: usize = 64;
 
-/// By the byte-order mark, or else the declared encoding, or else as UTF-8.
+/// Decodes by the byte-order mark, or else the declared encoding, or else as UTF-8.
 pub fn decode(file: &str, bytes: &[u8]) -> Result<String> {
     let encoding = match quick_xml::Reader::from_reader(bytes).read_event() {
         Ok(Event::Decl(declaration)) => match declaration.encoding() {
@@ -63,7 +63,7 @@ impl<'a> Xml<'a> {
         self.document.root_element()
     }
 
-    /// The line and the column, from one.
+    /// Returns the line and the column of `tag`, from one.
     pub fn position(&self, tag: Tag) -> (usize, usize) {
         let offset = tag.range().start;
         let line = self.line_starts.partition_point(|start| *start <= offset);
@@ -103,7 +103,7 @@ fn past_limits(text: &str) -> Option<(usize, Error)> {
     }
 }
 
-/// The child elements with this local name, in any namespace.
+/// Returns the child elements with this local name, in any namespace.
 pub fn children<'a>(tag: Tag<'a>, name: &'a str) -> impl Iterator<Item = Tag<'a>> {
     tag.children().filter(move |it| it.is_element() && it.tag_name().name() == name)
 }
@@ -112,7 +112,7 @@ pub fn child<'a>(tag: Tag<'a>, name: &'a str) -> Option<Tag<'a>> {
     children(tag, name).next()
 }
 
-/// An element's own text, as it stands.
+/// Returns an element's own text, as it stands.
 pub fn text_of(tag: Tag) -> String {
     tag.children().filter(Tag::is_text).filter_map(|it| it.text()).collect()
 }

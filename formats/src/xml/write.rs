@@ -11,7 +11,7 @@ use quick_xml::events::{BytesDecl, BytesText, Event};
 pub struct Element {
     pub name: String,
     pub attributes: Vec<(String, String)>,
-    /// Written only if there are no children.
+    /// The text is written only if there are no children.
     pub text: String,
     pub children: Vec<Element>,
 }
@@ -42,7 +42,7 @@ impl Element {
         self
     }
 
-    /// A whole file in UTF-8, with this as its root.
+    /// Builds a whole file in UTF-8, with this as its root.
     pub fn to_document(&self) -> Result<String> {
         let mut writer = Writer::new_with_indent(Vec::new(), b' ', 2);
         writer

@@ -8,15 +8,15 @@ mod write;
 pub use read::read_xpdl;
 pub use write::write_xpdl;
 
-use crate::conceptual::Gate;
+use crate::conceptual::Gateway;
 
 /// The words of 2.1 and later, and then those of 2.0.
-const GATES: [(&str, Gate); 7] = [
-    ("Exclusive", Gate::Exclusive),
-    ("Parallel", Gate::Parallel),
-    ("Inclusive", Gate::Inclusive),
-    ("Complex", Gate::Other),
-    ("XOR", Gate::Exclusive),
-    ("AND", Gate::Parallel),
-    ("OR", Gate::Inclusive),
+const GATEWAYS: [(&str, Gateway); 7] = [
+    ("Exclusive", Gateway::Exclusive),
+    ("Parallel", Gateway::Parallel),
+    ("Inclusive", Gateway::Inclusive),
+    ("Complex", Gateway::Other),
+    ("XOR", Gateway::Exclusive),
+    ("AND", Gateway::Parallel),
+    ("OR", Gateway::Inclusive),
 ];

@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use lockstep_plan::{Error, Result};
 
-use super::GATES;
+use super::GATEWAYS;
 use crate::conceptual::{
-    Gate, Guard, Kind, Model, Moment, Repeat, Scope, Sketch, Step, Tie, Trigger, meaning,
+    Branching, Container, EventTrigger, EventType, FlowNode, Gateway, LinkType, Model,
+    ModelBuilder, NodeType, Repeat, meaning,
 };
 use crate::xml::{Tag, Xml, child, children};
 
@@ -23,27 +24,32 @@ pub fn read_xpdl(file: &str, text: &str) -> Result<Model> {
         return Err(xml.blame(root, error.hint("export the diagram as XPDL 2")));
     }
     let header = child(root, "PackageHeader").map(texts).unwrap_or_default();
-    let mut sketch = Sketch::new(&xml, root.attribute("Name"), header);
+    let mut builder = ModelBuilder::new(&xml, root.attribute("Name"), header);
     for pool in listed(root, "Pools") {
         let ids = [pool.attribute("Process").unwrap_or_default(), id(pool)];
-        sketch.pool(pool, &ids, pool.attribute("Name"), texts(pool));
+        builder.pool(pool, &ids, pool.attribute("Name"), texts(pool));
     }
     let mut scopes = Vec::new();
     for process in listed(root, "WorkflowProcesses") {
         let own = child(process, "ProcessHeader").into_iter().chain([process]).flat_map(texts);
-        scopes.push(sketch.pool(process, &[id(process)], process.attribute("Name"), own.collect()));
+        scopes.push(builder.pool(
+            process,
+            &[id(process)],
+            process.attribute("Name"),
+            own.collect(),
+        ));
     }
     for (process, scope) in listed(root, "WorkflowProcesses").zip(scopes) {
         let sets = listed(process, "ActivitySets").map(|set| (id(set), set)).collect();
-        Process { sketch: &mut sketch, sets }.read(process, scope, 0);
+        Process { builder: &mut builder, sets }.read(process, scope, 0);
     }
     for tag in root.descendants() {
-        read_artifact(&mut sketch, tag);
+        read_artifact(&mut builder, tag);
     }
-    sketch.finish()
+    builder.finish()
 }
 
-/// The items of a list such as `<Pools>`.
+/// Returns the items of a list such as `<Pools>`.
 fn listed<'a>(tag: Tag<'a>, list: &'a str) -> impl Iterator<Item = Tag<'a>> {
     children(tag, list).flat_map(|list| list.children()).filter(|item| item.has_attribute("Id"))
 }
@@ -61,131 +67,142 @@ fn texts(tag: Tag) -> Vec<String> {
     let owners = [Some(tag), child(tag, "Object")].into_iter().flatten();
     let own =
         owners.flat_map(|it| children(it, "Description").chain(children(it, "Documentation")));
-    Sketch::texts(own).into_iter().unique().collect()
+    ModelBuilder::texts(own).into_iter().unique().collect()
 }
 
-/// What may lie in the package, outside any process.
-fn read_artifact(sketch: &mut Sketch, tag: Tag) {
+/// Reads an element that may lie in the package, outside any process.
+fn read_artifact(builder: &mut ModelBuilder, tag: Tag) {
     let ends = |names: [&str; 2]| names.map(|end| tag.attribute(end).unwrap_or_default());
     let [source, target] = ends(["Source", "Target"]);
     let (kind, own) = match (tag.tag_name().name(), tag.attribute("ArtifactType")) {
-        ("Artifact", Some("Annotation")) => (Kind::Note, tag.attribute("TextAnnotation")),
-        ("Artifact", Some("DataObject")) | ("DataStoreReference", _) => (Kind::Store, None),
+        ("Artifact", Some("Annotation")) => (NodeType::Note, tag.attribute("TextAnnotation")),
+        ("Artifact", Some("DataObject")) | ("DataStoreReference", _) => (NodeType::Store, None),
         ("DataObject", _)
             if tag.parent().is_some_and(|it| it.tag_name().name() == "DataObjects") =>
         {
-            (Kind::Store, None)
+            (NodeType::Store, None)
         }
         (name, _) => {
             let (ends, kind) = match (name, tag.attribute("AssociationDirection")) {
-                ("MessageFlow", _) => ([source, target], Tie::Message),
-                ("DataAssociation", _) => (ends(["From", "To"]), Tie::Data),
-                ("Association", Some("To")) => ([source, target], Tie::Data),
-                ("Association", Some("From")) => ([target, source], Tie::Data),
-                ("Association", _) => ([source, target], Tie::Association),
+                ("MessageFlow", _) => ([source, target], LinkType::Message),
+                ("DataAssociation", _) => (ends(["From", "To"]), LinkType::Data),
+                ("Association", Some("To")) => ([source, target], LinkType::Data),
+                ("Association", Some("From")) => ([target, source], LinkType::Data),
+                ("Association", _) => ([source, target], LinkType::Association),
                 _ => return,
             };
-            return sketch.link(tag, ends, kind, tag.attribute("Name")).texts = texts(tag);
+            return builder.link(tag, ends, kind, tag.attribute("Name")).texts = texts(tag);
         }
     };
     let texts = own.map(str::to_owned).into_iter().chain(texts(tag)).collect();
-    let name = tag.attribute("Name").filter(|_| kind == Kind::Store);
-    sketch.add_loose(id(tag), Step { bounds: bounds(tag), ..sketch.step(tag, kind, name, texts) });
+    let name = tag.attribute("Name").filter(|_| kind == NodeType::Store);
+    builder.add_loose(
+        id(tag),
+        FlowNode { bounds: bounds(tag), ..builder.step(tag, kind, name, texts) },
+    );
 }
 
 struct Process<'a, 's> {
-    sketch: &'s mut Sketch<'a>,
-    /// Those that no activity has opened yet.
+    builder: &'s mut ModelBuilder<'a>,
+    /// The activity sets that no activity has opened yet.
     sets: HashMap<&'a str, Tag<'a>>,
 }
 
 impl<'a> Process<'a, '_> {
-    /// A process, or one of its sets of activities.
-    fn read(&mut self, parent: Tag<'a>, scope: Scope, depth: usize) {
+    /// Reads a process, or one of its sets of activities.
+    fn read(&mut self, parent: Tag<'a>, scope: Container, depth: usize) {
         // An id is unique only within its process. A line break is in no id.
         let key = |id: &str, side: &str| format!("{} {side}\n{id}", scope.pool);
         let mut ranks = HashMap::new();
-        let guarded = listed(parent, "Transitions").filter(|it| guard(*it) != Guard::Always);
+        let guarded = listed(parent, "Transitions").filter(|it| guard(*it) != Branching::Always);
         let guarded = guarded.filter_map(|it| it.attribute("From")).counts();
         for tag in listed(parent, "Activities") {
-            let mut step = self.sketch.step(tag, self.kind(tag), tag.attribute("Name"), texts(tag));
+            let mut step =
+                self.builder.step(tag, self.kind(tag), tag.attribute("Name"), texts(tag));
             (step.repeat, step.bounds) = (repeat(tag), bounds(tag));
-            let is_gateway = matches!(step.kind, Kind::Gateway(_));
-            let at = self.sketch.add(id(tag), scope, step);
+            let is_gateway = matches!(step.kind, NodeType::Gateway(_));
+            let at = self.builder.add(id(tag), scope, step);
             // Any activity may join or split as a gateway does.
             let [mut entry, mut exit] = [at; 2];
-            if !is_gateway && gate(tag, "Join") == Some(Gate::Parallel) {
-                entry = self.sketch.model.add(Step::new(scope, Kind::Gateway(Gate::Parallel), ""));
-                self.sketch.model.link(entry, at, Tie::Sequence);
+            if !is_gateway && gate(tag, "Join") == Some(Gateway::Parallel) {
+                entry = self.builder.model.add(FlowNode::new(
+                    scope,
+                    NodeType::Gateway(Gateway::Parallel),
+                    "",
+                ));
+                self.builder.model.link(entry, at, LinkType::Sequence);
             }
-            let chooses = gate(tag, "Split") == Some(Gate::Exclusive);
+            let chooses = gate(tag, "Split") == Some(Gateway::Exclusive);
             if !is_gateway && chooses && (guarded.contains_key(id(tag)) || rank(tag).count() > 1) {
-                exit = self.sketch.model.follow(at, Kind::Gateway(Gate::Exclusive), "");
+                exit = self.builder.model.follow(at, NodeType::Gateway(Gateway::Exclusive), "");
             }
-            self.sketch
+            self.builder
                 .steps
                 .extend([(key(id(tag), "entry"), entry), (key(id(tag), "exit"), exit)]);
             let ports = tag.descendants().filter(|it| it.tag_name().name().starts_with("Data"));
-            self.sketch.steps.extend(ports.filter_map(|it| Some((it.attribute("Id")?.into(), at))));
+            self.builder
+                .steps
+                .extend(ports.filter_map(|it| Some((it.attribute("Id")?.into(), at))));
             ranks.extend(rank(tag));
             if let Some(host) = host(tag) {
                 let ends = [key(host, "exit"), key(id(tag), "entry")];
-                self.sketch.link(tag, [&ends[0], &ends[1]], Tie::Boundary, None);
+                self.builder.link(tag, [&ends[0], &ends[1]], LinkType::Boundary, None);
             }
             let set = child(tag, "BlockActivity")
                 .and_then(|it| it.attribute("ActivitySetId").or(it.attribute("BlockId")));
             if let Some(set) = set.filter(|_| depth < MAX_DEPTH).and_then(|id| self.sets.remove(id))
             {
-                self.read(set, Scope { within: Some(at), ..scope }, depth + 1);
+                self.read(set, Container { within: Some(at), ..scope }, depth + 1);
             }
         }
         for tag in listed(parent, "Transitions") {
             let [from, to] = [("From", "exit"), ("To", "entry")]
                 .map(|(end, side)| key(tag.attribute(end).unwrap_or_default(), side));
-            let link = self.sketch.link(tag, [&from, &to], Tie::Sequence, tag.attribute("Name"));
+            let link =
+                self.builder.link(tag, [&from, &to], LinkType::Sequence, tag.attribute("Name"));
             (link.guard, link.texts) = (guard(tag), texts(tag));
             link.ranks[0] = ranks.get(id(tag)).copied();
         }
     }
 
-    fn kind(&self, activity: Tag) -> Kind {
+    fn kind(&self, activity: Tag) -> NodeType {
         if let Some(route) = child(activity, "Route") {
             let by_event =
                 ["ExclusiveType", "XORType"].iter().any(|it| route.attribute(*it) == Some("Event"));
-            let own = route.attribute("GatewayType").and_then(|word| meaning(&GATES, word));
+            let own = route.attribute("GatewayType").and_then(|word| meaning(&GATEWAYS, word));
             let gate = own.or(gate(activity, "Split")).or(gate(activity, "Join"));
-            return Kind::Gateway(if by_event {
-                Gate::Other
+            return NodeType::Gateway(if by_event {
+                Gateway::Other
             } else {
-                gate.unwrap_or(Gate::Exclusive)
+                gate.unwrap_or(Gateway::Exclusive)
             });
         }
         if let Some(event) = child(activity, "Event").and_then(|it| it.first_element_child()) {
             let throws = event.descendants().any(|it| it.attribute("CatchThrow") == Some("THROW"));
-            let moment = match event.tag_name().name() {
-                "StartEvent" => Moment::Start,
-                "EndEvent" => Moment::End,
-                _ if host(activity).is_some() => Moment::Boundary,
-                _ if throws => Moment::Throw,
-                _ => Moment::Catch,
+            let event_type = match event.tag_name().name() {
+                "StartEvent" => EventType::Start,
+                "EndEvent" => EventType::End,
+                _ if host(activity).is_some() => EventType::Boundary,
+                _ if throws => EventType::Throw,
+                _ => EventType::Catch,
             };
-            return Kind::Event(moment, trigger(event));
+            return NodeType::Event(event_type, trigger(event));
         }
         match below(activity, "SubFlow") {
-            Some(call) => Kind::Call(self.sketch.pools.get(id(call)).copied()),
-            None if child(activity, "BlockActivity").is_some() => Kind::SubProcess,
-            None if below(activity, "TaskReceive").is_some() => Kind::Receive,
-            None => Kind::Task,
+            Some(call) => NodeType::Call(self.builder.pools.get(id(call)).copied()),
+            None if child(activity, "BlockActivity").is_some() => NodeType::SubProcess,
+            None if below(activity, "TaskReceive").is_some() => NodeType::Receive,
+            None => NodeType::Task,
         }
     }
 }
 
-/// The activity on whose border an event lies.
+/// Returns the activity on whose border an event lies.
 fn host<'a>(activity: Tag<'a>) -> Option<&'a str> {
     below(activity, "IntermediateEvent")?.attribute("Target").filter(|id| !id.is_empty())
 }
 
-/// The order in which an activity tries its transitions.
+/// Returns the order in which an activity tries its transitions.
 fn rank<'a>(activity: Tag<'a>) -> impl Iterator<Item = (&'a str, usize)> {
     below(activity, "Split")
         .into_iter()
@@ -194,32 +211,34 @@ fn rank<'a>(activity: Tag<'a>) -> impl Iterator<Item = (&'a str, usize)> {
         .zip(0..)
 }
 
-fn gate(activity: Tag, side: &str) -> Option<Gate> {
-    meaning(&GATES, below(activity, side)?.attribute("Type")?)
+fn gate(activity: Tag, side: &str) -> Option<Gateway> {
+    meaning(&GATEWAYS, below(activity, side)?.attribute("Type")?)
 }
 
-fn trigger(event: Tag) -> Trigger {
+fn trigger(event: Tag) -> EventTrigger {
     let detail = |tag, name| below(event, tag).and_then(|it| it.attribute(name)).map(str::to_owned);
     match event.attribute("Trigger").or(event.attribute("Result")).unwrap_or("None") {
-        "None" => Trigger::None,
-        "Message" => Trigger::Message,
-        "Error" => Trigger::Error,
-        "Link" => Trigger::Link(detail("TriggerResultLink", "Name").unwrap_or_default()),
+        "None" => EventTrigger::None,
+        "Message" => EventTrigger::Message,
+        "Error" => EventTrigger::Error,
+        "Link" => EventTrigger::Link(detail("TriggerResultLink", "Name").unwrap_or_default()),
         "Timer" => {
-            let inner =
-                below(event, "TriggerTimer").and_then(|it| Sketch::texts(it.descendants()).pop());
-            Trigger::Timer(inner.or(detail("TriggerTimer", "TimeCycle")).unwrap_or_default())
+            let inner = below(event, "TriggerTimer")
+                .and_then(|it| ModelBuilder::texts(it.descendants()).pop());
+            EventTrigger::Timer(inner.or(detail("TriggerTimer", "TimeCycle")).unwrap_or_default())
         }
-        _ => Trigger::Other,
+        _ => EventTrigger::Other,
     }
 }
 
-fn guard(transition: Tag) -> Guard {
-    let Some(condition) = child(transition, "Condition") else { return Guard::Always };
+fn guard(transition: Tag) -> Branching {
+    let Some(condition) = child(transition, "Condition") else { return Branching::Always };
     match condition.attribute("Type") {
-        Some("OTHERWISE") => Guard::Otherwise,
-        Some("EXCEPTION" | "DEFAULTEXCEPTION") => Guard::When(String::new()),
-        _ => Sketch::texts(condition.descendants()).pop().map_or(Guard::Always, Guard::When),
+        Some("OTHERWISE") => Branching::Otherwise,
+        Some("EXCEPTION" | "DEFAULTEXCEPTION") => Branching::When(String::new()),
+        _ => ModelBuilder::texts(condition.descendants())
+            .pop()
+            .map_or(Branching::Always, Branching::When),
     }
 }
 

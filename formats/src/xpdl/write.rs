@@ -5,34 +5,36 @@ use std::time::SystemTime;
 use chrono::{DateTime, Utc};
 use lockstep_plan::Result;
 
-use super::GATES;
+use super::GATEWAYS;
 use crate::conceptual::{
-    Guard, Kind, Link, Model, Moment, Placing, Repeat, Scope, Step, Tie, Trigger, joined, word,
+    Branching, Container, EventTrigger, EventType, FlowNode, Link, LinkType, Model, ModelLayout,
+    NodeType, Repeat, joined, word,
 };
 use crate::picture::layout::{Drawing, Point, Rect};
 use crate::xml::Element;
 
 const TOOL: &str = "Lockstep";
 
-struct Writer<'a> {
+struct XpdlWriter<'a> {
     model: &'a Model,
     drawing: Drawing,
 }
 
 pub fn write_xpdl(model: &Model) -> Result<String> {
-    let writer = Writer { model, drawing: Placing::new(model).drawing };
+    let writer = XpdlWriter { model, drawing: ModelLayout::new(model).drawing };
     let header = Element::new("PackageHeader")
         .child(Element::text("XPDLVersion", "2.1"))
         .child(Element::text("Vendor", TOOL))
         .child(Element::text("Created", DateTime::<Utc>::from(SystemTime::now()).format("%FT%TZ")))
         .children(description(&model.texts));
     let pools = 0..model.pools.len();
-    let associations = writer.links(|link| matches!(link.kind, Tie::Data | Tie::Association));
+    let associations =
+        writer.links(|link| matches!(link.kind, LinkType::Data | LinkType::Association));
     named("Package", "Model", &model.name)
         .attribute("xmlns", "http://www.wfmc.org/2008/XPDL2.1")
         .child(header)
         .children(list("Pools", pools.clone().map(|pool| writer.pool(pool))))
-        .children(list("MessageFlows", writer.links(|link| link.kind == Tie::Message)))
+        .children(list("MessageFlows", writer.links(|link| link.kind == LinkType::Message)))
         .children(list("Associations", associations))
         .children(list("Artifacts", (0..model.steps.len()).filter_map(|at| writer.artifact(at))))
         .children(list("WorkflowProcesses", pools.map(|pool| writer.process(pool))))
@@ -52,7 +54,7 @@ fn description(texts: &[String]) -> Option<Element> {
     joined(texts).map(|text| Element::text("Description", text))
 }
 
-/// Where an element that has no description keeps its text.
+/// Holds the text of an element that has no description.
 fn object(owner: &str, texts: &[String]) -> Element {
     let text = joined(texts).map(|text| Element::text("Documentation", text));
     named("Object", format!("{owner}_object"), "").children(text)
@@ -70,7 +72,7 @@ fn graphics(rect: &Rect, lane: Option<usize>) -> Element {
     Element::new("NodeGraphicsInfos").child(info.child(coordinates(&(rect.x, rect.y))))
 }
 
-impl Writer<'_> {
+impl XpdlWriter<'_> {
     fn pool(&self, at: usize) -> Element {
         let place = || graphics(&self.drawing.bands[at], None);
         named("Pool", format!("Pool_{at}"), &self.model.pools[at].name)
@@ -83,42 +85,44 @@ impl Writer<'_> {
     fn process(&self, pool: usize) -> Element {
         let (own, steps) = (&self.model.pools[pool], self.model.steps.iter().enumerate());
         let sets =
-            steps.filter(|(_, step)| step.scope.pool == pool && step.kind == Kind::SubProcess);
+            steps.filter(|(_, step)| step.scope.pool == pool && step.kind == NodeType::SubProcess);
         let sets = sets.map(|(at, _)| {
             named("ActivitySet", format!("Set_{at}"), "")
-                .children(self.contents(Scope { pool, within: Some(at) }))
+                .children(self.contents(Container { pool, within: Some(at) }))
         });
         named("WorkflowProcess", format!("Process_{pool}"), &own.name)
             .child(Element::new("ProcessHeader").children(description(&own.texts)))
             .children(list("ActivitySets", sets))
-            .children(self.contents(Scope { pool, within: None }))
+            .children(self.contents(Container { pool, within: None }))
     }
 
-    fn contents(&self, scope: Scope) -> impl Iterator<Item = Element> {
+    fn contents(&self, scope: Container) -> impl Iterator<Item = Element> {
         let steps = &self.model.steps;
         let own = (0..steps.len()).filter(|&at| steps[at].scope == scope);
         let transitions =
-            self.links(|link| link.kind == Tie::Sequence && steps[link.from].scope == scope);
+            self.links(|link| link.kind == LinkType::Sequence && steps[link.from].scope == scope);
         let activities = list("Activities", own.filter_map(|at| self.activity(at)));
         activities.into_iter().chain(list("Transitions", transitions))
     }
 
     fn activity(&self, at: usize) -> Option<Element> {
-        let Step { name, kind, scope, texts, repeat, .. } = &self.model.steps[at];
+        let FlowNode { name, kind, scope, texts, repeat, .. } = &self.model.steps[at];
         let task =
             |inner| Element::new("Implementation").child(Element::new("Task").children(inner));
         let body = match kind {
-            Kind::Store | Kind::Note => return None,
-            Kind::Task | Kind::Call(_) => task(None),
-            Kind::Receive => {
+            NodeType::Store | NodeType::Note => return None,
+            NodeType::Task | NodeType::Call(_) => task(None),
+            NodeType::Receive => {
                 task(Some(Element::new("TaskReceive").attribute("Instantiate", false)))
             }
-            Kind::SubProcess => Element::new("BlockActivity")
+            NodeType::SubProcess => Element::new("BlockActivity")
                 .attribute("ActivitySetId", format!("Set_{at}"))
                 .attribute("View", "EXPANDED"),
-            Kind::Event(moment, trigger) => Element::new("Event").child(event(*moment, trigger)),
-            Kind::Gateway(gate) => {
-                Element::new("Route").attribute("GatewayType", word(&GATES, *gate))
+            NodeType::Event(event_type, trigger) => {
+                Element::new("Event").child(event(*event_type, trigger))
+            }
+            NodeType::Gateway(gate) => {
+                Element::new("Route").attribute("GatewayType", word(&GATEWAYS, *gate))
             }
         };
         let many = matches!(repeat, Repeat::Parallel(_)).then(|| {
@@ -135,15 +139,15 @@ impl Writer<'_> {
     }
 
     fn artifact(&self, at: usize) -> Option<Element> {
-        let (Step { name, kind, scope, texts, .. }, id) =
+        let (FlowNode { name, kind, scope, texts, .. }, id) =
             (&self.model.steps[at], format!("Step_{at}"));
         let artifact = named("Artifact", &id, name);
         let artifact = match kind {
-            Kind::Store => artifact
+            NodeType::Store => artifact
                 .attribute("ArtifactType", "DataObject")
                 .child(object(&id, texts))
                 .child(named("DataObject", format!("Data_{at}"), name)),
-            Kind::Note => artifact
+            NodeType::Note => artifact
                 .attribute("ArtifactType", "Annotation")
                 .attribute("TextAnnotation", joined(texts)?),
             _ => return None,
@@ -166,18 +170,18 @@ impl Writer<'_> {
         let loose = |tag| between(tag, ["Source", "Target"]).child(object(&id, &link.texts));
         let condition = |kind| Element::new("Condition").attribute("Type", kind);
         let element = match link.kind {
-            Tie::Sequence | Tie::Boundary => between("Transition", ["From", "To"])
+            LinkType::Sequence | LinkType::Boundary => between("Transition", ["From", "To"])
                 .children(match &link.guard {
-                    Guard::Always => None,
-                    Guard::When(sql) => {
+                    Branching::Always => None,
+                    Branching::When(sql) => {
                         Some(condition("CONDITION").child(Element::text("Expression", sql)))
                     }
-                    Guard::Otherwise => Some(condition("OTHERWISE")),
+                    Branching::Otherwise => Some(condition("OTHERWISE")),
                 })
                 .children(description(&link.texts)),
-            Tie::Message => loose("MessageFlow"),
-            Tie::Data => loose("Association").attribute("AssociationDirection", "To"),
-            Tie::Association => loose("Association"),
+            LinkType::Message => loose("MessageFlow"),
+            LinkType::Data => loose("Association").attribute("AssociationDirection", "To"),
+            LinkType::Association => loose("Association"),
         };
         let route = Element::new("ConnectorGraphicsInfo").attribute("ToolId", TOOL);
         element.children(list(
@@ -187,18 +191,18 @@ impl Writer<'_> {
     }
 }
 
-fn event(moment: Moment, trigger: &Trigger) -> Element {
-    let (tag, attribute, way) = match moment {
-        Moment::Start => ("StartEvent", "Trigger", "CATCH"),
-        Moment::Catch | Moment::Boundary => ("IntermediateEvent", "Trigger", "CATCH"),
-        Moment::Throw => ("IntermediateEvent", "Trigger", "THROW"),
-        Moment::End => ("EndEvent", "Result", "THROW"),
+fn event(event_type: EventType, trigger: &EventTrigger) -> Element {
+    let (tag, attribute, way) = match event_type {
+        EventType::Start => ("StartEvent", "Trigger", "CATCH"),
+        EventType::Catch | EventType::Boundary => ("IntermediateEvent", "Trigger", "CATCH"),
+        EventType::Throw => ("IntermediateEvent", "Trigger", "THROW"),
+        EventType::End => ("EndEvent", "Result", "THROW"),
     };
     let event = |word| Element::new(tag).attribute(attribute, word);
     match trigger {
-        Trigger::Message => event("Message")
+        EventTrigger::Message => event("Message")
             .child(Element::new("TriggerResultMessage").attribute("CatchThrow", way)),
-        Trigger::Timer(timer) => event("Timer")
+        EventTrigger::Timer(timer) => event("Timer")
             .child(Element::new("TriggerTimer").child(Element::text("TimeCycle", timer))),
         _ => event("None"),
     }

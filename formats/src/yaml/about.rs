@@ -27,7 +27,7 @@ fn pairs(reader: &mut Reader, node: Option<&Node>, example: &str) -> BTreeMap<St
     entries.iter().filter_map(|(key, value)| reader.text(key).zip(reader.text(value))).collect()
 }
 
-/// `{METRIC: VALUE}`, or a list of whole objectives.
+/// Reads `{METRIC: VALUE}`, or a list of whole objectives.
 pub fn objectives(reader: &mut Reader, node: &Node) -> Vec<Objective> {
     match &*node.value {
         Value::List(items) => items.iter().filter_map(|item| reader.word(item)).collect(),
@@ -43,7 +43,7 @@ pub fn objectives(reader: &mut Reader, node: &Node) -> Vec<Objective> {
     }
 }
 
-/// With no comparison, the value is the worst that will do.
+/// Parses `METRIC: VALUE`. With no comparison, the value is the worst that will do.
 pub fn short_objective(subject: &str, value: &str) -> Result<Objective> {
     if value.starts_with(['<', '>', '=', '!', '≤', '≥', '≠']) {
         return format!("{subject} {value}").parse();
@@ -70,7 +70,7 @@ pub fn schemata(reader: &mut Reader, node: &Node) -> Schemata {
     }
 }
 
-/// `[NAME]`, or `{NAME: TYPE}` where a type may be left out.
+/// Reads `[NAME]`, or `{NAME: TYPE}` where a type may be left out.
 pub fn columns(reader: &mut Reader, node: &Node) -> Vec<Column> {
     if let Value::List(_) | Value::Text(_) = *node.value {
         let names = reader.names(node).unwrap_or_default();

@@ -8,13 +8,13 @@ use crate::Surroundings;
 
 const EXAMPLE: &str = "exports: {location: /data/exports, read_only: true}";
 
-/// Not `Debug`: its location may hold a password.
+/// A named location. It is not `Debug`, since the location may hold a password.
 #[derive(Clone)]
 pub struct Connection {
     pub name: String,
     /// A folder or a bucket's prefix with all that is in it, or one database.
     pub location: String,
-    /// It cannot be a warehouse.
+    /// The connection cannot be a warehouse.
     pub read_only: bool,
 }
 

@@ -14,22 +14,23 @@ use super::about::short_objective;
 use super::options::{self, list, present, text};
 use crate::locations::relative;
 
-pub struct Document<'a> {
+pub struct PlanWriter<'a> {
     folder: &'a Path,
     source: Option<&'a String>,
-    /// Folded names. `None` where they are unknown.
+    /// The folded names of the plan's tables, or `None` when only single operators are written.
     tables: Option<HashSet<String>>,
     nodes: HashMap<&'a str, &'a Node>,
     inputs: HashMap<&'a str, Vec<&'a Edge>>,
 }
 
-impl<'a> Document<'a> {
-    /// For single operators, which need not name `source`. Paths in `folder` are written relative to it.
+impl<'a> PlanWriter<'a> {
+    /// Makes a writer for single operators, which need not name `source`. Paths are relative to
+    /// `folder`.
     pub fn with_source(folder: &'a Path, source: Option<&'a String>) -> Self {
         Self { folder, source, tables: None, nodes: HashMap::new(), inputs: HashMap::new() }
     }
 
-    /// That of the first read which has one.
+    /// Returns the source of the first read that has one.
     pub fn source_of(plan: &Plan) -> Option<&String> {
         plan.nodes.iter().find_map(|node| match &node.operator {
             Operator::Read(read) => match &read.origin {
@@ -55,7 +56,7 @@ impl<'a> Document<'a> {
         }
     }
 
-    /// What only the top of a plan has.
+    /// Returns what only the top of a plan has.
     pub fn head(&self, plan: &Plan) -> Settings {
         present([
             ("name", Some(text(&plan.name))),
@@ -65,7 +66,7 @@ impl<'a> Document<'a> {
         ])
     }
 
-    /// The entries of `nodes:` and of `tables:` for these nodes.
+    /// Returns the entries of `nodes:` and of `tables:` for these nodes.
     pub fn entries(&self, nodes: &[&'a Node]) -> (Settings, Settings) {
         let (mut tables, mut in_tables) = (Vec::new(), HashSet::new());
         for &last in nodes {
@@ -87,7 +88,7 @@ impl<'a> Document<'a> {
         (Settings(others.collect()), Settings(tables))
     }
 
-    /// The table that ends in `last`, and its nodes, if an entry of `tables:` says all of them.
+    /// Returns the table that ends in `last`, and its nodes, if an entry of `tables:` says all of them.
     fn table(&self, last: &'a Node) -> Option<(&'a str, Vec<&'a Node>)> {
         let Operator::Apply(apply) = &last.operator else { return None };
         let before = |node: &Node, step| {
@@ -131,7 +132,7 @@ impl<'a> Document<'a> {
         }
     }
 
-    /// The settings of the node or table called `name`.
+    /// Returns the settings of the node or table called `name`.
     pub fn operator(&self, name: &str, operator: &Operator) -> Settings {
         match operator {
             Operator::Read(read) => Settings(

@@ -2,8 +2,8 @@
 
 pub mod about;
 mod connections;
-pub mod design;
 pub mod document;
+pub mod entries;
 pub mod node;
 pub mod options;
 pub mod plan;

@@ -7,14 +7,14 @@ use lockstep_plan::{
 
 use super::about;
 use super::reader::{Fields, Reader};
-use super::table::{self, Context};
+use super::table::{self, PlanNames};
 use super::tree::{Node, Value};
 
 /// What every node may have, beside the settings of its operator and those about itself.
 pub const SETTINGS: &[&str] = &["op", "input", "schemata"];
 pub const EXAMPLE: &str = "{op: filter, input: orders, where: total > 0}";
 
-/// The body's entries that every node may have, and its other entries.
+/// Splits a node's body into the settings that every node may have, and its operator's own.
 pub fn split(reader: &mut Reader, body: &Node, example: &str) -> (Fields, Node) {
     let known = [SETTINGS, about::SETTINGS].concat();
     let (common, own) = (reader.entries(body, example).into_iter())
@@ -25,7 +25,7 @@ pub fn split(reader: &mut Reader, body: &Node, example: &str) -> (Fields, Node) 
 
 pub fn operator(
     reader: &mut Reader,
-    context: &Context,
+    context: &PlanNames,
     (name, key): (&str, &Node),
     op: String,
     own: &Node,
@@ -90,8 +90,8 @@ pub fn is_cut_at_comma(text: &str) -> bool {
     outside_quotes.matches('(').count() > outside_quotes.matches(')').count()
 }
 
-/// One input or a list of them. Each is `NODE`, `NODE.OUTLET`, or a mapping.
-pub fn inputs(reader: &mut Reader, context: &Context, to: &str, node: &Node) -> Vec<Edge> {
+/// Reads one input or a list of them. Each is `NODE`, `NODE.OUTLET`, or a mapping.
+pub fn inputs(reader: &mut Reader, context: &PlanNames, to: &str, node: &Node) -> Vec<Edge> {
     let items = match &*node.value {
         Value::List(items) => items.as_slice(),
         _ => std::slice::from_ref(node),
@@ -99,7 +99,7 @@ pub fn inputs(reader: &mut Reader, context: &Context, to: &str, node: &Node) -> 
     items.iter().filter_map(|item| input(reader, context, to, item)).collect()
 }
 
-fn input(reader: &mut Reader, context: &Context, to: &str, item: &Node) -> Option<Edge> {
+fn input(reader: &mut Reader, context: &PlanNames, to: &str, item: &Node) -> Option<Edge> {
     if item.is_text() {
         let text = reader.text(item)?;
         let (from, outlet) = match text.rsplit_once('.') {
@@ -119,7 +119,7 @@ fn input(reader: &mut Reader, context: &Context, to: &str, item: &Node) -> Optio
     Some(Edge { from, to: to.to_owned(), outlet, disabled, partitioning, name })
 }
 
-fn node_named(reader: &mut Reader, context: &Context, at: &Node, name: &str) -> Option<String> {
+fn node_named(reader: &mut Reader, context: &PlanNames, at: &Node, name: &str) -> Option<String> {
     if context.nodes.contains(name) {
         return Some(name.to_owned());
     }

@@ -51,7 +51,7 @@ pub fn text(text: &str) -> Setting {
     escape(text).into()
 }
 
-/// So that nothing in it is read as a variable.
+/// Escapes `${`, so that nothing in the text is read as a variable.
 pub fn escape(text: &str) -> String {
     text.replace("${", "$${")
 }

@@ -5,9 +5,9 @@ use std::path::Path;
 use lockstep_plan::{Error, MAX_TABLES, Plan, Result, too_many_tables};
 
 use super::about;
-use super::design::{self, TABLES_EXAMPLE};
+use super::entries::{self, TABLES_EXAMPLE};
 use super::reader::{Fields, Reader};
-use super::table::{self, Context};
+use super::table::{self, PlanNames};
 use super::tree::{Node, fits, too_large};
 use crate::Surroundings;
 
@@ -18,7 +18,7 @@ pub fn parse_plan(file: &str, text: &str, around: Surroundings) -> Result<Plan> 
 }
 
 pub fn read(reader: &mut Reader, root: &Node) -> Plan {
-    let known = [SETTINGS, design::SETTINGS, about::SETTINGS].concat();
+    let known = [SETTINGS, entries::SETTINGS, about::SETTINGS].concat();
     let fields = reader.fields(root, &known, TABLES_EXAMPLE);
     let [name, schedule] = ["name", "schedule"].map(|name| reader.text(fields.get(name)?));
     let stem = Path::new(reader.file).file_stem().unwrap_or_default().to_string_lossy();
@@ -36,7 +36,7 @@ pub fn read(reader: &mut Reader, root: &Node) -> Plan {
 
 fn add_nodes(reader: &mut Reader, root: &Node, fields: &Fields, plan: &mut Plan) {
     let mut entries = Vec::new();
-    design::gather(reader, fields, None, plan, &mut entries);
+    entries::gather(reader, fields, None, plan, &mut entries);
     let most = if fields.get("tables").is_some() { MAX_TABLES } else { 3 * MAX_TABLES };
     if let Some(extra) = entries.get(most) {
         return reader.refuse(extra.key.place, too_many_tables());
@@ -52,7 +52,7 @@ fn add_nodes(reader: &mut Reader, root: &Node, fields: &Fields, plan: &mut Plan)
         return reader.refuse(large.place, too_large());
     }
 
-    let mut context = Context::default();
+    let mut context = PlanNames::default();
     for (key, value) in fields
         .get("sources")
         .map_or(Vec::new(), |node| reader.entries(node, "sources: {crm: exports/crm}"))
@@ -64,6 +64,6 @@ fn add_nodes(reader: &mut Reader, root: &Node, fields: &Fields, plan: &mut Plan)
     if let Some(node) = fields.get("defaults") {
         context.defaults = reader.fields(node, &table::settings(), "{history: all}");
     }
-    design::declare(reader, &entries, &mut context);
+    entries::declare(reader, &entries, &mut context);
     entries.into_iter().for_each(|entry| entry.add_to(plan, reader, &context));
 }

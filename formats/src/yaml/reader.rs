@@ -7,7 +7,7 @@ use lockstep_plan::{
     Error, Result, Setting, Settings, TableSettings, ValueKind, closest_name, parse_flag,
 };
 
-use super::tree::{self, Node, Place, Value};
+use super::tree::{self, Node, Position, Value};
 use crate::variables::expand;
 use crate::{Surroundings, locate};
 
@@ -17,7 +17,7 @@ const MAX_MISTAKES: usize = 50;
 pub struct Reader<'a> {
     pub file: &'a str,
     pub around: Surroundings<'a>,
-    mistakes: BTreeMap<(Place, String), Option<String>>,
+    mistakes: BTreeMap<(Position, String), Option<String>>,
 }
 
 /// A mapping's values by name. An empty value counts as absent.
@@ -54,7 +54,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// For a tree that does not come from YAML.
+    /// Runs `read` on a tree that does not come from YAML.
     pub fn run<T>(
         file: &'a str,
         around: Surroundings<'a>,
@@ -68,9 +68,11 @@ impl<'a> Reader<'a> {
     fn report(self) -> Error {
         let file = self.file;
         let count = self.mistakes.len();
-        let mut errors = self.mistakes.into_iter().map(|((Place { line, column }, text), hint)| {
-            Error { hint, ..Error::input(format!("{file}, line {line}, column {column}: {text}")) }
-        });
+        let mut errors =
+            self.mistakes.into_iter().map(|((Position { line, column }, text), hint)| Error {
+                hint,
+                ..Error::input(format!("{file}, line {line}, column {column}: {text}"))
+            });
         if count == 1
             && let Some(only) = errors.next()
         {
@@ -93,11 +95,11 @@ impl<'a> Reader<'a> {
         !self.mistakes.is_empty()
     }
 
-    pub fn has_mistakes_at(&self, place: Place) -> bool {
+    pub fn has_mistakes_at(&self, place: Position) -> bool {
         self.mistakes.keys().any(|(at, _)| *at == place)
     }
 
-    pub fn refuse(&mut self, place: Place, error: Error) {
+    pub fn refuse(&mut self, place: Position, error: Error) {
         if !self.has_given_up() {
             self.mistakes.insert((place, error.message), error.hint);
         }
@@ -119,7 +121,7 @@ impl<'a> Reader<'a> {
         self.accept(node, Err(error.hint(format!("for example: {example}"))))
     }
 
-    /// A mapping's entries, with those of `<<` merged in. A repeated name is a mistake.
+    /// Reads a mapping's entries, with those of `<<` merged in. A repeated name is a mistake.
     pub fn entries(&mut self, node: &Node, example: &str) -> Vec<(Node, Node)> {
         let own = match &*node.value {
             Value::Map(entries) => entries,
@@ -149,7 +151,7 @@ impl<'a> Reader<'a> {
         entries
     }
 
-    /// A mapping whose names are all among `known`, or else start with `x-`, to hold anchors.
+    /// Reads a mapping whose names are all among `known`, or else start with `x-`, to hold anchors.
     pub fn fields(&mut self, node: &Node, known: &[&'static str], example: &str) -> Fields {
         let mut fields = Fields::default();
         for (key, value) in self.entries(node, example) {
@@ -191,7 +193,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// A list of names, or one name.
+    /// Reads a list of names, or one name.
     pub fn names(&mut self, node: &Node) -> Option<Vec<String>> {
         match &*node.value {
             Value::List(items) => Some(items.iter().filter_map(|item| self.text(item)).collect()),

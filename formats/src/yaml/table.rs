@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use lockstep_plan::{
     Apply, CompareOptions, Error, Origin, Read, ReadOptions, Reference, TableLoad, TableSettings,
-    did_you_mean, fold_name,
+    did_you_mean, fold_name, table_mistakes,
 };
 
 use super::reader::{Fields, Reader};
@@ -14,9 +14,9 @@ use crate::locations::Masked;
 
 const REFERENCES_EXAMPLE: &str = "{city_id: city}";
 
-/// What the rest of the plan says. A location that was refused is empty.
+/// The names that a plan declares, which any entry may use. A location that was refused is empty.
 #[derive(Default)]
-pub struct Context {
+pub struct PlanNames {
     pub source: Option<String>,
     pub sources: BTreeMap<String, String>,
     pub defaults: Fields,
@@ -25,8 +25,8 @@ pub struct Context {
     pub nodes: BTreeSet<String>,
 }
 
-impl Context {
-    /// One of `sources:`, or else a location.
+impl PlanNames {
+    /// Resolves a name from `sources:`, or else a location.
     pub fn source_named(&self, reader: &mut Reader, node: &Node) -> String {
         let folder = reader.around.folder;
         let found = reader.convert(node, |text| match self.sources.get(text) {
@@ -56,10 +56,10 @@ pub fn settings() -> Vec<&'static str> {
     [CompareOptions::names(), apply_settings(), read_settings()].concat()
 }
 
-/// The read of a table that has no source of its own, but an input, is empty.
+/// Reads a table. One that has an input instead of a source gets an empty origin.
 pub fn read(
     reader: &mut Reader,
-    context: &Context,
+    context: &PlanNames,
     name: String,
     key: &Node,
     fields: &Fields,
@@ -74,7 +74,7 @@ pub fn read(
         compare: reader.settings(fields),
         apply: apply(reader, context, name, fields),
     };
-    for mistake in table.mistakes() {
+    for mistake in table_mistakes(Some(&table.read.options), &table.compare, &table.apply) {
         reader.refuse(fields.get(mistake.setting).unwrap_or(key).place, mistake.error);
     }
     table
@@ -82,7 +82,7 @@ pub fn read(
 
 pub fn origin(
     reader: &mut Reader,
-    context: &Context,
+    context: &PlanNames,
     table: &str,
     key: &Node,
     fields: &Fields,
@@ -131,13 +131,13 @@ fn files(reader: &mut Reader, node: &Node, path: &str) -> Option<String> {
     reader.accept(node, located)
 }
 
-pub fn apply(reader: &mut Reader, context: &Context, table: String, fields: &Fields) -> Apply {
+pub fn apply(reader: &mut Reader, context: &PlanNames, table: String, fields: &Fields) -> Apply {
     let references = fields.get("references").map(|node| references(reader, context, node));
     Apply { table, references: references.unwrap_or_default(), ..reader.settings(fields) }
 }
 
-/// `{COLUMN: PARENT}`, or a list of `{columns, parent, parent_columns, check}`.
-fn references(reader: &mut Reader, context: &Context, node: &Node) -> Vec<Reference> {
+/// Reads `{COLUMN: PARENT}`, or a list of `{columns, parent, parent_columns, check}`.
+fn references(reader: &mut Reader, context: &PlanNames, node: &Node) -> Vec<Reference> {
     let Value::List(items) = &*node.value else {
         let entries = reader.entries(node, REFERENCES_EXAMPLE);
         let short = |(columns, parent): (Node, Node)| {
@@ -165,7 +165,7 @@ fn references(reader: &mut Reader, context: &Context, node: &Node) -> Vec<Refere
     items.iter().filter_map(long).collect()
 }
 
-fn parent_named(reader: &mut Reader, context: &Context, node: &Node) -> Option<String> {
+fn parent_named(reader: &mut Reader, context: &PlanNames, node: &Node) -> Option<String> {
     if reader.has_given_up() {
         return None;
     }

@@ -10,17 +10,17 @@ use lockstep_plan::Error;
 use saphyr_parser::{Event, Marker, Parser, ScalarStyle, Span};
 
 const MAX_DEPTH: usize = 32;
-/// In bytes of text, with a few more for each node.
+/// The limit on a tree's size: its bytes of text, with a few more for each node.
 const MAX_WEIGHT: usize = 32 << 20;
 const NODE_WEIGHT: usize = 16;
 
 #[derive(Clone, Copy, Debug, Hash, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct Position {
     pub line: usize,
     pub column: usize,
 }
 
-impl From<Marker> for Place {
+impl From<Marker> for Position {
     fn from(marker: Marker) -> Self {
         Self { line: marker.line(), column: marker.col() + 1 }
     }
@@ -28,16 +28,16 @@ impl From<Marker> for Place {
 
 #[derive(Clone)]
 pub struct Node {
-    pub place: Place,
+    pub place: Position,
     pub value: Rc<Value>,
-    /// Written without quotes.
+    /// The value was written without quotes.
     pub bare: bool,
     weight: usize,
     height: usize,
 }
 
 impl Node {
-    pub fn new(place: Place, value: Value) -> Self {
+    pub fn new(place: Position, value: Value) -> Self {
         Self { place, value: Rc::new(value), bare: false, weight: 0, height: 0 }
     }
 
@@ -69,7 +69,7 @@ pub enum Value {
     Map(Vec<(Node, Node)>),
 }
 
-type Parsed<T> = Result<T, (Place, Error)>;
+type Parsed<T> = Result<T, (Position, Error)>;
 
 pub fn parse(text: &str) -> Parsed<Node> {
     let parser = Parser::new_from_str(text.trim_start_matches('\u{feff}'));
@@ -89,7 +89,7 @@ pub fn parse(text: &str) -> Parsed<Node> {
             },
         }
     }
-    Ok(root.unwrap_or(Node::new(Place { line: 1, column: 1 }, Value::Empty)))
+    Ok(root.unwrap_or(Node::new(Position { line: 1, column: 1 }, Value::Empty)))
 }
 
 struct Builder<'a> {
@@ -102,7 +102,7 @@ impl<'a> Builder<'a> {
     fn next(&mut self) -> Parsed<(Event<'a>, Span)> {
         let event = self.parser.next_event().unwrap_or(Ok((Event::StreamEnd, Span::default())));
         event.map_err(|error| {
-            let place = Place::from(*error.marker());
+            let place = Position::from(*error.marker());
             let line = self.text.lines().nth(place.line.saturating_sub(1)).unwrap_or_default();
             let hint = if line.contains('\u{a0}') {
                 "replace the non-breaking space on this line by a plain one"
@@ -120,7 +120,7 @@ impl<'a> Builder<'a> {
     }
 
     fn node(&mut self, (event, span): (Event<'a>, Span), depth: usize) -> Parsed<Node> {
-        let place = Place::from(span.start);
+        let place = Position::from(span.start);
         let too_deep = || {
             let error = Error::input(format!("nested deeper than the limit of {MAX_DEPTH} levels"));
             Err((place, error.hint("check the brackets")))
@@ -175,7 +175,7 @@ impl<'a> Builder<'a> {
             if matches!(event.0, Event::SequenceEnd | Event::MappingEnd) {
                 return Ok(children);
             }
-            let place = Place::from(event.1.start);
+            let place = Position::from(event.1.start);
             let child = self.node(event, depth + 1)?;
             *weight += child.weight;
             *height = (*height).max(child.height + 1);
@@ -205,7 +205,7 @@ fn rejoin_decimals(entries: impl Iterator<Item = (Node, Node)>) -> Vec<(Node, No
     joined
 }
 
-/// Whether `node` stays within the size limit when it stands in `places` places.
+/// Tells whether `node` stays within the size limit when it stands in `places` places.
 pub fn fits(node: &Node, places: usize) -> bool {
     node.weight.saturating_mul(places) <= MAX_WEIGHT
 }

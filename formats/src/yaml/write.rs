@@ -5,7 +5,7 @@ use std::path::Path;
 use itertools::Itertools;
 use lockstep_plan::{Plan, Result, Setting, Settings};
 
-use super::document::{Document, about};
+use super::document::{PlanWriter, about};
 use super::node::is_cut_at_comma;
 use super::options::escape;
 
@@ -15,14 +15,14 @@ const WIDTH: usize = 100;
 /// outside the plan are left out.
 pub fn write_yaml(plan: &Plan, folder: &Path) -> Result<String> {
     plan.check_flows()?;
-    let document = Document::of(plan, folder);
+    let document = PlanWriter::of(plan, folder);
     let head = block(&document.head(plan), 0) + &block(&about(&plan.about), 0);
     Ok(head + &design(plan, &document, None, 0))
 }
 
 fn design<'a>(
     plan: &'a Plan,
-    document: &Document<'a>,
+    document: &PlanWriter<'a>,
     flow: Option<&str>,
     indent: usize,
 ) -> String {
@@ -51,7 +51,7 @@ fn design<'a>(
     yaml
 }
 
-/// One setting to a line, or to several where it is long.
+/// Writes one setting to a line, or to several lines where it is long.
 pub fn block(Settings(entries): &Settings, indent: usize) -> String {
     let margin = " ".repeat(indent);
     let entry = |(name, value): &(String, Setting)| {
@@ -71,7 +71,7 @@ pub fn block(Settings(entries): &Settings, indent: usize) -> String {
     entries.iter().map(entry).collect()
 }
 
-/// A value that has its line to itself, where commas and brackets are harmless.
+/// Writes a value that has its line to itself, where commas and brackets are harmless.
 fn alone(value: &Setting) -> String {
     match value {
         Setting::Text(text) if !is_cut_at_comma(text) => scalar(text, ",()'\"<>=!+*%|"),
@@ -91,7 +91,7 @@ pub fn inline(value: &Setting) -> String {
     }
 }
 
-/// Bare where that is safe, and else a JSON string, which is YAML too.
+/// Writes text bare where that is safe, and else as a JSON string, which is YAML too.
 fn scalar(text: &str, also_safe: &str) -> String {
     let reserved = ["null", "yes", "no", "on", "off"];
     let bare = text.starts_with(|c: char| c.is_alphanumeric() || "_/.".contains(c))

@@ -54,7 +54,7 @@ impl Endpoint {
         }
     }
 
-    /// The whole address, password included, for handing to whoever connects.
+    /// Returns the whole address, password included, for handing to whoever connects.
     pub fn reveal(&self) -> String {
         self.server().map_or_else(|| self.to_string(), |url| url.reveal().to_owned())
     }
@@ -66,7 +66,7 @@ impl Endpoint {
         }
     }
 
-    /// The file of a SQLite database, which its scheme or else its extension marks as one.
+    /// Returns the file of a SQLite database, which its scheme or else its extension marks as one.
     pub fn sqlite_file(&self) -> Option<&str> {
         let (Self::Sqlite(path) | Self::Path(path)) = self else { return None };
         let file = path.split('#').next().unwrap_or_default();
@@ -80,12 +80,12 @@ impl Endpoint {
         self.server().is_some() || self.sqlite_file().is_some()
     }
 
-    /// Whether a database's address surely goes on to a table or a query.
+    /// Tells whether a database's address surely goes on to a table or a query.
     pub fn names_a_table(&self) -> bool {
         self.server().map_or_else(|| self.split_table().is_some(), ServerUrl::names_a_table)
     }
 
-    /// `DATABASE#TABLE` or `DATABASE#select ...` as the database and what follows the `#`.
+    /// Splits `DATABASE#TABLE` or `DATABASE#select ...` into the database and what follows the `#`.
     pub fn split_table(&self) -> Option<(Self, String)> {
         let (database, table) = match self {
             Self::Path(path) => path.split_once('#').map(|(it, t)| (Self::Path(it.into()), t))?,
@@ -114,7 +114,7 @@ impl fmt::Display for Endpoint {
     }
 }
 
-/// What may be shown of any text that was given as an address, even one that would be refused.
+/// Returns what may be shown of any text that was given as an address, even one that is refused.
 pub fn redact(text: &str) -> String {
     match (Endpoint::parse(text), scheme_of(text)) {
         (Ok(endpoint), _) => endpoint.to_string(),
@@ -156,7 +156,7 @@ fn bucket(rest: &str) -> Result<String> {
     Ok(rest.to_owned())
 }
 
-/// The word before the first colon, where that is a scheme and not, say, a user or an hour.
+/// Returns the word before the first colon, where that is a scheme and not, say, a user or an hour.
 fn scheme_of(text: &str) -> Option<&str> {
     let (scheme, rest) = text.split_once(':')?;
     let is_name = scheme.starts_with(|c: char| c.is_ascii_alphabetic())

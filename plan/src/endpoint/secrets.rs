@@ -2,7 +2,7 @@
 
 const SECRET_ENDINGS: [&str; 8] =
     ["password", "passwd", "pwd", "pass", "secret", "token", "accountkey", "access_key"];
-/// No folder of partitions is called so.
+/// One of these is enough to mark a connection string, since no partition folder has such a name.
 const SERVER_SETTINGS: [&str; 3] = ["dbname", "dsn", "hostaddr"];
 const OTHER_SETTINGS: [&str; 7] = ["host", "port", "user", "server", "driver", "database", "uid"];
 
@@ -15,8 +15,8 @@ pub(super) fn is_word(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
 }
 
-/// The names that stand before a `=`, at the start or after a separator. A slash is no separator,
-/// so a path may lead through a partition of any name.
+/// Returns the names that stand before a `=`, at the start or after a separator. A slash is no
+/// separator, so a path may lead through a partition of any name.
 fn setting_names(text: &str) -> impl Iterator<Item = String> {
     let ends = text.match_indices('=').map(|(at, _)| text[..at].trim_end());
     let names =
@@ -28,7 +28,7 @@ pub(super) fn sets_a_secret(text: &str) -> bool {
     setting_names(text).any(|name| is_secret(&name))
 }
 
-/// As libpq and ODBC write them.
+/// Recognises the `NAME=VALUE` connection strings of libpq and ODBC.
 pub(super) fn is_connection_string(text: &str) -> bool {
     let names: Vec<_> = setting_names(text).collect();
     let has = |known: &[&str]| names.iter().any(|name| known.contains(&name.as_str()));

@@ -36,7 +36,7 @@ const PARAMETERS: [&str; 17] = [
 pub struct ServerUrl {
     pub user: String,
     pub password: Option<String>,
-    /// Each with its port.
+    /// Each host with its port.
     pub hosts: Vec<(String, Option<u16>)>,
     pub database: String,
     pub parameters: Vec<(String, String)>,
@@ -96,18 +96,19 @@ impl ServerUrl {
         &self.whole
     }
 
-    /// The password, and the values of the parameters that are left out when it is shown.
+    /// Returns the password, and the values of the parameters that are left out when it is shown.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
         let hidden = self.parameters.iter().filter(|(name, _)| is_secret(name));
         self.password.iter().chain(hidden.map(|(_, value)| value)).map(String::as_str)
     }
 
-    /// Whether it surely names a table or a query. A `#` in `?password=` may be the password's own.
+    /// Tells whether the URL surely names a table or a query. A `#` in `?password=` may be the
+    /// password's.
     pub(super) fn names_a_table(&self) -> bool {
         self.fragment > 0
     }
 
-    /// For callers that need a table, so that a last `#` in `?password=` must start it.
+    /// Splits off the table. The caller needs one, so a last `#` in `?password=` must start it.
     pub(super) fn split_table(&self) -> Option<(&str, &str)> {
         if self.names_a_table() {
             let (database, fragment) = self.whole.split_at(self.whole.len() - self.fragment);
@@ -130,20 +131,20 @@ impl fmt::Debug for ServerUrl {
     }
 }
 
-/// Whether what follows a database's `#` is a query, and not a table's name.
+/// Tells whether what follows a database's `#` is a query, and not a table's name.
 pub fn is_query(fragment: &str) -> bool {
     fragment.trim().split_once(char::is_whitespace).is_some_and(|(word, _)| {
         ["select", "with", "values"].contains(&word.trim_start_matches('(').to_lowercase().as_str())
     })
 }
 
-/// A query may hold any character, so it is set aside first.
+/// Cuts off a `#select ...`, which may hold any character, before the address is taken apart.
 pub(super) fn before_query(text: &str) -> &str {
     let query = text.match_indices('#').find(|(at, _)| is_query(&text[at + 1..]));
     query.map_or(text, |(at, _)| &text[..at])
 }
 
-/// Whether the text starts with a known `NAME=`.
+/// Tells whether the text starts with a known `NAME=`.
 fn is_parameter(text: &str) -> bool {
     text.split_once('=').is_some_and(|(name, _)| {
         let is_known = is_secret(name) || PARAMETERS.iter().any(|start| name.starts_with(start));
@@ -156,7 +157,7 @@ fn start_of_parameters(url: &str) -> usize {
     marks.find(|at| url[..=*at].contains('?') && is_parameter(&url[at + 1..])).unwrap_or(url.len())
 }
 
-/// The first `#` after the credentials that is not in a secret parameter's value.
+/// Returns the first `#` after the credentials that is not in a secret parameter's value.
 fn start_of_table(place: &str) -> usize {
     let is_in_secret = |at: usize| {
         let pair = place[..at].split_once('?').and_then(|(_, pairs)| pairs.rsplit('&').next());

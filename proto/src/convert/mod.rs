@@ -52,7 +52,7 @@ impl From<v1::RunError> for Error {
     }
 }
 
-/// A status whose `ErrorInfo` has the error's kind as its reason, and the hint.
+/// Returns a status whose `ErrorInfo` has the error's kind as its reason, and the hint.
 pub fn status_of(code: Code, error: &Error) -> Status {
     let reason = v1::RunError::from(error).kind().as_str_name();
     // Both texts travel in headers, twice, and clients limit those to 8 KiB.
@@ -66,7 +66,7 @@ pub fn status_of(code: Code, error: &Error) -> Status {
     Status::with_error_details(code, short(&error.message, 1500), details)
 }
 
-/// The inverse of [`status_of`]. A status from anywhere else may pass.
+/// Turns a status from [`status_of`] back into its error. Any other status is worth a retry.
 pub fn status_error(status: &Status) -> Error {
     let Some(mut info) = status.get_details_error_info() else {
         let cause = std::iter::successors(std::error::Error::source(status), |it| it.source());
@@ -112,7 +112,7 @@ impl v1::RunState {
         matches!(self, Self::Succeeded | Self::Failed | Self::Cancelled)
     }
 
-    /// As logs, metrics and the command line spell it.
+    /// Returns the state as logs, metrics and the command line spell it.
     pub fn word(self) -> &'static str {
         match self {
             Self::Unspecified => "unknown",
@@ -130,7 +130,7 @@ pub fn timestamp(instant: DateTime<Utc>) -> Timestamp {
     Timestamp { seconds: instant.timestamp(), nanos: instant.timestamp_subsec_nanos() as i32 }
 }
 
-/// `None` outside the years 1 to 9999, which are all that a timestamp may hold.
+/// Returns `None` outside the years 1 to 9999, which are all that a timestamp may hold.
 pub fn instant(timestamp: Timestamp) -> Option<DateTime<Utc>> {
     let instant = DateTime::from_timestamp(timestamp.seconds, timestamp.nanos.try_into().ok()?)?;
     (1..=9999).contains(&chrono::Datelike::year(&instant)).then_some(instant)

@@ -4,13 +4,11 @@
 //! does not compile.
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
-use std::str::FromStr;
 
 use lockstep_plan::{
-    Algorithm, Apply, ColumnType, CompareOptions, DeleteLimit, Deletes, Duplicates, Error, History,
-    Origin, Read, ReadOptions, Reference, Result, each_apply_setting, each_compare_setting,
-    each_read_setting,
+    Algorithm, Apply, ColumnType, CompareOptions, DeleteLimit, Deletes, Duplicates, Error, Format,
+    History, Origin, Read, ReadOptions, Reference, Result, each_apply_setting,
+    each_compare_setting, each_read_setting,
 };
 
 use crate::v1;
@@ -138,16 +136,6 @@ impl<T> Encoded<T> for T {
     }
 }
 
-impl<T: FromStr<Err = Error> + Display> Encoded<Option<String>> for Option<T> {
-    fn encode(self) -> Option<String> {
-        self.map(|value| value.to_string())
-    }
-
-    fn decode(field: Option<String>) -> Result<Self> {
-        field.as_deref().map(str::parse).transpose()
-    }
-}
-
 /// Implements [`Encoded`] from a function for each way.
 macro_rules! encodings {
     ($($type:ty as $field:ty { $encode:expr, $decode:expr $(,)? })+) => {$(
@@ -206,6 +194,10 @@ encodings! {
             MaxDeletes::MaxDeletedRows(rows) => DeleteLimit::Rows(rows),
             MaxDeletes::MaxDeletedPercent(share) => DeleteLimit::Percent(share),
         })),
+    }
+    Option<Format> as Option<String> {
+        |format| format.map(|it| it.to_string()),
+        |word| word.map(|it| it.parse()).transpose(),
     }
     Option<char> as Option<String> {
         |character| character.map(String::from),

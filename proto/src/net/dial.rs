@@ -21,7 +21,7 @@ pub type Channel =
 
 #[derive(Clone)]
 pub struct Dialer {
-    /// In PEM. Without it, the system's authorities are trusted.
+    /// The certificate authority, in PEM. Without it, the system's authorities are trusted.
     pub authority: Option<Vec<u8>>,
     /// The name that certificates must hold, in place of each URL's host.
     pub server_name: Option<String>,
@@ -46,7 +46,7 @@ impl Dialer {
         )))
     }
 
-    /// Whether [`Dialer::dial`] would take this URL.
+    /// Tells whether [`Dialer::dial`] would take this URL.
     pub fn check(&self, url: &str) -> Result<()> {
         self.endpoint(url).map(drop)
     }
@@ -90,7 +90,7 @@ impl Dialer {
     }
 }
 
-/// A channel that calls `routes` directly.
+/// Builds a channel that calls `routes` directly.
 pub fn in_process(routes: axum::Router) -> Channel {
     Channel::new(ServiceExt::<http::Request<Body>>::map_err(Routes::from(routes), |never| {
         match never {}
@@ -118,13 +118,13 @@ impl Coordinators {
         Self { listed: [("embedded".to_owned(), channel)].into(), turns: Arc::default() }
     }
 
-    /// Its URL, and a channel to it.
+    /// Returns the URL of the coordinator in use, and a channel to it.
     pub fn current(&self) -> (&str, Channel) {
         let (url, channel) = &self.listed[self.turns.load(Ordering::Relaxed) % self.listed.len()];
         (url, channel.clone())
     }
 
-    /// Turns to the next one, and pauses once all have had their turn.
+    /// Turns to the next coordinator, and pauses once all have been tried.
     pub async fn move_on(&self) {
         let turns = self.turns.fetch_add(1, Ordering::Relaxed) + 1;
         if turns.is_multiple_of(self.listed.len()) {
@@ -133,7 +133,7 @@ impl Coordinators {
     }
 }
 
-/// Whether the same call may succeed later, or at another coordinator.
+/// Tells whether the same call may succeed later, or at another coordinator.
 pub fn is_passing(status: &Status) -> bool {
     let bad_handshake = std::iter::successors(status.source(), |&cause| cause.source())
         .filter_map(|cause| cause.downcast_ref::<std::io::Error>())

@@ -13,7 +13,7 @@ pub use dial::{Channel, Coordinators, Dialer, in_process, is_passing};
 pub use serve::{Listener, guarded, operations};
 pub use token::Token;
 
-/// Whether a URL's host is this machine.
+/// Tells whether a URL's host is this machine.
 pub fn is_loopback(url: &http::Uri) -> bool {
     let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
     host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())

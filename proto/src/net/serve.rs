@@ -24,7 +24,7 @@ use super::Token;
 use crate::status_of;
 
 pub(super) const STREAM_WINDOW: u32 = 2 << 20;
-/// So large that streams which wait for their reader never hold up the others.
+/// This window is so large that streams which wait for their reader never hold up the others.
 pub(super) const CONNECTION_WINDOW: u32 = 1 << 30;
 const METRICS_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -61,7 +61,7 @@ impl Listener {
         Ok(Self { address: incoming.local_addr().map_err(refused)?, incoming, server, encrypted })
     }
 
-    /// Ends only with an error.
+    /// Serves until an error occurs.
     pub async fn serve(mut self, routes: Router) -> Result<()> {
         let serving = self.server.add_routes(routes.into()).serve_with_incoming(self.incoming);
         serving.await.map_err(|error| {
@@ -70,7 +70,7 @@ impl Listener {
     }
 }
 
-/// gRPC services that answer only to `token`, which the environment variable `name` holds.
+/// Builds gRPC services that answer only to `token`, which the environment variable `name` holds.
 pub fn guarded(services: Router, token: Option<Token>, name: &'static str) -> Router {
     services.route_layer(from_fn(move |request: Request, next: Next| {
         let admitted = token.as_ref().is_none_or(|token| token.admits(request.headers()));
@@ -90,7 +90,7 @@ pub fn guarded(services: Router, token: Option<Token>, name: &'static str) -> Ro
     }))
 }
 
-/// Liveness, readiness, gRPC health and metrics. They tell nothing of any plan, and need no token.
+/// Serves liveness, readiness, gRPC health and metrics. They reveal no plan, and need no token.
 pub fn operations(
     service: &'static str,
     ready: watch::Receiver<bool>,

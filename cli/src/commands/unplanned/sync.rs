@@ -44,7 +44,7 @@ pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
     submit::run_plan(plan, args.run, args.report, terminal).await
 }
 
-/// The tables, and words about each key that had to be found.
+/// Returns the tables, and a note on each key that had to be found.
 fn propose(
     choosing: &Choosing,
     source: &str,

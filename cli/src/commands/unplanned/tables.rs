@@ -34,7 +34,7 @@ pub struct Choosing {
     history: bool,
 }
 
-/// The name of the source's folder, file or database, without its extension.
+/// Returns the name of the source's folder, file or database, without its extension.
 pub fn plan_name(source: &str) -> String {
     let shown = redact(source);
     let path =
@@ -48,8 +48,9 @@ impl Choosing {
         (self.only.is_empty() || is_among(&self.only)) && !is_among(&self.except)
     }
 
-    /// Each with the key and references that a flag or the source's catalog gives it. `loaded` names
-    /// the warehouse's tables, which may be left out although the source no longer has them.
+    /// Lists the chosen tables, each with the key and references that a flag or the catalog gives
+    /// it. `loaded` names the warehouse's tables, which `--except` may name though the source lacks
+    /// them.
     pub fn tables(&self, source: &str, loaded: &[String]) -> Result<Vec<TableLoad>> {
         let mut tables = self.all_tables(source)?;
         let names: Vec<_> = tables.iter().map(|table| table.apply.table.as_str()).collect();

@@ -53,7 +53,7 @@ pub fn check(
     )))
 }
 
-/// The plan, and the folder or database that the input lay in.
+/// Returns the plan, and the folder or database that the input lay in.
 fn origin(load: &LastLoad) -> (&str, &str) {
     let split = load
         .input

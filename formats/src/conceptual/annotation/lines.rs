@@ -5,18 +5,18 @@ use quick_xml::escape::{resolve_xml_entity, unescape_with};
 
 /// A line at the margin, with the indented lines under it.
 pub struct Entry {
-    /// From one.
+    /// The line's number in the text, from one.
     pub line: usize,
     pub text: String,
 }
 
-pub enum Side {
-    /// From zero.
+pub enum SchemaSide {
+    /// The input's number, from zero.
     Input(usize),
     Output,
 }
 
-impl Side {
+impl SchemaSide {
     pub fn of(word: &str) -> Option<Self> {
         match word {
             "out" | "out1" => Some(Self::Output),
@@ -29,7 +29,7 @@ impl Side {
 }
 
 impl Entry {
-    /// The word before a colon, and what follows.
+    /// Returns the word before a colon, and what follows.
     pub fn keyed(&self) -> Option<(&str, &str)> {
         let (key, value) = self.text.split_once(':')?;
         let key = key.trim_end();
@@ -42,15 +42,16 @@ impl Entry {
         self.keyed().filter(|(key, _)| key.eq_ignore_ascii_case("op")).map(|(_, op)| op)
     }
 
-    /// `in2 [a, b]` as the YAML `in2: {a, b}`.
+    /// Rewrites `in2 [a, b]` as the YAML `in2: {a, b}`.
     pub fn schema(&self) -> Option<Self> {
         let (head, columns) = self.text.trim_end().strip_suffix(']')?.split_once('[')?;
         let head = head.trim_end().trim_end_matches(':').replace(' ', "").to_lowercase();
-        Side::of(&head).map(|_| Self { line: self.line, text: format!("{head}: {{{columns}}}") })
+        SchemaSide::of(&head)
+            .map(|_| Self { line: self.line, text: format!("{head}: {{{columns}}}") })
     }
 }
 
-/// The word after `op:` in one of these texts.
+/// Returns the word after `op:` in one of these texts.
 pub fn op_of(texts: &[String]) -> Option<String> {
     let mut entries = texts.iter().flat_map(|text| entries(text));
     entries.find_map(|entry| Some(entry.op()?.trim_matches(['"', '\'']).to_owned()))

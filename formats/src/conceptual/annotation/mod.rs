@@ -28,7 +28,7 @@ const TRACED: [&str; 4] = ["rule", "event", "view", "template"];
 #[derive(Clone, Default)]
 pub struct Annotation {
     pub op: Option<String>,
-    /// The operator's, as they were written.
+    /// The operator's settings, as they were written.
     pub settings: Vec<(Node, Node)>,
     /// The settings of the element itself, such as a node's name.
     pub fields: HashMap<&'static str, String>,
@@ -43,10 +43,10 @@ impl Annotation {
         Some(self.settings.remove(at).1)
     }
 
-    /// Adds what another text says of the same element, but for an operator.
-    pub fn absorb(&mut self, other: Self) {
+    /// Adds everything but the operator from another text of the same element.
+    pub fn merge(&mut self, other: Self) {
         self.fields.extend(other.fields);
-        absorb(&mut self.about, other.about);
+        merge(&mut self.about, other.about);
         let Schemata { inputs, output } = other.schemata;
         self.schemata.output.extend(output);
         let own = &mut self.schemata.inputs;
@@ -55,7 +55,7 @@ impl Annotation {
     }
 }
 
-pub fn absorb(about: &mut About, other: About) {
+pub fn merge(about: &mut About, other: About) {
     about.objectives.extend(other.objectives);
     about.resources.extend(other.resources);
     about.layout.extend(other.layout);

@@ -3,11 +3,11 @@
 
 use lockstep_plan::{About, Error, Metric, Result, Schemata, closest_name, fold_name};
 
-use super::lines::{Entry, Side, entries};
-use super::{Annotation, TRACED, absorb};
+use super::lines::{Entry, SchemaSide, entries};
+use super::{Annotation, TRACED, merge};
 
 use crate::yaml::reader::Reader;
-use crate::yaml::tree::{self, Node, Place, Value};
+use crate::yaml::tree::{self, Node, Position, Value};
 use crate::yaml::{about, node};
 use crate::{MAX_PLAN_BYTES, Surroundings};
 
@@ -24,9 +24,9 @@ impl Annotation {
         Reader::run(place, around, |reader| {
             let entries = entries(text);
             let op_line = entries.iter().find(|entry| entry.op().is_some()).map(|entry| entry.line);
-            let (mut annotation, mut yaml) = (Self::default(), Yaml::default());
+            let (mut annotation, mut yaml) = (Self::default(), SettingsText::default());
             for entry in &entries {
-                let at = Place { line: entry.line, column: 1 };
+                let at = Position { line: entry.line, column: 1 };
                 let after_op = op_line.is_some_and(|line| line <= entry.line);
                 let key = entry.keyed().map(|(key, _)| key);
                 let is_setting = key.is_some_and(|key| {
@@ -64,7 +64,7 @@ impl Annotation {
         Self { about: About { notes, ..About::default() }, ..Self::default() }
     }
 
-    /// Whether the entry is an objective, a note or part of the trace.
+    /// Reads the entry if it is an objective, a note or part of the trace, and tells whether it was.
     fn read_line(&mut self, entry: &Entry) -> Result<bool> {
         match entry.keyed().map(|(key, value)| (fold_name(key), value)) {
             Some((key, note)) if key == "note" => self.about.notes.push(note.to_owned()),
@@ -88,11 +88,11 @@ impl Annotation {
                 self.fields.extend(reader.text(&value).map(|text| (*field, text)));
             } else if name.eq_ignore_ascii_case("op") {
                 self.op = reader.text(&value);
-            } else if let Some(side) = Side::of(name) {
+            } else if let Some(side) = SchemaSide::of(name) {
                 let Schemata { inputs, output } = &mut self.schemata;
                 let own = match side {
-                    Side::Output => output,
-                    Side::Input(at) => {
+                    SchemaSide::Output => output,
+                    SchemaSide::Input(at) => {
                         inputs.resize(inputs.len().max(at + 1), Vec::new());
                         &mut inputs[at]
                     }
@@ -106,18 +106,18 @@ impl Annotation {
         }
         let general = Node::new(root.place, Value::Map(general));
         let general = reader.fields(&general, about::SETTINGS, node::EXAMPLE);
-        absorb(&mut self.about, about::read(reader, &general));
+        merge(&mut self.about, about::read(reader, &general));
     }
 }
 
-/// The settings, each on the line that it had.
+/// The settings of a text as YAML. Each keeps its line number, for errors.
 #[derive(Default)]
-struct Yaml {
+struct SettingsText {
     text: String,
     lines: usize,
 }
 
-impl Yaml {
+impl SettingsText {
     fn push(&mut self, entry: &Entry) {
         self.text += &"\n".repeat(entry.line - 1 - self.lines);
         self.text.extend([&entry.text, "\n"]);
@@ -125,7 +125,7 @@ impl Yaml {
     }
 }
 
-/// Whether a metric, or a long word much like one, stands before a comparison.
+/// Tells whether a metric, or a long word much like one, stands before a comparison.
 fn is_objective(text: &str) -> bool {
     let Some((subject, _)) = text.split_once(['<', '>', '=', '!', '≤', '≥', '≠']) else {
         return false;

@@ -8,7 +8,7 @@ use crate::yaml::document::about;
 use crate::yaml::options::text;
 use crate::yaml::write::{block, inline};
 
-/// Whether it can stand as a label or at the end of a line, and come back the same.
+/// Tells whether the text survives being written as a label, or at the end of a line.
 pub fn is_plain(text: &str) -> bool {
     let printable = !text.contains(|c: char| c.is_control());
     printable && !text.is_empty() && text.split_whitespace().join(" ") == text
@@ -22,7 +22,7 @@ pub fn objectives_text(about: &About) -> String {
     about.objectives.iter().map(|objective| format!("{objective}\n")).collect()
 }
 
-/// All but the objectives and the layout.
+/// Writes all but the objectives and the layout.
 pub fn about_text(About { resources, notes, trace, .. }: &About) -> String {
     let mut rest = About { resources: resources.clone(), ..About::default() };
     let mut lines = String::new();

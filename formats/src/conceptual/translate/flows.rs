@@ -5,19 +5,19 @@ use std::collections::{HashMap, HashSet};
 
 use lockstep_plan::{About, Error, Flow, Levels, Plan, Result};
 
-use super::graph::{Graph, Role};
-use super::nodes::Names;
-use crate::conceptual::annotation::absorb;
-use crate::conceptual::{Kind, Scope};
+use super::graph::{Effect, ModelGraph};
+use super::nodes::NodeNames;
+use crate::conceptual::annotation::merge;
+use crate::conceptual::{Container, NodeType};
 
-/// Gives each scope's flow. A scope that has none is the plan itself.
-pub fn add_flows(graph: &Graph, plan: &mut Plan) -> Result<HashMap<Scope, String>> {
+/// Returns the flow of each pool and sub-process. One that has no flow is the plan itself.
+pub fn add_flows(graph: &ModelGraph, plan: &mut Plan) -> Result<HashMap<Container, String>> {
     let model = graph.model;
-    let around = |scope: &Scope| match scope.within {
+    let around = |scope: &Container| match scope.within {
         Some(step) => Some(model.steps[step].scope),
         None => graph.callers.get(&scope.pool).copied(),
     };
-    let field = |scope: &Scope, name| graph.scopes.get(scope)?.fields.get(name);
+    let field = |scope: &Container, name| graph.scopes.get(scope)?.fields.get(name);
     let nodes = graph.vertices.iter().filter(|vertex| vertex.op().is_some());
     let named = graph.scopes.keys().filter(|scope| field(scope, "flow").is_some());
     let mut filled = HashSet::new();
@@ -28,13 +28,14 @@ pub fn add_flows(graph: &Graph, plan: &mut Plan) -> Result<HashMap<Scope, String
     scopes.sort_by_key(|scope| (scope.pool, scope.within));
     scopes.dedup();
 
-    let mut names = Names::default();
+    let mut names = NodeNames::default();
     scopes.iter().filter_map(|scope| field(scope, "flow")).for_each(|name| names.reserve(name));
     let (mut flows, mut abouts) = (HashMap::new(), HashMap::<_, About>::new());
     for scope in scopes.iter().filter(|scope| filled.contains(scope)) {
         let label = scope.within.map_or(&model.pools[scope.pool].name, |it| &model.steps[it].name);
         let is_plan = scope.within.is_none() && (label.is_empty() || *label == plan.name);
-        let own = || names.fresh(if label.is_empty() { Kind::SubProcess.word() } else { label });
+        let own =
+            || names.fresh(if label.is_empty() { NodeType::SubProcess.word() } else { label });
         let name = field(scope, "flow").cloned().or_else(|| (!is_plan).then(own));
         flows.extend(name.map(|name| (*scope, name)));
     }
@@ -43,14 +44,16 @@ pub fn add_flows(graph: &Graph, plan: &mut Plan) -> Result<HashMap<Scope, String
         outwards.take(graph.scopes.len() + 1).find_map(|scope| flows.get(&scope))
     };
     let of_scopes = scopes.iter().filter_map(|scope| Some((*scope, graph.scopes.get(scope)?)));
-    let passed =
-        graph.vertices.iter().filter(|it| it.role == Role::Through || it.step.kind == Kind::Note);
+    let passed = graph
+        .vertices
+        .iter()
+        .filter(|it| it.role == Effect::Through || it.step.kind == NodeType::Note);
     for (scope, annotation) in of_scopes.chain(passed.map(|it| (it.step.scope, &it.annotation))) {
         let about = match owner(scope) {
             Some(flow) => abouts.entry(flow).or_default(),
             None => &mut plan.about,
         };
-        absorb(about, annotation.about.clone());
+        merge(about, annotation.about.clone());
     }
     for scope in &scopes {
         let Some(name) = flows.get(scope) else { continue };

@@ -7,50 +7,50 @@ use lockstep_plan::{Edge, Operator, Spot};
 use crate::Surroundings;
 use crate::conceptual::annotation::Annotation;
 use crate::conceptual::vocabulary::{gives_no_rows, operator_for};
-use crate::conceptual::{Kind, Link, Model, Scope, Step, Tie};
+use crate::conceptual::{Container, FlowNode, Link, LinkType, Model, NodeType};
 
-pub struct Graph<'a> {
+pub struct ModelGraph<'a> {
     pub file: &'a str,
     pub model: &'a Model,
     pub around: Surroundings<'a>,
-    /// What is said of the whole plan.
+    /// The annotation of the whole plan.
     pub head: Annotation,
-    /// What is said of each pool and sub-process.
-    pub scopes: HashMap<Scope, Annotation>,
+    /// The annotation of each pool and sub-process.
+    pub scopes: HashMap<Container, Annotation>,
     /// For a pool that a step calls, where that step stands.
-    pub callers: HashMap<usize, Scope>,
+    pub callers: HashMap<usize, Container>,
     pub vertices: Vec<Vertex>,
     pub arrows: Vec<Arrow>,
 }
 
 pub struct Vertex {
-    pub step: Step,
+    pub step: FlowNode,
     pub annotation: Annotation,
-    pub role: Role,
+    pub role: Effect,
 }
 
 #[derive(Clone, PartialEq)]
-pub enum Role {
-    /// Rows pass through it unchanged.
+pub enum Effect {
+    /// Rows pass through the step unchanged.
     Through,
-    /// Its annotation names an operator.
+    /// The step's annotation names an operator.
     Written,
-    /// A pattern gave it an operator.
+    /// A pattern gave the step an operator.
     Made(Box<Operator>),
-    /// It belongs to an operational process, or is only a document.
+    /// The step belongs to an operational process, or is only a document.
     Outside,
 }
 
 #[derive(Clone, Default)]
 pub struct Arrow {
     pub link: Link,
-    /// What it says of the edge that runs along it.
+    /// The settings of the plan's edge that runs along this arrow.
     pub edge: Edge,
-    /// Which input it is, from one.
+    /// Which of its target's inputs the arrow is, from one.
     pub position: Option<usize>,
 }
 
-impl Role {
+impl Effect {
     pub fn made(operator: Operator) -> Self {
         Self::Made(Box::new(operator))
     }
@@ -59,9 +59,9 @@ impl Role {
 impl Vertex {
     pub fn op(&self) -> Option<&str> {
         match &self.role {
-            Role::Written => self.annotation.op.as_deref().map(operator_for),
-            Role::Made(operator) => Some(operator.word()),
-            Role::Through | Role::Outside => None,
+            Effect::Written => self.annotation.op.as_deref().map(operator_for),
+            Effect::Made(operator) => Some(operator.word()),
+            Effect::Through | Effect::Outside => None,
         }
     }
 
@@ -70,43 +70,43 @@ impl Vertex {
     }
 
     /// An operator that was written is kept as a note.
-    pub fn give_up(&mut self, reason: impl Into<String>) {
-        if self.role == Role::Written {
+    pub fn make_placeholder(&mut self, reason: impl Into<String>) {
+        if self.role == Effect::Written {
             self.annotation.about.notes.extend(self.step.texts.iter().map(|it| it.trim().into()));
         }
-        self.role = Role::made(Operator::placeholder(reason));
+        self.role = Effect::made(Operator::placeholder(reason));
     }
 }
 
-impl Graph<'_> {
+impl ModelGraph<'_> {
     pub fn spot(&self, line: u32) -> Spot {
         Spot { file: self.file.to_owned(), line }
     }
 
     /// Adds a vertex in the same place as `beside`.
-    pub fn add(&mut self, beside: usize, kind: Kind, name: &str, role: Role) -> usize {
-        let Step { scope, line, .. } = self.vertices[beside].step;
-        let step = Step { line, ..Step::new(scope, kind, name) };
+    pub fn add(&mut self, beside: usize, kind: NodeType, name: &str, role: Effect) -> usize {
+        let FlowNode { scope, line, .. } = self.vertices[beside].step;
+        let step = FlowNode { line, ..FlowNode::new(scope, kind, name) };
         self.vertices.push(Vertex { step, annotation: Annotation::default(), role });
         self.vertices.len() - 1
     }
 
-    pub fn connect(&mut self, from: usize, to: usize, kind: Tie) {
+    pub fn connect(&mut self, from: usize, to: usize, kind: LinkType) {
         self.arrows.push(Arrow { link: Link::new(from, to, kind), ..Arrow::default() });
     }
 
-    /// For each vertex, the arrows that leave it, in the order in which it tries them.
-    pub fn leaving(&self, only: Option<Tie>) -> Vec<Vec<usize>> {
+    /// Lists for each vertex the arrows that leave it, in the order in which it tries them.
+    pub fn leaving(&self, only: Option<LinkType>) -> Vec<Vec<usize>> {
         self.by_end(only, |link| (link.from, link.ranks[0]))
     }
 
-    pub fn arriving(&self, only: Option<Tie>) -> Vec<Vec<usize>> {
+    pub fn arriving(&self, only: Option<LinkType>) -> Vec<Vec<usize>> {
         self.by_end(only, |link| (link.to, link.ranks[1]))
     }
 
     fn by_end(
         &self,
-        only: Option<Tie>,
+        only: Option<LinkType>,
         end: fn(&Link) -> (usize, Option<usize>),
     ) -> Vec<Vec<usize>> {
         let mut arrows = vec![Vec::new(); self.vertices.len()];
@@ -120,12 +120,12 @@ impl Graph<'_> {
         arrows
     }
 
-    /// For each vertex, whether it is a node or leads to one.
+    /// Tells for each vertex whether it is a node or leads to one.
     pub fn live(&self) -> Vec<bool> {
         self.spread(|vertex| vertex.op().is_some(), &self.arriving(None), |link| link.from)
     }
 
-    /// For each vertex, whether rows leave it.
+    /// Tells for each vertex whether rows leave it.
     pub fn carrying(&self) -> Vec<bool> {
         self.spread(|it| it.is(|op| !gives_no_rows(op)), &self.leaving(None), |link| link.to)
     }
@@ -140,7 +140,7 @@ impl Graph<'_> {
         let mut waiting: Vec<_> = (0..reached.len()).filter(|&at| reached[at]).collect();
         while let Some(at) = waiting.pop() {
             for next in arrows[at].iter().map(|&arrow| end(&self.arrows[arrow].link)) {
-                if !reached[next] && self.vertices[next].role == Role::Through {
+                if !reached[next] && self.vertices[next].role == Effect::Through {
                     reached[next] = true;
                     waiting.push(next);
                 }

@@ -5,47 +5,51 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use lockstep_plan::{Edge, Error, Result, fold_name};
 
-use super::graph::{Arrow, Graph, Role, Vertex};
-use super::outside::{Part, Survey};
+use super::graph::{Arrow, Effect, ModelGraph, Vertex};
+use super::pool_roles::{PoolRole, PoolRoles};
 use super::texts::{Fields, Texts, called, place};
-use crate::conceptual::annotation::{Annotation, absorb};
+use crate::conceptual::annotation::{Annotation, merge};
 use crate::conceptual::vocabulary::input_number;
-use crate::conceptual::{Gate, Guard, Kind, Link, Tie};
+use crate::conceptual::{Branching, Gateway, Link, LinkType, NodeType};
 use crate::yaml::options::escape;
 
 const FIELDS: Fields = &["where", "input", "outlet", "disabled", "partitioning", "name"];
 
-impl Graph<'_> {
-    pub fn add_link(&mut self, link: &Link, texts: &Texts, survey: &Survey) -> Result<()> {
+impl ModelGraph<'_> {
+    pub fn add_link(&mut self, link: &Link, texts: &Texts, pools: &PoolRoles) -> Result<()> {
         let [from, to] = [link.from, link.to].map(|end| &self.vertices[end]);
-        let is_store = |vertex: &Vertex| vertex.step.kind == Kind::Store;
-        let is_document = |vertex: &Vertex| is_store(vertex) && vertex.role == Role::Outside;
-        match (link.kind, survey.parts[from.step.scope.pool]) {
-            (Tie::Message, Part::Operational) => {
-                if let Some(&extract) = survey.extracts.get(&link.to) {
+        let is_store = |vertex: &Vertex| vertex.step.kind == NodeType::Store;
+        let is_document = |vertex: &Vertex| is_store(vertex) && vertex.role == Effect::Outside;
+        match (link.kind, pools.roles[from.step.scope.pool]) {
+            (LinkType::Message, PoolRole::Operational) => {
+                if let Some(&extract) = pools.extracts.get(&link.to) {
                     self.name_event(link, extract);
                 }
             }
-            (Tie::Data | Tie::Association, _) if is_document(from) => {
+            (LinkType::Data | LinkType::Association, _) if is_document(from) => {
                 let mut document = from.annotation.clone();
                 // What one task puts out, the next takes in.
-                if link.kind == Tie::Data && !document.schemata.output.is_empty() {
+                if link.kind == LinkType::Data && !document.schemata.output.is_empty() {
                     document.schemata.inputs = vec![std::mem::take(&mut document.schemata.output)];
                 }
-                self.vertices[link.to].annotation.absorb(document);
+                self.vertices[link.to].annotation.merge(document);
             }
-            (Tie::Data | Tie::Association, _) if is_document(to) => {
+            (LinkType::Data | LinkType::Association, _) if is_document(to) => {
                 let mut document = to.annotation.clone();
-                if link.kind == Tie::Data {
+                if link.kind == LinkType::Data {
                     document.schemata.inputs.clear();
                 }
-                self.vertices[link.from].annotation.absorb(document);
+                self.vertices[link.from].annotation.merge(document);
             }
-            _ if from.role == Role::Outside || to.role == Role::Outside => {}
+            _ if from.role == Effect::Outside || to.role == Effect::Outside => {}
             // With no direction, a store can only be read.
-            (Tie::Association, _) if is_store(from) => self.connect(link.from, link.to, Tie::Data),
-            (Tie::Association, _) if is_store(to) => self.connect(link.to, link.from, Tie::Data),
-            (Tie::Association, _) => {}
+            (LinkType::Association, _) if is_store(from) => {
+                self.connect(link.from, link.to, LinkType::Data)
+            }
+            (LinkType::Association, _) if is_store(to) => {
+                self.connect(link.to, link.from, LinkType::Data)
+            }
+            (LinkType::Association, _) => {}
             _ => self.add_arrow(link, texts)?,
         }
         Ok(())
@@ -70,7 +74,9 @@ impl Graph<'_> {
             |name, hint| Error::input(format!("{place}: `{name}` does not fit")).hint(hint);
         let guard = match (fields.get("where"), &link.guard) {
             (None, guard) => guard.clone(),
-            (Some(sql), Guard::Always) if link.kind == Tie::Sequence => Guard::When(escape(sql)),
+            (Some(sql), Branching::Always) if link.kind == LinkType::Sequence => {
+                Branching::When(escape(sql))
+            }
             _ => return Err(misfit("where", "it is for a sequence flow that has no condition")),
         };
         let position = match fields.get("input").map(|text| text.parse()) {
@@ -84,7 +90,7 @@ impl Graph<'_> {
         let edge = Edge { outlet, disabled, partitioning, name, ..Edge::default() };
         self.arrows.push(Arrow { link: Link { guard, ..link.clone() }, edge, position });
         // An edge has no notes or objectives.
-        absorb(&mut self.vertices[link.to].annotation.about, about);
+        merge(&mut self.vertices[link.to].annotation.about, about);
         Ok(())
     }
 }
@@ -93,12 +99,14 @@ impl Graph<'_> {
 fn read_label(link: &Link, from: &Vertex, fields: &mut HashMap<&'static str, String>) {
     let (field, value) = match input_number(&link.name) {
         Some(number) => ("input", number),
-        None if link.name.is_empty() || from.step.kind == Kind::Gateway(Gate::Exclusive) => return,
+        None if link.name.is_empty() || from.step.kind == NodeType::Gateway(Gateway::Exclusive) => {
+            return;
+        }
         None if from.op() == Some("router") => ("outlet", &*link.name),
         None if from.op().is_some() && fold_name(&link.name).starts_with("reject") => {
             ("outlet", "rejected")
         }
-        None if link.kind == Tie::Message => return,
+        None if link.kind == LinkType::Message => return,
         None => ("name", &*link.name),
     };
     fields.entry(field).or_insert_with(|| value.to_owned());

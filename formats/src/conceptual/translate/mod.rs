@@ -8,8 +8,8 @@ mod graph;
 mod inputs;
 mod links;
 mod nodes;
-mod outside;
 mod patterns;
+mod pool_roles;
 mod reading;
 mod texts;
 mod trace;
@@ -20,10 +20,10 @@ use lockstep_plan::{Plan, Result};
 
 use super::Model;
 use crate::{Surroundings, locate};
-use graph::Graph;
+use graph::ModelGraph;
 
 pub fn translate(file: &str, model: &Model, around: Surroundings) -> Result<Plan> {
-    let mut graph = Graph::read(file, model, around)?;
+    let mut graph = ModelGraph::read(file, model, around)?;
     patterns::recognise(&mut graph);
     let field = |name| graph.head.fields.get(name);
     let location = |name| {
@@ -43,6 +43,6 @@ pub fn translate(file: &str, model: &Model, around: Surroundings) -> Result<Plan
     let inputs = inputs::resolve(&mut graph)?;
     let flows = flows::add_flows(&graph, &mut plan)?;
     nodes::add_nodes(&graph, &inputs, &flows, source, &mut plan)?;
-    trace::hand_on(&mut plan);
+    trace::propagate(&mut plan);
     Ok(plan)
 }

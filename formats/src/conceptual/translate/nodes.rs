@@ -6,36 +6,36 @@ use lockstep_plan::{
     Apply, CompareOptions, DeleteLimit, Edge, Error, Metric, Node, Operator, Plan, Result, Settings,
 };
 
-use super::graph::{Graph, Role, Vertex};
+use super::graph::{Effect, ModelGraph, Vertex};
 use super::inputs::Input;
 use super::texts::{called, place};
 use super::trace::trace_of;
-use crate::conceptual::Scope;
+use crate::conceptual::Container;
 use crate::conceptual::annotation::Annotation;
 use crate::conceptual::vocabulary::{EXTRACT, LOAD, table_name};
 use crate::yaml::node;
 use crate::yaml::reader::Reader;
-use crate::yaml::table::{self, Context};
-use crate::yaml::tree::{self, Place, Value};
+use crate::yaml::table::{self, PlanNames};
+use crate::yaml::tree::{self, Position, Value};
 
-/// In seconds. Under this freshness, a view cannot wait for a table to be read.
+/// With a freshness under this many seconds, a view cannot wait for a table to be read.
 const PUSHED_BELOW: f64 = 60.0;
 /// From this freshness on, there is time to write a staging table.
 const STAGED_FROM: f64 = 3600.0;
-const START: Place = Place { line: 1, column: 1 };
+const START: Position = Position { line: 1, column: 1 };
 
 #[derive(Default)]
-pub struct Names {
+pub struct NodeNames {
     taken: HashSet<String>,
     repeats: HashMap<String, usize>,
 }
 
-impl Names {
+impl NodeNames {
     pub fn reserve(&mut self, name: &str) {
         self.taken.insert(name.to_owned());
     }
 
-    /// `label`, with a number after it if it is taken.
+    /// Returns `label`, with a number after it if it is taken.
     pub fn fresh(&mut self, label: &str) -> String {
         let mut name = label.to_owned();
         while !self.taken.insert(name.clone()) {
@@ -47,23 +47,23 @@ impl Names {
     }
 }
 
-struct Builder {
-    context: Context,
-    /// The tightest anywhere, since one run loads the whole plan.
+struct NodeBuilder {
+    context: PlanNames,
+    /// The tightest freshness anywhere, since one run loads the whole plan.
     freshness: Option<f64>,
 }
 
 /// The nodes of one vertex, with the edges between them.
-struct Piece {
+struct Subplan {
     plan: Plan,
     /// The node that carries the annotation. Rows enter the first node, and leave the last.
     main: usize,
 }
 
 pub fn add_nodes(
-    graph: &Graph,
+    graph: &ModelGraph,
     inputs: &[Vec<Input>],
-    flows: &HashMap<Scope, String>,
+    flows: &HashMap<Container, String>,
     source: Option<String>,
     plan: &mut Plan,
 ) -> Result<()> {
@@ -72,9 +72,9 @@ pub fn add_nodes(
     let objectives = abouts.flat_map(|about| &about.objectives);
     let freshness = objectives.filter(|it| it.metric == Metric::Freshness);
     let freshness = freshness.filter_map(|it| it.amount().ok()?).min_by(f64::total_cmp);
-    let builder = Builder { context: Context { source, ..Context::default() }, freshness };
+    let builder = NodeBuilder { context: PlanNames { source, ..PlanNames::default() }, freshness };
 
-    let (mut names, mut seen, mut ends) = (Names::default(), HashSet::new(), HashMap::new());
+    let (mut names, mut seen, mut ends) = (NodeNames::default(), HashSet::new(), HashMap::new());
     let nodes = || graph.vertices.iter().enumerate().filter(|(_, vertex)| vertex.op().is_some());
     nodes().filter_map(|(_, it)| it.annotation.fields.get("node")).for_each(|it| names.reserve(it));
     for (at, vertex) in nodes() {
@@ -82,25 +82,25 @@ pub fn add_nodes(
         let label = if step.name.is_empty() { vertex.op().unwrap_or_default() } else { &step.name };
         let name = annotation.fields.get("node").cloned().unwrap_or_else(|| names.fresh(label));
         let place = place(graph.file, step.line, &called(step));
-        let Piece { plan: mut piece, main } = Reader::run(&place, graph.around, |reader| {
-            builder.piece(reader, name, vertex, !inputs[at].is_empty())
+        let Subplan { plan: mut subplan, main } = Reader::run(&place, graph.around, |reader| {
+            builder.subplan(reader, name, vertex, !inputs[at].is_empty())
         })?;
-        let main = &mut piece.nodes[main];
+        let main = &mut subplan.nodes[main];
         (main.schemata, main.about) = (annotation.schemata.clone(), annotation.about.clone());
         main.about.trace = trace_of(vertex);
         let bounds =
             ["x", "y", "width", "height"].into_iter().zip(step.bounds.into_iter().flatten());
         main.about.layout.extend(bounds.map(|(name, it)| (name.into(), it.round().to_string())));
-        for node in &mut piece.nodes {
+        for node in &mut subplan.nodes {
             (node.flow, node.spot) = (flows.get(&step.scope).cloned(), graph.spot(step.line));
             if !seen.insert(node.name.clone()) {
                 let error = Error::input("another node has the same name");
                 return Err(node.blame(error.hint("change one's label, `node:` or `table:`")));
             }
         }
-        ends.insert(at, [0, piece.nodes.len() - 1].map(|end| piece.nodes[end].name.clone()));
-        plan.nodes.extend(piece.nodes);
-        plan.edges.extend(piece.edges);
+        ends.insert(at, [0, subplan.nodes.len() - 1].map(|end| subplan.nodes[end].name.clone()));
+        plan.nodes.extend(subplan.nodes);
+        plan.edges.extend(subplan.edges);
     }
     for (at, _) in nodes() {
         plan.edges.extend(inputs[at].iter().map(|Input { from, edge, .. }| Edge {
@@ -112,17 +112,17 @@ pub fn add_nodes(
     Ok(())
 }
 
-impl Builder {
-    fn piece(&self, reader: &mut Reader, name: String, vertex: &Vertex, fed: bool) -> Piece {
+impl NodeBuilder {
+    fn subplan(&self, reader: &mut Reader, name: String, vertex: &Vertex, fed: bool) -> Subplan {
         let mut annotation = vertex.annotation.clone();
         let operator = match (&vertex.role, vertex.op().unwrap_or_default()) {
-            (Role::Made(operator), _) => Operator::clone(operator),
+            (Effect::Made(operator), _) => Operator::clone(operator),
             (_, LOAD) => return self.load(reader, name, annotation, fed),
             (_, "slice") => return self.slice(reader, name, annotation),
             (_, EXTRACT) => self.extract(reader, &name, &mut annotation),
             (_, op) => self.operator(reader, &name, op, &annotation),
         };
-        Piece::of(name, operator)
+        Subplan::of(name, operator)
     }
 
     fn operator(
@@ -158,25 +158,26 @@ impl Builder {
     }
 
     /// A slice with a `key` is a hypercube. If there is time, it is kept in a staging table.
-    fn slice(&self, reader: &mut Reader, name: String, mut annotation: Annotation) -> Piece {
+    fn slice(&self, reader: &mut Reader, name: String, mut annotation: Annotation) -> Subplan {
         let key = annotation.take("key").and_then(|node| reader.names(&node));
         let table = annotation.take("table").and_then(|node| reader.text(&node));
 
-        let mut piece = Piece::of(name.clone(), self.operator(reader, &name, "slice", &annotation));
-        let leisurely = self.freshness.is_some_and(|seconds| seconds >= STAGED_FROM);
-        if let Some(key) = key.filter(|_| leisurely) {
+        let mut subplan =
+            Subplan::of(name.clone(), self.operator(reader, &name, "slice", &annotation));
+        let has_time = self.freshness.is_some_and(|seconds| seconds >= STAGED_FROM);
+        if let Some(key) = key.filter(|_| has_time) {
             let table = table.unwrap_or_else(|| format!("staging_{}", table_name(&name)));
             let read = Operator::activity("warehouse", Settings::default().with("table", &*table));
             // It holds a copy of the source, so the guard against deletes is left to the views.
             let apply =
                 Apply { table, max_deletes: Some(DeleteLimit::Percent(100.0)), ..Apply::default() };
             let compare = CompareOptions { key, ..CompareOptions::default() };
-            piece.plan.add_target(Edge::new(&name, ""), compare, apply);
+            subplan.plan.add_target(Edge::new(&name, ""), compare, apply);
             let mut staged = Node::new(format!("{name} staged"), read);
             staged.about.trace.push(format!("task: {name}"));
-            piece.plan.nodes.push(staged);
+            subplan.plan.nodes.push(staged);
         }
-        piece
+        subplan
     }
 
     /// With no rows flowing to it, a load reads its own source.
@@ -186,7 +187,7 @@ impl Builder {
         name: String,
         mut annotation: Annotation,
         fed: bool,
-    ) -> Piece {
+    ) -> Subplan {
         let name = annotation.take("table").and_then(|node| reader.text(&node)).unwrap_or(name);
         let own = tree::Node::new(START, Value::Map(annotation.settings));
         let fields = reader.fields(&own, &table::settings(), "key: [id]");
@@ -203,11 +204,11 @@ impl Builder {
         } else {
             plan.add_table(table);
         }
-        Piece { main: plan.nodes.len() - 1, plan }
+        Subplan { main: plan.nodes.len() - 1, plan }
     }
 }
 
-impl Piece {
+impl Subplan {
     fn of(name: String, operator: Operator) -> Self {
         Self { plan: Plan { nodes: vec![Node::new(name, operator)], ..Plan::default() }, main: 0 }
     }

@@ -3,7 +3,7 @@
 use lockstep_plan::{Error, Result};
 
 use crate::Surroundings;
-use crate::conceptual::Step;
+use crate::conceptual::FlowNode;
 use crate::conceptual::annotation::{Annotation, op_of};
 
 /// The settings that an element has itself, beside those of an operator.
@@ -28,12 +28,12 @@ impl Texts<'_> {
                     .hint("look in both its documentation and the annotations beside it"));
             }
             all.settings.append(&mut own.settings);
-            all.absorb(own);
+            all.merge(own);
         }
         Ok(all)
     }
 
-    /// For an element that cannot be an operator.
+    /// Reads the texts of an element that cannot be an operator.
     pub fn describe(&self, place: &str, texts: &[String], fields: Fields) -> Result<Annotation> {
         match op_of(texts) {
             None => self.read(place, texts, fields),
@@ -49,7 +49,7 @@ pub fn place(file: &str, line: u32, owner: &str) -> String {
     format!("{file}{line}: the text of {owner}")
 }
 
-pub fn called(step: &Step) -> String {
+pub fn called(step: &FlowNode) -> String {
     match step.name.as_str() {
         "" => format!("this {}", step.kind.word()),
         name => format!("{} `{name}`", step.kind.word()),

@@ -5,20 +5,20 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use lockstep_plan::{About, Operator, Plan};
 
-use super::graph::{Role, Vertex};
+use super::graph::{Effect, Vertex};
 
 use crate::conceptual::vocabulary::{EXTRACT, operator_for};
 use crate::picture::numbered_edges;
 
-/// No more than this is handed on to one node.
+/// The most trace entries that one node inherits.
 const MAX_ENTRIES: usize = 32;
 
-/// What the vertex itself knows.
+/// Returns the vertex's own trace, without what it inherits.
 pub fn trace_of(vertex: &Vertex) -> Vec<String> {
     let (step, annotation) = (&vertex.step, &vertex.annotation);
     let kind = step.kind.word();
     let task = (!step.name.is_empty() && kind != "event").then(|| format!("{kind}: {}", step.name));
-    let written = annotation.op.as_deref().filter(|_| vertex.role == Role::Written);
+    let written = annotation.op.as_deref().filter(|_| vertex.role == Effect::Written);
     let template = written.filter(|op| operator_for(op) != *op).map(|op| format!("template: {op}"));
     let has_event = annotation.about.trace.iter().any(|entry| entry.starts_with("event: "));
     let event =
@@ -27,7 +27,7 @@ pub fn trace_of(vertex: &Vertex) -> Vec<String> {
 }
 
 /// An event reaches every node after it, and a rule every table.
-pub fn hand_on(plan: &mut Plan) {
+pub fn propagate(plan: &mut Plan) {
     let mut next = vec![Vec::new(); plan.nodes.len()];
     numbered_edges(plan).into_iter().for_each(|(_, (from, to))| next[from].push(to));
     let tables: HashMap<_, _> = (plan.nodes.iter().enumerate())
@@ -71,7 +71,7 @@ pub fn hand_on(plan: &mut Plan) {
     }
 }
 
-/// Whether anything was new.
+/// Adds the entries that `trace` lacks, and tells whether there were any.
 fn add(trace: &mut Vec<String>, entries: &[String]) -> bool {
     let before = trace.len();
     for entry in entries.iter().take(MAX_ENTRIES) {

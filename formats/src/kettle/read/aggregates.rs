@@ -1,9 +1,9 @@
 //! Kettle's aggregates as SQL.
 
 use super::convert::{WIDE_DECIMAL, convert};
+use super::row_set::{Field, string};
 use super::step::ROW;
-use super::stream::{Field, string};
-use crate::kettle::kind::Kind::{self, *};
+use crate::kettle::field_type::FieldType::{self, *};
 use crate::kettle::{Outcome, unsupported};
 
 /// The column that numbers each row's group.
@@ -17,14 +17,14 @@ pub struct Aggregates {
 }
 
 impl Aggregates {
-    /// `value` is the option that some take. An aggregate that depends on order names [`ROW`].
+    /// Returns an aggregate's SQL and type. `value` is the option that some aggregates take.
     pub fn sql(
         &mut self,
         function: &str,
         subject: &Field,
         x: &str,
         value: &str,
-    ) -> Outcome<(String, Kind)> {
+    ) -> Outcome<(String, FieldType)> {
         let kind = subject.kind;
         let is_number = kind.is_number() || kind == Unknown;
         let in_order = |end, only_filled| match only_filled {
@@ -99,7 +99,7 @@ impl Aggregates {
         })
     }
 
-    /// The columns with a value's rank in its group, and with the number of values there.
+    /// Returns the columns with a value's rank in its group, and with the number of values there.
     fn ranks(&mut self, x: &str) -> (String, String) {
         let [rank, count] =
             ["rank", "count"].map(|it| format!("_kettle_{it}{}", self.windows.len()));
@@ -111,8 +111,8 @@ impl Aggregates {
     }
 }
 
-/// The aggregates that give each row its own value, if `function` is one.
-pub fn running(function: &str, subject: &Field) -> Option<(String, Kind)> {
+/// Returns the aggregates that give each row its own value, if `function` is one.
+pub fn running(function: &str, subject: &Field) -> Option<(String, FieldType)> {
     let (x, so_far) = (subject.sql(), format!("over (partition by {GROUP} order by {ROW})"));
     match (function, subject.kind) {
         ("CUM_SUM", Integer | Float | Decimal | Unknown) => {

@@ -5,30 +5,30 @@ use std::collections::HashMap;
 use lockstep_plan::{fold_name, same_name};
 
 use super::convert::{WIDE_DECIMAL, constant, convert, half_even, literal, micros};
-use super::setup::Setup;
-use super::step::Step;
-use super::stream::{Field, Stream};
-use crate::kettle::kind::Kind::{self, *};
+use super::options::Options;
+use super::row_set::{Field, RowSet};
+use super::step::StepReader;
+use crate::kettle::field_type::FieldType::{self, *};
 use crate::kettle::{Outcome, unsupported};
 
-pub fn calculator(step: &mut Step) -> Outcome<Stream> {
+pub fn calculator(step: &mut StepReader) -> Outcome<RowSet> {
     let input = step.input()?;
-    let mut known = Known { rows: input.clone(), constants: HashMap::new() };
+    let mut known = Operands { rows: input.clone(), constants: HashMap::new() };
     let (mut added, mut removed) = (Vec::new(), Vec::new());
-    let calculations: Vec<_> = step.setup.all("calculation").collect();
-    for &setup in &calculations {
-        let (mask, is_removed) = (setup.text("conversion_mask"), setup.flag("remove"));
+    let calculations: Vec<_> = step.options.all("calculation").collect();
+    for &options in &calculations {
+        let (mask, is_removed) = (options.text("conversion_mask"), options.flag("remove"));
         let mut field = Field {
-            decimal: setup.text("decimal_symbol"),
-            group: setup.text("grouping_symbol"),
-            length: setup.number("value_length").filter(|length| *length > 0),
-            kind: Kind::named(&setup.text("value_type"), &mask)?,
-            name: setup.text("field_name"),
+            decimal: options.text("decimal_symbol"),
+            group: options.text("grouping_symbol"),
+            length: options.number("value_length").filter(|length| *length > 0),
+            kind: FieldType::named(&options.text("value_type"), &mask)?,
+            name: options.text("field_name"),
             mask,
             ..Field::default()
         };
-        let (function, first) = (setup.text("calc_type"), setup.text("field_a"));
-        setup.ignore("field_b field_c");
+        let (function, first) = (options.text("calc_type"), options.text("field_a"));
+        options.ignore("field_b field_c");
         if function == "CONSTANT" {
             field.kind = if field.kind == Unknown { Text } else { field.kind };
             let sql = literal(constant(&first, &field)?.as_deref(), field.kind);
@@ -36,7 +36,7 @@ pub fn calculator(step: &mut Step) -> Outcome<Stream> {
             added.extend((!is_removed).then_some((field, sql)));
             continue;
         }
-        let (sql, kind) = match known.calculate(&function, setup) {
+        let (sql, kind) = match known.calculate(&function, options) {
             Err(_) if is_unused(step, &calculations, &field.name) => {
                 step.notes.push(format!("`{}` is left out, as nothing uses it.", field.name));
                 continue;
@@ -64,12 +64,12 @@ pub fn calculator(step: &mut Step) -> Outcome<Stream> {
     Ok(step.drop(&calculated, &removed))
 }
 
-/// Whether no calculation reads a field, and each next step selects only others.
-fn is_unused(step: &Step, calculations: &[Setup], name: &str) -> bool {
-    let reads = |it: &Setup| {
+/// Tells whether no calculation reads a field, and each next step selects only others.
+fn is_unused(step: &StepReader, calculations: &[Options], name: &str) -> bool {
+    let reads = |it: &Options| {
         ["field_a", "field_b", "field_c"].iter().any(|path| same_name(&it.text(path), name))
     };
-    let drops = |next: &Setup| {
+    let drops = |next: &Options| {
         let kept = next.texts("fields/field/name");
         next.text("type") == "SelectValues"
             && !next.flag("fields/select_unspecified")
@@ -79,24 +79,24 @@ fn is_unused(step: &Step, calculations: &[Setup], name: &str) -> bool {
     !calculations.iter().any(reads) && !step.next.is_empty() && step.next.iter().all(drops)
 }
 
-struct Known {
-    rows: Stream,
+struct Operands {
+    rows: RowSet,
     /// The SQL of each constant so far, which stands in for its name.
     constants: HashMap<String, String>,
 }
 
-impl Known {
-    fn operand(&self, setup: Setup, path: &str) -> Outcome<(String, Field)> {
-        let field = self.rows.field(&setup.text(path))?;
+impl Operands {
+    fn operand(&self, options: Options, path: &str) -> Outcome<(String, Field)> {
+        let field = self.rows.field(&options.text(path))?;
         let constant = self.constants.get(&fold_name(&field.name));
         Ok((constant.cloned().unwrap_or_else(|| field.sql()), field))
     }
 
-    fn calculate(&self, function: &str, setup: Setup) -> Outcome<(String, Kind)> {
-        let (a, first) = self.operand(setup, "field_a")?;
+    fn calculate(&self, function: &str, options: Options) -> Outcome<(String, FieldType)> {
+        let (a, first) = self.operand(options, "field_a")?;
         let kind = first.kind;
         let as_kind = |path, kind| {
-            let (sql, field) = self.operand(setup, path)?;
+            let (sql, field) = self.operand(options, path)?;
             match (field.kind, kind) {
                 (Unknown, Decimal | Date | Timestamp) | (Integer, Decimal) => Ok(sql),
                 (Unknown | Float | Decimal, Unknown) if function != "NVL" => Ok(format!(
@@ -119,7 +119,7 @@ impl Known {
             _ => unsupported!("{function} is supported only with a constant from 0 to 18"),
         };
         let is_number = kind.is_number() || kind == Unknown;
-        let is_text = |path| self.operand(setup, path).is_ok_and(|(_, it)| it.kind == Text);
+        let is_text = |path| self.operand(options, path).is_ok_and(|(_, it)| it.kind == Text);
         let sql = match function {
             "COPY_FIELD" => a.clone(),
             "NVL" => format!("coalesce({a}, {})", b()?),
@@ -142,7 +142,7 @@ impl Known {
             "COMBINATION_1" if is_number => format!("({a} + {} * {})", b()?, c()?),
             "ABS" if is_number => format!("abs({a})"),
             "REMAINDER" if is_number => {
-                let kind = Kind::named(&setup.text("value_type"), "")?;
+                let kind = FieldType::named(&options.text("value_type"), "")?;
                 let (a, b) = (as_kind("field_a", kind)?, as_kind("field_b", kind)?);
                 return Ok((format!("({a} % {b})"), kind));
             }
@@ -164,15 +164,16 @@ impl Known {
                 if kind == Float { format!("cast({rounded} as double)") } else { rounded }
             }
             _ if kind == Text || kind == Unknown => {
-                return of_text(function, &a).or_else(|_| of_moment(function, &a, kind, as_kind));
+                return text_function(function, &a)
+                    .or_else(|_| date_function(function, &a, kind, as_kind));
             }
-            _ => return of_moment(function, &a, kind, as_kind),
+            _ => return date_function(function, &a, kind, as_kind),
         };
         Ok((sql, kind))
     }
 }
 
-fn of_text(function: &str, a: &str) -> Outcome<(String, Kind)> {
+fn text_function(function: &str, a: &str) -> Outcome<(String, FieldType)> {
     let without = |pattern| format!("regexp_replace({a}, '{pattern}', '', 'g')");
     let sql = match function {
         "STRING_LEN" => return Ok((format!("cast(character_length({a}) as bigint)"), Integer)),
@@ -189,12 +190,12 @@ fn of_text(function: &str, a: &str) -> Outcome<(String, Kind)> {
     Ok((sql, Text))
 }
 
-fn of_moment<'a>(
+fn date_function<'a>(
     function: &str,
     a: &str,
-    kind: Kind,
-    operand: impl Fn(&'a str, Kind) -> Outcome<String>,
-) -> Outcome<(String, Kind)> {
+    kind: FieldType,
+    operand: impl Fn(&'a str, FieldType) -> Outcome<String>,
+) -> Outcome<(String, FieldType)> {
     const SECOND: i64 = 1_000_000;
     let part = |part| Ok((format!("cast(date_part('{part}', {a}) as bigint)"), Integer));
     let since = |unit: i64| {
@@ -206,7 +207,7 @@ fn of_moment<'a>(
         Ok((format!("to_timestamp_micros({} + {b} * {unit})", micros(a)), Timestamp))
     };
     match function {
-        _ if !kind.is_moment() && kind != Unknown => {
+        _ if !kind.is_temporal() && kind != Unknown => {
             unsupported!("the calculation {function} on a {} is not supported", kind.word())
         }
         "YEAR_OF_DATE" => part("year"),

@@ -4,18 +4,18 @@
 use itertools::Itertools;
 
 use super::convert::{constant, convert, literal};
-use super::setup::Setup;
-use super::stream::{Field, Stream, string};
-use crate::kettle::kind::Kind;
+use super::options::Options;
+use super::row_set::{Field, RowSet, string};
+use crate::kettle::field_type::FieldType;
 use crate::kettle::{Outcome, unsupported};
 
-pub fn condition(setup: Setup, rows: &Stream) -> Outcome<String> {
-    let mut parts = setup.all("conditions/condition");
-    setup.ignore("operator");
+pub fn condition(options: Options, rows: &RowSet) -> Outcome<String> {
+    let mut parts = options.all("conditions/condition");
+    options.ignore("operator");
     let sql = match parts.next() {
-        None => comparison(setup, rows)?,
+        None => comparison(options, rows)?,
         Some(first) => {
-            setup.ignore("leftvalue function rightvalue value");
+            options.ignore("leftvalue function rightvalue value");
             let (mut sql, mut last) = (condition(first, rows)?, String::new());
             for part in parts {
                 let (operator, next) =
@@ -34,25 +34,25 @@ pub fn condition(setup: Setup, rows: &Stream) -> Outcome<String> {
             format!("({sql})")
         }
     };
-    Ok(if setup.flag("negated") { negated(&sql) } else { sql })
+    Ok(if options.flag("negated") { negated(&sql) } else { sql })
 }
 
 fn negated(sql: &str) -> String {
     format!("(({sql}) is not true)")
 }
 
-fn comparison(setup: Setup, rows: &Stream) -> Outcome<String> {
-    let function = setup.text("function");
-    let (other, value) = (setup.text("rightvalue"), setup.all("value").next());
-    setup.ignore("value leftvalue");
+fn comparison(options: Options, rows: &RowSet) -> Outcome<String> {
+    let function = options.text("function");
+    let (other, value) = (options.text("rightvalue"), options.all("value").next());
+    options.ignore("value leftvalue");
     if function == "TRUE" {
         return Ok("true".to_owned());
     }
-    let left = rows.field(&setup.text("leftvalue"))?;
+    let left = rows.field(&options.text("leftvalue"))?;
     // Empty text counts as NULL.
     let filled = match left.kind {
-        Kind::Text => format!("nullif({}, '')", left.sql()),
-        Kind::Unknown => format!("nullif(cast({} as varchar), '')", left.sql()),
+        FieldType::Text => format!("nullif({}, '')", left.sql()),
+        FieldType::Unknown => format!("nullif(cast({} as varchar), '')", left.sql()),
         _ => left.sql(),
     };
     if let "IS NULL" | "IS NOT NULL" = function.as_str() {
@@ -61,7 +61,7 @@ fn comparison(setup: Setup, rows: &Stream) -> Outcome<String> {
     let (right, b, fixed) = match value {
         Some(value) if other.is_empty() => {
             // Whatever their masks, these are saved in one spelling.
-            let field = Field::new(&left.name, Kind::named(&value.text("type"), "")?);
+            let field = Field::new(&left.name, FieldType::named(&value.text("type"), "")?);
             let text = if value.flag("isnull") { String::new() } else { value.text("text") };
             let fixed = constant(&text, &field)?;
             let sql = literal(fixed.as_deref(), field.kind);
@@ -76,14 +76,16 @@ fn comparison(setup: Setup, rows: &Stream) -> Outcome<String> {
         unsupported!("after a descending sort on `{}`, Kettle reverses `{function}`", left.name);
     }
     let b = match (left.kind, right.kind) {
-        (Kind::Integer, Kind::Float) | (Kind::Decimal, Kind::Integer) | (_, Kind::Unknown) => b,
+        (FieldType::Integer, FieldType::Float)
+        | (FieldType::Decimal, FieldType::Integer)
+        | (_, FieldType::Unknown) => b,
         (kind, _) => convert(&b, &right, kind)?,
     };
     let folds = Field {
-        kind: if left.kind == Kind::Unknown { right.kind } else { left.kind },
+        kind: if left.kind == FieldType::Unknown { right.kind } else { left.kind },
         ..left.clone()
     };
-    if folds.is_folded() && folds.kind == Kind::Unknown && !["=", "<>"].contains(&&*function) {
+    if folds.is_folded() && folds.kind == FieldType::Unknown && !["=", "<>"].contains(&&*function) {
         unsupported!("the type of `{}` is known only when it runs", left.name);
     }
     let (a, b) = (folds.folded(&left.sql()), folds.folded(&b));
@@ -97,11 +99,11 @@ fn comparison(setup: Setup, rows: &Stream) -> Outcome<String> {
     })
 }
 
-/// The comparisons of text. They always mind its case.
+/// Translates the comparisons of text, which are always case-sensitive.
 fn matching(function: &str, sides: [&Field; 2], b: &str, fixed: Option<&str>) -> Outcome<String> {
     let as_text = |field: &Field, sql: &str| match field.kind {
-        Kind::Text => Ok(sql.to_owned()),
-        Kind::Integer | Kind::Unknown => Ok(format!("cast({sql} as varchar)")),
+        FieldType::Text => Ok(sql.to_owned()),
+        FieldType::Integer | FieldType::Unknown => Ok(format!("cast({sql} as varchar)")),
         kind => unsupported!("`{function}` on a {} is not supported", kind.word()),
     };
     let (a, b) = (as_text(sides[0], &sides[0].sql())?, as_text(sides[1], b)?);

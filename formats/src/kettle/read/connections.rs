@@ -4,11 +4,11 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::scope::settled;
-use super::step::Step;
+use super::scope::with_defaults;
+use super::step::StepReader;
 use crate::kettle::{Outcome, unsupported};
 use crate::text::read_text;
-use crate::variables::KEPT;
+use crate::variables::UNEXPANDED;
 use crate::{MAX_PLAN_BYTES, locate};
 
 /// Kettle's tag and Hop's key for the system, the host, the port, the database, the user and a
@@ -22,8 +22,8 @@ const PARTS: [(&str, &str); 6] = [
     ("url", "manualUrl"),
 ];
 
-pub fn url(step: &Step) -> Outcome<String> {
-    let name = step.scope().expand(&step.setup.text("connection"))?;
+pub fn url(step: &StepReader) -> Outcome<String> {
+    let name = step.scope().expand(&step.options.text("connection"))?;
     let own = step.document.root.all("connection").find(|it| it.text("name") == name);
     let [system, host, port, database, user, manual] = match own {
         Some(own) => {
@@ -44,7 +44,7 @@ pub fn url(step: &Step) -> Outcome<String> {
     let part = |text: &str| {
         let text = step.scope().expand(text.trim())?;
         // People put `?password=` and the like after a name.
-        match settled(&text).contains(['?', ';', '/', '#', ':', '=']) {
+        match with_defaults(&text).contains(['?', ';', '/', '#', ':', '=']) {
             true => unsupported!("a name in the connection `{name}` has more than a name in it"),
             false => Ok(text.replace('@', "%40")),
         }
@@ -56,9 +56,9 @@ pub fn url(step: &Step) -> Outcome<String> {
 }
 
 /// Hop keeps each connection in a file of its project.
-fn in_project(step: &Step, name: &str) -> Outcome<[String; 6]> {
-    let home = step.scope().expand("${PROJECT_HOME}").map(|home| settled(&home));
-    let file = home.ok().filter(|home| !home.contains(KEPT) && !name.contains('/'));
+fn in_project(step: &StepReader, name: &str) -> Outcome<[String; 6]> {
+    let home = step.scope().expand("${PROJECT_HOME}").map(|home| with_defaults(&home));
+    let file = home.ok().filter(|home| !home.contains(UNEXPANDED) && !name.contains('/'));
     let file = file.map(|home| Path::new(&home).join(format!("metadata/rdbms/{name}.json")));
     let Some(file) = file.filter(|it| step.scope().around.folder.is_some() && it.is_file()) else {
         unsupported!("the connection `{name}` is not defined in the file or its project");

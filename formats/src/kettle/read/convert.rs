@@ -3,16 +3,16 @@
 use chrono::{NaiveDate, NaiveDateTime};
 
 use super::masks::{NumberMask, strftime};
-use super::stream::{Field, string};
-use crate::kettle::kind::Kind::{self, *};
+use super::row_set::{Field, string};
+use crate::kettle::field_type::FieldType::{self, *};
 use crate::kettle::{Outcome, unsupported};
 
 /// Kettle's decimals have any number of digits. Arrow's must be given a scale.
 pub const WIDE_DECIMAL: &str = "decimal(38,12)";
 const TRUE_WORDS: [&str; 4] = ["Y", "YES", "TRUE", "1"];
 
-/// `sql`, a value of `from`, as a value of the kind `to`. Text is read and written by `from`'s mask.
-pub fn convert(sql: &str, from: &Field, to: Kind) -> Outcome<String> {
+/// Converts `sql`, a value of `from`, to the type `to`. Text is read and written by `from`'s mask.
+pub fn convert(sql: &str, from: &Field, to: FieldType) -> Outcome<String> {
     Ok(match (from.kind, to) {
         (_, Unknown) | (Date | Timestamp, Date | Timestamp) => sql.to_owned(),
         (same, _) if same == to => sql.to_owned(),
@@ -40,11 +40,11 @@ pub fn convert(sql: &str, from: &Field, to: Kind) -> Outcome<String> {
     })
 }
 
-pub fn micros(moment: &str) -> String {
-    format!("cast(arrow_cast({moment}, 'Timestamp(Microsecond, None)') as bigint)")
+pub fn micros(timestamp: &str) -> String {
+    format!("cast(arrow_cast({timestamp}, 'Timestamp(Microsecond, None)') as bigint)")
 }
 
-/// Text as a value of `field`.
+/// Returns the SQL that parses `text` as a value of `field`.
 pub fn parse(text: &str, field: &Field) -> Outcome<String> {
     let filled = format!("nullif(trim({text}), '')");
     Ok(match field.kind {
@@ -73,7 +73,7 @@ pub fn parse(text: &str, field: &Field) -> Outcome<String> {
     })
 }
 
-/// A value of `field` as text.
+/// Returns the SQL that formats a value of `field` as text.
 fn format(sql: &str, field: &Field) -> Outcome<String> {
     let default = match (field.kind, field.length) {
         (Date | Timestamp, _) => {
@@ -143,7 +143,7 @@ pub fn half_even(sql: &str, digits: u32) -> String {
     )
 }
 
-/// A constant of the file in the spelling of a plan. `None` is NULL.
+/// Rewrites a constant of the file as a plan spells it. `None` is NULL.
 pub fn constant(text: &str, field: &Field) -> Outcome<Option<String>> {
     let trimmed = text.trim();
     let value = match field.kind {
@@ -158,8 +158,8 @@ pub fn constant(text: &str, field: &Field) -> Outcome<Option<String>> {
             date.ok().map(|date| date.to_string())
         }
         Timestamp => {
-            let moment = NaiveDateTime::parse_from_str(trimmed, &strftime(&field.mask, true)?);
-            moment.ok().map(|moment| moment.to_string())
+            let timestamp = NaiveDateTime::parse_from_str(trimmed, &strftime(&field.mask, true)?);
+            timestamp.ok().map(|timestamp| timestamp.to_string())
         }
         Integer | Float | Decimal => {
             let NumberMask { point, group, .. } = NumberMask::of(field, "#")?;
@@ -182,8 +182,8 @@ pub fn constant(text: &str, field: &Field) -> Outcome<Option<String>> {
     }
 }
 
-/// The SQL for what [`constant`] gave.
-pub fn literal(value: Option<&str>, kind: Kind) -> String {
+/// Returns the SQL for what [`constant`] gave.
+pub fn literal(value: Option<&str>, kind: FieldType) -> String {
     let to = match kind {
         Unknown | Text => "varchar",
         Boolean => "boolean",

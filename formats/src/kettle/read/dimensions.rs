@@ -4,13 +4,13 @@
 use itertools::Itertools;
 use lockstep_plan::{Apply, History, Settings, same_name};
 
-use super::step::{ROW, Step, one};
-use super::stream::{Field, Stream, quoted};
+use super::row_set::{Field, RowSet, quoted};
+use super::step::{ROW, StepReader, one};
 use super::tables::{NEVER_DELETES, is_on_warehouse, load, mapped, query, table_name};
-use crate::kettle::kind::Kind;
+use crate::kettle::field_type::FieldType;
 use crate::kettle::{Outcome, unsupported};
 
-/// What the two steps share.
+/// The options that both kinds of lookup have.
 struct Dimension {
     table: String,
     /// Each of the table's key columns, with the stream's field for it.
@@ -22,9 +22,9 @@ struct Dimension {
 }
 
 impl Dimension {
-    fn of(step: &Step, input: &Stream) -> Outcome<Self> {
-        let setup = step.setup;
-        setup.ignore("fields/return/creation_method fields/return/use_autoinc sequence");
+    fn of(step: &StepReader, input: &RowSet) -> Outcome<Self> {
+        let options = step.options;
+        options.ignore("fields/return/creation_method fields/return/use_autoinc sequence");
         let keys = mapped(step, input, "fields/key", ["lookup", "name"])?;
         if keys.is_empty() {
             unsupported!("it has no keys");
@@ -32,18 +32,18 @@ impl Dimension {
         Ok(Self {
             table: table_name(step, "")?,
             keys,
-            on: setup.all("fields/key").map(|it| (it.text("name"), it.text("lookup"))).collect(),
-            surrogate: setup.text("fields/return/name"),
+            on: options.all("fields/key").map(|it| (it.text("name"), it.text("lookup"))).collect(),
+            surrogate: options.text("fields/return/name"),
             result: Field::new(
-                setup.either("fields/return/rename", "fields/return/name"),
-                Kind::Integer,
+                options.either("fields/return/rename", "fields/return/name"),
+                FieldType::Integer,
             ),
         })
     }
 
-    /// Whether an earlier step loads the table. If so, it must agree on the surrogate key.
-    fn is_loaded(&self, step: &Step) -> Outcome<bool> {
-        let Some(table) = step.design.table(&self.table).filter(|_| is_on_warehouse(step)) else {
+    /// Tells whether an earlier step loads the table. If so, it must agree on the surrogate key.
+    fn is_loaded(&self, step: &StepReader) -> Outcome<bool> {
+        let Some(table) = step.builder.table(&self.table).filter(|_| is_on_warehouse(step)) else {
             return Ok(false);
         };
         if !table.apply.surrogate_key.as_ref().is_some_and(|own| same_name(own, &self.surrogate)) {
@@ -54,8 +54,8 @@ impl Dimension {
 
     fn load(
         &self,
-        step: &mut Step,
-        input: &Stream,
+        step: &mut StepReader,
+        input: &RowSet,
         others: Vec<(Field, String)>,
         history: History,
     ) -> Outcome<()> {
@@ -72,7 +72,7 @@ impl Dimension {
     }
 
     /// Adds the surrogate key, by the operator `op`.
-    fn look_up(&self, step: &mut Step, input: &Stream, op: &str, more: Settings) -> Stream {
+    fn look_up(&self, step: &mut StepReader, input: &RowSet, op: &str, more: Settings) -> RowSet {
         let mut like = input.clone();
         let name = like.push(self.result.clone());
         let mut settings = one("table", &*self.table).with("on", self.on.clone()).with("as", name);
@@ -81,9 +81,9 @@ impl Dimension {
     }
 }
 
-pub fn combination(step: &mut Step) -> Outcome<Stream> {
+pub fn combination(step: &mut StepReader) -> Outcome<RowSet> {
     let input = step.input()?;
-    step.setup.ignore("crcfield");
+    step.options.ignore("crcfield");
     let dimension = Dimension::of(step, &input)?;
     let op = if dimension.is_loaded(step)? {
         "id_resolve"
@@ -92,20 +92,23 @@ pub fn combination(step: &mut Step) -> Outcome<Stream> {
         "surrogate_key"
     };
     let rows = dimension.look_up(step, &input, op, Settings::default());
-    let replaced =
-        if step.setup.flag("replace") { step.setup.texts("fields/key/name") } else { Vec::new() };
+    let replaced = if step.options.flag("replace") {
+        step.options.texts("fields/key/name")
+    } else {
+        Vec::new()
+    };
     Ok(step.drop(&rows, &replaced))
 }
 
-pub fn dimension(step: &mut Step) -> Outcome<Stream> {
-    let (setup, input) = (step.setup, step.input()?);
-    setup.ignore("fields/return/version fields/date/from fields/date/to min_year max_year");
+pub fn dimension(step: &mut StepReader) -> Outcome<RowSet> {
+    let (options, input) = (step.options, step.input()?);
+    options.ignore("fields/return/version fields/date/from fields/date/to min_year max_year");
     let dimension = Dimension::of(step, &input)?;
-    let at = Some(setup.text("fields/date/name")).filter(|name| !name.is_empty());
+    let at = Some(options.text("fields/date/name")).filter(|name| !name.is_empty());
     let at = at.map(|name| input.field(&name)).transpose()?;
     let when: Settings = at.iter().map(|at| ("at", &*at.name)).collect();
     let is_loaded = dimension.is_loaded(step)?;
-    if !setup.flag("update") {
+    if !options.flag("update") {
         return match is_loaded {
             true => look_up_loaded(step, &input, &dimension, when),
             false => look_up_stored(step, &input, &dimension, at),
@@ -115,7 +118,7 @@ pub fn dimension(step: &mut Step) -> Outcome<Stream> {
     if others.is_empty() && is_loaded {
         return Ok(dimension.look_up(step, &input, "id_resolve", when));
     }
-    let ways = setup.texts("fields/field/update");
+    let ways = options.texts("fields/field/update");
     let versioned = others.iter().zip(&ways).filter(|(_, way)| *way == "Insert");
     let versioned: Vec<_> = versioned.map(|((field, _), _)| field.name.clone()).collect();
     for way in &ways {
@@ -134,22 +137,22 @@ pub fn dimension(step: &mut Step) -> Outcome<Stream> {
     Ok(dimension.look_up(step, &input, "surrogate_key", Settings::default()))
 }
 
-/// The columns that a lookup returns: each one's new field, and its name in the table.
-fn returned(step: &Step) -> Vec<(Field, String)> {
-    step.setup.ignore("fields/field/update");
-    let fields = step.setup.all("fields/field");
+/// Returns the columns that a lookup returns: each one's new field, and its name in the table.
+fn returned(step: &StepReader) -> Vec<(Field, String)> {
+    step.options.ignore("fields/field/update");
+    let fields = step.options.all("fields/field");
     fields
-        .map(|it| (Field::new(it.either("name", "lookup"), Kind::Unknown), it.text("lookup")))
+        .map(|it| (Field::new(it.either("name", "lookup"), FieldType::Unknown), it.text("lookup")))
         .collect()
 }
 
-/// In a table that the plan loads. A row with no member gets the key 0.
+/// Looks the key up in a table that the plan loads. A row with no member gets the key 0.
 fn look_up_loaded(
-    step: &mut Step,
-    input: &Stream,
+    step: &mut StepReader,
+    input: &RowSet,
     dimension: &Dimension,
     when: Settings,
-) -> Outcome<Stream> {
+) -> Outcome<RowSet> {
     let mut rows = dimension.look_up(step, input, "surrogate_key", when.with("missing", "null"));
     let key = rows.fields[input.fields.len()].clone();
     let zero_if_missing = one(&key.name, format!("coalesce({}, 0)", key.sql()));
@@ -166,17 +169,17 @@ fn look_up_loaded(
     Ok(step.make("lookup", settings, &[&rows, &table], like))
 }
 
-/// In a table that Kettle keeps, by its own columns for the start and end of a version.
+/// Looks the key up in a table that Kettle keeps, by its columns for a version's start and end.
 fn look_up_stored(
-    step: &mut Step,
-    input: &Stream,
+    step: &mut StepReader,
+    input: &RowSet,
     dimension: &Dimension,
     at: Option<Field>,
-) -> Outcome<Stream> {
+) -> Outcome<RowSet> {
     let table = query(step, format!("select * from {}", dimension.table))?;
     let column = |name: &str| format!("d.{}", quoted(name));
     let [from, to] =
-        ["from", "to"].map(|end| column(&step.setup.text(&format!("fields/date/{end}"))));
+        ["from", "to"].map(|end| column(&step.options.text(&format!("fields/date/{end}"))));
     let at = at.map_or("now()".to_owned(), |at| format!("s.{}", at.sql()));
     let numbered = step.number(input);
     let mut like = numbered.clone();

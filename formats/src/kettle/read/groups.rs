@@ -8,20 +8,20 @@ use lockstep_plan::{Settings, same_name};
 
 use super::aggregates::{Aggregates, GROUP, running};
 use super::convert::convert;
-use super::step::{ROW, Step, one};
-use super::stream::{Field, Stream, names, quoted, string};
-use crate::kettle::kind::Kind;
+use super::row_set::{Field, RowSet, names, quoted, string};
+use super::step::{ROW, StepReader, one};
+use crate::kettle::field_type::FieldType;
 use crate::kettle::{Outcome, unsupported};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Grouping {
     Consecutive,
-    /// By a hash of the exact values.
+    /// Rows with equal keys form a group wherever they stand.
     Anywhere,
 }
 
 struct Groups<'a> {
-    rows: &'a Stream,
+    rows: &'a RowSet,
     keys: Vec<Field>,
     /// All rows with equal keys are in one group.
     are_whole: bool,
@@ -30,7 +30,7 @@ struct Groups<'a> {
 }
 
 impl<'a> Groups<'a> {
-    fn new(rows: &'a Stream, mut keys: Vec<Field>, grouping: Grouping) -> Self {
+    fn new(rows: &'a RowSet, mut keys: Vec<Field>, grouping: Grouping) -> Self {
         keys.iter_mut().for_each(|key| key.ignores_case &= grouping == Grouping::Consecutive);
         let is_key = |it: &&Field| keys.iter().any(|key| key.key() == it.key());
         let order: Vec<_> = rows.sorted.iter().take_while(is_key).cloned().collect();
@@ -39,7 +39,7 @@ impl<'a> Groups<'a> {
         Self { rows, keys, are_whole, order }
     }
 
-    /// A query for the rows of `input`, which has [`ROW`], with [`GROUP`] added.
+    /// Builds a query for the rows of `input`, which has [`ROW`], with [`GROUP`] added.
     fn query(&self) -> String {
         let keys = || self.keys.iter().map(Field::key);
         if self.keys.is_empty() {
@@ -60,17 +60,17 @@ impl<'a> Groups<'a> {
         )
     }
 
-    /// A row for each group: `kept` from its last row, and then `made`.
+    /// Gives one row for each group: `kept` from the group's last row, and then `made`.
     fn reduce(
         &self,
-        step: &mut Step,
+        step: &mut StepReader,
         kept: &[Field],
         made: Vec<(Field, String)>,
         aggregates: &Aggregates,
         even_if_empty: bool,
-    ) -> Stream {
+    ) -> RowSet {
         let mut like =
-            Stream { fields: kept.to_vec(), sorted: self.order.clone(), ..Stream::default() };
+            RowSet { fields: kept.to_vec(), sorted: self.order.clone(), ..RowSet::default() };
         like.forget(|name| !kept.iter().any(|it| same_name(&it.name, name)));
         if self.are_whole && self.keys.iter().all(|key| like.has(&key.name)) {
             like.unique = names(&self.keys);
@@ -111,8 +111,8 @@ impl<'a> Groups<'a> {
         }
     }
 
-    /// Every row, with `made` from window functions over [`GROUP`]. It keeps [`ROW`].
-    fn extend(&self, step: &mut Step, made: Vec<(Field, String)>, joined: &str) -> Stream {
+    /// Adds `made` to every row, from window functions over [`GROUP`]. The rows keep [`ROW`].
+    fn extend(&self, step: &mut StepReader, made: Vec<(Field, String)>, joined: &str) -> RowSet {
         let numbered = step.number(self.rows);
         let mut like = numbered.clone();
         let columns = made
@@ -131,15 +131,15 @@ fn place_in_group() -> String {
     format!("cast(row_number() over (partition by {GROUP} order by {ROW}) as bigint)")
 }
 
-pub fn group_by(step: &mut Step, grouping: Grouping) -> Outcome<Stream> {
-    let (setup, input) = (step.setup, step.input()?);
-    let groups = Groups::new(&input, input.fields(&setup.texts("group/field/name"))?, grouping);
-    let (all_rows, even_if_empty) = (setup.flag("all_rows"), setup.flag("give_back_row"));
+pub fn group_by(step: &mut StepReader, grouping: Grouping) -> Outcome<RowSet> {
+    let (options, input) = (step.options, step.input()?);
+    let groups = Groups::new(&input, input.fields(&options.texts("group/field/name"))?, grouping);
+    let (all_rows, even_if_empty) = (options.flag("all_rows"), options.flag("give_back_row"));
     if even_if_empty && (all_rows || !groups.keys.is_empty()) {
         unsupported!("always giving back a row is supported only with no group");
     }
     let (mut aggregates, mut made, mut totals) = (Aggregates::default(), Vec::new(), String::new());
-    for it in setup.all("fields/field") {
+    for it in options.all("fields/field") {
         let (function, subject) = (it.text("type"), it.text("subject"));
         let subject =
             if function == "COUNT_ANY" { Field::default() } else { input.field(&subject)? };
@@ -157,9 +157,11 @@ pub fn group_by(step: &mut Step, grouping: Grouping) -> Outcome<Stream> {
         let field = Field { mask: subject.mask, length, ..Field::new(it.text("aggregate"), kind) };
         made.push((field, sql));
     }
-    let line =
-        Field { length: Some(10), ..Field::new(setup.text("linenr_fieldname"), Kind::Integer) };
-    made.extend((setup.flag("add_linenr") && all_rows).then(|| (line, place_in_group())));
+    let line = Field {
+        length: Some(10),
+        ..Field::new(options.text("linenr_fieldname"), FieldType::Integer)
+    };
+    made.extend((options.flag("add_linenr") && all_rows).then(|| (line, place_in_group())));
     if made.is_empty() && groups.keys.is_empty() {
         unsupported!("it has no group and no aggregate");
     }
@@ -174,10 +176,10 @@ pub fn group_by(step: &mut Step, grouping: Grouping) -> Outcome<Stream> {
     Ok(step.drop(&rows, &[ROW]))
 }
 
-pub fn unique(step: &mut Step, grouping: Grouping) -> Outcome<Stream> {
-    let (setup, mut input) = (step.setup, step.input()?);
+pub fn unique(step: &mut StepReader, grouping: Grouping) -> Outcome<RowSet> {
+    let (options, mut input) = (step.options, step.input()?);
     let mut keys = Vec::new();
-    for it in setup.all("fields/field") {
+    for it in options.all("fields/field") {
         let mut key = input.field(&it.text("name"))?;
         if grouping == Grouping::Consecutive {
             key.ignores_case = it.flag_or("case_insensitive", true);
@@ -189,15 +191,18 @@ pub fn unique(step: &mut Step, grouping: Grouping) -> Outcome<Stream> {
         keys = input.all()?.to_vec();
     }
     let groups = Groups::new(&input, keys, grouping);
-    let count = Field { length: Some(10), ..Field::new(setup.text("count_field"), Kind::Integer) };
     let count =
-        setup.flag("count_rows").then(|| (count, format!("count(*) over (partition by {GROUP})")));
-    let rejects = setup.flag("reject_duplicate_row") && step.has_error_hop;
+        Field { length: Some(10), ..Field::new(options.text("count_field"), FieldType::Integer) };
+    let count = options
+        .flag("count_rows")
+        .then(|| (count, format!("count(*) over (partition by {GROUP})")));
+    let rejects = options.flag("reject_duplicate_row") && step.has_error_hop;
     if groups.are_whole && count.is_none() && !rejects {
         return Ok(first_of_each(step, &input, &groups.keys));
     }
     const PLACE: &str = "_kettle_place";
-    let made = std::iter::once((Field::new(PLACE, Kind::Integer), place_in_group())).chain(count);
+    let made =
+        std::iter::once((Field::new(PLACE, FieldType::Integer), place_in_group())).chain(count);
     let placed = groups.extend(step, made.collect(), "");
     let first = step.filter(&placed, format!("{PLACE} = 1"));
     if rejects {
@@ -205,35 +210,41 @@ pub fn unique(step: &mut Step, grouping: Grouping) -> Outcome<Stream> {
         step.rejected = Some(step.drop(&first.outlet("rejected"), &added));
     }
     let unique = if groups.are_whole { names(&groups.keys) } else { input.unique.clone() };
-    Ok(Stream { unique, ..step.drop(&first, &[ROW, PLACE]) })
+    Ok(RowSet { unique, ..step.drop(&first, &[ROW, PLACE]) })
 }
 
-pub fn first_of_each(step: &mut Step, rows: &Stream, keys: &[Field]) -> Stream {
-    let (keyed, by, helpers) = super::joins::keyed(step, rows, keys, "by", Field::is_folded);
-    let distinct = step.add("distinct", one("by", by), &[&keyed]);
-    Stream { unique: names(keys), ..step.drop(&distinct, &helpers) }
+pub fn first_of_each(step: &mut StepReader, rows: &RowSet, keys: &[Field]) -> RowSet {
+    let (with_key_columns, by, helpers) =
+        super::joins::with_key_columns(step, rows, keys, "by", Field::is_folded);
+    let distinct = step.add("distinct", one("by", by), &[&with_key_columns]);
+    RowSet { unique: names(keys), ..step.drop(&distinct, &helpers) }
 }
 
-pub fn denormalise(step: &mut Step) -> Outcome<Stream> {
-    let (setup, input) = (step.setup, step.input()?);
-    let keys = input.fields(&setup.texts("group/field/name"))?;
-    let label = input.field(&setup.text("key_field"))?;
+pub fn denormalise(step: &mut StepReader) -> Outcome<RowSet> {
+    let (options, input) = (step.options, step.input()?);
+    let keys = input.fields(&options.texts("group/field/name"))?;
+    let label = input.field(&options.text("key_field"))?;
     let label_text = match label.kind {
-        Kind::Text => label.sql(),
-        Kind::Integer | Kind::Unknown => format!("cast({} as varchar)", label.sql()),
+        FieldType::Text => label.sql(),
+        FieldType::Integer | FieldType::Unknown => format!("cast({} as varchar)", label.sql()),
         kind => unsupported!("a key of the type {} is not supported", kind.word()),
     };
     let (mut kept, mut made) = (input.all()?.to_vec(), Vec::new());
     let mut aggregates = Aggregates::default();
-    for it in setup.all("fields/field") {
+    for it in options.all("fields/field") {
         let (source, mask) = (input.field(&it.text("field_name"))?, it.text("target_format"));
         kept.retain(|field| field.name != source.name && field.name != label.name);
         it.ignore("target_decimal_symbol target_grouping_symbol target_currency_symbol");
         let mut target =
-            Field::new(it.text("target_name"), Kind::named(&it.text("target_type"), &mask)?);
-        let spelled =
-            if target.kind.is_moment() { Field { mask, ..source.clone() } } else { source.clone() };
-        if source.kind == Kind::Unknown || source.kind.is_moment() && target.kind.is_moment() {
+            Field::new(it.text("target_name"), FieldType::named(&it.text("target_type"), &mask)?);
+        let spelled = if target.kind.is_temporal() {
+            Field { mask, ..source.clone() }
+        } else {
+            source.clone()
+        };
+        if source.kind == FieldType::Unknown
+            || source.kind.is_temporal() && target.kind.is_temporal()
+        {
             target.kind = source.kind;
         }
         let x = convert(&source.sql(), &spelled, target.kind)?;
@@ -244,7 +255,7 @@ pub fn denormalise(step: &mut Step) -> Outcome<Stream> {
             "" | "-" => format!("last_value({x} order by {ROW}) filter (where {chosen})"),
             "COUNT_ALL" => {
                 let count = format!("count(case when {chosen} then 1 end)");
-                convert(&count, &Field::new("", Kind::Integer), target.kind)?
+                convert(&count, &Field::new("", FieldType::Integer), target.kind)?
             }
             "CONCAT_COMMA" => aggregates.sql("CONCAT_STRING", &target, &only_chosen, ",")?.0,
             function => aggregates.sql(function, &target, &only_chosen, "")?.0,
@@ -255,7 +266,7 @@ pub fn denormalise(step: &mut Step) -> Outcome<Stream> {
     Ok(groups.reduce(step, &kept, made, &aggregates, false))
 }
 
-pub fn sorted_by(step: &mut Step, rows: &Stream, keys: Vec<Field>) -> Stream {
+pub fn sorted_by(step: &mut StepReader, rows: &RowSet, keys: Vec<Field>) -> RowSet {
     let terms: Vec<_> = keys.iter().flat_map(|key| key.order(&key.sql())).collect();
-    Stream { sorted: keys, ..step.add("sort", one("by", terms), &[rows]) }
+    RowSet { sorted: keys, ..step.add("sort", one("by", terms), &[rows]) }
 }

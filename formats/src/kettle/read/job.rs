@@ -7,17 +7,17 @@ use petgraph::algo::tarjan_scc;
 use petgraph::graphmap::DiGraphMap;
 use petgraph::visit::{Dfs, Walker};
 
-use super::design::Design;
-use super::scope::{Scope, settled};
-use super::setup::Setup;
+use super::builder::PlanBuilder;
+use super::options::Options;
+use super::scope::{VariableScope, with_defaults};
 use super::transformation::{describe, hops};
-use super::{Document, read_file};
+use super::{KettleFile, read_file};
 use crate::kettle::{Outcome, Unsupported, unsupported};
 use crate::text::read_xml;
-use crate::variables::KEPT;
+use crate::variables::UNEXPANDED;
 use crate::{MAX_PLAN_BYTES, Surroundings};
 
-/// Of all the jobs of a plan together.
+/// The most files that all the jobs of a plan may run together.
 const MAX_ENTRIES: usize = 1000;
 
 const HARMLESS: &str = "draw nr xloc yloc attributes_kjc attributes_hac specification_method \
@@ -26,12 +26,12 @@ const HARMLESS: &str = "draw nr xloc yloc attributes_kjc attributes_hac specific
     run_configuration slave_server_name pass_export expand_remote_job \
     parameters/pass_all_parameters";
 
-pub fn read(design: &mut Design, document: &Document) -> Result<()> {
+pub fn read(builder: &mut PlanBuilder, document: &KettleFile) -> Result<()> {
     let root = document.root;
     let entries: Vec<_> = root.all("entries/entry").chain(root.all("actions/action")).collect();
     let mut hops = hops(document, &entries, root.all("hops/hop"))?;
     hops.retain(|(.., hop)| hop.flag_or("enabled", true));
-    let is_start = |it: &Setup| it.text("type") == "SPECIAL" && it.flag_or("start", true);
+    let is_start = |it: &Options| it.text("type") == "SPECIAL" && it.flag_or("start", true);
     let Some(start) = entries.iter().position(is_start) else {
         let error = lockstep_plan::Error::input("the job has no start").hint("add a Start entry");
         return Err(document.xml.blame(root.tag, error));
@@ -45,30 +45,30 @@ pub fn read(design: &mut Design, document: &Document) -> Result<()> {
         for &at in &cycle {
             let entry = entries[at];
             let ways = hops.iter().filter(|(from, to, _)| *to == at && reached.contains(from));
-            let on_success = |hop: Setup| hop.flag("unconditional") || hop.flag("evaluation");
+            let on_success = |hop: Options| hop.flag("unconditional") || hop.flag("evaluation");
             let successes = ways.filter(|(.., hop)| on_success(*hop)).count();
             let kind = entry.text("type");
             let outcome = match kind.as_str() {
-                _ if at == start => schedule(design, document, entry),
+                _ if at == start => schedule(builder, document, entry),
                 "SPECIAL" | "DUMMY" | "SUCCESS" => Ok(()),
                 // A failure ends a run in any case.
                 "ABORT" if successes == 0 => Ok(()),
                 _ if cycle.len() > 1 || graph.contains_edge(at, at) => refuse("it is in a loop"),
                 _ if successes == 0 => refuse("it runs only after a failure"),
                 _ if successes > 1 => refuse("it runs once for each of several hops"),
-                "TRANS" | "PIPELINE" | "JOB" | "WORKFLOW" => match open(design, document, entry) {
-                    Ok(called) => Ok(call(design, document, entry, called)?),
+                "TRANS" | "PIPELINE" | "JOB" | "WORKFLOW" => match open(builder, document, entry) {
+                    Ok(called) => Ok(call(builder, document, entry, called)?),
                     Err(reason) => Err(reason),
                 },
                 _ => refuse("this kind of entry is not supported"),
             };
             if let Err(Unsupported(reason)) = outcome {
-                let name = design.node_names.claim(&entry.text("name"));
+                let name = builder.node_names.claim(&entry.text("name"));
                 let mut node = Node::new(name, Operator::placeholder(format!("{kind}: {reason}")));
                 (node.flow, node.spot) =
                     (document.flow.map(Into::into), document.xml.spot(entry.tag));
                 describe(&mut node.about, entry, "");
-                design.add(node, &[]);
+                builder.add(node, &[]);
             }
         }
     }
@@ -85,10 +85,10 @@ struct Called {
     parameters: Vec<(String, String)>,
 }
 
-fn open(design: &mut Design, document: &Document, entry: Setup) -> Outcome<Called> {
+fn open(builder: &mut PlanBuilder, document: &KettleFile, entry: Options) -> Outcome<Called> {
     let scope = &document.scope;
-    design.entries += 1;
-    if scope.depth == MAX_FLOW_DEPTH || design.entries > MAX_ENTRIES {
+    builder.entries += 1;
+    if scope.depth == MAX_FLOW_DEPTH || builder.entries > MAX_ENTRIES {
         unsupported!("jobs may nest {MAX_FLOW_DEPTH} deep, and run {MAX_ENTRIES} files in all");
     }
     if scope.around.folder.is_none() {
@@ -105,8 +105,8 @@ fn open(design: &mut Design, document: &Document, entry: Setup) -> Outcome<Calle
     }
     entry.ignore(HARMLESS);
     entry.refuse_unseen()?;
-    let path = settled(&scope.locate(&entry.text("filename"))?);
-    if path.contains(KEPT) {
+    let path = with_defaults(&scope.locate(&entry.text("filename"))?);
+    if path.contains(UNEXPANDED) {
         unsupported!("the name of its file has a variable with no default");
     }
     // A pipe or a device would never end.
@@ -116,24 +116,29 @@ fn open(design: &mut Design, document: &Document, entry: Setup) -> Outcome<Calle
     Ok(Called { text: read_xml(Path::new(&path), MAX_PLAN_BYTES)?, path, parameters })
 }
 
-fn call(design: &mut Design, document: &Document, entry: Setup, called: Called) -> Result<()> {
+fn call(
+    builder: &mut PlanBuilder,
+    document: &KettleFile,
+    entry: Options,
+    called: Called,
+) -> Result<()> {
     let mut about = About::default();
     describe(&mut about, entry, "");
-    let flow = design.add_flow(&entry.text("name"), document.flow, about);
+    let flow = builder.add_flow(&entry.text("name"), document.flow, about);
     let outer = &document.scope;
     let folder = Path::new(&called.path).parent();
     let is_job = ["JOB", "WORKFLOW"].contains(&&*entry.text("type"));
-    let mut scope = Scope {
+    let mut scope = VariableScope {
         around: Surroundings { folder, ..outer.around },
         job_folder: if is_job { folder } else { outer.job_folder },
         depth: outer.depth + 1,
         ..outer.clone()
     };
     scope.passed.extend(called.parameters);
-    read_file(design, &called.path, &called.text, scope, Some(&flow)).map(drop)
+    read_file(builder, &called.path, &called.text, scope, Some(&flow)).map(drop)
 }
 
-fn schedule(design: &mut Design, document: &Document, start: Setup) -> Outcome<()> {
+fn schedule(builder: &mut PlanBuilder, document: &KettleFile, start: Options) -> Outcome<()> {
     if !start.flag("repeat") {
         return Ok(());
     }
@@ -143,7 +148,7 @@ fn schedule(design: &mut Design, document: &Document, start: Setup) -> Outcome<(
         number("intervalMinutes")?.saturating_mul(60).saturating_add(number("intervalSeconds")?);
     let divides =
         |unit: i64, whole: i64| seconds > 0 && seconds % unit == 0 && whole % seconds == 0;
-    design.plan.schedule = Some(match number("schedulerType")? {
+    builder.plan.schedule = Some(match number("schedulerType")? {
         _ if document.flow.is_some() => unsupported!("a job within a job repeats"),
         1 if divides(3600, 12 * 3600) => format!("0 */{} * * *", seconds / 3600),
         1 if divides(60, 3600) => format!("*/{} * * * *", seconds / 60),
@@ -153,6 +158,6 @@ fn schedule(design: &mut Design, document: &Document, start: Setup) -> Outcome<(
         _ => unsupported!("cron cannot say how often it repeats"),
     });
     let note = "Kettle's schedule follows its machine's time zone. Add that zone to `schedule`.";
-    design.plan.about.notes.push(note.to_owned());
+    builder.plan.about.notes.push(note.to_owned());
     Ok(())
 }

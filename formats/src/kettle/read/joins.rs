@@ -5,20 +5,20 @@ use lockstep_plan::Settings;
 
 use super::condition::condition;
 use super::convert::{constant, convert, literal};
-use super::step::{ROW, Step, one, same_layout};
-use super::stream::{Field, Stream, quoted};
-use crate::kettle::kind::Kind;
+use super::row_set::{Field, RowSet, quoted};
+use super::step::{ROW, StepReader, one, same_layout};
+use crate::kettle::field_type::FieldType;
 use crate::kettle::{Outcome, unsupported};
 
 /// Gives each key that `needs_copy` a column in the form that is compared. Returns the rows, the
 /// column for each key, and the columns that it added.
-pub fn keyed(
-    step: &mut Step,
-    rows: &Stream,
+pub fn with_key_columns(
+    step: &mut StepReader,
+    rows: &RowSet,
     keys: &[Field],
     tag: &str,
     needs_copy: impl Fn(&Field) -> bool,
-) -> (Stream, Vec<String>, Vec<String>) {
+) -> (RowSet, Vec<String>, Vec<String>) {
     let (mut columns, mut copies) = (Vec::new(), Vec::new());
     for (number, key) in keys.iter().enumerate() {
         let copy = Field::new(format!("_kettle_{tag}{number}"), key.kind);
@@ -29,38 +29,43 @@ pub fn keyed(
     (step.append(rows, copies), columns, added)
 }
 
-fn join(step: &mut Step, left: &Stream, right: &Stream, settings: Settings) -> Stream {
-    let mut like = Stream { open: left.open || right.open, unique: Vec::new(), ..left.clone() };
+fn join(step: &mut StepReader, left: &RowSet, right: &RowSet, settings: Settings) -> RowSet {
+    let mut like = RowSet { open: left.open || right.open, unique: Vec::new(), ..left.clone() };
     right.fields.iter().for_each(|field| _ = like.push(field.clone()));
     step.make("join", settings, &[left, right], like)
 }
 
-pub fn merge_join(step: &mut Step) -> Outcome<Stream> {
-    let setup = step.setup;
-    let left = step.input_from(&setup.either("step1", "transform1"))?;
-    let right = step.input_from(&setup.either("step2", "transform2"))?;
-    let kind = match setup.text("join_type").as_str() {
+pub fn merge_join(step: &mut StepReader) -> Outcome<RowSet> {
+    let options = step.options;
+    let left = step.input_from(&options.either("step1", "transform1"))?;
+    let right = step.input_from(&options.either("step2", "transform2"))?;
+    let kind = match options.text("join_type").as_str() {
         "INNER" => "inner",
         "LEFT OUTER" => "left",
         "RIGHT OUTER" => "right",
         "FULL OUTER" => "full",
         other => unsupported!("the join type `{other}` is not supported"),
     };
-    let left_keys = left.fields(&setup.texts("keys_1/key"))?;
-    let mut right_keys = right.fields(&setup.texts("keys_2/key"))?;
+    let left_keys = left.fields(&options.texts("keys_1/key"))?;
+    let mut right_keys = right.fields(&options.texts("keys_2/key"))?;
     if left_keys.is_empty() || left_keys.len() != right_keys.len() {
         unsupported!("its two lists of keys do not pair up");
     }
     for (right, left) in right_keys.iter_mut().zip(&left_keys) {
         // The left side decides how both are compared.
         right.ignores_case = left.ignores_case;
-        right.kind =
-            if left.kind == Kind::Unknown && left.ignores_case { left.kind } else { right.kind };
+        right.kind = if left.kind == FieldType::Unknown && left.ignores_case {
+            left.kind
+        } else {
+            right.kind
+        };
     }
     // Kettle keeps both sides' keys, and their copies survive whatever the names clash with.
-    let (left_rows, on_left, mut copies) = keyed(step, &left, &left_keys, "left", Field::is_folded);
+    let (left_rows, on_left, mut copies) =
+        with_key_columns(step, &left, &left_keys, "left", Field::is_folded);
     let clashes = |key: &Field| key.is_folded() || left.open || left.has(&key.name);
-    let (right_rows, on_right, more) = keyed(step, &right, &right_keys, "right", clashes);
+    let (right_rows, on_right, more) =
+        with_key_columns(step, &right, &right_keys, "right", clashes);
     copies.extend(more);
     let on: Settings = on_left.iter().zip(on_right.iter().map(String::as_str)).collect();
     let settings = one("kind", kind).with("on", on).with("nulls_equal", "true");
@@ -77,8 +82,8 @@ pub fn merge_join(step: &mut Step) -> Outcome<Stream> {
     Ok(step.drop(&joined, &copies))
 }
 
-pub fn cross_join(step: &mut Step) -> Outcome<Stream> {
-    let main = step.setup.text("main");
+pub fn cross_join(step: &mut StepReader) -> Outcome<RowSet> {
+    let main = step.options.text("main");
     let mut rows = match step.inputs.first() {
         Some(_) if main.is_empty() => step.inputs.remove(0).1,
         _ => step.input_from(&main)?,
@@ -86,28 +91,28 @@ pub fn cross_join(step: &mut Step) -> Outcome<Stream> {
     for (_, other) in std::mem::take(&mut step.inputs) {
         rows = join(step, &rows, &other, one("kind", "cross"));
     }
-    let is_set = |it: &super::setup::Setup| {
+    let is_set = |it: &super::options::Options| {
         !it.text("leftvalue").is_empty() || it.all("conditions/condition").len() > 0
     };
-    match step.setup.all("compare/condition").find(is_set) {
+    match step.options.all("compare/condition").find(is_set) {
         Some(test) => Ok(step.filter(&rows, condition(test, &rows)?)),
         None => {
-            step.setup.ignore("compare");
+            step.options.ignore("compare");
             Ok(rows)
         }
     }
 }
 
 /// Stream lookup: of several matches the last counts, and a row with none gets the defaults.
-pub fn lookup(step: &mut Step) -> Outcome<Stream> {
-    let setup = step.setup;
-    let table = step.input_from(&setup.text("from"))?;
+pub fn lookup(step: &mut StepReader) -> Outcome<RowSet> {
+    let options = step.options;
+    let table = step.input_from(&options.text("from"))?;
     let input = step.input()?;
     let (mut on, mut copies) = (Settings::default(), Vec::new());
-    for it in setup.all("lookup/key") {
+    for it in options.all("lookup/key") {
         let (own, theirs) = (input.field(&it.text("name"))?, table.field(&it.text("field"))?);
         let is_alike = own.kind.word() == theirs.kind.word()
-            || [own.kind, theirs.kind].contains(&Kind::Unknown);
+            || [own.kind, theirs.kind].contains(&FieldType::Unknown);
         if is_alike && on.get(&own.name).is_none() {
             on.set(own.name, theirs.name);
             continue;
@@ -123,16 +128,16 @@ pub fn lookup(step: &mut Step) -> Outcome<Stream> {
     let input = step.append(&input, copies);
     let (mut like, mut take, mut defaults) =
         (input.clone(), Settings::default(), Settings::default());
-    for it in setup.all("lookup/value") {
+    for it in options.all("lookup/value") {
         let field = table.field(&it.text("name"))?;
         let name = like.push(Field { name: it.either("rename", "name"), ..field.clone() });
-        let (default, kind) = (it.text("default"), Kind::named(&it.text("type"), "")?);
-        if kind.is_moment() && !default.is_empty() {
+        let (default, kind) = (it.text("default"), FieldType::named(&it.text("type"), "")?);
+        if kind.is_temporal() && !default.is_empty() {
             unsupported!("the default of `{name}` is read by Kettle's locale");
         }
-        let kind = if field.kind == Kind::Unknown { kind } else { field.kind };
+        let kind = if field.kind == FieldType::Unknown { kind } else { field.kind };
         let default = constant(&default, &Field::new(&name, kind))?;
-        if default.is_some() || kind == Kind::Boolean {
+        if default.is_some() || kind == FieldType::Boolean {
             defaults.set(&name, literal(default.as_deref().or(Some("false")), kind));
         }
         take.set(name, field.name);
@@ -150,14 +155,14 @@ pub fn lookup(step: &mut Step) -> Outcome<Stream> {
 }
 
 /// Merge rows (diff). Rows that share a key pair up in their order.
-pub fn merge_rows(step: &mut Step) -> Outcome<Stream> {
-    let setup = step.setup;
-    let old = step.input_from(&setup.text("reference"))?;
-    let new = step.input_from(&setup.text("compare"))?;
-    setup.ignore("align_input_layouts");
+pub fn merge_rows(step: &mut StepReader) -> Outcome<RowSet> {
+    let options = step.options;
+    let old = step.input_from(&options.text("reference"))?;
+    let new = step.input_from(&options.text("compare"))?;
+    options.ignore("align_input_layouts");
     let mut like = same_layout(&[&old, &new])?;
-    let keys = old.fields(&setup.texts("keys/key"))?;
-    let values = old.fields(&setup.texts("values/value"))?;
+    let keys = old.fields(&options.texts("keys/key"))?;
+    let values = old.fields(&options.texts("values/value"))?;
     if keys.is_empty() {
         unsupported!("it has no keys");
     }
@@ -170,7 +175,7 @@ pub fn merge_rows(step: &mut Step) -> Outcome<Stream> {
             .filter(|it| !it.is_empty())
             .unwrap_or("true".to_owned())
     };
-    let flag = quoted(&like.push(Field::new(setup.text("flag_field"), Kind::Text)));
+    let flag = quoted(&like.push(Field::new(options.text("flag_field"), FieldType::Text)));
     let by = keys.iter().map(Field::key).join(", ");
     let turns = |input| {
         format!(

@@ -2,12 +2,12 @@
 
 use itertools::Itertools;
 
-use super::stream::Field;
+use super::row_set::Field;
 use crate::kettle::{Outcome, unsupported};
 
 pub const DEFAULT_DATE: &str = "yyyy/MM/dd HH:mm:ss.SSS";
 
-/// As a strftime pattern. Only a whole date can be parsed.
+/// Rewrites a Java date pattern for strftime. Only a whole date can be parsed.
 pub fn strftime(mask: &str, to_parse: bool) -> Outcome<String> {
     let mask = if mask.is_empty() { DEFAULT_DATE } else { mask };
     let (mut pattern, mut is_quoted) = (String::new(), false);

@@ -4,22 +4,22 @@
 //! A job becomes a flow for each transformation that it runs.
 
 mod aggregates;
+mod builder;
 mod calculator;
 mod condition;
 mod connections;
 mod convert;
-mod design;
 mod dimensions;
 mod files;
 mod groups;
 mod job;
 mod joins;
 mod masks;
+mod options;
+mod row_set;
 mod rows;
 mod scope;
-mod setup;
 mod step;
-mod stream;
 mod tables;
 mod transformation;
 mod values;
@@ -28,16 +28,16 @@ use std::path::Path;
 
 use lockstep_plan::{Error, Plan, Result};
 
-use self::design::Design;
-use self::scope::Scope;
+use self::builder::PlanBuilder;
+use self::scope::VariableScope;
 use crate::Surroundings;
 use crate::xml::Xml;
 
 pub fn parse_plan(file: &str, text: &str, around: Surroundings) -> Result<Plan> {
-    let mut design = Design::default();
-    let own_name = read_file(&mut design, file, text, Scope::new(around), None)?;
+    let mut builder = PlanBuilder::default();
+    let own_name = read_file(&mut builder, file, text, VariableScope::new(around), None)?;
     let stem = || Path::new(file).file_stem().unwrap_or_default().to_string_lossy().into_owned();
-    let mut plan = design.finish();
+    let mut plan = builder.finish();
     if plan.nodes.is_empty() {
         return Err(
             Error::input(format!("{file} runs no step")).hint("check that its hops are enabled")
@@ -52,22 +52,22 @@ pub fn parse_plan(file: &str, text: &str, around: Surroundings) -> Result<Plan> 
 
 /// Adds a job or a transformation to `flow`, and gives the name that it has for itself.
 fn read_file(
-    design: &mut Design,
+    builder: &mut PlanBuilder,
     file: &str,
     text: &str,
-    scope: Scope,
+    scope: VariableScope,
     flow: Option<&str>,
 ) -> Result<String> {
     let xml = Xml::parse(file, text)?;
-    let seen = setup::Seen::default();
-    let root = setup::Setup::new(xml.root(), &seen);
-    let document = Document { xml: &xml, root, scope: scope.with_parameters(root), flow };
+    let seen = options::Seen::default();
+    let root = options::Options::new(xml.root(), &seen);
+    let document = KettleFile { xml: &xml, root, scope: scope.with_parameters(root), flow };
     let notes = root.all("notepads/notepad").map(|pad| pad.text("note"));
     let notes = [root.text("info/description"), root.text("description")].into_iter().chain(notes);
-    design.about(flow).notes.extend(notes.filter(|note| !note.trim().is_empty()));
+    builder.about(flow).notes.extend(notes.filter(|note| !note.trim().is_empty()));
     match xml.root().tag_name().name() {
-        "transformation" | "pipeline" => transformation::read(design, &document)?,
-        "job" | "workflow" => job::read(design, &document)?,
+        "transformation" | "pipeline" => transformation::read(builder, &document)?,
+        "job" | "workflow" => job::read(builder, &document)?,
         other => {
             let error = Error::input(format!("<{other}> starts no file of Kettle or Hop"))
                 .hint("give a transformation, a job, a pipeline or a workflow");
@@ -78,9 +78,9 @@ fn read_file(
 }
 
 /// One file, and where its nodes go.
-struct Document<'a> {
+struct KettleFile<'a> {
     xml: &'a Xml<'a>,
-    root: setup::Setup<'a>,
-    scope: Scope<'a>,
+    root: options::Options<'a>,
+    scope: VariableScope<'a>,
     flow: Option<&'a str>,
 }

@@ -6,20 +6,20 @@ use lockstep_plan::{Settings, same_name};
 use super::condition::condition;
 use super::convert::{constant, convert, literal};
 use super::groups::{first_of_each, sorted_by};
-use super::setup::Setup;
-use super::step::{ROW, Step, one};
-use super::stream::{Field, Stream, names, string};
-use crate::kettle::kind::Kind;
+use super::options::Options;
+use super::row_set::{Field, RowSet, names, string};
+use super::step::{ROW, StepReader, one};
+use crate::kettle::field_type::FieldType;
 use crate::kettle::{Outcome, unsupported};
 
-pub fn filter(step: &mut Step) -> Outcome<Stream> {
+pub fn filter(step: &mut StepReader) -> Outcome<RowSet> {
     let input = step.input()?;
-    let Some(test) = step.setup.all("compare/condition").next() else {
+    let Some(test) = step.options.all("compare/condition").next() else {
         unsupported!("it has no condition");
     };
     let kept = step.filter(&input, condition(test, &input)?);
     let routes = [("send_true_to", kept.clone()), ("send_false_to", kept.outlet("rejected"))];
-    let routes = routes.map(|(option, rows)| (step.setup.text(option), rows));
+    let routes = routes.map(|(option, rows)| (step.options.text(option), rows));
     if !routes[0].0.is_empty() && routes[0].0 == routes[1].0 {
         return Ok(input);
     }
@@ -27,26 +27,26 @@ pub fn filter(step: &mut Step) -> Outcome<Stream> {
     Ok(kept)
 }
 
-pub fn switch(step: &mut Step) -> Outcome<Stream> {
-    let (setup, input) = (step.setup, step.input()?);
-    let field = input.field(&setup.text("fieldname"))?;
-    let mask = setup.text("case_value_format");
+pub fn switch(step: &mut StepReader) -> Outcome<RowSet> {
+    let (options, input) = (step.options, step.input()?);
+    let field = input.field(&options.text("fieldname"))?;
+    let mask = options.text("case_value_format");
     let like = Field {
-        kind: match Kind::named(&setup.text("case_value_type"), &mask)? {
-            Kind::Unknown => field.kind,
+        kind: match FieldType::named(&options.text("case_value_type"), &mask)? {
+            FieldType::Unknown => field.kind,
             kind => kind,
         },
-        decimal: setup.text("case_value_decimal"),
-        group: setup.text("case_value_group"),
+        decimal: options.text("case_value_decimal"),
+        group: options.text("case_value_group"),
         mask,
         ..field.clone()
     };
     let subject = match field.kind {
-        Kind::Unknown => field.sql(),
+        FieldType::Unknown => field.sql(),
         _ => convert(&field.sql(), &field, like.kind)?,
     };
     let (mut tests, mut seen) = (Settings::default(), Vec::new());
-    for case in setup.all("cases/case") {
+    for case in options.all("cases/case") {
         let value = constant(&case.text("value"), &like)?;
         let mut test = match &value {
             None => format!("{subject} is null"),
@@ -62,7 +62,7 @@ pub fn switch(step: &mut Step) -> Outcome<Stream> {
         }
         tests.set(target, test);
     }
-    let default = setup.either("default_target_step", "default_target_transform");
+    let default = options.either("default_target_step", "default_target_transform");
     tests.0.retain(|(target, _)| *target != default);
     let outlets = (1..).map(|number| format!("case_{number}"));
     let routes: Settings = outlets.clone().zip(tests.0.iter().map(|it| it.1.clone())).collect();
@@ -73,25 +73,26 @@ pub fn switch(step: &mut Step) -> Outcome<Stream> {
     Ok(rest)
 }
 
-pub fn abort(step: &mut Step) -> Outcome<Stream> {
-    step.setup.require("abort_option", &["ABORT_WITH_ERROR"])?;
-    let message = Some(step.setup.text("message")).filter(|it| !it.trim().is_empty());
+pub fn abort(step: &mut StepReader) -> Outcome<RowSet> {
+    step.options.require("abort_option", &["ABORT_WITH_ERROR"])?;
+    let message = Some(step.options.text("message")).filter(|it| !it.trim().is_empty());
     let rule = one(message.as_deref().unwrap_or("no row may come here"), "false");
     let input = step.input()?;
     Ok(step.add("validate", one("rules", rule), &[&input]))
 }
 
-pub fn blocking(step: &mut Step) -> Outcome<Stream> {
-    if !step.setup.flag("pass_all_rows") {
+pub fn blocking(step: &mut StepReader) -> Outcome<RowSet> {
+    if !step.options.flag("pass_all_rows") {
         unsupported!("passing only the last row is not supported");
     }
     step.input()
 }
 
 /// Select values has three tabs, which apply in turn: select, remove, and change types.
-pub fn select(step: &mut Step) -> Outcome<Stream> {
-    let (setup, mut rows) = (step.setup, step.input()?);
-    let (chosen, adds_rest) = (setup.all("fields/field"), setup.flag("fields/select_unspecified"));
+pub fn select(step: &mut StepReader) -> Outcome<RowSet> {
+    let (options, mut rows) = (step.options, step.input()?);
+    let (chosen, adds_rest) =
+        (options.all("fields/field"), options.flag("fields/select_unspecified"));
     if chosen.len() > 0 {
         let mut kept = Vec::new();
         for it in chosen {
@@ -105,11 +106,11 @@ pub fn select(step: &mut Step) -> Outcome<Stream> {
         }
         rows = step.project(&rows, kept);
     }
-    let removed = rows.fields(&setup.texts("fields/remove/name"))?;
+    let removed = rows.fields(&options.texts("fields/remove/name"))?;
     rows = step.drop(&rows, &names(&removed));
 
     let mut changes = Vec::new();
-    for it in setup.all("fields/meta") {
+    for it in options.all("fields/meta") {
         let old = rows.field(&it.text("name"))?;
         let mut new = altered(&old, it);
         let spellings = [
@@ -122,18 +123,17 @@ pub fn select(step: &mut Step) -> Outcome<Stream> {
             *own = it.text(option);
         }
         it.ignore("date_format_locale date_format_lenient encoding");
-        let kind = Kind::named(&it.text("type"), &new.mask)?;
+        let kind = FieldType::named(&it.text("type"), &new.mask)?;
         let spelled = Field { length: old.length, ..new.clone() };
         let sql = match (old.kind, kind) {
             // With no mask to parse it by, this only names the type that the field has.
-            (Kind::Unknown, Kind::Decimal | Kind::Timestamp | Kind::Boolean)
-                if new.mask.is_empty() =>
-            {
-                old.sql()
-            }
+            (
+                FieldType::Unknown,
+                FieldType::Decimal | FieldType::Timestamp | FieldType::Boolean,
+            ) if new.mask.is_empty() => old.sql(),
             _ => convert(&old.sql(), &spelled, kind)?,
         };
-        if kind != Kind::Unknown && !(kind.is_moment() && old.kind.is_moment()) {
+        if kind != FieldType::Unknown && !(kind.is_temporal() && old.kind.is_temporal()) {
             new.kind = kind;
         }
         changes.push((old, new, sql));
@@ -156,18 +156,18 @@ pub fn select(step: &mut Step) -> Outcome<Stream> {
     Ok(rows)
 }
 
-fn altered(field: &Field, setup: Setup) -> Field {
-    let name = Some(setup.text("rename")).filter(|name| !name.is_empty());
-    let length = match setup.number::<i32>("length") {
+fn altered(field: &Field, options: Options) -> Field {
+    let name = Some(options.text("rename")).filter(|name| !name.is_empty());
+    let length = match options.number::<i32>("length") {
         None | Some(-2) => field.length,
         Some(length) => u8::try_from(length).ok().filter(|length| *length > 0),
     };
     Field { name: name.unwrap_or_else(|| field.name.clone()), length, ..field.clone() }
 }
 
-pub fn sort(step: &mut Step) -> Outcome<Stream> {
+pub fn sort(step: &mut StepReader) -> Outcome<RowSet> {
     let (mut rows, mut keys) = (step.input()?, Vec::new());
-    for it in step.setup.all("fields/field") {
+    for it in step.options.all("fields/field") {
         let field = Field {
             ignores_case: !it.flag_or("case_sensitive", true),
             descending: !it.flag("ascending"),
@@ -179,17 +179,17 @@ pub fn sort(step: &mut Step) -> Outcome<Stream> {
     if keys.is_empty() {
         unsupported!("it has no fields to sort by");
     }
-    if step.setup.flag("unique_rows") {
+    if step.options.flag("unique_rows") {
         rows = first_of_each(step, &rows, &keys);
     }
     Ok(sorted_by(step, &rows, keys))
 }
 
 /// The Row normaliser gives a row for each of its types.
-pub fn normalise(step: &mut Step) -> Outcome<Stream> {
+pub fn normalise(step: &mut StepReader) -> Outcome<RowSet> {
     let input = step.input()?;
     let mut cells = Vec::new();
-    for it in step.setup.all("fields/field") {
+    for it in step.options.all("fields/field") {
         cells.push((it.text("value"), it.text("norm"), input.field(&it.text("name"))?));
     }
     let labels: Vec<_> = cells.iter().map(|(label, ..)| label).unique().collect();
@@ -202,10 +202,10 @@ pub fn normalise(step: &mut Step) -> Outcome<Stream> {
         }
     }
     let sources: Vec<_> = cells.iter().map(|(.., field)| field.name.clone()).unique().collect();
-    let label = Field::new(step.setup.text("typefield"), Kind::Text);
+    let label = Field::new(step.options.text("typefield"), FieldType::Text);
     let made =
         |(_, target, field): &(_, String, Field)| Field { name: target.clone(), ..field.clone() };
-    let mut like = Stream { unique: Vec::new(), ..input.clone() };
+    let mut like = RowSet { unique: Vec::new(), ..input.clone() };
     like.forget(|name| sources.iter().any(|it| same_name(it, name)));
     match targets[..] {
         [] => unsupported!("it has no fields"),
@@ -214,7 +214,7 @@ pub fn normalise(step: &mut Step) -> Outcome<Stream> {
             like.fields.retain(|field| !sources.contains(&field.name));
             let columns: Settings = cells.iter().map(|it| (&it.2.name, &*it.0)).collect();
             let settings = one("columns", columns).with("name", name).with("value", value);
-            Ok(Stream { node: step.add("unpivot", settings, &[&input]).node, outlet: None, ..like })
+            Ok(RowSet { node: step.add("unpivot", settings, &[&input]).node, outlet: None, ..like })
         }
         _ => {
             let numbered = step.number(&like);

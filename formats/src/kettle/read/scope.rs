@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use super::setup::Setup;
+use super::options::Options;
 use crate::kettle::{Outcome, unsupported};
-use crate::variables::{KEPT, expand};
+use crate::variables::{UNEXPANDED, expand, rewrite_unexpanded, unexpanded};
 use crate::{Surroundings, locate};
 
 /// A parameter's default may name other variables.
@@ -13,7 +13,7 @@ const MAX_NESTING: usize = 8;
 const MAX_VALUE_BYTES: usize = 1 << 20;
 
 #[derive(Clone)]
-pub struct Scope<'a> {
+pub struct VariableScope<'a> {
     pub around: Surroundings<'a>,
     /// The folder of the nearest job that leads here.
     pub job_folder: Option<&'a Path>,
@@ -25,13 +25,13 @@ pub struct Scope<'a> {
     pub depth: usize,
 }
 
-impl<'a> Scope<'a> {
+impl<'a> VariableScope<'a> {
     pub fn new(around: Surroundings<'a>) -> Self {
         let (defaults, passed) = Default::default();
         Self { around, job_folder: around.folder, defaults, passed, depth: 0 }
     }
 
-    pub fn with_parameters(mut self, root: Setup) -> Self {
+    pub fn with_parameters(mut self, root: Options) -> Self {
         for it in root.all("info/parameters/parameter").chain(root.all("parameters/parameter")) {
             let default = it.text("default_value");
             if !default.is_empty() {
@@ -84,7 +84,7 @@ impl<'a> Scope<'a> {
             // A plan's own default cannot hold a brace.
             Some(default) if default.contains('}') => {
                 let value = expand(&format!("${{{name}}}"), self.around.variables).ok();
-                Ok(value.filter(|it| !it.contains(KEPT)).unwrap_or(default))
+                Ok(value.filter(|it| !it.contains(UNEXPANDED)).unwrap_or(default))
             }
             Some(default) if self.around.variables.is_none() => Ok(default),
             Some(default) => Ok(expand(&format!("${{{name}:-{default}}}"), self.around.variables)?),
@@ -92,7 +92,7 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// The Hop project that holds this file.
+    /// Returns the Hop project that holds this file.
     pub fn project(&self) -> Option<&'a Path> {
         let is_home = |it: &&Path| {
             ["project-config.json", "metadata"].iter().any(|name| it.join(name).exists())
@@ -100,38 +100,32 @@ impl<'a> Scope<'a> {
         self.around.folder?.ancestors().find(is_home)
     }
 
-    /// A number, which must be known now.
-    pub fn number(&self, setup: Setup, path: &str, default: i64) -> Outcome<i64> {
-        match settled(&self.expand(&setup.text(path))?).trim() {
+    /// Reads a numeric option. A variable in it takes its default, since the value is needed now.
+    pub fn number(&self, options: Options, path: &str, default: i64) -> Outcome<i64> {
+        match with_defaults(&self.expand(&options.text(path))?).trim() {
             "" => Ok(default),
             text => text.parse().or_else(|_| unsupported!("the option `{path}` is not a number")),
         }
     }
 
-    /// An absolute path or an S3 URL. Kettle takes either slash, and a password in a URL.
+    /// Resolves a file name to an absolute path or an S3 URL. Kettle takes either slash.
     pub fn locate(&self, text: &str) -> Outcome<String> {
         let path = self.expand(&text.replace('\\', "/"))?;
         let path = path.strip_prefix("file://").unwrap_or(&path);
         let start = path.split('/').next().unwrap_or_default();
         let is_plain_bucket = path.starts_with("s3://") && !path.contains('@');
-        if start.contains(':') && !start.starts_with(KEPT) && !is_plain_bucket {
+        if start.contains(':') && !start.starts_with(UNEXPANDED) && !is_plain_bucket {
             unsupported!("its file is on a drive or a server that Lockstep does not reach");
         }
         Ok(locate(path, self.around.folder)?)
     }
 }
 
-/// With each variable that is being kept for the output replaced by its default, if it has one.
-pub fn settled(text: &str) -> String {
-    let mut parts = text.split(KEPT);
-    let start = parts.next().unwrap_or_default().to_owned();
-    parts.fold(start, |text, part| {
-        let found =
-            part.split_once('}').and_then(|(it, rest)| Some((it.split_once(":-")?.1, rest)));
-        match found {
-            Some((default, rest)) => text + default + rest,
-            None => format!("{text}{KEPT}{part}"),
-        }
+/// Replaces each unexpanded variable by its default, if it has one.
+pub fn with_defaults(text: &str) -> String {
+    rewrite_unexpanded(text, |inside| match inside.split_once(":-") {
+        Some((_, default)) => default.to_owned(),
+        None => unexpanded(inside),
     })
 }
 

@@ -7,58 +7,59 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
+use super::builder::TargetTable;
 use super::connections;
-use super::design::Table;
-use super::step::{ROW, Step, one};
-use super::stream::{Field, Stream, names};
-use crate::kettle::kind::Kind;
+use super::row_set::{Field, RowSet, names};
+use super::step::{ROW, StepReader, one};
+use crate::kettle::field_type::FieldType;
 use crate::kettle::{Outcome, Unsupported, unsupported};
 
-/// For `where`: the snapshot covers no stored row, so none is ever deleted.
+/// As a table's `where`, this covers no stored row, so none is ever deleted.
 pub const NEVER_DELETES: &str = "false";
 
-pub fn input(step: &mut Step) -> Outcome<Stream> {
-    let mut sql = step.setup.text("sql").trim().trim_end_matches(';').to_owned();
-    if step.setup.flag("variables_active") {
+pub fn input(step: &mut StepReader) -> Outcome<RowSet> {
+    let mut sql = step.options.text("sql").trim().trim_end_matches(';').to_owned();
+    if step.options.flag("variables_active") {
         sql = step.scope().expand(&sql)?;
     }
-    let limit = step.scope().number(step.setup, "limit", 0)?;
+    let limit = step.scope().number(step.options, "limit", 0)?;
     if limit > 0 {
         sql = format!("select * from ({sql}\n) as limited limit {limit}");
     }
     let words = || sql.split(|c: char| !c.is_alphanumeric() && c != '_');
-    let is_named = |table: &&Table| {
+    let is_named = |table: &&TargetTable| {
         let name = table.apply.table.rsplit('.').next().unwrap_or_default();
-        table.writer < step.design.transformations && words().any(|word| same_name(word, name))
+        table.writer < step.builder.transformations && words().any(|word| same_name(word, name))
     };
-    let written = step.design.tables.iter().find(is_named).filter(|_| is_on_warehouse(step));
+    let written = step.builder.tables.iter().find(is_named).filter(|_| is_on_warehouse(step));
     let plain = plain_select(&sql);
     let rows = match (written, &plain) {
         (None, _) => query(step, sql)?,
         // A query would see the table as it was before the run.
-        (Some(Table { apply, .. }), Some((_, table))) if same_name(table, &apply.table) => {
-            let (table, open) = (apply.table.clone(), Stream { open: true, ..Stream::default() });
+        (Some(TargetTable { apply, .. }), Some((_, table))) if same_name(table, &apply.table) => {
+            let (table, open) = (apply.table.clone(), RowSet { open: true, ..RowSet::default() });
             step.make("warehouse", one("table", table), &[], open)
         }
-        (Some(Table { apply, .. }), _) => {
+        (Some(TargetTable { apply, .. }), _) => {
             unsupported!("it queries `{}`, which the same job writes", apply.table)
         }
     };
     let columns = plain.map(|(columns, _)| columns).unwrap_or_default();
-    let fields: Vec<_> = columns.into_iter().map(|name| Field::new(name, Kind::Unknown)).collect();
+    let fields: Vec<_> =
+        columns.into_iter().map(|name| Field::new(name, FieldType::Unknown)).collect();
     if fields.is_empty() {
         return Ok(rows);
     }
     Ok(step.project(&rows, fields.into_iter().map(|it| (it.clone(), it.sql())).collect()))
 }
 
-pub fn query(step: &mut Step, sql: String) -> Outcome<Stream> {
+pub fn query(step: &mut StepReader, sql: String) -> Outcome<RowSet> {
     let origin = Origin::Query { source: connections::url(step)?, sql };
     let read = Operator::Read(Read { origin, options: Default::default() });
-    Ok(step.node(read, &[], Stream { open: true, ..Stream::default() }))
+    Ok(step.node(read, &[], RowSet { open: true, ..RowSet::default() }))
 }
 
-/// The columns and the table of `select a, b from t`. For `*` there are no columns.
+/// Returns the columns and the table of `select a, b from t`. For `*` there are no columns.
 fn plain_select(sql: &str) -> Option<(Vec<String>, String)> {
     let mut parser = Parser::new(&GenericDialect).try_with_sql(sql).ok()?;
     parser.expect_keyword(Keyword::SELECT).ok()?;
@@ -78,15 +79,15 @@ fn plain_select(sql: &str) -> Option<(Vec<String>, String)> {
     ))
 }
 
-pub fn is_on_warehouse(step: &Step) -> bool {
+pub fn is_on_warehouse(step: &StepReader) -> bool {
     let url = connections::url(step).ok();
-    step.design.connection == Some(step.setup.text("connection"))
-        || url.is_some() && url == step.design.plan.warehouse
+    step.builder.connection == Some(step.options.text("connection"))
+        || url.is_some() && url == step.builder.plan.warehouse
 }
 
-/// The table that the options at `prefix` name.
-pub fn table_name(step: &Step, prefix: &str) -> Outcome<String> {
-    let part = |name| step.scope().expand(&step.setup.text(&format!("{prefix}{name}")));
+/// Returns the table that the options at `prefix` name.
+pub fn table_name(step: &StepReader, prefix: &str) -> Outcome<String> {
+    let part = |name| step.scope().expand(&step.options.text(&format!("{prefix}{name}")));
     match (part("schema")?.as_str(), part("table")?) {
         (_, table) if table.trim().is_empty() => unsupported!("it names no table"),
         ("" | "public", table) => Ok(table),
@@ -95,52 +96,53 @@ pub fn table_name(step: &Step, prefix: &str) -> Outcome<String> {
 }
 
 /// Makes `rows` the snapshot of a table.
-pub fn load(step: &mut Step, rows: &Stream, key: Vec<String>, apply: Apply) -> Outcome<()> {
-    if step.design.table(&apply.table).is_some() {
+pub fn load(step: &mut StepReader, rows: &RowSet, key: Vec<String>, apply: Apply) -> Outcome<()> {
+    if step.builder.table(&apply.table).is_some() {
         unsupported!("another step writes the table `{}`", apply.table);
     }
-    if step.design.connection.is_none() {
-        step.design.connection = Some(step.setup.text("connection"));
+    if step.builder.connection.is_none() {
+        step.builder.connection = Some(step.options.text("connection"));
         let reason = match connections::url(step) {
             Ok(url) if url.starts_with("postgres:") => {
-                step.design.plan.warehouse.replace(url).and(None)
+                step.builder.plan.warehouse.replace(url).and(None)
             }
             Ok(_) => Some("it is not PostgreSQL".to_owned()),
             Err(Unsupported(reason)) => Some(reason),
         };
         let note =
             reason.map(|it| format!("Give the plan a warehouse. Its own is not used: {it}."));
-        step.design.plan.about.notes.extend(note);
+        step.builder.plan.about.notes.extend(note);
     }
     if !is_on_warehouse(step) {
         unsupported!("it writes to a second database, and a plan has one warehouse");
     }
     let (compare, writer) =
-        (CompareOptions { key, ..Default::default() }, step.design.transformations);
-    step.design.tables.push(Table { rows: rows.clone(), compare, apply, writer });
+        (CompareOptions { key, ..Default::default() }, step.builder.transformations);
+    step.builder.tables.push(TargetTable { rows: rows.clone(), compare, apply, writer });
     Ok(())
 }
 
-/// The stream's fields under their columns' names, from the two options of each element at `path`.
+/// Returns the stream's fields under their columns' names, from the two options of each element at
+/// `path`.
 pub fn mapped(
-    step: &Step,
-    rows: &Stream,
+    step: &StepReader,
+    rows: &RowSet,
     path: &str,
     [column, field]: [&str; 2],
 ) -> Outcome<Vec<(Field, String)>> {
-    let pairs = step.setup.all(path).map(|it| {
+    let pairs = step.options.all(path).map(|it| {
         let own = rows.field(&it.text(field))?;
         Ok((Field { name: it.text(column), ..own.clone() }, own.sql()))
     });
     pairs.collect()
 }
 
-pub fn output(step: &mut Step) -> Outcome<Stream> {
-    let (setup, input) = (step.setup, step.input()?);
-    setup.ignore("partitioning_daily partitioning_monthly tablename_in_table");
+pub fn output(step: &mut StepReader) -> Outcome<RowSet> {
+    let (options, input) = (step.options, step.input()?);
+    options.ignore("partitioning_daily partitioning_monthly tablename_in_table");
     let mut apply = Apply { table: table_name(step, "")?, ..Apply::default() };
     let (mut rows, mut key) = (input.clone(), input.unique.clone());
-    if setup.flag("specify_fields") {
+    if options.flag("specify_fields") {
         let columns = mapped(step, &input, "fields/field", ["column_name", "stream_name"])?;
         let column = |name: &String| {
             let sql = input.field(name).ok()?.sql();
@@ -149,8 +151,8 @@ pub fn output(step: &mut Step) -> Outcome<Stream> {
         key = key.iter().map(column).collect::<Option<_>>().unwrap_or_default();
         rows = step.project(&input, columns);
     }
-    setup.ignore("fields");
-    if !setup.flag("truncate") {
+    options.ignore("fields");
+    if !options.flag("truncate") {
         // What is unique in one run's rows need not be so in the table.
         (key, apply.covers) = (Vec::new(), Some(NEVER_DELETES.to_owned()));
         step.notes.push("Kettle appends. Here a row replaces one with the same key.".to_owned());
@@ -159,9 +161,9 @@ pub fn output(step: &mut Step) -> Outcome<Stream> {
     Ok(if step.next.is_empty() { rows } else { input })
 }
 
-pub fn insert_or_update(step: &mut Step) -> Outcome<Stream> {
-    let (setup, input) = (step.setup, step.input()?);
-    setup.all("lookup/key").try_for_each(|key| key.require("condition", &["="]))?;
+pub fn insert_or_update(step: &mut StepReader) -> Outcome<RowSet> {
+    let (options, input) = (step.options, step.input()?);
+    options.all("lookup/key").try_for_each(|key| key.require("condition", &["="]))?;
     let keys = mapped(step, &input, "lookup/key", ["field", "name"])?;
     let columns = mapped(step, &input, "lookup/value", ["name", "rename"])?;
     let is_among = |all: &[(Field, String)], (own, sql): &(Field, String)| {
@@ -170,7 +172,7 @@ pub fn insert_or_update(step: &mut Step) -> Outcome<Stream> {
     if keys.is_empty() || !keys.iter().all(|key| is_among(&columns, key)) {
         unsupported!("it does not insert the key that it looks up");
     }
-    for (it, column) in setup.all("lookup/value").zip(&columns) {
+    for (it, column) in options.all("lookup/value").zip(&columns) {
         if !it.flag_or("update", true) && !is_among(&keys, column) {
             unsupported!("it inserts `{}` and never updates it", column.0.name);
         }

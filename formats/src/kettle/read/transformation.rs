@@ -7,18 +7,18 @@ use petgraph::algo::toposort;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::Reversed;
 
-use super::design::Design;
-use super::setup::Setup;
-use super::step::Step;
-use super::stream::Stream;
-use super::{Document, calculator, dimensions, files, groups, joins, rows, tables, values};
+use super::builder::PlanBuilder;
+use super::options::Options;
+use super::row_set::RowSet;
+use super::step::StepReader;
+use super::{KettleFile, calculator, dimensions, files, groups, joins, rows, tables, values};
 use crate::kettle::{Outcome, Unsupported, unsupported};
 
 /// Steps that treat each row alone, so that any number of copies give the same rows.
 const ROW_BY_ROW: &str = "Calculator Constant Dummy FilterRows Normaliser SelectValues \
     StreamLookup SwitchCase TableOutput";
 
-fn translate(step: &mut Step, kind: &str) -> Outcome<Stream> {
+fn translate(step: &mut StepReader, kind: &str) -> Outcome<RowSet> {
     match kind {
         "Abort" => rows::abort(step),
         "BlockingStep" | "BlockingTransform" => rows::blocking(step),
@@ -56,9 +56,9 @@ fn translate(step: &mut Step, kind: &str) -> Outcome<Stream> {
     }
 }
 
-pub fn read(design: &mut Design, document: &Document) -> Result<()> {
+pub fn read(builder: &mut PlanBuilder, document: &KettleFile) -> Result<()> {
     let root = document.root;
-    design.transformations += 1;
+    builder.transformations += 1;
     let steps: Vec<_> = root.all("step").chain(root.all("transform")).collect();
     let hops = hops(document, &steps, root.all("order/hop"))?;
     let (mut before, mut after) = (vec![Vec::new(); steps.len()], vec![Vec::new(); steps.len()]);
@@ -84,14 +84,14 @@ pub fn read(design: &mut Design, document: &Document) -> Result<()> {
         .map(|it| (it.either("source_step", "source_transform"), it))
         .collect();
 
-    let mut flowing = HashMap::<(usize, usize), Stream>::new();
+    let mut flowing = HashMap::<(usize, usize), RowSet>::new();
     for at in order.into_iter().rev().map(NodeIndex::index) {
-        let (setup, name) = (steps[at], steps[at].text("name"));
+        let (options, name) = (steps[at], steps[at].text("name"));
         let is_idle =
-            has_hop[at] || !setup.flag_or("GUI/draw", true) || setup.text("type") == "Dummy";
+            has_hop[at] || !options.flag_or("GUI/draw", true) || options.text("type") == "Dummy";
         if before[at].is_empty() && after[at].is_empty() && is_idle {
             let note = format!("The step `{name}` is left out, as no enabled hop touches it.");
-            design.about(document.flow).notes.push(note);
+            builder.about(document.flow).notes.push(note);
             continue;
         }
         let handler = handlers.get(&name).copied();
@@ -100,10 +100,10 @@ pub fn read(design: &mut Design, document: &Document) -> Result<()> {
         let inputs = before[at].iter().map(|&from| {
             (steps[from].text("name"), flowing.remove(&(from, at)).unwrap_or_default())
         });
-        let mut step = Step {
-            setup,
+        let mut step = StepReader {
+            options,
             document,
-            design,
+            builder,
             inputs: inputs.collect(),
             next: after[at]
                 .iter()
@@ -125,17 +125,17 @@ pub fn read(design: &mut Design, document: &Document) -> Result<()> {
     Ok(())
 }
 
-/// Each hop with the places of its two ends among `ends`.
+/// Returns each hop with the places of its two ends among `ends`.
 pub fn hops<'a>(
-    document: &Document,
-    ends: &[Setup],
-    hops: impl Iterator<Item = Setup<'a>>,
-) -> Result<Vec<(usize, usize, Setup<'a>)>> {
-    let refuse = |at: Setup, message: String, hint| {
+    document: &KettleFile,
+    ends: &[Options],
+    hops: impl Iterator<Item = Options<'a>>,
+) -> Result<Vec<(usize, usize, Options<'a>)>> {
+    let refuse = |at: Options, message: String, hint| {
         document.xml.blame(at.tag, Error::input(message).hint(hint))
     };
     // A job may draw one entry several times, and then numbers the copies.
-    let key = |it: Setup, name, copy| (it.text(name), it.number::<u32>(copy).unwrap_or(0));
+    let key = |it: Options, name, copy| (it.text(name), it.number::<u32>(copy).unwrap_or(0));
     let mut places = HashMap::new();
     for (place, &end) in ends.iter().enumerate() {
         if end.text("name").trim().is_empty() {
@@ -158,18 +158,18 @@ pub fn hops<'a>(
     .collect()
 }
 
-/// The step's nodes, or else one placeholder. Gives the rows of its ordinary hops.
-fn add_nodes(step: &mut Step, handler: Option<Setup>) -> Stream {
-    let (name, kind) = (step.setup.text("name"), step.setup.text("type"));
-    let (first, tables) = (step.design.plan.nodes.len(), step.design.tables.len());
+/// Adds the step's nodes, or else one placeholder. Returns the rows of its ordinary hops.
+fn add_nodes(step: &mut StepReader, handler: Option<Options>) -> RowSet {
+    let (name, kind) = (step.options.text("name"), step.options.text("type"));
+    let (first, tables) = (step.builder.plan.nodes.len(), step.builder.tables.len());
     let inputs: Vec<_> = step.inputs.iter().map(|(_, stream)| stream.clone()).collect();
     let outcome =
         translate(step, &kind).and_then(|main| check(step, &kind, handler).map(|()| main));
     let mut main = outcome.unwrap_or_else(|Unsupported(reason)| {
-        step.design.truncate(first, tables);
+        step.builder.truncate(first, tables);
         (step.routes, step.notes) = Default::default();
         let placeholder = Operator::placeholder(format!("{kind}: {reason}"));
-        let open = Stream { open: true, ..Stream::default() };
+        let open = RowSet { open: true, ..RowSet::default() };
         let main = step.node(placeholder, &inputs.iter().collect::<Vec<_>>(), open);
         step.rejected = Some(main.outlet("rejected"));
         main
@@ -177,7 +177,7 @@ fn add_nodes(step: &mut Step, handler: Option<Setup>) -> Stream {
     if main.node < first {
         main = step.add("splitter", Settings::default(), &[&main]);
     }
-    let Design { plan, node_names, .. } = &mut *step.design;
+    let PlanBuilder { plan, node_names, .. } = &mut *step.builder;
     // Names that end so belong to a table's own nodes.
     let is_reserved = [".diff", ".apply"].iter().any(|ending| name.trim().ends_with(ending));
     let own = node_names.claim(&if is_reserved { name.replace('.', " ") } else { name.clone() });
@@ -190,23 +190,23 @@ fn add_nodes(step: &mut Step, handler: Option<Setup>) -> Stream {
     }
     let node = &mut plan.nodes[main.node];
     node.name = own;
-    describe(&mut node.about, step.setup, "GUI/");
+    describe(&mut node.about, step.options, "GUI/");
     node.about.notes.append(&mut step.notes);
     main
 }
 
 /// Copies a step's or an entry's description, and its position, whose tags start with `prefix`.
-pub fn describe(about: &mut About, setup: Setup, prefix: &str) {
+pub fn describe(about: &mut About, options: Options, prefix: &str) {
     for axis in ["x", "y"] {
-        let place = setup.number::<i32>(&format!("{prefix}{axis}loc"));
+        let place = options.number::<i32>(&format!("{prefix}{axis}loc"));
         about.layout.extend(place.map(|place| (axis.to_owned(), place.to_string())));
     }
-    about.notes.extend(Some(setup.text("description")).filter(|it| !it.trim().is_empty()));
+    about.notes.extend(Some(options.text("description")).filter(|it| !it.trim().is_empty()));
 }
 
 /// Refuses what any step may have, and what its translation has left unread.
-fn check(step: &Step, kind: &str, handler: Option<Setup>) -> Outcome<()> {
-    let setup = step.setup;
+fn check(step: &StepReader, kind: &str, handler: Option<Options>) -> Outcome<()> {
+    let options = step.options;
     if let Some((from, _)) = step.inputs.first() {
         unsupported!("it cannot take rows from `{from}`");
     }
@@ -216,25 +216,26 @@ fn check(step: &Step, kind: &str, handler: Option<Setup>) -> Outcome<()> {
         }
         handler.refuse_unseen()?;
     }
-    if step.routes.is_empty() && step.next.len() > 1 && setup.flag_or("distribute", true) {
+    if step.routes.is_empty() && step.next.len() > 1 && options.flag_or("distribute", true) {
         unsupported!("it deals its rows out to the next steps in turn; set it to copy them");
     }
-    let has_route = |next: &&Setup| step.routes.iter().any(|(name, _)| *name == next.text("name"));
+    let has_route =
+        |next: &&Options| step.routes.iter().any(|(name, _)| *name == next.text("name"));
     if let Some(next) = step.next.iter().find(|it| !step.routes.is_empty() && !has_route(it)) {
         unsupported!("it sends no rows along its hop to `{}`", next.text("name"));
     }
     let is_row_by_row = ROW_BY_ROW.split_whitespace().any(|it| it == kind);
-    let is_whole = match setup.text("partitioning/method").as_str() {
-        "" | "none" => is_row_by_row || step.scope().number(setup, "copies", 1)? == 1,
+    let is_whole = match options.text("partitioning/method").as_str() {
+        "" | "none" => is_row_by_row || step.scope().number(options, "copies", 1)? == 1,
         "ModPartitioner" => {
-            let by = setup.text("partitioning/field_name");
+            let by = options.text("partitioning/field_name");
             is_row_by_row
-                || kind == "MemoryGroupBy" && setup.texts("group/field/name").contains(&by)
+                || kind == "MemoryGroupBy" && options.texts("group/field/name").contains(&by)
         }
         _ => false,
     };
     if !is_whole {
         unsupported!("its rows depend on how its copies or partitions share them");
     }
-    setup.refuse_unseen()
+    options.refuse_unseen()
 }

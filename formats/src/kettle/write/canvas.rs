@@ -4,20 +4,20 @@ use std::collections::HashMap;
 
 use lockstep_plan::{Node, same_name};
 
-use super::elements::{Options, flag, group};
-use super::variables::Variables;
-use crate::kettle::kind::Kind;
-use crate::kettle::{Names, Outcome, free_name, unsupported};
+use super::elements::{ElementExt, flag, group};
+use super::variables::Parameters;
+use crate::kettle::field_type::FieldType;
+use crate::kettle::{Outcome, StepNames, free_name, unsupported};
 use crate::xml::Element;
 
 #[derive(Clone, PartialEq)]
-pub struct Column {
+pub struct FieldMeta {
     pub name: String,
-    pub kind: Kind,
+    pub kind: FieldType,
 }
 
-impl Column {
-    pub fn new(name: impl Into<String>, kind: Kind) -> Self {
+impl FieldMeta {
+    pub fn new(name: impl Into<String>, kind: FieldType) -> Self {
         Self { name: name.into(), kind }
     }
 }
@@ -26,17 +26,17 @@ impl Column {
 #[derive(Clone, Default)]
 pub struct Pipe {
     pub step: usize,
-    pub columns: Vec<Column>,
-    /// Kettle has them in another order than Lockstep would.
+    pub columns: Vec<FieldMeta>,
+    /// Kettle has the rows in another order than Lockstep would.
     pub is_shuffled: bool,
 }
 
 impl Pipe {
-    pub fn find(&self, name: &str) -> Option<&Column> {
+    pub fn find(&self, name: &str) -> Option<&FieldMeta> {
         self.columns.iter().find(|column| same_name(&column.name, name))
     }
 
-    pub fn column(&self, name: &str) -> Outcome<Column> {
+    pub fn column(&self, name: &str) -> Outcome<FieldMeta> {
         match self.find(name) {
             Some(column) => Ok(column.clone()),
             None => unsupported!("its input has no column `{name}`"),
@@ -47,7 +47,7 @@ impl Pipe {
         free_name(name, |name| self.find(name).is_some())
     }
 
-    /// Each column under its own name, as [`Canvas::select`] takes them.
+    /// Returns each column under its own name, as [`Canvas::select`] takes them.
     pub fn kept(&self) -> Vec<(String, String)> {
         self.columns.iter().map(|it| (it.name.clone(), it.name.clone())).collect()
     }
@@ -63,7 +63,7 @@ impl Pipe {
 }
 
 #[derive(Default)]
-pub struct Step {
+pub struct KettleStep {
     pub name: String,
     /// This element is named after the step's type, and holds its options.
     pub options: Element,
@@ -76,31 +76,31 @@ pub struct Step {
 }
 
 /// The columns of each table loaded so far, by its folded name.
-pub type Tables = HashMap<String, Vec<Column>>;
+pub type Tables = HashMap<String, Vec<FieldMeta>>;
 
 pub struct Canvas<'a> {
-    pub variables: &'a Variables<'a>,
+    pub variables: &'a Parameters<'a>,
     pub tables: Tables,
-    pub steps: Vec<Step>,
+    pub steps: Vec<KettleStep>,
     pub hops: Vec<(usize, usize)>,
     /// Those of the hops that carry rejected rows.
     pub error_hops: Vec<(usize, usize)>,
-    /// Each with its URL.
+    /// Each connection with its URL.
     pub connections: Vec<(Option<String>, Element)>,
     pub notes: Vec<String>,
-    pub names: Names,
+    pub names: StepNames,
 }
 
 impl<'a> Canvas<'a> {
-    pub fn new(variables: &'a Variables<'a>, tables: Tables) -> Self {
+    pub fn new(variables: &'a Parameters<'a>, tables: Tables) -> Self {
         let (steps, hops, error_hops, connections, notes, names) = Default::default();
         Self { variables, tables, steps, hops, error_hops, connections, notes, names }
     }
 
-    /// A step whose rows are like those of its first input.
+    /// Adds a step whose rows are like those of its first input.
     pub fn add(&mut self, options: Element, inputs: &[&Pipe]) -> Pipe {
         let step = self.steps.len();
-        self.steps.push(Step { options, copies: 1, ..Step::default() });
+        self.steps.push(KettleStep { options, copies: 1, ..KettleStep::default() });
         self.hops.extend(inputs.iter().map(|input| (input.step, step)));
         Pipe { step, ..inputs.first().map(|&it| it.clone()).unwrap_or_default() }
     }
@@ -123,7 +123,8 @@ impl<'a> Canvas<'a> {
         if kept.is_empty() {
             unsupported!("it leaves no column");
         }
-        let columns = kept.iter().map(|(new, old)| Ok(Column::new(new, input.column(old)?.kind)));
+        let columns =
+            kept.iter().map(|(new, old)| Ok(FieldMeta::new(new, input.column(old)?.kind)));
         let columns = columns.collect::<Outcome<_>>()?;
         let fields = kept.iter().map(|(new, old)| {
             group("field", &[("name", old), ("rename", if new == old { "" } else { new })])
@@ -155,7 +156,7 @@ impl<'a> Canvas<'a> {
         Ok(unique)
     }
 
-    /// By fields, each with whether it ascends.
+    /// Sorts by fields, each with whether it ascends.
     pub fn sort(&mut self, input: &Pipe, keys: &[(String, bool)]) -> Pipe {
         let fields = keys.iter().map(|(name, ascends)| {
             group("field", &[("name", name), ("ascending", flag(*ascends))])
@@ -167,7 +168,7 @@ impl<'a> Canvas<'a> {
         self.add(sort.list("fields", fields), &[input])
     }
 
-    /// The name of the connection to `url`, which is added if it is new.
+    /// Returns the name of the connection to `url`, which is added if it is new.
     pub fn connect(&mut self, name: &str, url: Option<&str>) -> Outcome<String> {
         let name_of = |connection: &Element| connection.children[0].text.clone();
         if let Some((_, known)) = self.connections.iter().find(|(own, _)| own.as_deref() == url) {
@@ -180,7 +181,7 @@ impl<'a> Canvas<'a> {
     }
 
     /// Names and places the steps from `first` on, which stand for `node`. `main` gives its rows.
-    pub fn adopt(
+    pub fn name_steps(
         &mut self,
         first: usize,
         main: usize,
@@ -214,13 +215,13 @@ impl<'a> Canvas<'a> {
     }
 }
 
-/// The pattern in which values of a kind are spelled in the files that this writes.
-pub fn mask(kind: Kind) -> &'static str {
+/// Returns the pattern in which values of a kind are spelled in the files that this writes.
+pub fn mask(kind: FieldType) -> &'static str {
     match kind {
-        Kind::Integer => "0",
-        Kind::Float | Kind::Decimal => "0.####################",
-        Kind::Date => "yyyy-MM-dd",
-        Kind::Timestamp => "yyyy-MM-dd HH:mm:ss",
-        Kind::Unknown | Kind::Text | Kind::Boolean => "",
+        FieldType::Integer => "0",
+        FieldType::Float | FieldType::Decimal => "0.####################",
+        FieldType::Date => "yyyy-MM-dd",
+        FieldType::Timestamp => "yyyy-MM-dd HH:mm:ss",
+        FieldType::Unknown | FieldType::Text | FieldType::Boolean => "",
     }
 }

@@ -4,24 +4,24 @@
 //! comparisons, and each of those first asks that its fields are not NULL.
 
 use super::canvas::Pipe;
-use super::elements::{Options, flag, group};
+use super::elements::{ElementExt, flag, group};
 use super::expression::{Expr, call, literal};
-use super::formulas::{Bench, spelled};
-use crate::kettle::kind::Kind;
+use super::formulas::{Compiler, format_literal};
+use crate::kettle::field_type::FieldType;
 use crate::kettle::{Outcome, unsupported};
 use crate::xml::Element;
 
 const OPPOSITES: [(&str, &str); 3] = [("=", "<>"), ("<", ">="), (">", "<=")];
 
-enum Test {
+enum Condition {
     /// A field, a function, and the `rightvalue` or `value` that it takes.
     Compare(String, &'static str, Vec<Element>),
-    Not(Box<Test>),
+    Not(Box<Condition>),
     /// `AND` or `OR`.
-    Several(&'static str, Vec<Test>),
+    Several(&'static str, Vec<Condition>),
 }
 
-impl Test {
+impl Condition {
     fn element(self, operator: Option<&str>, is_negated: bool) -> Element {
         let start = group("condition", &[("negated", flag(is_negated))])
             .children(operator.map(|it| Element::text("operator", it)));
@@ -49,13 +49,13 @@ impl Test {
     }
 }
 
-impl Bench<'_, '_> {
+impl Compiler<'_, '_> {
     /// Keeps the rows for which a condition is true.
     pub fn keep(&mut self, expr: &Expr) -> Outcome<()> {
         self.filter(expr, "send_true_to= send_false_to=")
     }
 
-    /// The rows for which a condition is true, and all others.
+    /// Splits the rows into those for which a condition is true, and all others.
     pub fn split(&mut self, expr: &Expr) -> Outcome<[Pipe; 2]> {
         self.filter(expr, "")?;
         Ok(["send_true_to", "send_false_to"].map(|option| {
@@ -74,14 +74,15 @@ impl Bench<'_, '_> {
         Ok(())
     }
 
-    /// True just where `expr` is `wanted`, and so never where it is NULL.
-    fn test(&mut self, expr: &Expr, wanted: bool) -> Outcome<Test> {
+    /// Builds a condition that holds just where `expr` is `wanted`, and so never where it is NULL.
+    fn test(&mut self, expr: &Expr, wanted: bool) -> Outcome<Condition> {
         let (name, arguments) = match expr {
             Expr::Call(name, arguments) if name != "coalesce" && name != "nullif" => {
                 (name.as_str(), &arguments[..])
             }
             _ => {
-                return self.test(&call("=", [expr.clone(), literal(true, Kind::Boolean)]), wanted);
+                return self
+                    .test(&call("=", [expr.clone(), literal(true, FieldType::Boolean)]), wanted);
             }
         };
         Ok(match (name, arguments) {
@@ -90,22 +91,22 @@ impl Bench<'_, '_> {
             ("and" | "or", _) => {
                 let tests =
                     arguments.iter().map(|it| self.test(it, wanted)).collect::<Outcome<_>>()?;
-                Test::Several(if (name == "and") == wanted { "AND" } else { "OR" }, tests)
+                Condition::Several(if (name == "and") == wanted { "AND" } else { "OR" }, tests)
             }
-            ("is null", [value]) => Test::unary(
+            ("is null", [value]) => Condition::unary(
                 &self.value(value)?.name,
                 if wanted { "IS NULL" } else { "IS NOT NULL" },
             ),
             ("is distinct from", [a, b]) => self.compare(a, if wanted { "<>" } else { "=" }, b)?.0,
             ("like", [value, Expr::Literal(Some(pattern), _)]) => {
                 let (test, fields) =
-                    self.compare(value, "REGEXP", &literal(regex(pattern)?, Kind::Text))?;
-                when_filled(&fields, test.holds(wanted))
+                    self.compare(value, "REGEXP", &literal(regex(pattern)?, FieldType::Text))?;
+                if_not_null(&fields, test.holds(wanted))
             }
             ("starts_with" | "ends_with", [a, b]) => {
                 let function = if name == "ends_with" { "ENDS WITH" } else { "STARTS WITH" };
                 let (test, fields) = self.compare(a, function, b)?;
-                when_filled(&fields, test.holds(wanted))
+                if_not_null(&fields, test.holds(wanted))
             }
             (_, [a, b]) => {
                 let mut pairs = OPPOSITES.into_iter().flat_map(|(a, b)| [(a, b), (b, a)]);
@@ -118,25 +119,25 @@ impl Bench<'_, '_> {
                 if fields.len() == 1 && function != "<>" {
                     test
                 } else {
-                    when_filled(&fields, test)
+                    if_not_null(&fields, test)
                 }
             }
             _ => unsupported!("`{name}` is no condition that it has"),
         })
     }
 
-    /// Kettle's own comparison, and the fields in it.
+    /// Returns Kettle's own comparison, and the fields in it.
     fn compare(
         &mut self,
         a: &Expr,
         function: &'static str,
         b: &Expr,
-    ) -> Outcome<(Test, Vec<String>)> {
+    ) -> Outcome<(Condition, Vec<String>)> {
         let kind = self.common_kind(&[a.clone(), b.clone()])?;
         let mut fields = vec![self.value_as(a, kind)?.name];
         let right = match b {
-            Expr::Literal(Some(text), own) if !kind.is_moment() => {
-                let text = spelled(Some(text), *own, kind)?;
+            Expr::Literal(Some(text), own) if !kind.is_temporal() => {
+                let text = format_literal(Some(text), *own, kind)?;
                 let value = group("value", &[("type", kind.word()), ("text", &text)])
                     .fixed("name=constant length=-1 precision=-1 isnull=N mask=");
                 vec![Element::new("rightvalue"), value]
@@ -146,16 +147,16 @@ impl Bench<'_, '_> {
                 vec![Element::text("rightvalue", &fields[1])]
             }
         };
-        Ok((Test::Compare(fields[0].clone(), function, right), fields))
+        Ok((Condition::Compare(fields[0].clone(), function, right), fields))
     }
 }
 
-fn when_filled(fields: &[String], test: Test) -> Test {
-    let filled = fields.iter().map(|field| Test::unary(field, "IS NOT NULL"));
-    Test::Several("AND", filled.chain([test]).collect())
+fn if_not_null(fields: &[String], test: Condition) -> Condition {
+    let not_null = fields.iter().map(|field| Condition::unary(field, "IS NOT NULL"));
+    Condition::Several("AND", not_null.chain([test]).collect())
 }
 
-/// Kettle's own LIKE has other wildcards.
+/// Rewrites a `like` pattern as a regular expression, since Kettle's LIKE has other wildcards.
 fn regex(pattern: &str) -> Outcome<String> {
     if pattern.contains('\\') {
         unsupported!("it has nothing for an escape in `like`");

@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use lockstep_plan::{About, Plan, Result};
 
-use super::canvas::{Canvas, Step};
-use super::elements::{Options, flag, group};
-use super::variables::{HERE, Variables};
+use super::canvas::{Canvas, KettleStep};
+use super::elements::{ElementExt, flag, group};
+use super::variables::{HERE, Parameters};
 use crate::xml::Element;
 
-/// From one step to the next, across and down.
+/// The distance from one step to the next, across and down.
 const SPACING: (i64, i64) = (160, 96);
 
 pub fn transformation(name: &str, about: &About, canvas: &Canvas) -> Result<String> {
@@ -60,7 +60,7 @@ fn schema_name(partitions: u32) -> String {
     format!("{partitions} partitions")
 }
 
-fn step(step: &Step, all: &[Step], copies: u32, (x, y): (i64, i64)) -> Element {
+fn step(step: &KettleStep, all: &[KettleStep], copies: u32, (x, y): (i64, i64)) -> Element {
     let (copies, partitioning) = match &step.partition_by {
         Some(field) if copies > 1 => {
             let schema = group("partitioning", &[("schema_name", &schema_name(copies))]);
@@ -79,7 +79,7 @@ fn step(step: &Step, all: &[Step], copies: u32, (x, y): (i64, i64)) -> Element {
         .child(group("GUI", &[("xloc", &x.to_string()), ("yloc", &y.to_string()), ("draw", "Y")]))
 }
 
-/// The plan's own, if it has them all. Otherwise each step stands right of its inputs.
+/// Uses the plan's own positions if every step has one. Otherwise a step stands right of its inputs.
 fn positions(canvas: &Canvas) -> Vec<(i64, i64)> {
     if let Some(own) = canvas.steps.iter().map(|step| step.position).collect() {
         return own;
@@ -95,7 +95,7 @@ fn positions(canvas: &Canvas) -> Vec<(i64, i64)> {
     columns.into_iter().map(place).collect()
 }
 
-fn parameters(variables: &Variables, is_used: impl Fn(&str) -> bool) -> Element {
+fn parameters(variables: &Parameters, is_used: impl Fn(&str) -> bool) -> Element {
     let defaults = variables.defaults.borrow();
     Element::new("parameters").children(defaults.iter().filter(|(name, _)| is_used(name)).map(
         |(name, default)| {
@@ -114,8 +114,8 @@ fn notepads(about: &About, more: &[String], top: i64) -> Element {
     }))
 }
 
-/// A job that runs each of the files in turn, as long as they succeed.
-pub fn job(plan: &Plan, files: &[(String, String)], variables: &Variables) -> Result<String> {
+/// Builds a job that runs each of the files in turn, as long as they succeed.
+pub fn job(plan: &Plan, files: &[(String, String)], variables: &Parameters) -> Result<String> {
     let (timer, mut notes) = (plan.schedule.as_deref().and_then(timer), Vec::new());
     notes.extend(plan.schedule.iter().map(|cron| match timer {
         Some(_) => format!("Schedule: {cron}. Kettle follows its machine's time zone."),
@@ -149,7 +149,7 @@ pub fn job(plan: &Plan, files: &[(String, String)], variables: &Variables) -> Re
         .to_document()
 }
 
-/// A Start entry's kind of schedule, interval, hour, minute, weekday and day of the month.
+/// Returns a Start entry's kind of schedule, interval, hour, minute, weekday and day of the month.
 fn timer(cron: &str) -> Option<[u32; 6]> {
     let words: Vec<_> = cron
         .split_whitespace()

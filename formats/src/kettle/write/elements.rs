@@ -2,7 +2,7 @@
 
 use crate::xml::Element;
 
-pub trait Options {
+pub trait ElementExt {
     fn option(self, name: &str, value: impl ToString) -> Self;
 
     /// Adds options whose values never vary, as words of the form `NAME=VALUE`.
@@ -12,7 +12,7 @@ pub trait Options {
     fn list(self, name: &str, items: impl IntoIterator<Item = Element>) -> Self;
 }
 
-impl Options for Element {
+impl ElementExt for Element {
     fn option(self, name: &str, value: impl ToString) -> Self {
         self.child(Self::text(name, value))
     }

@@ -9,7 +9,7 @@ use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, Tokenizer};
 
-use crate::kettle::kind::Kind;
+use crate::kettle::field_type::FieldType;
 use crate::kettle::{Outcome, Unsupported, unsupported};
 
 /// This bounds the depth of every walk over an expression, and the steps that it can become.
@@ -21,7 +21,7 @@ const MAX_REPEATED: usize = 40;
 pub enum Expr {
     Column(String),
     /// `None` is NULL.
-    Literal(Option<String>, Kind),
+    Literal(Option<String>, FieldType),
     /// A function or an operator, in lower case. `is null`, `in` and `not` count as operators.
     Call(String, Vec<Expr>),
     Cast(Box<Expr>, ColumnType),
@@ -29,7 +29,7 @@ pub enum Expr {
     Case(Box<[Expr; 3]>),
 }
 
-pub const NULL: Expr = Expr::Literal(None, Kind::Unknown);
+pub const NULL: Expr = Expr::Literal(None, FieldType::Unknown);
 
 pub fn call(name: &str, arguments: impl Into<Vec<Expr>>) -> Expr {
     Expr::Call(name.to_owned(), arguments.into())
@@ -39,7 +39,7 @@ pub fn column(name: &str) -> Expr {
     Expr::Column(name.to_owned())
 }
 
-pub fn literal(text: impl ToString, kind: Kind) -> Expr {
+pub fn literal(text: impl ToString, kind: FieldType) -> Expr {
     Expr::Literal(Some(text.to_string()), kind)
 }
 
@@ -47,7 +47,7 @@ pub fn case(test: Expr, then: Expr, otherwise: Expr) -> Expr {
     Expr::Case(Box::new([test, then, otherwise]))
 }
 
-/// A copy of a value that is compared several times. Copies within copies would multiply.
+/// Copies a value that is compared several times, within a limit, since nested copies multiply.
 fn repeated(value: &Expr) -> Outcome<Expr> {
     fn size(expr: &Expr) -> usize {
         1 + match expr {
@@ -109,7 +109,7 @@ fn reduce(sql: &ast::Expr) -> Outcome<Expr> {
             Expr::Literal(Some(text), kind) if kind.is_number() && !text.starts_with('-') => {
                 literal(format!("-{text}"), kind)
             }
-            other => call("-", [literal(0, Kind::Integer), other]),
+            other => call("-", [literal(0, FieldType::Integer), other]),
         },
         Sql::BinaryOp { left, op, right } => apply(&op.to_string().to_lowercase(), &[left, right])?,
         Sql::IsNull(value) | Sql::IsNotNull(value) => apply("is null", &[value])?,
@@ -185,10 +185,14 @@ fn reduce_function(function: &ast::Function) -> Outcome<Expr> {
 fn constant(value: &Value) -> Outcome<Expr> {
     Ok(match value {
         Value::Null => NULL,
-        Value::Boolean(value) => literal(value, Kind::Boolean),
-        Value::SingleQuotedString(text) => literal(text, Kind::Text),
-        Value::Number(text, false) if text.parse::<i64>().is_ok() => literal(text, Kind::Integer),
-        Value::Number(text, false) if !text.contains(['e', 'E']) => literal(text, Kind::Decimal),
+        Value::Boolean(value) => literal(value, FieldType::Boolean),
+        Value::SingleQuotedString(text) => literal(text, FieldType::Text),
+        Value::Number(text, false) if text.parse::<i64>().is_ok() => {
+            literal(text, FieldType::Integer)
+        }
+        Value::Number(text, false) if !text.contains(['e', 'E']) => {
+            literal(text, FieldType::Decimal)
+        }
         other => unsupported!("it has nothing for the value `{other}`"),
     })
 }

@@ -2,33 +2,33 @@
 
 use lockstep_plan::{ColumnType, same_name};
 
-use super::canvas::{Canvas, Column, Pipe, mask};
-use super::elements::{Options, flag, group};
+use super::canvas::{Canvas, FieldMeta, Pipe, mask};
+use super::elements::{ElementExt, flag, group};
 use super::expression::{Expr, NULL, call, case, literal};
-use crate::kettle::kind::Kind::{self, *};
+use crate::kettle::field_type::FieldType::{self, *};
 use crate::kettle::{Outcome, unsupported};
 use crate::xml::Element;
 
-/// Rewriting one function as others can repeat its arguments.
+/// The steps are limited, since rewriting one function as others can repeat its arguments.
 const MAX_STEPS: usize = 5000;
 
 struct Calculation {
     function: &'static str,
     fields: Vec<String>,
-    result: Column,
+    result: FieldMeta,
 }
 
-/// Computes values for the rows of one pipe.
-pub struct Bench<'a, 'b> {
+/// Compiles expressions into the steps that compute them for the rows of one pipe.
+pub struct Compiler<'a, 'b> {
     pub canvas: &'b mut Canvas<'a>,
-    /// Its columns include those of `pending`.
+    /// The current rows. Their columns include the results of `pending`.
     pub pipe: Pipe,
     pending: Vec<Calculation>,
     /// Each column as the plan now sees it, with the field that holds it.
     pub visible: Vec<(String, String)>,
 }
 
-impl<'a, 'b> Bench<'a, 'b> {
+impl<'a, 'b> Compiler<'a, 'b> {
     pub fn new(canvas: &'b mut Canvas<'a>, pipe: &Pipe) -> Self {
         Self { canvas, pipe: pipe.clone(), pending: Vec::new(), visible: pipe.kept() }
     }
@@ -40,8 +40,8 @@ impl<'a, 'b> Bench<'a, 'b> {
         Ok(())
     }
 
-    /// As [`Self::value`], and a field that is made for it gets `name` if that is free.
-    pub fn named(&mut self, name: &str, expr: &Expr) -> Outcome<Column> {
+    /// Works as [`Self::value`] does, and gives a new field `name` if that is free.
+    pub fn named(&mut self, name: &str, expr: &Expr) -> Outcome<FieldMeta> {
         let before = self.pipe.columns.len();
         let mut value = self.value(expr)?;
         let is_new = self.pipe.columns.len() > before && self.pipe.find(name).is_none();
@@ -53,7 +53,7 @@ impl<'a, 'b> Bench<'a, 'b> {
         Ok(value)
     }
 
-    /// The rows with only the visible columns.
+    /// Returns the rows with only the visible columns.
     pub fn finish(mut self) -> Outcome<Pipe> {
         let visible = std::mem::take(&mut self.visible);
         self.flush(|name| visible.iter().any(|(_, field)| field == name));
@@ -68,7 +68,7 @@ impl<'a, 'b> Bench<'a, 'b> {
         let calculations = pending.iter().map(|Calculation { function, fields, result }| {
             let field = |at: usize| fields.get(at).map_or("", String::as_str);
             let is_constant = *function == "CONSTANT";
-            let spelled = if is_constant || result.kind == Date {
+            let pattern = if is_constant || result.kind == Date {
                 mask(result.kind)
             } else if result.kind == Text && *function == "COPY_FIELD" {
                 "0"
@@ -80,7 +80,7 @@ impl<'a, 'b> Bench<'a, 'b> {
                 .option("field_b", field(1))
                 .option("value_type", result.kind.word())
                 .option("remove", flag(is_removed(&result.name)))
-                .option("conversion_mask", spelled)
+                .option("conversion_mask", pattern)
                 .option("decimal_symbol", if result.kind.is_number() { "." } else { "" })
                 .fixed("field_c= value_length=-1 value_precision=-1")
                 .fixed("grouping_symbol= currency_symbol=")
@@ -92,29 +92,34 @@ impl<'a, 'b> Bench<'a, 'b> {
         }
     }
 
-    pub fn calculate(&mut self, function: &'static str, fields: &[&str], kind: Kind) -> Column {
-        let result = Column::new(self.pipe.free("_step"), kind);
+    pub fn calculate(
+        &mut self,
+        function: &'static str,
+        fields: &[&str],
+        kind: FieldType,
+    ) -> FieldMeta {
+        let result = FieldMeta::new(self.pipe.free("_step"), kind);
         self.pipe.columns.push(result.clone());
         let fields = fields.iter().map(|&it| it.to_owned()).collect();
         self.pending.push(Calculation { function, fields, result: result.clone() });
         result
     }
 
-    /// The field that holds a value.
-    pub fn value(&mut self, expr: &Expr) -> Outcome<Column> {
+    /// Returns the field that holds a value.
+    pub fn value(&mut self, expr: &Expr) -> Outcome<FieldMeta> {
         let kind = self.kind(expr)?;
         self.value_as(expr, if kind == Unknown { Text } else { kind })
     }
 
     /// A calculation works in the type of its first field, so all are first brought to one.
-    pub fn value_as(&mut self, expr: &Expr, kind: Kind) -> Outcome<Column> {
+    pub fn value_as(&mut self, expr: &Expr, kind: FieldType) -> Outcome<FieldMeta> {
         if self.canvas.steps.len() + self.pending.len() > MAX_STEPS {
             unsupported!("it would take over {MAX_STEPS} steps");
         }
         let own = self.kind(expr)?;
         let value = match expr {
             Expr::Literal(text, _) => {
-                let text = spelled(text.as_deref(), own, kind)?;
+                let text = format_literal(text.as_deref(), own, kind)?;
                 return Ok(self.calculate("CONSTANT", &[&text], kind));
             }
             Expr::Column(name) => self.field(name)?,
@@ -144,18 +149,18 @@ impl<'a, 'b> Bench<'a, 'b> {
         }
     }
 
-    fn field(&self, name: &str) -> Outcome<Column> {
+    fn field(&self, name: &str) -> Outcome<FieldMeta> {
         match self.visible.iter().find(|(own, _)| same_name(own, name)) {
             Some((_, field)) => self.pipe.column(field),
             None => unsupported!("its input has no column `{name}`"),
         }
     }
 
-    pub fn kind(&self, expr: &Expr) -> Outcome<Kind> {
+    pub fn kind(&self, expr: &Expr) -> Outcome<FieldType> {
         let (name, arguments) = match expr {
             Expr::Column(name) => return Ok(self.field(name)?.kind),
             Expr::Literal(_, kind) => return Ok(*kind),
-            Expr::Cast(_, to) => return Kind::of(*to),
+            Expr::Cast(_, to) => return FieldType::of(*to),
             Expr::Case(parts) => return self.common_kind(&parts[1..]),
             Expr::Call(name, arguments) => (name.as_str(), arguments),
         };
@@ -173,7 +178,7 @@ impl<'a, 'b> Bench<'a, 'b> {
         })
     }
 
-    pub fn common_kind(&self, values: &[Expr]) -> Outcome<Kind> {
+    pub fn common_kind(&self, values: &[Expr]) -> Outcome<FieldType> {
         let kinds = values.iter().map(|value| self.kind(value)).collect::<Outcome<Vec<_>>>()?;
         let widest = [Timestamp, Date, Float, Decimal, Integer, Boolean, Text];
         Ok(widest.into_iter().find(|kind| kinds.contains(kind)).unwrap_or(Unknown))
@@ -183,9 +188,9 @@ impl<'a, 'b> Bench<'a, 'b> {
         &mut self,
         function: &'static str,
         values: &[Expr],
-        from: Kind,
-        to: Kind,
-    ) -> Outcome<Column> {
+        from: FieldType,
+        to: FieldType,
+    ) -> Outcome<FieldMeta> {
         let fields =
             values.iter().map(|it| self.value_as(it, from)).collect::<Outcome<Vec<_>>>()?;
         Ok(self.calculate(function, &fields.iter().map(|it| &*it.name).collect::<Vec<_>>(), to))
@@ -196,8 +201,8 @@ impl<'a, 'b> Bench<'a, 'b> {
         whole: &Expr,
         name: &str,
         arguments: &[Expr],
-        kind: Kind,
-    ) -> Outcome<Column> {
+        kind: FieldType,
+    ) -> Outcome<FieldMeta> {
         let function = match (name, arguments) {
             ("+", [_, _]) if kind.is_number() => "ADD",
             ("-", [_, _]) if kind.is_number() => "SUBTRACT",
@@ -228,9 +233,9 @@ impl<'a, 'b> Bench<'a, 'b> {
                 let (value, digits) = (self.value(value)?, self.value_as(digits, Integer)?);
                 return Ok(self.calculate("ROUND_STD_2", &[&value.name, &digits.name], kind));
             }
-            ("date_part" | "date diff", [Expr::Literal(Some(unit), _), moments @ ..]) => {
-                let function = of_moments(&unit.to_lowercase(), moments.len())?;
-                return self.apply(function, moments, Timestamp, Integer);
+            ("date_part" | "date diff", [Expr::Literal(Some(unit), _), dates @ ..]) => {
+                let function = date_function(&unit.to_lowercase(), dates.len())?;
+                return self.apply(function, dates, Timestamp, Integer);
             }
             _ if kind == Boolean => {
                 let is_false = case(call("not", [whole.clone()]), literal(false, Boolean), NULL);
@@ -242,16 +247,20 @@ impl<'a, 'b> Bench<'a, 'b> {
         self.apply(function, arguments, kind, kind)
     }
 
-    fn branch(&mut self, [test, then, otherwise]: &[Expr; 3], kind: Kind) -> Outcome<Column> {
+    fn branch(
+        &mut self,
+        [test, then, otherwise]: &[Expr; 3],
+        kind: FieldType,
+    ) -> Outcome<FieldMeta> {
         let branches = self.split(test)?;
-        let result = Column::new(self.pipe.free("_step"), kind);
+        let result = FieldMeta::new(self.pipe.free("_step"), kind);
         let mut ends = Vec::new();
         for (pipe, value) in branches.iter().zip([then, otherwise]) {
-            let mut bench =
-                Bench { visible: self.visible.clone(), ..Bench::new(self.canvas, pipe) };
-            let value = bench.value_as(value, kind)?;
-            bench.visible = [pipe.kept(), vec![(result.name.clone(), value.name)]].concat();
-            ends.push(bench.finish()?);
+            let mut compiler =
+                Compiler { visible: self.visible.clone(), ..Compiler::new(self.canvas, pipe) };
+            let value = compiler.value_as(value, kind)?;
+            compiler.visible = [pipe.kept(), vec![(result.name.clone(), value.name)]].concat();
+            ends.push(compiler.finish()?);
         }
         self.pipe = self.canvas.dummy(&[&ends[0], &ends[1]]);
         Ok(result)
@@ -266,7 +275,7 @@ pub fn show(visible: &mut Vec<(String, String)>, name: &str, field: String) {
     }
 }
 
-fn of_moments(unit: &str, count: usize) -> Outcome<&'static str> {
+fn date_function(unit: &str, count: usize) -> Outcome<&'static str> {
     Ok(match (unit, count) {
         ("year", 1) => "YEAR_OF_DATE",
         ("quarter", 1) => "QUARTER_OF_DATE",
@@ -284,11 +293,12 @@ fn of_moments(unit: &str, count: usize) -> Outcome<&'static str> {
     })
 }
 
-/// A literal of the kind `own` as a value of `kind`, in that kind's [`mask`]. NULL is empty.
-pub fn spelled(text: Option<&str>, own: Kind, kind: Kind) -> Outcome<String> {
+/// Formats a literal of the type `own` as a value of `kind`, in its [`mask`]. NULL is empty.
+pub fn format_literal(text: Option<&str>, own: FieldType, kind: FieldType) -> Outcome<String> {
     let Some(text) = text else { return Ok(String::new()) };
     let day = || text.parse::<chrono::NaiveDate>().ok();
-    let moment = || text.replacen(' ', "T", 1).parse().ok().or_else(|| day()?.and_hms_opt(0, 0, 0));
+    let timestamp =
+        || text.replacen(' ', "T", 1).parse().ok().or_else(|| day()?.and_hms_opt(0, 0, 0));
     let value = match kind {
         Text if text.is_empty() => unsupported!("it takes empty text for NULL"),
         Text | Unknown => Some(text.to_owned()),
@@ -300,7 +310,7 @@ pub fn spelled(text: Option<&str>, own: Kind, kind: Kind) -> Outcome<String> {
             .filter(|_| !text.contains(char::is_alphabetic))
             .map(|_| text.to_owned()),
         Date => day().map(|it| it.to_string()),
-        Timestamp => moment().map(|it| it.to_string()).filter(|it| !it.contains('.')),
+        Timestamp => timestamp().map(|it| it.to_string()).filter(|it| !it.contains('.')),
     };
     match value {
         Some(value) => Ok(value),

@@ -5,13 +5,13 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use lockstep_plan::{REJECTED, same_name};
 
-use super::Call;
-use super::canvas::{Canvas, Column, Pipe};
-use super::elements::{Options, group};
+use super::NodeArgs;
+use super::canvas::{Canvas, FieldMeta, Pipe};
+use super::elements::{ElementExt, group};
 use super::expression::{Expr, call, case, column, literal, parse};
-use super::formulas::{Bench, show, spelled};
+use super::formulas::{Compiler, format_literal, show};
 use super::rows::{REASON, keep, with_column};
-use crate::kettle::kind::Kind;
+use crate::kettle::field_type::FieldType;
 use crate::kettle::{Outcome, unsupported};
 use crate::xml::Element;
 
@@ -30,7 +30,7 @@ fn check_keys(left: &Pipe, right: &Pipe, keys: &Keys) -> Outcome<()> {
     Ok(())
 }
 
-fn filled<'a>(names: impl IntoIterator<Item = &'a str>) -> Expr {
+fn not_null<'a>(names: impl IntoIterator<Item = &'a str>) -> Expr {
     let tests = names.into_iter().map(|it| call("not", [call("is null", [column(it)])]));
     call("and", tests.collect_vec())
 }
@@ -46,7 +46,7 @@ pub struct Lookup<'a> {
 }
 
 impl Lookup<'_> {
-    /// The rows, and the name of the field that holds each taken column.
+    /// Returns the rows, and the name of the field that holds each taken column.
     pub fn draw(
         &self,
         canvas: &mut Canvas,
@@ -57,7 +57,7 @@ impl Lookup<'_> {
         let theirs = self.keys.iter().map(|(_, theirs)| *theirs).collect_vec();
         let mut table = match self.nulls_equal {
             true => table.clone(),
-            false => keep(canvas, table, &filled(theirs.iter().copied()))?,
+            false => keep(canvas, table, &not_null(theirs.iter().copied()))?,
         };
         if self.duplicates != "last" {
             let message =
@@ -80,7 +80,7 @@ impl Lookup<'_> {
             let value =
                 group("value", &[("name", theirs), ("rename", &name), ("default", default)]);
             lookup.children.push(value.option("type", kind.word()));
-            input.columns.push(Column::new(&name, kind));
+            input.columns.push(FieldMeta::new(&name, kind));
             names.push(name);
         }
         let step = Element::new("StreamLookup")
@@ -99,7 +99,7 @@ fn ancestors(canvas: &Canvas, pipe: &Pipe) -> HashSet<usize> {
     })
 }
 
-fn rule<'a>(node: &Call<'a>) -> &'a str {
+fn rule<'a>(node: &NodeArgs<'a>) -> &'a str {
     let implied = if node.wired.is_empty() {
         node.settings.get("default").map_or("fail", |_| "null")
     } else {
@@ -108,10 +108,10 @@ fn rule<'a>(node: &Call<'a>) -> &'a str {
     node.text("missing").unwrap_or(implied)
 }
 
-/// The rows that go on, once those that are `missing` have been dealt with as the node says.
-pub fn settle_missing(
+/// Fails on the rows that are `missing`, rejects them or keeps them, as the node says.
+pub fn handle_missing(
     canvas: &mut Canvas,
-    node: &mut Call,
+    node: &mut NodeArgs,
     rows: &Pipe,
     missing: &Expr,
     lack: &str,
@@ -119,10 +119,10 @@ pub fn settle_missing(
     if rule(node) == "null" {
         return Ok(rows.clone());
     }
-    let [lacking, found] = Bench::new(canvas, rows).split(missing)?;
+    let [lacking, found] = Compiler::new(canvas, rows).split(missing)?;
     if rule(node) == "reject" {
         let lacking = canvas.select(&lacking, &node.input(0)?.kept())?;
-        let rejected = with_column(canvas, &lacking, REASON, &literal(lack, Kind::Text))?;
+        let rejected = with_column(canvas, &lacking, REASON, &literal(lack, FieldType::Text))?;
         node.outlets.push((REJECTED.to_owned(), rejected));
     } else {
         canvas.abort(&lacking, lack);
@@ -130,22 +130,22 @@ pub fn settle_missing(
     Ok(found)
 }
 
-/// The columns of `input`, with those in `set` added or replaced from the fields of `rows`.
+/// Selects the columns of `input`, with those in `set` added or replaced from the fields of `rows`.
 pub fn extended(
     canvas: &mut Canvas,
     rows: &Pipe,
     input: &Pipe,
     set: impl IntoIterator<Item = (impl AsRef<str>, Expr)>,
 ) -> Outcome<Pipe> {
-    let (mut bench, mut visible) = (Bench::new(canvas, rows), input.kept());
+    let (mut compiler, mut visible) = (Compiler::new(canvas, rows), input.kept());
     for (name, value) in set {
-        show(&mut visible, name.as_ref(), bench.named(name.as_ref(), &value)?.name);
+        show(&mut visible, name.as_ref(), compiler.named(name.as_ref(), &value)?.name);
     }
-    bench.visible = visible;
-    bench.finish()
+    compiler.visible = visible;
+    compiler.finish()
 }
 
-pub fn lookup(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+pub fn lookup(canvas: &mut Canvas, node: &mut NodeArgs) -> Outcome<Pipe> {
     let (input, original, keys) = (node.input(0)?, node.input(1)?, node.pairs("on"));
     let duplicates = node.text("duplicates").unwrap_or("fail");
     if duplicates != "fail" {
@@ -163,11 +163,11 @@ pub fn lookup(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
         let kind = original.column(theirs)?.kind;
         let default = node.pairs("default").into_iter().find(|(own, _)| same_name(own, name));
         let default = match default.map(|(_, sql)| parse(sql)).transpose()? {
-            Some(Expr::Literal(text, own)) if !kind.is_moment() => {
-                spelled(text.as_deref(), own, kind)?
+            Some(Expr::Literal(text, own)) if !kind.is_temporal() => {
+                format_literal(text.as_deref(), own, kind)?
             }
             Some(_) => unsupported!("the default of `{name}` is no plain number or text"),
-            None if kind == Kind::Boolean && rule(node) == "null" => {
+            None if kind == FieldType::Boolean && rule(node) == "null" => {
                 unsupported!("`{name}` would be false, not NULL")
             }
             None => String::new(),
@@ -176,43 +176,45 @@ pub fn lookup(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
     }
     let (mut table, marker) = (original.clone(), original.free("_found"));
     if rule(node) != "null" {
-        table = with_column(canvas, &table, &marker, &literal(1, Kind::Integer))?;
+        table = with_column(canvas, &table, &marker, &literal(1, FieldType::Integer))?;
         lookup.take.push((&marker, String::new()));
     }
     let (rows, fields) = lookup.draw(canvas, &input, &table)?;
     let missing = call("is null", [column(fields.last().map_or("", String::as_str))]);
     let rows =
-        settle_missing(canvas, node, &rows, &missing, &format!("no match in {}", node.labels[1]))?;
+        handle_missing(canvas, node, &rows, &missing, &format!("no match in {}", node.labels[1]))?;
     let taken = taken.iter().zip(&fields).map(|((name, _), field)| (name, column(field)));
     extended(canvas, &rows, &input, taken)
 }
 
-pub fn currency(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+pub fn currency(canvas: &mut Canvas, node: &mut NodeArgs) -> Outcome<Pipe> {
     let (input, code, amount) = (node.input(0)?, node.text("currency")?, node.text("amount")?);
     let keys = [vec![(code, code)], node.pairs("on")].concat();
     let take = vec![(node.text("rate").unwrap_or("rate"), String::new())];
     let lookup = Lookup { keys: &keys, nulls_equal: false, duplicates: "fail", take };
     let (rows, rate) = lookup.draw(canvas, &input, &node.input(1)?)?;
-    let (rate, home) = (column(&rate[0]), [column(code), literal(node.text("to")?, Kind::Text)]);
+    let (rate, home) =
+        (column(&rate[0]), [column(code), literal(node.text("to")?, FieldType::Text)]);
     let is_foreign = call("is distinct from", home.clone());
-    let missing = call("and", [is_foreign, call("is null", [rate.clone()]), filled([amount])]);
+    let missing = call("and", [is_foreign, call("is null", [rate.clone()]), not_null([amount])]);
     let rows =
-        settle_missing(canvas, node, &rows, &missing, &format!("no rate in {}", node.labels[1]))?;
-    let value = call("*", [column(amount), case(call("=", home), literal(1, Kind::Integer), rate)]);
+        handle_missing(canvas, node, &rows, &missing, &format!("no rate in {}", node.labels[1]))?;
+    let value =
+        call("*", [column(amount), case(call("=", home), literal(1, FieldType::Integer), rate)]);
     extended(canvas, &rows, &input, vec![(node.text("as").unwrap_or(amount), value)])
 }
 
-pub fn join(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+pub fn join(canvas: &mut Canvas, node: &mut NodeArgs) -> Outcome<Pipe> {
     let (left, right, keys) = (node.input(0)?, node.input(1)?, node.pairs("on"));
     let (kind, nulls_equal) = (node.text("kind").unwrap_or("inner"), node.flag("nulls_equal"));
     let joined = match kind {
         "semi" | "anti" => {
             let marker = right.free("_found");
-            let table = with_column(canvas, &right, &marker, &literal(1, Kind::Integer))?;
+            let table = with_column(canvas, &right, &marker, &literal(1, FieldType::Integer))?;
             let take = vec![(&*marker, String::new())];
             let lookup = Lookup { keys: &keys, nulls_equal, duplicates: "last", take };
             let (rows, found) = lookup.draw(canvas, &left, &table)?;
-            let found = filled([&*found[0]]);
+            let found = not_null([&*found[0]]);
             let rows =
                 keep(canvas, &rows, &if kind == "semi" { found } else { call("not", [found]) })?;
             return canvas.select(&rows, &left.kept());
@@ -231,9 +233,9 @@ pub fn join(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
     };
     // The right side's fields follow the left's, renamed where they clash.
     let (mut rows, mut set) = (Pipe { is_shuffled: true, ..joined }, Vec::<(String, Expr)>::new());
-    for Column { name, kind: own } in &right.columns {
+    for FieldMeta { name, kind: own } in &right.columns {
         let field = rows.free(name);
-        rows.columns.push(Column::new(&field, *own));
+        rows.columns.push(FieldMeta::new(&field, *own));
         if !node.is_map("on") && keys.iter().any(|(key, _)| same_name(key, name)) {
             let either = call("coalesce", [column(name), column(&field)]);
             set.extend(["right", "full"].contains(&kind).then(|| (name.clone(), either)));
@@ -252,7 +254,7 @@ pub fn join(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
     }
     if kind == "full" && !nulls_equal {
         // The right side's helper, which is last.
-        rows.columns.push(Column::new(rows.free(APART), Kind::Integer));
+        rows.columns.push(FieldMeta::new(rows.free(APART), FieldType::Integer));
     }
     extended(canvas, &rows, &left, set)
 }
@@ -270,7 +272,7 @@ fn merge_join(
     check_keys(left, right, keys)?;
     let (mut own, mut theirs): (Vec<_>, Vec<_>) = keys.iter().copied().unzip();
     let (mut left, mut right) = (left.clone(), right.clone());
-    let number = |number| literal(number, Kind::Integer);
+    let number = |number| literal(number, FieldType::Integer);
     let join_type = match kind {
         "inner" => "INNER",
         "left" => "LEFT OUTER",
@@ -280,15 +282,15 @@ fn merge_join(
     };
     match kind {
         _ if nulls_equal => {}
-        "right" => left = keep(canvas, &left, &filled(own.iter().copied()))?,
+        "right" => left = keep(canvas, &left, &not_null(own.iter().copied()))?,
         "full" => {
             left = with_column(canvas, &left, APART, &number(0))?;
-            let apart = case(filled(theirs.iter().copied()), number(0), number(1));
+            let apart = case(not_null(theirs.iter().copied()), number(0), number(1));
             right = with_column(canvas, &right, APART, &apart)?;
             own.push(APART);
             theirs.push(APART);
         }
-        _ => right = keep(canvas, &right, &filled(theirs.iter().copied()))?,
+        _ => right = keep(canvas, &right, &not_null(theirs.iter().copied()))?,
     }
     let [left, right] = [(&left, &own), (&right, &theirs)].map(|(rows, keys)| {
         canvas.sort(rows, &keys.iter().map(|&key| (key.to_owned(), true)).collect_vec())

@@ -23,12 +23,12 @@ use lockstep_plan::{Edge, Error, Node, Op, Operator, Plan, Port, Result, Setting
 
 use self::canvas::{Canvas, Pipe};
 pub use self::sources::declare_columns;
-use self::variables::Variables;
-use super::{Names, Outcome, Unsupported, unsupported};
-use crate::variables::KEPT;
+use self::variables::Parameters;
+use super::{Outcome, StepNames, Unsupported, unsupported};
+use crate::variables::UNEXPANDED;
 
-/// A node being written.
-struct Call<'a> {
+/// The settings and inputs of the node that is being written.
+struct NodeArgs<'a> {
     plan: &'a Plan,
     settings: &'a Settings,
     inputs: Vec<Pipe>,
@@ -39,7 +39,7 @@ struct Call<'a> {
     outlets: Vec<(String, Pipe)>,
 }
 
-impl<'a> Call<'a> {
+impl<'a> NodeArgs<'a> {
     fn input(&self, place: usize) -> Outcome<Pipe> {
         self.inputs.get(place).cloned().ok_or_else(|| Unsupported("it lacks an input".to_owned()))
     }
@@ -58,7 +58,7 @@ impl<'a> Call<'a> {
         matches!(self.settings.get(name), Some(Setting::Map(_)))
     }
 
-    /// A map's entries, or each item of a list with itself.
+    /// Returns a map's entries, or each item of a list with itself.
     fn pairs(&self, name: &str) -> Vec<(&'a str, &'a str)> {
         match self.settings.get(name) {
             Some(Setting::Map(map)) => {
@@ -76,9 +76,9 @@ impl<'a> Call<'a> {
     }
 }
 
-type Writer = fn(&mut Canvas, &mut Call) -> Outcome<Pipe>;
+type Writer = fn(&mut Canvas, &mut NodeArgs) -> Outcome<Pipe>;
 
-/// The settings that Kettle can express of an operator, and the function that writes its steps.
+/// Returns the settings that Kettle can express of an operator, and the function that writes its steps.
 fn writer(op: Op) -> Option<(&'static str, Writer)> {
     let found: (_, Writer) = match op {
         Op::Aggregate => ("by set", rows::aggregate),
@@ -110,7 +110,7 @@ fn writer(op: Op) -> Option<(&'static str, Writer)> {
     Some(found)
 }
 
-/// The job at `path` and its transformations beside it, or for `.ktr` one transformation.
+/// Returns the job at `path` and its transformations, or for `.ktr` one transformation.
 pub fn write_files(plan: &Plan, path: &Path) -> Result<Vec<(PathBuf, String)>> {
     plan.targets()?;
     plan.refuse_placeholders(None)?;
@@ -121,9 +121,9 @@ pub fn write_files(plan: &Plan, path: &Path) -> Result<Vec<(PathBuf, String)>> {
             .hint("write a job: give a name that ends in .kjb"));
     }
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-    let variables = Variables::new(path.parent().unwrap_or(path));
+    let variables = Parameters::new(path.parent().unwrap_or(path));
     let mut export = Export::new(plan, &stem);
-    let (mut names, mut entries, mut files) = (Names::default(), Vec::new(), Vec::new());
+    let (mut names, mut entries, mut files) = (StepNames::default(), Vec::new(), Vec::new());
     for part in &parts {
         let mut canvas = Canvas::new(&variables, std::mem::take(&mut export.tables));
         export.draw(&mut canvas, &part.nodes)?;
@@ -146,7 +146,7 @@ fn file_safe(name: &str) -> String {
     name.replace(|c: char| !c.is_alphanumeric() && c != '_', "-").chars().take(60).collect()
 }
 
-/// What lasts from one transformation to the next.
+/// The state that lasts from one transformation to the next.
 struct Export<'a> {
     plan: &'a Plan,
     stem: &'a str,
@@ -154,7 +154,7 @@ struct Export<'a> {
     outputs: HashMap<&'a str, Vec<&'a Edge>>,
     /// Rows that wait in a serialized file, with its name.
     saved: HashMap<Port, (String, Pipe)>,
-    files: Names,
+    files: StepNames,
     tables: canvas::Tables,
 }
 
@@ -175,7 +175,7 @@ impl<'a> Export<'a> {
         for &node in nodes {
             let [inputs, outputs] = [&self.inputs, &self.outputs]
                 .map(|it| it.get(&*node.name).cloned().unwrap_or_default());
-            let mut call = Call {
+            let mut call = NodeArgs {
                 plan: self.plan,
                 settings: &Settings::default(),
                 inputs: Vec::new(),
@@ -207,7 +207,7 @@ impl<'a> Export<'a> {
                 },
             )?;
             let partitioning = inputs.first().and_then(|edge| edge.partitioning.as_deref());
-            canvas.adopt(first, main.step, node, parts::copies(self.plan, node), partitioning);
+            canvas.name_steps(first, main.step, node, parts::copies(self.plan, node), partitioning);
             pipes.insert(Port::main(&node.name), main);
             for (outlet, pipe) in call.outlets {
                 pipes.insert(Port { node: node.name.clone(), outlet: Some(outlet) }, pipe);
@@ -233,7 +233,7 @@ fn write_node<'a>(
     canvas: &mut Canvas,
     node: &'a Node,
     before: Option<&Node>,
-    call: &mut Call<'a>,
+    call: &mut NodeArgs<'a>,
 ) -> Outcome<Pipe> {
     let activity = match (&node.operator, before.map(|node| &node.operator)) {
         (Operator::Read(read), _) => return sources::read(canvas, read, &node.schemata.output),
@@ -262,7 +262,7 @@ fn write_node<'a>(
 fn has_variable(setting: &Setting) -> bool {
     match setting {
         Setting::Null => false,
-        Setting::Text(text) => text.contains(KEPT),
+        Setting::Text(text) => text.contains(UNEXPANDED),
         Setting::List(items) => items.iter().any(has_variable),
         Setting::Map(map) => map.0.iter().any(|(_, value)| has_variable(value)),
     }

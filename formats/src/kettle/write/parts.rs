@@ -12,14 +12,14 @@ use petgraph::graphmap::DiGraphMap;
 
 const MAX_COPIES: u32 = 256;
 
-pub struct Part<'a> {
+pub struct Transformation<'a> {
     pub flow: Option<&'a Flow>,
-    /// Each after its inputs.
+    /// Each node comes after its inputs.
     pub nodes: Vec<&'a Node>,
 }
 
 /// With `by_flow` false, only tables divide the plan.
-pub fn split(plan: &Plan, by_flow: bool) -> Result<Vec<Part<'_>>> {
+pub fn split(plan: &Plan, by_flow: bool) -> Result<Vec<Transformation<'_>>> {
     let graph = waits(plan);
     let mut left = toposort(petgraph::visit::Reversed(&graph), None).map_err(|cycle| {
         let error =
@@ -62,7 +62,7 @@ pub fn split(plan: &Plan, by_flow: bool) -> Result<Vec<Part<'_>>> {
         let (flow, nodes, _) = best.ok_or_else(|| Error::bug("no flow can run"))?;
         done.extend(nodes.iter().copied());
         left.retain(|at| !done.contains(at));
-        parts.push(Part {
+        parts.push(Transformation {
             flow: plan.flows.iter().find(|it| Some(&*it.name) == flow),
             nodes: nodes.into_iter().map(|at| &plan.nodes[at]).collect(),
         });
@@ -70,7 +70,7 @@ pub fn split(plan: &Plan, by_flow: bool) -> Result<Vec<Part<'_>>> {
     Ok(parts)
 }
 
-/// What each node waits for, and whether it waits for a whole table rather than for rows.
+/// Returns what each node waits for, and whether it waits for a whole table rather than for rows.
 fn waits(plan: &Plan) -> DiGraphMap<usize, bool> {
     let places: HashMap<_, _> =
         plan.nodes.iter().enumerate().map(|(at, it)| (&*it.name, at)).collect();

@@ -3,37 +3,37 @@
 use itertools::Itertools;
 use lockstep_plan::{REJECTED, Setting, same_name};
 
-use super::Call;
-use super::canvas::{Canvas, Column, Pipe};
-use super::elements::{Options, flag, group};
+use super::NodeArgs;
+use super::canvas::{Canvas, FieldMeta, Pipe};
+use super::elements::{ElementExt, flag, group};
 use super::expression::{Expr, NULL, call, case, column, literal, parse, parse_sort_key};
-use super::formulas::Bench;
-use crate::kettle::kind::Kind;
+use super::formulas::Compiler;
+use crate::kettle::field_type::FieldType;
 use crate::kettle::{Outcome, unsupported};
 use crate::xml::Element;
 
 pub const REASON: &str = "_reason";
 
-/// The rows that meet a condition.
+/// Keeps the rows that meet a condition.
 pub fn keep(canvas: &mut Canvas, input: &Pipe, test: &Expr) -> Outcome<Pipe> {
-    let mut bench = Bench::new(canvas, input);
-    bench.keep(test)?;
-    bench.finish()
+    let mut compiler = Compiler::new(canvas, input);
+    compiler.keep(test)?;
+    compiler.finish()
 }
 
-/// The rows that meet a condition, and the others.
+/// Splits the rows into those that meet a condition, and the others.
 pub fn split(canvas: &mut Canvas, input: &Pipe, test: &Expr) -> Outcome<[Pipe; 2]> {
-    let [met, others] = Bench::new(canvas, input).split(test)?;
+    let [met, others] = Compiler::new(canvas, input).split(test)?;
     Ok([canvas.select(&met, &input.kept())?, canvas.select(&others, &input.kept())?])
 }
 
 pub fn with_column(canvas: &mut Canvas, input: &Pipe, name: &str, value: &Expr) -> Outcome<Pipe> {
-    let mut bench = Bench::new(canvas, input);
-    bench.set(name, value)?;
-    bench.finish()
+    let mut compiler = Compiler::new(canvas, input);
+    compiler.set(name, value)?;
+    compiler.finish()
 }
 
-pub fn filter(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+pub fn filter(canvas: &mut Canvas, node: &mut NodeArgs) -> Outcome<Pipe> {
     let (input, test) = (node.input(0)?, parse(node.text("where")?)?);
     if node.wired.is_empty() {
         return keep(canvas, &input, &test);
@@ -43,7 +43,7 @@ pub fn filter(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
     Ok(met)
 }
 
-pub fn router(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+pub fn router(canvas: &mut Canvas, node: &mut NodeArgs) -> Outcome<Pipe> {
     node.pairs("routes").into_iter().try_fold(node.input(0)?, |rest, (outlet, test)| {
         let [met, others] = split(canvas, &rest, &parse(test)?)?;
         node.outlets.push((outlet.to_owned(), met));
@@ -51,7 +51,7 @@ pub fn router(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
     })
 }
 
-pub fn validate(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+pub fn validate(canvas: &mut Canvas, node: &mut NodeArgs) -> Outcome<Pipe> {
     let (input, rules) = (node.input(0)?, node.pairs("rules"));
     let tests: Vec<_> = rules.iter().map(|(_, test)| parse(test)).try_collect()?;
     if node.wired.is_empty() {
@@ -63,38 +63,38 @@ pub fn validate(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
     }
     let [good, bad] = split(canvas, &input, &call("and", tests.clone()))?;
     // A row gets the reason of every rule that it breaks.
-    let mut bench = Bench::new(canvas, &bad);
-    bench.set(REASON, &NULL)?;
+    let mut compiler = Compiler::new(canvas, &bad);
+    compiler.set(REASON, &NULL)?;
     for ((reason, _), test) in rules.into_iter().zip(tests) {
-        let longer = call("||", [column(REASON), literal(format!("; {reason}"), Kind::Text)]);
-        let broken = call("coalesce", [longer, literal(reason, Kind::Text)]);
-        bench.set(REASON, &case(test, column(REASON), broken))?;
+        let longer = call("||", [column(REASON), literal(format!("; {reason}"), FieldType::Text)]);
+        let broken = call("coalesce", [longer, literal(reason, FieldType::Text)]);
+        compiler.set(REASON, &case(test, column(REASON), broken))?;
     }
-    node.outlets.push((REJECTED.to_owned(), bench.finish()?));
+    node.outlets.push((REJECTED.to_owned(), compiler.finish()?));
     Ok(good)
 }
 
-pub fn function(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
-    let mut bench = Bench::new(canvas, &node.input(0)?);
-    node.pairs("set").into_iter().try_for_each(|(name, sql)| bench.set(name, &parse(sql)?))?;
-    bench.finish()
+pub fn function(canvas: &mut Canvas, node: &mut NodeArgs) -> Outcome<Pipe> {
+    let mut compiler = Compiler::new(canvas, &node.input(0)?);
+    node.pairs("set").into_iter().try_for_each(|(name, sql)| compiler.set(name, &parse(sql)?))?;
+    compiler.finish()
 }
 
-pub fn project(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
-    let (mut bench, mut columns) = (Bench::new(canvas, &node.input(0)?), Vec::new());
+pub fn project(canvas: &mut Canvas, node: &mut NodeArgs) -> Outcome<Pipe> {
+    let (mut compiler, mut columns) = (Compiler::new(canvas, &node.input(0)?), Vec::new());
     for (name, sql) in node.pairs("columns") {
         let value = if node.is_map("columns") { parse(sql)? } else { column(name) };
-        columns.push((name.to_owned(), bench.named(name, &value)?.name));
+        columns.push((name.to_owned(), compiler.named(name, &value)?.name));
     }
     if !columns.is_empty() {
-        bench.visible = columns;
+        compiler.visible = columns;
     }
     let dropped = node.list("drop");
-    bench.visible.retain(|(name, _)| !dropped.iter().any(|it| same_name(it, name)));
-    bench.finish()
+    compiler.visible.retain(|(name, _)| !dropped.iter().any(|it| same_name(it, name)));
+    compiler.finish()
 }
 
-pub fn slice(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+pub fn slice(canvas: &mut Canvas, node: &mut NodeArgs) -> Outcome<Pipe> {
     let (input, mut tests) = (node.input(0)?, Vec::new());
     let at = match node.settings.get("at") {
         Some(Setting::Map(at)) => &at.0[..],
@@ -102,7 +102,7 @@ pub fn slice(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
     };
     for (name, value) in at {
         tests.push(match value.as_text() {
-            Some(text) => call("=", [column(name), literal(text, Kind::Text)]),
+            Some(text) => call("=", [column(name), literal(text, FieldType::Text)]),
             None => call("is null", [column(name)]),
         });
     }
@@ -115,13 +115,13 @@ pub fn slice(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
     canvas.select(&rows, &kept)
 }
 
-pub fn date_diff(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
-    let unit = literal(node.text("unit").unwrap_or("days"), Kind::Text);
+pub fn date_diff(canvas: &mut Canvas, node: &mut NodeArgs) -> Outcome<Pipe> {
+    let unit = literal(node.text("unit").unwrap_or("days"), FieldType::Text);
     let value = call("date diff", [unit, column(node.text("to")?), column(node.text("from")?)]);
     with_column(canvas, &node.input(0)?, node.text("as")?, &value)
 }
 
-pub fn distinct(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+pub fn distinct(canvas: &mut Canvas, node: &mut NodeArgs) -> Outcome<Pipe> {
     let (input, by) = (node.input(0)?, node.list("by"));
     if !by.is_empty() {
         input.in_order()?;
@@ -129,7 +129,7 @@ pub fn distinct(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
     canvas.unique(&input, &by, None)
 }
 
-pub fn number(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+pub fn number(canvas: &mut Canvas, node: &mut NodeArgs) -> Outcome<Pipe> {
     let input = node.input(0)?;
     input.in_order()?;
     sequence(canvas, &input, node.text("column")?)
@@ -144,13 +144,13 @@ pub fn sequence(canvas: &mut Canvas, input: &Pipe, name: &str) -> Outcome<Pipe> 
     let step = group("Sequence", &[("valuename", name), ("counter_name", &counter)])
         .fixed("use_database=N use_counter=Y start_at=1 increment_by=1");
     let mut rows = canvas.add(step.option("max_value", i64::MAX), &[input]);
-    rows.columns.push(Column::new(name, Kind::Integer));
+    rows.columns.push(FieldMeta::new(name, FieldType::Integer));
     Ok(rows)
 }
 
-pub fn sort(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+pub fn sort(canvas: &mut Canvas, node: &mut NodeArgs) -> Outcome<Pipe> {
     let (input, mut keys) = (node.input(0)?, Vec::new());
-    let mut bench = Bench::new(canvas, &input);
+    let mut compiler = Compiler::new(canvas, &input);
     for term in node.list("by") {
         let (value, order) = match input.find(term) {
             Some(_) => (column(term), Default::default()),
@@ -159,38 +159,41 @@ pub fn sort(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
         let ascends = order.asc.unwrap_or(true);
         // To Kettle NULL is the least value.
         if order.nulls_first.unwrap_or(!ascends) != ascends {
-            let [yes, no] = [1, 0].map(|it| literal(it, Kind::Integer));
+            let [yes, no] = [1, 0].map(|it| literal(it, FieldType::Integer));
             let is_null = case(call("is null", [value.clone()]), yes, no);
-            keys.push((bench.value(&is_null)?.name, ascends));
+            keys.push((compiler.value(&is_null)?.name, ascends));
         }
         // A field that was sorted downwards would compare backwards ever after.
-        let field = bench.value(&value)?;
-        let field =
-            if ascends { field } else { bench.calculate("COPY_FIELD", &[&field.name], field.kind) };
+        let field = compiler.value(&value)?;
+        let field = if ascends {
+            field
+        } else {
+            compiler.calculate("COPY_FIELD", &[&field.name], field.kind)
+        };
         keys.push((field.name, ascends));
     }
-    bench.flush(|_| true);
-    let keyed = bench.pipe;
+    compiler.flush(|_| true);
+    let keyed = compiler.pipe;
     let sorted = Pipe { is_shuffled: false, ..canvas.sort(&keyed, &keys) };
     canvas.select(&sorted, &input.kept())
 }
 
-pub fn union(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+pub fn union(canvas: &mut Canvas, node: &mut NodeArgs) -> Outcome<Pipe> {
     let all = node.inputs.iter().flat_map(|input| &input.columns);
     let names =
         all.map(|it| &it.name).unique_by(|name| lockstep_plan::fold_name(name)).collect_vec();
     let mut aligned = Vec::<Pipe>::new();
     for input in &node.inputs {
-        let (mut bench, mut columns) = (Bench::new(canvas, input), Vec::new());
+        let (mut compiler, mut columns) = (Compiler::new(canvas, input), Vec::new());
         for &name in &names {
             let kinds =
                 node.inputs.iter().filter_map(|it| Some(Expr::Literal(None, it.find(name)?.kind)));
-            let kind = bench.common_kind(&kinds.collect_vec())?;
+            let kind = compiler.common_kind(&kinds.collect_vec())?;
             let value = input.find(name).map_or(NULL, |_| column(name));
-            columns.push((name.clone(), bench.value_as(&value, kind)?.name));
+            columns.push((name.clone(), compiler.value_as(&value, kind)?.name));
         }
-        bench.visible = columns;
-        let rows = bench.finish()?;
+        compiler.visible = columns;
+        let rows = compiler.finish()?;
         // Two steps can have only one hop between them.
         let is_repeated = aligned.iter().any(|it| it.step == rows.step);
         aligned.push(if is_repeated { canvas.dummy(&[&rows]) } else { rows });
@@ -198,7 +201,7 @@ pub fn union(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
     Ok(canvas.dummy(&aligned.iter().collect_vec()))
 }
 
-pub fn unpivot(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+pub fn unpivot(canvas: &mut Canvas, node: &mut NodeArgs) -> Outcome<Pipe> {
     let (input, pairs) = (node.input(0)?, node.pairs("columns"));
     let (name, value) =
         (node.text("name").unwrap_or("name"), node.text("value").unwrap_or("value"));
@@ -216,46 +219,49 @@ pub fn unpivot(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
     let step = group("Normaliser", &[("typefield", name)]).list("fields", fields);
     let mut rows = canvas.add(step, &[&input]);
     rows.columns.retain(|it| !pairs.iter().any(|(own, _)| same_name(own, &it.name)));
-    rows.columns.extend([Column::new(name, Kind::Text), Column::new(value, kind)]);
+    rows.columns.extend([FieldMeta::new(name, FieldType::Text), FieldMeta::new(value, kind)]);
     Ok(rows)
 }
 
 /// Computes the aggregates' arguments, groups, and then computes what surrounds the aggregates.
-pub fn aggregate(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+pub fn aggregate(canvas: &mut Canvas, node: &mut NodeArgs) -> Outcome<Pipe> {
     let input = node.input(0)?;
     let columns: Vec<_> = node.list("by").into_iter().map(|it| input.column(it)).try_collect()?;
     let by = Element::new("group")
         .children(columns.iter().map(|it| group("field", &[("name", &it.name)])));
     let mut kept = Pipe { columns, ..Pipe::default() };
-    let mut grouping =
-        Grouping { bench: Bench::new(canvas, &input), rows: kept.clone(), fields: Vec::new() };
+    let mut grouping = Grouping {
+        compiler: Compiler::new(canvas, &input),
+        rows: kept.clone(),
+        fields: Vec::new(),
+    };
     let mut results = Vec::new();
     for (name, sql) in node.pairs("set") {
         results.push((name, grouping.extract(name, parse(sql)?)?));
     }
-    let Grouping { mut bench, rows, fields } = grouping;
-    bench.flush(|name| fields.iter().any(|it| it.children[1].text == name));
+    let Grouping { mut compiler, rows, fields } = grouping;
+    compiler.flush(|name| fields.iter().any(|it| it.children[1].text == name));
     let step = group("MemoryGroupBy", &[("give_back_row", flag(kept.columns.is_empty()))]);
-    let prepared = bench.pipe;
+    let prepared = compiler.pipe;
     kept.step = canvas.add(step.child(by).list("fields", fields), &[&prepared]).step;
-    let mut bench = Bench::new(canvas, &Pipe { step: kept.step, is_shuffled: true, ..rows });
+    let mut compiler = Compiler::new(canvas, &Pipe { step: kept.step, is_shuffled: true, ..rows });
     let mut visible = kept.kept();
     for (name, value) in results {
-        visible.push((name.to_owned(), bench.named(name, &value)?.name));
+        visible.push((name.to_owned(), compiler.named(name, &value)?.name));
     }
-    bench.visible = visible;
-    bench.finish()
+    compiler.visible = visible;
+    compiler.finish()
 }
 
 struct Grouping<'a, 'b> {
-    bench: Bench<'a, 'b>,
+    compiler: Compiler<'a, 'b>,
     /// The columns after grouping.
     rows: Pipe,
     fields: Vec<Element>,
 }
 
 impl Grouping<'_, '_> {
-    /// `expr` with each aggregate replaced by its field, which is called `name` if that is free.
+    /// Replaces each aggregate in `expr` by its field, which is called `name` if that is free.
     fn extract(&mut self, name: &str, expr: Expr) -> Outcome<Expr> {
         let inner = format!("_{name}");
         let mut all = |parts: Vec<Expr>| {
@@ -287,16 +293,16 @@ impl Grouping<'_, '_> {
             // Kettle's mean of integers is an integer.
             Some(value)
                 if word == "STD_DEV"
-                    || word == "AVERAGE" && self.bench.kind(value)? == Kind::Integer =>
+                    || word == "AVERAGE" && self.compiler.kind(value)? == FieldType::Integer =>
             {
-                self.bench.value_as(value, Kind::Float)?
+                self.compiler.value_as(value, FieldType::Float)?
             }
-            Some(value) => self.bench.value(value)?,
-            None => self.bench.pipe.columns[0].clone(),
+            Some(value) => self.compiler.value(value)?,
+            None => self.compiler.pipe.columns[0].clone(),
         };
         let name = self.rows.free(name);
-        let kind = if word.starts_with("COUNT") { Kind::Integer } else { subject.kind };
-        self.rows.columns.push(Column::new(&name, kind));
+        let kind = if word.starts_with("COUNT") { FieldType::Integer } else { subject.kind };
+        self.rows.columns.push(FieldMeta::new(&name, kind));
         let field = group("field", &[("aggregate", &name), ("subject", &subject.name)]);
         self.fields.push(field.option("type", word).fixed("valuefield="));
         Ok(column(&name))

@@ -8,12 +8,12 @@ use lockstep_plan::{
     ColumnType, Format, Operator, Origin, Plan, Port, Read, ReadOptions, Result, same_name,
 };
 
-use super::Call;
-use super::canvas::{Canvas, Column, Pipe, mask};
-use super::elements::{Options, flag, group};
-use super::formulas::spelled;
+use super::NodeArgs;
+use super::canvas::{Canvas, FieldMeta, Pipe, mask};
+use super::elements::{ElementExt, flag, group};
+use super::formulas::format_literal;
 use super::rows::sequence;
-use crate::kettle::kind::Kind;
+use crate::kettle::field_type::FieldType;
 use crate::kettle::{Outcome, refuse_other_settings, unsupported};
 use crate::locations::Masked;
 use crate::variables::{expand, restore};
@@ -28,7 +28,7 @@ fn is_database(source: &str) -> bool {
     Masked::new(source).endpoint().is_ok_and(|endpoint| endpoint.is_database())
 }
 
-/// The file that a location names in this process's environment, if there is one.
+/// Returns the file that a location names in this process's environment, if there is one.
 fn on_disk(location: &str) -> Option<String> {
     expand(&restore(location), Some(&crate::variable)).ok().filter(|path| Path::new(path).is_file())
 }
@@ -70,7 +70,7 @@ pub fn declare_columns(plan: &mut Plan, examine: Examine) -> Result<()> {
     Ok(())
 }
 
-/// `None` for a file that is no delimited text.
+/// Returns the file's separator, or `None` if it is no delimited text.
 fn separator(file: &str, options: &ReadOptions) -> Option<char> {
     let usual =
         TEXT_FILES.iter().find(|(ending, _)| file.to_lowercase().ends_with(&format!(".{ending}")));
@@ -80,13 +80,13 @@ fn separator(file: &str, options: &ReadOptions) -> Option<char> {
     }
 }
 
-/// A field as the steps that read and write text declare one.
+/// Builds a field as the steps that read and write text declare one.
 fn declared(name: &str, kind: ColumnType) -> Outcome<Element> {
     let (length, precision) = match kind {
         ColumnType::Decimal { precision, scale } => (precision.into(), scale.into()),
         _ => (-1_i16, -1_i16),
     };
-    let kind = Kind::of(kind)?;
+    let kind = FieldType::of(kind)?;
     Ok(group("field", &[("name", name), ("type", kind.word()), ("format", mask(kind))])
         .option("decimal", if kind.is_number() { "." } else { "" })
         .option("length", length)
@@ -102,9 +102,9 @@ pub fn read(canvas: &mut Canvas, read: &Read, schema: &[lockstep_plan::Column]) 
         let set =
             read.options.types.iter().find(|(own, _)| same_name(own, name)).map(|(_, kind)| *kind);
         let Some(kind) = kind.or(set) else { unsupported!("it must be told the type of `{name}`") };
-        let trim = if Kind::of(kind)?.is_number() { "both" } else { "none" };
+        let trim = if FieldType::of(kind)?.is_number() { "both" } else { "none" };
         fields.push(declared(name, kind)?.option("trim_type", trim));
-        columns.push(Column::new(name, Kind::of(kind)?));
+        columns.push(FieldMeta::new(name, FieldType::of(kind)?));
     }
     if columns.is_empty() {
         unsupported!(
@@ -145,18 +145,18 @@ fn csv_input(
     Ok(canvas.add(step.list("fields", fields), &[]))
 }
 
-/// A Table input, and a step that gives its fields the types that later steps count on.
+/// Adds a Table input, and a step that gives its fields the types that later steps count on.
 pub fn query(
     canvas: &mut Canvas,
     connection: &str,
     sql: &str,
-    columns: Vec<Column>,
+    columns: Vec<FieldMeta>,
 ) -> Outcome<Pipe> {
     let input = group("TableInput", &[("connection", connection), ("sql", sql)])
         .option("variables_active", flag(sql.contains("${")))
         .fixed("limit=0 lookup= execute_each_row=N lazy_conversion_active=N");
     let rows = canvas.add(input, &[]);
-    let typed = |it: &Column| {
+    let typed = |it: &FieldMeta| {
         group("meta", &[("name", &it.name), ("rename", &it.name), ("type", it.kind.word())])
             .fixed("length=-2 precision=-2")
     };
@@ -167,20 +167,20 @@ pub fn query(
     Ok(Pipe { columns, ..canvas.add(Element::new("SelectValues").child(fields), &[&rows]) })
 }
 
-pub fn values(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+pub fn values(canvas: &mut Canvas, node: &mut NodeArgs) -> Outcome<Pipe> {
     let (mut fields, mut data, mut columns) =
         (Element::new("fields"), Element::new("data"), Vec::new());
     for (name, kind) in node.pairs("columns") {
         let kind = if node.is_map("columns") { kind.parse()? } else { ColumnType::Text };
         fields.children.push(declared(name, kind)?.option("set_empty_string", "N"));
-        columns.push(Column::new(name, Kind::of(kind)?));
+        columns.push(FieldMeta::new(name, FieldType::of(kind)?));
     }
     if columns.is_empty() {
         unsupported!("it has no columns");
     }
     for row in node.settings.get("rows").iter().flat_map(|rows| rows.items()) {
-        let item = |(cell, it): (&lockstep_plan::Setting, &Column)| {
-            Ok(Element::text("item", spelled(cell.as_text(), Kind::Text, it.kind)?))
+        let item = |(cell, it): (&lockstep_plan::Setting, &FieldMeta)| {
+            Ok(Element::text("item", format_literal(cell.as_text(), FieldType::Text, it.kind)?))
         };
         let items = row.items().iter().zip(&columns).map(item).collect::<Outcome<Vec<_>>>()?;
         data = data.list("line", items);
@@ -188,7 +188,7 @@ pub fn values(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
     Ok(Pipe { columns, ..canvas.add(Element::new("DataGrid").children([fields, data]), &[]) })
 }
 
-pub fn series(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+pub fn series(canvas: &mut Canvas, node: &mut NodeArgs) -> Outcome<Pipe> {
     let (count, name) = (canvas.variables.text(node.text("count")?), node.text("column")?);
     let generator = group("RowGenerator", &[("limit", &count)]).fixed("fields= never_ending=N");
     let rows = canvas.add(generator, &[]);
@@ -198,7 +198,7 @@ pub fn series(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
     Ok(canvas.add(Element::new("SelectValues").list("fields", fields), &[&numbered]))
 }
 
-pub fn file_output(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+pub fn file_output(canvas: &mut Canvas, node: &mut NodeArgs) -> Outcome<Pipe> {
     let (input, file) = (node.input(0)?, node.text("file")?);
     let delimiter = node.text("delimiter").ok().and_then(|it| it.chars().next());
     let chosen = ReadOptions { delimiter, ..Default::default() };
@@ -211,7 +211,7 @@ pub fn file_output(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
         .option("append", flag(!node.flag("replace")))
         .fixed("split=N splitevery=0");
     let field =
-        |it: &Column| Ok(declared(&it.name, it.kind.column_type(20))?.fixed("trim_type=none"));
+        |it: &FieldMeta| Ok(declared(&it.name, it.kind.column_type(20))?.fixed("trim_type=none"));
     let step = Element::new("TextFileOutput")
         .option("separator", separator)
         .fixed("enclosure=\" enclosure_forced=N enclosure_fix_disabled=N header=Y footer=N")

@@ -5,20 +5,20 @@ use lockstep_plan::{
     Apply, CompareOptions, DeleteLimit, Endpoint, History, Operator, fold_name, same_name,
 };
 
-use super::Call;
-use super::canvas::{Canvas, Column, Pipe};
-use super::elements::{Options, flag, group};
+use super::NodeArgs;
+use super::canvas::{Canvas, FieldMeta, Pipe};
+use super::elements::{ElementExt, flag, group};
 use super::expression::{call, column, literal};
-use super::joins::{Lookup, extended, settle_missing};
+use super::joins::{Lookup, extended, handle_missing};
 use super::sources::query;
-use crate::kettle::kind::Kind;
+use crate::kettle::field_type::FieldType;
 use crate::kettle::{Outcome, refuse_other_settings, unsupported};
 use crate::locations::Masked;
 use crate::xml::Element;
 
 /// The options that name a table and its connection. Kettle cannot write Delta, so for any
 /// warehouse but PostgreSQL the job's parameters name a database.
-fn place(canvas: &mut Canvas, node: &Call, table: &str) -> Outcome<[Element; 3]> {
+fn place(canvas: &mut Canvas, node: &NodeArgs, table: &str) -> Outcome<[Element; 3]> {
     let url = node
         .plan
         .warehouse
@@ -33,7 +33,7 @@ fn place(canvas: &mut Canvas, node: &Call, table: &str) -> Outcome<[Element; 3]>
 
 pub fn load(
     canvas: &mut Canvas,
-    node: &Call,
+    node: &NodeArgs,
     compare: &CompareOptions,
     apply: &Apply,
 ) -> Outcome<Pipe> {
@@ -51,19 +51,20 @@ pub fn load(
     } else if never_deletes || apply.surrogate_key.is_some() {
         unsupported!("it must be told the table's `key`");
     }
-    let is_key = |column: &Column| key.iter().any(|key| same_name(key, &column.name));
+    let is_key = |column: &FieldMeta| key.iter().any(|key| same_name(key, &column.name));
     let own = place(canvas, node, &apply.table)?;
     canvas.tables.insert(fold_name(&apply.table), rows.columns.clone());
 
     if let Some(surrogate) = &apply.surrogate_key {
-        let others = rows.columns.iter().filter(|it| !is_key(it)).map(|Column { name, .. }| {
-            let is_versioned = match &apply.history {
-                History::Columns(names) => names.iter().any(|it| same_name(it, name)),
-                history => *history == History::All,
-            };
-            let update = if is_versioned { "Insert" } else { "Update" };
-            group("field", &[("name", name), ("lookup", name), ("update", update)])
-        });
+        let others =
+            rows.columns.iter().filter(|it| !is_key(it)).map(|FieldMeta { name, .. }| {
+                let is_versioned = match &apply.history {
+                    History::Columns(names) => names.iter().any(|it| same_name(it, name)),
+                    history => *history == History::All,
+                };
+                let update = if is_versioned { "Insert" } else { "Update" };
+                group("field", &[("name", name), ("lookup", name), ("update", update)])
+            });
         let keys = key.iter().map(|&key| (key, key)).collect_vec();
         let dimension = Dimension { keys: &keys, at: "", surrogate, updates: true };
         if !never_deletes {
@@ -92,7 +93,7 @@ pub fn load(
         return Ok(canvas.add(step.list("lookup", lookup), &[&rows]));
     }
     let field =
-        |it: &Column| group("field", &[("column_name", &it.name), ("stream_name", &it.name)]);
+        |it: &FieldMeta| group("field", &[("column_name", &it.name), ("stream_name", &it.name)]);
     let step = Element::new("TableOutput")
         .children(own)
         .fixed("commit=1000 truncate=Y ignore_errors=N use_batch=Y specify_fields=Y")
@@ -106,12 +107,12 @@ struct Dimension<'a> {
     /// The field that holds each row's time, if one does.
     at: &'a str,
     surrogate: &'a str,
-    /// It adds the members that it does not find.
+    /// The step adds the members that it does not find.
     updates: bool,
 }
 
 impl Dimension<'_> {
-    /// The rows, and the field that holds their surrogate key.
+    /// Returns the rows, and the field that holds their surrogate key.
     fn draw(
         &self,
         canvas: &mut Canvas,
@@ -132,12 +133,12 @@ impl Dimension<'_> {
             .fixed("preload_cache=N use_start_date_alternative=N start_date_alternative=none")
             .fixed("start_date_field_name=");
         let mut rows = canvas.add(step, &[input]);
-        rows.columns.push(Column::new(&result, Kind::Integer));
+        rows.columns.push(FieldMeta::new(&result, FieldType::Integer));
         (rows, result)
     }
 }
 
-fn target<'a>(node: &Call<'a>) -> Outcome<&'a Apply> {
+fn target<'a>(node: &NodeArgs<'a>) -> Outcome<&'a Apply> {
     let table = node.text("table")?;
     let found = node.plan.nodes.iter().find_map(|it| match &it.operator {
         Operator::Apply(apply) if same_name(&apply.table, table) => Some(apply),
@@ -150,7 +151,7 @@ fn target<'a>(node: &Call<'a>) -> Outcome<&'a Apply> {
 }
 
 /// Adds the surrogate key to `input`. Kettle gives 0 where it finds none.
-fn assign(canvas: &mut Canvas, node: &mut Call, input: &Pipe, updates: bool) -> Outcome<Pipe> {
+fn assign(canvas: &mut Canvas, node: &mut NodeArgs, input: &Pipe, updates: bool) -> Outcome<Pipe> {
     let Apply { table, surrogate_key: Some(surrogate), .. } = target(node)? else {
         unsupported!("its table has no surrogate key");
     };
@@ -160,11 +161,11 @@ fn assign(canvas: &mut Canvas, node: &mut Call, input: &Pipe, updates: bool) -> 
     let own = place(canvas, node, table)?;
     let (mut rows, result) =
         Dimension { keys: &keys, at, surrogate, updates }.draw(canvas, input, own, Vec::new());
-    let (mut key, zero) = (column(&result), literal(0, Kind::Integer));
+    let (mut key, zero) = (column(&result), literal(0, FieldType::Integer));
     if !updates {
         let missing = call("=", [key.clone(), zero.clone()]);
         rows =
-            settle_missing(canvas, node, &rows, &missing, &format!("no match in table {table}"))?;
+            handle_missing(canvas, node, &rows, &missing, &format!("no match in table {table}"))?;
     }
     if !updates && node.text("missing").is_ok_and(|rule| rule == "null") {
         key = call("nullif", [key, zero]);
@@ -172,11 +173,11 @@ fn assign(canvas: &mut Canvas, node: &mut Call, input: &Pipe, updates: bool) -> 
     extended(canvas, &rows, input, vec![(node.text("as").unwrap_or(surrogate), key)])
 }
 
-pub fn surrogate_key(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+pub fn surrogate_key(canvas: &mut Canvas, node: &mut NodeArgs) -> Outcome<Pipe> {
     assign(canvas, node, &node.input(0)?, false)
 }
 
-pub fn id_resolve(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+pub fn id_resolve(canvas: &mut Canvas, node: &mut NodeArgs) -> Outcome<Pipe> {
     let (mut rows, alias, on) = (node.input(0)?, node.pairs("alias"), node.list("on"));
     if !node.wired.is_empty() || node.text("missing").is_ok_and(|rule| rule != "fail") {
         unsupported!("it has nothing for `missing`");
@@ -193,11 +194,11 @@ pub fn id_resolve(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
     }
     // Kettle would add a member for each NULL key.
     let is_null = call("or", on.iter().map(|key| call("is null", [column(key)])).collect_vec());
-    let rows = settle_missing(canvas, node, &rows, &is_null, "a NULL key")?;
+    let rows = handle_missing(canvas, node, &rows, &is_null, "a NULL key")?;
     assign(canvas, node, &rows, true)
 }
 
-pub fn warehouse(canvas: &mut Canvas, node: &mut Call) -> Outcome<Pipe> {
+pub fn warehouse(canvas: &mut Canvas, node: &mut NodeArgs) -> Outcome<Pipe> {
     let apply = target(node)?;
     if apply.surrogate_key.is_some() {
         unsupported!("its dimensions have other columns than Lockstep's");

@@ -7,37 +7,35 @@ use std::path::Path;
 
 use lockstep_plan::Endpoint;
 
-use super::elements::{Options, group};
+use super::elements::{ElementExt, group};
 use crate::kettle::{Outcome, unsupported};
 use crate::locations::{Masked, relative};
-use crate::variables::KEPT;
+use crate::variables::{UNEXPANDED, rewrite_unexpanded};
 use crate::xml::Element;
 
 /// The folder of the job or transformation.
 pub const HERE: &str = "${Internal.Entry.Current.Directory}";
 
-pub struct Variables<'a> {
+pub struct Parameters<'a> {
     folder: &'a Path,
     /// The default of each variable met so far.
     pub defaults: RefCell<BTreeMap<String, String>>,
 }
 
-impl<'a> Variables<'a> {
+impl<'a> Parameters<'a> {
     pub fn new(folder: &'a Path) -> Self {
         Self { folder, defaults: RefCell::default() }
     }
 
-    /// Kettle's spelling of `text`. `default` gives that of the default of a variable at its start.
+    /// Writes `text` with Kettle's variables. `first_default` rewrites the default of a leading one.
     fn spell(&self, text: &str, first_default: impl Fn(&str) -> String) -> String {
-        let mut parts = text.split(KEPT);
-        let start = parts.next().unwrap_or_default().to_owned();
-        parts.fold(start, |text, part| {
-            let (inside, rest) = part.trim_start_matches('{').split_once('}').unwrap_or((part, ""));
+        let mut is_leading = text.starts_with(UNEXPANDED);
+        rewrite_unexpanded(text, |inside| {
             let (name, default) = inside.split_once(":-").unwrap_or((inside, ""));
-            let is_first = text.is_empty() && !default.is_empty();
+            let is_first = std::mem::take(&mut is_leading) && !default.is_empty();
             let default = if is_first { first_default(default) } else { default.to_owned() };
             self.defaults.borrow_mut().entry(name.to_owned()).or_insert(default);
-            format!("{text}${{{name}}}{rest}")
+            format!("${{{name}}}")
         })
     }
 
@@ -50,18 +48,19 @@ impl<'a> Variables<'a> {
             unsupported!("it is written only for files on a disk");
         }
         let from_here = |path: &str| match relative(path, self.folder) {
-            path if path.starts_with(['/', KEPT]) => path,
+            path if path.starts_with(['/', UNEXPANDED]) => path,
             path => format!("{HERE}/{path}"),
         };
-        let location = if location.starts_with(KEPT) { location } else { &from_here(location) };
+        let location =
+            if location.starts_with(UNEXPANDED) { location } else { &from_here(location) };
         Ok(self.spell(location, from_here))
     }
 
-    /// A connection called `name`. With no URL, variables give all its parts.
+    /// Builds a connection called `name`. With no URL, variables give all its parts.
     pub fn connection(&self, name: &str, url: Option<&str>) -> Outcome<Element> {
         let variable = |part: &str, default: &str| {
             let name = name.to_uppercase().replace(' ', "_");
-            self.text(&format!("{KEPT}{{{name}_{part}:-{default}}}"))
+            self.text(&format!("{UNEXPANDED}{{{name}_{part}:-{default}}}"))
         };
         let (system, [user, host, port, database]) = match url {
             None => {
@@ -84,7 +83,7 @@ impl<'a> Variables<'a> {
             .list("attributes", attributes.into_iter().map(attribute)))
     }
 
-    /// The system, and the user, host, port and database.
+    /// Returns the system, and the user, host, port and database.
     fn parts(&self, url: &str) -> Outcome<(&'static str, [String; 4])> {
         let masked = Masked::new(url);
         let (system, usual_port, server) = match masked.endpoint()? {

@@ -4,15 +4,15 @@ use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
-use super::{Drawing, Point, Rect, Shape, straighten};
+use super::{Drawing, Figure, Point, Rect, straighten};
 
 const GUTTER: i32 = 36;
 const LANE: i32 = 10;
 /// More links than this share lanes.
 const MAX_LANES: i32 = 8;
-/// Kept free beside the shapes of a band that a link only passes: with their labels, or at least.
+/// The space that a passing link leaves beside shapes: with room for their labels, or the least.
 const ROOMS: [i32; 2] = [30, 12];
-/// Enough to get from a small shape to the gap beside a wide column.
+/// This is enough to get from a small shape to the gap beside a wide column.
 const WIDEST_DETOUR: i32 = 120;
 /// The room for the lanes at the left of all bands.
 pub const MARGIN: i32 = LANE * (MAX_LANES / 2 + 1);
@@ -52,7 +52,7 @@ impl Gutters {
 
 /// The shapes of the bands that hold only a few sources, each with the first shape that it feeds.
 /// They stand in a row, each above or below that shape.
-pub fn senders(shapes: &[Shape], links: &[(usize, usize)]) -> HashMap<usize, usize> {
+pub fn senders(shapes: &[Figure], links: &[(usize, usize)]) -> HashMap<usize, usize> {
     let receivers: HashMap<_, _> = links.iter().rev().copied().collect();
     let receiving: HashSet<_> = links.iter().map(|&(_, to)| shapes[to].band).collect();
     let bands = (0..shapes.len()).into_group_map_by(|&shape| shapes[shape].band).into_iter();
@@ -64,7 +64,7 @@ pub fn senders(shapes: &[Shape], links: &[(usize, usize)]) -> HashMap<usize, usi
     bands.filter_map(paired).flatten().collect()
 }
 
-/// Straight up or down where nothing is in the way; else through a gap, or round the left.
+/// Routes a link straight where nothing is in the way; else through a gap, or round the left.
 pub fn route(drawing: &Drawing, all: &[Crossing], crossing: &Crossing) -> Vec<Point> {
     let levels =
         crossing.lanes.map(|(at, lane)| drawing.bands[at].bottom() + GUTTER / 2 + LANE * lane);

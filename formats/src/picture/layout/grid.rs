@@ -21,7 +21,7 @@ pub struct Cell {
 #[derive(Clone, Copy)]
 pub struct Way {
     pub track: i32,
-    /// Whether it leaves, and whether it arrives, through the top or bottom of the shape.
+    /// Whether the link leaves, and whether it arrives, through the top or bottom of the shape.
     pub upright: [bool; 2],
 }
 
@@ -33,7 +33,7 @@ pub struct Grid {
 impl Grid {
     pub fn new(hints: &[Hint], links: &[(usize, usize)]) -> Self {
         let (count, layers) = (hints.len(), Layers::new(hints, links));
-        let mut rows = Rows {
+        let mut rows = RowPlacer {
             layers: &layers,
             links,
             row: vec![None; count],
@@ -120,7 +120,7 @@ fn post_order(count: usize, links: &[(usize, usize)]) -> Vec<usize> {
     order
 }
 
-struct Rows<'a> {
+struct RowPlacer<'a> {
     layers: &'a Layers,
     links: &'a [(usize, usize)],
     row: Vec<Option<i32>>,
@@ -129,7 +129,7 @@ struct Rows<'a> {
     taken: BTreeMap<i32, Vec<(i32, i32)>>,
 }
 
-impl Rows<'_> {
+impl RowPlacer<'_> {
     fn place_component(&mut self, start: usize) {
         if self.row[start].is_some() {
             return;
@@ -199,7 +199,7 @@ impl Rows<'_> {
         self.taken.get(&row).is_none_or(|all| all.iter().all(|it| it.1 < first || it.0 > last))
     }
 
-    /// The nearest row on one side for which each stretch is free, at its offset from that row.
+    /// Reserves the nearest row on one side where each stretch is free, at its offset from that row.
     fn take_rows(&mut self, needs: &[(i32, (i32, i32))], near: i32, side: i32) -> i32 {
         let fits =
             |row: &i32| needs.iter().all(|&(offset, stretch)| self.is_free(row + offset, stretch));

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::grid::Grid;
 use super::{Hint, Point, Rect, straighten};
 
-/// Between columns, and round the group. Lines change rows in these gaps.
+/// The gap between columns, and round the group. Lines change rows in these gaps.
 pub const COLUMN_GAP: i32 = 56;
 const ROW_GAP: i32 = 30;
 /// Leaves room for the label of a small shape.
@@ -14,7 +14,7 @@ const MARGIN: i32 = 36;
 /// Where the lines that share a gap run, from its middle.
 const SLOTS: [i32; 5] = [0, -8, 8, -16, 16];
 
-/// Measured from the group's own corner.
+/// Shapes and routes in pixels, measured from the group's own corner.
 #[derive(Default)]
 pub struct Group {
     pub size: (i32, i32),
@@ -48,7 +48,7 @@ impl Axis {
         start + thickness / 2
     }
 
-    /// The middle of the gap after a column, or before it.
+    /// Returns the middle of the gap after a column, or before it.
     fn gap(&self, line: i32, before: bool) -> i32 {
         let (start, thickness) = self.lines[&line];
         if before { start - COLUMN_GAP / 2 } else { start + thickness + COLUMN_GAP / 2 }

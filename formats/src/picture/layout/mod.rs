@@ -15,7 +15,7 @@ use group::Group;
 /// Nobody reads a larger picture, and the time to lay one out grows with the square of its size.
 const MAX_NODES: usize = 2_000;
 const MAX_EDGES: usize = 2 * MAX_NODES;
-/// For the name of a band, at its left, and of a shape with others in it, at its top.
+/// The space for the name of a band, at its left, and of a shape that holds others, at its top.
 pub const HEADER: i32 = 30;
 
 const BORDER: i32 = 10;
@@ -43,7 +43,7 @@ impl Rect {
         (self.x + self.width / 2, self.y + self.height / 2)
     }
 
-    /// The middle of the top or of the bottom, whichever is nearer to `level`.
+    /// Returns the middle of the top or of the bottom, whichever is nearer to `level`.
     fn facing(&self, level: i32) -> Point {
         let (x, y) = self.middle();
         (x, if level < y { self.y } else { self.bottom() })
@@ -62,7 +62,7 @@ impl Rect {
     }
 }
 
-pub struct Shape {
+pub struct Figure {
     pub band: usize,
     /// An earlier shape, which grows to hold this one. No link crosses its border.
     pub within: Option<usize>,
@@ -107,7 +107,7 @@ struct Members {
 
 impl Drawing {
     /// `heights` has the least height of each band.
-    pub fn new(heights: &[i32], shapes: &[Shape], links: &[(usize, usize)]) -> Self {
+    pub fn new(heights: &[i32], shapes: &[Figure], links: &[(usize, usize)]) -> Self {
         let bands = heights.len();
         let group_of =
             |shape: usize| shapes[shape].within.map_or(shapes[shape].band, |it| bands + it);

@@ -4,30 +4,30 @@
 use itertools::Itertools;
 use lockstep_plan::{Operator, Settings};
 
-use crate::conceptual::translate::graph::{Arrow, Graph, Role};
+use crate::conceptual::translate::graph::{Arrow, Effect, ModelGraph};
 use crate::conceptual::vocabulary::{takes_no_rows, takes_several};
-use crate::conceptual::{Gate, Guard, Kind, Link, Tie};
+use crate::conceptual::{Branching, Gateway, Link, LinkType, NodeType};
 use crate::variables::expand;
 
-/// Or else why it cannot be translated.
+/// The error says why a branch cannot be translated.
 type Translated<T> = Result<T, String>;
 
-pub fn split(graph: &mut Graph) {
+pub fn split(graph: &mut ModelGraph) {
     let live = graph.live();
-    for (at, arrows) in graph.leaving(Some(Tie::Sequence)).iter().enumerate() {
+    for (at, arrows) in graph.leaving(Some(LinkType::Sequence)).iter().enumerate() {
         let guarded =
-            arrows.iter().any(|&it| matches!(graph.arrows[it].link.guard, Guard::When(_)));
+            arrows.iter().any(|&it| matches!(graph.arrows[it].link.guard, Branching::When(_)));
         let onward: Vec<_> =
             arrows.iter().copied().filter(|&it| live[graph.arrows[it].link.to]).collect();
         let vertex = &graph.vertices[at];
-        let undecided = vertex.role == Role::Through && vertex.annotation.op.is_none();
+        let undecided = vertex.role == Effect::Through && vertex.annotation.op.is_none();
         if onward.is_empty() {
             continue;
-        } else if undecided && vertex.step.kind == Kind::Gateway(Gate::Exclusive) {
+        } else if undecided && vertex.step.kind == NodeType::Gateway(Gateway::Exclusive) {
             if guarded || arrows.len() > 1 {
                 match exclusive(graph, arrows, &onward) {
-                    Ok(operator) => graph.vertices[at].role = Role::made(operator),
-                    Err(reason) => give_up(graph, at, arrows, reason),
+                    Ok(operator) => graph.vertices[at].role = Effect::made(operator),
+                    Err(reason) => make_placeholder(graph, at, arrows, reason),
                 }
             }
         } else if guarded && (undecided || vertex.op().is_some()) {
@@ -36,22 +36,22 @@ pub fn split(graph: &mut Graph) {
     }
 }
 
-/// What the branches said is kept for the designer.
-fn give_up(graph: &mut Graph, gateway: usize, arrows: &[usize], reason: String) {
-    graph.vertices[gateway].give_up(reason);
+/// Makes the gateway a placeholder, and keeps its branches' labels and conditions for the designer.
+fn make_placeholder(graph: &mut ModelGraph, gateway: usize, arrows: &[usize], reason: String) {
+    graph.vertices[gateway].make_placeholder(reason);
     for &arrow in arrows {
         let Arrow { link, edge, .. } = &mut graph.arrows[arrow];
         edge.name = edge.name.take().or((!link.name.is_empty()).then(|| link.name.clone()));
-        if let Guard::When(condition) = &link.guard {
+        if let Branching::When(condition) = &link.guard {
             let note = format!("to {}: {}", graph.vertices[link.to].step.name, condition.trim());
             graph.vertices[gateway].annotation.about.notes.push(note);
         }
     }
 }
 
-/// As SQL. Some tools put `=` before every expression.
-fn condition(graph: &Graph, arrow: usize) -> Translated<Option<String>> {
-    let Guard::When(text) = &graph.arrows[arrow].link.guard else { return Ok(None) };
+/// Returns an arrow's condition as SQL. Some tools put `=` before every expression.
+fn condition(graph: &ModelGraph, arrow: usize) -> Translated<Option<String>> {
+    let Branching::When(text) = &graph.arrows[arrow].link.guard else { return Ok(None) };
     match expand(text.trim().trim_start_matches('=').trim(), graph.around.variables) {
         Ok(sql) if !sql.is_empty() => Ok(Some(sql)),
         Ok(_) => Err("a branch has a condition that is not SQL".to_owned()),
@@ -68,7 +68,7 @@ fn filter(condition: String) -> Operator {
     Operator::activity("filter", Settings::default().with("where", condition))
 }
 
-fn exclusive(graph: &mut Graph, arrows: &[usize], onward: &[usize]) -> Translated<Operator> {
+fn exclusive(graph: &mut ModelGraph, arrows: &[usize], onward: &[usize]) -> Translated<Operator> {
     let conditions: Vec<_> = arrows.iter().map(|&arrow| condition(graph, arrow)).try_collect()?;
     if conditions.iter().filter(|condition| condition.is_none()).count() > 1 {
         return Err(
@@ -99,39 +99,42 @@ fn exclusive(graph: &mut Graph, arrows: &[usize], onward: &[usize]) -> Translate
 }
 
 /// From any step but an exclusive gateway, a row takes every branch whose condition it meets.
-fn filter_branch(graph: &mut Graph, arrows: &[usize], arrow: usize) {
+fn filter_branch(graph: &mut ModelGraph, arrows: &[usize], arrow: usize) {
     let link = graph.arrows[arrow].link.clone();
-    let is_default = |other: &&usize| graph.arrows[**other].link.guard == Guard::Otherwise;
+    let is_default = |other: &&usize| graph.arrows[**other].link.guard == Branching::Otherwise;
     let is_first_default = || arrows.iter().find(is_default) == Some(&arrow);
     let sql = match link.guard {
-        Guard::Always => return,
-        Guard::When(_) => condition(graph, arrow).map(Option::unwrap_or_default),
-        Guard::Otherwise if !is_first_default() => Err("there is another default flow".to_owned()),
-        Guard::Otherwise => {
+        Branching::Always => return,
+        Branching::When(_) => condition(graph, arrow).map(Option::unwrap_or_default),
+        Branching::Otherwise if !is_first_default() => {
+            Err("there is another default flow".to_owned())
+        }
+        Branching::Otherwise => {
             let others: Translated<Vec<_>> =
                 arrows.iter().map(|&it| condition(graph, it)).collect();
             others.map(|others| none_of(others.iter().flatten()).join(" and "))
         }
     };
-    let role = Role::made(sql.map_or_else(Operator::placeholder, filter));
+    let role = Effect::made(sql.map_or_else(Operator::placeholder, filter));
     let name = format!("To {}", graph.vertices[link.to].step.name);
-    let gate = graph.add(link.from, Kind::Gateway(Gate::Exclusive), name.trim(), role);
+    let gate = graph.add(link.from, NodeType::Gateway(Gateway::Exclusive), name.trim(), role);
     let position = graph.arrows[arrow].position.take();
     graph.arrows[arrow].link.to = gate;
-    let link = Link { ranks: link.ranks, ..Link::new(gate, link.to, Tie::Sequence) };
+    let link = Link { ranks: link.ranks, ..Link::new(gate, link.to, LinkType::Sequence) };
     graph.arrows.push(Arrow { link, position, ..Arrow::default() });
 }
 
 /// Flows that meet anywhere but at a parallel or inclusive gateway are alternatives.
-pub fn merge(graph: &mut Graph) {
+pub fn merge(graph: &mut ModelGraph) {
     let (live, carrying) = (graph.live(), graph.carrying());
-    for (at, arrows) in graph.arriving(Some(Tie::Sequence)).into_iter().enumerate() {
+    for (at, arrows) in graph.arriving(Some(LinkType::Sequence)).into_iter().enumerate() {
         let brings_rows = |&arrow: &usize| {
             carrying[graph.arrows[arrow].link.from] && graph.arrows[arrow].position.is_none()
         };
         let arrows: Vec<_> = arrows.into_iter().filter(brings_rows).collect();
         let vertex = &graph.vertices[at];
-        let waits = matches!(vertex.step.kind, Kind::Gateway(Gate::Parallel | Gate::Inclusive));
+        let waits =
+            matches!(vertex.step.kind, NodeType::Gateway(Gateway::Parallel | Gateway::Inclusive));
         if arrows.len() < 2
             || !live[at]
             || waits
@@ -140,13 +143,15 @@ pub fn merge(graph: &mut Graph) {
         {
             continue;
         }
-        let union = Role::made(Operator::activity("union", Settings::default()));
-        if vertex.role == Role::Through && vertex.step.kind == Kind::Gateway(Gate::Exclusive) {
+        let union = Effect::made(Operator::activity("union", Settings::default()));
+        if vertex.role == Effect::Through
+            && vertex.step.kind == NodeType::Gateway(Gateway::Exclusive)
+        {
             graph.vertices[at].role = union;
         } else {
-            let gate = graph.add(at, Kind::Gateway(Gate::Exclusive), "", union);
+            let gate = graph.add(at, NodeType::Gateway(Gateway::Exclusive), "", union);
             arrows.iter().for_each(|&arrow| graph.arrows[arrow].link.to = gate);
-            graph.connect(gate, at, Tie::Sequence);
+            graph.connect(gate, at, LinkType::Sequence);
         }
     }
 }

@@ -2,14 +2,14 @@
 
 use lockstep_plan::{Levels, Objective};
 
-use crate::conceptual::translate::graph::{Graph, Role};
+use crate::conceptual::translate::graph::{Effect, ModelGraph};
 use crate::conceptual::vocabulary::{is_cron, takes_no_rows};
-use crate::conceptual::{Gate, Kind, Moment, Tie, Trigger};
+use crate::conceptual::{EventTrigger, EventType, Gateway, LinkType, NodeType};
 use crate::variables::expand;
 
-pub fn find_schedule(graph: &mut Graph) {
+pub fn find_schedule(graph: &mut ModelGraph) {
     let links: Vec<_> = graph.arrows.iter().map(|arrow| (arrow.link.from, arrow.link.to)).collect();
-    let leaving = graph.leaving(Some(Tie::Sequence));
+    let leaving = graph.leaving(Some(LinkType::Sequence));
     let count = graph.vertices.len();
     // For each vertex in a loop: whether the loop reads afresh, and whether rows choose to stay in it.
     let mut loops = vec![None; count];
@@ -18,7 +18,7 @@ pub fn find_schedule(graph: &mut Graph) {
         let chooses = members.iter().any(|&at| {
             let vertex = &graph.vertices[at];
             let splits =
-                vertex.step.kind == Kind::Gateway(Gate::Exclusive) && leaving[at].len() > 1;
+                vertex.step.kind == NodeType::Gateway(Gateway::Exclusive) && leaving[at].len() > 1;
             splits && vertex.annotation.op.is_none()
         });
         members.into_iter().for_each(|at| loops[at] = Some((reads, chooses)));
@@ -26,10 +26,13 @@ pub fn find_schedule(graph: &mut Graph) {
     let mut cut = vec![false; count];
     for at in 0..count {
         let vertex = &graph.vertices[at];
-        let Kind::Event(moment, Trigger::Timer(timer)) = vertex.step.kind.clone() else { continue };
-        let outcome = match (moment, loops[at]) {
-            _ if vertex.role != Role::Through => continue,
-            (Moment::Start, _) | (_, Some((true, _) | (_, false))) => {
+        let NodeType::Event(event_type, EventTrigger::Timer(timer)) = vertex.step.kind.clone()
+        else {
+            continue;
+        };
+        let outcome = match (event_type, loops[at]) {
+            _ if vertex.role != Effect::Through => continue,
+            (EventType::Start, _) | (_, Some((true, _) | (_, false))) => {
                 set_schedule(graph, timer.trim())
             }
             (_, Some(_)) => Err("rows cannot wait and try again".to_owned()),
@@ -37,13 +40,13 @@ pub fn find_schedule(graph: &mut Graph) {
         };
         match outcome {
             Ok(()) => cut[at] = loops[at].is_some_and(|(reads, _)| !reads),
-            Err(reason) => graph.vertices[at].give_up(reason),
+            Err(reason) => graph.vertices[at].make_placeholder(reason),
         }
     }
     graph.arrows.retain(|arrow| !cut[arrow.link.from]);
 }
 
-fn set_schedule(graph: &mut Graph, timer: &str) -> Result<(), String> {
+fn set_schedule(graph: &mut ModelGraph, timer: &str) -> Result<(), String> {
     let timer = &expand(timer, graph.around.variables).map_err(|error| error.message)?;
     if is_cron(timer) {
         let schedule = graph.head.fields.entry("schedule").or_insert_with(|| timer.to_owned());
@@ -61,7 +64,7 @@ fn set_schedule(graph: &mut Graph, timer: &str) -> Result<(), String> {
     Ok(())
 }
 
-/// `PT1H30M` or `R/PT1H30M` as `1h 30min`. Months and years have no one length.
+/// Rewrites `PT1H30M` or `R/PT1H30M` as `1h 30min`. Months and years have no fixed length.
 fn iso_length(timer: &str) -> Option<String> {
     let period = timer.strip_prefix("R/").unwrap_or(timer).strip_prefix('P')?;
     let (days, time) = period.split_once('T').unwrap_or((period, ""));

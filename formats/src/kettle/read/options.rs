@@ -22,17 +22,17 @@ const HARMLESS: &str = "name type description distribute copies partitioning GUI
 pub type Seen = RefCell<HashSet<NodeId>>;
 
 #[derive(Clone, Copy)]
-pub struct Setup<'a> {
+pub struct Options<'a> {
     pub tag: Tag<'a>,
     seen: &'a Seen,
 }
 
-impl<'a> Setup<'a> {
+impl<'a> Options<'a> {
     pub fn new(tag: Tag<'a>, seen: &'a Seen) -> Self {
         Self { tag, seen }
     }
 
-    /// The elements at a path such as `fields/field`.
+    /// Returns the elements at a path such as `fields/field`.
     pub fn all(self, path: &str) -> std::vec::IntoIter<Self> {
         let mut found = vec![self.tag];
         for name in path.split('/') {
@@ -47,7 +47,7 @@ impl<'a> Setup<'a> {
         text_of(self.tag)
     }
 
-    /// Empty if there is no such element.
+    /// Returns the text at `path`, which is empty if there is no such element.
     pub fn text(self, path: &str) -> String {
         self.all(path).next().map(Self::own_text).unwrap_or_default()
     }
@@ -56,7 +56,7 @@ impl<'a> Setup<'a> {
         self.all(path).map(Self::own_text).collect()
     }
 
-    /// For an option that has had two names.
+    /// Reads an option that has had two names.
     pub fn either(self, path: &str, other: &str) -> String {
         let (text, other) = (self.text(path), self.text(other));
         if text.is_empty() { other } else { text }

@@ -5,8 +5,8 @@ use lockstep_plan::ColumnType;
 use super::{Outcome, unsupported};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Kind {
-    /// Only a database or a placeholder could tell.
+pub enum FieldType {
+    /// The field comes from a database or a placeholder, so its type is known only at run time.
     #[default]
     Unknown,
     Text,
@@ -19,7 +19,7 @@ pub enum Kind {
     Timestamp,
 }
 
-impl Kind {
+impl FieldType {
     /// `mask` tells whether a `Date` has a time of day.
     pub fn named(word: &str, mask: &str) -> Outcome<Self> {
         Ok(match word {
@@ -79,7 +79,7 @@ impl Kind {
         matches!(self, Self::Integer | Self::Float | Self::Decimal)
     }
 
-    pub fn is_moment(self) -> bool {
+    pub fn is_temporal(self) -> bool {
         matches!(self, Self::Date | Self::Timestamp)
     }
 }

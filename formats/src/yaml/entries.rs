@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use lockstep_plan::{self as plan, Error, Flow, History, Plan, Spot, fold_name};
 
 use super::reader::{Fields, Reader};
-use super::table::{self, Context};
+use super::table::{self, PlanNames};
 use super::tree::{Node, Value};
 use super::{about, node};
 
@@ -66,7 +66,7 @@ pub fn gather(
 }
 
 /// Tells `context` every node's and table's name.
-pub fn declare(reader: &mut Reader, entries: &[Entry], context: &mut Context) {
+pub fn declare(reader: &mut Reader, entries: &[Entry], context: &mut PlanNames) {
     let mut repeated = HashSet::new();
     for entry @ Entry { key, name, op, common, .. } in entries {
         let mut nodes = vec![name.clone()];
@@ -103,7 +103,7 @@ impl Entry {
         named.and_then(|(_, name)| reader.text(name)).unwrap_or_else(|| self.name.clone())
     }
 
-    pub fn add_to(self, plan: &mut Plan, reader: &mut Reader, context: &Context) {
+    pub fn add_to(self, plan: &mut Plan, reader: &mut Reader, context: &PlanNames) {
         let first = plan.nodes.len();
         let input = self.common.get("input");
         let edges = input.map(|node| node::inputs(reader, context, &self.name, node));
@@ -130,7 +130,7 @@ impl Entry {
         &self,
         plan: &mut Plan,
         reader: &mut Reader,
-        context: &Context,
+        context: &PlanNames,
         inputs: Option<Vec<plan::Edge>>,
     ) {
         let known = [&table::settings()[..], &["table"], node::SETTINGS, about::SETTINGS].concat();

@@ -2,14 +2,14 @@
 
 use lockstep_plan::{ColumnType, same_name};
 
-use super::setup::Setup;
-use crate::kettle::kind::Kind;
+use super::options::Options;
+use crate::kettle::field_type::FieldType;
 use crate::kettle::{Outcome, free_name, unsupported};
 
 #[derive(Clone, Default)]
 pub struct Field {
     pub name: String,
-    pub kind: Kind,
+    pub kind: FieldType,
     /// A Java pattern, for turning it into text and back.
     pub mask: String,
     pub decimal: String,
@@ -22,27 +22,27 @@ pub struct Field {
 }
 
 impl Field {
-    pub fn new(name: impl Into<String>, kind: Kind) -> Self {
+    pub fn new(name: impl Into<String>, kind: FieldType) -> Self {
         Self { name: name.into(), kind, ..Self::default() }
     }
 
-    /// As input and output steps declare one.
-    pub fn declared(setup: Setup) -> Outcome<Self> {
-        let mask = setup.text("format");
-        let kind = Kind::named(&setup.text("type"), &mask)?;
+    /// Reads a field as input and output steps declare one.
+    pub fn declared(options: Options) -> Outcome<Self> {
+        let mask = options.text("format");
+        let kind = FieldType::named(&options.text("type"), &mask)?;
         Ok(Self {
             mask,
-            decimal: setup.text("decimal"),
-            group: setup.text("group"),
-            length: setup.number("length").filter(|length| *length > 0),
-            precision: setup.number("precision"),
-            ..Self::new(setup.text("name"), kind)
+            decimal: options.text("decimal"),
+            group: options.text("group"),
+            length: options.number("length").filter(|length| *length > 0),
+            precision: options.number("precision"),
+            ..Self::new(options.text("name"), kind)
         })
     }
 
     pub fn column_type(&self) -> ColumnType {
         match (self.kind, self.length, self.precision) {
-            (Kind::Decimal, Some(precision @ ..=38), Some(scale)) if scale <= precision => {
+            (FieldType::Decimal, Some(precision @ ..=38), Some(scale)) if scale <= precision => {
                 ColumnType::Decimal { precision, scale }
             }
             (kind, ..) => kind.column_type(10),
@@ -53,11 +53,11 @@ impl Field {
         quoted(&self.name)
     }
 
-    /// `sql` in the form in which this field compares it.
+    /// Returns `sql` in the form in which this field compares it.
     pub fn folded(&self, sql: &str) -> String {
         match (self.ignores_case, self.kind) {
-            (true, Kind::Text) => format!("lower({sql})"),
-            (true, Kind::Unknown) => format!(
+            (true, FieldType::Text) => format!("lower({sql})"),
+            (true, FieldType::Unknown) => format!(
                 "case when arrow_typeof({sql}) like '%Utf8%' \
                  then lower(cast({sql} as varchar)) else cast({sql} as varchar) end"
             ),
@@ -65,19 +65,19 @@ impl Field {
         }
     }
 
-    /// What it is compared by, for equality.
+    /// Returns the SQL by which the field is compared for equality.
     pub fn key(&self) -> String {
         self.folded(&self.sql())
     }
 
     pub fn is_folded(&self) -> bool {
-        self.ignores_case && matches!(self.kind, Kind::Text | Kind::Unknown)
+        self.ignores_case && matches!(self.kind, FieldType::Text | FieldType::Unknown)
     }
 
-    /// The terms of an `order by` on `sql`. NULL is the least value.
+    /// Returns the terms of an `order by` on `sql`. NULL is the least value.
     pub fn order(&self, sql: &str) -> Vec<String> {
         let terms = match (self.ignores_case, self.kind) {
-            (true, Kind::Unknown) => {
+            (true, FieldType::Unknown) => {
                 let is_text = format!("arrow_typeof({sql}) like '%Utf8%'");
                 vec![
                     format!("case when {is_text} then lower(cast({sql} as varchar)) end"),
@@ -92,12 +92,12 @@ impl Field {
 }
 
 #[derive(Clone, Default)]
-pub struct Stream {
-    /// A node of the design, by number.
+pub struct RowSet {
+    /// The number of the node that gives the rows.
     pub node: usize,
     pub outlet: Option<String>,
     pub fields: Vec<Field>,
-    /// It may have more fields than those, which only a database or a placeholder could name.
+    /// The rows may have more fields than `fields`, which only a database or a placeholder could name.
     pub open: bool,
     /// The fields by which the rows are known to be in order.
     pub sorted: Vec<Field>,
@@ -105,11 +105,11 @@ pub struct Stream {
     pub unique: Vec<String>,
 }
 
-impl Stream {
+impl RowSet {
     pub fn field(&self, name: &str) -> Outcome<Field> {
         match self.fields.iter().find(|field| same_name(&field.name, name)) {
             Some(field) => Ok(field.clone()),
-            None if self.open && !name.is_empty() => Ok(Field::new(name, Kind::Unknown)),
+            None if self.open && !name.is_empty() => Ok(Field::new(name, FieldType::Unknown)),
             None => unsupported!("its input has no field `{name}`"),
         }
     }
@@ -118,7 +118,7 @@ impl Stream {
         names.iter().map(|name| self.field(name)).collect()
     }
 
-    /// Every field, for a step that must name them all.
+    /// Returns every field, for a step that must name them all.
     pub fn all(&self) -> Outcome<&[Field]> {
         if self.open {
             unsupported!("the fields of its input are unknown; list them in a Select values step");

@@ -4,36 +4,36 @@ use std::collections::HashMap;
 
 use lockstep_plan::{About, Apply, CompareOptions, Edge, Flow, Node, Plan, same_name};
 
-use super::stream::Stream;
-use crate::kettle::Names;
+use super::row_set::RowSet;
+use crate::kettle::StepNames;
 
 #[derive(Default)]
-pub struct Design {
+pub struct PlanBuilder {
     pub plan: Plan,
-    pub node_names: Names,
-    pub flow_names: Names,
+    pub node_names: StepNames,
+    pub flow_names: StepNames,
     /// Each node's inputs, as node and outlet.
     inputs: Vec<Vec<(usize, Option<String>)>>,
-    pub tables: Vec<Table>,
+    pub tables: Vec<TargetTable>,
     /// The connection that the tables are on.
     pub connection: Option<String>,
     /// The files that steps write. A serialized one comes with its rows.
-    pub files: HashMap<String, Option<Stream>>,
-    /// The transformations read so far, of which the last is being read.
+    pub files: HashMap<String, Option<RowSet>>,
+    /// How many transformations have been read, including the current one.
     pub transformations: usize,
     pub entries: usize,
 }
 
-pub struct Table {
-    pub rows: Stream,
+pub struct TargetTable {
+    pub rows: RowSet,
     pub compare: CompareOptions,
     pub apply: Apply,
-    /// The number of the transformation that writes it.
+    /// The number of the transformation that writes the table.
     pub writer: usize,
 }
 
-impl Design {
-    pub fn add(&mut self, node: Node, inputs: &[&Stream]) -> usize {
+impl PlanBuilder {
+    pub fn add(&mut self, node: Node, inputs: &[&RowSet]) -> usize {
         self.inputs.push(inputs.iter().map(|it| (it.node, it.outlet.clone())).collect());
         self.plan.nodes.push(node);
         self.plan.nodes.len() - 1
@@ -52,7 +52,7 @@ impl Design {
         name
     }
 
-    /// Of a flow, or with `None` of the plan.
+    /// Returns the notes and objectives of a flow, or with `None` those of the plan.
     pub fn about(&mut self, flow: Option<&str>) -> &mut About {
         match self.plan.flows.iter_mut().rfind(|it| Some(&*it.name) == flow) {
             Some(flow) => &mut flow.about,
@@ -60,7 +60,7 @@ impl Design {
         }
     }
 
-    pub fn table(&self, name: &str) -> Option<&Table> {
+    pub fn table(&self, name: &str) -> Option<&TargetTable> {
         self.tables.iter().find(|table| same_name(&table.apply.table, name))
     }
 
@@ -75,7 +75,7 @@ impl Design {
                 plan.edges.push(edge(&plan, from, outlet, &plan.nodes[to].name));
             }
         }
-        for Table { rows, compare, apply, .. } in tables {
+        for TargetTable { rows, compare, apply, .. } in tables {
             let Node { flow, spot, .. } = plan.nodes[rows.node].clone();
             plan.add_target(edge(&plan, rows.node, rows.outlet, ""), compare, apply);
             for node in plan.nodes.iter_mut().rev().take(2) {

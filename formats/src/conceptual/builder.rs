@@ -6,28 +6,28 @@ use bytesize::ByteSize;
 use itertools::Itertools;
 use lockstep_plan::{Error, Result, Spot};
 
-use super::{Kind, Link, Model, Moment, Pool, Scope, Step, Tie};
+use super::{Container, EventType, FlowNode, Link, LinkType, Model, NodeType, Pool};
 use crate::xml::{Tag, Xml, text_of};
 
-/// Shapes and lines together. A file of the largest size, with its layout, holds fewer.
+/// The limit on shapes and lines together. A file of the largest size, with its layout, holds fewer.
 const MAX_ELEMENTS: usize = 20_000;
 /// A text counts once for each shape that shares it.
 const MAX_TEXT: ByteSize = ByteSize::mib(16);
 
-pub struct Sketch<'a> {
+pub struct ModelBuilder<'a> {
     pub xml: &'a Xml<'a>,
     pub model: Model,
     pub steps: HashMap<String, usize>,
     pub pools: HashMap<String, usize>,
     /// Stores and notes that lie in no process. Each joins the step that it is tied to.
-    loose: Vec<(String, Step)>,
+    loose: Vec<(String, FlowNode)>,
     links: Vec<([String; 2], Link)>,
     /// The sequence and message flows among `links`, by id.
     flows: HashMap<String, usize>,
     text_bytes: usize,
 }
 
-impl<'a> Sketch<'a> {
+impl<'a> ModelBuilder<'a> {
     pub fn new(xml: &'a Xml<'a>, name: Option<&str>, texts: Vec<String>) -> Self {
         let model = Model { name: one_line(name), texts, ..Model::default() };
         let (steps, pools, loose, links, flows, text_bytes) = Default::default();
@@ -41,7 +41,7 @@ impl<'a> Sketch<'a> {
         ids: &[&str],
         name: Option<&str>,
         texts: Vec<String>,
-    ) -> Scope {
+    ) -> Container {
         let known = ids.iter().find_map(|id| self.pools.get(*id).copied());
         let pool = known.unwrap_or_else(|| {
             self.model.pools.push(Pool { line: self.xml.spot(tag).line, ..Pool::default() });
@@ -53,30 +53,48 @@ impl<'a> Sketch<'a> {
         if own.name.is_empty() {
             own.name = one_line(name);
         }
-        Scope { pool, within: None }
+        Container { pool, within: None }
     }
 
-    pub fn step(&self, tag: Tag, kind: Kind, name: Option<&str>, texts: Vec<String>) -> Step {
-        Step { name: one_line(name), kind, texts, line: self.xml.spot(tag).line, ..Step::default() }
+    pub fn step(
+        &self,
+        tag: Tag,
+        kind: NodeType,
+        name: Option<&str>,
+        texts: Vec<String>,
+    ) -> FlowNode {
+        FlowNode {
+            name: one_line(name),
+            kind,
+            texts,
+            line: self.xml.spot(tag).line,
+            ..FlowNode::default()
+        }
     }
 
-    pub fn add(&mut self, id: &str, scope: Scope, step: Step) -> usize {
+    pub fn add(&mut self, id: &str, scope: Container, step: FlowNode) -> usize {
         self.text_bytes += text_bytes(&step);
-        let at = self.model.add(Step { scope, ..step });
+        let at = self.model.add(FlowNode { scope, ..step });
         self.steps.insert(id.to_owned(), at);
         at
     }
 
-    pub fn add_loose(&mut self, id: &str, step: Step) {
+    pub fn add_loose(&mut self, id: &str, step: FlowNode) {
         self.text_bytes += text_bytes(&step);
         self.loose.push((id.to_owned(), step));
     }
 
-    pub fn link(&mut self, tag: Tag, ends: [&str; 2], kind: Tie, name: Option<&str>) -> &mut Link {
+    pub fn link(
+        &mut self,
+        tag: Tag,
+        ends: [&str; 2],
+        kind: LinkType,
+        name: Option<&str>,
+    ) -> &mut Link {
         let (at, line) = (self.links.len(), self.xml.spot(tag).line);
         let link = Link { kind, name: one_line(name), line, ..Link::default() };
         let id = tag.attribute("id").or(tag.attribute("Id"));
-        self.flows.extend(id.filter(|_| kind <= Tie::Message).map(|id| (id.to_owned(), at)));
+        self.flows.extend(id.filter(|_| kind <= LinkType::Message).map(|id| (id.to_owned(), at)));
         self.links.push((ends.map(|id| id.trim().to_owned()), link));
         &mut self.links[at].1
     }
@@ -104,14 +122,14 @@ impl<'a> Sketch<'a> {
         for (id, step) in std::mem::take(&mut self.loose) {
             match scopes.get(&id) {
                 Some(&scope) => drop(self.add(&id, scope, step)),
-                None if step.kind == Kind::Note => self.model.texts.extend(step.texts),
+                None if step.kind == NodeType::Note => self.model.texts.extend(step.texts),
                 None => {}
             }
         }
         for (ids, link) in std::mem::take(&mut self.links) {
             match ids.each_ref().map(|id| self.end(id, link.kind)) {
                 [Some(from), Some(to)] => self.model.links.push(Link { from, to, ..link }),
-                ends if matches!(link.kind, Tie::Sequence | Tie::Boundary) => {
+                ends if matches!(link.kind, LinkType::Sequence | LinkType::Boundary) => {
                     let id = ids[usize::from(ends[0].is_some())].rsplit('\n').next();
                     let message = format!("no shape has the id `{}`", id.unwrap_or_default());
                     let error = Error::input(message).hint("connect both ends, or remove the flow");
@@ -127,7 +145,7 @@ impl<'a> Sketch<'a> {
             .flat_map(|link| [link.from, link.to])
             .map(|it| &self.model.steps[it]);
         self.text_bytes += ends
-            .filter(|it| matches!(it.kind, Kind::Note | Kind::Store))
+            .filter(|it| matches!(it.kind, NodeType::Note | NodeType::Store))
             .map(text_bytes)
             .sum::<usize>();
         self.check_size().map(|()| self.model)
@@ -136,7 +154,7 @@ impl<'a> Sketch<'a> {
     fn give_flows_their_notes(&mut self) {
         let loose: HashMap<_, _> =
             self.loose.iter().map(|(id, _)| id.clone()).zip(0_usize..).collect();
-        let ties = self.links.iter().filter(|(_, link)| link.kind != Tie::Sequence);
+        let ties = self.links.iter().filter(|(_, link)| link.kind != LinkType::Sequence);
         let ties = ties.flat_map(|([a, b], _)| [(a, b), (b, a)]);
         let ties = ties.filter_map(|(note, flow)| Some((note.clone(), *self.flows.get(flow)?)));
         for (id, flow) in ties.collect_vec() {
@@ -145,32 +163,32 @@ impl<'a> Sketch<'a> {
                 (_, Some(&at)) => &mut self.loose[at].1,
                 _ => continue,
             };
-            if note.kind == Kind::Note {
+            if note.kind == NodeType::Note {
                 self.links[flow].1.texts.append(&mut note.texts);
             }
         }
     }
 
     /// A message may end at the border of a pool. That is as if an event stood there.
-    fn end(&mut self, id: &str, kind: Tie) -> Option<usize> {
+    fn end(&mut self, id: &str, kind: LinkType) -> Option<usize> {
         self.steps.get(id).copied().or_else(|| {
-            let pool = *self.pools.get(id).filter(|_| kind == Tie::Message)?;
-            let scope = Scope { pool, within: None };
-            Some(self.model.add(Step::new(scope, Kind::message(Moment::Catch), "")))
+            let pool = *self.pools.get(id).filter(|_| kind == LinkType::Message)?;
+            let scope = Container { pool, within: None };
+            Some(self.model.add(FlowNode::new(scope, NodeType::message(EventType::Catch), "")))
         })
     }
 
-    /// The texts of these elements, leaving out the blank ones.
+    /// Returns the texts of these elements, leaving out the blank ones.
     pub fn texts<'t>(tags: impl IntoIterator<Item = Tag<'t>>) -> Vec<String> {
         tags.into_iter().map(text_of).filter(|text| !text.trim().is_empty()).collect()
     }
 }
 
-fn text_bytes(step: &Step) -> usize {
+fn text_bytes(step: &FlowNode) -> usize {
     step.name.len() + step.texts.iter().map(String::len).sum::<usize>()
 }
 
-/// Tools break a label into lines.
+/// Joins the lines into which tools break a label.
 fn one_line(label: Option<&str>) -> String {
     label.unwrap_or_default().split_whitespace().join(" ")
 }

@@ -6,31 +6,31 @@ use itertools::Itertools;
 use lockstep_plan::Levels;
 
 use crate::conceptual::vocabulary::takes_no_rows;
-use crate::conceptual::{Gate, Kind, Model, Moment, Tie, Trigger};
+use crate::conceptual::{EventTrigger, EventType, Gateway, LinkType, Model, NodeType};
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Part {
+pub enum PoolRole {
     Flow,
-    /// Only its timer and its objectives count.
+    /// Only the pool's timer and its objectives are read.
     Scheduler,
-    /// It raises business events, and nothing else of it counts.
+    /// The pool raises business events, and nothing else of it is read.
     Operational,
 }
 
-pub struct Survey {
-    /// For each pool.
-    pub parts: Vec<Part>,
-    /// For a step that reads, or an event just before one, that step.
+pub struct PoolRoles {
+    /// The role of each pool.
+    pub roles: Vec<PoolRole>,
+    /// Maps a step that reads, and an event just before one, to the step that reads.
     pub extracts: HashMap<usize, usize>,
 }
 
-impl Survey {
+impl PoolRoles {
     /// `ops` has each step's `op`. A pool that has any is a flow.
     pub fn new(model: &Model, ops: &[Option<String>]) -> Self {
-        let sequence = model.links.iter().filter(|link| link.kind == Tie::Sequence);
+        let sequence = model.links.iter().filter(|link| link.kind == LinkType::Sequence);
         let sequence = sequence.map(|link| (link.from, link.to)).collect_vec();
         let reads = |step: usize| ops[step].as_deref().is_some_and(takes_no_rows);
-        let is_event = |step: usize| matches!(model.steps[step].kind, Kind::Event(..));
+        let is_event = |step: usize| matches!(model.steps[step].kind, NodeType::Event(..));
         let before = sequence.iter().copied().filter(|&(from, to)| is_event(from) && reads(to));
         let own = (0..ops.len()).filter(|&step| reads(step)).map(|step| (step, step));
         let extracts: HashMap<_, _> = before.chain(own).collect();
@@ -38,7 +38,8 @@ impl Survey {
         let pool_of = |step: usize| model.steps[step].scope.pool;
         let annotated: HashSet<_> = ops.iter().positions(Option::is_some).map(pool_of).collect();
         let (mut talks, mut steers) = (HashSet::new(), HashSet::new());
-        for link in model.links.iter().filter(|it| it.kind == Tie::Message && !annotated.is_empty())
+        for link in
+            model.links.iter().filter(|it| it.kind == LinkType::Message && !annotated.is_empty())
         {
             let (from, to) = (pool_of(link.from), pool_of(link.to));
             talks.extend([from, to]);
@@ -51,18 +52,18 @@ impl Survey {
         let part =
             |pool| match (annotated.contains(pool) || !talks.contains(pool), steers.contains(pool))
             {
-                (true, _) => Part::Flow,
+                (true, _) => PoolRole::Flow,
                 (_, steers) if only_waits.contains(pool) || steers && timed.contains(pool) => {
-                    Part::Scheduler
+                    PoolRole::Scheduler
                 }
-                (_, true) => Part::Flow,
-                (_, false) => Part::Operational,
+                (_, true) => PoolRole::Flow,
+                (_, false) => PoolRole::Operational,
             };
-        Self { parts: (0..model.pools.len()).collect_vec().iter().map(part).collect(), extracts }
+        Self { roles: (0..model.pools.len()).collect_vec().iter().map(part).collect(), extracts }
     }
 }
 
-/// The pools that a timer starts or paces, and those of them that have no decision to take.
+/// Returns the pools that a timer starts or paces, and those of them that have no decision to take.
 fn timers(model: &Model, sequence: &[(usize, usize)]) -> (HashSet<usize>, HashSet<usize>) {
     let looped: HashSet<_> =
         Levels::new(model.steps.len(), sequence).cycles.into_iter().flatten().collect();
@@ -71,10 +72,12 @@ fn timers(model: &Model, sequence: &[(usize, usize)]) -> (HashSet<usize>, HashSe
         <[HashSet<usize>; 4]>::default().into();
     for (at, step) in model.steps.iter().enumerate() {
         let pools = match step.kind {
-            Kind::Event(_, Trigger::Timer(_)) if looped.contains(&at) => &mut looping,
-            Kind::Event(Moment::Start, Trigger::Timer(_)) => &mut timed,
-            Kind::Gateway(Gate::Exclusive) if branches.get(&at) > Some(&1) => &mut deciding,
-            Kind::Task | Kind::Receive | Kind::SubProcess | Kind::Call(_) => &mut working,
+            NodeType::Event(_, EventTrigger::Timer(_)) if looped.contains(&at) => &mut looping,
+            NodeType::Event(EventType::Start, EventTrigger::Timer(_)) => &mut timed,
+            NodeType::Gateway(Gateway::Exclusive) if branches.get(&at) > Some(&1) => &mut deciding,
+            NodeType::Task | NodeType::Receive | NodeType::SubProcess | NodeType::Call(_) => {
+                &mut working
+            }
             _ => continue,
         };
         pools.insert(step.scope.pool);

@@ -1,7 +1,7 @@
 //! Lays a model out, with the sizes that BPMN tools use, and finds room for its labels.
 
-use super::{Gate, Kind, Link, Model, Step, joined};
-use crate::picture::layout::{Drawing, Hint, Point, Rect, Shape, wrap};
+use super::{FlowNode, Gateway, Link, Model, NodeType, joined};
+use crate::picture::layout::{Drawing, Figure, Hint, Point, Rect, wrap};
 
 const LINE_HEIGHT: i32 = 14;
 const LETTER_WIDTH: i32 = 7;
@@ -9,26 +9,27 @@ const LETTER_WIDTH: i32 = 7;
 const LABEL_LETTERS: usize = 14;
 const NOTE_LETTERS: usize = 28;
 
-pub struct Placing {
+pub struct ModelLayout {
     pub drawing: Drawing,
-    /// For each step whose name stands outside it.
+    /// The label's box for each step whose name stands outside it.
     pub step_labels: Vec<Option<Rect>>,
     pub link_labels: Vec<Option<Rect>>,
 }
 
-impl Placing {
+impl ModelLayout {
     pub fn new(model: &Model) -> Self {
         let hint = |at: usize| {
             let decides = |link: &Link| {
-                link.to == at && model.steps[link.from].kind == Kind::Gateway(Gate::Exclusive)
+                link.to == at
+                    && model.steps[link.from].kind == NodeType::Gateway(Gateway::Exclusive)
             };
             match model.steps[at].kind {
-                Kind::Store => Hint::Above,
-                Kind::END if model.links.iter().any(decides) => Hint::Below,
+                NodeType::Store => Hint::Above,
+                NodeType::END if model.links.iter().any(decides) => Hint::Below,
                 _ => Hint::None,
             }
         };
-        let shapes = model.steps.iter().enumerate().map(|(at, step)| Shape {
+        let shapes = model.steps.iter().enumerate().map(|(at, step)| Figure {
             band: step.scope.pool,
             within: step.scope.within,
             size: size(step),
@@ -38,8 +39,9 @@ impl Placing {
         let links: Vec<_> = model.links.iter().map(|link| (link.from, link.to)).collect();
         let titles = model.pools.iter().map(|pool| title_height(&pool.name));
         let drawing = Drawing::new(&titles.collect::<Vec<_>>(), &shapes, &links);
-        let step_label = |(step, shape): (&Step, &Rect)| {
-            let is_outside = matches!(step.kind, Kind::Event(..) | Kind::Gateway(_) | Kind::Store);
+        let step_label = |(step, shape): (&FlowNode, &Rect)| {
+            let is_outside =
+                matches!(step.kind, NodeType::Event(..) | NodeType::Gateway(_) | NodeType::Store);
             (is_outside && !step.name.is_empty()).then(|| beside(&drawing, step, shape))
         };
         let link_labels = model.links.iter().zip(&drawing.routes).map(|(link, route)| {
@@ -61,11 +63,11 @@ fn text_size(text: &str, letters: usize) -> (i32, i32) {
     (LETTER_WIDTH * (longest as i32 + 1), LINE_HEIGHT * lines.len() as i32)
 }
 
-fn size(step: &Step) -> (i32, i32) {
+fn size(step: &FlowNode) -> (i32, i32) {
     match step.kind {
-        Kind::Event(..) => (36, 36),
-        Kind::Gateway(_) | Kind::Store => (50, 50),
-        Kind::Note => {
+        NodeType::Event(..) => (36, 36),
+        NodeType::Gateway(_) | NodeType::Store => (50, 50),
+        NodeType::Note => {
             let (width, height) = text_size(&joined(&step.texts).unwrap_or_default(), NOTE_LETTERS);
             (width + 16, height + 16)
         }
@@ -77,12 +79,12 @@ fn size(step: &Step) -> (i32, i32) {
     }
 }
 
-/// Under the shape, or else wherever no line runs. A gateway's branches hang below it.
-fn beside(drawing: &Drawing, step: &Step, shape: &Rect) -> Rect {
+/// Places a label under its shape, or wherever no line runs. A gateway's branches hang below it.
+fn beside(drawing: &Drawing, step: &FlowNode, shape: &Rect) -> Rect {
     let (width, height) = text_size(&step.name, LABEL_LETTERS);
     let (middle, below, above) = (shape.middle().0, shape.bottom() + 6, shape.y - height - 6);
     let [first, second] =
-        if matches!(step.kind, Kind::Gateway(_)) { [above, below] } else { [below, above] };
+        if matches!(step.kind, NodeType::Gateway(_)) { [above, below] } else { [below, above] };
     let centred = middle - width / 2;
     let places =
         [(centred, first), (centred, second), (middle + 8, first), (middle - width - 8, first)];
@@ -95,7 +97,7 @@ fn beside(drawing: &Drawing, step: &Step, shape: &Rect) -> Rect {
     places.into_iter().find(is_free).unwrap_or(places[0])
 }
 
-/// Beside the start of a line.
+/// Places a label beside the start of a line.
 fn along(route: &[Point], (width, height): (i32, i32)) -> Rect {
     let ((x, y), next) = (route[0], route[1]);
     let (x, y) = match next.1 - y {

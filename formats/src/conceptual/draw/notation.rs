@@ -14,7 +14,7 @@ pub struct Line<'a> {
     pub to: usize,
 }
 
-pub struct Figures<'a> {
+pub struct Notation<'a> {
     nodes: &'a [Node],
     pub inputs: Vec<Vec<Line<'a>>>,
     pub outputs: Vec<Vec<Line<'a>>>,
@@ -24,11 +24,11 @@ pub struct Figures<'a> {
 pub struct Branch<'a> {
     pub outlet: Option<&'a str>,
     pub label: &'a str,
-    /// `None` for the default.
+    /// The default branch has no condition.
     pub condition: Option<&'a str>,
 }
 
-impl<'a> Figures<'a> {
+impl<'a> Notation<'a> {
     pub fn new(plan: &'a Plan) -> Self {
         let mut inputs = vec![Vec::new(); plan.nodes.len()];
         let mut outputs = inputs.clone();
@@ -39,7 +39,7 @@ impl<'a> Figures<'a> {
         Self { nodes: &plan.nodes, inputs, outputs }
     }
 
-    /// The nodes that one load stands for, if `last` ends a table, and else `last` alone.
+    /// Returns the nodes that one load stands for, if `last` ends a table, and else `last` alone.
     pub fn load(&self, last: usize) -> Vec<usize> {
         let Operator::Apply(apply) = &self.nodes[last].operator else { return vec![last] };
         let named = |at: usize, step| self.nodes[at].name == format!("{}.{step}", apply.table);
@@ -60,7 +60,7 @@ impl<'a> Figures<'a> {
         self.nodes[line.from].flow != self.nodes[line.to].flow
     }
 
-    /// Whether a flow only reads for other flows. Its tasks then need no start and no end.
+    /// Tells whether a flow only reads for other flows. Its tasks then need no start and no end.
     pub fn only_sends(&self, flow: Option<&String>) -> bool {
         let sends = |at: usize| {
             let lines = &self.outputs[at];
@@ -75,7 +75,7 @@ impl<'a> Figures<'a> {
             && *line.edge == Edge::new(&line.edge.from, &line.edge.to)
     }
 
-    /// Whether the node is only the second input of one task, as a lookup's table is.
+    /// Tells whether the node is only the second input of one task, as a lookup's table is.
     pub fn is_store(&self, at: usize) -> bool {
         let [line] = self.outputs[at][..] else { return false };
         let (node, task) = (&self.nodes[at], &self.nodes[line.to]);
@@ -85,7 +85,7 @@ impl<'a> Figures<'a> {
         is_second && is_source && is_beside && self.is_only_way(line)
     }
 
-    /// The branches of a filter or a router, if a gateway says exactly the same.
+    /// Returns the branches of a filter or a router, if a gateway says exactly the same.
     pub fn branches(&self, at: usize) -> Option<Vec<Branch<'a>>> {
         let Operator::Activity(activity) = &self.nodes[at].operator else { return None };
         let [(setting, value)] = &activity.settings.0[..] else { return None };
