@@ -86,7 +86,7 @@ impl FlowAnalysis {
             source.rows = rows.estimate;
             self.stand_ins.insert(port.clone(), SavedOutput { source, order: directions(rows) });
         }
-        let (main, shape) = (&outputs[0].1, step.operator()?.shape);
+        let (main, shape) = (&outputs[0].1, step.operator()?.spec.shape);
         if main.columns.is_empty() {
             return Err(Error::input("its rows have no columns")
                 .hint("keep a column, or declare the columns under `schemata`"));

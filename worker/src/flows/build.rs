@@ -10,7 +10,6 @@ use lockstep_sources::source::{Source, TypedSource};
 use serde::{Deserialize, Serialize};
 
 use super::call::Call;
-use super::catalogue::Kind;
 use super::column_list::NamedExpr;
 use super::errors::planning_error;
 use super::meter::meter;
@@ -72,13 +71,8 @@ pub(super) fn call<'a>(
     if let Some(source) = &step.source {
         inputs.push(as_input(scan("source", source)?)?);
     }
-    let operator = step.operator()?;
-    let words = operator.settings.iter().filter_map(|it| match it.kind {
-        Kind::Word(words) => Some((it.name, words)),
-        _ => None,
-    });
-    let call = Call::new(step, state, inputs, words.collect());
-    let main = (operator.build)(&call)?;
+    let call = Call::new(step, state, inputs);
+    let main = (step.operator()?.build)(&call)?;
     let outlets = call.outlets.take().into_iter().map(|(outlet, rows)| (Some(outlet), rows));
     let outputs = [(None, main)].into_iter().chain(outlets);
     let port = |outlet| Port { node: step.name.clone(), outlet };

@@ -1,14 +1,14 @@
 //! What an operator is given when it builds a node: its inputs, and its settings resolved on them.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use arrow::datatypes::DataType;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, cast, ident};
 use itertools::Itertools;
 use lockstep_diff::values::type_name;
-use lockstep_plan::{Error, Result, Setting, fold_name};
+use lockstep_plan::{Error, Op, Result, Setting, ValueKind, fold_name};
 
 use super::algebra::KeyPair;
 use super::column_list::NamedExpr;
@@ -16,12 +16,8 @@ use super::expression::{contains, is_safe, parse};
 use super::relation::Relation;
 use super::step::FlowStep;
 
-/// For each setting that is one of a few words, those words. The first is the default.
-type Words = HashMap<&'static str, &'static [&'static str]>;
-
 pub(super) struct Call<'a> {
     pub step: &'a FlowStep,
-    words: Words,
     pub state: &'a SessionState,
     pub inputs: Vec<Relation>,
     pub outlets: RefCell<Vec<(String, Relation)>>,
@@ -33,14 +29,9 @@ pub(super) struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    pub fn new(
-        step: &'a FlowStep,
-        state: &'a SessionState,
-        inputs: Vec<Relation>,
-        words: Words,
-    ) -> Self {
+    pub fn new(step: &'a FlowStep, state: &'a SessionState, inputs: Vec<Relation>) -> Self {
         let (outlets, uses, is_volatile, may_fail) = Default::default();
-        Self { step, words, state, inputs, outlets, uses, is_volatile, may_fail }
+        Self { step, state, inputs, outlets, uses, is_volatile, may_fail }
     }
 
     pub fn input(&self, number: usize) -> Relation {
@@ -63,7 +54,7 @@ impl<'a> Call<'a> {
 
     /// An error for bad rows, which names this node and its line.
     pub fn error(&self, message: impl std::fmt::Display, hint: impl std::fmt::Display) -> Error {
-        self.step.blame(Error::input(message).hint(hint))
+        self.step.blame(Error::input(message.to_string()).hint(hint))
     }
 
     pub fn optional(&self, setting: &str) -> Option<&'a str> {
@@ -80,10 +71,11 @@ impl<'a> Call<'a> {
 
     /// The word that a setting holds, or its default. YAML reads the word `null` as no value.
     pub fn word(&self, setting: &str) -> &'a str {
-        match (self.step.settings.get(setting), self.words.get(setting)) {
+        let spec = Op::named(&self.step.op).and_then(|op| op.spec().setting(setting));
+        match (self.step.settings.get(setting), spec.map(|it| it.kind)) {
             (Some(Setting::Text(word)), _) => word,
-            (Some(_), Some(words)) if words.contains(&"null") => "null",
-            (_, Some(words)) => words[0],
+            (Some(_), Some(ValueKind::Word(words))) if words.contains(&"null") => "null",
+            (_, Some(ValueKind::Word(words))) => words[0],
             _ => "",
         }
     }

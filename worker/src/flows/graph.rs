@@ -8,12 +8,12 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use itertools::Itertools;
 use lockstep_plan::{
     Activity, Apply, CompareOptions, Error, Levels, Node, Operator as Planned, Plan, Port, Read,
-    Result, Settings, find_cycle, fold_name, same_name,
+    Result, Settings, ValueKind, find_cycle, fold_name, same_name, unknown_name,
 };
 use lockstep_sources::source::TypedSource;
 use lockstep_warehouse::events::EventSelection;
 
-use super::catalogue::{self, Destination, Kind, Operator, Role, Site};
+use super::catalogue::{Destination, Operator, Role, Site};
 use super::operators::{self, EVENTS, READ, WAREHOUSE, WITH_MEMBERS};
 use super::step::FlowStep;
 
@@ -39,7 +39,7 @@ pub struct FlowGraph {
 }
 
 impl FlowStep {
-    pub(super) fn operator(&self) -> Result<&'static Operator> {
+    pub(super) fn operator(&self) -> Result<Operator> {
         operators::find_any(&self.op)
     }
 
@@ -79,7 +79,7 @@ impl FlowStep {
 pub fn port_named(plan: &Plan, name: &str) -> Result<Port> {
     let gives_rows =
         |node: &&Node| matches!(node.operator, Planned::Read(_) | Planned::Activity(_));
-    let mut names = plan.nodes.iter().filter(gives_rows).map(|node| node.name.as_str());
+    let names = plan.nodes.iter().filter(gives_rows).map(|node| node.name.as_str());
     let is_node = |name: &str| names.clone().any(|known| known == name);
     if is_node(name) {
         return Ok(Port::main(name));
@@ -91,10 +91,7 @@ pub fn port_named(plan: &Plan, name: &str) -> Result<Port> {
     }
     match name.rsplit_once('.').filter(|(node, _)| is_node(node)) {
         Some((node, outlet)) => Ok(Port { node: node.to_owned(), outlet: Some(outlet.to_owned()) }),
-        None => {
-            let names = names.by_ref().collect_vec().into_iter();
-            Err(catalogue::unknown(format!("the plan has no node `{name}`"), name, names))
-        }
+        None => Err(unknown_name(format!("the plan has no node `{name}`"), name, names)),
     }
 }
 
@@ -181,7 +178,7 @@ impl FlowGraph {
     fn add_helpers(&mut self, at: usize) -> Result<()> {
         // What is wrong with a step is reported once it is known to matter.
         let Ok(operator) = operators::find(&self.steps[at].op) else { return Ok(()) };
-        let setting = operator.settings.iter().find(|it| it.kind == Kind::Table);
+        let setting = operator.spec.settings.iter().find(|it| it.kind == ValueKind::Table);
         let Some(name) = setting.and_then(|it| self.steps[at].settings.text(it.name)) else {
             return Ok(());
         };
@@ -289,8 +286,10 @@ impl FlowGraph {
                     _ => operators::find(&step.op)?,
                 };
                 let added = usize::from(step.table.is_some() && !step.reads_warehouse());
-                operator.check(&step.settings, step.inputs.len() - added)?;
-                step.wired.iter().try_for_each(|it| operator.check_outlet(&step.settings, it))?;
+                operator.spec.check(&step.settings, step.inputs.len() - added)?;
+                step.wired
+                    .iter()
+                    .try_for_each(|it| operator.spec.check_outlet(&step.settings, it))?;
                 match step.settings.text(Activity::LOCATIONS[0]) {
                     Some(file) if !files.insert(fold_name(file)) => {
                         Err(Error::input(format!("another node writes {file} too"))

@@ -1,13 +1,13 @@
 //! Flows: the library of operators, and what turns a graph of them into DataFusion queries.
 //!
-//! An operator is an entry of the [`catalogue`]: its settings as data, and a function from its
-//! inputs to a logical plan. Everything else here is the same for all operators.
+//! An operator is its definition in `lockstep_plan::Op`, and a function from its inputs to a
+//! logical plan. Everything else here is the same for all operators.
 
 mod algebra;
 mod analysis;
 mod build;
 mod call;
-pub mod catalogue;
+mod catalogue;
 mod codec;
 mod column_list;
 mod distributed;
@@ -27,6 +27,5 @@ pub(crate) use self::analysis::{FlowAnalysis, Outline};
 pub(crate) use self::build::SavedOutput;
 pub(crate) use self::catalogue::{Destination, Site};
 pub(crate) use self::graph::{FlowGraph, TargetTable, port_named};
-pub use self::operators::operators;
 pub(crate) use self::query::FlowQuery;
 pub(crate) use self::step::FlowStep;

@@ -55,7 +55,8 @@ pub struct QueryResult {
 }
 
 fn sql_error(error: impl std::fmt::Display) -> Error {
-    Error::input(error).hint("check the SQL; the dialect is DataFusion's, which follows PostgreSQL")
+    Error::input(error.to_string())
+        .hint("check the SQL; the dialect is DataFusion's, which follows PostgreSQL")
 }
 
 fn failed(error: DataFusionError) -> Error {

@@ -8,7 +8,6 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use lockstep_formats::{Surroundings, parse_plan};
 use lockstep_plan::*;
-use lockstep_worker::flows::operators;
 use lockstep_worker::stages;
 
 use crate::engine::Cluster;
@@ -236,7 +235,7 @@ fn every_operator_has_a_case_and_is_documented_with_its_settings() {
     let elsewhere =
         BTreeSet::from(["warehouse", "events", "surrogate_key", "id_resolve", "append_file"]);
     let page = include_str!("../../../docs/operators.md");
-    for operator in operators() {
+    for operator in lockstep_plan::Op::ALL.iter().map(|op| op.spec()) {
         let name = operator.name;
         assert!(elsewhere.contains(name) || ROWS.contains(&format!("op: {name},")), "{name}");
         let row = page.lines().find(|line| line.starts_with(&format!("| `{name}` |")));

@@ -6,57 +6,7 @@ use lockstep_diff::values::type_name;
 
 use super::prelude::*;
 
-const UNITS: &[&str] = &["days", "seconds", "minutes", "hours", "weeks", "months", "years"];
-
-pub const OPERATORS: &[Operator] = &[
-    Operator {
-        name: "project",
-        about: "Chooses, renames and orders columns",
-        settings: &[
-            Parameter::optional(
-                "columns",
-                Kind::ListOrMap,
-                "the columns to keep, or each one's name and expression",
-            ),
-            Parameter::optional("drop", Kind::List, "the columns to leave out"),
-        ],
-        build: project,
-        ..Operator::PLAIN
-    },
-    Operator {
-        name: "function",
-        about: "Adds or replaces columns",
-        settings: &[Parameter::required(
-            "set",
-            Kind::Map,
-            "each column's name and expression, which may use those before it",
-        )],
-        build: function,
-        ..Operator::PLAIN
-    },
-    Operator {
-        name: "number",
-        about: "Numbers the rows from 1, in their order",
-        settings: &[Parameter::required("column", Kind::Text, "the new column")],
-        shape: Shape::Blocking,
-        build: number,
-        ..Operator::PLAIN
-    },
-    Operator {
-        name: "date_diff",
-        about: "The whole units of time from one date or timestamp to another",
-        settings: &[
-            Parameter::required("from", Kind::Text, "the column of the start"),
-            Parameter::required("to", Kind::Text, "the column of the end"),
-            Parameter::optional("unit", Kind::Word(UNITS), "what to count"),
-            Parameter::required("as", Kind::Text, "the new column"),
-        ],
-        build: date_diff,
-        ..Operator::PLAIN
-    },
-];
-
-fn project(call: &Call) -> Result<Relation> {
+pub fn project(call: &Call) -> Result<Relation> {
     let mut rows = call.input(0);
     if call.is_map("columns") {
         let mut columns = ColumnList::default();
@@ -73,7 +23,7 @@ fn project(call: &Call) -> Result<Relation> {
     Ok(rows)
 }
 
-fn function(call: &Call) -> Result<Relation> {
+pub fn function(call: &Call) -> Result<Relation> {
     let mut rows = call.input(0);
     for (name, text) in call.pairs("set") {
         let value = call.expression(&mut rows, name, text)?;
@@ -82,7 +32,7 @@ fn function(call: &Call) -> Result<Relation> {
     Ok(rows)
 }
 
-fn number(call: &Call) -> Result<Relation> {
+pub fn number(call: &Call) -> Result<Relation> {
     let mut rows = call.input(0);
     let place = rows.rank(&[], false)?;
     rows.set(call.text("column"), place.clone());
@@ -103,7 +53,7 @@ pub fn date_column(call: &Call, setting: &str) -> Result<(Expr, bool)> {
     }
 }
 
-fn date_diff(call: &Call) -> Result<Relation> {
+pub fn date_diff(call: &Call) -> Result<Relation> {
     let (mut rows, unit) = (call.input(0), call.word("unit"));
     let [(from, from_date), (to, to_date)] = [date_column(call, "from")?, date_column(call, "to")?];
     let whole = |value: Expr| cast(value, DataType::Int64);

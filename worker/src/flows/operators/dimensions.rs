@@ -5,65 +5,10 @@ use datafusion::functions_window::expr_fn::lead;
 use lockstep_plan::same_name;
 use lockstep_warehouse::{VALID_FROM, VALID_TO, instant_type};
 
-use super::WITH_MEMBERS;
 use super::columns::date_column;
-use super::lookups::{LOOKUP, MISSING, handle_missing, one_per_key, value_of};
+use super::lookups::{handle_missing, one_per_key, value_of};
 use super::prelude::*;
 use crate::flows::algebra::{JoinedRelation, KeyPair};
-
-const TABLE: Parameter =
-    Parameter::required("table", Kind::Table, "a table that has a `surrogate_key`");
-const ON: Parameter = Parameter::required(
-    "on",
-    Kind::ListOrMap,
-    "the columns of its key, or each row's column and the table's",
-);
-const AS: Parameter =
-    Parameter::optional("as", Kind::Text, "the new column; by default named as in the table");
-
-const AT: Parameter = Parameter::optional(
-    "at",
-    Kind::Text,
-    "the column of the time; without it, the current version",
-);
-
-pub const OPERATORS: &[Operator] = &[
-    Operator {
-        name: "surrogate_key",
-        about: "Adds the surrogate key of a dimension's row",
-        inputs: 1..=1,
-        settings: &[TABLE, ON, AS, AT, MISSING],
-        build: |call| assign(call, call.input(0), call.keys(1)?),
-        ..LOOKUP
-    },
-    Operator {
-        name: "id_resolve",
-        about: "Resolves aliases, adds unknown members to a dimension, and adds the surrogate key of the version that was valid at the time",
-        inputs: 1..=2,
-        settings: &[
-            TABLE,
-            ON,
-            AS,
-            Parameter::optional(
-                "alias",
-                Kind::Map,
-                "`from` and `to`: the second input's columns of an alias and of its identity",
-            ),
-            AT,
-            MISSING,
-        ],
-        role: Role::AddsMembers(MEMBERS.name),
-        build: id_resolve,
-        ..LOOKUP
-    },
-];
-
-/// The identities that an `id_resolve` will look for, under the table's names.
-pub const MEMBERS: Operator =
-    Operator { name: "members", shape: Shape::Blocking, build: members, ..Operator::PLAIN };
-/// A table's own rows, and then the members of each other input that it lacks.
-pub const UNION_MEMBERS: Operator =
-    Operator { name: WITH_MEMBERS, shape: Shape::Join, build: with_members, ..Operator::PLAIN };
 
 /// The facts, with each alias replaced by its identity. The aliases, if any, are the second input.
 fn resolved(call: &Call, has_aliases: bool) -> Result<Relation> {
@@ -98,7 +43,8 @@ fn resolved(call: &Call, has_aliases: bool) -> Result<Relation> {
     rows.materialise()
 }
 
-fn members(call: &Call) -> Result<Relation> {
+/// Finds the identities that an `id_resolve` will look for, under the table's names.
+pub fn members(call: &Call) -> Result<Relation> {
     let (mut rows, mut key) = (resolved(call, call.inputs.len() == 2)?, Vec::new());
     for (ours, theirs) in call.pairs("on") {
         let value = call.named("on", 0, ours)?.value;
@@ -113,7 +59,8 @@ fn members(call: &Call) -> Result<Relation> {
     rows.group(&key, Vec::new(), false)
 }
 
-fn with_members(call: &Call) -> Result<Relation> {
+/// Gives a table's own rows, and then the members of each other input that it lacks.
+pub fn with_members(call: &Call) -> Result<Relation> {
     let mut rows = call.input(0);
     for members in call.inputs[1..].iter().cloned() {
         let pair = |it: &NamedExpr| Ok((it.clone(), call.named("on", 0, &it.name)?));
@@ -125,7 +72,11 @@ fn with_members(call: &Call) -> Result<Relation> {
     Ok(rows)
 }
 
-fn id_resolve(call: &Call) -> Result<Relation> {
+pub fn surrogate_key(call: &Call) -> Result<Relation> {
+    assign(call, call.input(0), call.keys(1)?)
+}
+
+pub fn id_resolve(call: &Call) -> Result<Relation> {
     let table = call.inputs.len() - 1;
     let (keys, key) = (call.keys(table)?, &call.step.layout.key);
     if keys.len() != key.len() || !is_whole_key(call, &keys) {

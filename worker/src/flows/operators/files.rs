@@ -7,28 +7,7 @@ use lockstep_storage::Location;
 use super::prelude::*;
 use crate::flows::catalogue::Destination;
 
-pub const OPERATORS: &[Operator] = &[Operator {
-    name: "append_file",
-    about: "Passes its rows on, and adds them to a file if the run commits",
-    settings: &[
-        Parameter::required(
-            "file",
-            Kind::Text,
-            "a .jsonl, .tsv or .parquet file; any other is CSV",
-        ),
-        Parameter::optional("replace", Kind::Flag, "replaces what the file holds"),
-        Parameter::optional("delimiter", Kind::Text, "the character between a CSV file's fields"),
-        Parameter::optional(
-            "raw_text",
-            Kind::Flag,
-            "puts no apostrophe before text that a spreadsheet would run",
-        ),
-    ],
-    role: Role::File(destination),
-    ..Operator::PLAIN
-}];
-
-fn destination(settings: &Settings) -> Result<Destination> {
+pub fn destination(settings: &Settings) -> Result<Destination> {
     let location = Location::parse(settings.text("file").unwrap_or_default())?;
     let mut file = match settings.text("delimiter").map(str::as_bytes) {
         None => RowFileOptions::new(location.clone())

@@ -11,76 +11,7 @@ use crate::flows::algebra::JoinedRelation;
 use crate::flows::errors::planning_error;
 use crate::flows::expression::{equals_text, unify};
 
-const BY: Parameter =
-    Parameter::optional("by", Kind::List, "the columns whose values make a group");
-const SET: Parameter = Parameter::optional(
-    "set",
-    Kind::Map,
-    "each new column's name and aggregate, such as sum(amount)",
-);
-const AGGREGATES: &[&str] = &["only", "sum", "min", "max", "avg", "count", "first", "last"];
-const GROUPING: Operator = Operator { shape: Shape::Blocking, build: aggregate, ..Operator::PLAIN };
-
-pub const OPERATORS: &[Operator] = &[
-    Operator {
-        name: "aggregate",
-        about: "One row for each group of rows",
-        settings: &[BY, SET],
-        ..GROUPING
-    },
-    Operator {
-        name: "rollup",
-        about: "Rolls a cube up to fewer dimensions",
-        settings: &[
-            BY,
-            SET,
-            Parameter::optional(
-                "subtotals",
-                Kind::Flag,
-                "adds a row for each start of `by`, with NULL in the rest",
-            ),
-        ],
-        ..GROUPING
-    },
-    Operator {
-        name: "pivot",
-        about: "Turns rows into columns",
-        settings: &[
-            BY,
-            Parameter::required("column", Kind::Text, "the column that says where a value goes"),
-            Parameter::required("value", Kind::Text, "the column of the values"),
-            Parameter::required(
-                "into",
-                Kind::ListOrMap,
-                "each new column's name, and the value of `column` that it stands for",
-            ),
-            Parameter::optional(
-                "aggregate",
-                Kind::Word(AGGREGATES),
-                "what to make of several values for one cell; `only` refuses them",
-            ),
-        ],
-        build: pivot,
-        ..GROUPING
-    },
-    Operator {
-        name: "unpivot",
-        about: "Turns columns into rows",
-        settings: &[
-            Parameter::required(
-                "columns",
-                Kind::ListOrMap,
-                "the columns, or each one and its label",
-            ),
-            Parameter::optional("name", Kind::Text, "the new column of labels; name by default"),
-            Parameter::optional("value", Kind::Text, "the new column of values; value by default"),
-        ],
-        build: unpivot,
-        ..Operator::PLAIN
-    },
-];
-
-fn aggregate(call: &Call) -> Result<Relation> {
+pub fn aggregate(call: &Call) -> Result<Relation> {
     let (mut rows, by) = (call.input(0), call.columns("by")?);
     let mut set = Vec::new();
     for (name, text) in call.pairs("set") {
@@ -92,7 +23,7 @@ fn aggregate(call: &Call) -> Result<Relation> {
     rows.group(&by, set, call.flag("subtotals"))
 }
 
-fn pivot(call: &Call) -> Result<Relation> {
+pub fn pivot(call: &Call) -> Result<Relation> {
     let (mut rows, by) = (call.input(0), call.columns("by")?);
     let (column, value) = (call.column("column")?, call.column("value")?.value);
     let (data_type, word) = (rows.type_of(&column.value)?, call.word("aggregate"));
@@ -128,7 +59,7 @@ fn pivot(call: &Call) -> Result<Relation> {
     rows.group(&by, places.into_iter().map(cell).collect(), false)
 }
 
-fn unpivot(call: &Call) -> Result<Relation> {
+pub fn unpivot(call: &Call) -> Result<Relation> {
     let (rows, columns) = (call.input(0), call.columns("columns")?);
     let mut common = DataType::Null;
     for column in &columns {

@@ -9,55 +9,7 @@ use super::prelude::*;
 use crate::flows::algebra::JoinedRelation;
 use crate::flows::expression::unify;
 
-const KINDS: &[&str] = &["inner", "left", "right", "full", "cross", "semi", "anti"];
-
-pub const NULLS_EQUAL: Parameter =
-    Parameter::optional("nulls_equal", Kind::Flag, "NULL matches NULL");
-
-pub const OPERATORS: &[Operator] = &[
-    Operator {
-        name: "join",
-        about: "Pairs the rows of two inputs whose keys are equal",
-        inputs: 2..=2,
-        settings: &[
-            Parameter::optional("kind", Kind::Word(KINDS), "which rows to give"),
-            Parameter::optional(
-                "on",
-                Kind::ListOrMap,
-                "columns of both inputs, or each left column and its right one",
-            ),
-            NULLS_EQUAL,
-            Parameter::optional(
-                "suffix",
-                Kind::Text,
-                "ends a right column's name that the left has too; _1 by default",
-            ),
-        ],
-        shape: Shape::Join,
-        build: join,
-        ..Operator::PLAIN
-    },
-    Operator {
-        name: "diff",
-        about: "The inserts, updates and deletes that turn the first input into the second",
-        inputs: 2..=2,
-        settings: &[
-            Parameter::required("key", Kind::List, "the columns that identify a row"),
-            Parameter::optional("ignore", Kind::List, "columns whose changes make no update"),
-            Parameter::optional(
-                "column",
-                Kind::Text,
-                "the column that tells the change; _op by default",
-            ),
-            Parameter::optional("unchanged", Kind::Flag, "keeps unchanged rows too"),
-        ],
-        shape: Shape::Blocking,
-        build: diff,
-        ..Operator::PLAIN
-    },
-];
-
-fn join(call: &Call) -> Result<Relation> {
+pub fn join(call: &Call) -> Result<Relation> {
     let (word, [left, right]) = (call.word("kind"), [0, 1].map(|side| call.input(side)));
     let keys = match word {
         "cross" if call.entries("on").is_empty() => Vec::new(),
@@ -104,7 +56,7 @@ fn join(call: &Call) -> Result<Relation> {
     Ok(rows)
 }
 
-fn diff(call: &Call) -> Result<Relation> {
+pub fn diff(call: &Call) -> Result<Relation> {
     let pair = |(name, _)| Ok((call.named("key", 1, name)?, call.named("key", 0, name)?));
     let keys: Vec<_> = call.entries("key").into_iter().map(pair).collect::<Result<_>>()?;
     if keys.is_empty() {

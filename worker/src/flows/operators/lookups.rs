@@ -4,85 +4,12 @@
 use datafusion::common::JoinType;
 use lockstep_diff::values::type_name;
 
-use super::joins::NULLS_EQUAL;
 use super::prelude::*;
 use super::routes::REASON;
 use crate::flows::algebra::{JoinedRelation, KeyPair};
 use crate::flows::errors::planning_error;
 use crate::flows::expression::unify;
 use crate::sql::types::widen_integers;
-
-pub const MISSING: Parameter = Parameter::optional(
-    "missing",
-    Kind::Word(&["fail", "null", "reject"]),
-    "what becomes of a row without a match",
-);
-pub const LOOKUP: Operator =
-    Operator { inputs: 2..=2, outlets: Outlets::Rejected, shape: Shape::Join, ..Operator::PLAIN };
-
-pub const OPERATORS: &[Operator] = &[
-    Operator {
-        name: "lookup",
-        about: "Adds columns from the one row of the second input that has the same key",
-        settings: &[
-            Parameter::required(
-                "on",
-                Kind::ListOrMap,
-                "columns of both inputs, or each row's column and the second input's",
-            ),
-            Parameter::optional(
-                "take",
-                Kind::ListOrMap,
-                "the columns to add, or each one's new name and old; all others by default",
-            ),
-            MISSING,
-            Parameter::optional(
-                "default",
-                Kind::Map,
-                "for taken columns, the expression that a row without a match gets",
-            ),
-            Parameter::optional(
-                "duplicates",
-                Kind::Word(&["fail", "first", "last"]),
-                "which row counts if the second input repeats a key",
-            ),
-            NULLS_EQUAL,
-        ],
-        build: lookup,
-        ..LOOKUP
-    },
-    Operator {
-        name: "currency",
-        about: "Converts an amount at the rate that the second input gives for its currency",
-        settings: &[
-            Parameter::required("amount", Kind::Text, "the column of the amount"),
-            Parameter::required(
-                "currency",
-                Kind::Text,
-                "the column of the currency's code, in both inputs",
-            ),
-            Parameter::required("to", Kind::Text, "the code of the currency that needs no rate"),
-            Parameter::optional(
-                "on",
-                Kind::ListOrMap,
-                "more columns that must match, such as the day",
-            ),
-            Parameter::optional(
-                "rate",
-                Kind::Text,
-                "the column of what one unit is worth; rate by default",
-            ),
-            Parameter::optional(
-                "as",
-                Kind::Text,
-                "the new column; by default the amount is replaced",
-            ),
-            MISSING,
-        ],
-        build: currency,
-        ..LOOKUP
-    },
-];
 
 /// Applies the `missing` setting to the rows without a match, and returns those that go on. `lack`
 /// tells what they lack, and `key` which values were looked for.
@@ -93,8 +20,8 @@ pub fn handle_missing(
     lack: &str,
     key: &[NamedExpr],
 ) -> Result<Relation> {
-    let said = call.step.settings.get(MISSING.name).is_some();
-    let rule = match call.word(MISSING.name) {
+    let said = call.step.settings.get("missing").is_some();
+    let rule = match call.word("missing") {
         _ if !said && call.is_wired(REJECTED) => "reject",
         _ if !said && !call.entries("default").is_empty() => "null",
         rule => rule,
@@ -155,7 +82,7 @@ pub fn value_of(columns: &ColumnList, name: &str) -> Expr {
     columns.find(name).map_or_else(null, |it| it.value.clone())
 }
 
-fn lookup(call: &Call) -> Result<Relation> {
+pub fn lookup(call: &Call) -> Result<Relation> {
     let keys = call.keys(1)?;
     let mut taken = Vec::new();
     for (name, theirs) in call.pairs("take") {
@@ -204,7 +131,7 @@ fn lookup(call: &Call) -> Result<Relation> {
     Ok(rows)
 }
 
-fn currency(call: &Call) -> Result<Relation> {
+pub fn currency(call: &Call) -> Result<Relation> {
     let (amount, code) = (call.column("amount")?, call.column("currency")?);
     let rate = call.named("rate", 1, call.optional("rate").unwrap_or("rate"))?;
     for (input, column) in [&amount, &rate].into_iter().enumerate() {

@@ -7,100 +7,22 @@ use lockstep_plan::same_name;
 use super::prelude::*;
 use crate::flows::expression::equals_text;
 
-const FILTER: Operator = Operator { shape: Shape::Filter, ..Operator::PLAIN };
-const BLOCKING: Operator = Operator { shape: Shape::Blocking, ..Operator::PLAIN };
 /// Says why a row was rejected.
 pub const REASON: &str = "_reason";
-
-pub const OPERATORS: &[Operator] = &[
-    Operator {
-        name: "splitter",
-        about: "Gives every row to each node that reads it",
-        ..Operator::PLAIN
-    },
-    Operator {
-        name: "filter",
-        about: "Keeps the rows that meet a condition",
-        settings: &[Parameter::required("where", Kind::Text, "the condition, in SQL")],
-        outlets: Outlets::Rejected,
-        build: filter,
-        ..FILTER
-    },
-    Operator {
-        name: "router",
-        about: "Sends each row to the first route whose condition it meets, or else on",
-        settings: &[Parameter::required("routes", Kind::Map, "each outlet's name and condition")],
-        outlets: Outlets::KeysOf("routes"),
-        build: router,
-        ..FILTER
-    },
-    Operator {
-        name: "validate",
-        about: "Rejects the rows that break a rule, with the reason",
-        settings: &[Parameter::required(
-            "rules",
-            Kind::Map,
-            "each reason, and the condition that good rows meet",
-        )],
-        outlets: Outlets::Rejected,
-        role: Role::Check,
-        build: validate,
-        ..FILTER
-    },
-    Operator {
-        name: "slice",
-        about: "The part of a cube where some dimensions have one value",
-        settings: &[
-            Parameter::optional("at", Kind::Map, "each column and its value"),
-            Parameter::optional("columns", Kind::List, "the columns to keep; all by default"),
-        ],
-        build: slice,
-        ..Operator::PLAIN
-    },
-    Operator {
-        name: "sort",
-        about: "Orders the rows; ties keep their order",
-        settings: &[Parameter::required(
-            "by",
-            Kind::List,
-            "expressions, each perhaps with `desc` and `nulls first` or `nulls last`",
-        )],
-        build: sort,
-        ..BLOCKING
-    },
-    Operator {
-        name: "distinct",
-        about: "Keeps the first of the rows that are alike",
-        settings: &[Parameter::optional(
-            "by",
-            Kind::List,
-            "the columns to compare; all by default",
-        )],
-        build: distinct,
-        ..BLOCKING
-    },
-    Operator {
-        name: "union",
-        about: "The rows of each input in turn, with columns matched by name",
-        inputs: 1..=usize::MAX,
-        build: |call| Relation::union(call.inputs.clone()),
-        ..Operator::PLAIN
-    },
-];
 
 /// Filters the rows, and guesses that half of them remain.
 fn keep(rows: Relation, condition: Expr) -> Result<Relation> {
     Relation { estimate: rows.estimate.div_ceil(2), ..rows }.filter(condition)
 }
 
-fn filter(call: &Call) -> Result<Relation> {
+pub fn filter(call: &Call) -> Result<Relation> {
     let mut rows = call.input(0);
     let condition = call.condition(&mut rows, "where", call.text("where"))?;
     call.outlet(REJECTED, || keep(rows.clone(), condition.clone().is_not_true()))?;
     keep(rows, condition)
 }
 
-fn router(call: &Call) -> Result<Relation> {
+pub fn router(call: &Call) -> Result<Relation> {
     let (mut rows, routes) = (call.input(0), call.pairs("routes"));
     let mut cases = Vec::new();
     for (number, (name, text)) in (1_i64..).zip(&routes) {
@@ -113,7 +35,7 @@ fn router(call: &Call) -> Result<Relation> {
     keep(rows, route.eq(lit(0_i64)))
 }
 
-fn validate(call: &Call) -> Result<Relation> {
+pub fn validate(call: &Call) -> Result<Relation> {
     let mut rows = call.input(0);
     let mut broken = Vec::new();
     for (reason, text) in call.pairs("rules") {
@@ -148,7 +70,7 @@ fn validate(call: &Call) -> Result<Relation> {
     rows.filter(conjunction(conditions().map(|is_broken| !is_broken)).unwrap_or(lit(true)))
 }
 
-fn slice(call: &Call) -> Result<Relation> {
+pub fn slice(call: &Call) -> Result<Relation> {
     let mut rows = call.input(0);
     for (name, text) in call.entries("at") {
         let value = call.named("at", 0, name)?.value;
@@ -161,7 +83,7 @@ fn slice(call: &Call) -> Result<Relation> {
     }
 }
 
-fn sort(call: &Call) -> Result<Relation> {
+pub fn sort(call: &Call) -> Result<Relation> {
     let (mut rows, mut keys) = (call.input(0), Vec::new());
     for (mut text, _) in call.entries("by") {
         let mut ends_in = |word: &str| {
@@ -187,7 +109,7 @@ fn sort(call: &Call) -> Result<Relation> {
     Ok(Relation { order: keys, ..rows })
 }
 
-fn distinct(call: &Call) -> Result<Relation> {
+pub fn distinct(call: &Call) -> Result<Relation> {
     let mut rows = call.input(0);
     let by = Some(call.columns("by")?)
         .filter(|by| !by.is_empty())

@@ -11,64 +11,10 @@ use lockstep_warehouse::events::EventStream;
 use lockstep_warehouse::{DELETED_AT, VALID_FROM, VALID_TO};
 
 use super::prelude::*;
-use super::{EVENTS, READ, WAREHOUSE};
 use crate::flows::catalogue::Site;
 use crate::flows::errors::planning_error;
 
-const SOURCE: Operator = Operator { inputs: 0..=0, shape: Shape::Source, ..Operator::PLAIN };
-const COLUMNS: Parameter = Parameter::required("columns", Kind::Map, "each column's name and type");
-
-pub const READER: Operator = Operator { name: READ, ..SOURCE };
-
-pub const OPERATORS: &[Operator] = &[
-    Operator {
-        name: WAREHOUSE,
-        about: "A table of the warehouse, as it will be after this run",
-        settings: &[
-            Parameter::required("table", Kind::Table, "the table"),
-            Parameter::optional(
-                "versions",
-                Kind::Word(&["current", "all"]),
-                "`all` adds closed versions and soft-deleted rows",
-            ),
-        ],
-        build: warehouse,
-        ..SOURCE
-    },
-    Operator {
-        name: EVENTS,
-        about: "Every event that has been pushed to a stream",
-        settings: &[Parameter::required("stream", Kind::Text, "the stream's name"), COLUMNS],
-        role: Role::Source(events),
-        ..SOURCE
-    },
-    Operator {
-        name: "values",
-        about: "Rows that are written in the plan",
-        settings: &[
-            COLUMNS,
-            Parameter::optional(
-                "rows",
-                Kind::Grid,
-                "each row's values, in the order of the columns",
-            ),
-        ],
-        role: Role::Source(values),
-        ..SOURCE
-    },
-    Operator {
-        name: "series",
-        about: "The numbers from 1 up",
-        settings: &[
-            Parameter::required("column", Kind::Text, "the name of the one column"),
-            Parameter::required("count", Kind::Count, "how many rows"),
-        ],
-        build: series,
-        ..SOURCE
-    },
-];
-
-fn warehouse(call: &Call) -> Result<Relation> {
+pub fn warehouse(call: &Call) -> Result<Relation> {
     let (mut rows, layout) = (call.input(0), &call.step.layout);
     let key = layout.key.iter().map(String::as_str).chain(layout.versioned.then_some(VALID_FROM));
     // The order of rows in the warehouse's files is arbitrary, so they are ordered by key.
@@ -95,7 +41,7 @@ fn declared(settings: &Settings) -> &Settings {
     }
 }
 
-fn events(settings: &Settings, site: &Site) -> Result<TypedSource> {
+pub fn events(settings: &Settings, site: &Site) -> Result<TypedSource> {
     let name = settings.text("stream").unwrap_or_default();
     let stream = EventStream::new(name, declared(settings))?;
     let warehouse = lockstep_stores::open(site.warehouse)?;
@@ -104,7 +50,7 @@ fn events(settings: &Settings, site: &Site) -> Result<TypedSource> {
 }
 
 /// The values are read as the fields of a CSV file would be.
-fn values(settings: &Settings, site: &Site) -> Result<TypedSource> {
+pub fn values(settings: &Settings, site: &Site) -> Result<TypedSource> {
     let (columns, rows) =
         (&declared(settings).0, settings.get("rows").map_or(&[][..], Setting::items));
     if let Some(at) = rows.iter().position(|row| row.items().len().max(1) != columns.len()) {
@@ -131,7 +77,7 @@ fn values(settings: &Settings, site: &Site) -> Result<TypedSource> {
     Ok(source)
 }
 
-fn series(call: &Call) -> Result<Relation> {
+pub fn series(call: &Call) -> Result<Relation> {
     let count: u32 = call.text("count").parse().unwrap_or_default();
     let sql = format!("select value from generate_series(1, {count})");
     let plan = futures::executor::block_on(call.state.create_logical_plan(&sql));

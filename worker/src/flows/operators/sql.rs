@@ -7,29 +7,14 @@ use datafusion::common::TableReference;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, Projection, SortExpr, ident};
 use datafusion::prelude::SessionContext;
-use lockstep_plan::fold_name;
+use lockstep_plan::{fold_name, unknown_name};
 
 use super::prelude::*;
-use crate::flows::catalogue::unknown;
 use crate::flows::errors::planning_error;
 use crate::flows::relation::HIDDEN;
 use crate::sql::Query;
 
-pub const OPERATORS: &[Operator] = &[Operator {
-    name: "sql",
-    about: "One SELECT over its inputs",
-    inputs: 0..=usize::MAX,
-    settings: &[Parameter::required(
-        "query",
-        Kind::Text,
-        "it names each input as its node, or as input, input2 and so on",
-    )],
-    shape: Shape::Blocking,
-    build: sql,
-    ..Operator::PLAIN
-}];
-
-fn sql(call: &Call) -> Result<Relation> {
+pub fn sql(call: &Call) -> Result<Relation> {
     let (query, session) =
         (Query::parse(call.text("query"))?, SessionContext::new_with_state(call.state.clone()));
     let mut inputs = Vec::new();
@@ -40,7 +25,7 @@ fn sql(call: &Call) -> Result<Relation> {
     for name in query.tables(&session)? {
         let Some(&(_, at)) = inputs.iter().find(|(known, _)| *known == name) else {
             let known = inputs.iter().map(|(known, _)| known.as_str());
-            return Err(unknown(
+            return Err(unknown_name(
                 format!("the query reads `{name}`, which is no input of the node"),
                 &name,
                 known,
