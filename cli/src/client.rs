@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use lockstep_plan::{Error, Progress, Result};
-use lockstep_proto::net::{Channel, Coordinators, Token, is_passing};
+use lockstep_proto::net::{Channel, Coordinators, Token, is_transient};
 use lockstep_proto::v1::lockstep_service_client::LockstepServiceClient;
 use lockstep_proto::v1::{CancelRunRequest, Run, SubmitRunRequest, WatchRunRequest};
 use lockstep_proto::{MAX_MESSAGE_BYTES, status_error};
@@ -90,9 +90,9 @@ impl Client<'_> {
                     Err(status) => status,
                 };
             let (error, silence) = (status_error(&status), self.heard.get().elapsed());
-            if !is_passing(&status) && std::error::Error::source(&status).is_some() {
+            if !is_transient(&status) && std::error::Error::source(&status).is_some() {
                 return Err(error.within(url).hint("check https://, --tls-ca and --tls-name"));
-            } else if !is_passing(&status) {
+            } else if !is_transient(&status) {
                 return Err(error);
             } else if silence > self.timeout.get() {
                 let hint =
@@ -103,7 +103,7 @@ impl Client<'_> {
             } else if silence > NOTE_AFTER && !std::mem::replace(&mut told, true) {
                 self.terminal.note(format_args!("Still trying the coordinators; {url}: {error}"));
             }
-            self.coordinators.move_on().await;
+            self.coordinators.fail_over().await;
         }
     }
 

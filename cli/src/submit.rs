@@ -100,7 +100,7 @@ pub async fn run_plan(
 }
 
 pub fn request(plan: Plan, action: RunAction) -> SubmitRunRequest {
-    let files = plan.nodes.iter().map(|node| &node.spot.file).unique();
+    let files = plan.nodes.iter().map(|node| &node.file_line.file).unique();
     SubmitRunRequest {
         plan_files: files.filter_map(|file| locate(file).ok()).collect(),
         request_id: uuid::Uuid::new_v4().to_string(),

@@ -46,7 +46,7 @@ fn the_papers_design_parses() {
     assert_eq!(plan.edges[4], Edge::new("Load", "DailyRevenueFact.diff"));
     assert_eq!(plan.about.objectives[1].to_string(), "mttr <= 2min");
     assert_eq!(plan.nodes[1].schemata.inputs[0][0].name, "date");
-    assert_eq!(plan.nodes[2].spot.line, 11);
+    assert_eq!(plan.nodes[2].file_line.line, 11);
 }
 
 #[test]

@@ -2,9 +2,9 @@
 
 use fastrand::Rng;
 use lockstep_plan::{
-    About, Algorithm, Apply, Column, ColumnType, CompareOptions, DeleteLimit, Deletes, Duplicates,
-    Edge, Flow, Format, History, Node, Operator, Origin, Plan, Read, ReadOptions, Reference,
-    Setting, Settings, TableLoad,
+    About, Algorithm, Apply, ColumnType, CompareOptions, DeclaredColumn, DeleteLimit, Deletes,
+    Duplicates, Edge, Flow, Format, History, Node, Operator, Origin, Plan, Read, ReadOptions,
+    Reference, Setting, Settings, TableLoad,
 };
 
 const NAMES: &[&str] = &[
@@ -103,12 +103,15 @@ impl Dice {
         self.maybe(about).unwrap_or_default()
     }
 
-    fn columns(&mut self) -> Vec<Column> {
+    fn columns(&mut self) -> Vec<DeclaredColumn> {
         let kinds = [ColumnType::Text, ColumnType::Decimal { precision: 9, scale: 2 }];
         let count = self.0.usize(..3);
         let names = self.0.choose_multiple(NAMES.iter().copied(), count).into_iter();
         names
-            .map(|it| Column { name: it.into(), kind: self.maybe(|dice| dice.pick(&kinds)) })
+            .map(|it| DeclaredColumn {
+                name: it.into(),
+                kind: self.maybe(|dice| dice.pick(&kinds)),
+            })
             .collect()
     }
 

@@ -31,14 +31,14 @@ pub struct About {
 pub struct Schemata {
     /// Columns that each input must have.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub inputs: Vec<Vec<Column>>,
+    pub inputs: Vec<Vec<DeclaredColumn>>,
     /// Columns that the output must have.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub output: Vec<Column>,
+    pub output: Vec<DeclaredColumn>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Column {
+pub struct DeclaredColumn {
     pub name: String,
     /// With `None`, the column may have any type.
     pub kind: Option<ColumnType>,
@@ -47,13 +47,13 @@ pub struct Column {
 /// Where a node stands in its file. This is no part of what a plan means, so any two are equal.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Spot {
+pub struct FileLine {
     pub file: String,
     /// The line is zero when it is unknown.
     pub line: u32,
 }
 
-impl Spot {
+impl FileLine {
     pub fn blame(&self, error: Error) -> Error {
         match self.line {
             0 => error,
@@ -62,7 +62,7 @@ impl Spot {
     }
 }
 
-impl PartialEq for Spot {
+impl PartialEq for FileLine {
     fn eq(&self, _: &Self) -> bool {
         true
     }

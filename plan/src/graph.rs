@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{About, Apply, CompareOptions, ReadOptions, Schemata, Settings, Spot};
+use crate::{About, Apply, CompareOptions, FileLine, ReadOptions, Schemata, Settings};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -41,19 +41,19 @@ pub struct Node {
     pub schemata: Schemata,
     #[serde(default)]
     pub about: About,
-    #[serde(default)]
-    pub spot: Spot,
+    #[serde(default, rename = "spot")]
+    pub file_line: FileLine,
 }
 
 impl Node {
     pub fn new(name: impl Into<String>, operator: Operator) -> Self {
-        let (schemata, about, spot) = Default::default();
-        Self { name: name.into(), operator, flow: None, schemata, about, spot }
+        let (schemata, about, file_line) = Default::default();
+        Self { name: name.into(), operator, flow: None, schemata, about, file_line }
     }
 
     /// Names this node, and its line, in an error.
     pub fn blame(&self, error: crate::Error) -> crate::Error {
-        self.spot.blame(error.within(format_args!("node `{}`", self.name)))
+        self.file_line.blame(error.within(format_args!("node `{}`", self.name)))
     }
 }
 

@@ -10,7 +10,7 @@ use crate::{
 pub const MAX_TABLES: usize = 10_000;
 
 /// A table of a plan, and where its rows come from.
-pub struct Feed<'a> {
+pub struct TableFeed<'a> {
     pub input: Port,
     /// The node of `input`.
     pub from: &'a Node,
@@ -20,7 +20,7 @@ pub struct Feed<'a> {
     pub apply: &'a Apply,
 }
 
-impl Feed<'_> {
+impl TableFeed<'_> {
     /// Returns the table's read, diff and apply, or `None` if a flow feeds the table.
     pub fn load(&self) -> Option<TableLoad> {
         let Operator::Read(read) = &self.from.operator else { return None };
@@ -53,11 +53,11 @@ impl Plan {
 
     /// Checks the whole graph, and fuses each read, diff and apply that stand in a row.
     pub fn tables(&self) -> Result<Vec<TableLoad>> {
-        Ok(self.targets()?.iter().filter_map(Feed::load).collect())
+        Ok(self.targets()?.iter().filter_map(TableFeed::load).collect())
     }
 
     /// Checks the whole graph, and gives every table that it loads.
-    pub fn targets(&self) -> Result<Vec<Feed<'_>>> {
+    pub fn targets(&self) -> Result<Vec<TableFeed<'_>>> {
         if self.nodes.len() > 3 * MAX_TABLES {
             return Err(too_many_tables());
         }
@@ -93,7 +93,7 @@ impl Plan {
                     // A diff with another input is refused in its own turn.
                     if let [(from, edge)] = inputs[diff][..] {
                         let (input, from) = (edge.into(), &self.nodes[from]);
-                        targets.push(Feed { input, from, node, compare, apply });
+                        targets.push(TableFeed { input, from, node, compare, apply });
                     }
                     if !seen.insert(fold_name(&apply.table)) {
                         return Err(misfit("another node loads the same table"));
@@ -107,7 +107,7 @@ impl Plan {
                 }
             }
         }
-        for Feed { from, compare, apply, .. } in &targets {
+        for TableFeed { from, compare, apply, .. } in &targets {
             let read =
                 if let Operator::Read(read) = &from.operator { Some(&read.options) } else { None };
             if let Some(mistake) = table_mistakes(read, compare, apply).into_iter().next() {
@@ -134,7 +134,7 @@ impl Plan {
                 let reason =
                     settings.text("reason").map(|it| format!(": {it}")).unwrap_or_default();
                 let message = format!("node `{}` is a placeholder{reason}", node.name);
-                Some(node.spot.blame(Error::input(message)).message)
+                Some(node.file_line.blame(Error::input(message)).message)
             }
             _ => None,
         };

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use lockstep_diff::values::type_name;
 use lockstep_formats::Converted;
-use lockstep_plan::{Activity, Column, ColumnType, CompareOptions, Error, Node, Operator, Result};
+use lockstep_plan::{
+    Activity, ColumnType, CompareOptions, DeclaredColumn, Error, Node, Operator, Result,
+};
 use lockstep_sources::inputs;
 use lockstep_sources::source::{Pair, Source};
 use lockstep_storage::Location;
@@ -84,7 +86,7 @@ fn for_kettle(input: &Path, output: &Path) -> Result<Converted> {
         let compare = CompareOptions { key, ..CompareOptions::default() };
         let schema =
             Pair::new(Source::empty(file), source, options, &compare)?.fully_profiled()?.schema();
-        let columns = schema.fields().iter().map(|field| Column {
+        let columns = schema.fields().iter().map(|field| DeclaredColumn {
             name: field.name().clone(),
             kind: Some(type_name(field.data_type()).parse().unwrap_or(ColumnType::Text)),
         });
@@ -98,7 +100,7 @@ fn placeholder(node: &Node) -> Option<Placeholder<'_>> {
     match &node.operator {
         Operator::Activity(Activity { op, settings }) if op == Activity::PLACEHOLDER => {
             let reason = settings.text("reason").unwrap_or_default();
-            Some(Placeholder { node: &node.name, line: node.spot.line, reason })
+            Some(Placeholder { node: &node.name, line: node.file_line.line, reason })
         }
         _ => None,
     }

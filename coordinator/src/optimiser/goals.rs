@@ -123,7 +123,8 @@ impl Goals {
         for node in &plan.nodes {
             let above = node.flow.as_deref().and_then(|it| flows.get(it)).unwrap_or(&top);
             let added = goals.add(format!("node {}", node.name), &node.about, above);
-            let Inherited { goals: own, trace } = added.map_err(|error| node.spot.blame(error))?;
+            let Inherited { goals: own, trace } =
+                added.map_err(|error| node.file_line.blame(error))?;
             for goal in (0..goals.of_plan).chain(own.iter().copied()) {
                 goals.all[goal].bind(&node.about);
             }

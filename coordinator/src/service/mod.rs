@@ -10,7 +10,7 @@ use std::sync::Arc;
 use axum::Router;
 use lockstep_plan::{Error, Result};
 use lockstep_proto::dispatch::dispatch_service_server::DispatchServiceServer;
-use lockstep_proto::net::{Dialer, Token, guarded, operations};
+use lockstep_proto::net::{Dialer, Token, probes, require_token};
 use lockstep_proto::v1::lockstep_service_server::{LockstepServiceServer, SERVICE_NAME};
 use lockstep_proto::{MAX_MESSAGE_BYTES, MAX_REQUEST_BYTES, status_of, v1};
 use tonic::service::Routes;
@@ -44,10 +44,14 @@ impl Coordinator {
             .add_service(describe().build_v1alpha().map_err(Error::bug)?);
         let calls = to_leader.wrap(console::calls(self.clone(), None));
         let console = console::routes(calls, access.client_token.clone());
-        Ok(guarded(public.into_axum_router(), access.client_token, Token::CLIENT)
+        Ok(require_token(public.into_axum_router(), access.client_token, Token::CLIENT)
             .merge(console)
-            .merge(guarded(to_leader.wrap(self.sessions()), access.worker_token, Token::WORKER))
-            .merge(operations(SERVICE_NAME, self.ready.subscribe(), self.observer.registry())))
+            .merge(require_token(
+                to_leader.wrap(self.sessions()),
+                access.worker_token,
+                Token::WORKER,
+            ))
+            .merge(probes(SERVICE_NAME, self.ready.subscribe(), self.observer.registry())))
     }
 
     fn api(self: &Arc<Self>) -> Router {

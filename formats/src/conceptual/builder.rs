@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use bytesize::ByteSize;
 use itertools::Itertools;
-use lockstep_plan::{Error, Result, Spot};
+use lockstep_plan::{Error, FileLine, Result};
 
 use super::{Container, EventType, FlowNode, Link, LinkType, Model, NodeType, Pool};
 use crate::xml::{Tag, Xml, text_of};
@@ -44,7 +44,7 @@ impl<'a> ModelBuilder<'a> {
     ) -> Container {
         let known = ids.iter().find_map(|id| self.pools.get(*id).copied());
         let pool = known.unwrap_or_else(|| {
-            self.model.pools.push(Pool { line: self.xml.spot(tag).line, ..Pool::default() });
+            self.model.pools.push(Pool { line: self.xml.file_line(tag).line, ..Pool::default() });
             self.model.pools.len() - 1
         });
         self.pools.extend(ids.iter().filter(|id| !id.is_empty()).map(|id| (id.to_string(), pool)));
@@ -67,7 +67,7 @@ impl<'a> ModelBuilder<'a> {
             name: one_line(name),
             kind,
             texts,
-            line: self.xml.spot(tag).line,
+            line: self.xml.file_line(tag).line,
             ..FlowNode::default()
         }
     }
@@ -91,7 +91,7 @@ impl<'a> ModelBuilder<'a> {
         kind: LinkType,
         name: Option<&str>,
     ) -> &mut Link {
-        let (at, line) = (self.links.len(), self.xml.spot(tag).line);
+        let (at, line) = (self.links.len(), self.xml.file_line(tag).line);
         let link = Link { kind, name: one_line(name), line, ..Link::default() };
         let id = tag.attribute("id").or(tag.attribute("Id"));
         self.flows.extend(id.filter(|_| kind <= LinkType::Message).map(|id| (id.to_owned(), at)));
@@ -133,7 +133,9 @@ impl<'a> ModelBuilder<'a> {
                     let id = ids[usize::from(ends[0].is_some())].rsplit('\n').next();
                     let message = format!("no shape has the id `{}`", id.unwrap_or_default());
                     let error = Error::input(message).hint("connect both ends, or remove the flow");
-                    return Err(Spot { file: self.xml.file.into(), line: link.line }.blame(error));
+                    return Err(
+                        FileLine { file: self.xml.file.into(), line: link.line }.blame(error)
+                    );
                 }
                 _ => {}
             }

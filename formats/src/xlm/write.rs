@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use itertools::Itertools;
-use lockstep_plan::{About, Column, Edge, Node, Plan, Result, Setting, Settings};
+use lockstep_plan::{About, DeclaredColumn, Edge, Node, Plan, Result, Setting, Settings};
 
 use super::{LISTS, MAPS};
 use crate::xml::Element;
@@ -60,8 +60,8 @@ fn edge(Edge { from, to, outlet, disabled, partitioning, name }: &Edge) -> Eleme
     Element::new("edge").children(parts.into_iter().filter_map(|(name, it)| Some(text(name, it?))))
 }
 
-fn columns(columns: &[Column]) -> impl Iterator<Item = Element> {
-    columns.iter().map(|Column { name, kind }| match kind {
+fn columns(columns: &[DeclaredColumn]) -> impl Iterator<Item = Element> {
+    columns.iter().map(|DeclaredColumn { name, kind }| match kind {
         Some(kind) => text("attr", name).attribute("type", kind),
         None => text("attr", name),
     })

@@ -1,7 +1,7 @@
 //! Parses XML within limits, and finds the line of any element.
 
 use encoding_rs::{Encoding, UTF_8};
-use lockstep_plan::{Error, Result, Spot};
+use lockstep_plan::{Error, FileLine, Result};
 use quick_xml::events::Event;
 
 /// An element, or any other node.
@@ -70,13 +70,13 @@ impl<'a> Xml<'a> {
         (line, offset - self.line_starts[line - 1] + 1)
     }
 
-    pub fn spot(&self, tag: Tag) -> Spot {
-        Spot { file: self.file.to_owned(), line: self.position(tag).0 as u32 }
+    pub fn file_line(&self, tag: Tag) -> FileLine {
+        FileLine { file: self.file.to_owned(), line: self.position(tag).0 as u32 }
     }
 
     /// Names the file and the line of `tag` in an error.
     pub fn blame(&self, tag: Tag, error: Error) -> Error {
-        self.spot(tag).blame(error)
+        self.file_line(tag).blame(error)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use lockstep_plan::{About, Column, Metric, Objective, Result, Schemata};
+use lockstep_plan::{About, DeclaredColumn, Metric, Objective, Result, Schemata};
 
 use super::reader::{Fields, Reader};
 use super::tree::{Node, Value};
@@ -71,15 +71,15 @@ pub fn schemata(reader: &mut Reader, node: &Node) -> Schemata {
 }
 
 /// Reads `[NAME]`, or `{NAME: TYPE}` where a type may be left out.
-pub fn columns(reader: &mut Reader, node: &Node) -> Vec<Column> {
+pub fn columns(reader: &mut Reader, node: &Node) -> Vec<DeclaredColumn> {
     if let Value::List(_) | Value::Text(_) = *node.value {
         let names = reader.names(node).unwrap_or_default();
-        return names.into_iter().map(|name| Column { name, kind: None }).collect();
+        return names.into_iter().map(|name| DeclaredColumn { name, kind: None }).collect();
     }
     let entries = reader.entries(node, "{id: integer}");
     let column = |(key, value): &(Node, Node)| {
         let kind = if value.is_null() { None } else { reader.word(value) };
-        Some(Column { name: reader.text(key)?, kind })
+        Some(DeclaredColumn { name: reader.text(key)?, kind })
     };
     entries.iter().filter_map(column).collect()
 }

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use itertools::Itertools;
 use lockstep_plan::{
-    About, Activity, Column, Edge, Node, Operator, Origin, Plan, Schemata, Setting, Settings,
-    fold_name,
+    About, Activity, DeclaredColumn, Edge, Node, Operator, Origin, Plan, Schemata, Setting,
+    Settings, fold_name,
 };
 
 use super::about::short_objective;
@@ -183,11 +183,12 @@ fn described(node: &Node) -> Settings {
 }
 
 fn schemata(Schemata { inputs, output }: &Schemata) -> Option<Setting> {
-    let columns = |columns: &Vec<Column>| -> Setting {
+    let columns = |columns: &Vec<DeclaredColumn>| -> Setting {
         if columns.iter().all(|column| column.kind.is_none()) {
             return columns.iter().map(|column| text(&column.name)).collect_vec().into();
         }
-        let typed = |it: &Column| (options::escape(&it.name), it.kind.map(|it| it.to_string()));
+        let typed =
+            |it: &DeclaredColumn| (options::escape(&it.name), it.kind.map(|it| it.to_string()));
         Setting::Map(columns.iter().map(typed).collect())
     };
     let all = present([

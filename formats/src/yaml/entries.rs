@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use lockstep_plan::{self as plan, Error, Flow, History, Plan, Spot, fold_name};
+use lockstep_plan::{self as plan, Error, FileLine, Flow, History, Plan, fold_name};
 
 use super::reader::{Fields, Reader};
 use super::table::{self, PlanNames};
@@ -117,7 +117,8 @@ impl Entry {
         }
         for node in &mut plan.nodes[first..] {
             node.flow.clone_from(&self.flow);
-            node.spot = Spot { file: reader.file.to_owned(), line: self.key.place.line as u32 };
+            node.file_line =
+                FileLine { file: reader.file.to_owned(), line: self.key.place.line as u32 };
         }
         if let Some(last) = plan.nodes[first..].last_mut() {
             last.about = about::read(reader, &self.common);

@@ -243,7 +243,7 @@ fn what_has_no_certain_meaning_is_a_placeholder_and_a_loop_stays() {
     odd(Print) placeholder; reason: this kind of gateway has no meaning for rows
     "#);
     assert_eq!(node(&plan, "Write").about.notes, ["Use the template."]);
-    assert_eq!(node(&plan, "Print").spot.line, 4);
+    assert_eq!(node(&plan, "Print").file_line.line, 4);
 }
 
 #[test]

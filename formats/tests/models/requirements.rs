@@ -50,7 +50,7 @@ fn each_kind_of_rule_becomes_its_operators() {
     let tier = node(&plan, "Tier");
     let chain =
         ["task: Tier", "template: lkupTable", "rule: Tier", "event: Sold, from Delivery in Shop"];
-    assert_eq!((tier.spot.line, &tier.about.trace[..]), (11, &chain.map(String::from)[..]));
+    assert_eq!((tier.file_line.line, &tier.about.trace[..]), (11, &chain.map(String::from)[..]));
 }
 
 #[test]

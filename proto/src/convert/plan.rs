@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use lockstep_plan::{
-    About, Activity, Column, Edge, Error, Flow, MAX_SETTING_DEPTH, Node, Operator, Plan, Result,
-    Schemata, Setting, Settings, Spot, TableLoad, settings_too_deep,
+    About, Activity, DeclaredColumn, Edge, Error, FileLine, Flow, MAX_SETTING_DEPTH, Node,
+    Operator, Plan, Result, Schemata, Setting, Settings, TableLoad, settings_too_deep,
 };
 
 use crate::v1;
@@ -75,7 +75,7 @@ impl TryFrom<v1::Plan> for Plan {
 }
 
 impl From<Node> for v1::Node {
-    fn from(Node { name, operator, flow, schemata, about, spot }: Node) -> Self {
+    fn from(Node { name, operator, flow, schemata, about, file_line }: Node) -> Self {
         let operator = match operator {
             Operator::Read(read) => v1::node::Operator::Read(read.into()),
             Operator::Diff(compare) => v1::node::Operator::Diff(compare.into()),
@@ -84,11 +84,11 @@ impl From<Node> for v1::Node {
                 v1::node::Operator::Activity(v1::Activity { op, settings: Some(settings.into()) })
             }
         };
-        let column = |Column { name, kind }| v1::schema::Column {
+        let column = |DeclaredColumn { name, kind }| v1::schema::Column {
             name,
             r#type: kind.map(|it| it.to_string()),
         };
-        let schema = |columns: Vec<Column>| v1::Schema {
+        let schema = |columns: Vec<DeclaredColumn>| v1::Schema {
             columns: columns.into_iter().map(column).collect(),
         };
         Self {
@@ -98,8 +98,8 @@ impl From<Node> for v1::Node {
             input_schemata: schemata.inputs.into_iter().map(schema).collect(),
             output_schema: Some(schema(schemata.output)),
             about: Some(about.into()),
-            file: spot.file,
-            line: spot.line,
+            file: file_line.file,
+            line: file_line.line,
         }
     }
 }
@@ -115,15 +115,16 @@ fn node(typed: v1::Node) -> Result<Node> {
         None => return Err(Error::input("it has no operator that this version knows")),
     };
     let column = |v1::schema::Column { name, r#type }| {
-        Ok(Column { name, kind: r#type.as_deref().map(str::parse).transpose()? })
+        Ok(DeclaredColumn { name, kind: r#type.as_deref().map(str::parse).transpose()? })
     };
     let columns = |schema: v1::Schema| schema.columns.into_iter().map(column).collect();
     let schemata = Schemata {
         inputs: typed.input_schemata.into_iter().map(columns).collect::<Result<_>>()?,
         output: columns(typed.output_schema.unwrap_or_default())?,
     };
-    let (name, flow, spot) = (typed.name, typed.flow, Spot { file: typed.file, line: typed.line });
-    Ok(Node { name, operator, flow, schemata, about: about(typed.about)?, spot })
+    let (name, flow, file_line) =
+        (typed.name, typed.flow, FileLine { file: typed.file, line: typed.line });
+    Ok(Node { name, operator, flow, schemata, about: about(typed.about)?, file_line })
 }
 
 impl From<About> for v1::About {

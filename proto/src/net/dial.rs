@@ -125,7 +125,7 @@ impl Coordinators {
     }
 
     /// Turns to the next coordinator, and pauses once all have been tried.
-    pub async fn move_on(&self) {
+    pub async fn fail_over(&self) {
         let turns = self.turns.fetch_add(1, Ordering::Relaxed) + 1;
         if turns.is_multiple_of(self.listed.len()) {
             tokio::time::sleep(Duration::from_millis(200)).await;
@@ -134,7 +134,7 @@ impl Coordinators {
 }
 
 /// Tells whether the same call may succeed later, or at another coordinator.
-pub fn is_passing(status: &Status) -> bool {
+pub fn is_transient(status: &Status) -> bool {
     let bad_handshake = std::iter::successors(status.source(), |&cause| cause.source())
         .filter_map(|cause| cause.downcast_ref::<std::io::Error>())
         .any(|cause| cause.kind() == std::io::ErrorKind::InvalidData);

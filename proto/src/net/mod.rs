@@ -9,8 +9,8 @@ mod token;
 
 use std::net::IpAddr;
 
-pub use dial::{Channel, Coordinators, Dialer, in_process, is_passing};
-pub use serve::{Listener, guarded, operations};
+pub use dial::{Channel, Coordinators, Dialer, in_process, is_transient};
+pub use serve::{Listener, probes, require_token};
 pub use token::Token;
 
 /// Tells whether a URL's host is this machine.

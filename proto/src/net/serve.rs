@@ -71,7 +71,7 @@ impl Listener {
 }
 
 /// Builds gRPC services that answer only to `token`, which the environment variable `name` holds.
-pub fn guarded(services: Router, token: Option<Token>, name: &'static str) -> Router {
+pub fn require_token(services: Router, token: Option<Token>, name: &'static str) -> Router {
     services.route_layer(from_fn(move |request: Request, next: Next| {
         let admitted = token.as_ref().is_none_or(|token| token.admits(request.headers()));
         // A web page can post to a loopback port, but only over HTTP/1.
@@ -91,11 +91,7 @@ pub fn guarded(services: Router, token: Option<Token>, name: &'static str) -> Ro
 }
 
 /// Serves liveness, readiness, gRPC health and metrics. They reveal no plan, and need no token.
-pub fn operations(
-    service: &'static str,
-    ready: watch::Receiver<bool>,
-    metrics: Registry,
-) -> Router {
+pub fn probes(service: &'static str, ready: watch::Receiver<bool>, metrics: Registry) -> Router {
     let (reporter, health) = tonic_health::server::health_reporter();
     let mut changes = ready.clone();
     tokio::spawn(async move {

@@ -12,7 +12,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, ident, lit};
 use itertools::Itertools;
 use lockstep_diff::values::type_name;
-use lockstep_plan::{Column, ColumnType, Error, NodeFacts, Port, Result, Shape, fold_name};
+use lockstep_plan::{ColumnType, DeclaredColumn, Error, NodeFacts, Port, Result, Shape, fold_name};
 use lockstep_sources::source::{TypedSource, arrow_type};
 use serde::{Deserialize, Serialize};
 
@@ -196,8 +196,8 @@ pub(super) fn directions(rows: &Relation) -> Vec<(bool, bool)> {
     rows.order.iter().map(|key| (key.asc, key.nulls_first)).collect()
 }
 
-fn check_declared(declared: &[Column], rows: &Relation, owner: &str) -> Result<()> {
-    for Column { name, kind } in declared {
+fn check_declared(declared: &[DeclaredColumn], rows: &Relation, owner: &str) -> Result<()> {
+    for DeclaredColumn { name, kind } in declared {
         let column = rows.column(owner, name).map_err(|error| error.within("`schemata`"))?;
         let found = rows.type_of(&column.value)?;
         let Some(kind) = kind.filter(|_| !found.is_null()) else { continue };

@@ -99,7 +99,7 @@ impl FlowGraph {
     /// Builds the graph of the whole plan, or of `only` what one port needs.
     pub fn new(plan: &Plan, only: Option<&Port>) -> Result<Self> {
         plan.refuse_placeholders(only.map(|port| port.node.as_str()))?;
-        let table = |feed: lockstep_plan::Feed| TargetTable {
+        let table = |feed: lockstep_plan::TableFeed| TargetTable {
             read: feed.load().map(|load| load.read),
             compare: feed.compare.clone(),
             apply: feed.apply.clone(),

@@ -6,7 +6,7 @@ use futures::FutureExt;
 use lockstep_plan::Result;
 use lockstep_proto::dispatch::AttachRequest;
 use lockstep_proto::dispatch::dispatch_service_client::DispatchServiceClient;
-use lockstep_proto::net::{Channel, Coordinators, is_passing};
+use lockstep_proto::net::{Channel, Coordinators, is_transient};
 use lockstep_proto::session::{HEARTBEAT, Heartbeat, Order, WorkerInfo};
 use lockstep_proto::{MAX_MESSAGE_BYTES, status_error, status_of};
 use tokio::sync::watch;
@@ -36,7 +36,7 @@ impl LeaderLink {
                 return Ok(());
             };
             let error = status_error(&status).within(url);
-            if !is_passing(&status) {
+            if !is_transient(&status) {
                 return Err(error);
             }
             if self.attached.send_replace(false) || !std::mem::replace(&mut complained, true) {
@@ -46,7 +46,7 @@ impl LeaderLink {
             if self.drain.is_cancelled() && self.attempts.is_idle() {
                 return Ok(());
             }
-            coordinators.move_on().await;
+            coordinators.fail_over().await;
         }
     }
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use axum::Router;
 use lockstep_plan::{Error, Result};
-use lockstep_proto::net::{Channel, Coordinators, Dialer, Token, guarded, operations};
+use lockstep_proto::net::{Channel, Coordinators, Dialer, Token, probes, require_token};
 use lockstep_proto::session::WorkerInfo;
 use parking_lot::Mutex;
 use prometheus_client::metrics::gauge::Gauge;
@@ -50,8 +50,8 @@ impl Worker {
         budget.set(self.info.memory.try_into().unwrap_or(i64::MAX));
         metrics.register("memory_budget_bytes", "What its stages may use together", budget);
         let shuffle = self.engine.shuffle_service()?.into_axum_router();
-        let operations = operations("lockstep.Worker", self.attached.subscribe(), metrics);
-        Ok(guarded(shuffle, token, Token::WORKER).merge(operations))
+        let probes = probes("lockstep.Worker", self.attached.subscribe(), metrics);
+        Ok(require_token(shuffle, token, Token::WORKER).merge(probes))
     }
 
     /// Takes stages until `drain`, and then finishes those that it has a part in.

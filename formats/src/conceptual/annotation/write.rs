@@ -1,7 +1,7 @@
 //! Writes the lines of an annotation.
 
 use itertools::Itertools;
-use lockstep_plan::{About, Column, Schemata, Setting, Settings};
+use lockstep_plan::{About, DeclaredColumn, Schemata, Setting, Settings};
 
 use super::TRACED;
 use crate::yaml::document::about;
@@ -41,11 +41,11 @@ pub fn about_text(About { resources, notes, trace, .. }: &About) -> String {
 }
 
 pub fn schemata_text(Schemata { inputs, output }: &Schemata) -> String {
-    let column = |Column { name, kind }: &Column| {
+    let column = |DeclaredColumn { name, kind }: &DeclaredColumn| {
         let kind = kind.map(|kind| format!(": {}", inline(&Setting::Text(kind.to_string()))));
         inline(&text(name)) + &kind.unwrap_or_default()
     };
-    let line = |side: String, columns: &[Column]| {
+    let line = |side: String, columns: &[DeclaredColumn]| {
         format!("{side} [{}]\n", columns.iter().map(column).join(", "))
     };
     let inputs =

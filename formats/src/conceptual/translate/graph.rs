@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use lockstep_plan::{Edge, Operator, Spot};
+use lockstep_plan::{Edge, FileLine, Operator};
 
 use crate::Surroundings;
 use crate::conceptual::annotation::Annotation;
@@ -79,8 +79,8 @@ impl Vertex {
 }
 
 impl ModelGraph<'_> {
-    pub fn spot(&self, line: u32) -> Spot {
-        Spot { file: self.file.to_owned(), line }
+    pub fn file_line(&self, line: u32) -> FileLine {
+        FileLine { file: self.file.to_owned(), line }
     }
 
     /// Adds a vertex in the same place as `beside`.

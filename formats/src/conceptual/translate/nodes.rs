@@ -92,7 +92,8 @@ pub fn add_nodes(
             ["x", "y", "width", "height"].into_iter().zip(step.bounds.into_iter().flatten());
         main.about.layout.extend(bounds.map(|(name, it)| (name.into(), it.round().to_string())));
         for node in &mut subplan.nodes {
-            (node.flow, node.spot) = (flows.get(&step.scope).cloned(), graph.spot(step.line));
+            (node.flow, node.file_line) =
+                (flows.get(&step.scope).cloned(), graph.file_line(step.line));
             if !seen.insert(node.name.clone()) {
                 let error = Error::input("another node has the same name");
                 return Err(node.blame(error.hint("change one's label, `node:` or `table:`")));

@@ -76,10 +76,10 @@ impl PlanBuilder {
             }
         }
         for TargetTable { rows, compare, apply, .. } in tables {
-            let Node { flow, spot, .. } = plan.nodes[rows.node].clone();
+            let Node { flow, file_line, .. } = plan.nodes[rows.node].clone();
             plan.add_target(edge(&plan, rows.node, rows.outlet, ""), compare, apply);
             for node in plan.nodes.iter_mut().rev().take(2) {
-                (node.flow, node.spot) = (flow.clone(), spot.clone());
+                (node.flow, node.file_line) = (flow.clone(), file_line.clone());
             }
         }
         plan

@@ -65,8 +65,8 @@ pub fn read(builder: &mut PlanBuilder, document: &KettleFile) -> Result<()> {
             if let Err(Unsupported(reason)) = outcome {
                 let name = builder.node_names.claim(&entry.text("name"));
                 let mut node = Node::new(name, Operator::placeholder(format!("{kind}: {reason}")));
-                (node.flow, node.spot) =
-                    (document.flow.map(Into::into), document.xml.spot(entry.tag));
+                (node.flow, node.file_line) =
+                    (document.flow.map(Into::into), document.xml.file_line(entry.tag));
                 describe(&mut node.about, entry, "");
                 builder.add(node, &[]);
             }

@@ -38,7 +38,7 @@ impl<'a> StepReader<'a, '_> {
     pub fn node(&mut self, operator: Operator, inputs: &[&RowSet], like: RowSet) -> RowSet {
         let mut node = Node::new("", operator);
         node.flow = self.document.flow.map(Into::into);
-        node.spot = self.document.xml.spot(self.options.tag);
+        node.file_line = self.document.xml.file_line(self.options.tag);
         RowSet { node: self.builder.add(node, inputs), outlet: None, ..like }
     }
 

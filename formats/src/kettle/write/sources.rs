@@ -20,7 +20,7 @@ use crate::variables::{expand, restore};
 use crate::xml::Element;
 
 /// Finds the columns of a local file, with their types.
-type Examine<'a> = &'a dyn Fn(&str, &ReadOptions) -> Result<Vec<lockstep_plan::Column>>;
+type Examine<'a> = &'a dyn Fn(&str, &ReadOptions) -> Result<Vec<lockstep_plan::DeclaredColumn>>;
 
 const TEXT_FILES: [(&str, char); 4] = [("csv", ','), ("tsv", '\t'), ("psv", '|'), ("txt", ',')];
 
@@ -56,7 +56,7 @@ pub fn declare_columns(plan: &mut Plan, examine: Examine) -> Result<()> {
         for column in &node.schemata.output {
             options.types.extend(column.kind.map(|kind| (column.name.clone(), kind)));
         }
-        let columns = examine(&path, options).map_err(|error| node.spot.blame(error))?;
+        let columns = examine(&path, options).map_err(|error| node.file_line.blame(error))?;
         let header = std::fs::File::open(&path)
             .ok()
             .and_then(|it| BufReader::new(it.take(1 << 20)).split(b'\n').next()?.ok());
@@ -94,11 +94,15 @@ fn declared(name: &str, kind: ColumnType) -> Outcome<Element> {
         .fixed("currency= group="))
 }
 
-pub fn read(canvas: &mut Canvas, read: &Read, schema: &[lockstep_plan::Column]) -> Outcome<Pipe> {
+pub fn read(
+    canvas: &mut Canvas,
+    read: &Read,
+    schema: &[lockstep_plan::DeclaredColumn],
+) -> Outcome<Pipe> {
     // `text` and `types` are carried by the types of the declared columns.
     refuse_other_settings(&read.options, &["format", "delimiter", "encoding", "text", "types"])?;
     let (mut fields, mut columns) = (Vec::new(), Vec::new());
-    for lockstep_plan::Column { name, kind } in schema {
+    for lockstep_plan::DeclaredColumn { name, kind } in schema {
         let set =
             read.options.types.iter().find(|(own, _)| same_name(own, name)).map(|(_, kind)| *kind);
         let Some(kind) = kind.or(set) else { unsupported!("it must be told the type of `{name}`") };
