@@ -36,7 +36,10 @@ fn kettle_files(sandbox: &Sandbox, plan: &Plan) -> Result<String, String> {
 
 fn check_each_setting<T: TableSettings>(part: fn(&mut TableLoad) -> &mut T) {
     let sandbox = Sandbox::new();
-    sandbox.write("exports/item.csv", "id,n,7\n1,2,3\n");
+    let export = |delimiter: char| {
+        sandbox.write("exports/item.csv", "id,n,7\n1,2,3\n".replace(',', &delimiter.to_string()))
+    };
+    export(',');
     let text = "name: p\ntables: {item: {from: exports/item.csv, key: [id]}}";
     let plain = read_plan(&sandbox.write("plain.yaml", text), None).unwrap();
     let plain_kettle = kettle_files(&sandbox, &plain).unwrap();
@@ -47,6 +50,7 @@ fn check_each_setting<T: TableSettings>(part: fn(&mut TableLoad) -> &mut T) {
         let (name, (word, value)) = (setting.name, sample(setting));
         let mut table = plain.tables().unwrap().remove(0);
         (setting.set)(part(&mut table), &value).unwrap();
+        export(table.read.options.delimiter.unwrap_or(','));
         let plan = Plan::from_tables("p".into(), None, vec![table.clone()]);
 
         for format in ["yaml", "xlm", "bpmn", "xpdl"] {

@@ -24,6 +24,9 @@ type Examine<'a> = &'a dyn Fn(&str, &ReadOptions) -> Result<Vec<lockstep_plan::D
 
 const TEXT_FILES: [(&str, char); 4] = [("csv", ','), ("tsv", '\t'), ("psv", '|'), ("txt", ',')];
 
+/// The settings of a read that Kettle can follow. The columns' types carry `text` and `types`.
+const CARRIED: &[&str] = &["format", "delimiter", "encoding", "text", "types"];
+
 fn is_database(source: &str) -> bool {
     Masked::new(source).endpoint().is_ok_and(|endpoint| endpoint.is_database())
 }
@@ -38,6 +41,8 @@ pub fn declare_columns(plan: &mut Plan, examine: Examine) -> Result<()> {
     for node in &mut plan.nodes {
         let Operator::Read(Read { origin, options }) = &mut node.operator else { continue };
         let candidates = match &*origin {
+            // Writing the node will refuse it, and name the setting.
+            _ if refuse_other_settings(options, CARRIED).is_err() => continue,
             Origin::Files(file) => vec![file.clone()],
             Origin::Named { source, name } if !is_database(source) => {
                 let endings = TEXT_FILES.iter().map(|(ending, _)| format!(".{ending}"));
@@ -99,8 +104,7 @@ pub fn read(
     read: &Read,
     schema: &[lockstep_plan::DeclaredColumn],
 ) -> Outcome<Pipe> {
-    // `text` and `types` are carried by the types of the declared columns.
-    refuse_other_settings(&read.options, &["format", "delimiter", "encoding", "text", "types"])?;
+    refuse_other_settings(&read.options, CARRIED)?;
     let (mut fields, mut columns) = (Vec::new(), Vec::new());
     for lockstep_plan::DeclaredColumn { name, kind } in schema {
         let set =
