@@ -73,7 +73,7 @@ words! {
 }
 
 words! {
-    /// The format of a snapshot's files.
+    /// The format of a snapshot's files. Its reader in `lockstep-sources` lists its extensions.
     Format, "format" {
         Csv = "csv",
         Parquet = "parquet",
@@ -81,25 +81,6 @@ words! {
         Excel = "excel",
         Xml = "xml",
         Delta = "delta",
-    }
-}
-
-impl Format {
-    /// The file extensions that stand for this format, in lower case.
-    pub const fn extensions(self) -> &'static [&'static str] {
-        match self {
-            Self::Csv => &["csv", "tsv", "psv", "tab"],
-            Self::Parquet => &["parquet", "parq", "pq"],
-            Self::JsonLines => &["jsonl", "ndjson", "json"],
-            Self::Excel => &["xlsx", "xlsm", "xlsb", "xls", "ods"],
-            Self::Xml => &["xml"],
-            Self::Delta => &[],
-        }
-    }
-
-    pub fn from_extension(extension: &str) -> Option<Self> {
-        let matches = |known: &&str| known.eq_ignore_ascii_case(extension);
-        Self::ALL.iter().copied().find(|format| format.extensions().iter().any(matches))
     }
 }
 
