@@ -25,7 +25,7 @@ pub struct DeltaColumn {
 pub enum Content {
     #[default]
     Values,
-    /// Only NULLs so far. No file has the column, so its first values may be of any type.
+    /// The column has held only NULLs. No file has the column, so its first values may be of any type.
     Nothing,
     /// Times of day, as text. They still compare as times.
     Times,

@@ -17,19 +17,19 @@ const BLANK: &str = "blank";
 /// One version of a table.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Manifest {
-    /// Its version in the Delta log. For a change of ours, the one that it expects to get.
+    /// The version in the Delta log, or the one that a change of Lockstep's expects to get.
     pub version: u64,
     /// The version of Lockstep's transaction id that the log holds once this is published. It
     /// follows the clock, not the entry's number, so that it still grows under a new ledger.
     pub stamp: i64,
-    /// Equal in two manifests only if they hold the same rows.
+    /// A name that two manifests share only if they hold the same rows.
     pub content: String,
-    /// Lockstep created the table, so it may widen its types.
+    /// Lockstep created the table, and so may change its types.
     pub made: bool,
     /// The table's property `delta.checkpointInterval`, once its log has been read.
     pub checkpoint_interval: Option<u64>,
     pub columns: Vec<DeltaColumn>,
-    /// In the order in which their rows arrived, which keeps rows near their place in the source.
+    /// Files stay in the order of arrival, which keeps rows near their place in the source.
     pub files: Vec<DataFile>,
 }
 
@@ -41,7 +41,7 @@ pub struct DataFile {
     pub rows: u64,
     /// How many of the rows are closed versions.
     pub closed: u64,
-    /// As the Delta log has them.
+    /// The file's statistics, as the Delta log has them.
     pub stats: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fingerprints: Option<Fingerprints>,
@@ -86,12 +86,12 @@ impl Manifest {
         self.files.iter().filter(|file| file.has_current_rows())
     }
 
-    /// What undoing its first load leaves of a table.
+    /// The empty table that undoing a first load leaves.
     pub fn emptied(&self) -> Self {
         Self { content: BLANK.to_owned(), files: Vec::new(), ..self.clone() }
     }
 
-    /// Its next load may start afresh, with any columns.
+    /// The next load of a blank table may start afresh, with any columns.
     pub fn is_blank(&self) -> bool {
         self.content == BLANK
     }

@@ -24,7 +24,7 @@ use crate::manifest::DataFile;
 /// What is to become of a stored row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum MarkKind {
-    /// Its `_valid_to` becomes this.
+    /// The row gets this `_valid_to`.
     Closed(DateTime<Utc>),
     Removed,
 }

@@ -37,7 +37,7 @@ impl StagedColumn<'_> {
         alike && !field.is_retyped() && !(supplied.null_is_empty && supplied.has_nulls)
     }
 
-    /// In the column's type, before its limits apply.
+    /// The staged value in the column's type, before the type's limits apply.
     fn parsed(&self) -> String {
         let (raw, column) = (self.raw(), &self.0.column);
         let base = &column.base;

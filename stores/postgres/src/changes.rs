@@ -101,7 +101,7 @@ pub struct TableChanges<'a> {
 }
 
 impl<'a> TableChanges<'a> {
-    /// Those of `records` that change rows.
+    /// Opens the change sets of the `records` that change rows.
     pub fn of(
         connection: &Connection,
         catalog: &'a Catalog,

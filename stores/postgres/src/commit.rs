@@ -71,7 +71,7 @@ pub fn commit(connection: &Connection, mut entry: Entry, loads: &[PreparedLoad])
     }
     ledger::commit(connection, &entry)?;
 
-    // Otherwise the first reader would plan without statistics and rewrite every new page.
+    // Without a vacuum, the first reader would plan without statistics and rewrite every new page.
     for load in loads.iter().filter(|it| it.counts.inserted >= BULK_ROWS.max(it.counts.unchanged)) {
         if let Err(error) = connection.run(&format!("vacuum (analyze, skip_locked) {}", load.sql()))
         {
@@ -149,7 +149,7 @@ fn reshape(connection: &Connection, load: &PreparedLoad, made: &[String]) -> Res
     connection.run(&format!("alter table {table} {}", clauses.join(", ")))
 }
 
-/// It replaces the empty shell that an undone first load left.
+/// Creates the table, in place of any empty one that an undone first load left.
 fn create(
     connection: &Connection,
     load: &PreparedLoad,

@@ -23,7 +23,7 @@ const MAX_NAME_BYTES: usize = 63;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct PreparedLoad {
-    /// As the plan names it.
+    /// The table's name in the plan.
     pub name: String,
     pub schema: String,
     pub table: String,
@@ -33,7 +33,7 @@ pub struct PreparedLoad {
     pub layout: Layout,
     pub references: Vec<Reference>,
     pub fields: Vec<LoadColumn>,
-    /// Its columns are `fields`.
+    /// The rules of history, whose columns are `fields`.
     pub history: History,
     pub as_of: DateTime<Utc>,
     /// The `_valid_from` of rows that are there already, if this load turns history on.
@@ -57,16 +57,16 @@ pub struct LoadColumn {
     /// The column before that, but after any conversion; `None` if the load adds it.
     pub stored: Option<CatalogColumn>,
     pub role: Role,
-    /// Otherwise the load leaves it alone, and a new row gets its default.
+    /// The load gives the column values. A new row gets the default of any other column.
     pub is_written: bool,
     pub supplied: Option<SuppliedColumn>,
-    /// It has held only NULLs, so its type is yet to be chosen.
+    /// The column has held only NULLs, so its type is yet to be chosen.
     pub untyped: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct SuppliedColumn {
-    /// Its place in the pair.
+    /// The column's position in the pair.
     pub at: usize,
     pub wire: WireType,
     pub is_key: bool,
@@ -145,7 +145,7 @@ impl PreparedLoad {
         self.fields.iter().find(|field| same_name(&field.column.name, name))
     }
 
-    /// In the plan's order and the table's spelling, with whether a staged row has NULL there.
+    /// The key's columns as the table spells them, each with whether a staged row has NULL there.
     pub fn key(&self) -> Vec<(String, bool)> {
         let part = |name: &String| {
             let (field, it) = self.supplied().find(|(it, _)| same_name(&it.column.name, name))?;

@@ -24,7 +24,7 @@ pub const PREFIX: &str = "lockstep_";
 #[derive(Debug, Serialize, Deserialize)]
 pub struct PostgresTable {
     pub relation: Relation,
-    /// In their new types, once the table is `converted`.
+    /// The columns have their new types once the table is `converted`.
     pub columns: Vec<CatalogColumn>,
     /// Lockstep made the table, and so may alter it.
     pub made: bool,

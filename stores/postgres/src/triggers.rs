@@ -73,7 +73,7 @@ pub fn watch(
     connection.run("release watched")
 }
 
-/// It does not depend on the order of the rows.
+/// A count and a hash of the rows that do not depend on their order.
 fn digest(connection: &Connection, rows: &str) -> Result<Vec<TextRow>> {
     let hash = "hashtextextended(row(r.*)::text, 0)";
     connection.rows(&format!("select count(*), sum({hash}) from ({rows}) r"))

@@ -165,7 +165,7 @@ pub struct CurrentRows {
 pub struct FinishedDiff<'a, B: Backend> {
     pub target: &'a Target,
     pub table: Option<B::Table>,
-    /// With the final types.
+    /// The two snapshots, in the types that the diff settled on.
     pub pair: &'a Pair,
     /// A soft-deleted key that comes back counts as an insert.
     pub counts: Counts,

@@ -45,7 +45,7 @@ struct Receipt {
 /// A table whose diff has finished, with what all of its sinks found.
 pub struct DiffedTable {
     pub target: Target,
-    /// With the final types.
+    /// The two snapshots, in the types that the diff settled on.
     pub pair: Pair,
     /// A soft-deleted key that comes back counts as an insert.
     pub counts: Counts,
@@ -128,7 +128,7 @@ impl<W> ScopedWriter<W> {
         }
     }
 
-    /// Of the rows that the snapshot lacks, those to delete.
+    /// Chooses the rows to delete among those that the snapshot lacks.
     fn to_delete(&mut self, old: &RecordBatch) -> Result<BooleanBuffer> {
         let gone = self.deleted_already(old);
         let mut to_delete = !&gone;

@@ -20,7 +20,7 @@ use crate::ledger::{Entry, LastLoad, RecordedReference, TableState};
 /// A table that exists in the warehouse.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Description<Table = Encoded<kind::Table>> {
-    /// All of its columns, in the table's order and spelling.
+    /// Every column, in the order and spelling that the table has.
     pub columns: Vec<String>,
     /// The key in the warehouse's catalog; empty if it has none.
     pub key: Vec<String>,
@@ -38,7 +38,7 @@ pub struct Target {
     pub run: String,
     /// The ledger entry that the run means to create.
     pub entry: u64,
-    /// In whole microseconds.
+    /// The snapshot's time, in whole microseconds.
     pub as_of: DateTime<Utc>,
     pub dry_run: bool,
     /// The new snapshot's columns. A table's other columns are left alone, but for the layout's.
@@ -122,7 +122,7 @@ impl Target {
             &compare,
             Some(PriorLoad { reading, stored_types }),
         )?;
-        // So a soft-deleted row that comes back unchanged is still a change.
+        // Comparing `_deleted_at` makes a soft-deleted row that comes back unchanged a change.
         let revives = self.layout.soft_deletes && has(&stored, DELETED_AT);
         Ok(if revives { pair.comparing(DELETED_AT) } else { pair })
     }
@@ -204,7 +204,7 @@ pub fn position(schema: &Schema, name: &str) -> Option<usize> {
     schema.fields().iter().position(|field| same_name(field.name(), name))
 }
 
-/// For finding many columns. [`position`] finds one.
+/// An index finds many columns faster than [`position`] does.
 pub fn column_index(schema: &Schema) -> NameIndex {
     NameIndex::new(schema.fields().iter().map(|field| field.name()))
 }

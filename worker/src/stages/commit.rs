@@ -98,7 +98,7 @@ pub fn abandon(attempt: &Attempt, pin: Option<&Handle>) -> Result<Output> {
 pub fn explain(attempt: &Attempt, handle: &Handle, error: Error) -> Error {
     let overtaken = |run: &RunName| matches!(attempt.warehouse.entry(run.entry), Ok(Some(_)));
     let Some(run) = run_of(handle).ok().filter(overtaken) else { return error };
-    // What it has written since must be found again.
+    // The next clean-up must find the files that this run has written since.
     attempt.scratch.announce(&run).err().unwrap_or(Entry::taken(run.entry))
 }
 
@@ -154,7 +154,7 @@ fn finish(attempt: &Attempt, entry: Entry) -> Entry {
     entry
 }
 
-/// The next run removes what this fails to.
+/// Removes the run's scratch files. The next run removes any that are left.
 fn clean_up(attempt: &Attempt) {
     let Attempt { run, warehouse, scratch, .. } = attempt;
     let clean = || {

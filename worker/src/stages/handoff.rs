@@ -20,14 +20,14 @@ pub struct InspectedTable {
     pub pair: Pair,
     /// Where the snapshot came from, without secrets.
     pub input: String,
-    /// Its columns that take part in references, from either end.
+    /// The table's columns that take part in references, from either end.
     pub linked: Vec<String>,
     /// The port whose rows are the new side of `pair`, which until then has only their columns.
     pub feed: Option<Port>,
     pub outside: Vec<OutsideReference>,
-    /// A flow or the reference guard reads the table as it will be.
+    /// A flow or the reference guard reads the table's rows as the commit will leave them.
     pub needs_preview: bool,
-    /// All of its rows come from files, which may be delivered twice.
+    /// All of the table's rows come from files, which may be delivered twice.
     pub is_from_files: bool,
 }
 
@@ -52,7 +52,7 @@ pub struct OutsideReference {
 #[derive(Serialize, Deserialize)]
 pub struct StagedTable {
     pub target: Target,
-    /// With the final types.
+    /// The two snapshots, in the types that the diff settled on.
     pub pair: Pair,
     pub run: TableRun,
     pub state: TableState,
@@ -60,8 +60,8 @@ pub struct StagedTable {
     pub changes: Option<Encoded<kind::Staged>>,
     pub uncovered: Vec<PinnedFile>,
     pub soft_deleted: Vec<PinnedFile>,
-    /// No fewer than the table will have.
+    /// An upper bound of the rows that the table will have.
     pub rows: u64,
-    /// The table as it will be, if a flow or the reference guard reads it.
+    /// The table's rows after the commit, if a flow or the reference guard reads them.
     pub preview: Option<TypedSource>,
 }

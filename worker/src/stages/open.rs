@@ -11,7 +11,7 @@ use super::{Attempt, in_table};
 use crate::flows::TargetTable;
 
 pub struct OpenedTable {
-    /// As the plan spells it.
+    /// The table's name in the plan.
     pub name: String,
     pub compare: CompareOptions,
     pub pinned: InspectedTable,

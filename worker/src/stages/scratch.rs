@@ -42,7 +42,7 @@ impl Scratch {
         self.home.join(name)
     }
 
-    /// What these hold must outlast its run, so they lie in the warehouse where they can.
+    /// An outbox must outlast its run, so it lies in the warehouse where that is a folder.
     pub fn outboxes(&self) -> Location {
         self.inside.as_ref().unwrap_or(&self.home).join("outbox")
     }
