@@ -18,6 +18,8 @@ macro_rules! operators {
             $($(#[doc = $about])+ $variant),+
         }
 
+        // An entry may give every field.
+        #[allow(clippy::needless_update)]
         const SPECS: &[OperatorSpec] = &[$(OperatorSpec {
             name: $name,
             about: concat!($($about),+).trim_ascii_start(),

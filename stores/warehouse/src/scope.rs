@@ -129,7 +129,7 @@ impl<W> ScopedWriter<W> {
     }
 
     /// Chooses the rows to delete among those that the snapshot lacks.
-    fn to_delete(&mut self, old: &RecordBatch) -> Result<BooleanBuffer> {
+    fn choose_deletes(&mut self, old: &RecordBatch) -> Result<BooleanBuffer> {
         let gone = self.deleted_already(old);
         let mut to_delete = !&gone;
         if let Some(covers) = &self.covers {
@@ -149,7 +149,7 @@ impl<W: ChangeWriter> ChangeSink for ScopedWriter<W> {
         let mut revived = BooleanBuffer::new_unset(0);
         let changes = match changes {
             Changes::Deleted { old, old_at } if self.covers.is_some() || self.soft_deletes => {
-                let to_delete = self.to_delete(&old)?;
+                let to_delete = self.choose_deletes(&old)?;
                 let old_at: Vec<_> = to_delete.set_indices().map(|row| old_at[row]).collect();
                 self.spared += (old.num_rows() - old_at.len()) as u64;
                 if old_at.is_empty() {

@@ -30,7 +30,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
-    let out = args.out.as_deref().map(|out| submit::local_file(out)).transpose()?;
+    let out = args.out.as_deref().map(submit::local_file).transpose()?;
     let folder = match &out {
         Some(out) if Path::new(out).exists() => return Err(exists(out)),
         Some(out) => Path::new(out).parent().unwrap_or(Path::new("/")).to_owned(),

@@ -161,8 +161,10 @@ impl ParquetFile {
             fields[at] = fields[at].as_ref().clone().with_data_type(text).into();
         }
         let one_row = |mark: &u32| skip + *mark as usize..skip + *mark as usize + 1;
-        let ranges =
-            marks.map_or(Vec::from([skip..skip + rows]), |it| it.iter().map(one_row).collect());
+        let ranges = marks.map_or_else(
+            || std::iter::once(skip..skip + rows).collect(),
+            |it| it.iter().map(one_row).collect(),
+        );
         let scan =
             GroupScan { group, rows: ranges, columns: columns.clone(), fields: fields.into() };
         let batches = footer.reader.scan(scan)?;

@@ -77,7 +77,7 @@ impl ParquetReader {
     ) -> Result<()> {
         let fields = self.schema.fields().clone();
         let columns = only.map_or_else(|| (0..fields.len()).collect(), |column| vec![column]);
-        let rows = Vec::from([0..self.metadata.row_group(group).num_rows() as usize]);
+        let rows = std::iter::once(0..self.metadata.row_group(group).num_rows() as usize).collect();
         Batches::new(
             self.metadata.clone(),
             bytes.clone(),
