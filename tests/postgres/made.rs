@@ -97,6 +97,17 @@ fn undo_takes_back_columns_and_types() {
 }
 
 #[test]
+fn an_undone_run_keeps_its_types_when_a_later_one_widens_again() {
+    let (site, _) = site("select", "item: {key: [id]}");
+    site.load(1, "id,qty\n1,5\n");
+    site.load(2, "id,qty,extra\n1,1.5,x\n");
+    site.undo().success();
+    site.load(3, "id,qty,extra\n1,2.25,y\n");
+    let undone = site.rows("item", &["--run", "2"]);
+    assert_eq!(undone[0].values().flatten().collect::<Vec<_>>(), ["x", "1", "1.5"]);
+}
+
+#[test]
 fn an_edit_by_hand_stops_undo_and_is_repaired_by_a_load() {
     let (site, database) = site("select", "item: {key: [id]}");
     site.load(1, "id,name\n1,cog\n2,cam\n");

@@ -6,12 +6,12 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use lockstep_plan::{Result, ServerUrl, same_name};
 
-use crate::archive::Op;
+use crate::archive::{ChangeSet, Op};
 use crate::changes::{same_key, select_list};
 use crate::ledger;
 use crate::record::LoadRecord;
 use lockstep_sources::databases::no_such_table;
-use lockstep_sources::postgres::catalog::{self, Catalog, Relation};
+use lockstep_sources::postgres::catalog::{self, Catalog, CatalogColumn, Relation};
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::extract::{RowSource, Selection, SharedSnapshot};
 use lockstep_sources::postgres::sql::{names, quoted};
@@ -78,18 +78,9 @@ fn rewound(
         None => (catalog::columns(connection, &relation.sql())?, relation.only(), records),
     };
     let kept: Vec<_> = records.iter().map(|record| record.change_set(connection)).try_collect()?;
-    // An undo may have dropped or narrowed a column, which its change set still has as it was.
     let mut all = live.clone();
-    for (_, changes) in records.iter().zip(&kept).filter(|(record, _)| record.backwards) {
-        for column in &changes.columns {
-            match all.iter_mut().find(|known| known.name == column.name) {
-                Some(known) if !known.custom && known.collation.is_none() => {
-                    *known = column.clone()
-                }
-                Some(_) => {}
-                None => all.push(column.clone()),
-            }
-        }
+    for (record, changes) in records.iter().zip(&kept).filter(|(record, _)| record.backwards) {
+        restore_columns(&mut all, record, changes);
     }
     let mut steps = vec![format!("step0 as (select {} from {rows} t)", select_list(&live, &all))];
     let mut shown = all.clone();
@@ -109,7 +100,9 @@ fn rewound(
             version.format(""),
             record.images(&Op::BEFORE, kept, &all),
         ));
-        if !record.backwards && !record.created {
+        if record.backwards {
+            restore_columns(&mut shown, record, kept);
+        } else if !record.created {
             shown.retain(|column| !record.added_columns.contains(&column.name));
             for column in &mut shown {
                 *column = record.narrow(&column.name).unwrap_or_else(|| column.clone());
@@ -118,6 +111,21 @@ fn rewound(
     }
     let columns = select_list(&all, &shown);
     Ok(format!("with {} select {columns} from step{}", steps.join(", "), records.len()))
+}
+
+/// Gives `columns` back what an undo dropped or narrowed, which its change set still has as it was.
+fn restore_columns(columns: &mut Vec<CatalogColumn>, undo: &LoadRecord, changes: &ChangeSet) {
+    for column in &changes.columns {
+        let was_retyped =
+            undo.added_columns.contains(&column.name) || undo.narrow(&column.name).is_some();
+        match columns.iter_mut().find(|known| known.name == column.name) {
+            Some(known) if was_retyped && !known.custom && known.collation.is_none() => {
+                *known = column.clone()
+            }
+            Some(_) => {}
+            None => columns.push(column.clone()),
+        }
+    }
 }
 
 /// The snapshots' rows for the keys that `entry` changed, before and after.
