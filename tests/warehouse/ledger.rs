@@ -1,6 +1,7 @@
 //! The ledger's entries stay small, and read back whole.
 
-use lockstep_warehouse::Entry;
+use chrono::{DateTime, Utc};
+use lockstep_warehouse::{Entry, load_times};
 use serde_json::Value;
 
 use super::{Maker, Site};
@@ -37,4 +38,22 @@ pub fn an_entry_holds_what_its_run_changed(maker: Maker) {
     assert!(stored.iter().filter(is_whole).count() < 5);
     assert!(stored.iter().all(|json| is_whole(&json) || !json.contains("column_0")));
     assert_eq!(warehouse.head().unwrap().unwrap().tables["wide"].columns.len(), 41);
+}
+
+pub fn a_tables_load_times_outlast_their_page(maker: Maker) {
+    let site = Site::new(maker, "item: {key: [id]}");
+    site.export("item", "id\n1\n");
+    let hours = |hours: std::ops::Range<u32>| {
+        hours.map(|hour| format!("2031-01-{:02}T{:02}:00:00Z", 1 + hour / 24, hour % 24))
+    };
+    for time in hours(0..34).chain(hours(33..35)) {
+        site.sandbox.run(&["run", "plan.yaml", "--as-of", &time]).success();
+    }
+    site.undo().success();
+
+    let warehouse = site.open();
+    let head = warehouse.head().unwrap().unwrap();
+    let expected: Vec<DateTime<Utc>> = hours(0..34).map(|it| it.parse().unwrap()).collect();
+    assert_eq!(load_times(&*warehouse, &head, "ITEM").unwrap(), expected);
+    assert!(load_times(&*warehouse, &head, "other").unwrap().is_empty());
 }

@@ -31,6 +31,7 @@ macro_rules! every_warehouse {
             faults::a_kill_at_any_step_leaves_one_whole_run,
             faults::a_killed_undo_happens_once_or_not_at_all,
             faults::of_two_runs_at_once_one_wins,
+            ledger::a_tables_load_times_outlast_their_page,
             ledger::an_entry_holds_what_its_run_changed,
             nights::random_nights_match_a_model,
             references::references_are_judged_by_what_will_be_stored,

@@ -1,8 +1,6 @@
 //! Reads tables as they are, or as an earlier entry left them: the live rows, with each later change
 //! set taken back. Nothing here writes to the database.
 
-use std::collections::HashSet;
-
 use itertools::Itertools;
 use lockstep_plan::{Result, ServerUrl, same_name};
 
@@ -17,7 +15,7 @@ use lockstep_sources::postgres::extract::{RowSource, Selection, SharedSnapshot};
 use lockstep_sources::postgres::sql::{names, quoted};
 use lockstep_sources::source::Source;
 use lockstep_storage::Location;
-use lockstep_warehouse::{Action, DELETED_AT, Entry, VALID_TO, has};
+use lockstep_warehouse::{Action, DELETED_AT, Entry, VALID_TO, has, standing_entries};
 
 pub fn read(
     url: &ServerUrl,
@@ -49,14 +47,12 @@ pub fn read(
 
 /// What entries after `at` did, newest first. A load and its undo cancel out.
 fn later_records(connection: &Connection, at: u64) -> Result<Vec<LoadRecord>> {
-    let (mut undone, mut records) = (HashSet::new(), Vec::new());
-    for number in (at + 1..=ledger::newest(connection)?).rev() {
-        let Some(entry) = ledger::read(connection, number)? else { continue };
-        let cancelled = match entry.action {
-            Action::Undo { entry, .. } => entry > at && undone.insert(entry),
-            _ => undone.contains(&entry.number),
-        };
-        for load in entry.loads.iter().filter(|_| !cancelled) {
+    let read = |number| if number > at { ledger::read(connection, number) } else { Ok(None) };
+    let mut records = Vec::new();
+    for entry in standing_entries(ledger::newest(connection)?, read) {
+        let entry = entry?;
+        let cancels = matches!(entry.action, Action::Undo { entry, .. } if entry > at);
+        for load in entry.loads.iter().filter(|_| !cancels) {
             records.push(load.detail.decode()?);
         }
     }

@@ -12,6 +12,7 @@ mod guards;
 pub mod history;
 mod layout;
 mod ledger;
+mod load_times;
 mod references;
 mod retention;
 mod scope;
@@ -31,8 +32,9 @@ pub use history::History;
 pub use layout::{DELETED_AT, Layout, VALID_FROM, VALID_TO, instant_type};
 pub use ledger::{
     Action, Entry, LastLoad, ReadState, ReadStates, RecordedReference, RunName, TableRun,
-    TableState,
+    TableState, standing_entries,
 };
+pub use load_times::{StandingLoad, load_times, standing_loads};
 pub use references::{ReferenceRows, ReferenceSide, check_reference};
 pub use retention::retention;
 pub use scope::{DiffedTable, Scope};

@@ -15,7 +15,9 @@ use crate::encoded::{Encoded, kind};
 use crate::export_record::ExportRecord;
 use crate::history::History;
 use crate::layout::{DELETED_AT, Layout, VALID_FROM, instant_type, previous_column};
-use crate::ledger::{Entry, LastLoad, RecordedReference, TableState};
+use crate::ledger::{
+    Entry, LastLoad, LoadLog, LoadRecord, LoadShape, RecordedReference, TableState,
+};
 
 /// A table that exists in the warehouse.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -184,6 +186,7 @@ impl Target {
     ) -> TableState {
         TableState {
             last_load: Some(load),
+            loads: self.log_after(),
             reading,
             export,
             references: self.references.clone(),
@@ -193,6 +196,16 @@ impl Target {
             next_surrogate: self.next_surrogate + numbered,
             detail: self.before.as_ref().map(|before| before.detail.clone()).unwrap_or_default(),
         }
+    }
+
+    fn log_after(&self) -> LoadLog {
+        let shape = LoadShape { columns: self.supplied.clone(), versioned: self.layout.versioned };
+        let (as_of, covers) = (Some(self.as_of), self.apply.covers.clone());
+        let mut record = LoadRecord { as_of, covers, shape: Some(shape), ..LoadRecord::default() };
+        let Some(before) = &self.before else { return LoadLog::starting_with(self.entry, record) };
+        let is_alike = before.columns == self.supplied && before.layout == self.layout;
+        record.shape.take_if(|_| is_alike && before.loads.ends_with_load());
+        before.loads.with(self.entry, record)
     }
 }
 

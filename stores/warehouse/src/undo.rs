@@ -2,12 +2,10 @@
 //!
 //! Rows and the last as-of go back. The key counters never do, so a number is never reused.
 
-use std::collections::HashSet;
-
 use itertools::Itertools;
 use lockstep_plan::{Counts, Error, Result, same_name};
 
-use crate::ledger::{Action, Entry, TableRun, TableState};
+use crate::ledger::{Action, Entry, TableRun, TableState, standing_entries};
 use crate::warehouse::Warehouse;
 
 /// The load to take back, and the entry after `head` that [`Warehouse::undo`] is to create for it.
@@ -50,12 +48,10 @@ pub fn plan_undo(
 
 /// The plan's newest load that still stands.
 fn last_load(warehouse: &dyn Warehouse, head: Option<&Entry>, plan: &str) -> Result<Entry> {
-    let (mut undone, mut later) = (HashSet::new(), Vec::<Entry>::new());
-    for number in (1..=head.map_or(0, |head| head.number)).rev() {
-        let Some(entry) = warehouse.entry(number)? else { break };
+    let mut later = Vec::<Entry>::new();
+    for entry in standing_entries(head.map_or(0, |head| head.number), |it| warehouse.entry(it)) {
+        let entry = entry?;
         match entry.action {
-            Action::Undo { entry, .. } => _ = undone.insert(entry),
-            Action::Load { .. } if undone.contains(&number) => {}
             Action::Load { .. } if entry.plan == plan => {
                 return later
                     .iter()
@@ -63,7 +59,7 @@ fn last_load(warehouse: &dyn Warehouse, head: Option<&Entry>, plan: &str) -> Res
                     .map(|()| entry);
             }
             Action::Load { .. } => later.push(entry),
-            Action::Abort => {}
+            Action::Undo { .. } | Action::Abort => {}
         }
     }
     Err(Error::input(format!("{} has no load of the plan `{plan}` to undo", warehouse.label()))

@@ -1,12 +1,12 @@
 //! Holds what a run takes for granted against the ledger, since any process may have loaded or
 //! undone something that the run's coordinator never heard of.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
+use itertools::Itertools;
 use lockstep_plan::{Error, ExtractRange, Inspection, Plan, Preconditions, Result, range};
-use lockstep_warehouse::{Action, Entry};
+use lockstep_warehouse::{Action, Entry, standing_entries};
 
 use super::outbox::Outbox;
 use super::scratch::run_of;
@@ -98,17 +98,6 @@ fn newest<T>(
     since: DateTime<Utc>,
     pick: impl Fn(&Entry) -> Option<T>,
 ) -> Result<Option<T>> {
-    let mut undone = HashSet::new();
-    for number in (1..=head).rev() {
-        let Some(entry) = attempt.warehouse.entry(number)?.filter(|it| it.time > since) else {
-            break;
-        };
-        if let Action::Undo { entry, .. } = entry.action {
-            undone.insert(entry);
-        }
-        if let Some(found) = pick(&entry).filter(|_| !undone.contains(&number)) {
-            return Ok(Some(found));
-        }
-    }
-    Ok(None)
+    let entries = standing_entries(head, |number| attempt.warehouse.entry(number));
+    entries.process_results(|all| all.take_while(|it| it.time > since).find_map(|it| pick(&it)))
 }

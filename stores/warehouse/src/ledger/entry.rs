@@ -6,6 +6,7 @@ use chrono::{DateTime, Utc};
 use lockstep_plan::{Counts, Error, Reference, same_name};
 use lockstep_sources::source::LearnedFormat;
 
+use super::load_log::LoadLog;
 use crate::encoded::{Encoded, kind};
 use crate::events::ConsumedEvents;
 use crate::export_record::ExportRecord;
@@ -80,6 +81,8 @@ pub struct TableState {
     /// The back end's own record of the table. It passes from entry to entry.
     pub detail: Encoded<kind::Detail>,
     pub last_load: Option<LastLoad>,
+    /// [`load_times`](crate::load_times) reads it.
+    pub loads: LoadLog,
     pub reading: LearnedFormat,
     pub export: ExportRecord,
     /// These references hold whichever plan loads this table or one of its parents.

@@ -1,7 +1,7 @@
 //! How a ledger entry is stored. The names in this file are the format, and never change.
 //!
 //! Each type here describes a working type to serde, so a working field that is renamed or added
-//! fails to compile here instead of changing the format. [`Reading`], [`ExportRecord`] and
+//! fails to compile here instead of changing the format. [`LoadLog`], [`ExportRecord`] and
 //! [`ConsumedEvents`] exist only to be stored.
 //!
 //! Format 2 adds what tables remember, and `base`. An entry with a `base` holds the members in
@@ -18,6 +18,7 @@ use serde_json::Value;
 use super::entry::{
     Action, Entry, LastLoad, ReadState, ReadStates, RecordedReference, TableRun, TableState,
 };
+use super::load_log::LoadLog;
 use super::merge_patch;
 use crate::encoded::{Encoded, kind};
 use crate::events::ConsumedEvents;
@@ -88,6 +89,8 @@ struct StoredTableState {
     #[serde(default)]
     detail: Encoded<kind::Detail>,
     last_load: Option<LastLoad>,
+    #[serde(default)]
+    loads: LoadLog,
     #[serde(default)]
     reading: LearnedFormat,
     #[serde(default)]

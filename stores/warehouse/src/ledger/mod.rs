@@ -2,6 +2,11 @@
 
 mod entry;
 mod format;
+mod load_log;
 mod merge_patch;
+mod walk;
 
 pub use entry::*;
+pub(crate) use load_log::LoadRecord;
+pub use load_log::{LoadLog, LoadShape};
+pub use walk::standing_entries;
