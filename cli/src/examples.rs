@@ -15,6 +15,7 @@ lockstep init postgres://localhost/shop --warehouse s3://lake/shop --history > p
 lockstep explain plan.yaml
 lockstep explain process.bpmn --json
 lockstep undo plan.yaml --dry-run
+lockstep undo plan.yaml --run 3
 lockstep undo plan.yaml
 lockstep diff monday.csv tuesday.csv --key id
 lockstep diff 'old/*.parquet' new.xlsx --key region,code --out changes.parquet

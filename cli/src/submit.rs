@@ -51,6 +51,9 @@ pub struct RunArgs {
     /// When the snapshot was taken, such as 2031-01-31 or 2031-01-31T06:00:00Z [default: now]
     #[arg(long, value_name = "TIME", value_parser = instant)]
     pub as_of: Option<DateTime<Utc>>,
+    /// Slot a late snapshot into the history at --as-of, or replace the one loaded for that time
+    #[arg(long)]
+    pub restate: bool,
     /// Find and check the changes, and commit nothing
     #[arg(long)]
     dry_run: bool,
@@ -75,6 +78,7 @@ impl RunArgs {
             dry_run: self.dry_run,
             allow_deletes: self.allow_deletes,
             allow_stale: self.allow_stale,
+            restate: self.restate,
             memory_bytes: self.memory,
             ..request(plan, RunAction::Load)
         }

@@ -37,8 +37,19 @@ pub fn abandon(pin: Option<Handle>) -> Stage {
     Stage { memory: BASE_MEMORY, ..whole_run(ABANDON, "abandon", Work::Abandon { pin }) }
 }
 
-pub fn undo(inspection: &Inspection) -> Stage {
-    whole_run(FIRST_COMPILED, "undo", Work::Undo { pin: inspection.pin.clone() })
+/// Takes back the last load, or takes that of an `entry` out. As with an inspection, the plan is added
+/// when the stage is dispatched.
+pub fn undo(inspection: &Inspection, entry: Option<u64>) -> Vec<Stage> {
+    let pin = || inspection.pin.clone();
+    if entry.is_none() {
+        return vec![whole_run(FIRST_COMPILED, "undo", Work::Undo { pin: pin() })];
+    }
+    let repair = Work::Repair { pin: pin(), remove: entry, plan: Box::default() };
+    let commit = whole_run(FIRST_COMPILED + 1, "commit", Work::Commit { pin: pin() });
+    vec![
+        whole_run(FIRST_COMPILED, "repair", repair),
+        Stage { needs: vec![FIRST_COMPILED], ..commit },
+    ]
 }
 
 fn whole_run(id: StageId, name: &str, work: Work) -> Stage {
@@ -97,6 +108,10 @@ pub fn load(plan: &Plan, inspection: &Inspection, cuts: &[FlowCut]) -> Vec<Stage
             all.push(add(format!("check {table}"), level, needs, memory, Work::Check { table }));
         }
     }
+    if inspection.is_repair {
+        let work = Work::Repair { pin: inspection.pin.clone(), remove: None, plan: Box::default() };
+        all.push(add("repair".to_owned(), levels.len() as u32, all.clone(), RUN_MEMORY, work));
+    }
     let commit = Work::Commit { pin: inspection.pin.clone() };
     add("commit".to_owned(), levels.len() as u32, all, RUN_MEMORY, commit);
 
@@ -122,6 +137,7 @@ pub fn kind(work: &Work) -> &'static str {
         Work::Load { .. } => "load",
         Work::Check { .. } => "check",
         Work::Commit { .. } => "commit",
+        Work::Repair { .. } => "repair",
         Work::Undo { .. } => "undo",
         Work::Abandon { .. } => "abandon",
         Work::Answer(_) => "answer",

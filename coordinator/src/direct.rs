@@ -117,6 +117,7 @@ impl DirectCalls {
             dry_run: matches!(work, Work::Answer(_)),
             allow_deletes: false,
             allow_stale: false,
+            restate: false,
         };
         let (inputs, peers, cores, secrets) = Default::default();
         let assignment =

@@ -44,6 +44,14 @@ fn check(request: v1::SubmitRunRequest, confined: bool) -> Result<(RunRequest, S
         Ok(v1::RunAction::Explain) => Action::Explain,
         Err(_) => return Err(Error::input("this version does not know the request's action")),
     };
+    if request.restate && request.as_of.is_none() {
+        return Err(
+            Error::input("a restatement needs the time of its snapshot").hint("give --as-of")
+        );
+    }
+    if request.undo_entry.is_some() && action != Action::Undo {
+        return Err(Error::input("only an undo takes `undo_entry`").hint("set `action`"));
+    }
     let warehouse = Some(request.warehouse.as_str()).filter(|location| !location.is_empty());
     let mut plan = plan(request.plan, warehouse)?;
     let mut secrets = Secrets::default();
@@ -75,6 +83,8 @@ fn check(request: v1::SubmitRunRequest, confined: bool) -> Result<(RunRequest, S
         dry_run: request.dry_run || action == Action::Explain,
         allow_deletes: request.allow_deletes,
         allow_stale: request.allow_stale,
+        restate: request.restate,
+        undo_entry: request.undo_entry,
         memory: request.memory_bytes,
         trigger: Trigger { plan_files, ..Trigger::default() },
     };

@@ -35,6 +35,8 @@ pub fn request(id: &str, warehouse: &str, tables: &[(&str, &[&str])]) -> RunRequ
         dry_run: false,
         allow_deletes: false,
         allow_stale: false,
+        restate: false,
+        undo_entry: None,
         memory: None,
         trigger: Default::default(),
     }
@@ -65,6 +67,7 @@ pub fn inspected(plan: &Plan, pin: Handle) -> Output {
         }
     };
     Output::Inspected(Inspection {
+        is_repair: false,
         tables: tables.iter().map(facts).collect(),
         pin,
         flows,

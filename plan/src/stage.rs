@@ -20,6 +20,8 @@ pub struct RunContext {
     pub dry_run: bool,
     pub allow_deletes: bool,
     pub allow_stale: bool,
+    /// The snapshots may be for a time before the newest, or replace those of their time.
+    pub restate: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,6 +49,9 @@ pub enum Work {
     /// Checks one table's references against its parents' rows after this run. It needs the loads
     /// of the table and of its parents. Gives [`Output::Done`].
     Check { table: String },
+    /// Completes a run that changes the past, or takes the load of the entry `remove` out. Facts follow
+    /// the versions that moved. It needs every load, and gives [`Output::Prepared`] for the commit.
+    Repair { pin: Handle, remove: Option<u64>, plan: Box<Plan> },
     /// Makes every load visible, or none. It needs every load and check, and the flow stages
     /// whose rows go to files. A dry run writes nothing. Gives [`Output::Committed`].
     Commit { pin: Handle },
@@ -119,8 +124,11 @@ pub enum Output {
     Inspected(Inspection),
     Flowed(Flowed),
     Loaded(Loaded),
+    Prepared(Handle),
     Committed(Committed),
     Undone(Undone),
+    /// Takes the place of `Committed` if the run changed the past.
+    Repaired(RepairReport),
     /// JSON, which the coordinator passes on unread and never stores.
     Answered(String),
     Done,
@@ -133,6 +141,8 @@ pub struct Inspection {
     pub flows: FlowFacts,
     /// What `$range_start` stood for, if the plan has it.
     pub range_start: Option<DateTime<Utc>>,
+    /// The run changes the past of a table.
+    pub is_repair: bool,
 }
 
 /// What the coordinator needs to know about a table to compile its stages.
@@ -170,6 +180,23 @@ pub struct Undone {
     /// The entry that it takes back.
     pub undone: u64,
     pub tables: Vec<(String, Counts)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RepairReport {
+    /// The new ledger entry; `None` in a dry run.
+    pub entry: Option<u64>,
+    /// The entry whose load it takes out.
+    pub removed: Option<u64>,
+    /// The run's tables as the commit left them, and those that followed them.
+    pub tables: Vec<RepairedTable>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RepairedTable {
+    pub table: String,
+    pub counts: Counts,
+    pub notes: Vec<String>,
 }
 
 /// Counts of keys, however many versions of a row each change makes.

@@ -6,6 +6,7 @@ mod failover;
 pub mod harness;
 #[cfg(feature = "etcd")]
 mod partition;
+mod repair;
 mod retry;
 mod stores;
 mod trust;

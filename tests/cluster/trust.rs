@@ -197,6 +197,7 @@ fn a_confined_plan_stays_inside_the_connections() {
             dry_run,
             allow_deletes,
             allow_stale,
+            restate: false,
         };
         let (stage, attempt, inputs, memory, peers) = Default::default();
         let assignment = Assignment {

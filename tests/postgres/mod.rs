@@ -5,6 +5,7 @@ mod connecting;
 mod constraints;
 mod faults;
 mod made;
+mod repair;
 mod setups;
 mod triggers;
 mod types;

@@ -28,6 +28,31 @@ fn a_postgres_warehouse_loads_a_night_and_undoes_it() {
     }
 }
 
+/// Slots night 3 in between the two that the release loaded, takes the first out, and undoes both.
+fn repair(sandbox: &Sandbox, warehouse: &str) {
+    let on_plan = |command: &str, more: &[&str]| {
+        sandbox.json(&[&[command, "plan.yaml", "--warehouse", warehouse], more].concat())
+    };
+    let tiers = "select tier, city_id, _valid_from, _valid_to from customer where id = 1";
+    on_plan("run", &["--as-of", "2024-03-01T12:00:00Z", "--restate"]);
+    let late = "gold,4,2024-03-01T12:00:00Z,";
+    assert_eq!(
+        rows(sandbox, warehouse, tiers),
+        [
+            "basic,1,2024-03-01,2024-03-01T12:00:00Z",
+            "gold,1,2024-03-02,",
+            &format!("{late}2024-03-02")
+        ]
+    );
+    on_plan("undo", &["--run", "1"]);
+    assert_eq!(
+        rows(sandbox, warehouse, tiers),
+        ["gold,1,2024-03-02,", &format!("{late}2024-03-02")]
+    );
+    on_plan("undo", &[]);
+    on_plan("undo", &[]);
+}
+
 fn load_and_undo(mut sandbox: Sandbox, warehouse: &str, retention: &str) {
     sandbox.set("LOCKSTEP_RETENTION", retention);
     let rows = |sql: &str| rows(&sandbox, warehouse, sql);
@@ -80,6 +105,8 @@ fn load_and_undo(mut sandbox: Sandbox, warehouse: &str, retention: &str) {
     on_plan("undo", &[]);
     assert!(everything() == before, "the undo left other rows than the release did");
     if retention == RETENTIONS[1] {
+        repair(&sandbox, warehouse);
+        assert!(everything() == before, "undoing the repairs left other rows than the release did");
         on_plan("undo", &[]);
         assert_eq!(rows("select * from city"), ["1,Oulu", "2,Pune", "3,Lima"]);
         assert_eq!(rows("select count(*), count(_valid_to) from customer"), ["4,0"]);

@@ -8,6 +8,7 @@ pub mod faults;
 pub mod ledger;
 pub mod nights;
 pub mod references;
+pub mod repair;
 pub mod rules;
 pub mod types;
 
@@ -25,7 +26,6 @@ pub type Maker = fn(&mut Sandbox) -> String;
 macro_rules! every_warehouse {
     ($maker:expr) => {
         $crate::every_warehouse!($maker;
-            edits::an_edit_may_address_a_closed_version,
             exports::an_export_that_is_not_whole_is_refused,
             exports::an_export_that_came_before_is_refused,
             faults::a_kill_at_any_step_leaves_one_whole_run,
@@ -34,9 +34,18 @@ macro_rules! every_warehouse {
             ledger::a_tables_load_times_outlast_their_page,
             ledger::an_entry_holds_what_its_run_changed,
             nights::random_nights_match_a_model,
+            nights::the_order_of_nights_does_not_matter,
             references::references_are_judged_by_what_will_be_stored,
             references::a_reference_holds_for_every_plan_of_the_warehouse,
             references::a_surrogate_key_may_be_referred_to_in_any_version,
+            repair::versions_split_and_merge_and_the_latest_keeps_its_key,
+            repair::what_history_cannot_tell_keeps_its_newer_value,
+            repair::each_night_is_repaired_under_its_own_where,
+            repair::facts_follow_a_repair,
+            repair::another_plans_facts_follow_and_never_dangle,
+            repair::references_are_judged_as_of_the_restated_night,
+            repair::a_repair_happens_whole_and_once,
+            repair::a_repair_larger_than_memory_gives_the_same_history,
             rules::guards_refuse_before_anything_changes,
             rules::history_keeps_types_one_two_and_three,
             rules::history_can_start_later,

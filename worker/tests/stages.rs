@@ -55,6 +55,7 @@ impl<'a> Run<'a> {
             dry_run: false,
             allow_deletes: false,
             allow_stale: false,
+            restate: false,
         };
         let (attempt, inputs) = (self.attempts, self.loads.clone());
         let assignment = Assignment {

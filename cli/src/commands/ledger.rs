@@ -86,8 +86,10 @@ fn time(time: DateTime<Utc>) -> String {
 
 fn action(entry: &Entry) -> String {
     match &entry.action {
+        Action::Load { as_of } if entry.is_repair() => format!("restatement of {}", time(*as_of)),
         Action::Load { as_of } => format!("load as of {}", time(*as_of)),
         Action::Undo { entry, .. } => format!("undo of run {entry}"),
+        Action::Remove { entry, .. } => format!("removal of run {entry}"),
         Action::Abort => "stopped; changed nothing".to_owned(),
     }
 }

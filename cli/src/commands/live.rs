@@ -42,6 +42,7 @@ pub async fn compute(
         dry_run: true,
         allow_deletes: false,
         allow_stale: false,
+        restate: false,
     };
     // Every table is computed from the same events, however many more are pushed meanwhile.
     let Screened { consumed, notes } = screen(group, &context(), &plan).await?;

@@ -50,6 +50,7 @@ pub async fn run(plan: PlanArgs, args: NodeArgs, run: RunArgs, terminal: &Termin
         dry_run: true,
         allow_deletes: run.allow_deletes,
         allow_stale: run.allow_stale,
+        restate: run.restate,
     };
     let group = WorkerGroup::local(scratch.path().join("spill"), run.memory)?;
     let exported = export(&group, context, read, &node, &out, &Default::default()).await?;

@@ -18,7 +18,7 @@ pub struct Args {
     #[command(flatten)]
     node: NodeArgs,
     /// Keep running it, as its freshness, cycle or schedule says, until Ctrl-C
-    #[arg(long, conflicts_with_all = ["as_of", "dry_run", "node", "report"])]
+    #[arg(long, conflicts_with_all = ["as_of", "restate", "dry_run", "node", "report"])]
     watch: bool,
     #[command(flatten)]
     run: RunArgs,

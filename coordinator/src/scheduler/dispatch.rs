@@ -193,6 +193,11 @@ impl Scheduler {
                 let preconditions = request.preconditions();
                 Work::Inspect { plan: plan.unwrap_or_default().into(), preconditions }
             }
+            Work::Repair { pin, remove: remove @ Some(_), .. } => Work::Repair {
+                pin: pin.clone(),
+                remove: *remove,
+                plan: request.plan.clone().into(),
+            },
             work => work.clone(),
         };
         let peer = |worker: &WorkerInfo| Peer { url: worker.url.clone(), cores: worker.cores };
@@ -205,6 +210,7 @@ impl Scheduler {
                 dry_run: request.dry_run,
                 allow_deletes: request.allow_deletes,
                 allow_stale: request.allow_stale,
+                restate: request.restate,
             },
             stage: id,
             attempt: run.last_attempt,

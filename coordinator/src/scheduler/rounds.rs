@@ -18,7 +18,7 @@ impl Run {
     pub(super) fn compile(&mut self) {
         let Some(inspection) = self.inspection() else { return };
         if self.request.action == Action::Undo {
-            return self.add_stages(vec![compile::undo(inspection)]);
+            return self.add_stages(compile::undo(inspection, self.request.undo_entry));
         }
         let (plan, goals, basis) = (&self.request.plan, &self.goals, &self.basis);
         self.physical = optimise(&PlanningInput { plan, goals, inspection, basis });
@@ -74,7 +74,9 @@ impl Scheduler {
                 }
             }
             Phase::Abandoning { .. } => match run.output(ABANDON) {
-                Some(Output::Committed(_) | Output::Undone(_)) => self.end(index, None),
+                Some(Output::Committed(_) | Output::Undone(_) | Output::Repaired(_)) => {
+                    self.end(index, None)
+                }
                 Some(_) => self.close_round(index),
                 None => {}
             },

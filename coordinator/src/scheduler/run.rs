@@ -30,6 +30,9 @@ pub struct RunRequest {
     pub dry_run: bool,
     pub allow_deletes: bool,
     pub allow_stale: bool,
+    pub restate: bool,
+    /// The entry that an undo is to take out, if not the last.
+    pub undo_entry: Option<u64>,
     pub memory: Option<u64>,
     pub trigger: Trigger,
 }

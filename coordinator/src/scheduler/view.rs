@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use lockstep_plan::{Counts, ErrorKind, Output, PairSample, Work};
+use lockstep_plan::{Counts, ErrorKind, Output, PairSample, RepairedTable, Work, same_name};
 use lockstep_proto::{timestamp, v1};
 
 use super::run::{Action, Phase, Run, StageState, StageStatus};
@@ -121,6 +121,9 @@ impl Scheduler {
                 Output::Undone(undone) => {
                     (view.ledger_entry, view.undone_entry) = (undone.entry, Some(undone.undone));
                 }
+                Output::Repaired(it) => {
+                    (view.ledger_entry, view.undone_entry) = (it.entry, it.removed)
+                }
                 _ => {}
             }
         }
@@ -131,6 +134,10 @@ impl Scheduler {
                 Output::Undone(undone) => undone.tables.iter().for_each(|(_, it)| total += *it),
                 _ => {}
             }
+        }
+        if let Some(repaired) = repaired_tables(run) {
+            total = Counts::default();
+            repaired.iter().for_each(|table| total += table.counts);
         }
         let Counts { inserted, updated, deleted, unchanged } = total;
         view.total =
@@ -144,6 +151,7 @@ impl Scheduler {
             let traces = run.goals.traces.iter().cloned();
             view.traces = traces.map(|(node, trace)| v1::NodeTrace { node, trace }).collect();
             view.tables = run.stages.values().flat_map(tables).collect();
+            repaired_tables(run).into_iter().flatten().for_each(|it| update(&mut view.tables, it));
         } else if detail == Detail::Live {
             let running = run.running.keys().map(|id| &run.stages[id]);
             view.stages = running.map(|state| stage(run, state, &HashMap::new())).collect();
@@ -309,4 +317,30 @@ fn tables(state: &StageState) -> Vec<v1::TableResult> {
         }
         _ => Vec::new(),
     }
+}
+
+/// The commit of a repair may change more than the loads have reported.
+fn repaired_tables(run: &Run) -> Option<&[RepairedTable]> {
+    run.outputs().find_map(|output| match output {
+        Output::Repaired(report) => Some(&report.tables[..]),
+        _ => None,
+    })
+}
+
+fn update(
+    results: &mut Vec<v1::TableResult>,
+    RepairedTable { table, counts, notes }: &RepairedTable,
+) {
+    let at = results.iter().position(|it| same_name(&it.table, table)).unwrap_or(results.len());
+    if at == results.len() {
+        results.push(v1::TableResult { table: table.clone(), ..Default::default() });
+    }
+    let result = &mut results[at];
+    Counts {
+        inserted: result.inserted,
+        updated: result.updated,
+        deleted: result.deleted,
+        unchanged: result.unchanged,
+    } = *counts;
+    result.notes.clone_from(notes);
 }

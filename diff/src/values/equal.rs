@@ -124,7 +124,7 @@ fn common_prefix<const WIDTH: usize>(a: &[u8; WIDTH], b: &[u8; WIDTH]) -> usize 
 }
 
 /// The rows in which two columns of one type and length differ by more than `tolerance`.
-pub(crate) fn differing(
+pub fn differing(
     old: &dyn Array,
     new: &dyn Array,
     tolerance: Option<f64>,

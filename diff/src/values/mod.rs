@@ -16,7 +16,8 @@ mod types;
 
 pub use conform::conform;
 pub(crate) use encode::encode_rows;
-pub(crate) use equal::{differences, differing};
+pub(crate) use equal::differences;
+pub use equal::differing;
 pub(crate) use flat::{FlatCells, FlatColumn};
 pub use hash::fingerprints;
 pub(crate) use hash::{key_hashes, record_hashes, row_hashes};

@@ -14,6 +14,7 @@ mod fingerprints;
 mod ledger;
 mod log;
 mod manifest;
+mod moves;
 mod rewrite;
 mod snapshot;
 mod stage;
@@ -211,7 +212,7 @@ impl Backend for DeltaWarehouse {
         let highest = |column: &String| snapshot::highest_foreign_surrogate(&folder, found, column);
         Ok(CurrentRows {
             highest_surrogate: surrogate_key.as_ref().map_or(Ok(0), highest)?,
-            rows: snapshot::current_rows(&folder, found, &target.layout)?,
+            rows: snapshot::old_side(&folder, found, target)?,
             types: if found.made { StoredTypes::Convertible } else { StoredTypes::Fixed },
             computed: Vec::new(),
         })
@@ -229,7 +230,7 @@ impl Backend for DeltaWarehouse {
     ) -> Result<Source> {
         let folder = self.run_folder(target);
         table.converted = Some(conversion::write(&folder, table.found.clone(), conversion)?);
-        snapshot::current_rows(&folder.table, table.base(), &target.layout)
+        snapshot::old_side(&folder.table, table.base(), target)
     }
 
     fn writer(

@@ -81,11 +81,6 @@ impl Manifest {
             .collect()
     }
 
-    /// The files that make the old snapshot.
-    pub fn current_files(&self) -> impl Iterator<Item = &DataFile> {
-        self.files.iter().filter(|file| file.has_current_rows())
-    }
-
     /// The empty table that undoing a first load leaves.
     pub fn emptied(&self) -> Self {
         Self { content: BLANK.to_owned(), files: Vec::new(), ..self.clone() }

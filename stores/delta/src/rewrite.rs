@@ -1,6 +1,7 @@
-//! The two ways to replace data files. A patch changes one column and copies the others undecoded.
+//! The two ways to replace data files. A patch changes a few columns and copies the others undecoded.
 //! A repack decodes everything, so it can drop rows, change types and join files.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, new_null_array};
@@ -20,7 +21,7 @@ use crate::columns::{DeltaColumn, file_schema, store};
 use crate::files::{FileSeries, RunFolder};
 use crate::fingerprints;
 use crate::manifest::DataFile;
-use crate::writer::{MarkKind, RowMarks, marked};
+use crate::writer::{MarkKind, RowMarks, marked, moves};
 use lockstep_sources::source::FingerprintFile;
 use lockstep_storage::parquet_io::{self, ParquetReader, parquet_error};
 use lockstep_warehouse::{VALID_FROM, VALID_TO, instants, position, select};
@@ -35,6 +36,8 @@ pub struct RewriteTask {
 pub enum Rewrite {
     /// Closes the marked versions.
     Close(MarkedFile),
+    /// Gives the marked versions other times and surrogate keys.
+    Move(MarkedFile),
     /// Gives every row a surrogate key.
     Number { file: DataFile, column: String, first: u64 },
     /// Leaves the file as it is, and stores its fingerprints.
@@ -56,11 +59,14 @@ pub struct MarkedFile {
 impl MarkedFile {
     /// How many rows are to be removed, and how many closed.
     pub fn counts(&self) -> (u64, u64) {
-        let count = |is_removed| {
-            let marks = self.marks.iter().filter(|it| (it.kind == MarkKind::Removed) == is_removed);
-            marks.map(|marks| marks.count).sum()
+        let count = |is_counted: fn(MarkKind) -> bool| {
+            self.marks.iter().filter(|it| is_counted(it.kind)).map(|marks| marks.count).sum()
         };
-        (count(true), count(false))
+        (count(|it| it == MarkKind::Removed), count(|it| matches!(it, MarkKind::Closed(_))))
+    }
+
+    pub fn has_moves(&self) -> bool {
+        self.marks.iter().any(|marks| marks.kind == MarkKind::Moved)
     }
 
     /// The rows to close, by the `_valid_to` that they get.
@@ -70,7 +76,7 @@ impl MarkedFile {
             MarkKind::Closed(end) => {
                 Some(marked(&self.marks, kind, self.file.rows).map(|it| (end, it)))
             }
-            MarkKind::Removed => None,
+            MarkKind::Removed | MarkKind::Moved => None,
         };
         kinds.filter_map(rows).collect()
     }
@@ -81,18 +87,25 @@ impl RewriteTask {
         match &self.rewrite {
             Rewrite::Close(old) => {
                 let closing = old.closing()?;
-                self.patch(&old.file, VALID_TO, |first, ends| close(ends, first, &closing))
+                self.patch(&old.file, &[VALID_TO], |_, first, ends| close(ends, first, &closing))
             }
-            Rewrite::Number { file, column, first } => self.patch(file, column, |row, empty| {
-                let numbers = (*first as i64 + row as i64..).take(empty.len());
-                let numbers = Int64Array::from_iter_values(numbers);
-                let strictly = arrow::compute::CastOptions { safe: false, ..Default::default() };
-                let numbers =
-                    arrow::compute::cast_with_options(&numbers, empty.data_type(), &strictly);
-                numbers
-                    .map(Some)
-                    .map_err(|error| Error::input(format!("column `{column}`: {error}")))
-            }),
+            Rewrite::Move(old) => {
+                let moves = moves(&old.marks)?;
+                self.patch(&old.file, &moves.columns, |at, first, old| moves.apply(at, first, old))
+            }
+            Rewrite::Number { file, column, first } => {
+                self.patch(file, &[column], |_, row, empty| {
+                    let numbers = (*first as i64 + row as i64..).take(empty.len());
+                    let numbers = Int64Array::from_iter_values(numbers);
+                    let strictly =
+                        arrow::compute::CastOptions { safe: false, ..Default::default() };
+                    let numbers =
+                        arrow::compute::cast_with_options(&numbers, empty.data_type(), &strictly);
+                    numbers
+                        .map(Some)
+                        .map_err(|error| Error::input(format!("column `{column}`: {error}")))
+                })
+            }
             Rewrite::Fingerprint { file, format } => {
                 Ok(vec![fingerprints::write(&self.folder, file, format)?])
             }
@@ -102,20 +115,25 @@ impl RewriteTask {
         }
     }
 
-    /// `change` gets each row group's first row and its values of `column`, and may give new ones.
+    /// For each row group and each of `columns`, `change` gets the column's place among them, the
+    /// group's first row and its values, and may give new ones.
     fn patch(
         &self,
         file: &DataFile,
-        column: &str,
-        change: impl Fn(usize, &ArrayRef) -> Result<Option<ArrayRef>>,
+        columns: &[impl AsRef<str>],
+        change: impl Fn(usize, usize, &ArrayRef) -> Result<Option<ArrayRef>>,
     ) -> Result<Vec<DataFile>> {
         let reader = ParquetReader::open(&file.pin(&self.folder.table))?;
         let (schema, footer) = (reader.schema(), reader.metadata().file_metadata());
-        let missing = || Error::bug(format!("{} has no column `{column}`", file.path));
-        let root = position(schema, column).ok_or_else(missing)?;
         let leaves = footer.schema_descr();
-        let leaf = (0..leaves.num_columns()).find(|&leaf| leaves.get_column_root_idx(leaf) == root);
-        let leaf = leaf.ok_or_else(missing)?;
+        let find = |column: &str| {
+            let root = position(schema, column);
+            let leaf =
+                (0..leaves.num_columns()).find(|&it| Some(leaves.get_column_root_idx(it)) == root);
+            root.zip(leaf)
+                .ok_or_else(|| Error::bug(format!("{} has no column `{column}`", file.path)))
+        };
+        let places: Vec<_> = columns.iter().map(|column| find(column.as_ref())).try_collect()?;
 
         let path = self.folder.new_file();
         let location = self.folder.table.join(&path);
@@ -128,18 +146,22 @@ impl RewriteTask {
         let mut first = 0;
         for (index, group) in reader.metadata().row_groups().iter().enumerate() {
             let bytes = reader.fetch(index)?;
-            let mut pieces = vec![new_null_array(schema.field(root).data_type(), 0)];
-            reader.decode(index, &bytes, Some(root), &mut |batch| {
-                pieces.push(batch.column(0).clone());
-                Ok(())
-            })?;
-            let old = concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>());
-            let mut new = change(first, &old.map_err(Error::bug)?)?;
+            let mut new = HashMap::new();
+            for (at, &(root, leaf)) in places.iter().enumerate() {
+                let mut pieces = vec![new_null_array(schema.field(root).data_type(), 0)];
+                reader.decode(index, &bytes, Some(root), &mut |batch| {
+                    pieces.push(batch.column(0).clone());
+                    Ok(())
+                })?;
+                let old = concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>());
+                let values = change(at, first, &old.map_err(Error::bug)?)?;
+                new.extend(values.map(|values| (leaf, (root, values))));
+            }
             first += group.num_rows() as usize;
 
             let mut out = writer.next_row_group().map_err(failed)?;
-            for (place, chunk) in group.columns().iter().enumerate() {
-                if let Some(values) = new.take_if(|_| place == leaf) {
+            for (leaf, chunk) in group.columns().iter().enumerate() {
+                if let Some((root, values)) = new.remove(&leaf) {
                     let mut encoder =
                         encoders.create_column_writers(index).map_err(failed)?.swap_remove(leaf);
                     let values = compute_leaves(schema.field(root), &values).map_err(failed)?;
@@ -180,7 +202,7 @@ impl RewriteTask {
         for old in files {
             let (closing, kept) =
                 (old.closing()?, !&marked(&old.marks, MarkKind::Removed, old.file.rows)?);
-            let mut first = 0;
+            let (moves, mut first) = (moves(&old.marks)?, 0);
             ParquetReader::open(&old.file.pin(&self.folder.table))?.for_each(|batch| {
                 let (batch, rows) = (store(&batch, schema)?, batch.num_rows());
                 if first + rows > kept.len() {
@@ -195,6 +217,12 @@ impl RewriteTask {
                 let mut columns = batch.columns().to_vec();
                 if let Some(ends) = close(&columns[to], offset, &closing)? {
                     columns[to] = ends;
+                }
+                let moved = moves.columns.iter().filter_map(|name| position(schema, name));
+                for (place, at) in moved.enumerate() {
+                    if let Some(values) = moves.apply(place, offset, &columns[at])? {
+                        columns[at] = values;
+                    }
                 }
                 if let Some(start) = history_starts {
                     columns[from] = instants(start, rows);

@@ -10,14 +10,14 @@ use crate::manifest::Manifest;
 use lockstep_sources::source::{ParquetInput, Source, TypedSource};
 use lockstep_storage::parquet_io::ParquetReader;
 use lockstep_storage::{Location, PinnedFile};
-use lockstep_warehouse::{DELETED_AT, Layout, VALID_TO, has, position};
+use lockstep_warehouse::{DELETED_AT, Layout, Target, VALID_TO, has, position};
 
-/// The old snapshot of a load.
-pub fn current_rows(table: &Location, manifest: &Manifest, layout: &Layout) -> Result<Source> {
+/// The old snapshot of a load, or every version for a repair.
+pub fn old_side(table: &Location, manifest: &Manifest, target: &Target) -> Result<Source> {
     if manifest.is_blank() {
         return Ok(Source::empty(table.as_str()));
     }
-    let end = layout.versioned.then_some(VALID_TO);
+    let end = (target.layout.versioned && target.repair.is_none()).then_some(VALID_TO);
     source(table, manifest, end, |column| Some(column.name()) != end)
 }
 
@@ -41,7 +41,8 @@ fn source(
     end: Option<&str>,
     wanted: impl Fn(&DeltaColumn) -> bool,
 ) -> Result<Source> {
-    let files = manifest.current_files().map(|file| ParquetInput {
+    let files = manifest.files.iter().filter(|file| end.is_none() || file.has_current_rows());
+    let files = files.map(|file| ParquetInput {
         untyped: Vec::new(),
         skip_where_set: end
             .filter(|end| *end != VALID_TO || file.closed > 0 || file.foreign)

@@ -80,6 +80,10 @@ impl Stager<'_> {
 
         let format = FingerprintFile::new(self.pair);
         let (files, compactions) = self.perform(steps)?;
+        if self.target.repair.is_some() {
+            // The next night's columns may be others than a repair's.
+            return Ok(StagedFiles { files, compactions, surrogates_taken });
+        }
         let hashed =
             files.into_iter().map(|file| match fingerprints::are_lacking(&file, &format) {
                 true => FilePlan::Run(Rewrite::Fingerprint { file, format: format.clone() }),
@@ -132,7 +136,7 @@ fn plan_old_files(
         retyped().any(|column| column.holds != Content::Nothing || file.foreign || all_empty)
             || history_starts.is_some()
             || removing > 0
-            || (closing > 0 && file.foreign)
+            || (file.foreign && !old.marks.is_empty())
             || (closing > 0 && closed < file.rows && closed * CLOSED_SHARE > file.rows)
     };
     old.retain(|old| old.counts().0 < old.file.rows);
@@ -153,6 +157,7 @@ fn plan_old_files(
         } else {
             steps.extend(files.into_iter().map(|old| match old.marks[..] {
                 [] => FilePlan::Keep(old.file),
+                _ if old.has_moves() => FilePlan::Run(Rewrite::Move(old)),
                 _ => FilePlan::Run(Rewrite::Close(old)),
             }));
         }

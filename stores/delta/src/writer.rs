@@ -8,18 +8,22 @@ use std::sync::Arc;
 use arrow::array::{BooleanBufferBuilder, Int64Array, RecordBatch};
 use arrow::buffer::{BooleanBuffer, Buffer};
 use arrow::datatypes::SchemaRef;
+use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use lockstep_diff::{Changes, Position};
 use lockstep_plan::{Error, Result};
 use lockstep_sources::source::{Pair, Source};
 use lockstep_storage::{Location, PinnedFile};
-use lockstep_warehouse::{ChangeWriter, CompileCondition, Editor, RowEdits, Target, position};
+use lockstep_warehouse::{
+    ChangeWriter, CompileCondition, Editor, RepairWriter, RowEdits, RowRepair, Target, position,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::columns::{DeltaColumn, file_schema, store};
 use crate::constraints::Constraints;
 use crate::files::{FileSeries, RunFolder};
 use crate::manifest::DataFile;
+use crate::moves::{self, MovedRow, Moves};
 
 /// What is to become of a stored row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -27,9 +31,11 @@ pub enum MarkKind {
     /// The row gets this `_valid_to`.
     Closed(DateTime<Utc>),
     Removed,
+    /// The row gets other times, and perhaps another surrogate key.
+    Moved,
 }
 
-/// Some rows of one stored file, as a bitmap in a scratch file.
+/// Some rows of one stored file, as a bitmap or a list of moves in a scratch file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RowMarks {
     pub file: Location,
@@ -37,15 +43,28 @@ pub struct RowMarks {
     pub count: u64,
     bitmaps: Location,
     bytes: Range<u64>,
+    /// The columns that moves change.
+    columns: Vec<String>,
+}
+
+impl RowMarks {
+    fn read(&self) -> Result<Bytes> {
+        PinnedFile::immutable(self.bitmaps.clone(), self.bytes.end).open()?.read(self.bytes.clone())
+    }
+}
+
+/// The moves among one file's marks.
+pub fn moves(marks: &[RowMarks]) -> Result<Moves> {
+    let moved = || marks.iter().filter(|marks| marks.kind == MarkKind::Moved);
+    let encoded = moved().map(RowMarks::read).collect::<Result<Vec<_>>>()?.concat();
+    Ok(Moves::decode(&encoded, moved().next().map(|it| it.columns.clone()).unwrap_or_default()))
 }
 
 /// The rows that have a mark of this kind.
 pub fn marked(marks: &[RowMarks], kind: MarkKind, rows: u64) -> Result<BooleanBuffer> {
     let mut all = vec![0_u8; rows.div_ceil(8) as usize];
     for marks in marks.iter().filter(|marks| marks.kind == kind) {
-        let file = PinnedFile::immutable(marks.bitmaps.clone(), marks.bytes.end);
-        let bits = file.open()?.read(marks.bytes.clone())?;
-        all.iter_mut().zip(bits).for_each(|(all, bits)| *all |= bits);
+        all.iter_mut().zip(marks.read()?).for_each(|(all, bits)| *all |= bits);
     }
     Ok(BooleanBuffer::new(Buffer::from_vec(all), 0, rows as usize))
 }
@@ -71,6 +90,9 @@ pub struct DeltaWriter {
     required_number: Option<String>,
     bitmaps: Location,
     marks: BTreeMap<(usize, MarkKind), BooleanBufferBuilder>,
+    /// By the file's index.
+    moved: BTreeMap<usize, Vec<MovedRow>>,
+    moved_columns: Vec<String>,
 }
 
 impl DeltaWriter {
@@ -96,6 +118,8 @@ impl DeltaWriter {
             unnumbered: target.layout.surrogate_key.as_ref().map(|_| series()),
             bitmaps: target.scratch.join(format_args!("marks-{name}")),
             marks: BTreeMap::new(),
+            moved: BTreeMap::new(),
+            moved_columns: moves::moved_columns(target.layout.surrogate_key.as_ref()),
             schema,
         })
     }
@@ -153,20 +177,44 @@ impl ChangeWriter for DeltaWriter {
             unnumbered: self.unnumbered.map_or(Ok(Vec::new()), FileSeries::finish)?,
             marks: Vec::new(),
         };
-        if !self.marks.is_empty() {
+        if !self.marks.is_empty() || !self.moved.is_empty() {
             let (mut out, mut end) = (self.bitmaps.create()?, 0);
-            for ((file, kind), mut bits) in self.marks {
-                out.write_all(bits.as_slice()).map_err(|error| Error::io(&self.bitmaps, &error))?;
-                let bytes = end..end + bits.as_slice().len() as u64;
+            let bitmaps = self.marks.into_iter().map(|((file, kind), mut bits)| {
+                let encoded = bits.as_slice().to_vec();
+                (file, kind, encoded, bits.finish().count_set_bits(), Vec::new())
+            });
+            let moved = self.moved.iter().map(|(&file, rows)| {
+                (file, MarkKind::Moved, moves::encode(rows), rows.len(), self.moved_columns.clone())
+            });
+            for (file, kind, encoded, count, columns) in bitmaps.chain(moved) {
+                out.write_all(&encoded).map_err(|error| Error::io(&self.bitmaps, &error))?;
+                let bytes = end..end + encoded.len() as u64;
                 end = bytes.end;
-                let (count, bitmaps) =
-                    (bits.finish().count_set_bits() as u64, self.bitmaps.clone());
+                let (count, bitmaps) = (count as u64, self.bitmaps.clone());
                 let file = self.old.parquet_file(file).map(|file| file.location.clone());
                 let file = file.ok_or_else(|| Error::bug("a changed row lies in no file"))?;
-                receipt.marks.push(RowMarks { file, kind, count, bitmaps, bytes });
+                receipt.marks.push(RowMarks { file, kind, count, bitmaps, bytes, columns });
             }
             out.finish()?;
         }
         Ok(receipt)
+    }
+}
+
+impl RepairWriter for DeltaWriter {
+    fn repair(&mut self, rows: RowRepair) -> Result<()> {
+        match rows {
+            RowRepair::Remove { at, .. } => self.mark(at, MarkKind::Removed),
+            RowRepair::Move { at, new, .. } => {
+                let (files, numbers): (Vec<_>, Vec<_>) =
+                    at.into_iter().map(|position| self.old.parquet_row(position)).unzip();
+                let rows = moves::moved_rows(&numbers, &new, &self.moved_columns)?;
+                for (file, row) in files.into_iter().zip(rows) {
+                    self.moved.entry(file).or_default().push(row);
+                }
+            }
+            RowRepair::Add { new } => self.add(&new, true)?,
+        }
+        Ok(())
     }
 }

@@ -10,7 +10,6 @@ use lockstep_plan::{Error, Result};
 use lockstep_sources::postgres::catalog::{self, CatalogColumn};
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::sql::{literal, quoted};
-use lockstep_warehouse::retention;
 
 use crate::ledger;
 use crate::record::ColumnRecord;
@@ -130,14 +129,10 @@ pub fn add(connection: &Connection, time: DateTime<Utc>, name: &str) -> Result<(
     ))
 }
 
-/// Deletes the change sets past retention, but for the newest entry's.
+/// Deletes the change sets past retention.
 pub fn expire(connection: &Connection) -> Result<()> {
     if !ledger::has_table(connection, TABLE)? {
         return Ok(());
     }
-    connection.run(&format!(
-        "delete from {TABLE} where time < now() - interval '{} milliseconds'
-            and time < (select time from _lockstep.ledger order by number desc limit 1)",
-        retention()?.num_milliseconds()
-    ))
+    connection.run(&format!("delete from {TABLE} where {}", ledger::past_retention()?))
 }

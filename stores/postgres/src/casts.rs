@@ -11,6 +11,7 @@ use crate::retype::{NAIVE, TIME, ZONED};
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::decode::WireType;
 use lockstep_sources::postgres::sql::literal;
+use lockstep_warehouse::history::Role;
 
 /// A supplied column of the staged rows, which go by the name `raw`.
 pub struct StagedColumn<'a>(pub &'a LoadColumn, pub &'a SuppliedColumn);
@@ -155,7 +156,8 @@ impl StagedColumn<'_> {
 
 /// Refuses the load unless every staged value fits its column. Needs a transaction.
 pub fn check_values(connection: &Connection, load: &PreparedLoad) -> Result<()> {
-    load.supplied().try_for_each(|(field, supplied)| {
+    let mut supplied = load.supplied().filter(|(it, _)| matches!(it.role, Role::Supplied { .. }));
+    supplied.try_for_each(|(field, supplied)| {
         let place = |error: Error| error.within(format!("column `{}`", field.column.name));
         StagedColumn(field, supplied).check(connection, load).map_err(place)
     })

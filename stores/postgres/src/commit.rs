@@ -65,7 +65,7 @@ pub fn commit(connection: &Connection, mut entry: Entry, loads: &[PreparedLoad])
         let Some(state) = entry.tables.get_mut(&run.table) else { continue };
         let untyped = load.fields.iter().filter(|it| it.untyped).map(|it| it.column.name.clone());
         state.detail = Encoded::new(&TableRecord { untyped: untyped.collect() })?;
-        if load.layout.surrogate_key.is_some() {
+        if load.layout.surrogate_key.is_some() && load.repair.is_none() {
             state.next_surrogate = load.next_surrogate + record.count(Op::Added);
         }
     }
@@ -202,11 +202,21 @@ fn record(connection: &Connection, load: &PreparedLoad, changes: String) -> Resu
         EditQuery { load, reshaped: true }.change_set(),
         names(record.key.iter().map(|(name, _)| name)),
     ))?;
-    let counts = [load.counts.inserted, load.counts.updated, load.counts.deleted];
-    if tally(connection, KIND, &changes, ChangeKind::ALL.map(kind_word))? != counts {
+    record.images = tally(connection, OP, &changes, Op::ALL.map(Op::word))?;
+    let is_as_staged = match load.repair {
+        // Each staged row has one image, and a stored row is replaced only if it was staged to go.
+        Some(_) => {
+            record.images.iter().sum::<u64>() == load.staged_rows
+                && record.count(Op::Old) == record.count(Op::New)
+        }
+        None => {
+            let counts = [load.counts.inserted, load.counts.updated, load.counts.deleted];
+            tally(connection, KIND, &changes, ChangeKind::ALL.map(kind_word))? == counts
+        }
+    };
+    if !is_as_staged {
         return Err(ledger::changed_meanwhile(&load.name));
     }
-    record.images = tally(connection, OP, &changes, Op::ALL.map(Op::word))?;
     record.changes = Some(changes);
     Ok(record)
 }

@@ -12,6 +12,7 @@ use crate::archive::{KIND, OP, Op};
 use crate::casts::StagedColumn;
 use crate::changes::same_key;
 use crate::load::{LoadColumn, PreparedLoad, SuppliedColumn};
+use crate::repair;
 use crate::retype::converted;
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::sql::{literal, names, names_of, quoted};
@@ -69,7 +70,7 @@ impl EditQuery<'_> {
         });
         let (values, staged) = (values.format(", "), self.load.staged());
         format!(
-            "(select gone as _lockstep_gone, changed as _lockstep_changed, ends as _lockstep_ends, {values} from {staged} raw)"
+            "(select gone as _lockstep_gone, changed as _lockstep_changed, {values} from {staged} raw)"
         )
     }
 
@@ -168,17 +169,10 @@ impl EditQuery<'_> {
     fn joined(&self) -> String {
         let facts = Fact::ALL
             .map(|it| format!("case when {} then {} else 0 end", self.holds(it), it.bit()));
-        // The index of current versions serves only a query that asks for no others.
-        let (versions, same_end) = match self.load.has_ends {
-            true => (
-                self.stored(),
-                format!("{} is not distinct from s._lockstep_ends", self.own(VALID_TO)),
-            ),
-            false => (self.live(), "true".to_owned()),
-        };
         format!(
-            "{} s left join {versions} t on {} and {same_end} cross join lateral (select {} as facts offset 0) f",
+            "{} s left join {} t on {} cross join lateral (select {} as facts offset 0) f",
             self.incoming(),
+            self.live(),
             same_key(&self.load.key(), "s", "t"),
             facts.join(" + "),
         )
@@ -199,6 +193,9 @@ impl EditQuery<'_> {
     }
 
     pub fn counts(&self, connection: &Connection) -> Result<Counts> {
+        if self.load.repair.is_some() {
+            return Ok(self.load.counts);
+        }
         if !self.has_exact_key() {
             self.check_duplicates(connection)?;
         }
@@ -334,6 +331,9 @@ impl EditQuery<'_> {
 
     /// A SELECT of the change set's rows.
     pub fn change_set(&self) -> String {
+        if self.load.repair.is_some() {
+            return repair::change_set(self.load, &self.parsed(), &self.stored());
+        }
         let added = Op::Added.word();
         let key = names_of("r", self.load.key().iter().map(|(name, _)| name));
         let numbered = self.load.fields.iter().map(|field| {

@@ -12,7 +12,7 @@ use crate::record::KeyDefinition;
 use crate::table::PREFIX;
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::sql::{names, quoted};
-use lockstep_warehouse::{VALID_FROM, VALID_TO, has};
+use lockstep_warehouse::{RepairKind, VALID_FROM, VALID_TO, has};
 
 const EXISTING: &str = r#"
     with tables as (
@@ -40,6 +40,11 @@ pub fn changes(
     let loaded = |table: &String| loads.iter().any(|load| load.sql() == *table);
     let mut changes = Vec::new();
     for load in loads {
+        // Without a snapshot, a repair learns nothing new about the table's keys and references.
+        if load.repair.is_some_and(|kind| kind != RepairKind::Restate) {
+            changes.push(Default::default());
+            continue;
+        }
         let (table, wanted) =
             (load.sql(), if load.made { wanted(load, loads) } else { Vec::new() });
         let is_wanted = |key: &KeyDefinition| wanted.iter().any(|it| it.name == key.name);

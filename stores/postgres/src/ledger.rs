@@ -136,15 +136,23 @@ pub fn copy_table(changes: &str) -> String {
     format!("{changes}_before")
 }
 
+/// A condition on the `time` of an entry, which holds once its changes need no longer be kept. Those
+/// of the newest entry always are, so that it can be undone.
+pub fn past_retention() -> Result<String> {
+    Ok(format!(
+        "time < now() - interval '{} milliseconds'
+            and time < (select time from _lockstep.ledger order by number desc limit 1)",
+        retention()?.num_milliseconds()
+    ))
+}
+
 /// Drops the staging tables of `run` and of entries that exist, and change sets past retention.
 pub fn clean(connection: &Connection, run: &str) -> Result<()> {
     let (ledger, own) = (exists(connection)?, tag(run));
-    let newest = "(select max(number) from _lockstep.ledger)";
     let of_finished_entry = format!(
         "exists (select from _lockstep.ledger where number = substring(relname from '_([0-9]+)_')::bigint
-            and (relname like 'staged%'
-                or number < {newest} and time < now() - interval '{} milliseconds'))",
-        retention()?.num_milliseconds()
+            and (relname like 'staged%' or {}))",
+        past_retention()?
     );
     let leftovers = connection.rows(&format!(
         "select relname from pg_class where relnamespace = to_regnamespace('_lockstep')

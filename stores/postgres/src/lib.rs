@@ -18,6 +18,7 @@ mod ledger;
 mod load;
 mod past;
 mod record;
+mod repair;
 mod replication;
 mod retype;
 mod staging;
@@ -26,6 +27,7 @@ mod table;
 mod triggers;
 mod undo;
 
+use arrow::datatypes::SchemaRef;
 use lockstep_plan::{CompareOptions, Counts, Error, Result, ServerUrl};
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::extract::{self, Selection, SharedSnapshot};
@@ -58,7 +60,13 @@ impl PostgresWarehouse {
 
 fn load(connection: &Connection, diff: &FinishedDiff<PostgresWarehouse>) -> Result<PreparedLoad> {
     let FinishedDiff { target, table, pair, counts, receipts } = diff;
-    PreparedLoad::new(connection, target, table.as_ref(), &pair.schema(), *counts, receipts)
+    let schema = staged_schema(target, pair)?;
+    PreparedLoad::new(connection, target, table.as_ref(), &schema, *counts, receipts)
+}
+
+/// A repair stages whole rows, and a load those of its diff.
+fn staged_schema(target: &Target, pair: &Pair) -> Result<SchemaRef> {
+    if target.repair.is_some() { target.row_schema(&pair.schema()) } else { Ok(pair.schema()) }
 }
 
 impl Store for PostgresWarehouse {
@@ -143,7 +151,17 @@ impl Backend for PostgresWarehouse {
         _: &str,
         _: CompileCondition,
     ) -> Result<StagingWriter> {
-        Ok(StagingWriter::new(&self.url, target, pair.schema()))
+        Ok(StagingWriter::new(&self.url, target, staged_schema(target, pair)?))
+    }
+
+    fn stored_values(
+        &self,
+        target: &Target,
+        table: &PostgresTable,
+        pair: &Pair,
+        rows: Vec<PinnedFile>,
+    ) -> Result<Vec<PinnedFile>> {
+        repair::stored_values(&self.url, target, table, pair, rows)
     }
 
     fn recount(&self, diff: &FinishedDiff<Self>) -> Result<Counts> {

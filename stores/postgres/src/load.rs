@@ -17,7 +17,7 @@ use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::decode::WireType;
 use lockstep_sources::postgres::sql::{only, quoted};
 use lockstep_warehouse::history::Role;
-use lockstep_warehouse::{History, Layout, Target, column_index, has};
+use lockstep_warehouse::{History, Layout, RepairKind, Target, column_index, has};
 
 const MAX_NAME_BYTES: usize = 63;
 
@@ -41,13 +41,13 @@ pub struct PreparedLoad {
     pub next_surrogate: u64,
     pub staging: Vec<String>,
     pub staged_rows: u64,
-    /// A staged row is about a closed version.
-    pub has_ends: bool,
     pub counts: Counts,
     /// The snapshot spares rows that it does not cover.
     pub partial: bool,
     /// The rows that stand in for the table's own, if the load converts columns.
     pub converted: Option<Converted>,
+    /// In a repair, every column is staged.
+    pub repair: Option<RepairKind>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -117,10 +117,10 @@ impl PreparedLoad {
             next_surrogate: target.next_surrogate,
             staged_rows: receipts.iter().map(|receipt| receipt.rows).sum(),
             staging: receipts.iter().filter_map(|receipt| receipt.table.clone()).collect(),
-            has_ends: receipts.iter().any(|receipt| receipt.has_ends),
             counts,
             partial: target.apply.covers.is_some(),
             converted: found.and_then(|found| found.converted.clone()),
+            repair: target.repair.as_ref().map(|repair| repair.kind),
         })
     }
 
@@ -194,14 +194,15 @@ fn columns(
         let (role, is_key) = (history.role(at), has(&target.layout.key, name));
         let is_required_text =
             |it: &CatalogColumn| it.not_null && (it.is_text() || it.base == "bpchar");
-        let supplied = in_pair.position(name).filter(|_| matches!(role, Role::Supplied { .. }));
+        let is_supplied = matches!(role, Role::Supplied { .. });
+        let supplied = in_pair.position(name).filter(|_| is_supplied || target.repair.is_some());
         let supplied = supplied.map(|at| SuppliedColumn {
             at,
             wire: WireType::holding(pair.field(at).data_type()),
             is_key,
             compared: found.is_none_or(|found| !has(&found.ignored, name)),
             has_nulls: receipts.iter().any(|receipt| receipt.with_nulls.contains(&at)),
-            null_is_empty: found.is_some_and(|found| found.from_csv && !found.made)
+            null_is_empty: found.is_some_and(|found| is_supplied && found.from_csv && !found.made)
                 && stored.is_some_and(is_required_text),
         });
         let may_widen = made && !matches!(role, Role::Carried | Role::Generated);

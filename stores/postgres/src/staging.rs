@@ -1,8 +1,8 @@
 //! Copies one core's changes to an unlogged table of its own, in the snapshot's types.
 //!
 //! A row holds `gone` (a delete, with only its key), `changed` (a bit for each column that the
-//! diff found changed; NULL in an insert), `ends` (the `_valid_to` of the stored version that it is
-//! about) and the supplied columns, named by their place in the pair.
+//! diff found changed; NULL in an insert) and the supplied columns, named by their place in the pair.
+//! A repair stages every column.
 
 use std::collections::BTreeSet;
 
@@ -11,8 +11,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
 use lockstep_diff::Changes;
-use lockstep_diff::values::conform;
-use lockstep_plan::{NameIndex, Result, ServerUrl};
+use lockstep_plan::{NameIndex, Result, ServerUrl, same_name};
 use serde::{Deserialize, Serialize};
 
 use crate::encode::{Encoder, NULL, field};
@@ -20,7 +19,7 @@ use crate::ledger;
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::decode::{SIGNATURE, WireType};
 use lockstep_warehouse::{
-    ChangeWriter, Target, VALID_TO, crash_point, has, instant_type, position,
+    ChangeWriter, RepairWriter, RowRepair, Target, VALID_FROM, crash_point, has,
 };
 
 const COPY_BYTES: usize = 8 << 20;
@@ -32,18 +31,14 @@ pub struct StagingReceipt {
     pub rows: u64,
     /// The pair's columns in which a staged row has NULL.
     pub with_nulls: BTreeSet<usize>,
-    /// A staged row is about a closed version.
-    pub has_ends: bool,
 }
 
 pub struct StagingWriter {
     url: ServerUrl,
     target: Target,
     schema: SchemaRef,
-    /// The supplied columns among the pair's, and whether each is in the key.
+    /// The staged columns among the schema's, and whether each helps to find a stored row.
     columns: Vec<(usize, bool)>,
-    /// The position of `_valid_to` in the pair.
-    valid_to: Option<usize>,
     /// Opened with the first COPY.
     open: Option<(Connection, String)>,
     pending: Vec<u8>,
@@ -54,11 +49,14 @@ impl StagingWriter {
     pub fn new(url: &ServerUrl, target: &Target, schema: SchemaRef) -> Self {
         let names = schema.fields().iter().map(|field| field.name()).enumerate();
         let index = NameIndex::new(&target.supplied);
-        let supplied = names.filter(|(_, name)| index.contains(name));
+        let is_repair = target.repair.is_some();
+        let staged = names.filter(|(_, name)| is_repair || index.contains(name));
+        let identifies = |name: &str| {
+            has(&target.layout.key, name) || (is_repair && same_name(name, VALID_FROM))
+        };
         Self {
             url: url.clone(),
-            columns: supplied.map(|(at, name)| (at, has(&target.layout.key, name))).collect(),
-            valid_to: position(&schema, VALID_TO).filter(|_| target.layout.versioned),
+            columns: staged.map(|(at, name)| (at, identifies(name))).collect(),
             target: target.clone(),
             schema,
             open: None,
@@ -67,18 +65,8 @@ impl StagingWriter {
         }
     }
 
-    fn add(
-        &mut self,
-        rows: &RecordBatch,
-        old: Option<&RecordBatch>,
-        changed: &[BooleanBuffer],
-    ) -> Result<()> {
-        let gone = old.is_some() && changed.is_empty();
-        let ends = old.zip(self.valid_to).map(|(old, at)| old.column(at));
-        let ends = ends.filter(|ends| ends.logical_null_count() < ends.len());
-        let ends = ends.map(|ends| Encoder::new(&conform(ends, &instant_type())?)).transpose()?;
-        self.receipt.has_ends |= ends.is_some();
-        let mut encoders = vec![ends];
+    fn add(&mut self, rows: &RecordBatch, gone: bool, changed: &[BooleanBuffer]) -> Result<()> {
+        let mut encoders = Vec::new();
         for &(at, is_key) in &self.columns {
             let array = (is_key || !gone).then(|| rows.column(at));
             if array.is_some_and(|array| array.logical_null_count() > 0) {
@@ -143,7 +131,7 @@ impl StagingWriter {
             format!("c{at} {}", WireType::holding(self.schema.field(*at).data_type()).sql())
         });
         let create = format!(
-            "create unlogged table {table} (gone boolean, changed bytea, ends timestamptz, {})
+            "create unlogged table {table} (gone boolean, changed bytea, {})
              with (autovacuum_enabled = false)",
             columns.join(", ")
         );
@@ -159,14 +147,26 @@ impl ChangeWriter for StagingWriter {
 
     fn write(&mut self, changes: Changes) -> Result<()> {
         match changes {
-            Changes::Inserted { new } => self.add(&new, None, &[]),
-            Changes::Updated { old, new, changed, .. } => self.add(&new, Some(&old), &changed),
-            Changes::Deleted { old, .. } => self.add(&old, Some(&old), &[]),
+            Changes::Inserted { new } => self.add(&new, false, &[]),
+            Changes::Updated { new, changed, .. } => self.add(&new, false, &changed),
+            Changes::Deleted { old, .. } => self.add(&old, true, &[]),
         }
     }
 
     fn finish(mut self) -> Result<StagingReceipt> {
         self.send()?;
         Ok(StagingReceipt { table: self.open.map(|(_, table)| table), ..self.receipt })
+    }
+}
+
+impl RepairWriter for StagingWriter {
+    fn repair(&mut self, rows: RowRepair) -> Result<()> {
+        let (old, new) = match rows {
+            RowRepair::Remove { old, .. } => (Some(old), None),
+            RowRepair::Move { old, new, .. } => (Some(old), Some(new)),
+            RowRepair::Add { new } => (None, Some(new)),
+        };
+        old.iter().try_for_each(|old| self.add(old, true, &[]))?;
+        new.iter().try_for_each(|new| self.add(new, false, &[]))
     }
 }

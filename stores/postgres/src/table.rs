@@ -169,8 +169,11 @@ impl PostgresTable {
     ) -> Result<Source> {
         // Any column may be one that `where:` names, or that a reference does.
         let (layout, apply) = (&target.layout, &target.apply);
-        let needs_all =
-            apply.covers.is_some() || layout.soft_deletes || apply.allow_missing_columns;
+        let is_repair = target.repair.is_some();
+        let needs_all = apply.covers.is_some()
+            || layout.soft_deletes
+            || apply.allow_missing_columns
+            || is_repair;
         let (own, recorded) =
             (layout.own_columns(), target.before.iter().flat_map(|it| &it.references));
         let linked =
@@ -179,7 +182,7 @@ impl PostgresTable {
             NameIndex::new(linked.chain([&target.supplied, &own, &layout.previous]).flatten());
         let all = self.columns.iter().map(|column| &column.name);
         let columns = names(all.filter(|name| needs_all || needed.contains(name)));
-        let valid_to = self.quoted(VALID_TO).filter(|_| layout.versioned);
+        let valid_to = self.quoted(VALID_TO).filter(|_| layout.versioned && !is_repair);
         let condition = valid_to.map_or("true".to_owned(), |name| format!("{name} is null"));
         let rows = match &self.converted {
             Some(it) => {

@@ -5,8 +5,9 @@
 //! Every method blocks.
 
 use arrow::array::{BooleanArray, RecordBatch};
+use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{Schema, SchemaRef};
-use lockstep_diff::Changes;
+use lockstep_diff::{Changes, Position};
 use lockstep_plan::{CompareOptions, Counts, Result};
 use lockstep_sources::source::{Conversion, Pair, Source, StoredTypes, TypedSource};
 use lockstep_storage::{Location, PinnedFile};
@@ -56,7 +57,7 @@ impl<T: Serialize + DeserializeOwned + Send + 'static> Message for T {}
 pub trait Backend: Store + Sized {
     /// What the back end knows of a table that exists.
     type Table: Message;
-    type Writer: ChangeWriter;
+    type Writer: RepairWriter;
     /// A piece of staging that any worker can do.
     type Task: Message;
     type TaskOutput: Message;
@@ -70,7 +71,7 @@ pub trait Backend: Store + Sized {
         names: &[String],
     ) -> Result<Vec<Option<Description<Self::Table>>>>;
 
-    /// Pins the rows that `snapshot` is to be compared with.
+    /// Pins the rows that `snapshot` is to be compared with. A repair gets every version and column.
     fn current_rows(
         &self,
         target: &Target,
@@ -101,6 +102,17 @@ pub trait Backend: Store + Sized {
         name: &str,
         compile: CompileCondition,
     ) -> Result<Self::Writer>;
+
+    /// Gives some of a repair's snapshot `rows` the values that the table would store for them.
+    fn stored_values(
+        &self,
+        _: &Target,
+        _: &Self::Table,
+        _: &Pair,
+        rows: Vec<PinnedFile>,
+    ) -> Result<Vec<PinnedFile>> {
+        Ok(rows)
+    }
 
     /// The counts by the warehouse's own idea of equal values. A dry run ends with this step.
     fn recount(&self, diff: &FinishedDiff<Self>) -> Result<Counts>;
@@ -138,7 +150,34 @@ pub trait ChangeWriter: Send + 'static {
 
     fn write(&mut self, changes: Changes) -> Result<()>;
 
+    /// Tells of the rows that stay although the snapshot lacks them.
+    fn spare(&mut self, _old: &RecordBatch, _spared: &BooleanBuffer) -> Result<()> {
+        Ok(())
+    }
+
     fn finish(self) -> Result<Self::Receipt>;
+}
+
+/// In a repair, a writer gets these edits in place of a diff's changes.
+pub trait RepairWriter: ChangeWriter {
+    fn repair(&mut self, rows: RowRepair) -> Result<()>;
+}
+
+/// Whole rows in the schema of [`Target::row_schema`], surrogate keys included.
+pub enum RowRepair {
+    Remove {
+        at: Vec<Position>,
+        old: RecordBatch,
+    },
+    /// The rows differ only in `_valid_from`, `_valid_to` and the surrogate key.
+    Move {
+        at: Vec<Position>,
+        old: RecordBatch,
+        new: RecordBatch,
+    },
+    Add {
+        new: RecordBatch,
+    },
 }
 
 /// Runs each task on some worker. There is one output for each task, in order.

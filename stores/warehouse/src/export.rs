@@ -72,7 +72,7 @@ impl Export {
 
     /// The keys whose fate the guards need to know.
     pub fn watched(&self, target: &Target) -> Vec<u64> {
-        let last = target.before.iter().flat_map(|before| &before.export.ends);
+        let last = target.last_export().into_iter().flat_map(|last| &last.ends);
         last.chain(&self.record.ends).flat_map(|keys| keys.0.clone()).unique().collect()
     }
 
@@ -101,14 +101,13 @@ impl Export {
         DiffedTable { target, counts, watched_changes, .. }: &DiffedTable,
         is_from_files: bool,
     ) -> Result<ExportRecord> {
-        let (before, counts) = (target.before.as_ref(), *counts);
-        let last = &before.map(|before| before.export.clone()).unwrap_or_default();
+        let (last, counts) = (&target.last_export().cloned().unwrap_or_default(), *counts);
         let night = Night { export: &self, last, counts, watched_changes };
         if !run.allow_deletes {
             self.check_line_ends(last, |label| {
                 counts.deleted > 0 || night.changes_last_row_of(label)
             })?;
-            self.check_columns(last, |name| before.is_some_and(|it| has(&it.columns, name)))?;
+            self.check_columns(last, |name| has(target.expected_columns(), name))?;
             check_deletes(target.apply.max_deletes, &counts)?;
             if target.apply.max_deletes.is_none() {
                 night.check_tails()?;
@@ -116,7 +115,8 @@ impl Export {
                 night.check_shrink()?;
             }
         }
-        if is_from_files && !run.allow_stale {
+        // A late snapshot is old by its nature.
+        if is_from_files && !run.allow_stale && target.late_repair().is_none() {
             night.check_stale()?;
         }
         Ok(night.remembered())

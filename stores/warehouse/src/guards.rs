@@ -1,6 +1,6 @@
 //! The guards that need no rows: a load must agree with its table's key, columns and last time.
 
-use chrono::SecondsFormat;
+use chrono::{DateTime, SecondsFormat, Utc};
 use itertools::Itertools;
 use lockstep_plan::{Error, History, NameIndex, Result, closest_name, fold_name};
 
@@ -10,18 +10,19 @@ use crate::target::{Target, has};
 pub(super) fn check_target(target: &Target) -> Result<()> {
     check_named_columns(target)?;
     let Some(before) = &target.before else { return check_surrogate_key(target) };
-    if let Some(last) = before.as_of.filter(|last| target.as_of < *last) {
-        let [ours, last] =
-            [target.as_of, last].map(|time| time.to_rfc3339_opts(SecondsFormat::AutoSi, true));
+    if let Some(last) = before.as_of.filter(|last| target.as_of < *last && target.repair.is_none())
+    {
+        let [ours, last] = [target.as_of, last].map(shown_time);
         return Err(Error::input(format!(
             "this snapshot is as of {ours}, but the table is already as of {last}"
         ))
-        .hint("load snapshots oldest first; `lockstep undo` takes back the newer load"));
+        .hint("if it came late, or corrects the snapshot of that time, run with --restate"));
     }
     check_layout(target, before)?;
     check_surrogate_key(target)?;
     let supplied = NameIndex::new(&target.supplied);
-    let missing: Vec<_> = before.columns.iter().filter(|name| !supplied.contains(name)).collect();
+    let missing: Vec<_> =
+        target.expected_columns().iter().filter(|name| !supplied.contains(name)).collect();
     if missing.is_empty() || target.apply.allow_missing_columns {
         return Ok(());
     }
@@ -40,7 +41,9 @@ fn check_named_columns(target: &Target) -> Result<()> {
         _ => &[],
     };
     let stored = target.existing.as_ref().map_or(&[][..], |found| &found.columns);
-    let may_lack = |name: &str| apply.allow_missing_columns && has(stored, name);
+    // A late snapshot may be from before a column was added.
+    let is_lenient = apply.allow_missing_columns || target.late_repair().is_some();
+    let may_lack = |name: &str| is_lenient && has(stored, name);
     for (setting, names) in [("history", tracked), ("previous", &apply.previous)] {
         if let Some(name) = names.iter().find(|name| !has(supplied, name) && !may_lack(name)) {
             return Err(no_column(setting, name, supplied));
@@ -90,7 +93,11 @@ fn check_surrogate_key(target: &Target) -> Result<()> {
     }
 }
 
-fn columns(names: Vec<&String>) -> String {
+pub(crate) fn shown_time(time: DateTime<Utc>) -> String {
+    time.to_rfc3339_opts(SecondsFormat::AutoSi, true)
+}
+
+pub(crate) fn columns(names: Vec<&String>) -> String {
     let noun = if names.len() == 1 { "column" } else { "columns" };
     format!("the {noun} {}", names.iter().map(|name| format!("`{name}`")).join(", "))
 }

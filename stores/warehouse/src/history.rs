@@ -1,8 +1,8 @@
 //! The rules of history: which edits of stored rows a change of one key leads to.
 //!
 //! The rules see no rows. A back end finds out the [`Facts`] of each key, and carries out the
-//! [`Edit`]s that [`History::decide`] gives for them. An edit addresses the stored version that the
-//! snapshot was compared with, which need not be the key's current one.
+//! [`Edit`]s that [`History::decide`] gives for them. An edit addresses the key's current version. A
+//! [repair](crate::repair) applies the same rules again to the nights after the one that it changes.
 
 use chrono::{DateTime, Utc};
 use lockstep_plan::{History as Tracking, NameIndex};
@@ -226,7 +226,6 @@ impl History {
             Role::Carried if !is_stored => Value::Default,
             _ if !is_stored => Value::Null,
             Role::Previous(Some(source)) if is_incoming => Value::Replaced(source),
-            // This includes `_valid_to`: a new version ends where the one that it splits did.
             _ => Value::Stored,
         };
         self.roles.iter().map(value).collect()

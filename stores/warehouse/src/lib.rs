@@ -14,6 +14,8 @@ mod layout;
 mod ledger;
 mod load_times;
 mod references;
+pub mod repair;
+mod repair_plan;
 mod retention;
 mod scope;
 mod target;
@@ -21,8 +23,8 @@ mod undo;
 mod warehouse;
 
 pub use backend::{
-    Backend, ChangeWriter, CompileCondition, CurrentRows, FinishedDiff, RowPredicate, Rows, Staged,
-    Store, TaskRunner,
+    Backend, ChangeWriter, CompileCondition, CurrentRows, FinishedDiff, RepairWriter, RowPredicate,
+    RowRepair, Rows, Staged, Store, TaskRunner,
 };
 pub use crash::crash_point;
 pub use editor::{Editor, RowEdits, instants, select};
@@ -32,12 +34,13 @@ pub use history::History;
 pub use layout::{DELETED_AT, Layout, VALID_FROM, VALID_TO, instant_type};
 pub use ledger::{
     Action, Entry, LastLoad, ReadState, ReadStates, RecordedReference, RunName, TableRun,
-    TableState, standing_entries,
+    TableState, VersionLink, standing_entries,
 };
 pub use load_times::{StandingLoad, load_times, standing_loads};
 pub use references::{ReferenceRows, ReferenceSide, check_reference};
+pub use repair_plan::{Repair, RepairKind};
 pub use retention::retention;
 pub use scope::{DiffedTable, Scope};
 pub use target::{Description, Target, column_index, has, position};
-pub use undo::plan_undo;
+pub use undo::{Removal, TableRemoval, plan_removal, plan_undo};
 pub use warehouse::{Warehouse, changed_rows};

@@ -18,7 +18,7 @@ use crate::editor::select;
 use crate::guards::no_column;
 use crate::layout::{DELETED_AT, Layout, VALID_TO};
 use crate::target::{has, position};
-use lockstep_sources::source::{Pair, Side, TypedSource};
+use lockstep_sources::source::{Pair, Side, TypedSource, ValidAt};
 use lockstep_storage::PinnedFile;
 use lockstep_storage::parquet_io::ParquetReader;
 
@@ -40,6 +40,8 @@ pub enum ReferenceRows<'a> {
     Snapshot { pair: &'a Pair, uncovered: &'a [PinnedFile], soft_deleted: &'a [PinnedFile] },
     /// All stored rows, closed versions too.
     Stored(&'a TypedSource),
+    /// All stored rows, of which those count as current that were valid at some time.
+    StoredAt(&'a TypedSource, ValidAt),
 }
 
 /// Which of a table's rows take part.
@@ -57,7 +59,7 @@ impl ReferenceSide<'_> {
     fn schema(&self) -> SchemaRef {
         match self.rows {
             ReferenceRows::Snapshot { pair, .. } => pair.schema(),
-            ReferenceRows::Stored(rows) => rows.schema().clone(),
+            ReferenceRows::Stored(rows) | ReferenceRows::StoredAt(rows, _) => rows.schema().clone(),
         }
     }
 
@@ -81,8 +83,9 @@ impl ReferenceSide<'_> {
         choice: RowChoice,
         mut each: impl FnMut(RecordBatch) -> Result<()>,
     ) -> Result<()> {
-        let stored = match self.rows {
-            ReferenceRows::Stored(stored) => stored,
+        let (stored, valid_at) = match self.rows {
+            ReferenceRows::Stored(stored) => (stored, None),
+            ReferenceRows::StoredAt(stored, ref valid_at) => (stored, Some(valid_at)),
             ReferenceRows::Snapshot { pair, uncovered, soft_deleted } => {
                 pair.scan(Side::New, columns).try_for_each(|batch| each(batch?))?;
                 let mut kept = uncovered
@@ -91,20 +94,29 @@ impl ReferenceSide<'_> {
                 return kept.try_for_each(|file| ParquetReader::open(file)?.for_each(&mut each));
             }
         };
+        let one_version = self.layout.versioned && choice != RowChoice::All;
+        let valid_at = valid_at.filter(|_| one_version);
+        let period = valid_at.into_iter().flat_map(|it| &it.columns);
+        let period = period.filter_map(|name| position(stored.schema(), name)).collect_vec();
         let ends = [
-            (VALID_TO, self.layout.versioned && choice != RowChoice::All),
+            (VALID_TO, one_version && valid_at.is_none()),
             (DELETED_AT, self.layout.soft_deletes && choice == RowChoice::Live),
         ];
         let ends = ends
             .iter()
             .filter(|(_, ends)| *ends)
             .filter_map(|(name, _)| position(stored.schema(), name));
-        let read = columns.iter().copied().chain(ends).collect_vec();
+        let read = columns.iter().chain(&period).copied().chain(ends).collect_vec();
         let schema = Arc::new(stored.schema().project(&read).map_err(Error::bug)?);
         (0..stored.splits()).try_for_each(|split| {
             stored.read(split, &read, false, |marks, arrays| {
-                let is_taken = |row| arrays[columns.len()..].iter().all(|end| end.is_null(row));
-                let taken = BooleanBuffer::collect_bool(marks.len(), is_taken);
+                let (period, ends) = arrays[columns.len()..].split_at(period.len());
+                let is_taken = |row| ends.iter().all(|end| end.is_null(row));
+                let mut taken = BooleanBuffer::collect_bool(marks.len(), is_taken);
+                if let (Some(valid_at), [starts, ends]) = (valid_at, period) {
+                    taken &=
+                        &valid_at.rows([starts, ends].map(|it| Some(it.clone())), marks.len())?;
+                }
                 each(select(
                     &RecordBatch::try_new(schema.clone(), arrays).map_err(Error::bug)?,
                     &taken,

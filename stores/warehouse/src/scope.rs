@@ -6,8 +6,8 @@ use arrow::buffer::BooleanBuffer;
 use lockstep_diff::{ChangeSink, Changes};
 use lockstep_plan::{Counts, Error, Result};
 use lockstep_sources::source::Pair;
-use lockstep_storage::parquet_io::ParquetWriter;
-use lockstep_storage::{Location, PinnedFile};
+use lockstep_storage::PinnedFile;
+use lockstep_storage::parquet_io::LazyWriter;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -16,6 +16,7 @@ use crate::digest::{ChangeTracker, WatchedChanges};
 use crate::editor::select;
 use crate::encoded::{Encoded, kind};
 use crate::layout::DELETED_AT;
+use crate::repair::SnapshotChanges;
 use crate::target::{Target, position};
 
 /// What one core's sink needs to know.
@@ -82,6 +83,13 @@ impl DiffedTable {
         }
         Ok(table)
     }
+
+    /// What the sinks of a repair's diff have saved.
+    pub fn snapshot_changes(&self) -> Result<SnapshotChanges> {
+        let mut all = SnapshotChanges::default();
+        self.receipts.iter().try_for_each(|receipt| receipt.decode().map(|it| all.add(it)))?;
+        Ok(all)
+    }
 }
 
 pub(crate) struct ScopedWriter<W> {
@@ -103,9 +111,8 @@ impl<W> ScopedWriter<W> {
     pub fn new(Scope { target, pair, name, linked, watched, covers }: Scope, inner: W) -> Self {
         let (schema, soft_deletes) = (&pair.schema(), target.layout.soft_deletes);
         let kept = |kind: &str| KeptRows {
-            location: target.scratch.join(format!("{kind}-{name}.parquet")),
             columns: linked.iter().filter_map(|name| position(schema, name)).collect(),
-            writer: None,
+            writer: LazyWriter::new(target.scratch.join(format!("{kind}-{name}.parquet"))),
         };
         Self {
             inner,
@@ -150,6 +157,7 @@ impl<W: ChangeWriter> ChangeSink for ScopedWriter<W> {
         let changes = match changes {
             Changes::Deleted { old, old_at } if self.covers.is_some() || self.soft_deletes => {
                 let to_delete = self.choose_deletes(&old)?;
+                self.inner.spare(&old, &!&to_delete)?;
                 let old_at: Vec<_> = to_delete.set_indices().map(|row| old_at[row]).collect();
                 self.spared += (old.num_rows() - old_at.len()) as u64;
                 if old_at.is_empty() {
@@ -172,8 +180,8 @@ impl<W: ChangeWriter> ChangeSink for ScopedWriter<W> {
         let receipt = Receipt {
             revived: self.revived,
             spared: self.spared,
-            uncovered: self.uncovered.finish()?,
-            soft_deleted: self.soft_deleted.finish()?,
+            uncovered: self.uncovered.writer.finish()?,
+            soft_deleted: self.soft_deleted.writer.finish()?,
             watched_changes: self
                 .tracker
                 .map(|tracker| tracker.watched_changes)
@@ -186,9 +194,8 @@ impl<W: ChangeWriter> ChangeSink for ScopedWriter<W> {
 
 /// Rows that stay in the table although the snapshot lacks them. The reference guard needs them.
 struct KeptRows {
-    location: Location,
     columns: Vec<usize>,
-    writer: Option<ParquetWriter>,
+    writer: LazyWriter,
 }
 
 impl KeptRows {
@@ -196,15 +203,6 @@ impl KeptRows {
         if self.columns.is_empty() || rows.count_set_bits() == 0 {
             return Ok(());
         }
-        let batch = select(&old.project(&self.columns).map_err(Error::bug)?, rows)?;
-        match &mut self.writer {
-            Some(writer) => writer,
-            none => none.insert(ParquetWriter::new(&self.location, batch.schema())?),
-        }
-        .write(&batch)
-    }
-
-    fn finish(self) -> Result<Option<PinnedFile>> {
-        self.writer.map(|writer| writer.close()?.0.finish()).transpose()
+        self.writer.write(&select(&old.project(&self.columns).map_err(Error::bug)?, rows)?)
     }
 }

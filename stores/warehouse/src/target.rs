@@ -7,17 +7,18 @@ use chrono::{DateTime, SubsecRound, Utc};
 use lockstep_plan::{
     Apply, CompareOptions, Error, NameIndex, ReadOptions, Reference, Result, RunContext, same_name,
 };
-use lockstep_sources::source::{LearnedFormat, Pair, PriorLoad, Source, StoredTypes};
+use lockstep_sources::source::{LearnedFormat, Pair, PriorLoad, Source, StoredTypes, ValidAt};
 use lockstep_storage::Location;
 use serde::{Deserialize, Serialize};
 
 use crate::encoded::{Encoded, kind};
 use crate::export_record::ExportRecord;
 use crate::history::History;
-use crate::layout::{DELETED_AT, Layout, VALID_FROM, instant_type, previous_column};
+use crate::layout::{DELETED_AT, Layout, VALID_FROM, VALID_TO, instant_type, previous_column};
 use crate::ledger::{
-    Entry, LastLoad, LoadLog, LoadRecord, LoadShape, RecordedReference, TableState,
+    Entry, LastLoad, LoadLog, LoadRecord, LoadShape, RecordedReference, TableState, VersionLink,
 };
+use crate::repair_plan::Repair;
 
 /// A table that exists in the warehouse.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -53,6 +54,10 @@ pub struct Target {
     pub next_surrogate: u64,
     /// The references that the ledger is to keep for the table.
     pub references: Vec<RecordedReference>,
+    /// The columns that hold other tables' surrogate keys.
+    pub links: Vec<VersionLink>,
+    /// `None` in an ordinary load.
+    pub repair: Option<Repair>,
     /// A folder of this table's own in the run's scratch.
     pub scratch: Location,
 }
@@ -81,6 +86,8 @@ impl Target {
             next_surrogate: state.map_or(1, |state| state.next_surrogate),
             existing,
             references: Vec::new(),
+            links: Vec::new(),
+            repair: None,
             scratch,
         }
     }
@@ -91,6 +98,33 @@ impl Target {
 
     pub fn supplies(&self, column: &str) -> bool {
         has(&self.supplied, column)
+    }
+
+    pub(crate) fn start_repair(&mut self, repair: Repair) {
+        // Even a dry run must stage the rows, for the guards that see them as they will be stored.
+        (self.repair, self.dry_run) = (Some(repair), false);
+    }
+
+    /// The repair, if the table has loads of later times than this one.
+    pub fn late_repair(&self) -> Option<&Repair> {
+        self.repair.as_ref().filter(|repair| repair.is_late())
+    }
+
+    /// The columns that earlier loads lead one to expect.
+    pub(crate) fn expected_columns(&self) -> &[String] {
+        let last = self.before.as_ref().map(|before| &before.columns);
+        self.late_repair().map(|it| &it.expected_columns).or(last).map_or(&[], |columns| columns)
+    }
+
+    /// The export that this one follows.
+    pub(crate) fn last_export(&self) -> Option<&ExportRecord> {
+        let last = self.before.as_ref().map(|before| &before.export);
+        self.late_repair().map(|repair| &repair.last_export).or(last)
+    }
+
+    /// Chooses the versions of a repair's own time.
+    pub fn valid_at(&self) -> ValidAt {
+        ValidAt { columns: [VALID_FROM, VALID_TO].map(String::from), time: self.as_of }
     }
 
     /// The rules for the table's `columns`, as [`History::new`] takes them.
@@ -118,12 +152,19 @@ impl Target {
         compare.key.clone_from(&self.layout.key);
         compare.ignore.extend(stored.iter().filter(|column| !supplied.contains(column)).cloned());
         let reading = self.before.as_ref().map(|before| before.reading.clone()).unwrap_or_default();
-        let pair = Pair::with_prior_load(
+        let mut pair = Pair::with_prior_load(
             sides,
             read,
             &compare,
             Some(PriorLoad { reading, stored_types }),
         )?;
+        if self.repair.is_some() {
+            // The diff checks the types that it guessed only in the versions that it reads.
+            if stored_types == StoredTypes::Parsed {
+                pair = pair.fully_profiled()?;
+            }
+            pair.old_valid_at = self.layout.versioned.then(|| self.valid_at());
+        }
         // Comparing `_deleted_at` makes a soft-deleted row that comes back unchanged a change.
         let revives = self.layout.soft_deletes && has(&stored, DELETED_AT);
         Ok(if revives { pair.comparing(DELETED_AT) } else { pair })
@@ -169,8 +210,7 @@ impl Target {
         let own = self.layout.own_columns();
         let (stored, supplied) = (NameIndex::new(&found.columns), NameIndex::new(&self.supplied));
         let added = self.supplied.iter().chain(&own).filter(|name| !stored.contains(name));
-        let earlier = self.before.iter().flat_map(|before| &before.columns);
-        let missing = earlier.filter(|name| !supplied.contains(name));
+        let missing = self.expected_columns().iter().filter(|name| !supplied.contains(name));
         (added.map(|name| format!("column `{name}` is new")))
             .chain(missing.map(|name| format!("column `{name}` is missing, and keeps its values")))
             .collect()
@@ -184,24 +224,32 @@ impl Target {
         export: ExportRecord,
         numbered: u64,
     ) -> TableState {
-        TableState {
+        let state = TableState {
             last_load: Some(load),
             loads: self.log_after(),
             reading,
             export,
             references: self.references.clone(),
+            links: self.links.clone(),
             layout: self.layout.clone(),
             columns: self.supplied.clone(),
             as_of: Some(self.as_of),
             next_surrogate: self.next_surrogate + numbered,
             detail: self.before.as_ref().map(|before| before.detail.clone()).unwrap_or_default(),
-        }
+        };
+        // A late snapshot says nothing of what the next export will look like.
+        let Some(newest) = self.late_repair().and(self.before.clone()) else { return state };
+        let TableState { loads, references, links, next_surrogate, .. } = state;
+        TableState { loads, references, links, next_surrogate, ..newest }
     }
 
     fn log_after(&self) -> LoadLog {
         let shape = LoadShape { columns: self.supplied.clone(), versioned: self.layout.versioned };
         let (as_of, covers) = (Some(self.as_of), self.apply.covers.clone());
         let mut record = LoadRecord { as_of, covers, shape: Some(shape), ..LoadRecord::default() };
+        if let Some(repair) = &self.repair {
+            (record.removes, record.is_repair) = (repair.removes.clone(), true);
+        }
         let Some(before) = &self.before else { return LoadLog::starting_with(self.entry, record) };
         let is_alike = before.columns == self.supplied && before.layout == self.layout;
         record.shape.take_if(|_| is_alike && before.loads.ends_with_load());

@@ -11,6 +11,8 @@ use crate::backend::{Backend, CompileCondition, FinishedDiff, Staged, Store, Tas
 use crate::encoded::{Encoded, kind};
 use crate::guards::check_target;
 use crate::ledger::{Action, Entry};
+use crate::repair::{self, ChangeCollector, RepairJob, Repaired};
+use crate::repair_plan::RepairKind;
 use crate::retention::retention;
 use crate::scope::{DiffedTable, Scope, ScopedWriter};
 use crate::target::{Description, Target};
@@ -40,6 +42,10 @@ pub trait Warehouse: Store {
 
     /// The sinks' receipts make a [`DiffedTable`].
     fn sink(&self, scope: Scope, compile: CompileCondition) -> Result<Box<dyn ChangeSink>>;
+
+    /// Turns the diff of a repair into edits of the stored versions, which then take the place of its
+    /// changes and counts in `table`.
+    fn repair(&self, table: &mut DiffedTable, job: &RepairJob) -> Result<Repaired>;
 
     fn recount(&self, table: &DiffedTable) -> Result<Counts>;
 
@@ -81,7 +87,9 @@ impl<B: Backend> Warehouse for B {
         read: &ReadOptions,
         compare: &CompareOptions,
     ) -> Result<Pair> {
-        check_target(target)?;
+        if target.repair.as_ref().is_none_or(|repair| repair.kind == RepairKind::Restate) {
+            check_target(target)?;
+        }
         if target.existing.is_none() {
             let nothing = Source::empty(target.table());
             return target.pair(
@@ -95,7 +103,8 @@ impl<B: Backend> Warehouse for B {
             with_table(target, |it, table| self.current_rows(it, table, &snapshot, compare))?;
         target.next_surrogate = target.next_surrogate.max(current.highest_surrogate + 1);
         let mut compare = compare.clone();
-        compare.ignore.extend(current.computed);
+        compare.ignore.extend(current.computed.iter().cloned());
+        target.repair.iter_mut().for_each(|repair| repair.ignore.extend(current.computed.clone()));
         target.pair([current.rows, snapshot], read, compare, current.types)
     }
 
@@ -110,9 +119,27 @@ impl<B: Backend> Warehouse for B {
     }
 
     fn sink(&self, scope: Scope, compile: CompileCondition) -> Result<Box<dyn ChangeSink>> {
+        if scope.target.repair.is_some() {
+            let collector = ChangeCollector::new(scope.target, scope.name);
+            return Ok(Box::new(ScopedWriter::new(scope, collector)));
+        }
         let table = table_of::<B>(scope.target)?;
         let writer = self.writer(scope.target, table, scope.pair, scope.name, compile)?;
         Ok(Box::new(ScopedWriter::new(scope, writer)))
+    }
+
+    fn repair(&self, table: &mut DiffedTable, job: &RepairJob) -> Result<Repaired> {
+        let DiffedTable { target, pair, counts, .. } = &*table;
+        let stored = table_of::<B>(target)?.ok_or_else(|| Error::bug("a table does not exist"))?;
+        let mut changes = job.changes.clone();
+        changes.held = self.stored_values(target, &stored, pair, changes.held)?;
+        let open =
+            |name: &str| self.writer(target, table_of::<B>(target)?, pair, name, job.compile);
+        let rows = counts.inserted + counts.updated + counts.unchanged;
+        let (repaired, counts, receipts) =
+            repair::rewrite(target, pair, rows, job, &changes, open)?;
+        (table.counts, table.receipts) = (counts, receipts.iter().map(Encoded::new).try_collect()?);
+        Ok(repaired)
     }
 
     fn recount(&self, table: &DiffedTable) -> Result<Counts> {
@@ -150,9 +177,12 @@ impl<B: Backend> Warehouse for B {
 
     fn commit(&self, entry: Entry, staged: &[Encoded<kind::Staged>]) -> Result<()> {
         ensure(entry.loads.len() == staged.len(), "every load of an entry is staged")?;
-        let is_load = matches!(entry.action, Action::Load { .. });
+        let is_load = matches!(entry.action, Action::Load { .. } | Action::Remove { .. });
         let is_abort = entry.action == Action::Abort && staged.is_empty();
-        ensure(is_load || is_abort, "a commit is a load, or an abort that changes nothing")?;
+        ensure(
+            is_load || is_abort,
+            "a commit is a load, a removal, or an abort that changes nothing",
+        )?;
         Backend::commit(self, entry, staged.iter().map(Encoded::decode).try_collect()?)
     }
 

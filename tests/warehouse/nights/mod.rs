@@ -3,6 +3,7 @@
 //! `LOCKSTEP_TEST_SEEDS=0..500` tries other seeds than the usual few.
 
 mod model;
+mod repairs;
 mod table;
 
 use std::collections::{BTreeMap, HashMap};
@@ -12,6 +13,7 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use self::model::{AMOUNT, Model, PREVIOUS, Version, trimmed};
+pub use self::repairs::the_order_of_nights_does_not_matter;
 use self::table::{Export, PARENT, Table};
 use super::{Maker, Site, sorted};
 use crate::support::counts;
@@ -21,11 +23,17 @@ const NIGHTS: usize = 5;
 /// A parent and its child.
 type Models = [Model; 2];
 
+/// The values that are not NULL, by their column.
+type Row = BTreeMap<String, String>;
+
+fn seeds(usual: &str) -> std::ops::Range<u64> {
+    let seeds = std::env::var("LOCKSTEP_TEST_SEEDS").unwrap_or(usual.to_owned());
+    let (first, end) = seeds.split("..").map(|it| it.parse().unwrap()).collect_tuple().unwrap();
+    first..end
+}
+
 pub fn random_nights_match_a_model(maker: Maker) {
-    let seeds = std::env::var("LOCKSTEP_TEST_SEEDS").unwrap_or("0..6".to_owned());
-    let (first, end) =
-        seeds.split("..").map(|it| it.parse::<u64>().unwrap()).collect_tuple().unwrap();
-    for seed in first..end {
+    for seed in seeds("0..6") {
         println!("seed {seed}");
         run_nights(maker, &mut Rng::with_seed(seed));
     }
@@ -98,19 +106,7 @@ fn check(
 ) {
     for (table, model) in tables.iter().zip(models) {
         let stored = site.exact_rows(table.name, flags);
-        let found = stored.iter().map(|row| {
-            let mut row = row.clone();
-            for name in [AMOUNT, PREVIOUS] {
-                if let Some(value) = row.get_mut(name) {
-                    assert_eq!(value.starts_with('"'), model.amount_is_text, "the type of {value}");
-                    *value = if model.amount_is_text { value.clone() } else { trimmed(value) };
-                }
-            }
-            row.retain(|name, _| !["sk", "part"].contains(&name.as_str()));
-            row.into_iter()
-                .map(|(name, value)| (name, unquoted(&value)))
-                .collect::<BTreeMap<_, _>>()
-        });
+        let found = stored.iter().map(|row| plain_row(row, model.amount_is_text));
         let expected = model.rows.iter().map(|row| expected_row(table, row));
         assert_eq!(
             sorted(found),
@@ -133,6 +129,19 @@ fn check(
     }
 }
 
+/// A stored row as the model has it.
+fn plain_row(row: &Row, amount_is_text: bool) -> Row {
+    let mut row = row.clone();
+    for name in [AMOUNT, PREVIOUS] {
+        if let Some(value) = row.get_mut(name) {
+            assert_eq!(value.starts_with('"'), amount_is_text, "the type of {value}");
+            *value = if amount_is_text { value.clone() } else { trimmed(value) };
+        }
+    }
+    row.retain(|name, _| !["sk", "part"].contains(&name.as_str()));
+    row.into_iter().map(|(name, value)| (name, unquoted(&value))).collect()
+}
+
 fn unquoted(json: &str) -> String {
     match serde_json::from_str(json).unwrap() {
         Value::String(text) => text,
@@ -140,7 +149,7 @@ fn unquoted(json: &str) -> String {
     }
 }
 
-fn expected_row(table: &Table, row: &Version) -> BTreeMap<String, String> {
+fn expected_row(table: &Table, row: &Version) -> Row {
     let has_history = table.settings.history.is_some();
     let times = [
         ("_valid_from", Some(row.from).filter(|_| has_history)),

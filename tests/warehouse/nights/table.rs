@@ -10,7 +10,7 @@ pub const KEYS: usize = 12;
 pub const PARENT: &str = "parent";
 const ALWAYS: [&str; 4] = [AMOUNT, "Unit Cost", "order", PARENT];
 /// Exports have these on some nights only.
-const SOMETIMES: [&str; 2] = ["größe", "last"];
+pub const SOMETIMES: [&str; 2] = ["größe", "last"];
 /// `latest by` keeps the row that is greatest in this column.
 const SEQUENCE: &str = "seq";
 
@@ -20,6 +20,8 @@ pub struct Table {
     pub surrogate_key: bool,
     two_part_key: bool,
     latest_by: bool,
+    /// The table has no reference, and each export changes every row that it does not cover.
+    is_for_repairs: bool,
     /// The nights on which the amount and the key are declared as text.
     text_nights: std::ops::Range<usize>,
     /// What the source holds, of which a night exports some columns.
@@ -27,6 +29,7 @@ pub struct Table {
 }
 
 /// One night's export.
+#[derive(Clone)]
 pub struct Export {
     pub columns: Vec<&'static str>,
     pub rows: Snapshot,
@@ -56,8 +59,20 @@ impl Table {
             two_part_key: name == "child" && rng.bool(),
             latest_by: rng.u8(..3) == 0,
             text_nights: first_as_text..first_as_text + rng.usize(1..3),
+            is_for_repairs: false,
             source: Snapshot::new(),
         }
+    }
+
+    /// A table whose versions tell which rows each night held.
+    pub fn for_repairs(name: &'static str, rng: &mut Rng) -> Self {
+        let mut table = Self { is_for_repairs: true, ..Self::random(name, rng) };
+        let (all, settings) =
+            ([&ALWAYS[..], &SOMETIMES, &[SEQUENCE]].concat(), &mut table.settings);
+        if settings.covers < KEYS || rng.u8(..3) == 0 {
+            settings.history = Some(all);
+        }
+        table
     }
 
     pub fn is_text_on(&self, night: usize) -> bool {
@@ -95,7 +110,7 @@ impl Table {
             (self.surrogate_key, "surrogate_key: sk"),
             (self.latest_by, "duplicates: latest by seq"),
             (self.is_declared_on(night), types),
-            (self.name == "child", "references: {parent: parent}"),
+            (self.name == "child" && !self.is_for_repairs, "references: {parent: parent}"),
         ];
         format!(
             "{}: {{{}}}",
@@ -126,7 +141,8 @@ impl Table {
                     cells.extend(value(name, night, parents, rng).map(|it| (name, it)));
                 }
             }
-            cells.insert(SEQUENCE, "1".to_owned());
+            let is_stamped = self.is_for_repairs && key >= self.settings.covers;
+            cells.insert(SEQUENCE, if is_stamped { night } else { 1 }.to_string());
         }
         // The first row gives the amount a type from the first night on.
         self.source.entry(0).or_default().entry(AMOUNT).or_insert("7".to_owned());

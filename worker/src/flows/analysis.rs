@@ -84,7 +84,10 @@ impl FlowAnalysis {
             planned.map_err(planning_error)?;
             let mut source = TypedSource::parquet(&step.place, Vec::new(), &stored_schema(rows)?)?;
             source.rows = rows.estimate;
-            self.stand_ins.insert(port.clone(), SavedOutput { source, order: directions(rows) });
+            self.stand_ins.insert(
+                port.clone(),
+                SavedOutput { source, order: directions(rows), repairs: Vec::new() },
+            );
         }
         let (main, shape) = (&outputs[0].1, step.operator()?.spec.shape);
         if main.columns.is_empty() {

@@ -23,6 +23,8 @@ pub struct SavedOutput {
     pub source: TypedSource,
     /// For each key: whether it ascends, and whether NULL comes first.
     pub order: Vec<(bool, bool)>,
+    /// The staged tables that the rows depend on, and that the run repairs.
+    pub repairs: Vec<lockstep_plan::Handle>,
 }
 
 impl SavedOutput {

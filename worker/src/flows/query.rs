@@ -114,7 +114,7 @@ impl FlowQuery<'_> {
             let files = own.iter().filter_map(|receipt| receipt.file.clone()).collect();
             let (name, schema) = (format!("the output of `{port}`"), stored_schema(rows)?);
             let source = blocking(move || TypedSource::parquet(&name, files, &schema)).await?;
-            saved.push(SavedOutput { source, order: directions(rows) });
+            saved.push(SavedOutput { source, order: directions(rows), repairs: Vec::new() });
         }
         let workers: BTreeSet<_> = receipts.into_iter().map(|receipt| receipt.worker).collect();
         let (traffic, workers) = (counts(plan).await, workers.into_iter().collect());

@@ -1,5 +1,6 @@
 //! One node of a flow, as the worker plans it.
 
+use chrono::{DateTime, Utc};
 use lockstep_plan::{Error, Port, Schemata, Settings};
 use lockstep_sources::source::TypedSource;
 use lockstep_warehouse::Layout;
@@ -23,6 +24,8 @@ pub struct FlowStep {
     pub layout: Layout,
     /// Whether the step reads `table` as it is after this run's load.
     pub awaits: bool,
+    /// In a restatement, the step sees `table` without the versions that start after this time.
+    pub seen_at: Option<DateTime<Utc>>,
     /// A source's rows, from inspection on.
     pub source: Option<TypedSource>,
     /// The events of the step's stream that inspection pins, or `None` for all.

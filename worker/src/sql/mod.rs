@@ -3,6 +3,7 @@
 //! Names match as they do everywhere else in Lockstep, ignoring case, in quotes or not. So the
 //! engine sees folded names only, and results get their spelling back.
 
+mod aliases;
 mod date_patterns;
 pub(crate) mod functions;
 mod tables;
@@ -35,6 +36,7 @@ use itertools::Itertools;
 use lockstep_plan::{Error, Result, fold_name};
 use lockstep_warehouse::{RowPredicate, Rows};
 
+pub(crate) use self::aliases::{Alias, column_of};
 use self::functions::Strict;
 use self::types::{resolve_part, resolve_plan};
 
@@ -137,6 +139,14 @@ pub(crate) fn expression(sql: &str) -> Result<ExprWithAlias> {
 }
 
 impl Query {
+    /// The aliases of each SELECT in it, inner ones first.
+    pub(crate) fn aliases(&self) -> Vec<Vec<Alias>> {
+        match &self.statement {
+            EngineStatement::Statement(statement) => aliases::aliases_in(&**statement),
+            _ => Vec::new(),
+        }
+    }
+
     pub fn parse(sql: &str) -> Result<Self> {
         let mut spellings = HashMap::new();
         let statements = parser(sql, &mut spellings)?.parse_statements().map_err(sql_error)?;

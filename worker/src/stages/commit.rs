@@ -2,11 +2,12 @@
 
 use itertools::Itertools;
 use lockstep_plan::{
-    Committed, Error, Handle, Loaded, Output, Result, TableGraph, Undone, Written,
+    Committed, Error, Handle, Loaded, Output, RepairReport, RepairedTable, Result, TableGraph,
+    Undone, Written,
 };
-use lockstep_warehouse::{Action, Encoded, Entry, RunName, crash_point, kind, plan_undo};
+use lockstep_warehouse::{Action, Encoded, Entry, RunName, TableRun, crash_point, kind, plan_undo};
 
-use super::handoff::{InspectedRun, StagedTable};
+use super::handoff::{InspectedRun, PreparedRepair, StagedTable};
 use super::outbox::Outbox;
 use super::scratch::run_of;
 use super::taken_events::TakenEvents;
@@ -17,29 +18,62 @@ pub fn commit(
     pin: &Handle,
     loads: &[Loaded],
     written: &[Written],
+    repair: Option<&Handle>,
 ) -> Result<Output> {
-    if attempt.run.dry_run {
+    if attempt.run.dry_run && repair.is_none() {
         clean_up(attempt);
         return Ok(Output::Committed(Committed { entry: None }));
     }
-    resolve_commit(attempt, pin, |head| {
-        files::prepare(attempt, &run_of(pin)?, pin, written)?;
-        let (entry, staged) = load_entry(attempt, pin, head, loads)?;
-        attempt.warehouse.commit(entry, &staged)
+    conclude(attempt, pin, |head| {
+        let tables = match repair.map(|it| attempt.scratch.get(it)).transpose()? {
+            None => staged_tables(attempt, loads)?,
+            Some(PreparedRepair::Restatement(tables)) => tables,
+            Some(PreparedRepair::Removal(action, tables)) => {
+                let entry = Entry::after(head, &attempt.run.id, &attempt.run.plan, action);
+                return Ok(with_tables(entry, tables));
+            }
+            Some(PreparedRepair::Undo) => return undo_entry(attempt, head),
+        };
+        if !attempt.run.dry_run {
+            files::prepare(attempt, &run_of(pin)?, pin, written)?;
+        }
+        Ok(with_tables(load_entry(attempt, pin, head, &tables)?, tables))
     })
 }
 
 pub fn undo(attempt: &Attempt, pin: &Handle) -> Result<Output> {
-    let Attempt { run, warehouse, .. } = attempt;
-    let plan = |head: Option<&Entry>| plan_undo(&**warehouse, head, &run.id, &run.plan);
-    if run.dry_run {
-        let (_, entry) = plan(pinned(attempt, run_of(pin)?.entry)?.as_ref())?;
+    conclude(attempt, pin, |head| undo_entry(attempt, head))
+}
+
+/// The next ledger entry, with what the warehouse needs to create it.
+enum Change {
+    Staged(Entry, Vec<Encoded<kind::Staged>>),
+    /// The second entry is the one that is taken back.
+    Undo(Entry, Box<Entry>),
+}
+
+/// Commits the change that `prepare` makes from the pinned entry. A dry run only reports it.
+fn conclude(
+    attempt: &Attempt,
+    pin: &Handle,
+    prepare: impl FnOnce(Option<&Entry>) -> Result<Change>,
+) -> Result<Output> {
+    if attempt.run.dry_run {
+        let change = prepare(pinned(attempt, run_of(pin)?.entry)?.as_ref());
+        let (Change::Staged(entry, _) | Change::Undo(entry, _)) =
+            change.map_err(|error| explain(attempt, pin, error))?;
         clean_up(attempt);
         return Ok(report(attempt, entry));
     }
-    resolve_commit(attempt, pin, |head| {
-        plan(head).and_then(|(undone, entry)| warehouse.undo(&undone, entry))
+    resolve_commit(attempt, pin, |head| match prepare(head)? {
+        Change::Staged(entry, staged) => attempt.warehouse.commit(entry, &staged),
+        Change::Undo(entry, undone) => attempt.warehouse.undo(&undone, entry),
     })
+}
+
+fn undo_entry(Attempt { run, warehouse, .. }: &Attempt, head: Option<&Entry>) -> Result<Change> {
+    let (undone, entry) = plan_undo(&**warehouse, head, &run.id, &run.plan)?;
+    Ok(Change::Undo(entry, undone.into()))
 }
 
 /// Calls `create` with the pinned entry, unless the next one exists, and reports who has won.
@@ -69,6 +103,12 @@ fn resolve_commit(
 
 fn report(attempt: &Attempt, entry: Entry) -> Output {
     let number = (!attempt.run.dry_run).then_some(entry.number);
+    let removed = if let Action::Remove { entry, .. } = entry.action { Some(entry) } else { None };
+    if removed.is_some() || entry.is_repair() {
+        let table = |TableRun { table, counts, notes, .. }| RepairedTable { table, counts, notes };
+        let tables = entry.loads.into_iter().map(table).collect();
+        return Output::Repaired(RepairReport { entry: number, removed, tables });
+    }
     let Action::Undo { entry: undone, .. } = entry.action else {
         return Output::Committed(Committed { entry: number });
     };
@@ -107,32 +147,45 @@ fn is_own(attempt: &Attempt, entry: &Entry) -> bool {
 }
 
 /// The entry before `number`.
-fn pinned(attempt: &Attempt, number: u64) -> Result<Option<Entry>> {
+pub fn pinned(attempt: &Attempt, number: u64) -> Result<Option<Entry>> {
     match attempt.warehouse.entry(number - 1)? {
         None if number > 1 => Err(Error::conflict(format!("ledger entry {} has gone", number - 1))),
         head => Ok(head),
     }
 }
 
+pub fn staged_tables(attempt: &Attempt, loads: &[Loaded]) -> Result<Vec<StagedTable>> {
+    let staged = |load: &Loaded| {
+        let mut table: StagedTable = attempt.scratch.get(&load.staged)?;
+        table.run.notes.clone_from(&load.notes);
+        Ok(table)
+    };
+    loads.iter().map(staged).collect()
+}
+
+/// The entry of a run that loads `tables`, still without them.
 fn load_entry(
     attempt: &Attempt,
     pin: &Handle,
     head: Option<&Entry>,
-    loads: &[Loaded],
-) -> Result<(Entry, Vec<Encoded<kind::Staged>>)> {
+    tables: &[StagedTable],
+) -> Result<Entry> {
     let run = &attempt.run;
     let mut entry = Entry::after(head, &run.id, &run.plan, Action::Load { as_of: run.as_of });
+    // What the reads remember, and which events are taken, is of the newest night.
+    if tables.iter().any(|table| table.target.late_repair().is_some()) {
+        return Ok(entry);
+    }
     entry.reads.insert(run.plan.clone(), attempt.scratch.get::<InspectedRun>(pin)?.reads);
     entry.reads.retain(|_, reads| !reads.is_empty());
     let taken = TakenEvents::load(attempt, &run_of(pin)?)?;
     entry.events.extend(taken.map(|taken| (run.plan.clone(), taken.consumed)));
-    let staged = loads.iter().map(|load| {
-        let mut table: StagedTable = attempt.scratch.get(&load.staged)?;
-        table.run.notes.clone_from(&load.notes);
-        Ok::<_, Error>(table)
-    });
-    let staged: Vec<_> = staged.try_collect()?;
-    let names = loads.iter().map(|load| load.table.as_str());
+    Ok(entry)
+}
+
+/// Adds the tables to the entry, parents first.
+fn with_tables(mut entry: Entry, staged: Vec<StagedTable>) -> Change {
+    let names = staged.iter().map(|table| table.target.table());
     let references = staged.iter().map(|table| &table.target.apply.references[..]);
     let levels = TableGraph::new(names.zip(references)).levels().level_of;
     let mut changes = Vec::new();
@@ -141,7 +194,7 @@ fn load_entry(
         entry.loads.push(table.run);
         changes.extend(table.changes);
     }
-    Ok((entry, changes))
+    Change::Staged(entry, changes)
 }
 
 /// The run has committed, whatever happens here: the next one would finish it too.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use lockstep_plan::{Error, FlowStage, Flowed, Loaded, Port, Result, Written};
 
 use super::Attempt;
@@ -22,22 +23,31 @@ pub async fn run(
     let gather = move |attempt: &Attempt| {
         let mut outline: Outline = attempt.scratch.get(&own.pin)?;
         outline.steps.retain(|step| own.nodes.contains(&step.name));
+        let mut repairs = Vec::new();
         for step in outline.steps.iter_mut().filter(|step| step.awaits) {
             let load = loads.iter().find(|load| Some(&load.table) == step.table.as_ref());
             let load =
                 load.ok_or_else(|| Error::bug(format!("`{}` lacks its table", step.name)))?;
-            step.source = attempt.scratch.get::<StagedTable>(&load.staged)?.preview;
+            let table: StagedTable = attempt.scratch.get(&load.staged)?;
+            repairs.extend(table.repaired.map(|_| load.staged.clone()));
+            step.source = table.preview;
         }
         let given = written.into_iter().filter(|it| !own.outputs.contains(&it.port));
-        let given = given.map(|it| Ok((it.port, attempt.scratch.get(&it.files)?)));
-        Ok((outline, given.collect::<Result<_>>()?))
+        let given = given.map(|it| {
+            let saved: SavedOutput = attempt.scratch.get(&it.files)?;
+            repairs.extend(saved.repairs.clone());
+            Ok((it.port, saved))
+        });
+        let given = given.collect::<Result<_>>()?;
+        Ok((outline, given, repairs.into_iter().unique_by(|it| it.0.clone()).collect_vec()))
     };
-    let (outline, given) = attempt.blocking(gather).await?;
+    let (outline, given, repairs) = attempt.blocking(gather).await?;
     let folder = attempt.scratch.folder(&run).join(format_args!("flow-{}", attempt.name));
     let query = FlowQuery { run: &attempt.run, stage: &stage, outline, given, folder };
     let (saved, flowed) = query.run(group).await?;
     let save = move |attempt: &Attempt| {
         let put = |(number, (port, saved)): (usize, (Port, SavedOutput))| {
+            let saved = SavedOutput { repairs: repairs.clone(), ..saved };
             let files =
                 attempt.scratch.put(&run, &format!("rows-{}.{number}", attempt.name), &saved)?;
             Ok(Written { port, rows: saved.source.rows, bytes: saved.source.bytes(), files })

@@ -3,7 +3,8 @@
 use lockstep_plan::{Handle, Port, Reference};
 use lockstep_sources::source::{Pair, TypedSource};
 use lockstep_storage::PinnedFile;
-use lockstep_warehouse::{Encoded, Layout, ReadStates, TableRun, TableState, Target, kind};
+use lockstep_warehouse::repair::Repaired;
+use lockstep_warehouse::{Action, Encoded, Layout, ReadStates, TableRun, TableState, Target, kind};
 use serde::{Deserialize, Serialize};
 
 /// What inspection leaves for the commit.
@@ -64,4 +65,16 @@ pub struct StagedTable {
     pub rows: u64,
     /// The table's rows after the commit, if a flow or the reference guard reads them.
     pub preview: Option<TypedSource>,
+    /// `None` after an ordinary load.
+    pub repaired: Option<Repaired>,
+}
+
+/// What the repair stage leaves for the commit.
+#[derive(Serialize, Deserialize)]
+pub enum PreparedRepair {
+    /// The run's tables in place of those that its loads staged, and any that follow them.
+    Restatement(Vec<StagedTable>),
+    Removal(Action, Vec<StagedTable>),
+    /// The load to take out is the plan's last, which an ordinary undo takes back.
+    Undo,
 }

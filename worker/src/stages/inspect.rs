@@ -6,6 +6,7 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use lockstep_plan::{FlowFacts, Inspection, Result, TableFacts};
+use lockstep_warehouse::repair::repairs_history;
 use lockstep_warehouse::{ReadStates, RunName};
 
 use super::Attempt;
@@ -30,7 +31,9 @@ pub async fn run(attempt: &Arc<Attempt>, graph: FlowGraph) -> Result<Inspection>
         let run = RunName { entry, id: attempt.run.id.clone() };
         attempt.scratch.announce(&run)?;
         let inputs = sources::locate(&wanted(&graph), &attempt.scratch.folder(&run))?;
-        Ok((Arc::new((LedgerPosition { head, run }, graph)), found, inputs.into_iter()))
+        let is_repair =
+            tables.iter().any(|it| repairs_history(&attempt.run, head.as_ref(), &it.apply));
+        Ok((Arc::new((LedgerPosition { head, run, is_repair }, graph)), found, inputs.into_iter()))
     };
     let (shared, found, mut inputs) = attempt.blocking(pin).await?;
     let tables = shared.1.tables.iter().zip(found).enumerate().map(|(index, (table, found))| {
@@ -70,7 +73,8 @@ pub async fn run(attempt: &Arc<Attempt>, graph: FlowGraph) -> Result<Inspection>
             table.pinned.is_from_files = reads_files && !BTreeMap::is_empty(&states);
         }
         references::assign(&attempt.run.plan, base.head.as_ref(), &mut opened);
-        describe(attempt, &base.run, opened, flows, states)
+        references::link(graph, base.head.as_ref(), &mut opened);
+        describe(attempt, base, opened, flows, states)
     };
     attempt.blocking(finish).await
 }
@@ -90,7 +94,7 @@ fn wanted(graph: &FlowGraph) -> Vec<SourceRequest<'_>> {
 
 fn describe(
     attempt: &Attempt,
-    run: &RunName,
+    LedgerPosition { run, is_repair, .. }: &LedgerPosition,
     opened: Vec<OpenedTable>,
     flows: FlowFacts,
     reads: ReadStates,
@@ -106,5 +110,5 @@ fn describe(
         &format!("pin-{}", attempt.name),
         &InspectedRun { flows: flows.pin.clone(), reads },
     )?;
-    Ok(Inspection { pin, tables, flows, range_start: None })
+    Ok(Inspection { pin, tables, flows, range_start: None, is_repair: *is_repair })
 }

@@ -48,6 +48,7 @@ pub fn run(
                 }
                 .map_err(|error| step.blame(error))?;
             step.source = Some(source);
+            step.seen_at = attempt.run.restate.then_some(attempt.run.as_of);
             layouts.insert(name, layout);
         } else {
             let pinned = step.pin(&site).map_err(|error| step.blame(error))?;

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use lockstep_diff::values::type_name;
 use lockstep_plan::{Algorithm, Choice, Error, ErrorKind, Handle, Loaded, Output, Result, Written};
 use lockstep_sources::inputs;
-use lockstep_sources::source::{Pair, SchemaChange, TypedSource};
+use lockstep_sources::source::{Pair, SchemaChange};
+use lockstep_warehouse::repair::Repaired;
 use lockstep_warehouse::{
     DiffedTable, Encoded, Export, LastLoad, TableRun, Target, TaskRunner, kind,
 };
@@ -13,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::handoff::{InspectedTable, StagedTable};
 use super::scratch::run_of;
-use super::{Attempt, check, flow};
+use super::{Attempt, check, flow, repair};
 use crate::engine::{DiffOutcome, DiffRequest, Sink, WorkerGroup};
 use crate::table_work::{TableSink, TableTask};
 
@@ -29,9 +31,13 @@ pub async fn run(
     let (run, pin, chooses) = (run_of(pin)?, pin.clone(), choice.algorithm == Algorithm::Auto);
     let open = move |attempt: &Attempt| {
         let mut pinned: InspectedTable = attempt.scratch.get(&pin)?;
+        let mut links = Vec::new();
         if let Some(port) = &pinned.feed {
-            let rows = flow::saved(attempt, &written, port)?.into_snapshot();
-            pinned.pair = pinned.pair.with_new_side(rows)?;
+            let saved = flow::saved(attempt, &written, port)?;
+            let repairs: Vec<_> =
+                saved.repairs.iter().map(|it| attempt.scratch.get(it)).try_collect()?;
+            links = repair::moved_links(&pinned.target.links, &repairs);
+            pinned.pair = pinned.pair.with_new_side(saved.into_snapshot())?;
         }
         let notes = convert(attempt, &mut pinned, memory)?;
         let export = match Export::of_pair(&pinned.pair) {
@@ -44,9 +50,9 @@ pub async fn run(
         if chooses {
             choice = Choice::new(Algorithm::Auto, &pinned.pair.sample()?);
         }
-        Ok((pinned, choice, export, notes))
+        Ok((pinned, choice, export, notes, links))
     };
-    let (pinned, choice, export, notes) = attempt.blocking(open).await?;
+    let (pinned, choice, export, notes, links) = attempt.blocking(open).await?;
     let sink = TableSink {
         warehouse: attempt.run.warehouse.clone(),
         target: pinned.target.clone(),
@@ -76,7 +82,11 @@ pub async fn run(
         };
         let shares = outcome.shares.clone();
         let outside = pinned.outside.clone();
-        let mut staged = stage(attempt, pinned, export, outcome, &run_tasks)?;
+        let repair = |table: &mut DiffedTable| {
+            let changes = table.snapshot_changes()?;
+            repair::rewrite(attempt, table, changes, links, memory)
+        };
+        let mut staged = stage(attempt, pinned, export, outcome, repair, &run_tasks)?;
         staged.run.notes.extend(notes);
         check::outside(attempt, &staged, &outside, memory)?;
         let handle = attempt.scratch.put(&run, &format!("staged-{}", attempt.name), &staged)?;
@@ -110,6 +120,7 @@ fn stage(
     InspectedTable { target, pair: guessed, input, needs_preview, is_from_files, .. }: InspectedTable,
     mut export: Export,
     outcome: DiffOutcome,
+    repair: impl FnOnce(&mut DiffedTable) -> Result<Repaired>,
     run_tasks: TaskRunner<Encoded<kind::Task>, Encoded<kind::TaskOutput>>,
 ) -> Result<StagedTable> {
     inputs::check_unchanged(outcome.pair.new_side())?;
@@ -119,6 +130,7 @@ fn stage(
     let DiffOutcome { pair, stats, receipts, .. } = outcome;
     let rows = stats.counts.changed() + stats.counts.unchanged;
     let mut diffed = DiffedTable::new(target, pair, stats.counts, &receipts)?;
+    let repaired = diffed.target.repair.is_some().then(|| repair(&mut diffed)).transpose()?;
     diffed.counts = attempt.warehouse.recount(&diffed)?;
     let export = export.check_load(&attempt.run, &diffed, is_from_files)?;
     let staged = (!diffed.target.dry_run).then(|| attempt.warehouse.stage(&diffed, run_tasks));
@@ -126,15 +138,28 @@ fn stage(
         staged.transpose()?.map(|it| (it.changes, it.surrogates_taken)).unzip();
     let DiffedTable { target, pair, counts, uncovered, soft_deleted, .. } = diffed;
     let preview = changes.as_ref().filter(|_| needs_preview).map(|changes| {
-        let (name, files) = (target.table(), attempt.warehouse.preview(&target, changes)?);
-        TypedSource::parquet(&format!("table {name}"), files, &*target.row_schema(&pair.schema())?)
+        let unstored = repaired.as_ref().map_or(&[][..], |it| &it.unstored);
+        check::preview(attempt, &target, &pair, changes, unstored)
     });
-    let (table, notes, preview) =
+    let (table, mut notes, preview) =
         (target.table().to_owned(), notes(&target, &pair), preview.transpose()?);
     let load = LastLoad { plan: attempt.run.plan.clone(), input: input.clone() };
-    let state = target.state_after(load, pair.reading(), export, surrogates_taken.unwrap_or(0));
+    notes.extend(repaired.iter().flat_map(|it| it.notes.clone()));
+    let numbered = repaired.as_ref().map(|it| it.surrogates_taken).or(surrogates_taken);
+    let state = target.state_after(load, pair.reading(), export, numbered.unwrap_or(0));
     let run = TableRun { table, input, counts, notes, detail: Encoded::default() };
-    Ok(StagedTable { target, pair, run, state, changes, uncovered, soft_deleted, rows, preview })
+    Ok(StagedTable {
+        target,
+        pair,
+        run,
+        state,
+        changes,
+        uncovered,
+        soft_deleted,
+        rows,
+        preview,
+        repaired,
+    })
 }
 
 fn notes(target: &Target, pair: &Pair) -> Vec<String> {

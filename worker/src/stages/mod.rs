@@ -20,6 +20,7 @@ mod outbox;
 mod preconditions;
 mod reads;
 mod references;
+mod repair;
 mod scratch;
 mod screening;
 mod sources;
@@ -42,6 +43,10 @@ pub async fn run(group: &WorkerGroup, assignment: Assignment) -> Result<Output> 
     let group = &group.for_run(&run.id);
     let attempt = Attempt::new(run, format!("{stage}.{attempt}"))?;
     let written = written_by(&inputs);
+    let repair = inputs.iter().find_map(|input| match input {
+        Output::Prepared(repair) => Some(repair.clone()),
+        _ => None,
+    });
     let loads = inputs.into_iter().filter_map(|input| match input {
         Output::Loaded(loaded) => Some(loaded),
         _ => None,
@@ -58,7 +63,9 @@ pub async fn run(group: &WorkerGroup, assignment: Assignment) -> Result<Output> 
             (Some(pin), flow::run(group, &attempt, stage, written, loads).await.map(Output::Flowed))
         }
         Work::Commit { pin } => {
-            return attempt.blocking(move |it| commit::commit(it, &pin, &loads, &written)).await;
+            let commit =
+                move |it: &Attempt| commit::commit(it, &pin, &loads, &written, repair.as_ref());
+            return attempt.blocking(commit).await;
         }
         Work::Answer(question) => return answer::run(group, &attempt, question).await,
         Work::Append { stream, columns, events } => {
@@ -67,6 +74,11 @@ pub async fn run(group: &WorkerGroup, assignment: Assignment) -> Result<Output> 
             return Ok(Output::Done);
         }
         Work::Undo { pin } => return attempt.blocking(move |it| commit::undo(it, &pin)).await,
+        Work::Repair { pin, remove, plan } => {
+            let handle = Some(pin.clone());
+            let prepare = move |it: &Attempt| repair::run(it, &pin, &loads, remove, &plan, memory);
+            (handle, attempt.blocking(prepare).await.map(Output::Prepared))
+        }
         Work::Abandon { pin } => {
             Busy::wait(&attempt.run.id).await;
             return attempt.blocking(move |attempt| commit::abandon(attempt, pin.as_ref())).await;

@@ -1,8 +1,9 @@
 //! Opens one table for a run: finds its key, and pairs its snapshot with its stored rows.
 
 use itertools::Itertools;
-use lockstep_plan::{CompareOptions, PairSample, Reference, Result};
+use lockstep_plan::{PairSample, Reference, Result};
 use lockstep_sources::inputs;
+use lockstep_warehouse::repair::make_restatement;
 use lockstep_warehouse::{Description, Entry, RunName, Target};
 
 use super::handoff::InspectedTable;
@@ -13,7 +14,6 @@ use crate::flows::TargetTable;
 pub struct OpenedTable {
     /// The table's name in the plan.
     pub name: String,
-    pub compare: CompareOptions,
     pub pinned: InspectedTable,
     pub sample: PairSample,
     /// The references that catalogs know.
@@ -24,6 +24,8 @@ pub struct OpenedTable {
 pub struct LedgerPosition {
     pub head: Option<Entry>,
     pub run: RunName,
+    /// The run changes the past of one of its tables, which may concern all of them.
+    pub is_repair: bool,
 }
 
 /// A table keeps the spelling of its first load.
@@ -45,7 +47,7 @@ pub fn open(
 
 fn pair(
     attempt: &Attempt,
-    LedgerPosition { head, run }: &LedgerPosition,
+    LedgerPosition { head, run, is_repair }: &LedgerPosition,
     index: usize,
     table: &TargetTable,
     input: Input,
@@ -82,6 +84,9 @@ fn pair(
     };
     let mut target =
         Target::new(&attempt.run, head, apply, key, new.column_names(), found, scratch);
+    if let Some(head) = head.filter(|_| *is_repair) {
+        make_restatement(&*attempt.warehouse, head, &attempt.run, &mut target, compare)?;
+    }
     let is_from_files = new.delivery.is_some();
     let pair = attempt.warehouse.pair(&mut target, new, &options, compare)?;
     // A mistake in the condition shows now, not when some row first goes missing.
@@ -102,5 +107,5 @@ fn pair(
     if table.is_awaited {
         pinned.ask_for_preview();
     }
-    Ok(OpenedTable { name, compare: compare.clone(), pinned, sample, catalogued })
+    Ok(OpenedTable { name, pinned, sample, catalogued })
 }

@@ -52,7 +52,13 @@ pub async fn inspect(
 
 /// A range must reach back to the plan's last load that has not been undone.
 fn range_start(attempt: &Attempt, head: u64, range: ExtractRange) -> Result<DateTime<Utc>> {
+    let mut removed = Vec::new();
     let own = |entry: &Entry| match entry.action {
+        Action::Remove { entry, .. } => {
+            removed.push(entry);
+            None
+        }
+        Action::Load { .. } if removed.contains(&entry.number) => None,
         Action::Load { as_of } if entry.plan == attempt.run.plan => Some(as_of),
         _ => None,
     };
@@ -71,7 +77,7 @@ fn check_retry(
     let overtaking = |entry: &Entry| {
         let counts = match entry.action {
             Action::Load { .. } => true,
-            Action::Undo { .. } => is_undo,
+            Action::Undo { .. } | Action::Remove { .. } => is_undo,
             Action::Abort => false,
         };
         let subject = match tables.iter().find(|table| entry.load(table).is_some()) {
@@ -96,7 +102,7 @@ fn newest<T>(
     attempt: &Attempt,
     head: u64,
     since: DateTime<Utc>,
-    pick: impl Fn(&Entry) -> Option<T>,
+    mut pick: impl FnMut(&Entry) -> Option<T>,
 ) -> Result<Option<T>> {
     let entries = standing_entries(head, |number| attempt.warehouse.entry(number));
     entries.process_results(|all| all.take_while(|it| it.time > since).find_map(|it| pick(&it)))

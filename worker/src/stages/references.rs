@@ -2,11 +2,12 @@
 //! ledger has recorded for any plan.
 
 use itertools::Itertools;
-use lockstep_plan::{Duplicates, Reference, fold_name, same_name};
+use lockstep_plan::{Reference, fold_name, same_name};
 use lockstep_warehouse::{Entry, RecordedReference};
 
 use super::handoff::{InspectedTable, OutsideReference};
 use super::open::OpenedTable;
+use crate::flows::{FlowGraph, KeyTrail};
 
 /// Gives each table its references, its linked columns and its links to tables outside the run.
 pub fn assign(plan: &str, head: Option<&Entry>, tables: &mut [OpenedTable]) {
@@ -23,7 +24,7 @@ pub fn assign(plan: &str, head: Option<&Entry>, tables: &mut [OpenedTable]) {
     }
     let loaded = head.iter().flat_map(|head| &head.tables).filter(|(_, it)| it.as_of.is_some());
     let others = loaded.filter(|(name, _)| find(tables, name).is_none()).collect_vec();
-    for OpenedTable { name, pinned, compare, .. } in tables {
+    for OpenedTable { name, pinned, .. } in tables {
         for (other, state) in &others {
             let parents = pinned.target.references.iter().filter(|it| same_name(&it.parent, other));
             let children = state.references.iter().filter(|it| same_name(&it.parent, name));
@@ -41,18 +42,21 @@ pub fn assign(plan: &str, head: Option<&Entry>, tables: &mut [OpenedTable]) {
             }
         }
         pinned.linked = pinned.linked.drain(..).unique_by(|name| fold_name(name)).collect();
-        // Under these settings, what is stored in a column may differ from what the snapshot has.
-        let InspectedTable { target, linked, .. } = &*pinned;
-        let is_among = |names: &[String], name: &str| names.iter().any(|it| same_name(it, name));
-        let may_differ = |name: &&String| {
-            !target.supplies(name)
-                || is_among(&compare.ignore, name)
-                || compare.tolerance.is_some()
-                || compare.duplicates != Duplicates::Refuse
-        };
-        if linked.iter().filter(may_differ).any(|name| !is_among(&target.layout.key, name)) {
+        let InspectedTable { target, pair, linked, .. } = &*pinned;
+        if !linked.iter().all(|name| target.supplies(name) && pair.is_stored_as_given(name)) {
             pinned.ask_for_preview();
         }
+    }
+}
+
+/// Gives each table its links: the plan's, and the recorded ones of columns that no snapshot fills now.
+pub fn link(graph: &FlowGraph, head: Option<&Entry>, tables: &mut [OpenedTable]) {
+    let trails = graph.trace_keys(head);
+    for OpenedTable { name, pinned: InspectedTable { target, .. }, .. } in tables {
+        let planned = trails.get(&fold_name(name)).map(|it| KeyTrail::links(it, &target.supplied));
+        let recorded = target.before.iter().flat_map(|before| &before.links);
+        let recorded = recorded.filter(|link| !target.supplies(&link.column)).cloned();
+        target.links = planned.into_iter().flatten().chain(recorded).collect();
     }
 }
 

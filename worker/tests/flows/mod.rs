@@ -83,6 +83,7 @@ impl<'a> Run<'a> {
             dry_run: false,
             allow_deletes: false,
             allow_stale: false,
+            restate: false,
         };
         let (inputs, (stage, memory, cores, peers)) = (self.done.clone(), Default::default());
         let assignment = Assignment { run, stage, attempt, work, inputs, memory, cores, peers };

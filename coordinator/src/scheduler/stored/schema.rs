@@ -6,8 +6,8 @@
 use lockstep_plan::{
     Algorithm, Choice, Committed, Counts, Error, ErrorKind, FlowFacts, FlowStage, Flowed, Handle,
     Inspection, JoinMethod, Loaded, NodeFacts, Offenders, Output, PairSample, Plan, Port,
-    Preconditions, Question, Reference, Settings, Shape, Stage, TableFacts, Traffic, Undone, Work,
-    WorkerShare, Written,
+    Preconditions, Question, Reference, RepairReport, RepairedTable, Settings, Shape, Stage,
+    TableFacts, Traffic, Undone, Work, WorkerShare, Written,
 };
 use lockstep_proto::session::WorkerInfo;
 use serde_json::{Value, json};
@@ -43,7 +43,7 @@ structs! {
     RunRequest {
         request_id "request_id", action "action", plan "plan", had_passwords "had_passwords",
         as_of "as_of", dry_run "dry_run", allow_deletes "allow_deletes", allow_stale "allow_stale",
-        memory "memory", trigger "occasion"
+        restate "restate", undo_entry "undo_entry", memory "memory", trigger "occasion"
     }
     Trigger {
         scheduled "scheduled", waiting_since "waiting_since", range_start "range_start",
@@ -100,7 +100,9 @@ structs! {
         hoisted "hoisted"
     }
     Port { node "node", outlet "outlet" }
-    Inspection { pin "pin", tables "tables", flows "flows", range_start "range_start" }
+    Inspection {
+        pin "pin", tables "tables", flows "flows", range_start "range_start", is_repair "is_repair"
+    }
     TableFacts { table "table", references "references", sample "sample", pin "pin" }
     Reference {
         columns "columns", parent "parent", parent_columns "parent_columns", unchecked "unchecked"
@@ -129,6 +131,8 @@ structs! {
     }
     Committed { entry "entry" }
     Undone { entry "entry", undone "undone", tables "tables" }
+    RepairReport { entry "entry", removed "removed", tables "tables" }
+    RepairedTable { table "table", counts "counts", notes "notes" }
     Offenders { columns "columns", rows "rows" }
 }
 enums! {
@@ -139,6 +143,7 @@ enums! {
         "check" Check { table "table" },
         "commit" Commit { pin "pin" },
         "undo" Undo { pin "pin" },
+        "repair" Repair { pin "pin", remove "remove", plan "plan" },
         "abandon" Abandon { pin "pin" },
         "answer" Answer(question),
         "append" Append { stream "stream", columns "columns", events "events" }
@@ -149,7 +154,9 @@ enums! {
     }
     Output {
         "inspected" Inspected(it), "flowed" Flowed(it), "loaded" Loaded(it),
-        "committed" Committed(it), "undone" Undone(it), "answered" Answered(it), "done" Done
+        "committed" Committed(it), "undone" Undone(it), "prepared" Prepared(it),
+        "repaired" Repaired(it),
+        "answered" Answered(it), "done" Done
     }
     ErrorKind {
         "input" Input, "retry" Retry, "conflict" Conflict, "cancelled" Cancelled, "bug" Bug

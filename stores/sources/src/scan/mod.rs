@@ -6,6 +6,7 @@
 pub mod csv;
 mod parquet;
 mod request;
+mod valid_at;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use self::csv::CsvFile;
 pub use self::parquet::ParquetFile;
 pub use self::request::{ColumnRequest, ScanRequest};
+pub use self::valid_at::ValidAt;
 
 /// A `UInt64` column of a staged Parquet file, with the line that errors name. It is never data.
 pub const LINE_COLUMN: &str = "_lockstep_line";

@@ -149,8 +149,10 @@ impl ParquetFile {
             (self.footer()?, self.splits[split as usize]);
         let origins = ColumnOrigin::of_each(&request.columns, &footer.names, &self.input.file);
         let ended = self.input.skip_where_set.as_ref().and_then(|name| footer.names.position(name));
+        let period = request.valid_at.as_ref().map(|it| it.columns.each_ref());
+        let period = period.map_or([None; 2], |names| names.map(|it| footer.names.position(it)));
         let columns = origins.iter().filter_map(ColumnOrigin::field).chain(ended);
-        let columns = columns.sorted().dedup().collect_vec();
+        let columns = columns.chain(period.into_iter().flatten()).sorted().dedup().collect_vec();
         let mut fields = footer.reader.schema().fields().to_vec();
         for (origin, wanted) in origins.iter().zip(request.columns.iter()) {
             let is_text = |at: &usize| plain_type(fields[*at].data_type()) == DataType::Utf8;
@@ -177,10 +179,14 @@ impl ParquetFile {
             let decoded = |batch: &RecordBatch, at| {
                 batch.column(columns.partition_point(|it| *it < at)).clone()
             };
-            if let Some(ended) = ended.map(|at| decoded(&batch, at))
-                && ended.logical_null_count() < ended.len()
-            {
-                let kept = is_null(&ended).map_err(Error::bug)?;
+            let kept = match (&request.valid_at, ended.map(|at| decoded(&batch, at))) {
+                (Some(valid_at), _) => {
+                    let period = period.map(|at| at.map(|at| decoded(&batch, at)));
+                    Some(valid_at.rows(period, batch.num_rows())?.into())
+                }
+                (None, ended) => ended.map(|it| is_null(&it)).transpose().map_err(Error::bug)?,
+            };
+            if let Some(kept) = kept.filter(|kept| kept.true_count() < kept.len()) {
                 marks = kept.values().set_indices().map(|row| marks[row]).collect();
                 batch = filter_record_batch(&batch, &kept).map_err(Error::bug)?;
             }

@@ -10,6 +10,7 @@ use lockstep_diff::values::{cell_text, type_name};
 use lockstep_plan::{Error, NameIndex, Result, same_name};
 
 use super::InputFile;
+use super::valid_at::ValidAt;
 use crate::text::{InvalidValue, Spelling, convert};
 
 #[derive(Clone, Default)]
@@ -19,6 +20,8 @@ pub struct ScanRequest {
     pub null: Option<String>,
     /// Whether each CSV record's bytes follow as a last column.
     pub raw: bool,
+    /// Leaves out the other versions of a stored table.
+    pub valid_at: Option<ValidAt>,
     pub bytes_read: Arc<AtomicU64>,
 }
 

@@ -40,7 +40,7 @@ use crate::limits::check_names;
 pub use crate::limits::require_columns;
 use crate::scan::csv::CsvFile;
 use crate::scan::{FileScan, ParquetFile, ScanRequest, SourceColumn, SourceFile};
-pub use crate::scan::{Inference, InputFile, ParquetInput};
+pub use crate::scan::{Inference, InputFile, ParquetInput, ValidAt};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Source {

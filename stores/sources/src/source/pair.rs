@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::profiling::Profiles;
 use super::typing::{PairColumn, TypeResolver, apply_remembered};
 use super::{LearnedFormat, PriorLoad, SchemaChange, Side, Source, StoredTypes, require_columns};
-use crate::scan::SourceFile;
+use crate::scan::{SourceFile, ValidAt};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pair {
@@ -28,6 +28,8 @@ pub struct Pair {
     compared: Vec<usize>,
     /// `None` in a diff, which stores nothing.
     pub(super) prior_load: Option<PriorLoad>,
+    /// The old side is a table with all its versions, of which a diff sees only these.
+    pub old_valid_at: Option<ValidAt>,
 }
 
 impl Pair {
@@ -66,8 +68,18 @@ impl Pair {
         let left_out = NameIndex::new(compare.key.iter().chain(&compare.ignore));
         let compared = columns.iter().positions(|it| !left_out.contains(&it.name)).collect();
         let compare = compare.clone();
-        Self { sources, profiles, read, compare, columns, key, compared, prior_load }
-            .with_checked_types()
+        Self {
+            sources,
+            profiles,
+            read,
+            compare,
+            columns,
+            key,
+            compared,
+            prior_load,
+            old_valid_at: None,
+        }
+        .with_checked_types()
     }
 
     fn resolver(&self) -> TypeResolver<'_> {
@@ -152,6 +164,14 @@ impl Pair {
         self.compared.extend(self.place(column));
         self.compared = self.compared.into_iter().sorted().dedup().collect();
         self
+    }
+
+    /// Whether each value that the new side has in a column is also the one that a load stores.
+    pub fn is_stored_as_given(&self, column: &str) -> bool {
+        let CompareOptions { key, ignore, tolerance, duplicates, .. } = &self.compare;
+        let is_among = |names: &[String]| names.iter().any(|name| same_name(name, column));
+        is_among(key)
+            || !(is_among(ignore) || tolerance.is_some() || *duplicates != Duplicates::Refuse)
     }
 
     fn place(&self, name: &str) -> Option<usize> {

@@ -33,6 +33,7 @@ impl Pair {
         let [rows, keys] = [&all, &layout.key].map(|columns| {
             [Side::Old, Side::New].map(|side| ScanRequest {
                 bytes_read: bytes_read.clone(),
+                valid_at: self.old_valid_at.clone().filter(|_| side == Side::Old),
                 ..self.request(side, columns, is_view)
             })
         });
@@ -78,12 +79,38 @@ impl Pair {
             .map(move |rows| RecordBatch::try_new(schema.clone(), rows??.1).map_err(Error::bug))
     }
 
+    /// Reads some columns of one of the old side's [`stored_splits`](Self::stored_splits), in every
+    /// version. `each` gets the rows with those `marks`, or else all, and their marks.
+    pub fn read_stored(
+        &self,
+        split: u32,
+        marks: Option<&[u32]>,
+        columns: &[usize],
+        mut each: impl FnMut(Vec<u32>, RecordBatch) -> Result<()>,
+    ) -> Result<()> {
+        let (request, schema) =
+            (self.request(Side::Old, columns, |_| false), self.schema_of(columns));
+        self.old().scan(split, marks, request)?.try_for_each(|rows| {
+            let (marks, columns) = rows?;
+            each(marks, RecordBatch::try_new(schema.clone(), columns).map_err(Error::bug)?)
+        })
+    }
+
+    pub fn stored_splits(&self) -> u32 {
+        self.old().splits()
+    }
+
+    /// The mean size of a row once it is decompressed.
+    pub fn bytes_per_row(&self) -> u64 {
+        self.old().bytes().saturating_add(self.new_side().bytes()) / self.rows().max(1)
+    }
+
     /// Measures what the choice of an algorithm depends on.
     pub fn sample(&self) -> Result<PairSample> {
         let bytes = self.old().bytes().saturating_add(self.new_side().bytes());
         // Stored rows may not have their types yet. And the diff will meet a wrong guess too.
         let may_fail = self.needs_conversion() || self.is_guessed();
-        let order = match sample_order(&self.reader(), bytes / self.rows().max(1)) {
+        let order = match sample_order(&self.reader(), self.bytes_per_row()) {
             Err(error) if error.kind == ErrorKind::Input && may_fail => RowOrder::default(),
             order => order?,
         };
@@ -154,9 +181,8 @@ impl Snapshots for PairReader<'_> {
             return Ok(None);
         };
         self.bytes_read.fetch_add(entries.len() as u64, Ordering::Relaxed);
-        let marks = if file.input.skip_where_set.is_some() {
-            let request =
-                ScanRequest { bytes_read: self.bytes_read.clone(), ..ScanRequest::default() };
+        let request = ScanRequest { columns: [].into(), ..self.keys[side as usize].clone() };
+        let marks = if file.input.skip_where_set.is_some() || request.valid_at.is_some() {
             source
                 .scan(split, None, request)?
                 .map_ok(|(marks, _)| marks)

@@ -3,6 +3,7 @@
 mod batches;
 mod file_bytes;
 mod int96;
+mod lazy_writer;
 mod page_buffer;
 mod pages;
 mod reader;
@@ -11,5 +12,6 @@ mod writer;
 
 pub use batches::{Batches, GroupScan, decoded_size};
 pub use file_bytes::FileBytes;
+pub use lazy_writer::LazyWriter;
 pub use reader::ParquetReader;
 pub use writer::{ParquetWriter, RowGroupSize, parquet_error, properties};

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
-use lockstep_plan::{Counts, Error, Reference, same_name};
+use itertools::Itertools;
+use lockstep_plan::{Counts, Error, Reference, fold_name, same_name};
 use lockstep_sources::source::LearnedFormat;
 
+use super::link::VersionLink;
 use super::load_log::LoadLog;
 use crate::encoded::{Encoded, kind};
 use crate::events::ConsumedEvents;
@@ -52,6 +54,11 @@ pub enum Action {
         entry: u64,
         run: String,
     },
+    /// Takes the snapshots that an earlier entry loaded out of the history, and leaves later ones.
+    Remove {
+        entry: u64,
+        run: String,
+    },
     /// Takes the number, so that a cancelled run's commit cannot.
     Abort,
 }
@@ -87,6 +94,7 @@ pub struct TableState {
     pub export: ExportRecord,
     /// These references hold whichever plan loads this table or one of its parents.
     pub references: Vec<RecordedReference>,
+    pub links: Vec<VersionLink>,
 }
 
 #[derive(Clone, Debug)]
@@ -121,6 +129,11 @@ impl TableState {
     pub fn refers_to(&self, table: &str) -> bool {
         self.references.iter().any(|reference| same_name(&reference.parent, table))
     }
+
+    /// The state once the table's last load is gone.
+    pub(crate) fn never_loaded(self) -> Self {
+        Self { columns: Vec::new(), as_of: None, references: Vec::new(), links: Vec::new(), ..self }
+    }
 }
 
 impl Entry {
@@ -145,6 +158,33 @@ impl Entry {
     pub fn table(&self, name: &str) -> Option<(&String, &TableState)> {
         let alike = || self.tables.iter().find(|(known, _)| same_name(known, name));
         self.tables.get_key_value(name).or_else(alike)
+    }
+
+    /// Whether the entry changed the past of a table.
+    pub fn is_repair(&self) -> bool {
+        let mut records = self.tables.values().filter_map(|it| it.loads.records.get(&self.number));
+        records.any(|record| record.is_repair)
+    }
+
+    /// A table's links, and one for each of its references to a surrogate key that they lack.
+    pub fn links_of(
+        &self,
+        links: &[VersionLink],
+        references: &[RecordedReference],
+    ) -> Vec<VersionLink> {
+        let by_reference = references.iter().filter_map(|reference| {
+            let (table, parent) = self.table(&reference.parent)?;
+            let ([ours], [theirs]) = (&reference.columns[..], &reference.parent_columns[..]) else {
+                return None;
+            };
+            let (column, table) = (ours.clone(), table.clone());
+            same_name(theirs, parent.layout.surrogate_key.as_ref()?).then(|| VersionLink {
+                column,
+                table,
+                ..VersionLink::default()
+            })
+        });
+        links.iter().cloned().chain(by_reference).unique_by(|it| fold_name(&it.column)).collect()
     }
 
     /// What the run did to a table.

@@ -18,6 +18,7 @@ use serde_json::Value;
 use super::entry::{
     Action, Entry, LastLoad, ReadState, ReadStates, RecordedReference, TableRun, TableState,
 };
+use super::link::VersionLink;
 use super::load_log::LoadLog;
 use super::merge_patch;
 use crate::encoded::{Encoded, kind};
@@ -56,6 +57,7 @@ struct StoredEntry {
 enum StoredAction {
     Load { as_of: DateTime<Utc> },
     Undo { entry: u64, run: String },
+    Remove { entry: u64, run: String },
     Abort,
 }
 
@@ -97,6 +99,8 @@ struct StoredTableState {
     export: ExportRecord,
     #[serde(default)]
     references: Vec<RecordedReference>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    links: Vec<VersionLink>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -2,11 +2,13 @@
 
 mod entry;
 mod format;
+mod link;
 mod load_log;
 mod merge_patch;
 mod walk;
 
 pub use entry::*;
+pub use link::VersionLink;
 pub(crate) use load_log::LoadRecord;
 pub use load_log::{LoadLog, LoadShape};
 pub use walk::standing_entries;

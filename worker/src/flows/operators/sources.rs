@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{LogicalPlanBuilder, ident};
 use lockstep_plan::{ReadOptions, Setting, Settings};
 use lockstep_sources::source::{Inference, ParquetInput, Source, TypedSource};
 use lockstep_storage::parquet_io::ParquetWriter;
 use lockstep_warehouse::events::EventStream;
-use lockstep_warehouse::{DELETED_AT, VALID_FROM, VALID_TO};
+use lockstep_warehouse::{DELETED_AT, VALID_FROM, VALID_TO, instant_type};
 
 use super::prelude::*;
 use crate::flows::catalogue::Site;
@@ -24,6 +25,18 @@ pub fn warehouse(call: &Call) -> Result<Relation> {
         .collect();
     if rows.order.is_empty() {
         rows.order_by_values()?;
+    }
+    if let Some(time) = call.step.seen_at.filter(|_| layout.versioned) {
+        let time = lit(ScalarValue::TimestampMicrosecond(
+            Some(time.timestamp_micros()),
+            Some("UTC".into()),
+        ));
+        let instant = |name| {
+            Ok::<_, Error>(cast(rows.column("the table", name)?.value.clone(), instant_type()))
+        };
+        let (start, end) = (instant(VALID_FROM)?, instant(VALID_TO)?);
+        rows = rows.filter(start.gt(time.clone()).is_not_true())?;
+        rows.set(VALID_TO, choose([(end.clone().lt_eq(time), end)], null()));
     }
     let ends = [(layout.versioned, VALID_TO), (layout.soft_deletes, DELETED_AT)];
     for (_, end) in ends.into_iter().filter(|(has, _)| *has && call.word("versions") == "current") {
