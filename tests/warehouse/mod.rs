@@ -42,6 +42,7 @@ macro_rules! every_warehouse {
             repair::what_history_cannot_tell_keeps_its_newer_value,
             repair::each_night_is_repaired_under_its_own_where,
             repair::facts_follow_a_repair,
+            repair::facts_without_a_time_follow_as_if_loaded_in_order,
             repair::another_plans_facts_follow_and_never_dangle,
             repair::references_are_judged_as_of_the_restated_night,
             repair::a_repair_happens_whole_and_once,

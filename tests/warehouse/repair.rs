@@ -151,6 +151,30 @@ pub fn facts_follow_a_repair(maker: Maker) {
     }
 }
 
+pub fn facts_without_a_time_follow_as_if_loaded_in_order(maker: Maker) {
+    let nodes = "nodes:
+  sales: {op: read, from: exports/sale.csv}
+  keyed: {op: id_resolve, input: sales, table: item, on: {item: id}}
+  named: {op: sql, input: keyed, query: 'select id, k.sk as item_sk from input k'}
+";
+    let nights = [(1, "a", 1), (2, "b", 9), (3, "a", 1)];
+    let histories = [[0, 1, 2], [0, 2, 1]].map(|order| {
+        let site =
+            Site::new(maker, &format!("{ITEM}, sale: {{input: named, key: [id], history: all}}"));
+        site.sandbox.write("plan.yaml", site.sandbox.read("plan.yaml") + nodes);
+        for (day, v, other) in order.map(|at| nights[at]) {
+            site.export("sale", &format!("id,item\n1,1\n2,{other}\n"));
+            site.restate(day, &format!("id,v\n1,{v}\n"));
+        }
+        site.lines(
+            "select sale.id, sale._valid_from as sold, item.id as item, item._valid_from
+             from sale left join item on item_sk = sk",
+        )
+    });
+    assert_eq!(histories[0].len(), 6);
+    assert_eq!(histories[0], histories[1]);
+}
+
 pub fn another_plans_facts_follow_and_never_dangle(maker: Maker) {
     let site = Site::new(maker, ITEM);
     site.load(1, "id,v\n1,a\n");

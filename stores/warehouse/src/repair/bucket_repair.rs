@@ -9,6 +9,7 @@ use itertools::Itertools;
 use lockstep_diff::Position;
 use lockstep_diff::values::cell_text;
 use lockstep_plan::{Counts, Error, Result};
+use lockstep_sources::source::Source;
 
 use super::follow::{Follower, Move, Repointed, add_moves};
 use super::gather::{Gathered, HELD, LACKED, key_hashes};
@@ -27,6 +28,7 @@ const BATCH_ROWS: usize = 8192;
 pub struct TableRepair<'a> {
     pub target: &'a Target,
     pub repair: &'a Repair,
+    pub stored: &'a Source,
     pub nights: Nights,
     pub follower: &'a Follower<'a>,
     pub compile: CompileCondition,
@@ -259,7 +261,17 @@ impl Bucket<'_> {
 
     /// Tells whether there were any.
     fn add_edits(&mut self, stored: &[Version], repaired: &[Version]) -> bool {
-        let reused = reusable_rows(stored, repaired, |a, b| self.has_values_of(a, b));
+        // A piece that ends earlier may have to point at an earlier version, as `flush` will find.
+        let can_become = |old: &Version, new: &Version| {
+            self.has_values_of(old, new)
+                && (new.to >= old.to || !self.repointed.has_moves.value(old.row))
+        };
+        // A back end that stores files has to write a whole one again to take a row out of it.
+        let file_size = |it: &Version| {
+            let (file, _) = self.table.stored.parquet_row(self.positions[it.row].into());
+            self.table.stored.parquet_file(file).map_or(0, |file| file.size)
+        };
+        let reused = reusable_rows(stored, repaired, can_become, file_size);
         let (mut left, mut has_changed) = (stored.iter().map(Some).collect_vec(), false);
         let place = |it: &Version| (it.from, it.to, it.surrogate);
         for (version, reused) in repaired.iter().zip(reused) {
@@ -305,7 +317,10 @@ impl Bucket<'_> {
             let (old, new) = (take(self.original, &moved)?, build(&versions)?);
             write(RowRepair::Move { at: at(&moved), old, new })?;
         }
-        if added.is_empty() { Ok(()) } else { write(RowRepair::Add { new: build(&added)? }) }
+        if !added.is_empty() {
+            write(RowRepair::Add { new: self.table.follower.repoint(&build(&added)?)?.rows })?;
+        }
+        Ok(())
     }
 }
 

@@ -76,6 +76,8 @@ pub struct Follower<'a> {
 pub struct Repointed {
     pub rows: RecordBatch,
     pub changed: BooleanBuffer,
+    /// The rows that pointed at a version which has been split, merged or removed.
+    pub has_moves: BooleanBuffer,
     /// For each link, the rows for which no version is left. They have NULL there.
     pub lost: Vec<BooleanBuffer>,
 }
@@ -102,6 +104,7 @@ impl<'a> Follower<'a> {
     pub fn repoint(&self, rows: &RecordBatch) -> Result<Repointed> {
         let (count, mut columns) = (rows.num_rows(), rows.columns().to_vec());
         let (mut changed, mut lost) = (BooleanBuffer::new_unset(count), Vec::new());
+        let mut has_moves = vec![false; count];
         for (FollowedLink { link, moves }, kept) in &self.links {
             let at = position(rows.schema_ref(), &link.column)
                 .ok_or_else(|| Error::bug(format!("column `{}` was not read", link.column)))?;
@@ -114,6 +117,7 @@ impl<'a> Follower<'a> {
                 let part = part?;
                 for (row, key) in old.iter().enumerate() {
                     if let Some(found) = key.and_then(|key| successor(&part, key, times[row])) {
+                        has_moves[row] = true;
                         new[row] = Some(found).filter(|found| *found != NO_VERSION);
                     }
                 }
@@ -127,24 +131,25 @@ impl<'a> Follower<'a> {
             }
         }
         let rows = RecordBatch::try_new(rows.schema(), columns).map_err(Error::bug)?;
-        Ok(Repointed { rows, changed, lost })
+        Ok(Repointed { rows, changed, has_moves: has_moves.into(), lost })
     }
 }
 
-/// The time that picks each row's version, if the table stores it.
+/// The time that picks each row's version, if the table tells it.
 fn times(rows: &RecordBatch, link: &VersionLink) -> Result<Vec<Option<i64>>> {
+    // A closed row knew of no version that started after it.
+    let last_instants = instants_in(rows, VALID_TO)?.into_iter().map(|end| Some(end? - 1));
     let column = link.at.as_ref().and_then(|name| position(rows.schema_ref(), name));
     let Some(column) = column.map(|at| rows.column(at)).filter(|it| it.data_type().is_temporal())
     else {
-        return Ok(vec![None; rows.num_rows()]);
+        return Ok(last_instants.map(|time| time.filter(|_| !link.lacks_time)).collect());
     };
     let times = cast(column, &instant_type()).map_err(Error::bug)?;
     let times = times.as_primitive::<TimestampMicrosecondType>().iter();
-    // A fact without a time belongs to the last version. A closed one knew of no later versions.
-    let known = |(time, end): (Option<i64>, Option<i64>)| {
-        Some(time.unwrap_or(OPEN).min(end.map_or(OPEN, |end| end - 1)))
-    };
-    Ok(times.zip(instants_in(rows, VALID_TO)?).map(known).collect())
+    // A fact without a time belongs to the last version.
+    let known =
+        |(time, last): (Option<i64>, Option<i64>)| time.unwrap_or(OPEN).min(last.unwrap_or(OPEN));
+    Ok(times.zip(last_instants).map(known).map(Some).collect())
 }
 
 /// Without a time, a key stays if its version does, and else gives way to the last successor.

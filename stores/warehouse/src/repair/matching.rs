@@ -45,15 +45,17 @@ pub fn survivors(
 }
 
 /// Finds the stored row that can become each version by a change of its times and surrogate key.
-/// Older rows are preferred, since they lie in larger files, which are dear to take a row out of.
+/// Of several, the one is kept whose `removal_cost` is highest.
 pub fn reusable_rows(
     stored: &[Version],
     repaired: &[Version],
-    has_values_of: impl Fn(&Version, &Version) -> bool,
+    can_become: impl Fn(&Version, &Version) -> bool,
+    removal_cost: impl Fn(&Version) -> u64,
 ) -> Matches {
     let mut matches = vec![None; repaired.len()];
     claim(&mut matches, stored, repaired, |version, free| {
-        free.filter(|&at| has_values_of(&stored[at], version)).min()
+        free.filter(|&at| can_become(&stored[at], version))
+            .max_by_key(|&at| removal_cost(&stored[at]))
     });
     matches
 }

@@ -62,6 +62,7 @@ pub fn rewrite<W: RepairWriter>(
     let table = TableRepair {
         target,
         repair,
+        stored: pair.old(),
         nights: Nights::new(target, repair, schema),
         follower,
         compile: job.compile,
