@@ -109,6 +109,22 @@ pub fn each_night_is_repaired_under_its_own_where(maker: Maker) {
     );
 }
 
+pub fn one_days_part_of_a_table_without_history_is_restated(maker: Maker) {
+    let site = Site::new(maker, "");
+    let deliver = |day: usize, rows: &str| {
+        site.plan(&format!("item: {{key: [id], where: 'day = {day}'}}"));
+        site.restate(day, &format!("id,day,v\n{rows}"));
+        site.lines("select id, v from item")
+    };
+    deliver(1, "1,1,a\n");
+    deliver(2, "2,2,wrong\n3,2,wrong\n4,2,wrong\n");
+    deliver(3, "4,3,c\n");
+    assert_eq!(deliver(2, "2,2,b\n4,2,b\n5,2,b\n"), ["1|a", "2|b", "4|c", "5|b"]);
+    // This night writes outside its part, so any stored value may be its own.
+    deliver(4, "2,2,d\n");
+    assert_eq!(deliver(2, "2,2,b\n4,2,b\n5,2,b\n"), ["1|a", "2|d", "4|c", "5|b"]);
+}
+
 const SALES: &str = "nodes:
   sales: {op: read, from: exports/sale.csv}
   keyed: {op: surrogate_key, input: sales, table: item, on: {item: id}, at: day}

@@ -20,6 +20,8 @@ pub struct StandingLoad {
     pub covers: Option<String>,
     /// Ledger format 1 did not record `covers`.
     pub is_cover_known: bool,
+    /// It wrote no row outside `covers`. This is known only of tables without history.
+    pub keeps_to_where: bool,
     pub shape: Arc<LoadShape>,
     /// It took the place of another snapshot of the same time.
     pub has_replaced: bool,
@@ -35,7 +37,7 @@ pub fn load_times(store: &dyn Store, head: &Entry, table: &str) -> Result<Vec<Da
 pub fn standing_loads(store: &dyn Store, head: &Entry, table: &str) -> Result<Vec<StandingLoad>> {
     let (mut by_time, mut shape) = (BTreeMap::<_, Vec<StandingLoad>>::new(), Arc::default());
     for (entry, (record, is_cover_known)) in records(store, head, table)? {
-        let LoadRecord { as_of, covers, shape: own_shape, removes, .. } = record;
+        let LoadRecord { as_of, covers, keeps_to_where, shape: own_shape, removes, .. } = record;
         shape = own_shape.map_or(shape, Arc::new);
         if !removes.is_empty() {
             by_time.values_mut().for_each(|loads| loads.retain(|it| !removes.contains(&it.entry)));
@@ -47,7 +49,15 @@ pub fn standing_loads(store: &dyn Store, head: &Entry, table: &str) -> Result<Ve
             loads.clear();
         }
         let shape = shape.clone();
-        loads.push(StandingLoad { entry, as_of, covers, is_cover_known, shape, has_replaced });
+        loads.push(StandingLoad {
+            entry,
+            as_of,
+            covers,
+            is_cover_known,
+            keeps_to_where,
+            shape,
+            has_replaced,
+        });
     }
     Ok(by_time.into_values().flatten().collect())
 }

@@ -49,6 +49,8 @@ pub(crate) struct LaterNight {
     pub as_of: DateTime<Utc>,
     pub columns: Vec<String>,
     pub covers: Option<String>,
+    /// A stored row outside `covers` is not from this night, unless a version starts with it.
+    pub leaves_others: bool,
 }
 
 impl Repair {

@@ -37,6 +37,7 @@ pub struct Scope<'a> {
 struct Receipt {
     revived: u64,
     spared: u64,
+    keeps_to_where: bool,
     uncovered: Option<PinnedFile>,
     soft_deleted: Option<PinnedFile>,
     watched_changes: WatchedChanges,
@@ -76,6 +77,7 @@ impl DiffedTable {
             table.counts.inserted += receipt.revived;
             table.counts.updated -= receipt.revived;
             table.counts.deleted -= receipt.spared;
+            table.target.keeps_to_where &= receipt.keeps_to_where;
             table.uncovered.extend(receipt.uncovered);
             table.soft_deleted.extend(receipt.soft_deleted);
             table.watched_changes.add(receipt.watched_changes);
@@ -105,6 +107,7 @@ pub(crate) struct ScopedWriter<W> {
     revived: u64,
     /// Rows that stay, which the diff took for deletes.
     spared: u64,
+    keeps_to_where: bool,
 }
 
 impl<W> ScopedWriter<W> {
@@ -124,6 +127,7 @@ impl<W> ScopedWriter<W> {
             tracker: target.before.as_ref().map(|_| ChangeTracker::new(target, pair, watched)),
             revived: 0,
             spared: 0,
+            keeps_to_where: target.keeps_to_where,
         }
     }
 
@@ -153,6 +157,12 @@ impl<W> ScopedWriter<W> {
 
 impl<W: ChangeWriter> ChangeSink for ScopedWriter<W> {
     fn write(&mut self, changes: Changes) -> Result<()> {
+        if let (Changes::Inserted { new } | Changes::Updated { new, .. }, Some(covers)) =
+            (&changes, &self.covers)
+        {
+            let is_covered = || covers(new).is_ok_and(|it| it.true_count() == it.len());
+            self.keeps_to_where = self.keeps_to_where && is_covered();
+        }
         let mut revived = BooleanBuffer::new_unset(0);
         let changes = match changes {
             Changes::Deleted { old, old_at } if self.covers.is_some() || self.soft_deletes => {
@@ -180,6 +190,7 @@ impl<W: ChangeWriter> ChangeSink for ScopedWriter<W> {
         let receipt = Receipt {
             revived: self.revived,
             spared: self.spared,
+            keeps_to_where: self.keeps_to_where,
             uncovered: self.uncovered.writer.finish()?,
             soft_deleted: self.soft_deleted.writer.finish()?,
             watched_changes: self

@@ -56,6 +56,9 @@ pub struct Target {
     pub references: Vec<RecordedReference>,
     /// The columns that hold other tables' surrogate keys.
     pub links: Vec<VersionLink>,
+    /// The snapshot is partial, and writes only rows that meet its `where`, as far as the diff has
+    /// seen. Only a table without history needs to know.
+    pub keeps_to_where: bool,
     /// `None` in an ordinary load.
     pub repair: Option<Repair>,
     /// A folder of this table's own in the run's scratch.
@@ -75,6 +78,7 @@ impl Target {
         let state = head.and_then(|head| head.table(&apply.table)).map(|(_, state)| state);
         let exists = existing.as_ref().is_some_and(|found| !found.columns.is_empty());
         Self {
+            keeps_to_where: apply.covers.is_some() && apply.history == lockstep_plan::History::None,
             layout: Layout::new(key, &apply),
             apply,
             run: run.id.clone(),
@@ -247,6 +251,7 @@ impl Target {
         let shape = LoadShape { columns: self.supplied.clone(), versioned: self.layout.versioned };
         let (as_of, covers) = (Some(self.as_of), self.apply.covers.clone());
         let mut record = LoadRecord { as_of, covers, shape: Some(shape), ..LoadRecord::default() };
+        record.keeps_to_where = self.keeps_to_where;
         if let Some(repair) = &self.repair {
             (record.removes, record.is_repair) = (repair.removes.clone(), true);
         }

@@ -28,6 +28,9 @@ pub(crate) struct LoadRecord {
     /// The `where` of a partial snapshot.
     #[serde(rename = "where")]
     pub covers: Option<String>,
+    /// The load wrote no row outside `covers`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_to_where: bool,
     /// `None` if it is that of the record before.
     pub shape: Option<LoadShape>,
     /// The loads that the entry replaced or took out.

@@ -178,10 +178,12 @@ impl Bucket<'_> {
         let TableRepair { target, repair, .. } = self.table;
         let now = target.as_of.timestamp_micros();
         let find = |side| rows.iter().copied().find(|row| self.positions[*row] == side);
+        // Otherwise only its `where` tells which rows were the load's.
+        let is_of_one_load = target.layout.versioned && !repair.shares_time;
         let is_revisited = |it: &Version| {
             repair.revisits_all
                 && (it.from == now || it.to == now)
-                && (!repair.shares_time || self.replay.is_covered_tonight(it))
+                && (is_of_one_load || self.replay.is_covered_tonight(it))
         };
         match (find(HELD), find(LACKED)) {
             (Some(row), _) => Some(Tonight::Row(row)),

@@ -128,6 +128,7 @@ fn among(
         let columns = distinct(loads.iter().flat_map(|load| &load.shape.columns));
         LaterNight {
             as_of: loads[0].as_of,
+            leaves_others: target.layout.versioned || loads.iter().all(|load| load.keeps_to_where),
             // A night with a column that has since been renamed may have had any of today's.
             columns: if columns.iter().all(is_known) { columns } else { loaded_columns.clone() },
             covers: covers.collect::<Option<Vec<_>>>().map(|all| all.join(" or ")),
@@ -135,7 +136,9 @@ fn among(
     };
     let nights = || staying.chunk_by(|a, b| a.as_of == b.as_of);
     let after = || nights().filter(|loads| loads[0].as_of > as_of);
-    let later = after().map(night).dedup_by(|a, b| a.columns == b.columns && a.covers == b.covers);
+    let later = after().map(night).dedup_by(|a, b| {
+        a.columns == b.columns && a.covers == b.covers && a.leaves_others == b.leaves_others
+    });
     let later = later.collect_vec();
     let last = loads.iter().rfind(|load| load.as_of <= as_of).map(|load| &load.shape.columns);
     let is_expected =
@@ -172,7 +175,12 @@ fn distinct<'a>(names: impl Iterator<Item = &'a String>) -> Vec<String> {
 /// Where the result may differ from that of loading the nights in order.
 fn unknowns(repair: &Repair, target: &Target) -> Vec<String> {
     if !target.layout.versioned {
-        return vec!["the table keeps no history, so its rows keep their newer values".to_owned()];
+        let is_partial = repair.is_late() && repair.later.iter().all(|night| night.leaves_others);
+        let rows = match is_partial && repair.kind == RepairKind::Restate {
+            true => "the rows that later snapshots cover",
+            false => "its rows",
+        };
+        return vec![format!("the table keeps no history, so {rows} keep their newer values")];
     }
     let mut notes = Vec::new();
     if let History::Columns(tracked) = &target.apply.history {

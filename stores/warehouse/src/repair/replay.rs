@@ -47,6 +47,7 @@ struct Night {
     time: i64,
     rules: Arc<ColumnRules>,
     covers: Option<String>,
+    leaves_others: bool,
 }
 
 /// What is the same for every key of a repair.
@@ -63,13 +64,19 @@ impl Nights {
     pub fn new(target: &Target, repair: &Repair, schema: &Schema) -> Self {
         let rules = |supplied: &[String]| ColumnRules::new(target, repair, schema, supplied);
         let (time, covers) = (target.as_of.timestamp_micros(), target.apply.covers.clone());
-        let mut nights = vec![Night { time, rules: rules(&target.supplied).into(), covers }];
+        let mut nights = vec![Night {
+            time,
+            rules: rules(&target.supplied).into(),
+            covers,
+            leaves_others: true,
+        }];
         for alike in repair.later.chunk_by(|a, b| a.columns == b.columns) {
             let rules = Arc::new(rules(&alike[0].columns));
             nights.extend(alike.iter().map(|night| Night {
                 time: night.as_of.timestamp_micros(),
                 rules: rules.clone(),
                 covers: night.covers.clone(),
+                leaves_others: night.leaves_others,
             }));
         }
         Self {
@@ -174,7 +181,8 @@ impl<'a> Replay<'a> {
             return self.lack(timeline, night, time, ended);
         };
         let is_start = version.from == time;
-        if self.nights.versioned && !is_start && !self.covers(night, version) {
+        let has_written = is_start && self.nights.versioned;
+        if self.nights.nights[night].leaves_others && !has_written && !self.covers(night, version) {
             // Nothing shows that the night held this key.
             self.lack(timeline, night, time, None);
             return self.keep_overwritten(timeline, version);
@@ -226,7 +234,8 @@ impl<'a> Replay<'a> {
     fn keep_overwritten(&self, timeline: &mut Timeline, stored: &Version) {
         let ColumnRules { history, compared, .. } = &self.nights.all;
         let is_of_tonight = stored.from == self.nights.nights[0].time;
-        if let Some(current) = timeline.current.as_mut().filter(|_| !is_of_tonight) {
+        let may_be_newer = self.nights.versioned && !is_of_tonight;
+        if let Some(current) = timeline.current.as_mut().filter(|_| may_be_newer) {
             for &at in compared.iter().filter(|at| !history.is_tracked(**at)) {
                 current.cells[at] = stored.cells[at];
             }
