@@ -17,6 +17,8 @@ lockstep explain process.bpmn --json
 lockstep undo plan.yaml --dry-run
 lockstep undo plan.yaml --run 3
 lockstep undo plan.yaml
+lockstep erase plan.yaml customer --key id=42 --dry-run
+lockstep erase plan.yaml customer --keys requests.csv --cascade
 lockstep diff monday.csv tuesday.csv --key id
 lockstep diff 'old/*.parquet' new.xlsx --key region,code --out changes.parquet
 lockstep diff orders orders --key id --delta-version old=3
@@ -29,10 +31,12 @@ lockstep convert requirements.yaml process.bpmn
 lockstep convert nightly.kjb plan.yaml
 lockstep query warehouse 'select tier, count(*) from customer group by tier'
 lockstep query warehouse 'select * from customer' --run 3 --out customer.parquet
+lockstep query warehouse 'select * from customer' --as-of 2031-01-31
 lockstep ledger warehouse
 lockstep ledger postgres://loader@localhost/reports --run 3
 lockstep changes warehouse customer
 lockstep changes warehouse customer --run 3 --out changes.csv
+lockstep changes warehouse customer --since 3 --stored --out feed.parquet
 lockstep ui
 lockstep ui --listen 127.0.0.1:8080
 lockstep cluster submit plan.yaml --request-id night-2031-01-31

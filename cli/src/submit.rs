@@ -129,7 +129,7 @@ pub fn local_file(path: &Path) -> Result<String> {
 }
 
 /// A time without a zone is in UTC.
-fn instant(text: &str) -> Result<DateTime<Utc>, String> {
+pub fn instant(text: &str) -> Result<DateTime<Utc>, String> {
     let naive = || {
         let timed = text.replacen(' ', "T", 1);
         let to_the_minute = || NaiveDateTime::parse_from_str(&timed, "%Y-%m-%dT%H:%M").ok();

@@ -38,7 +38,7 @@ pub fn tables_text(run: &Run) -> String {
             .collect::<Vec<_>>()
     });
     let header = ["level", "table", "inserted", "updated", "deleted", "unchanged"];
-    let skipped = usize::from(run.action() == RunAction::Undo);
+    let skipped = usize::from(matches!(run.action(), RunAction::Undo | RunAction::Erase));
     let mut text = table(&header[skipped..], rows.map(|row| row[skipped..].to_vec())) + "\n";
     for TableResult { table, notes, .. } in &run.tables {
         text.extend(notes.iter().map(|note| printable(&format!("{table}: {note}")) + "\n"));
@@ -51,6 +51,13 @@ pub fn verdict(run: &Run) -> String {
     let changes = format!("{} change{}", count(changed), if changed == 1 { "" } else { "s" });
     let took = format!("{:.2} s", seconds(run).unwrap_or_default());
     let entry = run.ledger_entry.map(|entry| format!(" as run {entry}")).unwrap_or_default();
+    if run.action() == RunAction::Erase {
+        let keys = format!("{} key{}", count(changed), if changed == 1 { "" } else { "s" });
+        return match run.dry_run {
+            true => format!("Dry run: would erase {keys}."),
+            false => format!("Erased {keys}{entry} in {took}."),
+        };
+    }
     match run.undone_entry {
         Some(undone) if run.dry_run => {
             format!("Dry run: undoing run {undone} would make {changes}.")

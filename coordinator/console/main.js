@@ -6,6 +6,7 @@ import { sentence } from "./format.js";
 import { clusterPage } from "./pages/cluster.js";
 import { planPage } from "./pages/plan.js";
 import { plansPage } from "./pages/plans.js";
+import { rowPage } from "./pages/row.js";
 import { runPage } from "./pages/run.js";
 import { runsPage } from "./pages/runs.js";
 import { tablePage } from "./pages/table.js";
@@ -20,6 +21,7 @@ const PAGES = new Map(
     ["runs", [runsPage, "runs"]],
     ["run", [runPage, "runs"]],
     ["table", [tablePage, "runs"]],
+    ["row", [rowPage, "runs"]],
     ["plans", [plansPage, "plans"]],
     ["plan", [planPage, "plans"]],
     ["cluster", [clusterPage, "cluster"]],
@@ -35,7 +37,7 @@ function draw() {
   const locked = problems.some(({ status }) => status === 401);
   const outage = problems.find(({ status }) => status === 503);
   const { title, content } = locked ? signInPage() : wanted;
-  const key = [page, locked, parameter("id"), parameter("name")].join();
+  const key = [page, locked, parameter("id"), parameter("name"), parameter("key")].join();
   const isNew = document.querySelector("main")?.dataset.key !== key;
 
   document.title = `${title} · Lockstep`;

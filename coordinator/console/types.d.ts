@@ -12,7 +12,7 @@ interface Run {
   id: string;
   plan: string;
   warehouse: string;
-  action: "load" | "undo";
+  action: "load" | "undo" | "erase";
   state: "queued" | "running" | "stopping" | "succeeded" | "failed" | "cancelled";
   dry_run: boolean;
   scheduled: boolean;
@@ -130,6 +130,25 @@ interface TableChanges {
   key: string[];
   columns: [string, number][];
   examples: Example[];
+}
+
+interface RowTimeline {
+  key: string[];
+  values: (string | null)[];
+  versioned: boolean;
+  columns: string[];
+  versions: RowVersion[];
+  more: boolean;
+}
+
+interface RowVersion {
+  from: number | null;
+  to: number | null;
+  deleted: boolean;
+  run: number | null;
+  surrogate_key: string | null;
+  cells: (string | null)[];
+  changed: number[];
 }
 
 interface Example {

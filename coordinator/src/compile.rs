@@ -52,6 +52,12 @@ pub fn undo(inspection: &Inspection, entry: Option<u64>) -> Vec<Stage> {
     ]
 }
 
+/// Its plan and its keys are filled in when it starts, so that they are not stored with it.
+pub fn erase(inspection: &Inspection) -> Stage {
+    let (pin, plan, erasure) = (inspection.pin.clone(), Box::default(), Box::default());
+    whole_run(FIRST_COMPILED, "erase", Work::Erase { pin, plan, erasure })
+}
+
 fn whole_run(id: StageId, name: &str, work: Work) -> Stage {
     Stage { id, name: name.to_owned(), level: 0, needs: Vec::new(), memory: RUN_MEMORY, work }
 }
@@ -139,6 +145,7 @@ pub fn kind(work: &Work) -> &'static str {
         Work::Commit { .. } => "commit",
         Work::Repair { .. } => "repair",
         Work::Undo { .. } => "undo",
+        Work::Erase { .. } => "erase",
         Work::Abandon { .. } => "abandon",
         Work::Answer(_) => "answer",
         Work::Append { .. } => "append",

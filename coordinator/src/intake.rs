@@ -41,6 +41,7 @@ fn check(request: v1::SubmitRunRequest, confined: bool) -> Result<(RunRequest, S
     let action = match v1::RunAction::try_from(request.action) {
         Ok(v1::RunAction::Unspecified | v1::RunAction::Load) => Action::Load,
         Ok(v1::RunAction::Undo) => Action::Undo,
+        Ok(v1::RunAction::Erase) => Action::Erase,
         Ok(v1::RunAction::Explain) => Action::Explain,
         Err(_) => return Err(Error::input("this version does not know the request's action")),
     };
@@ -65,6 +66,12 @@ fn check(request: v1::SubmitRunRequest, confined: bool) -> Result<(RunRequest, S
                     .hint("give the same one each time, as USER:PASSWORD@HOST"));
             }
         }
+    }
+    if action == Action::Erase {
+        secrets.set_erasure(&request.erasure.unwrap_or_default().try_into()?)?;
+    } else if request.erasure.is_some() {
+        return Err(Error::input("the request has an erasure, and another action")
+            .hint("set `action` to RUN_ACTION_ERASE"));
     }
     let as_of = request.as_of.map(|as_of| {
         instant(as_of).ok_or_else(|| Error::input("as_of lies outside the years 1 to 9999"))

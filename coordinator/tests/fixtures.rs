@@ -84,6 +84,7 @@ pub fn apply(records: &mut StateRecords, writes: impl IntoIterator<Item = StateW
     for write in writes {
         match write {
             StateWrite::Put { key, value } => drop(records.insert(key, value)),
+            StateWrite::Purge => {}
             StateWrite::Delete { prefix } => records.retain(|key, _| !key.starts_with(&prefix)),
         }
     }

@@ -193,6 +193,8 @@ impl Dice {
             max_deletes: self.maybe(|dice| dice.pick(&limits)),
             covers: self.maybe(Self::name),
             allow_missing_columns: self.0.bool(),
+            renamed_from: self.maybe(|dice| (dice.name(), dice.name())).into_iter().collect(),
+            backfill: self.names(0),
         };
         let is_valid =
             lockstep_plan::table_mistakes(Some(&read.options), &compare, &apply).is_empty();

@@ -5,6 +5,7 @@
 mod about;
 mod choice;
 mod endpoint;
+mod erasure;
 mod error;
 mod flow;
 mod graph;
@@ -27,6 +28,7 @@ mod validate;
 pub use about::*;
 pub use choice::*;
 pub use endpoint::*;
+pub use erasure::*;
 pub use error::*;
 pub use flow::*;
 pub use graph::*;

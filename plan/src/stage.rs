@@ -6,9 +6,14 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::{Choice, FlowFacts, FlowStage, Flowed, Handle, PairSample, Plan, Reference, Settings};
+use crate::{
+    Choice, Erasure, FlowFacts, FlowStage, Flowed, Handle, PairSample, Plan, Reference, Settings,
+};
 
 pub type StageId = u32;
+
+/// The words by which an error says that only what follows a commit has failed.
+pub const HAS_COMMITTED: &str = "has committed, but";
 
 /// The facts about a run that each of its stages is given.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,6 +63,9 @@ pub enum Work {
     /// Takes back the plan's last load, by the ledger entry after the pinned one. It follows an
     /// inspection of no tables, and is a commit in every other way. Gives [`Output::Undone`].
     Undo { pin: Handle },
+    /// Erases keys, by the ledger entry after the pinned one. Like an undo, it follows an
+    /// inspection of no tables. Gives [`Output::Repaired`].
+    Erase { pin: Handle, plan: Box<Plan>, erasure: Box<Erasure> },
     /// Ends a run that failed or was cancelled, and removes its scratch files. With a `pin`, a
     /// commit may be under way: this resolves it, and gives [`Output::Committed`] if it won.
     Abandon { pin: Option<Handle> },
@@ -93,6 +101,8 @@ pub enum Question {
     History { table: String, before: Option<u64> },
     /// A sample of what one entry changed in a table.
     Changes { table: String, entry: u64 },
+    /// The versions of one key, which has a value for each of its columns.
+    Row { table: String, key: Vec<Option<String>> },
 }
 
 /// One attempt at one stage.

@@ -194,4 +194,8 @@ table_settings! {
     covers: Option<String> { name: "where", commands: Commands::Neither }
     /// Lets a column that earlier loads supplied be absent
     allow_missing_columns: bool { commands: Commands::Neither }
+    /// The earlier name of each renamed column, whose stored values and history it keeps
+    renamed_from: BTreeMap<String, String> { commands: Commands::Neither }
+    /// New columns whose first values go into the current versions, and open none
+    backfill: Vec<String> { commands: Commands::Neither }
 }

@@ -50,6 +50,17 @@ pub fn table_mistakes(
         let message = format!("`{column}` is ignored, so it can have no history");
         refuse("history", message, "take it out of `ignore` or of `history`");
     }
+    let mut renamed = HashSet::new();
+    for name in apply.renamed_from.iter().flat_map(|(new, old)| [new, old]) {
+        if !renamed.insert(fold_name(name)) {
+            let message = format!("`renamed_from` names `{name}` twice");
+            refuse(
+                "renamed_from",
+                message,
+                "give each column one old name and one new name in a run",
+            );
+        }
+    }
     for reference in &apply.references {
         let (own, theirs) = (reference.columns.len(), reference.parent_columns.len());
         if own == 0 || (theirs != 0 && theirs != own) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use lockstep_plan::{Assignment, Error, Output, Progress, Result};
+use lockstep_plan::{Assignment, Erasure, Error, Output, Progress, Result};
 use serde::Serialize;
 
 use crate::dispatch::{self, AttachRequest, AttachResponse, attach_response};
@@ -64,6 +64,22 @@ pub struct Start {
 /// Maps each location without its password to the whole one. It can be neither stored nor logged.
 #[derive(Clone, Default)]
 pub struct Secrets(pub BTreeMap<String, String>);
+
+impl Secrets {
+    /// No location has this name, since a path is absolute.
+    const ERASURE: &str = "erasure";
+
+    /// Erased keys must stay as far from logs and stored state as passwords.
+    pub fn set_erasure(&mut self, erasure: &Erasure) -> Result<()> {
+        self.0
+            .insert(Self::ERASURE.to_owned(), serde_json::to_string(erasure).map_err(Error::bug)?);
+        Ok(())
+    }
+
+    pub fn take_erasure(&mut self) -> Option<Erasure> {
+        serde_json::from_str(&self.0.remove(Self::ERASURE)?).ok()
+    }
+}
 
 impl fmt::Debug for Secrets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -23,7 +23,11 @@ fn clicks(columns: &[(&str, &str)]) -> EventStream {
 }
 
 fn push(warehouse: &dyn EventStreams, id: u64) -> Result<()> {
-    clicks(&[("n", "integer")]).append(warehouse, &[(id.to_string(), format!("{{\"n\": {id}}}"))])
+    clicks(&[("n", "integer")]).append(
+        warehouse,
+        &[(id.to_string(), format!("{{\"n\": {id}}}"))],
+        &Default::default(),
+    )
 }
 
 fn ids(warehouse: &dyn EventStreams) -> Result<Vec<u64>> {
@@ -84,7 +88,9 @@ fn writers_that_race_lose_no_event_and_leave_few_files() {
 fn merged_events_keep_their_spelling_when_the_columns_change() {
     let folder = Folder::new();
     let push = |stream: &EventStream, id: u64, json: &str| {
-        stream.append(&*folder.warehouse, &[(id.to_string(), json.to_owned())]).unwrap()
+        stream
+            .append(&*folder.warehouse, &[(id.to_string(), json.to_owned())], &Default::default())
+            .unwrap()
     };
     let (before, after) = (clicks(&[("n", "float")]), clicks(&[("page", "text")]));
     push(&before, 1, r#"{"n": 1.50}"#);
@@ -230,6 +236,11 @@ impl SegmentStore for Simulation {
         let late =
             r#"{"format":1,"time":"2031-01-01T00:00:00Z","events":[{"id":"0","values":{}}]}"#;
         Ok(content.or_else(|| (!segment.is_merged() && self.below(2) == 0).then(|| late.into())))
+    }
+
+    fn replace(&self, segment: &EventSegment, content: Bytes) -> Result<()> {
+        self.0.segments.borrow_mut().insert((segment.first, segment.last), content);
+        Ok(())
     }
 
     fn create(&self, segment: &EventSegment, content: Bytes) -> Result<bool> {

@@ -2,6 +2,7 @@
 
 mod api;
 #[cfg(feature = "etcd")]
+mod erasure;
 mod failover;
 pub mod harness;
 #[cfg(feature = "etcd")]

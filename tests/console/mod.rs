@@ -87,6 +87,12 @@ fn a_run_that_committed_nothing_shows_no_other_runs_rows() {
 }
 
 #[test]
+fn a_row_is_found_by_its_key_and_shown_as_a_timeline() {
+    let sandbox = shop();
+    browse(&sandbox, "follow_a_row", &ui(&sandbox));
+}
+
+#[test]
 fn retry_neither_runs_an_old_plan_nor_overwrites_a_later_run() {
     let sandbox = shop();
     browse(&sandbox, "retry_an_old_run", &ui(&sandbox));

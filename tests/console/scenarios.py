@@ -121,6 +121,30 @@ def follow_the_table_of_an_uncommitted_run(page: Page, url: str) -> None:
         expect(page.locator("main")).to_contain_text("not of the run you came from")
 
 
+def follow_a_row(page: Page, url: str) -> None:
+    Path("plan.yaml").write_text(
+        "{source: in, warehouse: out, tables: {customer: {key: id, history: all}}}"
+    )
+    for day, row in enumerate(["2,Bo,2\n", "2,Bo,1\n", "", "2,<b>Bob,1\n"], 1):
+        Path("in/customer.csv").write_text(f"id,name,city\n1,Ada,1\n{row}")
+        lockstep("run", "plan.yaml", "--as-of", f"2031-01-0{day}")
+    page.goto(url)
+    page.locator("a.id").first.click()
+    step(page, "customer").click()
+    page.get_by_role("link", name="History and changed cells").click()
+    for key, outcome in [("9", "No row has this key"), ("2", "Deleted")]:
+        page.get_by_label("Key column id").fill(key)
+        page.keyboard.press("Enter")
+        expect(page.locator("main")).to_contain_text(outcome)
+    versions = page.locator(".versions")
+    expect(versions.get_by_role("link")).to_have_text(["Run 4", "Run 2", "Run 1"])
+    expect(versions.locator("del")).to_have_text(["Bo", "2"])
+    expect(versions.locator("ins")).to_have_text(["<b>Bob", "1"])
+    versions.get_by_role("link", name="Run 2").click()
+    panel(page, "Updated").get_by_role("link", name="2").click()
+    expect(versions.locator("li")).to_have_count(4)
+
+
 def retry_an_old_run(page: Page, url: str) -> None:
     plan = Path("plan.yaml")
     right = plan.read_text()
@@ -245,6 +269,7 @@ main(
         follow_a_run,
         open_a_failed_run,
         follow_the_table_of_an_uncommitted_run,
+        follow_a_row,
         retry_an_old_run,
         markup_stays_text,
         other_sites_can_do_nothing,

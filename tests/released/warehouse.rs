@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::{copy, rows, unpacked};
 use crate::support::{Postgres, Sandbox, counts, output_of};
+use crate::warehouse::erasure::holders;
 
 const TABLES: [&str; 5] = ["city", "customer", "product", "reading", "revenue"];
 const CUSTOMERS: &str = "select id, email, previous_email, tier, city_id, \
@@ -21,10 +22,39 @@ fn a_delta_warehouse_loads_a_night_and_undoes_it() {
 #[test]
 fn a_postgres_warehouse_loads_a_night_and_undoes_it() {
     for retention in RETENTIONS {
-        let (sandbox, database) = (unpacked("postgres"), Postgres::shared().database());
-        let mut restore = database.psql(r"\set ON_ERROR_STOP on");
-        output_of(restore.arg("-f").arg(sandbox.path("dump.sql")));
-        load_and_undo(sandbox, &database.url, retention);
+        let (sandbox, warehouse) = restored();
+        load_and_undo(sandbox, &warehouse, retention);
+    }
+}
+
+fn restored() -> (Sandbox, String) {
+    let (sandbox, database) = (unpacked("postgres"), Postgres::shared().database());
+    let mut restore = database.psql(r"\set ON_ERROR_STOP on");
+    output_of(restore.arg("-f").arg(sandbox.path("dump.sql")));
+    std::fs::remove_file(sandbox.path("dump.sql")).unwrap();
+    (sandbox, database.url)
+}
+
+#[test]
+fn a_released_warehouse_feeds_a_job_and_forgets_a_person() {
+    for (mut sandbox, warehouse) in [(unpacked("delta"), "warehouse".to_owned()), restored()] {
+        sandbox.set("LOCKSTEP_RETENTION", RETENTIONS[1]);
+        deliver_night3(&sandbox);
+        std::fs::remove_file(sandbox.path("orders.jsonl")).unwrap();
+        let feed = sandbox.json(&["changes", &warehouse, "customer", "--stored", "--since", "0"]);
+        let [inserted, _, deleted] = counts(&feed);
+        assert_eq!(inserted - deleted, 6);
+
+        let on_plan =
+            |words: &[&str]| sandbox.json(&[words, &["--warehouse", &warehouse]].concat());
+        let holders = || holders(&sandbox, &warehouse, &["cy@", "jam"]);
+        assert_ne!(holders(), [""; 0]);
+        on_plan(&["erase", "plan.yaml", "city", "--key", "id=3", "--cascade"]);
+        on_plan(&["erase", "plan.yaml", "revenue", "--key", "product=jam"]);
+        assert_eq!(holders(), [""; 0]);
+        on_plan(&["undo", "plan.yaml"]);
+        on_plan(&["run", "plan.yaml", "--as-of", "2024-03-04"]);
+        assert_eq!(holders(), [""; 0]);
     }
 }
 

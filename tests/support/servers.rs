@@ -119,6 +119,12 @@ impl Database {
         command
     }
 
+    pub fn dump(&self) -> Command {
+        let mut command = Command::new(Postgres::program("pg_dump"));
+        command.env_clear().args(["-w", &self.url]);
+        command
+    }
+
     #[track_caller]
     pub fn execute(&self, sql: &str) {
         output_of(&mut self.psql(sql));

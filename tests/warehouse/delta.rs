@@ -26,6 +26,7 @@ fn facts_meet_the_version_of_their_time() {
 mod in_a_bucket {
     crate::every_warehouse!(super::bucket;
         faults::of_two_runs_at_once_one_wins,
+        past::the_stored_changes_replay_into_the_table,
         rules::history_can_start_later,
         rules::the_ledger_shows_runs_and_their_changes,
     );

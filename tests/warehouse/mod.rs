@@ -3,13 +3,16 @@
 
 mod delta;
 pub mod edits;
+pub mod erasure;
 pub mod exports;
 pub mod faults;
 pub mod ledger;
 pub mod nights;
+pub mod past;
 pub mod references;
 pub mod repair;
 pub mod rules;
+pub mod shapes;
 pub mod types;
 
 use std::collections::BTreeMap;
@@ -26,6 +29,11 @@ pub type Maker = fn(&mut Sandbox) -> String;
 macro_rules! every_warehouse {
     ($maker:expr) => {
         $crate::every_warehouse!($maker;
+            erasure::an_erased_person_is_in_no_stored_byte_and_stays_out,
+            erasure::a_killed_erasure_is_finished_by_the_next_command,
+            erasure::keys_are_erased_in_every_name_and_type_that_they_had,
+            erasure::facts_go_with_their_member_and_no_repair_brings_them_back,
+            erasure::the_events_of_an_erased_key_go_too,
             exports::an_export_that_is_not_whole_is_refused,
             exports::an_export_that_came_before_is_refused,
             faults::a_kill_at_any_step_leaves_one_whole_run,
@@ -35,6 +43,9 @@ macro_rules! every_warehouse {
             ledger::an_entry_holds_what_its_run_changed,
             nights::random_nights_match_a_model,
             nights::the_order_of_nights_does_not_matter,
+            past::the_stored_changes_replay_into_the_table,
+            past::a_feed_with_a_gap_is_refused,
+            past::a_query_sees_every_table_as_of_a_time,
             references::references_are_judged_by_what_will_be_stored,
             references::a_reference_holds_for_every_plan_of_the_warehouse,
             references::a_surrogate_key_may_be_referred_to_in_any_version,
@@ -56,6 +67,9 @@ macro_rules! every_warehouse {
             rules::columns_come_widen_and_go,
             rules::the_ledger_shows_runs_and_their_changes,
             rules::undo_never_reuses_a_surrogate_key,
+            shapes::a_renamed_column_keeps_its_history,
+            shapes::a_new_column_is_backfilled_into_the_current_versions,
+            shapes::a_loaded_table_gains_a_surrogate_key,
             types::a_stray_value_never_turns_a_column_into_text,
             types::a_stray_value_is_found_beyond_the_sample,
             types::a_declared_type_converts_a_column_and_changes_no_row,

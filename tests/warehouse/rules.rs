@@ -58,8 +58,6 @@ pub fn history_keeps_types_one_two_and_three(maker: Maker) {
 pub fn history_can_start_later(maker: Maker) {
     let site = Site::new(maker, "item: {key: [id]}");
     site.load(2, "id,name\n1,cog\n2,cam\n3,rod\n");
-    site.plan("item: {key: [id], history: all, surrogate_key: sk}");
-    site.run(5, &[]).refused(&["surrogate key", "first load"]);
     site.plan("item: {key: [id], history: all}");
     assert_eq!(site.load(5, "id,name\n1,cog\n2,cap\n"), [0, 1, 1]);
     assert_eq!(

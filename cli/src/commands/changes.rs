@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use lockstep_plan::{Algorithm, Result};
 use lockstep_warehouse::changed_rows;
 
-use super::{diff, ledger};
+use super::{diff, feed, ledger};
 use crate::blocking;
 use crate::terminal::Terminal;
 
@@ -18,6 +18,12 @@ pub struct Args {
     /// A number from `lockstep ledger` [default: the newest run]
     #[arg(long, value_name = "NUMBER")]
     run: Option<u64>,
+    /// Give the changes of the stored rows, with each version and all of Lockstep's own columns
+    #[arg(long, conflicts_with = "report")]
+    stored: bool,
+    /// Give those of every run after this one, up to --run; 0 is before the first
+    #[arg(long, value_name = "NUMBER", requires = "stored")]
+    since: Option<u64>,
     #[command(flatten)]
     output: diff::Output,
     #[command(flatten)]
@@ -25,7 +31,11 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, terminal: &Terminal) -> Result<ExitCode> {
-    let Args { warehouse, table, run, output, tuning } = args;
+    let Args { warehouse, table, run, stored, since, output, tuning } = args;
+    if stored {
+        let request = feed::Request { warehouse, table, since, last: run };
+        return feed::run(request, &output, &tuning, terminal).await;
+    }
     let scratch = diff::Scratch::create()?;
     let staged = scratch.path().join("inputs").into();
     let opened = blocking(move || {

@@ -6,6 +6,7 @@ use chrono::{DateTime, SecondsFormat, Utc};
 use itertools::Itertools;
 use lockstep_plan::{Counts, Error, Result, closest_name};
 use lockstep_warehouse::{Action, Entry, Warehouse};
+use lockstep_worker::stages::finish_erasure;
 use serde_json::{Map, Value, json};
 
 use crate::blocking;
@@ -43,13 +44,17 @@ pub fn open(location: &str, run: Option<u64>) -> Result<(Arc<dyn Warehouse>, Ent
         Error::input(format!("{} has no ledger", warehouse.label()))
             .hint("check the path; `lockstep run` makes a warehouse")
     })?;
+    // A reader may lack the right to write, and the tables are right without this.
+    finish_erasure(&*warehouse, &head).unwrap_or_else(|error| tracing::warn!("{error}"));
     let Some(number) = run else { return Ok((warehouse, head)) };
     let entry = if number <= head.number { warehouse.entry(number)? } else { None };
-    let entry = entry.ok_or_else(|| {
-        Error::input(format!("{} has no run {number}", warehouse.label()))
-            .hint(format!("its runs are numbered from 1 to {}", head.number))
-    })?;
+    let entry = entry.ok_or_else(|| no_run(&*warehouse, number, &head))?;
     Ok((warehouse, entry))
+}
+
+pub fn no_run(warehouse: &dyn Warehouse, number: u64, head: &Entry) -> Error {
+    Error::input(format!("{} has no run {number}", warehouse.label()))
+        .hint(format!("its runs are numbered from 1 to {}", head.number))
 }
 
 pub fn no_table<'a>(name: &str, entry: &Entry, known: impl Iterator<Item = &'a str>) -> Error {
@@ -90,6 +95,7 @@ fn action(entry: &Entry) -> String {
         Action::Load { as_of } => format!("load as of {}", time(*as_of)),
         Action::Undo { entry, .. } => format!("undo of run {entry}"),
         Action::Remove { entry, .. } => format!("removal of run {entry}"),
+        Action::Erase => "erasure".to_owned(),
         Action::Abort => "stopped; changed nothing".to_owned(),
     }
 }

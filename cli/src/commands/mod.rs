@@ -6,7 +6,9 @@ mod completions;
 mod convert;
 mod coordinator;
 mod diff;
+mod erase;
 mod explain;
+mod feed;
 mod ledger;
 mod levels;
 mod live;
@@ -42,6 +44,8 @@ pub enum Command {
     Explain(explain::Args),
     /// Take back a plan's last load
     Undo(undo::Args),
+    /// Remove keys from all that Lockstep stored, and keep them out
+    Erase(erase::Args),
     /// Compare two snapshots of a table
     Diff(Box<diff::Args>),
     /// Group tables by the order in which their foreign keys let them load
@@ -80,6 +84,7 @@ impl Command {
             Self::Init(args) => unplanned::init::run(args, terminal).await?,
             Self::Explain(args) => explain::run(args, terminal).await?,
             Self::Undo(args) => undo::run(args, terminal).await?,
+            Self::Erase(args) => erase::run(args, terminal).await?,
             Self::Cluster(args) => cluster::run(args, terminal).await?,
             Self::Schedule(args) => schedule::run(args, terminal).await?,
             Self::Push(args) => push::run(args, terminal).await?,

@@ -10,6 +10,7 @@ use lockstep_coordinator::stream_columns;
 use lockstep_plan::{Error, Result, same_name};
 use lockstep_proto::v1::{BusinessEvent, PushEventsRequest};
 use lockstep_warehouse::events::EventStream;
+use lockstep_warehouse::push_events;
 use serde_json::json;
 use serde_json::value::RawValue;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
@@ -63,7 +64,7 @@ pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
         })?;
         let store = async |events: Vec<(String, String)>| {
             tokio::task::block_in_place(|| {
-                stream.append(&*lockstep_stores::open(&warehouse)?, &events)
+                push_events(&*lockstep_stores::open(&warehouse)?, &stream, &events)
             })
         };
         send_lines(&args, store).await?

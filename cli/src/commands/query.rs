@@ -4,12 +4,13 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use arrow::array::RecordBatch;
+use chrono::{DateTime, Utc};
 use futures::TryStreamExt;
 use lockstep_diff::values::cell_text;
 use lockstep_output::{RowFile, RowFileOptions, encode_json_lines};
 use lockstep_plan::{Error, ErrorKind, Result};
 use lockstep_storage::Location;
-use lockstep_warehouse::Rows;
+use lockstep_warehouse::{Entry, Rows, RowsAsOf, Warehouse, rows_as_of};
 use lockstep_worker::engine::WorkerGroup;
 use lockstep_worker::sql::{Query, QueryResult};
 use serde_json::json;
@@ -17,6 +18,7 @@ use serde_json::json;
 use super::diff::{Scratch, size};
 use super::{ledger, live};
 use crate::blocking;
+use crate::submit::instant;
 use crate::terminal::{Stream, Terminal, count, table};
 
 /// How often to start again because a run committed while the tables were being listed.
@@ -33,6 +35,9 @@ pub struct Args {
     /// See the tables as this run left them: a number from `lockstep ledger`
     #[arg(long, value_name = "NUMBER")]
     run: Option<u64>,
+    /// See every table as it was at this time, such as 2031-01-31 or 2031-01-31T06:00:00Z
+    #[arg(long, value_name = "TIME", value_parser = instant, conflicts_with = "live")]
+    as_of: Option<DateTime<Utc>>,
     /// See this plan's tables as a run would leave them now, with the events still in flight
     #[arg(long, value_name = "PLAN", conflicts_with = "run")]
     live: Option<PathBuf>,
@@ -51,7 +56,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
-    let query = Query::parse(&args.sql)?;
+    let mut query = Query::parse(&args.sql)?;
     let out = args.out.map(|out| RowFileOptions::new(Location::parse(&out)?)).transpose()?;
     let scratch = Scratch::create()?;
     let group = WorkerGroup::local(scratch.path().join("spill"), args.memory)?;
@@ -66,7 +71,11 @@ pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
         None => Vec::new(),
     };
     if tables.is_empty() || !names.is_empty() {
-        tables.extend(blocking(move || pin(&args.warehouse, args.run, names, &staged)).await?);
+        let pin = move || pin(&args.warehouse, args.run, args.as_of, names, &staged);
+        for (name, rows, time) in blocking(pin).await? {
+            time.into_iter().for_each(|time| query.limit_to_versions(name.clone(), time));
+            tables.push((name, rows));
+        }
     }
     let answer = query.run(&session, tables).await?;
     match out {
@@ -79,25 +88,68 @@ pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
     }
 }
 
+/// A table's name in the query, its rows, and the time whose versions among them count.
+type Pinned = (String, Rows, Option<DateTime<Utc>>);
+
 fn pin(
     warehouse: &str,
     run: Option<u64>,
+    as_of: Option<DateTime<Utc>>,
     names: Vec<String>,
     scratch: &Location,
-) -> Result<Vec<(String, Rows)>> {
-    let (warehouse, entry) = ledger::open(warehouse, run)?;
-    let stored = names.iter().map(|name| match entry.table(name) {
-        Some((stored, _)) => Ok(stored.clone()),
-        None => Err(ledger::no_table(name, &entry, entry.tables.keys().map(String::as_str))),
-    });
-    let stored = stored.collect::<Result<Vec<_>>>()?;
-    let mut rows = warehouse.read(run, &stored, scratch);
+) -> Result<Vec<Pinned>> {
+    let pin = || {
+        let (warehouse, entry) = ledger::open(warehouse, run)?;
+        let (mut pinned, mut together, mut stored) = (Vec::new(), Vec::new(), Vec::new());
+        for name in names.iter().cloned() {
+            let known = || entry.tables.keys().map(String::as_str);
+            let (table, _) =
+                entry.table(&name).ok_or_else(|| ledger::no_table(&name, &entry, known()))?;
+            let place =
+                as_of.map(|time| rows_as_of(&*warehouse, &entry, table, time)).transpose()?;
+            match earlier_rows(&*warehouse, &entry, table, place, scratch)? {
+                Some(rows) => pinned.push((name, rows, None)),
+                None => {
+                    together.push((name, as_of.filter(|_| place == Some(RowsAsOf::Versions))));
+                    stored.push(table.clone());
+                }
+            }
+        }
+        // A run that commits now must not bring rows from after `as_of`.
+        let needs_run = as_of.is_some() && together.iter().any(|(_, time)| time.is_none());
+        let rows = warehouse.read(run.or(needs_run.then_some(entry.number)), &stored, scratch)?;
+        pinned
+            .extend(together.into_iter().zip(rows).map(|((name, time), rows)| (name, rows, time)));
+        Ok::<_, Error>(pinned)
+    };
+    let mut pinned = pin();
     for _ in 1..TRIES {
-        if rows.as_ref().is_err_and(|error| error.kind == ErrorKind::Conflict) {
-            rows = warehouse.read(run, &stored, scratch);
+        if pinned.as_ref().is_err_and(|error| error.kind == ErrorKind::Conflict) {
+            pinned = pin();
         }
     }
-    Ok(names.into_iter().zip(rows?).collect())
+    pinned
+}
+
+/// A table's rows, unless they are among those that `newest` left.
+fn earlier_rows(
+    warehouse: &dyn Warehouse,
+    newest: &Entry,
+    table: &str,
+    place: Option<RowsAsOf>,
+    scratch: &Location,
+) -> Result<Option<Rows>> {
+    match place {
+        Some(RowsAsOf::Nowhere) => {
+            Ok(Some(Rows { schema: warehouse.schema(table, scratch)?, files: Vec::new() }))
+        }
+        Some(RowsAsOf::Run(run)) if run < newest.number => {
+            let rows = warehouse.read(Some(run), &[table.to_owned()], scratch);
+            let within = format!("table {table} has no history of that time, and needs run {run}");
+            Ok(rows.map_err(|error| error.within(within))?.pop())
+        }
+        _ => Ok(None),
+    }
 }
 
 async fn write(mut answer: QueryResult, out: &RowFileOptions, terminal: &Terminal) -> Result<()> {

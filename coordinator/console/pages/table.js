@@ -18,6 +18,7 @@ import {
   value,
 } from "../parts/common.js";
 import { here, parameter, query } from "../place.js";
+import { rowAddress, rowFinder } from "./row.js";
 
 const COLUMNS_SHOWN = 12;
 const WHILE_RUNNING = 1000;
@@ -54,6 +55,7 @@ export function tablePage() {
       h("h1", {}, name),
       h("p.about", {}, h("span", {}, "In the warehouse of run ", runLink(parameter("run"))), about),
     ),
+    history && history.key.length > 0 && rowFinder(history.key),
   );
   const content =
     history && origin.data
@@ -95,6 +97,7 @@ function body({ entries, before }, run) {
           {},
           h("b", {}, `Run ${number}`),
           action.entry !== undefined && h("span.tag", {}, `undo of ${action.entry}`),
+          action.kind === "erase" && h("span.tag", {}, "erasure"),
         ),
         changes(counts),
       ),
@@ -184,6 +187,17 @@ function perColumn(columns) {
 }
 
 /**
+ * Each cell leads to the row's timeline.
+ * @param {(string | null)[]} key
+ * @param {number} rowspan
+ */
+function keyCells(key, rowspan) {
+  return key.map((text) =>
+    h("td.key", { rowspan }, h("a", { href: rowAddress(key) }, value(text))),
+  );
+}
+
+/**
  * A line for each changed cell.
  * @param {string[]} key
  * @param {Example[]} examples
@@ -196,9 +210,13 @@ function cells(key, examples) {
       h("td.wide", {}, h("ins", {}, value(cell.new))),
     ]);
     if (example.more > 0) lines.push([h("td.muted", { colspan: 3 }, `and ${example.more} more`)]);
-    const keyCells = example.key.map((text) => h("td.key", { rowspan: lines.length }, value(text)));
     return lines.map((line, index) =>
-      h("tr", { class: index > 0 && "continued" }, index === 0 && keyCells, line),
+      h(
+        "tr",
+        { class: index > 0 && "continued" },
+        index === 0 && keyCells(example.key, lines.length),
+        line,
+      ),
     );
   });
   return table([...key, "Column", "Before", "After"], body);
@@ -217,7 +235,7 @@ function wholeRows(key, examples) {
     h(
       "tr",
       {},
-      example.key.map((text) => h("td.key", {}, value(text))),
+      keyCells(example.key, 1),
       columns.map((name) => {
         const cell = example.cells.find(({ column }) => column === name);
         return h("td", {}, cell ? value(cell.new ?? cell.old) : example.more === 0 && value(null));

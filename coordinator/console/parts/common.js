@@ -97,6 +97,7 @@ export function runTime({ start_time, end_time }) {
 export function tags(run) {
   const words = [
     run.action === "undo" && "undo",
+    run.action === "erase" && "erasure",
     run.dry_run && "dry run",
     run.scheduled && "scheduled",
   ];

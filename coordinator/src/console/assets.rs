@@ -24,6 +24,7 @@ const FILES: &[(&str, &str)] = &files![
     "pages/cluster.js",
     "pages/plan.js",
     "pages/plans.js",
+    "pages/row.js",
     "pages/run.js",
     "pages/runs.js",
     "pages/table.js",

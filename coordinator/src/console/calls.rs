@@ -22,7 +22,7 @@ use super::{Journal, process};
 use crate::Coordinator;
 use crate::intake::run_id;
 use crate::plan_files::check_unedited;
-use crate::scheduler::{Detail, Event, RunRequest};
+use crate::scheduler::{Action, Detail, Event, RunRequest};
 
 struct Console {
     coordinator: Arc<Coordinator>,
@@ -123,24 +123,30 @@ struct TableQuery {
     /// Asks for this ledger entry's rows, in place of the history.
     entry: Option<u64>,
     before: Option<u64>,
+    /// Asks for the versions of this key, which is a JSON array.
+    key: Option<String>,
 }
 
 /// The warehouse is always that of a run, never one that the caller names.
 async fn table(
     State(console): ConsoleState,
     Path(id): Path<String>,
-    Query(TableQuery { name: table, entry, before }): Query<TableQuery>,
+    Query(TableQuery { name: table, entry, before, key }): Query<TableQuery>,
 ) -> HttpResult<Response> {
-    let question = match entry {
-        Some(entry) => Question::Changes { table, entry },
-        None => Question::History { table, before },
+    let question = match (key, entry) {
+        (Some(key), _) => {
+            let malformed = |_| Error::input("this address names no key");
+            Question::Row { table, key: serde_json::from_str(&key).map_err(malformed)? }
+        }
+        (None, Some(entry)) => Question::Changes { table, entry },
+        (None, None) => Question::History { table, before },
     };
     let (request, workers) = (console.request(&id).await?, console.workers().await?);
     let coordinator = &console.coordinator;
     let confined = coordinator.settings.confined;
     match coordinator.direct.ask(&workers, &request.plan, question, confined).await {
         Ok(json) => Ok(([(CONTENT_TYPE, "application/json")], json).into_response()),
-        Err(error) if request.had_passwords => Err(error
+        Err(error) if request.had_passwords && request.action != Action::Erase => Err(error
             .hint("a plan's passwords are never stored; use a named connection, or PGPASSWORD")
             .into()),
         Err(error) => Err(error.into()),

@@ -13,7 +13,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use lockstep_plan::Error;
+use lockstep_plan::{Error, REDACTED, may_quote_a_row};
 use lockstep_proto::{instant, timestamp, v1};
 use prost::Message;
 
@@ -54,6 +54,24 @@ impl Journal {
         for (name, run) in [(FULL, full), (BRIEF, brief)] {
             create_private(&unfinished)?.write_all(&run.encode_to_vec())?;
             fs::rename(&unfinished, self.file(&run.id, name)?)?;
+        }
+        Ok(())
+    }
+
+    /// Takes what may quote a row out of the ended runs on `warehouse`, as an erasure must.
+    pub fn redact(&self, warehouse: &str) -> lockstep_plan::Result<()> {
+        for id in self.ids().iter().filter(|id| !self.is_live(id)) {
+            let stored =
+                |name| v1::Run::decode(&fs::read(self.file(id, name).ok()?).ok()?[..]).ok();
+            let Some(full) = stored(FULL).filter(|run| run.warehouse == warehouse) else {
+                continue;
+            };
+            let runs = [full.clone(), stored(BRIEF).unwrap_or(full)];
+            let redacted = runs.clone().map(redact);
+            if redacted != runs {
+                let written = self.write(&redacted[0], &redacted[1]);
+                written.map_err(|error| Error::io(self.folder.join(id).display(), &error))?;
+            }
         }
         Ok(())
     }
@@ -126,6 +144,18 @@ impl Journal {
 fn known<'a>(run: &'a v1::Run, request: &'a RunRequest) -> KnownRun<'a> {
     let started = run.start_time.or(run.submit_time).and_then(instant).unwrap_or_default();
     KnownRun { id: &run.id, request, state: run.state(), started }
+}
+
+fn redact(mut run: v1::Run) -> v1::Run {
+    let of_stages = run.stages.iter_mut().filter_map(|stage| stage.last_error.as_mut());
+    for stored in of_stages.chain(&mut run.error) {
+        let mut error = Error::from(stored.clone());
+        error.redact();
+        *stored = (&error).into();
+    }
+    let notes = run.tables.iter_mut().flat_map(|table| &mut table.notes);
+    notes.filter(|note| may_quote_a_row(note)).for_each(|note| REDACTED.clone_into(note));
+    run
 }
 
 fn create_private(path: &Path) -> io::Result<File> {

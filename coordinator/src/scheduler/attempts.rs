@@ -38,6 +38,7 @@ impl Scheduler {
             return self.fail(index, id, Error::bug("an inspection gave another stage's output"));
         }
         if id == INSPECT {
+            self.redact_earlier_runs(index);
             self.runs[index].basis = self.basis(&self.runs[index]);
             self.decision.save_basis(&self.runs[index]);
         }

@@ -187,9 +187,12 @@ impl Scheduler {
         self.decision.notices.push(Notice::StageStarted(run.notice(id)));
 
         let (stage, request) = (&run.stages[&id].stage, &run.request);
+        let mut secrets = run.secrets.clone().unwrap_or_default();
+        let erasure = secrets.take_erasure();
         let work = match &stage.work {
             Work::Inspect { .. } => {
-                let plan = (request.action != Action::Undo).then(|| request.plan.clone());
+                let reads_sources = matches!(request.action, Action::Load | Action::Explain);
+                let plan = reads_sources.then(|| request.plan.clone());
                 let preconditions = request.preconditions();
                 Work::Inspect { plan: plan.unwrap_or_default().into(), preconditions }
             }
@@ -198,6 +201,10 @@ impl Scheduler {
                 remove: *remove,
                 plan: request.plan.clone().into(),
             },
+            Work::Erase { pin, .. } => {
+                let (plan, erasure) = (request.plan.clone(), erasure.unwrap_or_default());
+                Work::Erase { pin: pin.clone(), plan: plan.into(), erasure: erasure.into() }
+            }
             work => work.clone(),
         };
         let peer = |worker: &WorkerInfo| Peer { url: worker.url.clone(), cores: worker.cores };
@@ -220,7 +227,6 @@ impl Scheduler {
             cores: run.policy(id).is_capped.then_some(group[0].cores),
             peers: if group.len() > 1 { group.iter().map(peer).collect() } else { Vec::new() },
         };
-        let secrets = run.secrets.clone().unwrap_or_default();
         let start = Start { assignment, secrets, confined: self.settings.confined };
         self.decision.orders.push((group[0].id.clone(), Order::Start(Box::new(start))));
     }

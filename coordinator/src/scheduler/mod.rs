@@ -12,6 +12,7 @@ mod clock;
 mod dispatch;
 mod measure;
 mod records;
+mod redact;
 mod refusal;
 mod requests;
 mod retry;

@@ -39,6 +39,8 @@ pub enum StateWrite {
     Delete {
         prefix: String,
     },
+    /// Rids the store's files of the values that were replaced or removed, where the store can.
+    Purge,
 }
 
 impl RunRequest {

@@ -14,6 +14,7 @@ pub enum Refusal {
     QueueFull(usize),
     NotFailed(String),
     PasswordsGone(String),
+    KeysGone(String),
     /// A later run of the plan has not failed.
     Overtaken {
         run: String,
@@ -60,6 +61,11 @@ impl From<Refusal> for Status {
                     "the plan of run {id} held passwords, which are never stored"
                 ))
                 .hint("submit the plan again, or use a named connection"),
+            ),
+            Refusal::KeysGone(id) => (
+                Code::FailedPrecondition,
+                Error::input(format!("run {id} is an erasure, whose keys are never stored"))
+                    .hint("give the `lockstep erase` command again"),
             ),
             Refusal::Overtaken { run, by } => (
                 Code::FailedPrecondition,

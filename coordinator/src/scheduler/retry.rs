@@ -7,7 +7,7 @@ use lockstep_plan::Plan;
 use lockstep_proto::session::Secrets;
 use lockstep_proto::v1::RunState;
 
-use super::run::{Run, RunRequest, Trigger};
+use super::run::{Action, Run, RunRequest, Trigger};
 use super::{Refusal, Scheduler, Time};
 
 /// What the rules need to know of a run.
@@ -29,6 +29,9 @@ impl KnownRun<'_> {
         let (run, request) = (self.id.to_owned(), self.request);
         if !self.has_failed() {
             return Err(Refusal::NotFailed(run));
+        }
+        if request.action == Action::Erase {
+            return Err(Refusal::KeysGone(run));
         }
         if request.had_passwords {
             return Err(Refusal::PasswordsGone(run));

@@ -3,7 +3,7 @@
 //! `advance` looks only at the run's state, not at what just happened, so a new leader picks up a
 //! change of phase that its predecessor did not get to store.
 
-use lockstep_plan::{Error, ErrorKind, Output};
+use lockstep_plan::{Error, ErrorKind, HAS_COMMITTED, Output};
 use lockstep_proto::v1::ObjectiveState;
 
 use super::run::{Action, Phase, Run, StageStatus};
@@ -19,6 +19,9 @@ impl Run {
         let Some(inspection) = self.inspection() else { return };
         if self.request.action == Action::Undo {
             return self.add_stages(compile::undo(inspection, self.request.undo_entry));
+        }
+        if self.request.action == Action::Erase {
+            return self.add_stages(vec![compile::erase(inspection)]);
         }
         let (plan, goals, basis) = (&self.request.plan, &self.goals, &self.basis);
         self.physical = optimise(&PlanningInput { plan, goals, inspection, basis });
@@ -122,7 +125,7 @@ impl Scheduler {
     /// Ends a run whose commit, if it started one, could not be resolved.
     pub(super) fn end_unresolved(&mut self, index: usize, mut error: Error) {
         let run = &self.runs[index];
-        if run.may_commit() {
+        if run.may_commit() && !error.message.contains(HAS_COMMITTED) {
             error.message += &format!("; whether run {} was committed is unknown", run.round_id());
             error.hint = Some("`lockstep ledger WAREHOUSE` lists it if it was".to_owned());
         }
@@ -132,6 +135,7 @@ impl Scheduler {
     fn end(&mut self, index: usize, error: Option<Error>) {
         debug_assert!(!self.runs[index].has_ended(), "a run ends only once");
         self.stop_attempts(index);
+        self.redact_earlier_runs(index);
         let measured = self.measure(index, error.as_ref());
         let run = &mut self.runs[index];
         run.state.phase = Phase::Ended { at: self.now, error: error.clone() };

@@ -16,6 +16,7 @@ use crate::optimiser::{CostBasis, Goals, PhysicalPlan, StagePolicy};
 pub enum Action {
     Load,
     Undo,
+    Erase,
     Explain,
 }
 
@@ -25,6 +26,7 @@ pub struct RunRequest {
     pub action: Action,
     /// The plan is valid, has a warehouse, and holds no passwords.
     pub plan: Plan,
+    /// The plan had passwords, or the request had keys to erase. Neither is stored.
     pub had_passwords: bool,
     pub as_of: Option<Time>,
     pub dry_run: bool,
@@ -278,10 +280,11 @@ impl Run {
         }
     }
 
-    /// The commit or undo, which is the last stage.
+    /// The commit, undo or erasure, which is the last stage.
     pub fn commit(&self) -> Option<&StageState> {
         let (_, last) = self.stages.last_key_value()?;
-        matches!(last.stage.work, Work::Commit { .. } | Work::Undo { .. }).then_some(last)
+        matches!(last.stage.work, Work::Commit { .. } | Work::Undo { .. } | Work::Erase { .. })
+            .then_some(last)
     }
 
     /// Whether an attempt may have changed the warehouse, or may still.

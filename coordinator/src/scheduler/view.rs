@@ -91,6 +91,7 @@ impl Scheduler {
         let action = match run.request.action {
             Action::Load => v1::RunAction::Load,
             Action::Undo => v1::RunAction::Undo,
+            Action::Erase => v1::RunAction::Erase,
             Action::Explain => v1::RunAction::Explain,
         };
         let mut view = v1::Run {
@@ -200,8 +201,8 @@ impl Run {
 
     pub(super) fn objectives(&self) -> Vec<v1::ObjectiveResult> {
         let failed = self.is_measured() && self.public_state() == v1::RunState::Failed;
-        let goals =
-            self.goals.all.iter().enumerate().filter(|_| self.request.action != Action::Undo);
+        let has_goals = matches!(self.request.action, Action::Load | Action::Explain);
+        let goals = self.goals.all.iter().enumerate().filter(|_| has_goals);
         let results = goals.map(|(index, goal)| {
             let measured = self.state.measures.get(index).copied().flatten();
             report::objective(goal, self.physical.forecasts.get(index), measured, failed)

@@ -119,7 +119,8 @@ impl Term for SqliteTerm {
 
     async fn write(&self, writes: Vec<StateWrite>) -> Result<()> {
         self.with(|connection| {
-            let transaction = connection.transaction()?;
+            let (transaction, purges) =
+                (connection.transaction()?, writes.contains(&StateWrite::Purge));
             for write in writes {
                 match write {
                     StateWrite::Put { key, value } => transaction
@@ -128,9 +129,15 @@ impl Term for SqliteTerm {
                     StateWrite::Delete { prefix } => transaction
                         .prepare_cached("delete from records where key >= ?1 and key < ?2")?
                         .execute((&prefix, format!("{prefix}{}", char::MAX)))?,
+                    StateWrite::Purge => 0,
                 };
             }
-            transaction.commit()
+            transaction.commit()?;
+            if purges {
+                // Old values stay in free pages and in the write-ahead log.
+                connection.execute_batch("vacuum; pragma wal_checkpoint(truncate)")?;
+            }
+            Ok(())
         })
         .await
     }

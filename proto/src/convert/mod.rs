@@ -1,5 +1,6 @@
 //! Conversions between messages and the plan's types. An error keeps its kind and its hint.
 
+mod erasure;
 mod plan;
 mod table;
 

@@ -28,6 +28,10 @@ impl TableRecord {
                 held.insert((*path).to_owned(), entry.time);
             }
         }
+        // A file with erased rows goes at once. No entry may name its copy, so that is held.
+        let retained = change.copied_paths().filter(|path| !current.contains(path));
+        held.extend(retained.map(|path| (path.to_owned(), entry.time)));
+        self.expired.extend(change.copies.iter().flat_map(BTreeMap::keys).cloned());
         self.held = held.into_iter().collect();
         // Fingerprints are only a cache. They go at once, since no other program would delete them.
         let earlier =

@@ -55,7 +55,7 @@ impl DeltaColumn {
         }
     }
 
-    fn new(name: &str, data_type: &DataType) -> Result<Self> {
+    pub fn new(name: &str, data_type: &DataType) -> Result<Self> {
         let stored = (&storable(data_type)).try_into_kernel();
         let stored: delta_kernel::schema::DataType = stored.map_err(|e| unstorable(name, e))?;
         let holds = match data_type {

@@ -1,18 +1,32 @@
 //! Writes a table's converted rows as data files, on which the run then makes its changes.
 
 use arrow::compute::is_null;
+use arrow::datatypes::DataType;
 use lockstep_plan::{Error, Result};
 
-use crate::columns::{Content, file_schema, store};
+use crate::columns::{Content, DeltaColumn, file_schema, store};
 use crate::files::{FileSeries, RunFolder};
 use crate::manifest::Manifest;
 use lockstep_sources::source::Conversion;
 use lockstep_storage::parquet_io::ParquetReader;
-use lockstep_warehouse::{VALID_TO, position, select};
+use lockstep_warehouse::{Reshape, VALID_TO, position, select};
 
 /// The table that `found` describes, with the converted rows in place of its own.
-pub fn write(folder: &RunFolder, found: Manifest, conversion: &Conversion) -> Result<Manifest> {
+pub fn write(
+    folder: &RunFolder,
+    found: Manifest,
+    conversion: &Conversion,
+    reshape: &Reshape,
+) -> Result<Manifest> {
     let mut columns = found.columns.clone();
+    for column in &mut columns {
+        column.field.name = reshape.new_name(column.name()).to_owned();
+    }
+    if let Some(name) =
+        reshape.numbered.as_ref().filter(|name| columns.iter().all(|it| it.name() != *name))
+    {
+        columns.push(DeltaColumn::new(name, &DataType::Int64)?);
+    }
     for column in columns.iter_mut().filter(|it| it.holds != Content::Nothing) {
         let converted = conversion.columns.iter().find(|name| *name == column.name());
         if let Some(at) = converted.and_then(|name| position(&conversion.schema, name)) {

@@ -59,6 +59,16 @@ impl SegmentStore for SegmentFolder {
         self.file(segment).write_new(content)
     }
 
+    fn replace(&self, segment: &EventSegment, content: Bytes) -> Result<()> {
+        self.file(segment).replace(&content)
+    }
+
+    /// These are the old copies and unfinished files. A push that loses its file is sent again.
+    fn remove_leftovers(&self) -> Result<()> {
+        let files = self.0.children()?;
+        files.iter().filter(|file| file.name().contains('-')).try_for_each(Location::remove)
+    }
+
     fn remove(&self, segments: &[EventSegment]) -> Result<()> {
         segments.iter().try_for_each(|segment @ EventSegment { last, .. }| {
             if !segment.is_merged() && last % PUSHES_IN_OLD_COPY == 0 {

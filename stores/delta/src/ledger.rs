@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use lockstep_plan::{Error, Result};
 use lockstep_storage::Location;
-use lockstep_warehouse::{Encoded, Entry, RunName, crash_point};
+use lockstep_warehouse::{Encoded, Entry, RunName, crash_point, edit_entry};
 use serde::{Deserialize, Serialize};
 
 use crate::log::{DeltaLog, listed_paths};
@@ -24,7 +24,8 @@ pub struct StagedChange {
 impl StagedChange {
     pub fn changes_table(&self) -> bool {
         let (Some(before), after) = (&self.change.before, &self.after) else { return true };
-        before.paths() != after.paths()
+        self.change.copies.is_some()
+            || before.paths() != after.paths()
             || before.columns != after.columns
             || before.is_blank() != after.is_blank()
     }
@@ -60,6 +61,12 @@ impl Ledger {
 
     pub fn entry(&self, number: u64) -> Result<Option<Entry>> {
         Entry::read(number, &|number| self.fetch(number))
+    }
+
+    pub fn edit(&self, number: u64, edit: &dyn Fn(&mut serde_json::Value)) -> Result<()> {
+        let (place, Some(json)) = self.fetch(number)? else { return Ok(()) };
+        let edited = edit_entry(&place, &json, edit)?;
+        edited.map_or(Ok(()), |json| self.entry_file(number).replace(json.as_bytes()))
     }
 
     pub fn head(&self) -> Result<Option<Entry>> {
@@ -239,9 +246,10 @@ impl Ledger {
             let Some(TableRecord { manifest, .. }) = TableRecord::of(entry, table)? else {
                 continue;
             };
-            let converted = TableChange::of(entry, table)?.and_then(|change| change.converted);
+            let change = TableChange::of(entry, table)?.unwrap_or_default();
             let mut kept = manifest.fingerprint_paths();
-            kept.extend(converted.iter().chain([&manifest]).flat_map(Manifest::paths));
+            kept.extend(change.converted.iter().chain([&manifest]).flat_map(Manifest::paths));
+            kept.extend(change.copied_paths());
             for file in self.root.join(table).join(run).children()? {
                 if !kept.contains(format!("{run}/{}", file.name()).as_str()) {
                     file.remove()?;

@@ -8,6 +8,7 @@ mod cleanup;
 mod columns;
 mod constraints;
 mod conversion;
+mod erase;
 mod events;
 mod files;
 mod fingerprints;
@@ -20,7 +21,7 @@ mod snapshot;
 mod stage;
 mod writer;
 
-use arrow::datatypes::Schema;
+use arrow::datatypes::{Schema, SchemaRef};
 use itertools::Itertools;
 use lockstep_plan::{CompareOptions, Counts, Error, Result};
 use lockstep_sources::source::{Conversion, Pair, Source, StoredTypes, TypedSource};
@@ -97,7 +98,7 @@ impl DeltaWarehouse {
             file.fingerprints.take_if(|it| !kept.contains(it.path.as_str()));
         }
         let compactions = change.compactions.into_iter().map(Compaction::reversed).collect();
-        let change = TableChange { before: Some(now), converted: None, compactions };
+        let change = TableChange { before: Some(now), compactions, ..TableChange::default() };
         Ok(Some(StagedChange { change, after }))
     }
 }
@@ -177,6 +178,26 @@ impl Store for DeltaWarehouse {
             sides.map(|side| snapshot::supplied_rows(&folder, &side, &state.layout));
         Ok([before?, after?])
     }
+
+    fn stored_change_set(
+        &self,
+        entry: &Entry,
+        table: &str,
+        _: &Location,
+    ) -> Result<Option<[Rows; 2]>> {
+        let found = TableChange::of(entry, table)?.zip(TableRecord::of(entry, table)?);
+        let Some((change, TableRecord { manifest: after, .. })) = found else { return Ok(None) };
+        let (folder, before) =
+            (self.root.join(table), change.before.unwrap_or_else(|| after.emptied()));
+        let [before, after] = [(&before, &after), (&after, &before)]
+            .map(|(own, other)| snapshot::rows_only_in(&folder, own, other));
+        Ok(Some([before?, after?]))
+    }
+
+    fn schema(&self, table: &str, scratch: &Location) -> Result<SchemaRef> {
+        let rows = self.read(None, &[table.to_owned()], scratch)?.pop();
+        rows.map(|rows| rows.schema).ok_or_else(|| Error::bug("a table was not read"))
+    }
 }
 
 impl Backend for DeltaWarehouse {
@@ -203,12 +224,13 @@ impl Backend for DeltaWarehouse {
     fn current_rows(
         &self,
         target: &Target,
-        DeltaTable { found, .. }: &mut DeltaTable,
+        table: &mut DeltaTable,
         _: &Source,
         _: &CompareOptions,
     ) -> Result<CurrentRows> {
         let (folder, surrogate_key) =
             (self.root.join(target.table()), &target.layout.surrogate_key);
+        let found = table.base();
         let highest = |column: &String| snapshot::highest_foreign_surrogate(&folder, found, column);
         Ok(CurrentRows {
             highest_surrogate: surrogate_key.as_ref().map_or(Ok(0), highest)?,
@@ -219,7 +241,7 @@ impl Backend for DeltaWarehouse {
     }
 
     fn all_rows(&self, target: &Target, table: &mut DeltaTable) -> Result<TypedSource> {
-        snapshot::all_rows(&self.root.join(target.table()), &table.found)
+        snapshot::all_rows(&self.root.join(target.table()), table.base())
     }
 
     fn stage_conversion(
@@ -229,7 +251,8 @@ impl Backend for DeltaWarehouse {
         conversion: &Conversion,
     ) -> Result<Source> {
         let folder = self.run_folder(target);
-        table.converted = Some(conversion::write(&folder, table.found.clone(), conversion)?);
+        table.converted =
+            Some(conversion::write(&folder, table.base().clone(), conversion, &target.reshape)?);
         snapshot::old_side(&folder.table, table.base(), target)
     }
 
@@ -273,8 +296,10 @@ impl Backend for DeltaWarehouse {
         };
         let before = table.map(|table| table.found.clone());
         let converted = table.and_then(|table| table.converted.clone());
-        let mut changes =
-            StagedChange { change: TableChange { before, converted, compactions }, after };
+        let mut changes = StagedChange {
+            change: TableChange { before, converted, compactions, copies: None },
+            after,
+        };
         if let Some(table) = table.filter(|_| !changes.changes_table()) {
             changes.after = Manifest { files: changes.after.files, ..table.found.clone() };
         }

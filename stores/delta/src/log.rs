@@ -123,6 +123,7 @@ impl DeltaLog {
         // The ledger knows what the log holds as a rule, and a replay takes longer as the log grows.
         // Another program may have spelled its files' paths in a way that only the log knows.
         if let Some(before) = change.before.as_ref().filter(|it| it.columns == manifest.columns)
+            && change.copies.is_none()
             && before.files.iter().all(|file| !file.foreign)
             && self.ends_with(before)?
         {
@@ -196,6 +197,27 @@ impl DeltaLog {
                 CommitOrBytes::TmpCommit(_) => Err(Error::bug("the log store wrote the commit")),
             }
         })
+    }
+
+    /// Makes the log start at `version`, so that it holds no statistics of the files before.
+    pub fn trim(&self, version: u64) -> Result<()> {
+        let list = || self.table.join("_delta_log").children();
+        let is_older = |file: &Location| {
+            let number = file.name().trim_start_matches('.').split('.').next();
+            number.and_then(|it| it.parse::<u64>().ok()).is_some_and(|it| it < version)
+        };
+        if !list()?.iter().any(is_older) {
+            return Ok(());
+        }
+        self.checkpoint()?;
+        let (older, rest): (Vec<_>, Vec<_>) = list()?.into_iter().partition(is_older);
+        // The library does not wait for the disk, and its checkpoint is about to be the only record.
+        let folder = self.table.join("_delta_log");
+        for path in rest.iter().chain([&folder]).filter_map(Location::local) {
+            let synced = std::fs::File::open(path).map_or(Ok(()), |file| file.sync_all());
+            synced.map_err(|error| Error::io(path.display(), &error))?;
+        }
+        older.iter().try_for_each(Location::remove)
     }
 
     /// Keeps the log quick to read after years of loads.

@@ -2,7 +2,7 @@
 //!
 //! These types and [`DeltaColumn`] are the stored form, and the names that serde gives them never change.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use chrono::{DateTime, Utc};
 use lockstep_plan::{Error, Result};
@@ -135,7 +135,7 @@ impl TableRecord {
 }
 
 /// A load's `detail` in the ledger. The table's [`TableRecord`] holds what the load made of it.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct TableChange {
     /// `None` if the load created the table.
     pub before: Option<Manifest>,
@@ -144,12 +144,22 @@ pub struct TableChange {
     pub converted: Option<Manifest>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub compactions: Vec<Compaction>,
+    /// Only an erasure has these, and its `before` names the copies already.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copies: Option<FileCopies>,
 }
+
+/// For the path of each file that held erased rows, its copy without them, if any row was left.
+pub type FileCopies = BTreeMap<String, Option<DataFile>>;
 
 impl TableChange {
     /// `None` if the entry left the table's files and columns as they were.
     pub fn of(entry: &Entry, table: &str) -> Result<Option<Self>> {
         entry.load(table).map_or(Ok(None), |load| load.detail.decode())
+    }
+
+    pub fn copied_paths(&self) -> impl Iterator<Item = &str> {
+        self.copies.iter().flat_map(BTreeMap::values).flatten().map(|file| file.path.as_str())
     }
 
     /// The versions that undo and queries of the past need.

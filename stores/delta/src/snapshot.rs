@@ -10,7 +10,7 @@ use crate::manifest::Manifest;
 use lockstep_sources::source::{ParquetInput, Source, TypedSource};
 use lockstep_storage::parquet_io::ParquetReader;
 use lockstep_storage::{Location, PinnedFile};
-use lockstep_warehouse::{DELETED_AT, Layout, Target, VALID_TO, has, position};
+use lockstep_warehouse::{DELETED_AT, Layout, Rows, Target, VALID_TO, has, position};
 
 /// The old snapshot of a load, or every version for a repair.
 pub fn old_side(table: &Location, manifest: &Manifest, target: &Target) -> Result<Source> {
@@ -61,6 +61,15 @@ pub fn all_rows(table: &Location, manifest: &Manifest) -> Result<TypedSource> {
     TypedSource::parquet(table.as_str(), files, &read_schema(manifest.columns.iter())?)
 }
 
+/// Every row of the files that `own` has and `other` lacks.
+pub fn rows_only_in(table: &Location, own: &Manifest, other: &Manifest) -> Result<Rows> {
+    let (mut own, shared) = (own.clone(), other.paths());
+    own.files.retain(|file| !shared.contains(file.path.as_str()));
+    own.check_kept(table)?;
+    let files = own.files.iter().map(|file| file.pin(table)).collect();
+    Ok(Rows { schema: read_schema(own.columns.iter())?.into(), files })
+}
+
 fn read_schema<'a>(columns: impl Iterator<Item = &'a DeltaColumn>) -> Result<Schema> {
     let fields = columns.map(|column| Ok(Field::new(column.name(), column.read_type()?, true)));
     Ok(Schema::new(fields.collect::<Result<Vec<_>>>()?))
@@ -76,7 +85,7 @@ pub fn highest_foreign_surrogate(
     for file in manifest.files.iter().filter(|file| file.foreign) {
         if !manifest.columns.iter().any(|stored| same_name(stored.name(), column)) {
             return Err(Error::input(format!("its rows have no surrogate key `{column}`"))
-                .hint("a surrogate key starts with a table's first load: load into a new table"));
+                .hint("load the table once without `surrogate_key`, and then add the setting"));
         }
         let reader = ParquetReader::open(&file.pin(table))?;
         let Some(column) = position(reader.schema(), column) else { continue };

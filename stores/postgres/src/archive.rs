@@ -4,6 +4,8 @@
 //! row has a JSON array of images for each [`Op`], and an image is an array of its values as text.
 //! This is part of ledger format 2.
 
+use std::collections::HashMap;
+
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use lockstep_plan::{Error, Result};
@@ -19,7 +21,7 @@ pub const OP: &str = "_lockstep_op";
 /// The column that says what happened to a key, in one of that key's images.
 pub const KIND: &str = "_lockstep_kind";
 
-const TABLE: &str = "_lockstep.change_sets";
+pub const TABLE: &str = "_lockstep.change_sets";
 /// A larger change set stays a table, which is quicker to read and to drop.
 const MOST_BYTES: u64 = 1 << 20;
 
@@ -52,7 +54,7 @@ impl Op {
 pub struct ChangeSet {
     /// `None` if no row changed.
     name: Option<String>,
-    is_archived: bool,
+    pub is_archived: bool,
     pub columns: Vec<CatalogColumn>,
 }
 
@@ -95,6 +97,22 @@ impl ChangeSet {
         });
         format!("from ({}) archived", selects.join(" union all "))
     }
+}
+
+/// The names of the change sets and table copies that are kept, by the number of their entry. Each
+/// comes with the place of its load in that entry.
+pub fn kept(connection: &Connection) -> Result<HashMap<u64, Vec<(usize, String)>>> {
+    let mut sql = "select '_lockstep.' || relname from pg_class
+        where relnamespace = to_regnamespace('_lockstep') and relkind = 'r'"
+        .to_owned();
+    if ledger::has_table(connection, TABLE)? {
+        sql += &format!(" union all select name from {TABLE}");
+    }
+    let parse = |name: String| {
+        let (number, place) = name.strip_prefix("_lockstep.changes_")?.split('_').next_tuple()?;
+        Some((number.parse().ok()?, (place.parse().ok()?, name.clone())))
+    };
+    Ok(connection.rows(&sql)?.into_iter().flatten().flatten().filter_map(parse).into_group_map())
 }
 
 /// Within a commit, whose lock on the ledger keeps any other from creating the table too.

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use lockstep_plan::{Error, Result};
 
 use crate::archive::{KIND, OP, Op};
-use crate::conversion::{checksum, replace_rows};
+use crate::conversion::checksum;
 use crate::edits::{EditQuery, instant, kind_word, tally};
 use crate::load::{LoadColumn, PreparedLoad};
 use crate::record::LoadRecord;
@@ -107,9 +107,9 @@ fn convert(
     changes: &str,
 ) -> Result<Option<TableCopy>> {
     let Some(converted) = &load.converted else { return Ok(None) };
-    let copy = TableCopy::make(connection, &load.sql(), ledger::copy_table(changes))?;
-    replace_rows(connection, &load.sql(), &load.stored_columns(), &converted.rows)?;
-    Ok(Some(copy))
+    converted
+        .apply(connection, &load.sql(), &load.stored_columns(), ledger::copy_table(changes))
+        .map(Some)
 }
 
 /// Creates the table, or gives one that Lockstep made its new columns and types.

@@ -20,6 +20,9 @@ use lockstep_sources::source::Conversion;
 use lockstep_storage::parquet_io::ParquetReader;
 use lockstep_warehouse::{Target, position};
 
+/// The type of a surrogate key.
+const NUMBER: &str = "bigint";
+
 /// The converted rows of a run that has not committed yet.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Converted {
@@ -29,6 +32,10 @@ pub struct Converted {
     /// The table's columns and [`checksum`] when its rows were read.
     pub columns_before: Vec<CatalogColumn>,
     checksum_before: String,
+    /// The old and the new name of each renamed column, as the table spells them.
+    renamed: Vec<(String, String)>,
+    /// The surrogate key that the table gains.
+    numbered: Option<String>,
 }
 
 /// Changes with any value. Neither the order of rows nor a column of NULLs matters to it.
@@ -38,13 +45,13 @@ pub fn checksum(connection: &Connection, table: &str) -> Result<String> {
     Ok(connection.value(&sql)?.unwrap_or_default())
 }
 
-/// Copies the rows to a staging table, and gives `columns` their types. The table had `checksum_before`
-/// when its rows were read.
+/// Copies the rows to a staging table, and gives `columns` their names and types. The table had
+/// `columns_before` and `checksum_before` when its rows were read.
 pub fn stage(
     connection: &Connection,
     target: &Target,
-    columns: &mut [CatalogColumn],
-    checksum_before: String,
+    columns: &mut Vec<CatalogColumn>,
+    (columns_before, checksum_before): (Vec<CatalogColumn>, String),
     conversion: &Conversion,
 ) -> Result<Converted> {
     let (staging, schema) = (ledger::staging_table(target.entry, &target.run), &conversion.schema);
@@ -64,13 +71,21 @@ pub fn stage(
         Ok(())
     })?;
 
-    let columns_before = columns.to_vec();
+    let (reshape, numbered) = (&target.reshape, target.reshape.numbered.clone());
+    let names =
+        columns_before.iter().map(|it| (it.name.clone(), reshape.new_name(&it.name).to_owned()));
+    let renamed = names.filter(|(old, new)| old != new).collect();
+    columns.iter_mut().for_each(|it| it.name = reshape.new_name(&it.name).to_owned());
+    if let Some(name) = numbered.clone().filter(|_| columns.len() == columns_before.len()) {
+        let (limited, base) = (NUMBER.to_owned(), NUMBER.to_owned());
+        columns.push(CatalogColumn { name, limited, base, ..CatalogColumn::default() });
+    }
     for column in columns.iter_mut().filter(|it| conversion.columns.contains(&it.name)) {
         column.set_type(position(schema, &column.name).map(type_of).unwrap_or_default());
     }
     let values = select_list(&catalog::columns(connection, &staging)?, columns);
     let rows = format!("(select {values} from {staging})");
-    Ok(Converted { rows, count, columns_before, checksum_before })
+    Ok(Converted { rows, count, columns_before, checksum_before, renamed, numbered })
 }
 
 fn encode(rows: &RecordBatch) -> Result<Vec<u8>> {
@@ -85,6 +100,23 @@ fn encode(rows: &RecordBatch) -> Result<Vec<u8>> {
 }
 
 impl Converted {
+    /// Puts the rows in place of the table's, which keeps them as the copy `name`.
+    pub fn apply(
+        &self,
+        connection: &Connection,
+        table: &str,
+        columns: &[CatalogColumn],
+        name: String,
+    ) -> Result<TableCopy> {
+        let (renamed, numbered) = (self.renamed.clone(), self.numbered.clone());
+        let copy = TableCopy { renamed, numbered, ..TableCopy::make(connection, table, name)? };
+        self.renamed.iter().try_for_each(|(old, new)| rename(connection, table, old, new))?;
+        if let Some(name) = &self.numbered {
+            connection.run(&format!("alter table {table} add {} {NUMBER}", quoted(name)))?;
+        }
+        replace_rows(connection, table, columns, &self.rows).map(|()| copy)
+    }
+
     /// Whether the rows are still all there, and the table is still as they were read from it.
     pub fn is_current(&self, connection: &Connection, table: &str) -> Result<bool> {
         Ok(connection.number(&format!("select count(*) from {} s", self.rows))? == self.count
@@ -102,7 +134,22 @@ impl TableCopy {
             values.join(", ")
         ))?;
         let columns = columns.iter().map(ColumnRecord::from).collect();
-        Ok(Self { name, columns, checksum_after: String::new() })
+        Ok(Self {
+            name,
+            columns,
+            checksum_after: String::new(),
+            renamed: Vec::new(),
+            numbered: None,
+        })
+    }
+
+    /// Gives `table` back the columns and rows that it had. Errors call it `shown`.
+    pub fn restore(&self, connection: &Connection, table: &str, shown: &str) -> Result<()> {
+        self.renamed.iter().try_for_each(|(old, new)| rename(connection, table, new, old))?;
+        if let Some(name) = &self.numbered {
+            connection.run(&format!("alter table {table} drop {}", quoted(name)))?;
+        }
+        replace_rows(connection, table, &self.columns(), &self.rows(connection, shown)?)
     }
 
     pub fn columns(&self) -> Vec<CatalogColumn> {
@@ -119,8 +166,12 @@ impl TableCopy {
     }
 }
 
+fn rename(connection: &Connection, table: &str, old: &str, new: &str) -> Result<()> {
+    connection.run(&format!("alter table {table} rename {} to {}", quoted(old), quoted(new)))
+}
+
 /// Gives `table` those `columns`' types, and `rows` in place of its own.
-pub fn replace_rows(
+fn replace_rows(
     connection: &Connection,
     table: &str,
     columns: &[CatalogColumn],

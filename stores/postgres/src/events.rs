@@ -57,9 +57,13 @@ impl SegmentRows {
 
     /// The `from` and `where` clauses that find a segment's row.
     fn row(&self, segment: &EventSegment) -> String {
-        let SegmentTable { name, first, last, .. } = table_of(segment);
+        format!("from {} where {}", table_of(segment).name, self.condition(segment))
+    }
+
+    fn condition(&self, segment: &EventSegment) -> String {
+        let SegmentTable { first, last, .. } = table_of(segment);
         format!(
-            "from {name} where stream = {} and {first} = {} and {last} = {}",
+            "stream = {} and {first} = {} and {last} = {}",
             self.stream, segment.first, segment.last
         )
     }
@@ -67,6 +71,13 @@ impl SegmentRows {
 
 fn table_of(segment: &EventSegment) -> &'static SegmentTable {
     if segment.is_merged() { &MERGED } else { &PUSHES }
+}
+
+fn content_literal(segment: &EventSegment, content: &[u8]) -> Result<String> {
+    Ok(match segment.is_merged() {
+        true => format!(r"'\x{}'", hex::encode(content)),
+        false => literal(str::from_utf8(content).map_err(Error::bug)?),
+    })
 }
 
 impl SegmentStore for SegmentRows {
@@ -101,15 +112,22 @@ impl SegmentStore for SegmentRows {
             create_beside(&self.connection, &create)?;
         }
         let (EventSegment { first, last, .. }, stream) = (segment, &self.stream);
-        let values = match segment.is_merged() {
-            true => format!(r"{first}, {last}, '\x{}'", hex::encode(content)),
-            false => format!("{last}, {}", literal(str::from_utf8(&content).map_err(Error::bug)?)),
-        };
+        let pushes =
+            if segment.is_merged() { format!("{first}, {last}") } else { last.to_string() };
+        let content = content_literal(segment, &content)?;
         let inserted = self.connection.value(&format!(
-            "{BEGIN}; insert into {name} values ({stream}, {values})
+            "{BEGIN}; insert into {name} values ({stream}, {pushes}, {content})
              on conflict do nothing returning 1; commit"
         ))?;
         Ok(inserted.is_some())
+    }
+
+    fn replace(&self, segment: &EventSegment, content: Bytes) -> Result<()> {
+        let SegmentTable { name, content: column, .. } = table_of(segment);
+        let (content, condition) = (content_literal(segment, &content)?, self.condition(segment));
+        self.connection.run(&format!(
+            "{BEGIN}; update {name} set {column} = {content} where {condition}; commit"
+        ))
     }
 
     fn remove(&self, segments: &[EventSegment]) -> Result<()> {

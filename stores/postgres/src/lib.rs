@@ -12,6 +12,7 @@ mod commit;
 mod conversion;
 mod edits;
 mod encode;
+mod erase;
 mod events;
 mod keys;
 mod ledger;
@@ -102,6 +103,19 @@ impl Store for PostgresWarehouse {
 
     fn change_set(&self, entry: &Entry, table: &str, scratch: &Location) -> Result<[Source; 2]> {
         past::change_set(&self.url, &self.connect()?, entry, table, scratch)
+    }
+
+    fn stored_change_set(
+        &self,
+        entry: &Entry,
+        table: &str,
+        scratch: &Location,
+    ) -> Result<Option<[Rows; 2]>> {
+        past::stored_change_set(&self.url, &self.connect()?, entry, table, scratch)
+    }
+
+    fn schema(&self, table: &str, scratch: &Location) -> Result<SchemaRef> {
+        past::schema(&self.url, &self.connect()?, table, scratch)
     }
 }
 

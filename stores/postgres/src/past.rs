@@ -1,8 +1,9 @@
 //! Reads tables as they are, or as an earlier entry left them: the live rows, with each later change
 //! set taken back. Nothing here writes to the database.
 
+use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
-use lockstep_plan::{Result, ServerUrl, same_name};
+use lockstep_plan::{Error, Result, ServerUrl, same_name};
 
 use crate::archive::{ChangeSet, Op};
 use crate::changes::{same_key, select_list};
@@ -15,7 +16,7 @@ use lockstep_sources::postgres::extract::{RowSource, Selection, SharedSnapshot};
 use lockstep_sources::postgres::sql::{names, quoted};
 use lockstep_sources::source::Source;
 use lockstep_storage::Location;
-use lockstep_warehouse::{Action, DELETED_AT, Entry, VALID_TO, has, standing_entries};
+use lockstep_warehouse::{Action, DELETED_AT, Entry, Rows, VALID_TO, has, standing_entries};
 
 pub fn read(
     url: &ServerUrl,
@@ -23,7 +24,7 @@ pub fn read(
     at: Option<u64>,
     tables: &[String],
     scratch: &Location,
-) -> Result<Vec<lockstep_warehouse::Rows>> {
+) -> Result<Vec<Rows>> {
     let catalog = Catalog::read(connection)?;
     let known = || catalog.relations.iter().map(|relation| relation.shown.as_str());
     let find = |name: &String| catalog.find(name).ok_or_else(|| no_such_table(url, name, known()));
@@ -39,10 +40,59 @@ pub fn read(
         Ok(Selection { name: relation.shown.clone(), rows })
     };
     let selections: Vec<_> = relations.iter().map(select).try_collect()?;
-    let extracts = snapshot.extract(&selections, scratch)?.into_iter();
-    Ok(extracts
-        .map(|it| lockstep_warehouse::Rows { schema: it.schema(), files: it.files })
-        .collect())
+    extract(snapshot, &selections, scratch)
+}
+
+fn extract(
+    snapshot: SharedSnapshot,
+    selections: &[Selection],
+    scratch: &Location,
+) -> Result<Vec<Rows>> {
+    let extracts = snapshot.extract(selections, scratch)?.into_iter();
+    Ok(extracts.map(|it| Rows { schema: it.schema(), files: it.files }).collect())
+}
+
+pub fn schema(
+    url: &ServerUrl,
+    connection: &Connection,
+    table: &str,
+    scratch: &Location,
+) -> Result<SchemaRef> {
+    let catalog = Catalog::read(connection)?;
+    let known = catalog.relations.iter().map(|relation| relation.shown.as_str());
+    let relation = catalog.find(table).ok_or_else(|| no_such_table(url, table, known))?;
+    let rows = RowSource::Query(format!("select * from {} where false", relation.only()));
+    let selections = [Selection { name: table.to_owned(), rows }];
+    let rows = extract(SharedSnapshot::begin(url, connection, [])?, &selections, scratch)?.pop();
+    rows.map(|rows| rows.schema).ok_or_else(|| Error::bug("nothing was extracted"))
+}
+
+pub fn stored_change_set(
+    url: &ServerUrl,
+    connection: &Connection,
+    entry: &Entry,
+    table: &str,
+    scratch: &Location,
+) -> Result<Option<[Rows; 2]>> {
+    let record = entry.load(table).map(|load| load.detail.decode::<Option<LoadRecord>>());
+    let Some(record) = record.transpose()?.flatten() else { return Ok(None) };
+    // A conversion and the start of history change every row, and no change set says so.
+    let starts_history =
+        record.valid_from.iter().any(|it| !record.created && record.added_columns.contains(it));
+    let sides = if record.copy.is_some() || starts_history {
+        let whole = |at| read(url, connection, Some(at), &[table.to_owned()], &scratch.join(at));
+        whole(entry.number - 1)?.into_iter().chain(whole(entry.number)?).collect()
+    } else if record.changes.is_some() {
+        let kept = record.change_set(connection)?;
+        let selections = [Op::BEFORE, Op::AFTER].map(|ops| {
+            let sql = format!("select * from {} s", record.images(&ops, &kept, &kept.columns));
+            Selection { name: table.to_owned(), rows: RowSource::Query(sql) }
+        });
+        extract(SharedSnapshot::begin(url, connection, [])?, &selections, scratch)?
+    } else {
+        Vec::new()
+    };
+    Ok(sides.try_into().ok())
 }
 
 /// What entries after `at` did, newest first. A load and its undo cancel out.
@@ -52,7 +102,8 @@ fn later_records(connection: &Connection, at: u64) -> Result<Vec<LoadRecord>> {
     for entry in standing_entries(ledger::newest(connection)?, read) {
         let entry = entry?;
         let cancels = matches!(entry.action, Action::Undo { entry, .. } if entry > at);
-        for load in entry.loads.iter().filter(|_| !cancels) {
+        // An erasure has changed the earlier runs too.
+        for load in entry.loads.iter().filter(|_| !cancels && entry.action != Action::Erase) {
             records.push(load.detail.decode()?);
         }
     }

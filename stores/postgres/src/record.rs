@@ -59,6 +59,12 @@ pub struct TableCopy {
     pub columns: Vec<ColumnRecord>,
     /// The checksum that the entry left the table with.
     pub checksum_after: String,
+    /// The old and the new name of each column that the entry renamed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub renamed: Vec<(String, String)>,
+    /// The surrogate key that the entry gave the stored rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub numbered: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -40,7 +40,8 @@ pub struct PostgresTable {
 /// The columns that are text only because they have held nothing yet.
 pub fn untyped_columns(target: &Target) -> Result<Vec<String>> {
     let record = target.before.as_ref().map(|before| before.detail.decode::<Option<TableRecord>>());
-    Ok(record.transpose()?.flatten().unwrap_or_default().untyped)
+    let untyped = record.transpose()?.flatten().unwrap_or_default().untyped;
+    Ok(untyped.iter().map(|name| target.reshape.new_name(name).to_owned()).collect())
 }
 
 pub fn describe(
@@ -125,8 +126,8 @@ impl PostgresTable {
 
         let connection = Connection::open(url)?;
         let highest = |column| {
-            let table = self.relation.only();
-            connection.number(&format!("select greatest(max({column})::bigint, 0) from {table}"))
+            let table = self.converted.as_ref().map_or(self.relation.only(), |it| it.rows.clone());
+            connection.number(&format!("select greatest(max({column})::bigint, 0) from {table} t"))
         };
         let surrogate_key = target.layout.surrogate_key.as_ref().and_then(|it| self.quoted(it));
         Ok(CurrentRows {
@@ -138,9 +139,16 @@ impl PostgresTable {
     }
 
     pub fn all_rows(&mut self, url: &ServerUrl, target: &Target) -> Result<TypedSource> {
+        check_reshape(target, self)?;
         let connection = Connection::open(url)?;
-        self.checksum = conversion::checksum(&connection, &self.relation.sql())?;
-        let rows = self.extract(url, &connection, target, RowSource::whole(&self.relation))?;
+        let rows = match &self.converted {
+            Some(it) => RowSource::Query(format!("select * from {} t", it.rows)),
+            None => {
+                self.checksum = conversion::checksum(&connection, &self.relation.sql())?;
+                RowSource::whole(&self.relation)
+            }
+        };
+        let rows = self.extract(url, &connection, target, rows)?;
         let schema = rows.schema();
         TypedSource::parquet(&format!("the stored table {}", target.table()), rows.files, &schema)
     }
@@ -152,8 +160,14 @@ impl PostgresTable {
         conversion: &Conversion,
     ) -> Result<Source> {
         let (connection, checksum) = (Connection::open(url)?, self.checksum.clone());
-        self.converted =
-            Some(conversion::stage(&connection, target, &mut self.columns, checksum, conversion)?);
+        let found = self.converted.take().map_or(self.columns.clone(), |it| it.columns_before);
+        self.converted = Some(conversion::stage(
+            &connection,
+            target,
+            &mut self.columns,
+            (found, checksum),
+            conversion,
+        )?);
         self.current_rows(url, &connection, target)
     }
 
@@ -205,6 +219,22 @@ impl PostgresTable {
         let extract = snapshot.extract(&selection, &target.scratch)?.pop();
         extract.ok_or_else(|| Error::bug("nothing was extracted"))
     }
+}
+
+fn check_reshape(target: &Target, table: &PostgresTable) -> Result<()> {
+    let (problem, way_out) = match (target.reshape.renamed.first(), &target.reshape.numbered) {
+        _ if table.made => return Ok(()),
+        (Some((old, new)), _) => (
+            format!("the column `{old}` is to become `{new}`"),
+            "rename it yourself, and keep `renamed_from`",
+        ),
+        (None, Some(name)) => (
+            format!("the plan needs the column `{name}`, which the table lacks"),
+            "add it, and number the stored rows",
+        ),
+        (None, None) => return Ok(()),
+    };
+    Err(Error::input(problem).hint(format!("Lockstep alters only tables that it made: {way_out}")))
 }
 
 /// Refuses a load that needs a column which the user's table lacks.

@@ -8,7 +8,7 @@ use lockstep_plan::{Error, Result};
 
 use crate::archive::Op;
 use crate::changes::TableChanges;
-use crate::conversion::{checksum, replace_rows};
+use crate::conversion::checksum;
 use crate::record::{LoadRecord, TableCopy};
 use crate::retype::converted;
 use crate::{apply, keys, ledger, replication};
@@ -45,12 +45,7 @@ pub fn undo(connection: &Connection, undone: &Entry, mut entry: Entry) -> Result
         let reshaped = || records.iter().filter(|record| !record.created);
         reshaped().try_for_each(|record| restore_columns(connection, record))?;
         for (record, copy) in records.iter().filter_map(|it| Some((it, it.copy.as_ref()?))) {
-            replace_rows(
-                connection,
-                &record.sql(),
-                &copy.columns(),
-                &copy.rows(connection, &record.table)?,
-            )?;
+            copy.restore(connection, &record.sql(), &record.table)?;
         }
         keys::create(connection, reshaped().flat_map(|record| &record.dropped_keys))
     })?;

@@ -50,6 +50,13 @@ impl Location {
         file.finish()
     }
 
+    /// Durably writes a whole file, in place of any that exists.
+    pub fn replace(&self, bytes: &[u8]) -> Result<()> {
+        let mut file = self.create()?;
+        file.write_all(bytes).map_err(|error| Error::io(self, &error))?;
+        file.finish_durably().map(drop)
+    }
+
     /// Durably creates the file unless it exists. Of many callers, one gets `true`.
     pub fn write_new(&self, bytes: Bytes) -> Result<bool> {
         let Some(path) = self.local() else {

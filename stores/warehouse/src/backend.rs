@@ -4,6 +4,8 @@
 //! warehouse is what stops a retry, a second run or a deposed leader from applying twice.
 //! Every method blocks.
 
+use std::ops::Range;
+
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{Schema, SchemaRef};
@@ -14,12 +16,13 @@ use lockstep_storage::{Location, PinnedFile};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::erased_keys::{KeyKind, RowFilter};
 use crate::events::EventStreams;
 use crate::ledger::Entry;
 use crate::target::{Description, Target};
 
 /// The steps that need no type of the back end's own.
-pub trait Store: EventStreams + Send + Sync {
+pub trait Store: Eraser + EventStreams + Send + Sync {
     /// The warehouse's name for people, without secrets.
     fn label(&self) -> String;
 
@@ -45,6 +48,40 @@ pub trait Store: EventStreams + Send + Sync {
 
     /// Two snapshots of a table, before and after, whose difference is what `entry` changed.
     fn change_set(&self, entry: &Entry, table: &str, scratch: &Location) -> Result<[Source; 2]>;
+
+    /// Whole stored rows from before and after `entry`, among which are all that it changed in the
+    /// table. `None` if it changed none.
+    fn stored_change_set(
+        &self,
+        entry: &Entry,
+        table: &str,
+        scratch: &Location,
+    ) -> Result<Option<[Rows; 2]>>;
+
+    /// The columns that [`read`](Self::read) gives for a table now.
+    fn schema(&self, table: &str, scratch: &Location) -> Result<SchemaRef>;
+}
+
+/// The steps of an erasure.
+pub trait Eraser {
+    /// The table's columns in which the warehouse takes more spellings for one value than their
+    /// Arrow types say.
+    fn key_kinds(&self, table: &str) -> Result<Vec<(String, KeyKind)>>;
+
+    /// Creates `entry`, and removes the rows that `filters` match, all or nothing. There is a filter
+    /// for each of the entry's tables, and it applies to what is kept of earlier runs too. A dry run
+    /// only looks for a reason to refuse.
+    fn erase(&self, entry: Entry, filters: &[RowFilter], dry_run: bool) -> Result<()>;
+
+    /// Removes the traces of those rows that had to outlast the commit. It may be repeated.
+    fn purge(&self, entry: &Entry) -> Result<()>;
+
+    /// Replaces the stored entries that `edit` changes, each at once. Nothing else ever changes one.
+    fn edit_entries(
+        &self,
+        numbers: Range<u64>,
+        edit: &dyn Fn(&mut serde_json::Value),
+    ) -> Result<()>;
 }
 
 /// A value that one step hands to the next, perhaps in another process. It holds no secrets.
@@ -84,7 +121,8 @@ pub trait Backend: Store + Sized {
     fn all_rows(&self, target: &Target, table: &mut Self::Table) -> Result<TypedSource>;
 
     /// Stages the converted rows, and gives the current ones among them. Later steps treat them as
-    /// the table's rows, and the commit puts them in their place.
+    /// the table's rows, and the commit puts them in their place. The rows have the columns of
+    /// [`Target::reshape`], and may be converted once more.
     fn stage_conversion(
         &self,
         target: &Target,

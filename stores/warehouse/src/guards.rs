@@ -9,7 +9,7 @@ use crate::target::{Target, has};
 
 pub(super) fn check_target(target: &Target) -> Result<()> {
     check_named_columns(target)?;
-    let Some(before) = &target.before else { return check_surrogate_key(target) };
+    let Some(before) = &target.before else { return Ok(()) };
     if let Some(last) = before.as_of.filter(|last| target.as_of < *last && target.repair.is_none())
     {
         let [ours, last] = [target.as_of, last].map(shown_time);
@@ -19,7 +19,6 @@ pub(super) fn check_target(target: &Target) -> Result<()> {
         .hint("if it came late, or corrects the snapshot of that time, run with --restate"));
     }
     check_layout(target, before)?;
-    check_surrogate_key(target)?;
     let supplied = NameIndex::new(&target.supplied);
     let missing: Vec<_> =
         target.expected_columns().iter().filter(|name| !supplied.contains(name)).collect();
@@ -81,16 +80,6 @@ fn check_layout(target: &Target, before: &TableState) -> Result<()> {
         return Ok(());
     }
     Err(Error::input(format!("the plan no longer fills {}", columns(dropped))).hint(way_out))
-}
-
-fn check_surrogate_key(target: &Target) -> Result<()> {
-    match (&target.layout.surrogate_key, &target.existing) {
-        (Some(name), Some(found)) if !has(&found.columns, name) && target.before.is_some() => {
-            Err(Error::input(format!("the table was loaded without the surrogate key `{name}`"))
-                .hint("a surrogate key starts with a table's first load: load into a new table"))
-        }
-        _ => Ok(()),
-    }
 }
 
 pub(crate) fn shown_time(time: DateTime<Utc>) -> String {

@@ -36,9 +36,13 @@ pub fn load_times(store: &dyn Store, head: &Entry, table: &str) -> Result<Vec<Da
 /// The loads behind [`load_times`], in the same order. Several partial snapshots may share a time.
 pub fn standing_loads(store: &dyn Store, head: &Entry, table: &str) -> Result<Vec<StandingLoad>> {
     let (mut by_time, mut shape) = (BTreeMap::<_, Vec<StandingLoad>>::new(), Arc::default());
+    let (renames, state) = (head.renames_of(table), head.table(table));
+    let today = state.map_or(&[][..], |(_, state)| &state.columns);
     for (entry, (record, is_cover_known)) in records(store, head, table)? {
         let LoadRecord { as_of, covers, keeps_to_where, shape: own_shape, removes, .. } = record;
-        shape = own_shape.map_or(shape, Arc::new);
+        let with_todays_names =
+            |it: LoadShape| LoadShape { columns: renames.current(&it.columns, today), ..it };
+        shape = own_shape.map(with_todays_names).map_or(shape, Arc::new);
         if !removes.is_empty() {
             by_time.values_mut().for_each(|loads| loads.retain(|it| !removes.contains(&it.entry)));
         }

@@ -15,6 +15,7 @@ use crate::backend::{ChangeWriter, RowPredicate};
 use crate::digest::{ChangeTracker, WatchedChanges};
 use crate::editor::select;
 use crate::encoded::{Encoded, kind};
+use crate::kept_out::KeptOut;
 use crate::layout::DELETED_AT;
 use crate::repair::SnapshotChanges;
 use crate::target::{Target, position};
@@ -51,6 +52,8 @@ pub struct DiffedTable {
     pub pair: Pair,
     /// A soft-deleted key that comes back counts as an insert.
     pub counts: Counts,
+    /// How many of the snapshot's rows an erasure keeps out.
+    pub kept_out: u64,
     /// The linked columns of live rows that the snapshot does not cover.
     pub uncovered: Vec<PinnedFile>,
     /// The linked columns of soft-deleted rows.
@@ -67,12 +70,14 @@ impl DiffedTable {
             target,
             pair,
             counts,
+            kept_out: 0,
             uncovered,
             soft_deleted,
             watched_changes,
             receipts: backend,
         };
         for receipt in receipts {
+            table.kept_out += KeptOut::correct(&mut table.counts, receipt)?;
             let receipt = Receipt::deserialize(receipt).map_err(Error::bug)?;
             table.counts.inserted += receipt.revived;
             table.counts.updated -= receipt.revived;

@@ -12,6 +12,7 @@ use lockstep_storage::Location;
 use serde::{Deserialize, Serialize};
 
 use crate::encoded::{Encoded, kind};
+use crate::erased_keys::RowFilter;
 use crate::export_record::ExportRecord;
 use crate::history::History;
 use crate::layout::{DELETED_AT, Layout, VALID_FROM, VALID_TO, instant_type, previous_column};
@@ -31,6 +32,37 @@ pub struct Description<Table = Encoded<kind::Table>> {
     pub references: Vec<Reference>,
     /// What the back end knows of the table.
     pub table: Table,
+}
+
+/// The changes of a table's shape in one run that are no change of its rows.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Reshape {
+    /// The old and the new name of each renamed column.
+    pub renamed: Vec<(String, String)>,
+    /// The surrogate key that the stored rows are given.
+    pub numbered: Option<String>,
+    pub backfilled: Vec<String>,
+}
+
+impl Reshape {
+    pub fn rewrites_rows(&self) -> bool {
+        !self.renamed.is_empty() || self.numbered.is_some()
+    }
+
+    /// The name that a column of the table, as the run found it, has after the run.
+    pub fn new_name<'a>(&'a self, column: &'a str) -> &'a str {
+        self.renamed.iter().find(|(old, _)| same_name(old, column)).map_or(column, |(_, new)| new)
+    }
+
+    fn notes(&self) -> impl Iterator<Item = String> {
+        let renamed =
+            self.renamed.iter().map(|(old, new)| format!("column `{old}` is now `{new}`"));
+        let numbered = self
+            .numbered
+            .iter()
+            .map(|name| format!("column `{name}` is new, and numbers the stored rows too"));
+        renamed.chain(numbered)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -61,6 +93,10 @@ pub struct Target {
     pub keeps_to_where: bool,
     /// `None` in an ordinary load.
     pub repair: Option<Repair>,
+    /// [`plan_reshape`](crate::plan_reshape) fills this in, and gives `existing` the columns that follow from it.
+    pub reshape: Reshape,
+    /// The snapshot's rows that an erasure keeps out.
+    pub kept_out: RowFilter,
     /// A folder of this table's own in the run's scratch.
     pub scratch: Location,
 }
@@ -92,6 +128,8 @@ impl Target {
             references: Vec::new(),
             links: Vec::new(),
             repair: None,
+            reshape: Reshape::default(),
+            kept_out: RowFilter::default(),
             scratch,
         }
     }
@@ -215,7 +253,11 @@ impl Target {
         let (stored, supplied) = (NameIndex::new(&found.columns), NameIndex::new(&self.supplied));
         let added = self.supplied.iter().chain(&own).filter(|name| !stored.contains(name));
         let missing = self.expected_columns().iter().filter(|name| !supplied.contains(name));
-        (added.map(|name| format!("column `{name}` is new")))
+        let is_new = |name: &String| match has(&self.reshape.backfilled, name) {
+            true => format!("column `{name}` is new, and is filled into the current versions"),
+            false => format!("column `{name}` is new"),
+        };
+        (self.reshape.notes().chain(added.map(is_new)))
             .chain(missing.map(|name| format!("column `{name}` is missing, and keeps its values")))
             .collect()
     }

@@ -120,7 +120,7 @@ fn last_load(warehouse: &dyn Warehouse, head: Option<&Entry>, plan: &str) -> Res
                     .map(|()| entry);
             }
             Action::Load { .. } | Action::Remove { .. } => later.push(entry),
-            Action::Undo { .. } | Action::Abort => {}
+            Action::Undo { .. } | Action::Erase | Action::Abort => {}
         }
     }
     Err(Error::input(format!("{} has no load of the plan `{plan}` to undo", warehouse.label()))

@@ -10,9 +10,11 @@ use lockstep_storage::{Location, PinnedFile};
 use crate::backend::{Backend, CompileCondition, FinishedDiff, Staged, Store, TaskRunner};
 use crate::encoded::{Encoded, kind};
 use crate::guards::check_target;
+use crate::kept_out::FilteredSink;
 use crate::ledger::{Action, Entry};
 use crate::repair::{self, ChangeCollector, RepairJob, Repaired};
 use crate::repair_plan::RepairKind;
+use crate::reshape::reshaped;
 use crate::retention::retention;
 use crate::scope::{DiffedTable, Scope, ScopedWriter};
 use crate::target::{Description, Target};
@@ -90,6 +92,11 @@ impl<B: Backend> Warehouse for B {
         if target.repair.as_ref().is_none_or(|repair| repair.kind == RepairKind::Restate) {
             check_target(target)?;
         }
+        if target.reshape.rewrites_rows() {
+            let stored = Warehouse::all_rows(self, target)?;
+            let rows = reshaped(target, &stored)?;
+            Warehouse::stage_conversion(self, target, &rows)?;
+        }
         if target.existing.is_none() {
             let nothing = Source::empty(target.table());
             return target.pair(
@@ -119,13 +126,17 @@ impl<B: Backend> Warehouse for B {
     }
 
     fn sink(&self, scope: Scope, compile: CompileCondition) -> Result<Box<dyn ChangeSink>> {
+        let kept_out = &scope.target.kept_out;
         if scope.target.repair.is_some() {
             let collector = ChangeCollector::new(scope.target, scope.name);
-            return Ok(Box::new(ScopedWriter::new(scope, collector)));
+            return Ok(FilteredSink::around(
+                Box::new(ScopedWriter::new(scope, collector)),
+                kept_out,
+            ));
         }
         let table = table_of::<B>(scope.target)?;
         let writer = self.writer(scope.target, table, scope.pair, scope.name, compile)?;
-        Ok(Box::new(ScopedWriter::new(scope, writer)))
+        Ok(FilteredSink::around(Box::new(ScopedWriter::new(scope, writer)), kept_out))
     }
 
     fn repair(&self, table: &mut DiffedTable, job: &RepairJob) -> Result<Repaired> {
@@ -230,6 +241,13 @@ pub fn changed_rows(
     table: &str,
     scratch: &Location,
 ) -> Result<Pair> {
+    if entry.action == Action::Erase {
+        return Err(Error::input(format!(
+            "run {} is an erasure, whose rows are gone",
+            entry.number
+        ))
+        .hint("`lockstep ledger` has its counts, and --run shows another run"));
+    }
     let [before, after] = warehouse.change_set(entry, table, scratch)?;
     let key = entry.tables.get(table).map(|state| state.layout.key.clone());
     let compare = CompareOptions { key: key.unwrap_or_default(), ..CompareOptions::default() };

@@ -9,6 +9,7 @@ mod hash_join;
 mod machine;
 mod query;
 mod sink;
+mod spill;
 mod step;
 mod wire;
 mod work;
@@ -51,7 +52,7 @@ pub struct EngineSettings {
 
 /// The cores, spill folder and connections with which one worker runs queries.
 #[derive(Clone)]
-pub struct Engine(pub(crate) Arc<EngineSettings>);
+pub struct Engine(pub(crate) Arc<EngineSettings>, Arc<std::fs::File>);
 
 pub fn all_cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
@@ -60,15 +61,18 @@ pub fn all_cores() -> usize {
 impl Engine {
     pub fn new(settings: EngineSettings) -> Result<Self> {
         let spill = &settings.spill;
-        std::fs::create_dir_all(spill).map_err(|error| Error::io(spill.display(), &error))?;
-        Ok(Self(Arc::new(EngineSettings { cores: settings.cores.max(1), ..settings })))
+        let lock = spill::claim(spill).map_err(|error| Error::io(spill.display(), &error))?;
+        Ok(Self(
+            Arc::new(EngineSettings { cores: settings.cores.max(1), ..settings }),
+            Arc::new(lock),
+        ))
     }
 
     /// This engine, on no more than `cores`.
     #[must_use]
     pub fn on_cores(&self, cores: Option<u32>) -> Self {
         let cores = cores.map_or(self.0.cores, |cores| self.0.cores.min(cores.max(1) as usize));
-        Self(Arc::new(EngineSettings { cores, ..(*self.0).clone() }))
+        Self(Arc::new(EngineSettings { cores, ..(*self.0).clone() }), self.1.clone())
     }
 
     /// The workers of one stage attempt, each of which may use `memory` bytes.

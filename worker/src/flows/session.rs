@@ -24,7 +24,10 @@ pub(super) fn configure_session(
     worker: &str,
     memory: u64,
 ) -> SessionStateBuilder {
-    builder.scalar_functions().get_or_insert_default().extend(functions::all());
+    builder
+        .scalar_functions()
+        .get_or_insert_default()
+        .extend(functions::all().chain([super::erased::function()]));
     builder.aggregate_functions().get_or_insert_default().extend(crate::sums::functions());
     let config = builder.config().get_or_insert_default();
     *config = std::mem::take(config).with_batch_size(BATCH_ROWS);

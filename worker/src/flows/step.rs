@@ -3,8 +3,8 @@
 use chrono::{DateTime, Utc};
 use lockstep_plan::{Error, Port, Schemata, Settings};
 use lockstep_sources::source::TypedSource;
-use lockstep_warehouse::Layout;
 use lockstep_warehouse::events::EventSelection;
+use lockstep_warehouse::{Layout, RowFilter};
 use serde::{Deserialize, Serialize};
 
 /// A node of a flow, or a helper that Lockstep adds. It holds no secrets, so it may be stored.
@@ -22,6 +22,8 @@ pub struct FlowStep {
     /// The warehouse table that the step names, and from inspection on, that table's layout.
     pub table: Option<String>,
     pub layout: Layout,
+    /// That table's erased keys.
+    pub erased: RowFilter,
     /// Whether the step reads `table` as it is after this run's load.
     pub awaits: bool,
     /// In a restatement, the step sees `table` without the versions that start after this time.

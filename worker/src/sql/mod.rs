@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use chrono::{DateTime, Utc};
 use datafusion::catalog::TableProvider;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, TableReference};
@@ -49,6 +50,8 @@ pub struct Query {
     statement: EngineStatement,
     /// The names that it quotes, by their folded form.
     spellings: HashMap<String, String>,
+    /// The tables of which it sees only the versions of some time.
+    times: HashMap<String, DateTime<Utc>>,
 }
 
 pub struct QueryResult {
@@ -153,7 +156,11 @@ impl Query {
         match statements.into_iter().exactly_one() {
             Ok(query @ Statement::Query(_)) => {
                 check_depth(&query)?;
-                Ok(Self { statement: EngineStatement::Statement(Box::new(query)), spellings })
+                Ok(Self {
+                    statement: EngineStatement::Statement(Box::new(query)),
+                    spellings,
+                    times: HashMap::new(),
+                })
             }
             _ => Err(Error::input("a query is one SELECT")
                 .hint("only `lockstep run` and `lockstep undo` change a warehouse")),
@@ -167,6 +174,11 @@ impl Query {
         let name =
             |table: &TableReference| table.schema().into_iter().chain([table.table()]).join(".");
         Ok(named.iter().map(name).filter(|name| !is_function(name)).unique().collect())
+    }
+
+    /// Shows only those versions of one of its [`tables`](Self::tables) that were valid at `time`.
+    pub fn limit_to_versions(&mut self, table: String, time: DateTime<Utc>) {
+        self.times.insert(table, time);
     }
 
     /// How the query spells a name that it quotes.
@@ -204,8 +216,11 @@ impl Query {
             }
             let folded = names().map(|name| ident(name).alias(fold_name(name))).collect_vec();
             let table = session.read_table(tables::provider(session, &rows)?);
-            let view = table.and_then(|table| table.select(folded)).map_err(failed)?.into_view();
-            register(session, &name, view).map_err(failed)?;
+            let mut view = table.and_then(|table| table.select(folded)).map_err(failed)?;
+            if let Some(time) = self.times.get(&name) {
+                view = view.filter(tables::is_valid_at(*time)).map_err(failed)?;
+            }
+            register(session, &name, view.into_view()).map_err(failed)?;
         }
         let mut state = session.state();
         // DataFusion fails to push a struct's field down through the views that fold the names.

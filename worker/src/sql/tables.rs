@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
 use datafusion::catalog::TableProvider;
 use datafusion::config::TableParquetOptions;
 use datafusion::datasource::empty::EmptyTable;
@@ -10,12 +11,13 @@ use datafusion::datasource::listing::{
     ListingOptions, ListingTable, ListingTableConfig, ListingTableUrl,
 };
 use datafusion::error::DataFusionError;
-use datafusion::prelude::SessionContext;
+use datafusion::prelude::{Expr, SessionContext, ident, lit};
+use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 use lockstep_plan::{Error, ErrorKind, Result};
 use lockstep_storage::parquet_io::ParquetReader;
 use lockstep_storage::{Location, PinnedFile};
-use lockstep_warehouse::Rows;
+use lockstep_warehouse::{Rows, VALID_FROM, VALID_TO};
 
 use super::failed;
 
@@ -31,6 +33,15 @@ pub fn provider(session: &SessionContext, rows: &Rows) -> Result<Arc<dyn TablePr
     let options = ListingOptions::new(format).with_file_extension("");
     let config = ListingTableConfig::new_with_multi_paths(files).with_listing_options(options);
     Ok(Arc::new(ListingTable::try_new(config.with_schema(rows.schema.clone())).map_err(failed)?))
+}
+
+/// A version is valid from its start up to its end. A NULL leaves that side open.
+pub fn is_valid_at(time: DateTime<Utc>) -> Expr {
+    let time =
+        lit(ScalarValue::TimestampMicrosecond(Some(time.timestamp_micros()), Some("UTC".into())));
+    let (start, end) = (ident(VALID_FROM), ident(VALID_TO));
+    let has_started = start.clone().is_null().or(start.lt_eq(time.clone()));
+    has_started.and(end.clone().is_null().or(end.gt(time)))
 }
 
 fn file_url(session: &SessionContext, file: &Location) -> Result<ListingTableUrl> {

@@ -10,6 +10,7 @@ use lockstep_warehouse::{Entry, Warehouse, changed_rows};
 use serde_json::{Value, json};
 
 use super::Attempt;
+use super::row_timeline::timeline;
 use crate::engine::{DiffRequest, Sink, WorkerGroup, state_folder};
 
 const ENTRIES_READ: usize = 30;
@@ -25,6 +26,12 @@ pub async fn run(
             attempt.blocking(move |it| history(&*it.warehouse, &table, before)).await?
         }
         Question::Changes { table, entry } => changes(group, attempt, table, entry).await?,
+        Question::Row { table, key } => {
+            let find = move |it: &Attempt| {
+                timeline(&*it.warehouse, &table, &key, &scratch()?.path().into())
+            };
+            attempt.blocking(find).await?
+        }
     };
     Ok(Output::Answered(answer.to_string()))
 }
@@ -62,6 +69,12 @@ fn entry(warehouse: &dyn Warehouse, number: u64) -> Result<Entry> {
     warehouse.entry(number)?.ok_or_else(missing)
 }
 
+fn scratch() -> Result<tempfile::TempDir> {
+    let spill = state_folder()?.join("spill");
+    let scratch = std::fs::create_dir_all(&spill).and_then(|()| tempfile::tempdir_in(&spill));
+    scratch.map_err(|error| Error::io(spill.display(), &error))
+}
+
 async fn changes(
     group: &WorkerGroup,
     attempt: &Arc<Attempt>,
@@ -69,9 +82,7 @@ async fn changes(
     number: u64,
 ) -> Result<Value> {
     let opened = attempt.blocking(move |attempt| {
-        let spill = state_folder()?.join("spill");
-        let scratch = std::fs::create_dir_all(&spill).and_then(|()| tempfile::tempdir_in(&spill));
-        let scratch = scratch.map_err(|error| Error::io(spill.display(), &error))?;
+        let scratch = scratch()?;
         let entry = entry(&*attempt.warehouse, number)?;
         let missing = || Error::input(format!("run {number} has no table `{table}`"));
         let load = entry.load(&table).ok_or_else(missing)?;

@@ -171,5 +171,6 @@ fn as_child<'a>(table: &'a StagedTable, reference: &Reference) -> Option<Referen
     }
     let rows = ReferenceRows::Snapshot { pair, uncovered: &[], soft_deleted: &[] };
     let is_as_stored = |name: &String| target.supplies(name) && pair.is_stored_as_given(name);
-    reference.columns.iter().all(is_as_stored).then(|| ReferenceSide { rows, ..linked(table) })
+    let is_known = target.kept_out.is_empty() && reference.columns.iter().all(is_as_stored);
+    is_known.then(|| ReferenceSide { rows, ..linked(table) })
 }

@@ -2,11 +2,14 @@
 
 use itertools::Itertools;
 use lockstep_plan::{
-    Committed, Error, Handle, Loaded, Output, RepairReport, RepairedTable, Result, TableGraph,
-    Undone, Written,
+    Committed, Erasure, Error, Handle, Loaded, Output, Plan, RepairReport, RepairedTable, Result,
+    TableGraph, Undone, Written,
 };
-use lockstep_warehouse::{Action, Encoded, Entry, RunName, TableRun, crash_point, kind, plan_undo};
+use lockstep_warehouse::{
+    Action, Encoded, Entry, RowFilter, RunName, TableRun, crash_point, kind, plan_undo,
+};
 
+use super::erasure::{self, finish_erasure};
 use super::handoff::{InspectedRun, PreparedRepair, StagedTable};
 use super::outbox::Outbox;
 use super::scratch::run_of;
@@ -45,11 +48,22 @@ pub fn undo(attempt: &Attempt, pin: &Handle) -> Result<Output> {
     conclude(attempt, pin, |head| undo_entry(attempt, head))
 }
 
+pub fn erase(attempt: &Attempt, pin: &Handle, plan: &Plan, keys: &Erasure) -> Result<Output> {
+    conclude(attempt, pin, |head| {
+        let (entry, filters) = erasure::prepare(attempt, pin, head, plan, keys)?;
+        if attempt.run.dry_run {
+            attempt.warehouse.erase(entry.clone(), &filters, true)?;
+        }
+        Ok(Change::Erase(entry, filters))
+    })
+}
+
 /// The next ledger entry, with what the warehouse needs to create it.
 enum Change {
     Staged(Entry, Vec<Encoded<kind::Staged>>),
     /// The second entry is the one that is taken back.
     Undo(Entry, Box<Entry>),
+    Erase(Entry, Vec<RowFilter>),
 }
 
 /// Commits the change that `prepare` makes from the pinned entry. A dry run only reports it.
@@ -60,7 +74,7 @@ fn conclude(
 ) -> Result<Output> {
     if attempt.run.dry_run {
         let change = prepare(pinned(attempt, run_of(pin)?.entry)?.as_ref());
-        let (Change::Staged(entry, _) | Change::Undo(entry, _)) =
+        let (Change::Staged(entry, _) | Change::Undo(entry, _) | Change::Erase(entry, _)) =
             change.map_err(|error| explain(attempt, pin, error))?;
         clean_up(attempt);
         return Ok(report(attempt, entry));
@@ -68,6 +82,7 @@ fn conclude(
     resolve_commit(attempt, pin, |head| match prepare(head)? {
         Change::Staged(entry, staged) => attempt.warehouse.commit(entry, &staged),
         Change::Undo(entry, undone) => attempt.warehouse.undo(&undone, entry),
+        Change::Erase(entry, filters) => attempt.warehouse.erase(entry, &filters, false),
     })
 }
 
@@ -95,6 +110,7 @@ fn resolve_commit(
         (_, Err(error)) => return Err(explain(attempt, pin, error)),
         (None, Ok(())) => return Err(Error::bug(format!("ledger entry {number} was not written"))),
     };
+    finish_erasure(&*attempt.warehouse, &entry)?;
     Outbox::of(attempt, &run_of(pin)?).deliver_all()?;
     crash_point("before the clean-up");
     clean_up(attempt);
@@ -104,7 +120,7 @@ fn resolve_commit(
 fn report(attempt: &Attempt, entry: Entry) -> Output {
     let number = (!attempt.run.dry_run).then_some(entry.number);
     let removed = if let Action::Remove { entry, .. } = entry.action { Some(entry) } else { None };
-    if removed.is_some() || entry.is_repair() {
+    if removed.is_some() || entry.is_repair() || entry.action == Action::Erase {
         let table = |TableRun { table, counts, notes, .. }| RepairedTable { table, counts, notes };
         let tables = entry.loads.into_iter().map(table).collect();
         return Output::Repaired(RepairReport { entry: number, removed, tables });
@@ -125,6 +141,7 @@ pub fn abandon(attempt: &Attempt, pin: Option<&Handle>) -> Result<Output> {
         if let Err(error) = warehouse.commit(abort, &[]) {
             let entry = warehouse.entry(number)?.ok_or(error)?;
             if is_own(attempt, &entry) {
+                finish_erasure(&**warehouse, &entry)?;
                 output = report(attempt, finish(attempt, entry));
                 Outbox::of(attempt, &run_of(pin)?).deliver_all()?;
             }
@@ -188,6 +205,10 @@ fn with_tables(mut entry: Entry, staged: Vec<StagedTable>) -> Change {
     let names = staged.iter().map(|table| table.target.table());
     let references = staged.iter().map(|table| &table.target.apply.references[..]);
     let levels = TableGraph::new(names.zip(references)).levels().level_of;
+    let is_load = matches!(entry.action, Action::Load { .. });
+    for apply in staged.iter().filter(|_| is_load).map(|table| &table.target.apply) {
+        entry.rename_columns(&apply.table, &apply.renamed_from);
+    }
     let mut changes = Vec::new();
     for (_, table) in levels.into_iter().zip(staged).sorted_by_key(|(level, _)| *level) {
         entry.tables.insert(table.run.table.clone(), table.state);

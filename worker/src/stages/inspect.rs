@@ -9,13 +9,13 @@ use lockstep_plan::{FlowFacts, Inspection, Result, TableFacts};
 use lockstep_warehouse::repair::repairs_history;
 use lockstep_warehouse::{ReadStates, RunName};
 
-use super::Attempt;
 use super::handoff::InspectedRun;
 use super::inspect_flows::{self, TableSlot};
 use super::open::{LedgerPosition, OpenedTable, open, stored_name};
 use super::reads::{self, OpenedRead};
 use super::references;
 use super::sources::{self, SourceRequest};
+use super::{Attempt, erasure};
 use crate::flows::FlowGraph;
 
 /// Opening a table mostly waits for storage.
@@ -23,10 +23,16 @@ const TABLES_AT_ONCE: usize = 8;
 
 pub async fn run(attempt: &Arc<Attempt>, graph: FlowGraph) -> Result<Inspection> {
     let pin = move |attempt: &Attempt| {
-        let (head, tables) = (attempt.warehouse.head()?, &graph.tables);
+        let (mut head, tables) = (attempt.warehouse.head()?, &graph.tables);
         let names = tables.iter().map(|table| stored_name(head.as_ref(), &table.apply.table));
         head.iter().try_for_each(|head| attempt.warehouse.recover(head))?;
+        head.iter().try_for_each(|head| erasure::finish_erasure(&*attempt.warehouse, head))?;
         let found = attempt.warehouse.describe_tables(head.as_ref(), &names.collect_vec())?;
+        if let Some(head) = &mut head {
+            tables
+                .iter()
+                .for_each(|it| head.rename_columns(&it.apply.table, &it.apply.renamed_from));
+        }
         let entry = head.as_ref().map_or(1, |head| head.number + 1);
         let run = RunName { entry, id: attempt.run.id.clone() };
         attempt.scratch.announce(&run)?;
@@ -74,6 +80,7 @@ pub async fn run(attempt: &Arc<Attempt>, graph: FlowGraph) -> Result<Inspection>
         }
         references::assign(&attempt.run.plan, base.head.as_ref(), &mut opened);
         references::link(graph, base.head.as_ref(), &mut opened);
+        erasure::keep_out(base.head.as_ref(), &mut opened)?;
         describe(attempt, base, opened, flows, states)
     };
     attempt.blocking(finish).await

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use lockstep_plan::{Error, FlowFacts, Result};
 use lockstep_sources::source::TypedSource;
-use lockstep_warehouse::{Description, Layout};
+use lockstep_warehouse::{Description, ErasedRows, Layout};
 
 use super::Attempt;
 use super::open::{LedgerPosition, OpenedTable, open};
@@ -34,6 +34,7 @@ pub fn run(
     }
     let (mut analysis, mut layouts) = (FlowAnalysis::new(attempt.run.as_of)?, HashMap::new());
     let folder = attempt.scratch.folder(&base.run);
+    let erased = base.head.as_ref().filter(|head| !head.erased.is_empty()).map(ErasedRows::new);
     for (number, mut step) in steps.iter().cloned().enumerate() {
         let file = folder.join(format_args!("source-{}.{number}", attempt.name));
         let site = Site { warehouse: &attempt.run.warehouse, file, events: step.events.take() };
@@ -56,6 +57,9 @@ pub fn run(
         }
         step.layout =
             step.table.as_ref().and_then(|it| layouts.get(it)).cloned().unwrap_or_default();
+        if let Some((erased, table)) = erased.as_ref().zip(step.table.as_ref()) {
+            step.erased = erased.key_filter(table);
+        }
         analysis.add(step)?;
     }
     for (at, (table, slot)) in tables.iter().zip(&mut slots).enumerate() {

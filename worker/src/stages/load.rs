@@ -63,7 +63,7 @@ pub async fn run(
     let (pair, chosen) = (pinned.pair.clone(), chooses.then(|| choice.clone()));
     let job =
         DiffRequest { pair, choice, window: Default::default(), sink: Sink::Table(sink.into()) };
-    let outcome = group.diff(job).await?;
+    let outcome = group.diff(job).await.map_err(|error| pinned.target.kept_out.redact(error))?;
 
     // The blocking thread below must stop its tasks when this future is dropped.
     let dropped = CancellationToken::new();
@@ -136,13 +136,13 @@ fn stage(
     let staged = (!diffed.target.dry_run).then(|| attempt.warehouse.stage(&diffed, run_tasks));
     let (changes, surrogates_taken) =
         staged.transpose()?.map(|it| (it.changes, it.surrogates_taken)).unzip();
-    let DiffedTable { target, pair, counts, uncovered, soft_deleted, .. } = diffed;
+    let DiffedTable { target, pair, counts, kept_out, uncovered, soft_deleted, .. } = diffed;
     let preview = changes.as_ref().filter(|_| needs_preview).map(|changes| {
         let unstored = repaired.as_ref().map_or(&[][..], |it| &it.unstored);
         check::preview(attempt, &target, &pair, changes, unstored)
     });
     let (table, mut notes, preview) =
-        (target.table().to_owned(), notes(&target, &pair), preview.transpose()?);
+        (target.table().to_owned(), notes(&target, &pair, kept_out), preview.transpose()?);
     let load = LastLoad { plan: attempt.run.plan.clone(), input: input.clone() };
     notes.extend(repaired.iter().flat_map(|it| it.notes.clone()));
     let numbered = repaired.as_ref().map(|it| it.surrogates_taken).or(surrogates_taken);
@@ -162,8 +162,10 @@ fn stage(
     })
 }
 
-fn notes(target: &Target, pair: &Pair) -> Vec<String> {
+fn notes(target: &Target, pair: &Pair, kept_out: u64) -> Vec<String> {
     let mut notes = target.notes();
+    let rows = if kept_out == 1 { "row" } else { "rows" };
+    notes.extend((kept_out > 0).then(|| format!("kept out {kept_out} {rows} of erased keys")));
     let schema = pair.schema();
     // A snapshot whose type is narrower than the table's changes nothing.
     let retyped = |change: &SchemaChange| match change {

@@ -7,6 +7,7 @@ mod answer;
 mod check;
 mod commit;
 mod dry_run;
+mod erasure;
 mod events;
 mod export;
 mod files;
@@ -21,6 +22,7 @@ mod preconditions;
 mod reads;
 mod references;
 mod repair;
+mod row_timeline;
 mod scratch;
 mod screening;
 mod sources;
@@ -29,9 +31,10 @@ mod taken_events;
 use std::sync::Arc;
 
 use lockstep_plan::{Assignment, Error, Output, Result, RunContext, Work, Written};
-use lockstep_warehouse::Warehouse;
 use lockstep_warehouse::events::EventStream;
+use lockstep_warehouse::{Warehouse, push_events};
 
+pub use self::erasure::finish_erasure;
 pub use self::export::{Exported, export, needs_warehouse};
 use self::scratch::Scratch;
 pub use self::screening::{Screened, screen};
@@ -70,7 +73,7 @@ pub async fn run(group: &WorkerGroup, assignment: Assignment) -> Result<Output> 
         Work::Answer(question) => return answer::run(group, &attempt, question).await,
         Work::Append { stream, columns, events } => {
             let stream = EventStream::new(&stream, &columns)?;
-            attempt.blocking(move |it| stream.append(&*it.warehouse, &events)).await?;
+            attempt.blocking(move |it| push_events(&*it.warehouse, &stream, &events)).await?;
             return Ok(Output::Done);
         }
         Work::Undo { pin } => return attempt.blocking(move |it| commit::undo(it, &pin)).await,
@@ -78,6 +81,9 @@ pub async fn run(group: &WorkerGroup, assignment: Assignment) -> Result<Output> 
             let handle = Some(pin.clone());
             let prepare = move |it: &Attempt| repair::run(it, &pin, &loads, remove, &plan, memory);
             (handle, attempt.blocking(prepare).await.map(Output::Prepared))
+        }
+        Work::Erase { pin, plan, erasure } => {
+            return attempt.blocking(move |it| commit::erase(it, &pin, &plan, &erasure)).await;
         }
         Work::Abandon { pin } => {
             Busy::wait(&attempt.run.id).await;

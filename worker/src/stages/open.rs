@@ -4,7 +4,7 @@ use itertools::Itertools;
 use lockstep_plan::{PairSample, Reference, Result};
 use lockstep_sources::inputs;
 use lockstep_warehouse::repair::make_restatement;
-use lockstep_warehouse::{Description, Entry, RunName, Target};
+use lockstep_warehouse::{Description, Entry, RunName, Target, plan_reshape};
 
 use super::handoff::InspectedTable;
 use super::sources::Input;
@@ -84,6 +84,7 @@ fn pair(
     };
     let mut target =
         Target::new(&attempt.run, head, apply, key, new.column_names(), found, scratch);
+    plan_reshape(&mut target)?;
     if let Some(head) = head.filter(|_| *is_repair) {
         make_restatement(&*attempt.warehouse, head, &attempt.run, &mut target, compare)?;
     }

@@ -6,7 +6,7 @@
 use std::io::{BufRead, Write};
 
 use itertools::Itertools;
-use lockstep_plan::{Error, Result};
+use lockstep_plan::{Error, HAS_COMMITTED, Result};
 use lockstep_storage::{FileWriter, Location, OpenFile, PinnedFile};
 use lockstep_warehouse::{Action, Entry, RunName};
 use serde::{Deserialize, Serialize};
@@ -93,10 +93,8 @@ impl Outbox {
             // Starting the run over would add its rows twice.
             self.deliver(delivery).map_err(|error| {
                 let target = &delivery.target;
-                Error::retry(format!(
-                    "the run has committed, but {target} was not written: {error}"
-                ))
-                .hint("the plan's next run adds the rows")
+                Error::retry(format!("the run {HAS_COMMITTED} {target} was not written: {error}"))
+                    .hint("the plan's next run adds the rows")
             })
         })
     }

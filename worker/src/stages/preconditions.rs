@@ -78,7 +78,7 @@ fn check_retry(
         let counts = match entry.action {
             Action::Load { .. } => true,
             Action::Undo { .. } | Action::Remove { .. } => is_undo,
-            Action::Abort => false,
+            Action::Erase | Action::Abort => false,
         };
         let subject = match tables.iter().find(|table| entry.load(table).is_some()) {
             Some(table) => format!("table {table}"),

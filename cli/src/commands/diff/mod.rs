@@ -23,7 +23,7 @@ use self::summary::Summary;
 use crate::blocking;
 use crate::terminal::Terminal;
 
-const DIFFERENT: u8 = 1;
+pub const DIFFERENT: u8 = 1;
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 
 pub async fn run(args: Args, terminal: &Terminal) -> Result<ExitCode> {

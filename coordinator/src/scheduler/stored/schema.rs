@@ -4,8 +4,8 @@
 //! working type fails to compile here, where its stored name can stay as it is.
 
 use lockstep_plan::{
-    Algorithm, Choice, Committed, Counts, Error, ErrorKind, FlowFacts, FlowStage, Flowed, Handle,
-    Inspection, JoinMethod, Loaded, NodeFacts, Offenders, Output, PairSample, Plan, Port,
+    Algorithm, Choice, Committed, Counts, Erasure, Error, ErrorKind, FlowFacts, FlowStage, Flowed,
+    Handle, Inspection, JoinMethod, Loaded, NodeFacts, Offenders, Output, PairSample, Plan, Port,
     Preconditions, Question, Reference, RepairReport, RepairedTable, Settings, Shape, Stage,
     TableFacts, Traffic, Undone, Work, WorkerShare, Written,
 };
@@ -22,6 +22,9 @@ use crate::scheduler::schedules::{Firing, Registration, ScheduleState};
 // These are left out of the JSON. A request's plan follows it, an inspection gets its plan and
 // preconditions from the request when it starts, and only work outside any run has settings.
 stored!(Plan, Box<Plan>, Preconditions, Settings: |_| Value::Null, |_| Ok(Self::default()));
+
+// The keys of an erasure are never stored.
+stored!(Box<Erasure>: |_| Value::Null, |_| Ok(Self::default()));
 
 stored!(Handle: |handle| handle.0.to_json(), |json| String::from_json(json).map(Self));
 stored!(Algorithm, JoinMethod, Shape: |word| word.to_string().into(),
@@ -78,7 +81,7 @@ structs! {
     }
 }
 enums! {
-    Action { "load" Load, "undo" Undo, "explain" Explain }
+    Action { "load" Load, "undo" Undo, "erase" Erase, "explain" Explain }
     Phase {
         "working" Working,
         "abandoning" Abandoning { error "error", again "again" },
@@ -144,13 +147,15 @@ enums! {
         "commit" Commit { pin "pin" },
         "undo" Undo { pin "pin" },
         "repair" Repair { pin "pin", remove "remove", plan "plan" },
+        "erase" Erase { pin "pin", plan "plan", erasure "erasure" },
         "abandon" Abandon { pin "pin" },
         "answer" Answer(question),
         "append" Append { stream "stream", columns "columns", events "events" }
     }
     Question {
         "history" History { table "table", before "before" },
-        "changes" Changes { table "table", entry "entry" }
+        "changes" Changes { table "table", entry "entry" },
+        "row" Row { table "table", key "key" }
     }
     Output {
         "inspected" Inspected(it), "flowed" Flowed(it), "loaded" Loaded(it),

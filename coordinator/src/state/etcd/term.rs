@@ -136,6 +136,8 @@ impl Term for EtcdTerm {
                 (keys, bytes) = (HashSet::new(), 0);
             }
             match write {
+                // Compaction drops old revisions, and is a setting of the whole etcd cluster.
+                StateWrite::Purge => {}
                 StateWrite::Delete { prefix: start } => {
                     let all = DeleteOptions::new().with_prefix();
                     self.commit(vec![TxnOp::delete(format!("{prefix}{start}"), Some(all))]).await?;

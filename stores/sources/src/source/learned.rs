@@ -48,6 +48,11 @@ impl LearnedFormat {
         self.column(name).is_some()
     }
 
+    pub fn rename_column(&mut self, old: &str, new: &str) {
+        let known = self.columns.remove(&fold_name(old));
+        self.columns.extend(known.map(|column| (fold_name(new), column)));
+    }
+
     pub(super) fn column(&self, name: &str) -> Option<&LearnedColumn> {
         self.columns.get(&fold_name(name))
     }

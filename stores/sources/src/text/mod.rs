@@ -7,8 +7,7 @@ mod number;
 mod number_format;
 mod profile;
 
-pub(crate) use convert::convert_or_null;
-pub use convert::{InvalidValue, convert};
+pub use convert::{InvalidValue, convert, convert_or_null};
 pub(crate) use moment::DateOrder;
 pub(crate) use number::DecimalMark;
 pub(crate) use number_format::{NumberFormat, NumberHints};

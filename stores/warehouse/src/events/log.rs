@@ -4,7 +4,8 @@
 //! *segment* is a file with a range of pushes: one alone, or several that were merged. Nothing is
 //! locked, and any step may be the last, because of these rules:
 //!
-//! - A segment never changes. It is removed only once a wider one *covers* it.
+//! - Only an erasure changes a segment, and it keeps every event's place. A segment is removed only
+//!   once a wider one *covers* it.
 //! - Readers take only the first event with each id, so segments may overlap and pushes may repeat.
 //! - A slow writer can create a push again that was merged and removed. So a single push counts
 //!   only if a listing made *after* it was written or read shows that nothing covers it.
@@ -58,6 +59,14 @@ pub trait SegmentStore {
 
     /// Durably creates the segment unless it exists. Of many callers, one gets `true`.
     fn create(&self, segment: &EventSegment, content: Bytes) -> Result<bool>;
+
+    /// Durably gives a segment other content. One that has been removed may come back.
+    fn replace(&self, segment: &EventSegment, content: Bytes) -> Result<()>;
+
+    /// Removes what holds events and is no segment, such as a file that a killed push left.
+    fn remove_leftovers(&self) -> Result<()> {
+        Ok(())
+    }
 
     /// A segment that has gone already is no error.
     fn remove(&self, segments: &[EventSegment]) -> Result<()>;
@@ -133,6 +142,39 @@ impl<'a> EventLog<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Replaces each stored batch by what `edit` makes of it, repeats too.
+    pub fn rewrite(&self, edit: impl Fn(&RecordBatch) -> Result<RecordBatch>) -> Result<()> {
+        let mut done = HashSet::new();
+        // A merge may copy a segment just before it is replaced, and then shows in the next listing.
+        loop {
+            let Listing { mut live, covered } = self.list()?;
+            live.retain(|segment| done.insert((segment.first, segment.last)));
+            if !covered.is_empty() {
+                self.store.remove(&covered)?;
+            }
+            if live.is_empty() {
+                return self.store.remove_leftovers();
+            }
+            for segment in live {
+                let Some(content) = self.store.read(&segment)? else { continue };
+                let (place, mut has_changed) = (self.place(&segment), false);
+                let mut edit =
+                    |batch: &RecordBatch| edit(batch).inspect(|it| has_changed |= it != batch);
+                let content = if segment.is_merged() {
+                    stored::encode_merged(vec![EventReader::parquet(place, content)?], edit)?
+                } else {
+                    let batches = EventReader::json(place, &content)?.map(|batch| edit(&batch?));
+                    let events = batches.map_ok(|batch| stored::from_batch(&batch)).flatten_ok();
+                    stored::encode_push(&events.collect::<Result<Vec<_>>>()?)?
+                };
+                if has_changed {
+                    crash_point("before erasing events");
+                    self.store.replace(&segment, content)?;
+                }
+            }
+        }
     }
 
     /// Opens `segments` up to the first that a merge has replaced, and gives a later listing.

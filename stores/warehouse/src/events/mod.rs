@@ -2,6 +2,7 @@
 //! back as typed rows. Everything here blocks.
 
 mod consumed;
+mod erased;
 mod log;
 mod stored;
 
@@ -20,9 +21,12 @@ use lockstep_storage::parquet_io::ParquetWriter;
 use lockstep_storage::{Location, PinnedFile};
 
 pub use self::consumed::{ConsumedEvents, EventSelection, SetAsideEvent};
+use self::erased::{TOMBSTONE, Tombstones};
+pub(crate) use self::erased::{erase_events, event_filters};
 use self::log::EventLog;
 pub use self::log::{EventSegment, EventStreams, SegmentStore};
 use self::stored::{ID, StoredEvent, text_column, value_column};
+use crate::erased_keys::RowFilter;
 
 const MAX_NAME_BYTES: usize = 100;
 const MAX_ID_BYTES: usize = 256;
@@ -63,11 +67,29 @@ impl EventStream {
         &self.schema
     }
 
-    /// Makes events durable, all or none. Each is an id and a JSON object.
-    pub fn append(&self, warehouse: &dyn EventStreams, events: &[(String, String)]) -> Result<()> {
-        let events: Vec<_> = events.iter().map(|(id, json)| self.parse(id, json)).try_collect()?;
+    /// The stream's folded name.
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Makes events durable, all or none. Each is an id and a JSON object. Of those that `erased`
+    /// matches, only tombstones are stored.
+    pub fn append(
+        &self,
+        warehouse: &dyn EventStreams,
+        events: &[(String, String)],
+        erased: &RowFilter,
+    ) -> Result<()> {
+        let mut events: Vec<_> =
+            events.iter().map(|(id, json)| self.parse(id, json)).try_collect()?;
+        let batch = stored::to_batch(&events)?;
         // An event that no run could read must never be acknowledged.
-        self.typed_rows(&stored::to_batch(&events)?)?;
+        self.typed_rows(&batch)?;
+        if !erased.is_empty() {
+            let mut tombstones = Tombstones::new(erased);
+            tombstones.add(&batch)?;
+            events = stored::from_batch(&tombstones.replace(&batch)?);
+        }
         let push = stored::encode_push(&events)?;
         let appended = EventLog::open(warehouse, &self.name).and_then(|log| log.append(push));
         // The events are not at fault, so their sender must keep them.
@@ -82,14 +104,16 @@ impl EventStream {
         file: &Location,
     ) -> Result<PinnedFile> {
         let (mut writer, mut next) = (ParquetWriter::new(file, self.schema.clone())?, 0);
-        EventLog::open(warehouse, &self.name)?.read(|mut batch| {
-            let numbers = next..next + batch.num_rows() as u64;
-            next = numbers.end;
-            if let Some(only) = only {
-                let wanted: BooleanArray = numbers.map(|it| Some(only.contains(it))).collect();
-                batch = filter_record_batch(&batch, &wanted).map_err(Error::bug)?;
-            }
-            writer.write(&self.typed_rows(&batch)?)
+        EventLog::open(warehouse, &self.name)?.read(|batch| {
+            let is_wanted = |(id, number): (Option<&str>, u64)| {
+                Some(!id?.starts_with(TOMBSTONE) && only.is_none_or(|only| only.contains(number)))
+            };
+            let wanted: BooleanArray =
+                text_column(&batch, ID).iter().zip(next..).map(is_wanted).collect();
+            next += batch.num_rows() as u64;
+            writer.write(
+                &self.typed_rows(&filter_record_batch(&batch, &wanted).map_err(Error::bug)?)?,
+            )
         })?;
         writer.close()?.0.finish()
     }
@@ -100,6 +124,9 @@ impl EventStream {
                 .hint(format!("give each event its own id, of up to {MAX_ID_BYTES} bytes")));
         }
         let refuse = |why: String| Error::input(format!("event `{id}`: {why}"));
+        if id.starts_with(TOMBSTONE) {
+            return Err(refuse("such an id marks an erased event".into()).hint("give it another"));
+        }
         let malformed = |error| refuse(format!("{error}")).hint("send one JSON object");
         let JsonMembers(members) = serde_json::from_str(json).map_err(malformed)?;
         let names = || self.schema.fields().iter().map(|field| field.name());

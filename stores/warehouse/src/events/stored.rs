@@ -8,7 +8,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, AsArray, RecordBatch, RecordBatchIterator, RecordBatchReader, StringViewArray,
+    Array, ArrayRef, AsArray, RecordBatch, RecordBatchIterator, RecordBatchReader, StringViewArray,
 };
 use arrow::datatypes::{DataType, Field, Schema};
 use bytes::Bytes;
@@ -26,6 +26,7 @@ const JSON_FORMAT: u32 = 1;
 const PARQUET_FORMAT: u32 = 2;
 const FORMAT_KEY: &str = "lockstep.format";
 pub const ID: &str = "id";
+const VALUE: &str = "value_";
 
 #[derive(Serialize, Deserialize)]
 struct StoredPush<Events> {
@@ -47,7 +48,7 @@ pub fn encode_push(events: &[StoredEvent]) -> Result<Bytes> {
 }
 
 pub fn value_column(folded_name: &str) -> String {
-    format!("value_{folded_name}")
+    format!("{VALUE}{folded_name}")
 }
 
 /// A column of a decoded batch. It is all NULL if no event of the batch has that member.
@@ -62,8 +63,21 @@ pub fn to_batch(events: &[StoredEvent]) -> Result<RecordBatch> {
         (value_column(name), events.iter().map(|event| event.values.get(name)).collect())
     });
     let columns = [(ID.to_owned(), ids)].into_iter().chain(values);
-    let columns = columns.map(|(name, cells)| (name, Arc::new(cells) as ArrayRef));
-    RecordBatch::try_from_iter(columns).map_err(Error::bug)
+    let columns = columns.map(|(name, cells)| (name, Arc::new(cells) as ArrayRef, true));
+    RecordBatch::try_from_iter_with_nullable(columns).map_err(Error::bug)
+}
+
+pub fn from_batch(batch: &RecordBatch) -> Vec<StoredEvent> {
+    let names = batch.schema_ref().fields().iter().map(|field| field.name());
+    let members =
+        names.filter_map(|name| Some((name.strip_prefix(VALUE)?, text_column(batch, name))));
+    let (members, ids) = (members.collect_vec(), text_column(batch, ID));
+    let event = |row: usize| {
+        let given = members.iter().filter(|(_, cells)| cells.is_valid(row));
+        let values = given.map(|(name, cells)| ((*name).to_owned(), cells.value(row).to_owned()));
+        StoredEvent { id: ids.value(row).to_owned(), values: values.collect() }
+    };
+    (0..batch.num_rows()).map(event).collect()
 }
 
 /// The decoded batches of one stored file.

@@ -10,9 +10,11 @@ use lockstep_sources::source::LearnedFormat;
 use super::link::VersionLink;
 use super::load_log::LoadLog;
 use crate::encoded::{Encoded, kind};
+use crate::erased_keys::ErasedKeys;
 use crate::events::ConsumedEvents;
 use crate::export_record::ExportRecord;
-use crate::layout::Layout;
+use crate::layout::{Layout, previous_column};
+use crate::renames::{Renames, contains, rename};
 
 #[derive(Clone, Debug)]
 pub struct Entry {
@@ -29,6 +31,12 @@ pub struct Entry {
     pub reads: BTreeMap<String, ReadStates>,
     /// The events that each plan's last run took. An undo leaves this as it is.
     pub events: BTreeMap<String, ConsumedEvents>,
+    /// The keys that stay out of each table. An undo leaves this as it is.
+    pub erased: BTreeMap<String, Vec<ErasedKeys>>,
+    /// The columns of each table that have been renamed.
+    pub renames: BTreeMap<String, Renames>,
+    /// The entry is an erasure, and copies of its rows may remain.
+    pub is_unfinished: bool,
     /// The back end's own record of the warehouse. It passes from entry to entry.
     pub detail: Encoded<kind::Detail>,
     /// The newest entry that is stored whole, and that later ones may be stored as patches of.
@@ -59,6 +67,8 @@ pub enum Action {
         entry: u64,
         run: String,
     },
+    /// Removes keys from its tables, and from all that is kept of earlier runs.
+    Erase,
     /// Takes the number, so that a cancelled run's commit cannot.
     Abort,
 }
@@ -149,9 +159,17 @@ impl Entry {
             tables: head.map(|head| head.tables.clone()).unwrap_or_default(),
             reads: head.map(|head| head.reads.clone()).unwrap_or_default(),
             events: head.map(|head| head.events.clone()).unwrap_or_default(),
+            erased: head.map(|head| head.erased.clone()).unwrap_or_default(),
+            renames: head.map(|head| head.renames.clone()).unwrap_or_default(),
+            is_unfinished: false,
             detail: head.map(|head| head.detail.clone()).unwrap_or_default(),
             checkpoint: head.and_then(|head| head.checkpoint),
         }
+    }
+
+    /// An erasure edits the entries before it, so it is stored whole, and not as a patch of one.
+    pub(crate) fn into_unfinished_erasure(self) -> Self {
+        Self { is_unfinished: true, checkpoint: None, ..self }
     }
 
     /// A table's state, with its name as the ledger spells it.
@@ -185,6 +203,37 @@ impl Entry {
             })
         });
         links.iter().cloned().chain(by_reference).unique_by(|it| fold_name(&it.column)).collect()
+    }
+
+    /// Gives a table's columns their new names, wherever the entry names them. `renamed_from` is the
+    /// plan's setting, which may still list columns that earlier runs have renamed.
+    pub fn rename_columns(&mut self, table: &str, renamed_from: &BTreeMap<String, String>) {
+        let Some(table) = self.table(table).map(|(name, _)| name.clone()) else { return };
+        for (new, old) in renamed_from {
+            let state = self.tables.get_mut(&table).filter(|it| !contains(&it.columns, new));
+            let Some(TableState { layout, columns, reading, references, links, .. }) = state else {
+                continue;
+            };
+            let previous = layout.previous_column_of(old).map(|old| (old, previous_column(new)));
+            let renames = &mut self.renames.entry(table.clone()).or_default().0;
+            let pairs = [(old.clone(), new.clone())].into_iter().chain(previous);
+            renames.extend(pairs.filter(|pair| !renames.contains(pair)).collect::<Vec<_>>());
+            reading.rename_column(old, new);
+            let linked =
+                links.iter_mut().flat_map(|it| [Some(&mut it.column), it.at.as_mut()]).flatten();
+            linked.for_each(|name| rename(std::slice::from_mut(name), old, new));
+            let own = references.iter_mut().map(|it| &mut it.columns);
+            own.chain([columns, &mut layout.key, &mut layout.previous])
+                .for_each(|it| rename(it, old, new));
+            let all = self.tables.values_mut().flat_map(|state| &mut state.references);
+            let inbound = all.filter(|it| same_name(&it.parent, &table));
+            inbound.for_each(|it| rename(&mut it.parent_columns, old, new));
+        }
+    }
+
+    /// The names that a table's columns have had.
+    pub(crate) fn renames_of(&self, table: &str) -> Renames {
+        self.table(table).and_then(|(name, _)| self.renames.get(name)).cloned().unwrap_or_default()
     }
 
     /// What the run did to a table.

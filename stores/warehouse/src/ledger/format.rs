@@ -13,7 +13,7 @@ use chrono::{DateTime, Utc};
 use lockstep_plan::{Counts, Error, Result};
 use lockstep_sources::source::LearnedFormat;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::entry::{
     Action, Entry, LastLoad, ReadState, ReadStates, RecordedReference, TableRun, TableState,
@@ -22,13 +22,17 @@ use super::link::VersionLink;
 use super::load_log::LoadLog;
 use super::merge_patch;
 use crate::encoded::{Encoded, kind};
+use crate::erased_keys::ErasedKeys;
 use crate::events::ConsumedEvents;
 use crate::export_record::ExportRecord;
 use crate::layout::Layout;
+use crate::renames::Renames;
 
 const FORMAT: u64 = 2;
 /// The members that pass from entry to entry.
-const CARRIED: [&str; 3] = ["tables", "reads", "events"];
+const CARRIED: [&str; 5] = ["tables", "reads", "events", "erased", "renames"];
+/// The member that an erasure has until every copy of its rows has gone.
+pub const UNFINISHED: &str = "unfinished";
 /// A checkpoint is due once the patches since the last one are about this many times its size.
 const PATCHES_PER_CHECKPOINT: u64 = 8;
 
@@ -47,6 +51,12 @@ struct StoredEntry {
     #[serde(default)]
     events: BTreeMap<String, ConsumedEvents>,
     #[serde(default)]
+    erased: BTreeMap<String, Vec<ErasedKeys>>,
+    #[serde(default)]
+    renames: BTreeMap<String, Renames>,
+    #[serde(default, rename = "unfinished", skip_serializing_if = "std::ops::Not::not")]
+    is_unfinished: bool,
+    #[serde(default)]
     detail: Encoded<kind::Detail>,
     #[serde(skip)]
     checkpoint: Option<u64>,
@@ -58,6 +68,7 @@ enum StoredAction {
     Load { as_of: DateTime<Utc> },
     Undo { entry: u64, run: String },
     Remove { entry: u64, run: String },
+    Erase,
     Abort,
 }
 
@@ -169,7 +180,8 @@ impl Entry {
         if let Some(base) = base {
             let mut base = checkpoint(base, fetch)?;
             for name in CARRIED {
-                value[name] = merge_patch::apply(base[name].take(), value[name].take());
+                let patch = value.get_mut(name).map_or(Value::Object(Map::new()), Value::take);
+                value[name] = merge_patch::apply(base[name].take(), patch);
             }
         }
         let entry = StoredEntry::deserialize(value).map_err(|error| damaged(&place, error))?;
@@ -194,6 +206,14 @@ impl Entry {
         }
         Ok(value.to_string())
     }
+}
+
+/// The stored entry `json` after `edit`, unless that leaves it as it is.
+pub fn edit_entry(place: &str, json: &[u8], edit: &dyn Fn(&mut Value)) -> Result<Option<String>> {
+    let stored = parse(place, json)?;
+    let mut edited = stored.clone();
+    edit(&mut edited);
+    Ok((edited != stored).then(|| edited.to_string()))
 }
 
 fn checkpoint(number: u64, fetch: Fetch) -> Result<Value> {

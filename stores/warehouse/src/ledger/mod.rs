@@ -8,6 +8,7 @@ mod merge_patch;
 mod walk;
 
 pub use entry::*;
+pub use format::{UNFINISHED, edit_entry};
 pub use link::VersionLink;
 pub(crate) use load_log::LoadRecord;
 pub use load_log::{LoadLog, LoadShape};

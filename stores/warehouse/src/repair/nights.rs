@@ -129,7 +129,7 @@ fn among(
         LaterNight {
             as_of: loads[0].as_of,
             leaves_others: target.layout.versioned || loads.iter().all(|load| load.keeps_to_where),
-            // A night with a column that has since been renamed may have had any of today's.
+            // A night with a column that the table has since lost may have had any of today's.
             columns: if columns.iter().all(is_known) { columns } else { loaded_columns.clone() },
             covers: covers.collect::<Option<Vec<_>>>().map(|all| all.join(" or ")),
         }

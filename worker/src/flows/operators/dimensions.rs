@@ -9,6 +9,7 @@ use super::columns::date_column;
 use super::lookups::{handle_missing, one_per_key, value_of};
 use super::prelude::*;
 use crate::flows::algebra::{JoinedRelation, KeyPair};
+use crate::flows::erased::is_erased;
 
 /// The facts, with each alias replaced by its identity. The aliases, if any, are the second input.
 fn resolved(call: &Call, has_aliases: bool) -> Result<Relation> {
@@ -130,7 +131,12 @@ fn assign(call: &Call, facts: Relation, keys: Vec<KeyPair>) -> Result<Relation> 
     };
     let JoinedRelation { rows, right, is_matched, .. } =
         facts.join_where(table, JoinType::Left, &keys, true, was_valid)?;
-    let mut rows = handle_missing(call, rows, !is_matched, &format!("no match in {label}"), &ours)?;
+    let key = keys.iter().map(|(ours, theirs)| (theirs.name.clone(), ours.value.clone()));
+    let erased = is_erased(&call.step.erased, is_matched.clone(), key.collect())?;
+    // DataFusion may evaluate two filters together, so the first cannot hide rows from the second.
+    let missing = !erased.iter().cloned().fold(is_matched, Expr::or);
+    let rows = handle_missing(call, rows, missing, &format!("no match in {label}"), &ours)?;
+    let mut rows = erased.into_iter().try_fold(rows, |rows, erased| rows.filter(!erased))?;
     rows.set(call.optional("as").unwrap_or(surrogate), value_of(&right, surrogate));
     Ok(rows)
 }

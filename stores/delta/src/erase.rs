@@ -1,0 +1,202 @@
+//! Erases rows from a table's files, current and retained, and from what describes those files.
+//!
+//! Each file that holds such a row gets a copy without it. Earlier entries then name the copies, so
+//! the past reads as if the rows had never been loaded.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use arrow::array::RecordBatch;
+use itertools::Itertools;
+use lockstep_plan::{Error, Result};
+use lockstep_storage::parquet_io::{GroupScan, ParquetReader, ParquetWriter};
+use lockstep_storage::{Location, PinnedFile};
+use lockstep_warehouse::{Entry, Eraser, KeyKind, RowFilter, RunName, crash_point, select};
+use serde_json::{Value, json};
+
+use crate::DeltaWarehouse;
+use crate::files::RunFolder;
+use crate::ledger::StagedChange;
+use crate::log::DeltaLog;
+use crate::manifest::{DataFile, FileCopies, Manifest, TableChange, TableRecord};
+
+/// How the name of a local file starts until it is whole.
+const UNFINISHED: &str = ".lockstep-";
+
+impl Eraser for DeltaWarehouse {
+    fn key_kinds(&self, _: &str) -> Result<Vec<(String, KeyKind)>> {
+        Ok(Vec::new())
+    }
+
+    fn erase(&self, entry: Entry, filters: &[RowFilter], dry_run: bool) -> Result<()> {
+        if dry_run {
+            return Ok(());
+        }
+        let head = self.ledger.entry(entry.number - 1)?;
+        let name = RunName { entry: entry.number, id: entry.run.clone() }.to_string();
+        let mut staged = Vec::new();
+        for (load, filter) in entry.loads.iter().zip(filters) {
+            let versioned = entry.table(&load.table).is_some_and(|(_, it)| it.layout.versioned);
+            let folder =
+                RunFolder { table: self.root.join(&load.table), name: name.clone(), versioned };
+            let found = self.ledger.manifest(head.as_ref(), &load.table)?;
+            staged.push(found.map(|it| stage(&folder, it, filter, entry.number)).transpose()?);
+        }
+        self.ledger.append(entry, staged)
+    }
+
+    fn purge(&self, entry: &Entry) -> Result<()> {
+        let mut tables = Vec::new();
+        for table in entry.loads.iter().map(|load| &load.table) {
+            let copies = TableChange::of(entry, table)?.and_then(|change| change.copies);
+            let record = TableRecord::of(entry, table)?;
+            tables.extend(copies.zip(record).map(|(copies, it)| (table, copies, it.manifest)));
+        }
+        self.edit_entries(1..entry.number, &|json| {
+            for (table, copies, _) in &tables {
+                let state = json.get_mut("tables").and_then(|tables| tables.get_mut(*table));
+                state.into_iter().for_each(|state| name_copies(state, copies));
+                let loads = json.get_mut("loads").and_then(Value::as_array_mut).into_iter();
+                let own = loads.flatten().filter(|load| load["table"] == **table);
+                own.for_each(|load| name_copies(load, copies));
+            }
+        })?;
+        for (table, _, manifest) in &tables {
+            let folder = self.root.join(table);
+            remove_leftovers(&folder, manifest, entry.number)?;
+            remove_unfinished(&folder.join("_delta_log"), entry)?;
+            crash_point("before trimming a table's log");
+            DeltaLog { table: folder }.trim(manifest.version)?;
+        }
+        remove_unfinished(&self.root.join("_lockstep/ledger"), entry)
+    }
+
+    fn edit_entries(&self, mut numbers: Range<u64>, edit: &dyn Fn(&mut Value)) -> Result<()> {
+        numbers.try_for_each(|number| self.ledger.edit(number, edit))
+    }
+}
+
+/// The files of the table's folder by their paths in it, but for its log and the files of the runs
+/// that aim at the entry `first_spared` or a later one.
+fn files(table: &Location, first_spared: u64) -> Result<Vec<(String, PinnedFile)>> {
+    let mut files = Vec::new();
+    for child in table.children()? {
+        let is_spared = RunName::parse(child.name()).is_some_and(|run| run.entry >= first_spared);
+        match child.pin()? {
+            Some(file) => files.push(file),
+            None if is_spared || child.name() == "_delta_log" => {}
+            None => files.extend(child.files()?),
+        }
+    }
+    let start = table.as_str().trim_end_matches('/').len() + 1;
+    let path =
+        |file: &PinnedFile| file.location.as_str().get(start..).unwrap_or_default().to_owned();
+    Ok(files.into_iter().map(|file| (path(&file), file)).collect())
+}
+
+fn stage(
+    folder: &RunFolder,
+    found: Manifest,
+    filter: &RowFilter,
+    entry: u64,
+) -> Result<StagedChange> {
+    let is_data = |path: &String| path.ends_with(".parquet") && !path.contains("/.");
+    let retained = files(&folder.table, entry)?.into_iter().filter(|(path, _)| is_data(path));
+    let current = found.files.iter().map(|file| (file.path.clone(), file.pin(&folder.table)));
+    let mut copies = FileCopies::new();
+    for (path, file) in current.chain(retained).unique_by(|(path, _)| path.clone()) {
+        let reader = ParquetReader::open(&file)?;
+        if has_match(&reader, filter)? {
+            copies.insert(path, copy(folder, &reader, filter)?);
+        }
+    }
+    let files = found.files.iter().filter_map(|file| match copies.get(&file.path) {
+        Some(copy) => copy.clone().map(|copy| DataFile { foreign: file.foreign, ..copy }),
+        None => Some(file.clone()),
+    });
+    // The rows keep the name of their content, so that the last load can still be undone.
+    let after = Manifest { files: files.collect(), ..found };
+    copies.values_mut().flatten().for_each(|copy| copy.stats = None);
+    let change =
+        TableChange { before: Some(after.clone()), copies: Some(copies), ..TableChange::default() };
+    Ok(StagedChange { change, after })
+}
+
+fn has_match(reader: &ParquetReader, filter: &RowFilter) -> Result<bool> {
+    let (columns, fields) = (filter.needs(reader.schema()), reader.schema().fields());
+    for (group, about) in reader.metadata().row_groups().iter().enumerate() {
+        if columns.is_empty() {
+            break;
+        }
+        let rows = std::iter::once(0..about.num_rows() as usize).collect();
+        let scan = GroupScan { group, rows, columns: columns.clone(), fields: fields.clone() };
+        for rows in reader.scan(scan)? {
+            if filter.matches(&rows?)?.count_set_bits() > 0 {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
+
+/// Gives `None` if no row is left.
+fn copy(
+    folder: &RunFolder,
+    reader: &ParquetReader,
+    filter: &RowFilter,
+) -> Result<Option<DataFile>> {
+    let (path, schema) = (folder.new_file(), reader.schema());
+    let mut writer = ParquetWriter::new(&folder.table.join(&path), schema.clone())?;
+    reader.for_each(|rows| {
+        let rows =
+            RecordBatch::try_new(schema.clone(), rows.columns().to_vec()).map_err(Error::bug)?;
+        writer.write(&select(&rows, &!&filter.matches(&rows)?)?)
+    })?;
+    let (file, groups) = writer.close()?;
+    (!groups.is_empty()).then(|| folder.finish(path, file, schema, &groups)).transpose()
+}
+
+/// Puts the copies in place of their files, in every manifest below `json`. All statistics go, since
+/// a file that has been cleaned up cannot tell whose values its bounds were.
+fn name_copies(json: &mut Value, copies: &FileCopies) {
+    let Value::Object(members) = json else { return };
+    members.values_mut().for_each(|member| name_copies(member, copies));
+    let Some(Value::Array(files)) = members.get_mut("files") else { return };
+    files.retain_mut(|file| {
+        match file["path"].as_str().and_then(|path| copies.get(path)) {
+            Some(None) => return false,
+            Some(Some(copy)) => {
+                *file = json!(DataFile { foreign: file["foreign"] == true, ..copy.clone() });
+            }
+            None => {}
+        }
+        file.as_object_mut().map(|file| file.shift_remove("stats"));
+        true
+    });
+}
+
+/// Removes the fingerprints that are not in use, and the files that killed runs never finished.
+fn remove_leftovers(table: &Location, manifest: &Manifest, entry: u64) -> Result<()> {
+    let mut files: HashMap<_, _> = files(table, entry)?.into_iter().collect();
+    manifest.fingerprint_paths().iter().for_each(|path| _ = files.remove(*path));
+    let locations = files.values().map(|file| &file.location);
+    locations
+        .filter(|it| it.name().ends_with(".fingerprints") || it.name().starts_with(UNFINISHED))
+        .try_for_each(Location::remove)
+}
+
+/// Removes the entries or commits that killed runs began before `entry`, with their statistics.
+fn remove_unfinished(folder: &Location, entry: &Entry) -> Result<()> {
+    if folder.local().is_none() {
+        return Ok(());
+    }
+    let is_older = |file: &Location| {
+        let modified = file.local().and_then(|path| path.metadata().ok()?.modified().ok());
+        modified.is_some_and(|time| time < entry.time.into())
+    };
+    let files = folder.children()?;
+    files
+        .iter()
+        .filter(|it| it.name().starts_with(UNFINISHED) && is_older(it))
+        .try_for_each(Location::remove)
+}

@@ -1,0 +1,286 @@
+//! Erases rows from tables, and from their change sets and copies, in one transaction.
+//!
+//! The server cannot hash a key as the ledger does. So the columns of each test are read as text,
+//! and the rows are then deleted by the values that matched.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, StringArray};
+use itertools::Itertools;
+use lockstep_plan::{Error, Result};
+use lockstep_sources::postgres::catalog::{self, Catalog, CatalogColumn, Relation};
+use lockstep_sources::postgres::connection::Connection;
+use lockstep_sources::postgres::sql::{literal, names_of, quoted};
+use lockstep_warehouse::{Entry, Eraser, KeyKind, RowFilter, edit_entry};
+use serde_json::{Value, json};
+
+use crate::archive::{self, ChangeSet, Op};
+use crate::{PostgresWarehouse, keys, ledger, replication};
+
+const ROWS_PER_FETCH: usize = 20_000;
+const ENTRIES_PER_FETCH: u64 = 50;
+
+impl Eraser for PostgresWarehouse {
+    fn key_kinds(&self, table: &str) -> Result<Vec<(String, KeyKind)>> {
+        let connection = self.connect()?;
+        let catalog = Catalog::read(&connection)?;
+        let columns = catalog.find(table).map(|it| catalog::columns(&connection, &it.sql()));
+        let kind = |column: CatalogColumn| match column.base.rsplit('.').next() {
+            Some("numeric") => Some((column.name, KeyKind::Number)),
+            Some("uuid" | "citext" | "bpchar") => Some((column.name, KeyKind::Folded)),
+            _ => column.collation.map(|_| (column.name, KeyKind::Folded)),
+        };
+        Ok(columns.transpose()?.into_iter().flatten().filter_map(kind).collect())
+    }
+
+    fn erase(&self, entry: Entry, filters: &[RowFilter], dry_run: bool) -> Result<()> {
+        let connection = &self.connect()?;
+        if dry_run {
+            connection.run("begin read only")
+        } else {
+            ledger::begin(connection, entry.number)
+        }?;
+        let catalog = Catalog::read(connection)?;
+        let filters: BTreeMap<_, _> = entry.loads.iter().map(|it| &it.table).zip(filters).collect();
+        let tables =
+            filters.iter().filter_map(|(name, filter)| Some((catalog.find(name)?, *filter)));
+        ledger::lock(connection, tables.clone().filter(|_| !dry_run).map(|(it, _)| it.only()))?;
+        let mut erased = Vec::new();
+        for (relation, filter) in tables {
+            let condition = table_condition(connection, &relation.sql(), &relation.only(), filter)?;
+            erased.extend(condition.map(|condition| (relation, condition)));
+        }
+        check_other_children(connection, &catalog, &erased)?;
+        if dry_run {
+            return Ok(());
+        }
+        delete(connection, &erased)?;
+        erase_kept(connection, &filters, entry.number)?;
+        ledger::commit(connection, &entry)
+    }
+
+    /// A vacuum frees the space of the deleted rows, and replaces the statistics that quote them.
+    fn purge(&self, entry: &Entry) -> Result<()> {
+        let connection = self.connect()?;
+        let catalog = Catalog::read(&connection)?;
+        let erased = entry.loads.iter().filter_map(|load| catalog.find(&load.table));
+        let own = connection.rows(
+            "select oid::regclass from pg_class
+             where relnamespace = to_regnamespace('_lockstep') and relkind = 'r' and relpersistence = 'p'",
+        )?;
+        for table in erased.map(Relation::sql).chain(own.into_iter().flatten().flatten()) {
+            // A clean-up may have dropped a change set meanwhile.
+            if let Err(error) = connection.run(&format!("vacuum (analyze) {table}")) {
+                tracing::warn!(table, %error, "the rows are erased, but the table was not vacuumed");
+            }
+        }
+        Ok(())
+    }
+
+    fn edit_entries(&self, numbers: Range<u64>, edit: &dyn Fn(&mut Value)) -> Result<()> {
+        edit_entries(&self.connect()?, numbers, edit)
+    }
+}
+
+fn edit_entries(
+    connection: &Connection,
+    numbers: Range<u64>,
+    edit: &dyn Fn(&mut Value),
+) -> Result<()> {
+    for first in numbers.clone().step_by(ENTRIES_PER_FETCH as usize) {
+        let end = numbers.end.min(first + ENTRIES_PER_FETCH);
+        let found = connection.rows(&format!(
+            "select number, entry from _lockstep.ledger where number >= {first} and number < {end}"
+        ))?;
+        for (number, json) in found.into_iter().flatten().flatten().tuples() {
+            let place = format!("row {number} of _lockstep.ledger");
+            if let Some(edited) = edit_entry(&place, json.as_bytes(), edit)? {
+                // Whoever has edited the entry meanwhile has made this edit too.
+                connection.run(&format!(
+                    "update _lockstep.ledger set entry = {} where number = {number} and entry::text = {}",
+                    literal(&edited),
+                    literal(&json),
+                ))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A condition on `t` that holds for the `rows` that `filter` matches; `None` if it matches none.
+/// `value` gives the text of one of the `columns`.
+fn condition(
+    connection: &Connection,
+    rows: &str,
+    columns: &[CatalogColumn],
+    value: impl Fn(usize) -> String,
+    filter: &RowFilter,
+) -> Result<Option<String>> {
+    let mut conditions = Vec::new();
+    for (test, places) in filter.tests_for(&columns.iter().map(|it| it.name.clone()).collect_vec())
+    {
+        let values = places.iter().map(|&at| format!(r#"{} collate "C""#, value(at))).join(", ");
+        let (whole, mut matched) = (format!("array[{values}]::text"), BTreeSet::new());
+        connection
+            .run(&format!("declare candidates cursor for select {values}, {whole} from {rows}"))?;
+        loop {
+            let mut found = connection.rows(&format!("fetch {ROWS_PER_FETCH} from candidates"))?;
+            let column =
+                |at: usize| found.iter().map(|row| row[at].as_deref()).collect::<StringArray>();
+            let arrays = (0..places.len()).map(|at| Arc::new(column(at)) as ArrayRef).collect_vec();
+            matched
+                .extend(test.matches(&arrays)?.set_indices().filter_map(|row| found[row].pop()?));
+            if found.len() < ROWS_PER_FETCH {
+                break;
+            }
+        }
+        connection.run("close candidates")?;
+        if !matched.is_empty() {
+            conditions.push(format!(
+                "{whole} in ({})",
+                matched.iter().map(|it| literal(it)).format(", ")
+            ));
+        }
+    }
+    Ok((!conditions.is_empty()).then(|| format!("({})", conditions.join(" or "))))
+}
+
+fn table_condition(
+    connection: &Connection,
+    table: &str,
+    own_rows: &str,
+    filter: &RowFilter,
+) -> Result<Option<String>> {
+    let columns = catalog::columns(connection, table)?;
+    let value = |at: usize| format!("t.{}::text", quoted(&columns[at].name));
+    condition(connection, &format!("{own_rows} t"), &columns, value, filter)
+}
+
+/// Refuses if a row that stays refers to an erased one, by a foreign key that the ledger lacks.
+fn check_other_children(
+    connection: &Connection,
+    catalog: &Catalog,
+    erased: &[(&Relation, String)],
+) -> Result<()> {
+    let find = |oid: u32| erased.iter().find(|(it, _)| [oid, catalog.root(oid)].contains(&it.oid));
+    for key in &catalog.foreign_keys {
+        let Some(((parent, goes), child)) = find(key.parent).zip(catalog.relation(key.child))
+        else {
+            continue;
+        };
+        let search = format!(
+            "select 1 from {} t where not {} and ({}) in (select {} from {} t where {goes}) limit 1",
+            child.only(),
+            find(key.child).map_or("false", |(_, condition)| condition),
+            names_of("t", &key.columns),
+            names_of("t", &key.parent_columns),
+            parent.only(),
+        );
+        if connection.value(&search)?.is_some() {
+            return Err(Error::input(format!(
+                "table {}: rows refer to what would be erased from {}, through {}",
+                child.shown, parent.shown, key.name
+            ))
+            .hint(
+                "no plan loads these two tables together, so delete or change those rows first",
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// All tables change in one statement, so foreign keys are checked when every row has gone.
+fn delete(connection: &Connection, erased: &[(&Relation, String)]) -> Result<()> {
+    let made = keys::existing(connection)?.into_iter().map(|key| key.table).collect_vec();
+    let own = erased.iter().map(|(table, _)| table.sql()).filter(|table| made.contains(table));
+    let rows = |(table, condition): &(&Relation, String)| {
+        format!("from {} t where {condition}", table.only())
+    };
+    let steps =
+        erased.iter().enumerate().map(|(at, it)| format!("step{at} as (delete {})", rows(it)));
+    let statement = format!("with {} select; set constraints all immediate", steps.format(", "));
+    if !erased.is_empty() {
+        replication::identify_rows(connection, own, || connection.run(&statement))?;
+    }
+    for table in erased {
+        if connection.value(&format!("select 1 {} limit 1", rows(table)))?.is_some() {
+            return Err(Error::input(format!(
+                "table {}: erased rows are still there",
+                table.0.shown
+            ))
+            .hint("look for a trigger that skips deletes, or adds the rows again"));
+        }
+    }
+    Ok(())
+}
+
+/// Erases the rows from the change sets and copies of the tables that have `filters`.
+fn erase_kept(
+    connection: &Connection,
+    filters: &BTreeMap<&String, &RowFilter>,
+    next: u64,
+) -> Result<()> {
+    let (mut images, mut first) = (BTreeMap::new(), next);
+    for (number, kept) in archive::kept(connection)? {
+        let loads = ledger::read(connection, number)?.map(|it| it.loads).unwrap_or_default();
+        for (place, name) in kept {
+            let Some(filter) = loads.get(place).and_then(|it| filters.get(&it.table)) else {
+                continue;
+            };
+            let Some(changes) = ChangeSet::find(connection, &name)? else { continue };
+            let has_changed = match changes.is_archived {
+                true => erase_archived(connection, &name, &changes, filter)?,
+                false => erase_table(connection, &name, filter)?,
+            };
+            if has_changed && name == ledger::changes_table(number, place) {
+                let count = |op: &Op| {
+                    connection
+                        .number(&format!("select count(*) {}", changes.clauses([*op].into_iter())))
+                };
+                images.insert(name, Op::ALL.iter().map(count).collect::<Result<Vec<_>>>()?);
+                first = first.min(number);
+            }
+        }
+    }
+    // An undo checks that it changes as many rows as its load has images.
+    edit_entries(connection, first..next, &|entry| {
+        let loads = entry.get_mut("loads").and_then(Value::as_array_mut).into_iter().flatten();
+        for record in loads.filter_map(|load| load.get_mut("detail")) {
+            if let Some(counts) = record["changes"].as_str().and_then(|name| images.get(name)) {
+                record["images"] = json!(counts);
+            }
+        }
+    })
+}
+
+fn erase_table(connection: &Connection, name: &str, filter: &RowFilter) -> Result<bool> {
+    let Some(condition) = table_condition(connection, name, name, filter)? else {
+        return Ok(false);
+    };
+    let delete = || connection.run(&format!("delete from {name} t where {condition}"));
+    replication::identify_rows(connection, [name.to_owned()].into_iter(), delete).map(|()| true)
+}
+
+fn erase_archived(
+    connection: &Connection,
+    name: &str,
+    changes: &ChangeSet,
+    filter: &RowFilter,
+) -> Result<bool> {
+    let (table, name, ops) = (archive::TABLE, literal(name), Op::ALL.map(|op| quoted(op.word())));
+    let images =
+        ops.iter().map(|op| format!("select json_array_elements(a.{op})")).join(" union all ");
+    let rows = format!("{table} a, lateral ({images}) t(image) where a.name = {name}");
+    let value = |at| format!("(t.image ->> {at})");
+    let Some(condition) = condition(connection, &rows, &changes.columns, value, filter)? else {
+        return Ok(false);
+    };
+    let rest = ops.iter().map(|op| {
+        format!("{op} = (select json_agg(image) from json_array_elements(a.{op}) t(image) where not {condition})")
+    });
+    connection
+        .run(&format!("update {table} a set {} where a.name = {name}", rest.format(", ")))
+        .map(|()| true)
+}

@@ -1,0 +1,361 @@
+//! Plans an erasure: finds the rows of its keys, follows their references, and writes its entry.
+//!
+//! The entry holds only keyed hashes. Once it exists, [`finish_erasure`](crate::finish_erasure)
+//! needs nothing else.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::slice;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::DataType;
+use itertools::Itertools;
+use lockstep_diff::values::type_name;
+use lockstep_plan::{
+    Counts, Erasure, Error, REDACTED, Reference, Result, RunContext, same_name, unknown_name,
+};
+use lockstep_sources::source::TypedSource;
+use lockstep_sources::text::{InvalidValue, Spelling, convert};
+use lockstep_storage::Location;
+
+use crate::editor::select;
+use crate::erased_keys::{ErasedKeys, KeyKind, RowFilter, Tie, column_names};
+use crate::erased_rows::{ErasedRows, columns_of};
+use crate::layout::{Layout, VALID_TO};
+use crate::ledger::{Action, Entry, RecordedReference, TableRun, VersionLink};
+use crate::target::{has, position};
+use crate::warehouse::Warehouse;
+
+/// What an erasure needs to know of its plan.
+pub trait PlanFacts {
+    /// The references that the plan gives a table, unchecked ones too.
+    fn references(&self, table: &str) -> Vec<Reference>;
+
+    /// The table's `columns` in which the plan's flows store another table's surrogate keys.
+    fn links(&self, table: &str, columns: &[String]) -> Vec<VersionLink>;
+
+    /// The tables whose bad rows go to `table`.
+    fn set_aside_from(&self, table: &str) -> Vec<String>;
+
+    /// Each stream that feeds the table or its facts, with its columns that become `columns`, if it has them.
+    fn streams(&self, table: &str, columns: &[String]) -> Vec<(String, Option<Vec<String>>)>;
+}
+
+/// The entry after `head`, and for each of its tables the rows that go.
+pub fn plan_erasure(
+    warehouse: &dyn Warehouse,
+    head: &Entry,
+    run: &RunContext,
+    erasure: &Erasure,
+    plan: &dyn PlanFacts,
+    scratch: &Location,
+) -> Result<(Entry, Vec<RowFilter>)> {
+    let (root, _) = head.table(&erasure.table).ok_or_else(|| {
+        let message = format!("{} has no table `{}`", warehouse.label(), erasure.table);
+        unknown_name(message, &erasure.table, head.tables.keys().map(String::as_str))
+    })?;
+    let (erased, tables) = (ErasedRows::new(head), Vec::new());
+    let mut search = Search { warehouse, head, plan, scratch, erased, tables };
+    search.open(root)?;
+    search.add_requested(erasure).map_err(|error| error.within(format_args!("table {root}")))?;
+    search.follow_references(erasure.cascade)?;
+
+    let mut entry = Entry::after(Some(head), &run.id, &run.plan, Action::Erase);
+    let mut filters = Vec::new();
+    for at in 0..search.tables.len() {
+        filters.push(search.filter(at));
+        entry.loads.push(search.describe(at));
+    }
+    // Another row may take over a value outside the key, so only keys stay out for good.
+    for (table, sets) in &search.erased.tables {
+        let lasts = |keys: &&ErasedKeys| {
+            let is_old = head.erased.get(table).is_some_and(|old| old.contains(keys));
+            is_old || (!keys.hashes.is_empty() && search.erased.is_key(table, keys))
+        };
+        entry.erased.insert(table.clone(), sets.iter().filter(lasts).cloned().collect());
+    }
+    entry.erased.retain(|_, sets| !sets.is_empty());
+    let set_aside = entry.events.values_mut().flat_map(|events| &mut events.set_aside);
+    set_aside.for_each(|event| REDACTED.clone_into(&mut event.reason));
+    Ok((entry.into_unfinished_erasure(), filters))
+}
+
+/// A table that holds erased keys, or may refer to them.
+struct Table {
+    name: String,
+    layout: Layout,
+    rows: TypedSource,
+    /// The kinds that the warehouse gives some columns, in place of those of their types.
+    kinds: Vec<(String, KeyKind)>,
+    counts: Counts,
+    versions: u64,
+}
+
+impl Table {
+    fn kinds(&self, columns: &[String]) -> Result<Vec<KeyKind>> {
+        let kind = |column: &String| match self.kinds.iter().find(|it| same_name(&it.0, column)) {
+            Some((_, kind)) => Ok(*kind),
+            None => self.data_type(column).map(KeyKind::of),
+        };
+        columns.iter().map(kind).collect()
+    }
+
+    fn data_type(&self, column: &str) -> Result<&DataType> {
+        let at = position(self.rows.schema(), column).ok_or_else(|| {
+            Error::input(format!("table {} has lost its column `{column}`", self.name))
+                .hint("put the column back, or run the plan")
+        })?;
+        Ok(self.rows.schema().field(at).data_type())
+    }
+
+    /// Gives `each` batches with the key, `more` columns and those that `filter` needs. With each
+    /// come the rows that the filter matches, and those that are current.
+    fn scan(
+        &self,
+        filter: &RowFilter,
+        more: &[String],
+        mut each: impl FnMut(&RecordBatch, BooleanBuffer, BooleanBuffer) -> Result<()>,
+    ) -> Result<()> {
+        let schema = self.rows.schema();
+        let names = self.layout.key.iter().chain(more).map(String::as_str).chain([VALID_TO]);
+        let read = names.filter_map(|name| position(schema, name)).chain(filter.needs(schema));
+        let read = read.unique().collect_vec();
+        let schema = Arc::new(schema.project(&read).map_err(Error::bug)?);
+        let end = position(&schema, VALID_TO).filter(|_| self.layout.versioned);
+        (0..self.rows.splits()).try_for_each(|split| {
+            self.rows.read(split, &read, false, |_, columns| {
+                let rows = RecordBatch::try_new(schema.clone(), columns).map_err(Error::bug)?;
+                let is_current = |row| end.is_none_or(|end| rows.column(end).is_null(row));
+                let current = BooleanBuffer::collect_bool(rows.num_rows(), is_current);
+                each(&rows, filter.matches(&rows)?, current)
+            })
+        })
+    }
+}
+
+fn hashes(keys: &ErasedKeys, rows: &RecordBatch, chosen: &BooleanBuffer) -> Result<Vec<u128>> {
+    let values = columns_of(&select(rows, chosen)?, &keys.columns);
+    keys.hash_rows(&values.ok_or_else(|| Error::bug("an erased column was not read"))?)
+}
+
+struct Search<'a> {
+    warehouse: &'a dyn Warehouse,
+    head: &'a Entry,
+    plan: &'a dyn PlanFacts,
+    scratch: &'a Location,
+    erased: ErasedRows<'a>,
+    /// The table that the erasure names comes first.
+    tables: Vec<Table>,
+}
+
+impl Search<'_> {
+    /// Gives the table's place in `tables`.
+    fn open(&mut self, name: &String) -> Result<usize> {
+        if let Some(at) = self.tables.iter().position(|table| table.name == *name) {
+            return Ok(at);
+        }
+        let folder = self.scratch.join(self.tables.len());
+        let rows = self.warehouse.read(None, slice::from_ref(name), &folder)?.pop();
+        let rows = rows.ok_or_else(|| Error::bug("a table was not read"))?;
+        self.tables.push(Table {
+            name: name.clone(),
+            layout: self.head.tables.get(name).map(|it| it.layout.clone()).unwrap_or_default(),
+            rows: TypedSource::parquet(&format!("table {name}"), rows.files, &rows.schema)?,
+            kinds: self.warehouse.key_kinds(name)?,
+            counts: Counts::default(),
+            versions: 0,
+        });
+        Ok(self.tables.len() - 1)
+    }
+
+    fn references(&self, table: &str) -> Vec<Reference> {
+        let Some(state) = self.head.tables.get(table) else { return Vec::new() };
+        let as_reference = |link: VersionLink| {
+            let key = self.head.table(&link.table)?.1.layout.surrogate_key.clone()?;
+            let (columns, parent, parent_columns) = (vec![link.column], link.table, vec![key]);
+            Some(Reference { columns, parent, parent_columns, unchecked: false })
+        };
+        let links = state.links.iter().cloned().chain(self.plan.links(table, &state.columns));
+        let recorded = state.references.iter().map(RecordedReference::reference);
+        let all = recorded.chain(self.plan.references(table)).chain(links.filter_map(as_reference));
+        all.unique_by(|it| (it.parent.clone(), it.columns.clone())).collect()
+    }
+
+    fn filter(&self, at: usize) -> RowFilter {
+        let Table { name, rows, .. } = &self.tables[at];
+        let (references, from) = (self.references(name), self.plan.set_aside_from(name));
+        self.erased.filter(name, column_names(rows.schema()), &references, &from)
+    }
+
+    fn set_mut(&mut self, at: usize, columns: &[String]) -> Result<&mut ErasedKeys> {
+        let table = &self.tables[at];
+        Ok(self.erased.set_mut(&table.name, columns, table.kinds(columns)?))
+    }
+
+    /// No error here quotes a value, since a run's error is stored.
+    fn add_requested(&mut self, Erasure { columns, keys, .. }: &Erasure) -> Result<()> {
+        let (table, key) = (&self.tables[0], self.tables[0].layout.key.clone());
+        let places =
+            key.iter().filter_map(|name| columns.iter().position(|it| same_name(it, name)));
+        let places = places.collect_vec();
+        if places.len() != key.len() || columns.len() != key.len() {
+            let flags = key.iter().map(|name| format!("--key {name}=VALUE")).join(" ");
+            return Err(Error::input(format!("rows are erased by the key ({})", key.join(", ")))
+                .hint(format!("give {flags}, or a file with just those columns")));
+        }
+        let column = |(name, at): (&String, usize)| {
+            let cells: StringArray = keys.iter().map(|key| key.get(at)?.as_deref()).collect();
+            let spelling = Spelling { declared: true, flags: true, ..Spelling::default() };
+            let data_type = table.data_type(name)?;
+            convert(cells.iter(), data_type, &spelling).map_err(|InvalidValue(row)| {
+                let (nth, kind) = (row + 1, type_name(data_type));
+                Error::input(format!("the `{name}` of key number {nth} is no {kind}"))
+                    .hint("spell it as `lockstep query` does")
+            })
+        };
+        let values: Vec<ArrayRef> = key.iter().zip(places).map(column).try_collect()?;
+        let erased = self.set_mut(0, &key)?;
+        erased.hashes.extend(erased.hash_rows(&values)?);
+        Ok(())
+    }
+
+    fn follow_references(&mut self, cascade: bool) -> Result<()> {
+        let (mut due, mut sizes) = (VecDeque::from([0]), HashMap::new());
+        let size = |erased: &ErasedRows, table: &str| {
+            erased.of(table).map(|keys| keys.hashes.len()).sum::<usize>()
+        };
+        let before = ErasedRows::new(self.head);
+        while let Some(at) = due.pop_front() {
+            let name = self.tables[at].name.clone();
+            self.add_children(at, cascade)?;
+            self.count(at)?;
+            let added = |it: &Table| size(&self.erased, &it.name) - size(&before, &it.name);
+            if self.tables.iter().map(added).sum::<usize>() > Erasure::MAX_KEYS {
+                return Err(Erasure::too_many_keys());
+            }
+            let added = added(&self.tables[at]);
+            if sizes.insert(at, added) == Some(added) || (at > 0 && added == 0) {
+                continue;
+            }
+            let (head, warehouse) = (self.head, self.warehouse);
+            for other in head.tables.keys() {
+                let parents = self.references(other).into_iter().map(|it| it.parent);
+                let parents = parents.chain(self.plan.set_aside_from(other)).collect_vec();
+                // The other table may have been dropped since.
+                let find = || warehouse.describe_tables(Some(head), slice::from_ref(other));
+                if has(&parents, &name) && find()?.iter().any(Option::is_some) {
+                    due.push_back(self.open(other)?);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Erases the keys of the rows that refer to an erased row. A key whose current version refers
+    /// elsewhere stays, and loses only the versions that did.
+    fn add_children(&mut self, at: usize, cascade: bool) -> Result<()> {
+        let (referring, key) = (self.filter(at).references(), self.tables[at].layout.key.clone());
+        if referring.is_empty() {
+            return Ok(());
+        }
+        let (keys, table) = (self.set_mut(at, &key)?.clone(), &self.tables[at]);
+        let mut found = HashSet::new();
+        table.scan(&referring, &[], |rows, matched, _| {
+            let children = hashes(&keys, rows, &matched)?.into_iter();
+            found.extend(children.filter(|hash| !keys.hashes.contains(hash)));
+            if found.len() > Erasure::MAX_KEYS { Err(Erasure::too_many_keys()) } else { Ok(()) }
+        })?;
+        if !found.is_empty() && !cascade {
+            let rows = if found.len() == 1 { "row refers" } else { "rows refer" };
+            let (name, count) = (&table.name, found.len());
+            return Err(Error::input(format!(
+                "table {name}: {count} {rows} to what would be erased"
+            ))
+            .hint("--cascade erases such rows too, and with --dry-run it counts them all"));
+        }
+        if !found.is_empty() && table.layout.versioned {
+            table.scan(&referring, &[], |rows, matched, current| {
+                hashes(&keys, rows, &(&current & &!&matched))?
+                    .iter()
+                    .for_each(|it| _ = found.remove(it));
+                Ok(())
+            })?;
+        }
+        self.set_mut(at, &key)?.hashes.extend(found);
+        Ok(())
+    }
+
+    /// Counts the table's erased rows, and adds their values that children name outside the key.
+    fn count(&mut self, at: usize) -> Result<()> {
+        let (name, layout) = (self.tables[at].name.clone(), self.tables[at].layout.clone());
+        let inbound = self.head.tables.keys().flat_map(|child| self.references(child));
+        let named = inbound.filter(|it| same_name(&it.parent, &name));
+        let named = named.map(|it| self.erased.parent_columns(&it)).unique().collect_vec();
+        let mut others = Vec::new();
+        for columns in named.iter().filter(|it| !layout.key.iter().all(|key| has(it, key))) {
+            others.push(self.set_mut(at, columns)?.clone());
+        }
+        let (keys, mut erased) = (self.set_mut(at, &layout.key)?.clone(), HashSet::new());
+        let (mut versions, mut unchanged) = (0, 0);
+        self.tables[at].scan(&self.filter(at), &named.concat(), |rows, matched, current| {
+            versions += matched.count_set_bits() as u64;
+            unchanged += (&current & &!&matched).count_set_bits() as u64;
+            erased.extend(hashes(&keys, rows, &matched)?);
+            for other in &mut others {
+                // Only a surrogate key names a closed version.
+                let by_version = layout.surrogate_key.iter().any(|it| has(&other.columns, it));
+                let mut chosen = if by_version { matched.clone() } else { &matched & &current };
+                for values in columns_of(rows, &other.columns).into_iter().flatten() {
+                    chosen =
+                        values.logical_nulls().map_or(chosen.clone(), |it| &chosen & it.inner());
+                }
+                other.hashes.extend(hashes(other, rows, &chosen)?);
+            }
+            Ok(())
+        })?;
+        for other in others {
+            self.set_mut(at, &other.columns)?.hashes.extend(other.hashes);
+        }
+        let table = &mut self.tables[at];
+        table.counts = Counts { deleted: erased.len() as u64, unchanged, ..Counts::default() };
+        table.versions = versions;
+        Ok(())
+    }
+
+    /// Notes which columns of which streams hold the table's erased keys, and reports on the table.
+    fn describe(&mut self, at: usize) -> TableRun {
+        let Table { name, counts, versions, layout, .. } = &self.tables[at];
+        let (mut notes, mut is_found) = (Vec::new(), HashMap::new());
+        for test in self.filter(at).tests {
+            let owner = match &test.tie {
+                Tie::Key => name,
+                Tie::Reference(parent) => parent,
+                Tie::SetAside(_) => continue,
+            };
+            for (stream, columns) in self.plan.streams(name, &test.columns) {
+                *is_found.entry(stream.clone()).or_default() |= columns.is_some();
+                let sets = self.erased.tables.iter_mut().filter(|it| same_name(it.0, owner));
+                let set = sets.flat_map(|it| it.1).find(|it| it.is_same_set(&test.keys));
+                set.into_iter()
+                    .for_each(|it| it.streams.extend(Some(stream.clone()).zip(columns.clone())));
+            }
+        }
+        if layout.versioned && *versions > 0 {
+            notes.push(format!(
+                "{versions} version{} in all",
+                if *versions == 1 { "" } else { "s" }
+            ));
+        } else if at == 0 && *versions == 0 {
+            notes.push(
+                "no row has such a key now; it is erased from earlier runs, and stays out".into(),
+            );
+        }
+        notes.extend(is_found.into_iter().sorted().map(|(stream, is_found): (_, bool)| match is_found {
+            true => format!("the events of these rows in the stream `{stream}` go too"),
+            false => format!("the stream `{stream}` keeps its events: the plan copies no column of it to the key"),
+        }));
+        let (table, counts) = (name.clone(), *counts);
+        TableRun { table, input: String::new(), counts, notes, detail: Default::default() }
+    }
+}
