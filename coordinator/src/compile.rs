@@ -44,18 +44,23 @@ pub fn undo(inspection: &Inspection, entry: Option<u64>) -> Vec<Stage> {
     if entry.is_none() {
         return vec![whole_run(FIRST_COMPILED, "undo", Work::Undo { pin: pin() })];
     }
-    let repair = Work::Repair { pin: pin(), remove: entry, plan: Box::default() };
-    let commit = whole_run(FIRST_COMPILED + 1, "commit", Work::Commit { pin: pin() });
-    vec![
-        whole_run(FIRST_COMPILED, "repair", repair),
-        Stage { needs: vec![FIRST_COMPILED], ..commit },
-    ]
+    then_commit(
+        inspection,
+        "repair",
+        Work::Repair { pin: pin(), remove: entry, plan: Box::default() },
+    )
+}
+
+fn then_commit(inspection: &Inspection, name: &str, work: Work) -> Vec<Stage> {
+    let commit =
+        whole_run(FIRST_COMPILED + 1, "commit", Work::Commit { pin: inspection.pin.clone() });
+    vec![whole_run(FIRST_COMPILED, name, work), Stage { needs: vec![FIRST_COMPILED], ..commit }]
 }
 
 /// Its plan and its keys are filled in when it starts, so that they are not stored with it.
-pub fn erase(inspection: &Inspection) -> Stage {
+pub fn erase(inspection: &Inspection) -> Vec<Stage> {
     let (pin, plan, erasure) = (inspection.pin.clone(), Box::default(), Box::default());
-    whole_run(FIRST_COMPILED, "erase", Work::Erase { pin, plan, erasure })
+    then_commit(inspection, "erase", Work::Erase { pin, plan, erasure })
 }
 
 fn whole_run(id: StageId, name: &str, work: Work) -> Stage {

@@ -63,8 +63,8 @@ pub enum Work {
     /// Takes back the plan's last load, by the ledger entry after the pinned one. It follows an
     /// inspection of no tables, and is a commit in every other way. Gives [`Output::Undone`].
     Undo { pin: Handle },
-    /// Erases keys, by the ledger entry after the pinned one. Like an undo, it follows an
-    /// inspection of no tables. Gives [`Output::Repaired`].
+    /// Finds the rows of some keys, after an inspection of no tables, and checks that they may go.
+    /// Gives [`Output::Prepared`], for the commit.
     Erase { pin: Handle, plan: Box<Plan>, erasure: Box<Erasure> },
     /// Ends a run that failed or was cancelled, and removes its scratch files. With a `pin`, a
     /// commit may be under way: this resolves it, and gives [`Output::Committed`] if it won.

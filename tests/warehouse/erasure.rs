@@ -96,7 +96,8 @@ pub fn an_erased_person_is_in_no_stored_byte_and_stays_out(maker: Maker) {
     }
     site.assert_forgotten();
     let ledger = site.sandbox.json(&["ledger", &site.warehouse]);
-    assert_eq!(ledger["runs"][0]["action"], json!({"kind": "erase"}));
+    let newest = &ledger["runs"][0];
+    assert_eq!((&newest["number"], &newest["action"]), (&json!(4), &json!({"kind": "erase"})));
 
     // The past reads as if the person had never been loaded, and can still be undone.
     assert_eq!(site.rows("person", &["--run", "2"]).len(), 2);
@@ -124,6 +125,21 @@ pub fn an_erased_person_is_in_no_stored_byte_and_stays_out(maker: Maker) {
     assert_eq!(counts(&site.run(5, &["--allow-deletes"]).json()["tables"]["sale"]), [1, 0, 1]);
     site.assert_forgotten();
     site.assert_tidy();
+}
+
+pub fn a_person_whom_the_source_has_deleted_is_erased_from_earlier_runs(maker: Maker) {
+    let site = after_nights(maker, 1);
+    site.export("person", "id,mail,born\n7,keep1,1990-01-01\n");
+    site.export("sale", "id,person,address\n1,7,home1\n");
+    site.export("line", "id,sale,note\n1,1,tea\n");
+    site.run(2, &[]).success();
+    site.erase("person", &["--key", KEY]).success();
+    site.assert_forgotten();
+    // Nothing is left of the second night's changes.
+    site.undo().success();
+    assert_eq!(site.lines("select * from line"), ["1|1|tea"]);
+    site.undo().success();
+    assert_eq!(site.lines("select count(*) from person"), ["0"]);
 }
 
 pub fn a_killed_erasure_is_finished_by_the_next_command(maker: Maker) {

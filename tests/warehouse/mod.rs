@@ -30,6 +30,7 @@ macro_rules! every_warehouse {
     ($maker:expr) => {
         $crate::every_warehouse!($maker;
             erasure::an_erased_person_is_in_no_stored_byte_and_stays_out,
+            erasure::a_person_whom_the_source_has_deleted_is_erased_from_earlier_runs,
             erasure::a_killed_erasure_is_finished_by_the_next_command,
             erasure::keys_are_erased_in_every_name_and_type_that_they_had,
             erasure::facts_go_with_their_member_and_no_repair_brings_them_back,

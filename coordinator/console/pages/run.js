@@ -159,7 +159,7 @@ function verdict(run) {
   if (run.waiting_for) return `Waiting for ${run.waiting_for}`;
   if (!hasEnded(run)) return meter(run.progress, "Progress");
   const triedToCommit = run.stages.some(
-    ({ kind, attempts }) => ["commit", "undo", "erase"].includes(kind) && attempts > 0,
+    ({ kind, attempts }) => ["commit", "undo"].includes(kind) && attempts > 0,
   );
   // Then only the error can tell.
   if (run.state === "failed" && (triedToCommit || run.error?.kind === "retry")) return "";

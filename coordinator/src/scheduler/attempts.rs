@@ -38,9 +38,11 @@ impl Scheduler {
             return self.fail(index, id, Error::bug("an inspection gave another stage's output"));
         }
         if id == INSPECT {
-            self.redact_earlier_runs(index);
             self.runs[index].basis = self.basis(&self.runs[index]);
             self.decision.save_basis(&self.runs[index]);
+        }
+        if matches!(output, Output::Prepared(_)) {
+            self.redact_earlier_runs(index);
         }
         let elapsed = self.stop_attempt(index, id).unwrap_or_default();
         let sibling = self.runs[index].policy(id).sibling;

@@ -21,7 +21,7 @@ impl Run {
             return self.add_stages(compile::undo(inspection, self.request.undo_entry));
         }
         if self.request.action == Action::Erase {
-            return self.add_stages(vec![compile::erase(inspection)]);
+            return self.add_stages(compile::erase(inspection));
         }
         let (plan, goals, basis) = (&self.request.plan, &self.goals, &self.basis);
         self.physical = optimise(&PlanningInput { plan, goals, inspection, basis });

@@ -280,11 +280,10 @@ impl Run {
         }
     }
 
-    /// The commit, undo or erasure, which is the last stage.
+    /// The commit or undo, which is the last stage.
     pub fn commit(&self) -> Option<&StageState> {
         let (_, last) = self.stages.last_key_value()?;
-        matches!(last.stage.work, Work::Commit { .. } | Work::Undo { .. } | Work::Erase { .. })
-            .then_some(last)
+        matches!(last.stage.work, Work::Commit { .. } | Work::Undo { .. }).then_some(last)
     }
 
     /// Whether an attempt may have changed the warehouse, or may still.

@@ -11,7 +11,7 @@ use itertools::Itertools;
 use lockstep_plan::{Error, Result};
 use lockstep_storage::parquet_io::{GroupScan, ParquetReader, ParquetWriter};
 use lockstep_storage::{Location, PinnedFile};
-use lockstep_warehouse::{Entry, Eraser, KeyKind, RowFilter, RunName, crash_point, select};
+use lockstep_warehouse::{Entry, Eraser, KeyKind, RowFilter, Rows, RunName, crash_point, select};
 use serde_json::{Value, json};
 
 use crate::DeltaWarehouse;
@@ -26,6 +26,18 @@ const UNFINISHED: &str = ".lockstep-";
 impl Eraser for DeltaWarehouse {
     fn key_kinds(&self, _: &str) -> Result<Vec<(String, KeyKind)>> {
         Ok(Vec::new())
+    }
+
+    fn retained_rows(&self, head: &Entry, table: &str, _: &Location) -> Result<Vec<Rows>> {
+        let found = self.ledger.manifest(Some(head), table)?;
+        let current = found.as_ref().map(Manifest::paths).unwrap_or_default();
+        let all = files(&self.root.join(table), head.number + 1)?.into_iter();
+        let rows = |(_, file)| {
+            Ok(Rows { schema: ParquetReader::open(&file)?.schema().clone(), files: vec![file] })
+        };
+        all.filter(|(path, _)| is_data(path) && !current.contains(path.as_str()))
+            .map(rows)
+            .collect()
     }
 
     fn erase(&self, entry: Entry, filters: &[RowFilter], dry_run: bool) -> Result<()> {
@@ -94,13 +106,16 @@ fn files(table: &Location, first_spared: u64) -> Result<Vec<(String, PinnedFile)
     Ok(files.into_iter().map(|file| (path(&file), file)).collect())
 }
 
+fn is_data(path: &str) -> bool {
+    path.ends_with(".parquet") && !path.contains("/.")
+}
+
 fn stage(
     folder: &RunFolder,
     found: Manifest,
     filter: &RowFilter,
     entry: u64,
 ) -> Result<StagedChange> {
-    let is_data = |path: &String| path.ends_with(".parquet") && !path.contains("/.");
     let retained = files(&folder.table, entry)?.into_iter().filter(|(path, _)| is_data(path));
     let current = found.files.iter().map(|file| (file.path.clone(), file.pin(&folder.table)));
     let mut copies = FileCopies::new();

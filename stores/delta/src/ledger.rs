@@ -145,6 +145,9 @@ impl Ledger {
                     return Err(Error::conflict(message).hint("run again"));
                 }
                 entry.loads[at].detail = Encoded::new(&change)?;
+            } else if let Some(before) = &change.before {
+                // An undo has nothing to publish if all that its load changed has been erased.
+                (after.version, after.stamp) = (before.version, before.stamp);
             }
             let new = || TableRecord { manifest: after.clone(), held: vec![], expired: vec![] };
             records.entry(table).or_insert_with(new).replace(&change, after, &entry);

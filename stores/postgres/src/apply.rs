@@ -72,6 +72,10 @@ fn run(
         writes.push(insert(table, Op::Added, table.record.backwards));
     }
     let steps = deletes.into_iter().rev().chain(writes).filter(|step| step.rows > 0).collect_vec();
+    if steps.is_empty() {
+        // An erasure has emptied the change sets.
+        return Ok(Ok(()));
+    }
     let parts =
         steps.iter().enumerate().map(|(at, it)| format!("step{at} as ({} returning 1)", it.sql));
     // Each part runs when its count is asked for, which is what orders them.

@@ -12,12 +12,14 @@ use itertools::Itertools;
 use lockstep_plan::{Error, Result};
 use lockstep_sources::postgres::catalog::{self, Catalog, CatalogColumn, Relation};
 use lockstep_sources::postgres::connection::Connection;
-use lockstep_sources::postgres::sql::{literal, names_of, quoted};
-use lockstep_warehouse::{Entry, Eraser, KeyKind, RowFilter, edit_entry};
+use lockstep_sources::postgres::extract::{RowSource, Selection, SharedSnapshot};
+use lockstep_sources::postgres::sql::{literal, names, names_of, quoted};
+use lockstep_storage::Location;
+use lockstep_warehouse::{Entry, Eraser, KeyKind, RowFilter, Rows, edit_entry};
 use serde_json::{Value, json};
 
 use crate::archive::{self, ChangeSet, Op};
-use crate::{PostgresWarehouse, keys, ledger, replication};
+use crate::{PostgresWarehouse, keys, ledger, past, replication};
 
 const ROWS_PER_FETCH: usize = 20_000;
 const ENTRIES_PER_FETCH: u64 = 50;
@@ -35,6 +37,23 @@ impl Eraser for PostgresWarehouse {
         Ok(columns.transpose()?.into_iter().flatten().filter_map(kind).collect())
     }
 
+    fn retained_rows(&self, _: &Entry, table: &str, scratch: &Location) -> Result<Vec<Rows>> {
+        let connection = self.connect()?;
+        let select = |it: Kept| {
+            let (values, rows) = (
+                it.changes.columns.iter().map(|it| &it.name),
+                it.changes.clauses(Op::ALL.into_iter()),
+            );
+            let sql = match it.is_change_set {
+                true => format!("select {} {rows}", names(values)),
+                false => format!("select * from {}", it.name),
+            };
+            Selection { name: table.to_owned(), rows: RowSource::Query(sql) }
+        };
+        let selections = kept(&connection, &[table])?.into_iter().map(select).collect_vec();
+        past::extract(SharedSnapshot::begin(&self.url, &connection, [])?, &selections, scratch)
+    }
+
     fn erase(&self, entry: Entry, filters: &[RowFilter], dry_run: bool) -> Result<()> {
         let connection = &self.connect()?;
         if dry_run {
@@ -47,6 +66,12 @@ impl Eraser for PostgresWarehouse {
         let tables =
             filters.iter().filter_map(|(name, filter)| Some((catalog.find(name)?, *filter)));
         ledger::lock(connection, tables.clone().filter(|_| !dry_run).map(|(it, _)| it.only()))?;
+        let is_parent = |(it, _): (&Relation, _)| {
+            catalog.foreign_keys.iter().any(|key| catalog.root(key.parent) == it.oid)
+        };
+        if dry_run && !tables.clone().any(is_parent) {
+            return Ok(());
+        }
         let mut erased = Vec::new();
         for (relation, filter) in tables {
             let condition = table_condition(connection, &relation.sql(), &relation.only(), filter)?;
@@ -216,6 +241,33 @@ fn delete(connection: &Connection, erased: &[(&Relation, String)]) -> Result<()>
     Ok(())
 }
 
+/// A change set, or a copy of a whole table.
+struct Kept {
+    entry: u64,
+    table: String,
+    name: String,
+    is_change_set: bool,
+    changes: ChangeSet,
+}
+
+/// All that is kept of the earlier runs of `tables`.
+fn kept(connection: &Connection, tables: &[&str]) -> Result<Vec<Kept>> {
+    let mut all = Vec::new();
+    for (entry, names) in archive::kept(connection)? {
+        let loads = ledger::read(connection, entry)?.map(|it| it.loads).unwrap_or_default();
+        for (place, name) in names {
+            let Some(load) = loads.get(place).filter(|it| tables.contains(&&*it.table)) else {
+                continue;
+            };
+            let (table, is_change_set) =
+                (load.table.clone(), name == ledger::changes_table(entry, place));
+            let found = ChangeSet::find(connection, &name)?;
+            all.extend(found.map(|changes| Kept { entry, table, name, is_change_set, changes }));
+        }
+    }
+    Ok(all)
+}
+
 /// Erases the rows from the change sets and copies of the tables that have `filters`.
 fn erase_kept(
     connection: &Connection,
@@ -223,25 +275,19 @@ fn erase_kept(
     next: u64,
 ) -> Result<()> {
     let (mut images, mut first) = (BTreeMap::new(), next);
-    for (number, kept) in archive::kept(connection)? {
-        let loads = ledger::read(connection, number)?.map(|it| it.loads).unwrap_or_default();
-        for (place, name) in kept {
-            let Some(filter) = loads.get(place).and_then(|it| filters.get(&it.table)) else {
-                continue;
+    let tables = filters.keys().map(|it| it.as_str()).collect_vec();
+    for Kept { entry, table, name, is_change_set, changes } in kept(connection, &tables)? {
+        let has_changed = match changes.is_archived {
+            true => erase_archived(connection, &name, &changes, filters[&table])?,
+            false => erase_table(connection, &name, filters[&table])?,
+        };
+        if has_changed && is_change_set {
+            let count = |op: &Op| {
+                connection
+                    .number(&format!("select count(*) {}", changes.clauses([*op].into_iter())))
             };
-            let Some(changes) = ChangeSet::find(connection, &name)? else { continue };
-            let has_changed = match changes.is_archived {
-                true => erase_archived(connection, &name, &changes, filter)?,
-                false => erase_table(connection, &name, filter)?,
-            };
-            if has_changed && name == ledger::changes_table(number, place) {
-                let count = |op: &Op| {
-                    connection
-                        .number(&format!("select count(*) {}", changes.clauses([*op].into_iter())))
-                };
-                images.insert(name, Op::ALL.iter().map(count).collect::<Result<Vec<_>>>()?);
-                first = first.min(number);
-            }
+            images.insert(name, Op::ALL.iter().map(count).collect::<Result<Vec<_>>>()?);
+            first = first.min(entry);
         }
     }
     // An undo checks that it changes as many rows as its load has images.

@@ -43,7 +43,7 @@ pub fn read(
     extract(snapshot, &selections, scratch)
 }
 
-fn extract(
+pub fn extract(
     snapshot: SharedSnapshot,
     selections: &[Selection],
     scratch: &Location,

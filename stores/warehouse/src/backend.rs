@@ -68,6 +68,10 @@ pub trait Eraser {
     /// Arrow types say.
     fn key_kinds(&self, table: &str) -> Result<Vec<(String, KeyKind)>>;
 
+    /// The rows that are kept of a table's earlier runs, in the columns that each had. Rows that are
+    /// still stored may be among them.
+    fn retained_rows(&self, head: &Entry, table: &str, scratch: &Location) -> Result<Vec<Rows>>;
+
     /// Creates `entry`, and removes the rows that `filters` match, all or nothing. There is a filter
     /// for each of the entry's tables, and it applies to what is kept of earlier runs too. A dry run
     /// only looks for a reason to refuse.

@@ -4,13 +4,12 @@
 
 use std::collections::BTreeMap;
 
-use arrow::array::RecordBatch;
 use itertools::Itertools;
 use lockstep_plan::{ErrorKind, Reference, Result, same_name};
 use lockstep_sources::source::{Pair, Side};
 
 use crate::editor::select;
-use crate::erased_keys::{ErasedKeys, KeyKind, KeyTest, RowFilter, Tie, column_names};
+use crate::erased_keys::{ErasedKeys, KeyKind, KeyTest, RowFilter, Tie};
 use crate::ledger::{Entry, RecordedReference};
 use crate::renames::Renames;
 use crate::target::{Target, has};
@@ -149,14 +148,4 @@ impl<'a> ErasedRows<'a> {
 
 fn key_of<'a>(head: &'a Entry, table: &str) -> &'a [String] {
     head.table(table).map_or(&[], |(_, state)| &state.layout.key)
-}
-
-/// The named columns of `rows`, or `None` if it lacks one.
-pub(crate) fn columns_of(
-    rows: &RecordBatch,
-    names: &[String],
-) -> Option<Vec<arrow::array::ArrayRef>> {
-    let stored = column_names(rows.schema_ref());
-    let place = |name: &String| stored.iter().position(|it| same_name(it, name));
-    names.iter().map(|name| Some(rows.column(place(name)?).clone())).collect()
 }

@@ -40,7 +40,7 @@ pub use editor::{Editor, RowEdits, instants, select};
 pub use encoded::{Encoded, kind};
 pub use erased_keys::{KeyKind, RowFilter, column_names};
 pub use erased_rows::ErasedRows;
-pub use erasure::{PlanFacts, plan_erasure};
+pub use erasure::{PlanFacts, PlannedErasure, plan_erasure};
 pub use export::Export;
 pub use history::History;
 pub use layout::{DELETED_AT, Layout, VALID_FROM, VALID_TO, instant_type};

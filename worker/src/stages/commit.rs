@@ -2,14 +2,14 @@
 
 use itertools::Itertools;
 use lockstep_plan::{
-    Committed, Erasure, Error, Handle, Loaded, Output, Plan, RepairReport, RepairedTable, Result,
-    TableGraph, Undone, Written,
+    Committed, Error, Handle, Loaded, Output, RepairReport, RepairedTable, Result, TableGraph,
+    Undone, Written,
 };
 use lockstep_warehouse::{
     Action, Encoded, Entry, RowFilter, RunName, TableRun, crash_point, kind, plan_undo,
 };
 
-use super::erasure::{self, finish_erasure};
+use super::erasure::finish_erasure;
 use super::handoff::{InspectedRun, PreparedRepair, StagedTable};
 use super::outbox::Outbox;
 use super::scratch::run_of;
@@ -35,6 +35,9 @@ pub fn commit(
                 let entry = Entry::after(head, &attempt.run.id, &attempt.run.plan, action);
                 return Ok(with_tables(entry, tables));
             }
+            Some(PreparedRepair::Erasure(it)) => {
+                return Ok(Change::Erase(it.entry(head, &attempt.run), it.filters));
+            }
             Some(PreparedRepair::Undo) => return undo_entry(attempt, head),
         };
         if !attempt.run.dry_run {
@@ -46,16 +49,6 @@ pub fn commit(
 
 pub fn undo(attempt: &Attempt, pin: &Handle) -> Result<Output> {
     conclude(attempt, pin, |head| undo_entry(attempt, head))
-}
-
-pub fn erase(attempt: &Attempt, pin: &Handle, plan: &Plan, keys: &Erasure) -> Result<Output> {
-    conclude(attempt, pin, |head| {
-        let (entry, filters) = erasure::prepare(attempt, pin, head, plan, keys)?;
-        if attempt.run.dry_run {
-            attempt.warehouse.erase(entry.clone(), &filters, true)?;
-        }
-        Ok(Change::Erase(entry, filters))
-    })
 }
 
 /// The next ledger entry, with what the warehouse needs to create it.

@@ -4,7 +4,9 @@ use lockstep_plan::{Handle, Port, Reference};
 use lockstep_sources::source::{Pair, TypedSource};
 use lockstep_storage::PinnedFile;
 use lockstep_warehouse::repair::Repaired;
-use lockstep_warehouse::{Action, Encoded, Layout, ReadStates, TableRun, TableState, Target, kind};
+use lockstep_warehouse::{
+    Action, Encoded, Layout, PlannedErasure, ReadStates, TableRun, TableState, Target, kind,
+};
 use serde::{Deserialize, Serialize};
 
 /// What inspection leaves for the commit.
@@ -77,4 +79,5 @@ pub enum PreparedRepair {
     Removal(Action, Vec<StagedTable>),
     /// The load to take out is the plan's last, which an ordinary undo takes back.
     Undo,
+    Erasure(PlannedErasure),
 }

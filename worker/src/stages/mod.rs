@@ -7,6 +7,7 @@ mod answer;
 mod check;
 mod commit;
 mod dry_run;
+mod erase;
 mod erasure;
 mod events;
 mod export;
@@ -83,7 +84,9 @@ pub async fn run(group: &WorkerGroup, assignment: Assignment) -> Result<Output> 
             (handle, attempt.blocking(prepare).await.map(Output::Prepared))
         }
         Work::Erase { pin, plan, erasure } => {
-            return attempt.blocking(move |it| commit::erase(it, &pin, &plan, &erasure)).await;
+            let handle = Some(pin.clone());
+            let prepare = move |it: &Attempt| erase::prepare(it, &pin, &plan, &erasure);
+            (handle, attempt.blocking(prepare).await.map(Output::Prepared))
         }
         Work::Abandon { pin } => {
             Busy::wait(&attempt.run.id).await;

@@ -3,28 +3,26 @@
 //! The entry holds only keyed hashes. Once it exists, [`finish_erasure`](crate::finish_erasure)
 //! needs nothing else.
 
-use std::collections::{HashMap, HashSet, VecDeque};
-use std::slice;
-use std::sync::Arc;
+mod table;
 
-use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
-use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::DataType;
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::slice;
+
+use arrow::array::{ArrayRef, StringArray};
 use itertools::Itertools;
 use lockstep_diff::values::type_name;
 use lockstep_plan::{
     Counts, Erasure, Error, REDACTED, Reference, Result, RunContext, same_name, unknown_name,
 };
-use lockstep_sources::source::TypedSource;
 use lockstep_sources::text::{InvalidValue, Spelling, convert};
 use lockstep_storage::Location;
+use serde::{Deserialize, Serialize};
 
-use crate::editor::select;
-use crate::erased_keys::{ErasedKeys, KeyKind, RowFilter, Tie, column_names};
-use crate::erased_rows::{ErasedRows, columns_of};
-use crate::layout::{Layout, VALID_TO};
+use self::table::{Scanned, Table};
+use crate::erased_keys::{ErasedKeys, RowFilter, Tie, column_names};
+use crate::erased_rows::ErasedRows;
 use crate::ledger::{Action, Entry, RecordedReference, TableRun, VersionLink};
-use crate::target::{has, position};
+use crate::target::has;
 use crate::warehouse::Warehouse;
 
 /// What an erasure needs to know of its plan.
@@ -38,19 +36,38 @@ pub trait PlanFacts {
     /// The tables whose bad rows go to `table`.
     fn set_aside_from(&self, table: &str) -> Vec<String>;
 
-    /// Each stream that feeds the table or its facts, with its columns that become `columns`, if it has them.
+    /// Each stream that feeds the table or its facts, with its columns that become `columns`, if it
+    /// has them.
     fn streams(&self, table: &str, columns: &[String]) -> Vec<(String, Option<Vec<String>>)>;
 }
 
-/// The entry after `head`, and for each of its tables the rows that go.
+/// An erasure whose guards have passed. It holds no key.
+#[derive(Serialize, Deserialize)]
+pub struct PlannedErasure {
+    tables: Vec<TableRun>,
+    /// For each of the tables, the rows that go.
+    pub filters: Vec<RowFilter>,
+    erased: BTreeMap<String, Vec<ErasedKeys>>,
+}
+
+impl PlannedErasure {
+    /// Its ledger entry. `head` is the one that it was planned for.
+    pub fn entry(&self, head: Option<&Entry>, run: &RunContext) -> Entry {
+        let mut entry = Entry::after(head, &run.id, &run.plan, Action::Erase);
+        (entry.loads, entry.erased) = (self.tables.clone(), self.erased.clone());
+        let set_aside = entry.events.values_mut().flat_map(|events| &mut events.set_aside);
+        set_aside.for_each(|event| REDACTED.clone_into(&mut event.reason));
+        entry.into_unfinished_erasure()
+    }
+}
+
 pub fn plan_erasure(
     warehouse: &dyn Warehouse,
     head: &Entry,
-    run: &RunContext,
     erasure: &Erasure,
     plan: &dyn PlanFacts,
     scratch: &Location,
-) -> Result<(Entry, Vec<RowFilter>)> {
+) -> Result<PlannedErasure> {
     let (root, _) = head.table(&erasure.table).ok_or_else(|| {
         let message = format!("{} has no table `{}`", warehouse.label(), erasure.table);
         unknown_name(message, &erasure.table, head.tables.keys().map(String::as_str))
@@ -61,82 +78,20 @@ pub fn plan_erasure(
     search.add_requested(erasure).map_err(|error| error.within(format_args!("table {root}")))?;
     search.follow_references(erasure.cascade)?;
 
-    let mut entry = Entry::after(Some(head), &run.id, &run.plan, Action::Erase);
-    let mut filters = Vec::new();
-    for at in 0..search.tables.len() {
-        filters.push(search.filter(at));
-        entry.loads.push(search.describe(at));
-    }
+    let places = 0..search.tables.len();
+    let filters = places.clone().map(|at| search.filter(at)).collect();
+    let (tables, mut erased) =
+        (places.map(|at| search.describe(at)).collect(), BTreeMap::<_, Vec<_>>::new());
     // Another row may take over a value outside the key, so only keys stay out for good.
     for (table, sets) in &search.erased.tables {
         let lasts = |keys: &&ErasedKeys| {
             let is_old = head.erased.get(table).is_some_and(|old| old.contains(keys));
             is_old || (!keys.hashes.is_empty() && search.erased.is_key(table, keys))
         };
-        entry.erased.insert(table.clone(), sets.iter().filter(lasts).cloned().collect());
+        erased.insert(table.clone(), sets.iter().filter(lasts).cloned().collect());
     }
-    entry.erased.retain(|_, sets| !sets.is_empty());
-    let set_aside = entry.events.values_mut().flat_map(|events| &mut events.set_aside);
-    set_aside.for_each(|event| REDACTED.clone_into(&mut event.reason));
-    Ok((entry.into_unfinished_erasure(), filters))
-}
-
-/// A table that holds erased keys, or may refer to them.
-struct Table {
-    name: String,
-    layout: Layout,
-    rows: TypedSource,
-    /// The kinds that the warehouse gives some columns, in place of those of their types.
-    kinds: Vec<(String, KeyKind)>,
-    counts: Counts,
-    versions: u64,
-}
-
-impl Table {
-    fn kinds(&self, columns: &[String]) -> Result<Vec<KeyKind>> {
-        let kind = |column: &String| match self.kinds.iter().find(|it| same_name(&it.0, column)) {
-            Some((_, kind)) => Ok(*kind),
-            None => self.data_type(column).map(KeyKind::of),
-        };
-        columns.iter().map(kind).collect()
-    }
-
-    fn data_type(&self, column: &str) -> Result<&DataType> {
-        let at = position(self.rows.schema(), column).ok_or_else(|| {
-            Error::input(format!("table {} has lost its column `{column}`", self.name))
-                .hint("put the column back, or run the plan")
-        })?;
-        Ok(self.rows.schema().field(at).data_type())
-    }
-
-    /// Gives `each` batches with the key, `more` columns and those that `filter` needs. With each
-    /// come the rows that the filter matches, and those that are current.
-    fn scan(
-        &self,
-        filter: &RowFilter,
-        more: &[String],
-        mut each: impl FnMut(&RecordBatch, BooleanBuffer, BooleanBuffer) -> Result<()>,
-    ) -> Result<()> {
-        let schema = self.rows.schema();
-        let names = self.layout.key.iter().chain(more).map(String::as_str).chain([VALID_TO]);
-        let read = names.filter_map(|name| position(schema, name)).chain(filter.needs(schema));
-        let read = read.unique().collect_vec();
-        let schema = Arc::new(schema.project(&read).map_err(Error::bug)?);
-        let end = position(&schema, VALID_TO).filter(|_| self.layout.versioned);
-        (0..self.rows.splits()).try_for_each(|split| {
-            self.rows.read(split, &read, false, |_, columns| {
-                let rows = RecordBatch::try_new(schema.clone(), columns).map_err(Error::bug)?;
-                let is_current = |row| end.is_none_or(|end| rows.column(end).is_null(row));
-                let current = BooleanBuffer::collect_bool(rows.num_rows(), is_current);
-                each(&rows, filter.matches(&rows)?, current)
-            })
-        })
-    }
-}
-
-fn hashes(keys: &ErasedKeys, rows: &RecordBatch, chosen: &BooleanBuffer) -> Result<Vec<u128>> {
-    let values = columns_of(&select(rows, chosen)?, &keys.columns);
-    keys.hash_rows(&values.ok_or_else(|| Error::bug("an erased column was not read"))?)
+    erased.retain(|_, sets| !sets.is_empty());
+    Ok(PlannedErasure { tables, filters, erased })
 }
 
 struct Search<'a> {
@@ -156,16 +111,8 @@ impl Search<'_> {
             return Ok(at);
         }
         let folder = self.scratch.join(self.tables.len());
-        let rows = self.warehouse.read(None, slice::from_ref(name), &folder)?.pop();
-        let rows = rows.ok_or_else(|| Error::bug("a table was not read"))?;
-        self.tables.push(Table {
-            name: name.clone(),
-            layout: self.head.tables.get(name).map(|it| it.layout.clone()).unwrap_or_default(),
-            rows: TypedSource::parquet(&format!("table {name}"), rows.files, &rows.schema)?,
-            kinds: self.warehouse.key_kinds(name)?,
-            counts: Counts::default(),
-            versions: 0,
-        });
+        let is_parent = !self.inbound(name).is_empty();
+        self.tables.push(Table::open(self.warehouse, self.head, name, is_parent, &folder)?);
         Ok(self.tables.len() - 1)
     }
 
@@ -180,6 +127,13 @@ impl Search<'_> {
         let recorded = state.references.iter().map(RecordedReference::reference);
         let all = recorded.chain(self.plan.references(table)).chain(links.filter_map(as_reference));
         all.unique_by(|it| (it.parent.clone(), it.columns.clone())).collect()
+    }
+
+    /// The lists of a table's columns that references name.
+    fn inbound(&self, table: &str) -> Vec<Vec<String>> {
+        let all = self.head.tables.keys().flat_map(|child| self.references(child));
+        let own = all.filter(|it| same_name(&it.parent, table));
+        own.map(|it| self.erased.parent_columns(&it)).unique().collect()
     }
 
     fn filter(&self, at: usize) -> RowFilter {
@@ -260,12 +214,15 @@ impl Search<'_> {
             return Ok(());
         }
         let (keys, table) = (self.set_mut(at, &key)?.clone(), &self.tables[at]);
+        let find = |source, found: &mut HashSet<u128>| {
+            table.scan(source, &referring, &[], |rows| {
+                let children = rows.hashes(&keys, &rows.matched)?.into_iter();
+                found.extend(children.filter(|hash| !keys.hashes.contains(hash)));
+                if found.len() > Erasure::MAX_KEYS { Err(Erasure::too_many_keys()) } else { Ok(()) }
+            })
+        };
         let mut found = HashSet::new();
-        table.scan(&referring, &[], |rows, matched, _| {
-            let children = hashes(&keys, rows, &matched)?.into_iter();
-            found.extend(children.filter(|hash| !keys.hashes.contains(hash)));
-            if found.len() > Erasure::MAX_KEYS { Err(Erasure::too_many_keys()) } else { Ok(()) }
-        })?;
+        find(&table.rows, &mut found)?;
         if !found.is_empty() && !cascade {
             let rows = if found.len() == 1 { "row refers" } else { "rows refer" };
             let (name, count) = (&table.name, found.len());
@@ -274,11 +231,12 @@ impl Search<'_> {
             ))
             .hint("--cascade erases such rows too, and with --dry-run it counts them all"));
         }
-        if !found.is_empty() && table.layout.versioned {
-            table.scan(&referring, &[], |rows, matched, current| {
-                hashes(&keys, rows, &(&current & &!&matched))?
-                    .iter()
-                    .for_each(|it| _ = found.remove(it));
+        // A child that has been deleted leads to its own children in what is kept of earlier runs.
+        table.retained.iter().try_for_each(|source| find(source, &mut found))?;
+        if !found.is_empty() {
+            table.scan(&table.rows, &referring, &[], |rows| {
+                let others = rows.hashes(&keys, &(&rows.current & &!&rows.matched))?;
+                others.iter().for_each(|hash| _ = found.remove(hash));
                 Ok(())
             })?;
         }
@@ -289,31 +247,37 @@ impl Search<'_> {
     /// Counts the table's erased rows, and adds their values that children name outside the key.
     fn count(&mut self, at: usize) -> Result<()> {
         let (name, layout) = (self.tables[at].name.clone(), self.tables[at].layout.clone());
-        let inbound = self.head.tables.keys().flat_map(|child| self.references(child));
-        let named = inbound.filter(|it| same_name(&it.parent, &name));
-        let named = named.map(|it| self.erased.parent_columns(&it)).unique().collect_vec();
+        let named = self.inbound(&name);
         let mut others = Vec::new();
         for columns in named.iter().filter(|it| !layout.key.iter().all(|key| has(it, key))) {
             others.push(self.set_mut(at, columns)?.clone());
         }
         let (keys, mut erased) = (self.set_mut(at, &layout.key)?.clone(), HashSet::new());
-        let (mut versions, mut unchanged) = (0, 0);
-        self.tables[at].scan(&self.filter(at), &named.concat(), |rows, matched, current| {
-            versions += matched.count_set_bits() as u64;
-            unchanged += (&current & &!&matched).count_set_bits() as u64;
-            erased.extend(hashes(&keys, rows, &matched)?);
+        let mut add_others = |rows: &Scanned, is_stored: bool| {
             for other in &mut others {
-                // Only a surrogate key names a closed version.
-                let by_version = layout.surrogate_key.iter().any(|it| has(&other.columns, it));
-                let mut chosen = if by_version { matched.clone() } else { &matched & &current };
-                for values in columns_of(rows, &other.columns).into_iter().flatten() {
-                    chosen =
-                        values.logical_nulls().map_or(chosen.clone(), |it| &chosen & it.inner());
-                }
-                other.hashes.extend(hashes(other, rows, &chosen)?);
+                // Only a surrogate key names one row for good.
+                let chosen = match layout.surrogate_key.iter().any(|it| has(&other.columns, it)) {
+                    true => rows.matched.clone(),
+                    false if is_stored => &rows.matched & &rows.current,
+                    false => continue,
+                };
+                other.hashes.extend(rows.hashes(other, &rows.filled(&other.columns, chosen))?);
             }
             Ok(())
+        };
+        let (table, filter, more) = (&self.tables[at], self.filter(at), named.concat());
+        let (mut versions, mut unchanged) = (0, 0);
+        table.scan(&table.rows, &filter, &more, |rows| {
+            versions += rows.matched.count_set_bits() as u64;
+            unchanged += (&rows.current & &!&rows.matched).count_set_bits() as u64;
+            erased.extend(rows.hashes(&keys, &rows.matched)?);
+            add_others(&rows, true)
         })?;
+        for source in
+            table.retained.iter().filter(|_| layout.surrogate_key.iter().any(|it| has(&more, it)))
+        {
+            table.scan(source, &filter, &more, |rows| add_others(&rows, false))?;
+        }
         for other in others {
             self.set_mut(at, &other.columns)?.hashes.extend(other.hashes);
         }
