@@ -5,6 +5,7 @@ mod cluster;
 mod command_line;
 mod console;
 mod databases;
+mod deliveries;
 mod diff;
 mod flows;
 mod kettle;

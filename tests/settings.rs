@@ -7,17 +7,22 @@ use lockstep_plan::{
 };
 use lockstep_proto::v1;
 
+use crate::databases::sqlite;
 use crate::support::Sandbox;
 
 /// Settings that cannot change the rows of a CSV file, so Kettle's files need not show them.
 const WITHOUT_EFFECT: [&str; 2] = ["algorithm", "format"];
+
+fn entry_name<T>(setting: &TableSetting<T>) -> &'static str {
+    if setting.name == "bad_rows" { "to" } else { "n" }
+}
 
 /// A value other than the default: as a word, and as the setting holds it.
 fn sample<T: TableSettings>(setting: &TableSetting<T>) -> (&'static str, Setting) {
     let words = if let ValueKind::Word(words) = setting.kind { words } else { &[] };
     let candidates = words.iter().chain(setting.examples).chain(&["7", "true"]);
     let mut values = candidates.map(|&word| match setting.kind {
-        ValueKind::Map => (word, Settings::default().with("n", word).into()),
+        ValueKind::Map => (word, Settings::default().with(entry_name(setting), word).into()),
         _ => (word, Setting::from(word)),
     });
     let is_given = |(word, value): &(&str, Setting)| {
@@ -44,13 +49,15 @@ fn check_each_setting<T: TableSettings>(part: fn(&mut TableLoad) -> &mut T) {
     let plain = read_plan(&sandbox.write("plain.yaml", text), None).unwrap();
     let plain_kettle = kettle_files(&sandbox, &plain).unwrap();
     let schema = sandbox.json(&["schema"]);
+    sqlite::execute(&sandbox, "create table item (id int primary key, n int, \"7\" int)");
     let manual = include_str!("../docs/plans.md");
 
     for setting in T::SETTINGS {
         let (name, (word, value)) = (setting.name, sample(setting));
         let mut table = plain.tables().unwrap().remove(0);
         (setting.set)(part(&mut table), &value).unwrap();
-        export(table.read.options.delimiter.unwrap_or(','));
+        table.compare.key.truncate(usize::from(!table.compare.keyless));
+        export(table.read.options.delimiter.as_ref().and_then(|it| it.as_char()).unwrap_or(','));
         let plan = Plan::from_tables("p".into(), None, vec![table.clone()]);
 
         for format in ["yaml", "xlm", "bpmn", "xpdl"] {
@@ -69,21 +76,28 @@ fn check_each_setting<T: TableSettings>(part: fn(&mut TableLoad) -> &mut T) {
             Err(refusal) => assert!(refusal.contains(&format!("`{name}`")), "{name}: {refusal}"),
         }
 
-        let flag = format!("--{}", setting.flag.unwrap_or(name).replace('_', "-"));
+        let (flag, entry) = (format!("--{}", setting.flag_name()), entry_name(setting));
         let [for_diff, for_sync] = match setting.kind {
-            ValueKind::Flag => [flag.clone(), flag],
-            ValueKind::List => [format!("{flag}={word}"), format!("{flag}=item={word}")],
-            ValueKind::Map => [format!("{flag}=n={word}"), format!("{flag}=item.n={word}")],
-            _ => [format!("{flag}={word}"), format!("{flag}={word}")],
+            ValueKind::Flag => [flag.clone(), format!("{flag}=item")],
+            ValueKind::Map => {
+                [format!("{flag}={entry}={word}"), format!("{flag}=item.{entry}={word}")]
+            }
+            _ => [format!("{flag}={word}"), format!("{flag}=item={word}")],
         };
-        if setting.commands != Commands::Neither {
+        if setting.commands == Commands::DiffAndSync {
             // `--help` comes last, so the flag is parsed and nothing runs.
             sandbox.run(&["diff", "a", "b", &for_diff, "--help"]).success();
         }
-        if setting.commands == Commands::DiffAndSync {
-            let written =
-                sandbox.write("init.yaml", sandbox.run(&["init", "exports", &for_sync]).success());
-            let mut found = read_plan(&written, None).unwrap().tables().unwrap().remove(0);
+        if setting.commands != Commands::Neither {
+            // `init` reads no rows of a table whose catalog has its key, so any value will do.
+            let key = (name == "columns").then_some("--key=item=id");
+            let command = ["init", "shop.db", &for_sync].into_iter().chain(key);
+            let written = sandbox.run(&command.collect::<Vec<_>>()).success();
+            let mut found = read_plan(&sandbox.write("init.yaml", written), None)
+                .unwrap()
+                .tables()
+                .unwrap()
+                .remove(0);
             let [found, wanted] = [&mut found, &mut table].map(|it| (setting.get)(part(it)));
             assert_eq!(found, wanted, "{for_sync}");
         }

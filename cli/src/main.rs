@@ -8,6 +8,7 @@ mod client;
 mod commands;
 mod embedded;
 mod examples;
+mod hints;
 mod interrupt;
 mod logs;
 mod network;
@@ -58,12 +59,13 @@ fn main() -> ExitCode {
     // Two providers are linked, so rustls cannot pick one itself.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     logs::start(arguments.command.is_server(), arguments.json);
+    let settings_from = arguments.command.settings_from();
     match execute(arguments) {
         Ok(code) => code,
         Err(_) if terminal::reader_left() => ExitCode::SUCCESS,
         Err(error) => {
             let message = arguments::without_secrets(&error.message);
-            terminal::report(&Error { message, ..error });
+            terminal::report(&hints::adapted(Error { message, ..error }, settings_from));
             ExitCode::from(FAILURE)
         }
     }

@@ -11,7 +11,7 @@ use lockstep_proto::timestamp;
 use lockstep_proto::v1::plan_source::Form;
 use lockstep_proto::v1::{PlanSource, RunAction, SubmitRunRequest};
 
-use crate::client::ClusterArgs;
+use crate::client::{Client, ClusterArgs};
 use crate::report::{ReportArgs, run_page};
 use crate::terminal::Terminal;
 use crate::{blocking, summary};
@@ -93,14 +93,22 @@ pub async fn run_plan(
     terminal: &Terminal,
 ) -> Result<()> {
     let report = report.create().await?;
-    let request = args.request(plan);
-    let run = args.cluster.or_embedded(args.memory, terminal, async |it| it.run(&request).await);
-    let run = run.await?;
+    let mut earlier = Vec::new();
+    // Each date of dated files takes a run of its own.
+    let run_each_date = async |client: Client<'_>| loop {
+        let run = client.run(&args.request(plan.clone())).await?;
+        if run.waiting_deliveries == 0 || run.dry_run || run.error.is_some() {
+            return Ok(run);
+        }
+        summary::show_earlier(&run, terminal)?;
+        earlier.push(run);
+    };
+    let run = args.cluster.or_embedded(args.memory, terminal, run_each_date).await?;
     let written = match report {
         Some(file) => file.write(run_page(&run)).await,
         None => Ok(()),
     };
-    summary::show_result(run, terminal).and(written)
+    summary::show_last(run, &earlier, terminal).and(written)
 }
 
 pub fn request(plan: Plan, action: RunAction) -> SubmitRunRequest {

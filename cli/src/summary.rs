@@ -22,11 +22,45 @@ pub fn succeeded(mut run: Run) -> Result<Run> {
 }
 
 pub fn show_result(run: Run, terminal: &Terminal) -> Result<()> {
+    show_last(run, &[], terminal)
+}
+
+/// Shows a run that another date's run follows. JSON waits for the last.
+pub fn show_earlier(run: &Run, terminal: &Terminal) -> Result<()> {
+    if terminal.json {
+        let date = time(run.delivery_date).unwrap_or_default();
+        terminal.note(format_args!("note: loaded the exports of {date}"));
+        return Ok(());
+    }
+    terminal.print(result_text(run) + "\n")
+}
+
+/// As JSON, each table's changes are those of all the runs together.
+pub fn show_last(run: Run, earlier: &[Run], terminal: &Terminal) -> Result<()> {
     let run = succeeded(run)?;
-    terminal.show(&run_json(&run), || {
-        let objectives = measured_text(&run).map(|text| text + "\n\n").unwrap_or_default();
-        format!("{}\n{objectives}{}", tables_text(&run), verdict(&run))
-    })
+    let mut total = run.clone();
+    for before in earlier.iter().rev().flat_map(|run| &run.tables) {
+        let Some(table) = total.tables.iter_mut().find(|it| it.table == before.table) else {
+            total.tables.push(before.clone());
+            continue;
+        };
+        table.inserted += before.inserted;
+        table.updated += before.updated;
+        table.deleted += before.deleted;
+        table.notes.splice(..0, before.notes.clone());
+    }
+    let mut json = run_json(&total);
+    if !earlier.is_empty() {
+        json["earlier_runs"] = earlier.iter().map(run_json).collect();
+    }
+    terminal.show(&json, || result_text(&run))
+}
+
+fn result_text(run: &Run) -> String {
+    let date = time(run.delivery_date)
+        .map(|it| format!("Exports of {}\n", it.trim_end_matches("T00:00:00Z")));
+    let objectives = measured_text(run).map(|text| text + "\n\n").unwrap_or_default();
+    format!("{}{}\n{objectives}{}", date.unwrap_or_default(), tables_text(run), verdict(run))
 }
 
 pub fn tables_text(run: &Run) -> String {
@@ -91,6 +125,8 @@ pub fn brief_json(run: &Run) -> Value {
         "dry_run": run.dry_run,
         "submitted": time(run.submit_time),
         "as_of": time(run.as_of),
+        "delivery_date": time(run.delivery_date),
+        "waiting_deliveries": run.waiting_deliveries,
         "seconds": seconds(run),
         "entry": run.ledger_entry,
         "undone": run.undone_entry,

@@ -68,6 +68,7 @@ pub fn inspected(plan: &Plan, pin: Handle) -> Output {
     };
     Output::Inspected(Inspection {
         is_repair: false,
+        deliveries: Default::default(),
         tables: tables.iter().map(facts).collect(),
         pin,
         flows,

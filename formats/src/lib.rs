@@ -23,7 +23,7 @@ pub use edge_list::read_edge_list;
 pub use kettle::declare_columns;
 pub use locations::{locate, remove_passwords};
 pub use picture::{draw_dot, draw_mermaid, draw_svg};
-pub use yaml::{Connection, write_yaml};
+pub use yaml::{Connection, write_yaml, write_yaml_with_findings};
 
 use self::conceptual::{Model, translate};
 use self::requirements::{are_requirements, read_requirements};

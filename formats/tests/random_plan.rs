@@ -74,15 +74,19 @@ impl Dice {
         let kinds = [ColumnType::Date, ColumnType::Decimal { precision: 9, scale: 2 }];
         ReadOptions {
             format: self.maybe(|dice| dice.pick(Format::ALL)),
-            delimiter: self.maybe(|dice| dice.pick(&['\t', ';', ' ', '$'])),
+            delimiter: self.maybe(|dice| dice.pick(&['\t', ';', ' ', '$']).into()),
             encoding: self.maybe(Self::name),
-            null: self.maybe(Self::name),
+            null: lockstep_plan::NullMarkers(self.names(0)),
+            header: self.maybe(|dice| lockstep_plan::Header::Names(dice.names(1))),
+            exclude: self.names(0),
+            rename: self.names(0).into_iter().map(|name| (name, self.name())).collect(),
             date_format: self.maybe(Self::name),
             text: self.0.bool(),
             types: self.names(0).into_iter().map(|name| (name, self.pick(&kinds))).collect(),
             sheet: self.maybe(Self::name),
             record: self.maybe(Self::name),
             version: self.maybe(|dice| dice.0.u64(..)),
+            ..ReadOptions::default()
         }
     }
 
@@ -167,6 +171,7 @@ impl Dice {
     fn table(&mut self, name: &str, all: &[&str]) -> TableLoad {
         let read = Read { origin: self.origin(name), options: self.read_options() };
         let compare = CompareOptions {
+            keyless: false,
             key: self.names(0),
             ignore: self.names(0),
             tolerance: self.maybe(|dice| dice.0.f64()),
@@ -184,6 +189,8 @@ impl Dice {
         let references = references.collect();
         let (columns, limits) = (self.names(1), [DeleteLimit::Rows(7), DeleteLimit::Percent(0.5)]);
         let apply = Apply {
+            as_of: None,
+            bad_rows: Default::default(),
             table: name.to_owned(),
             references,
             history: self.pick(&[History::None, History::All, History::Columns(columns)]),

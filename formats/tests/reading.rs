@@ -62,8 +62,8 @@ tables:\r
         panic!("not two tables")
     };
     assert_eq!(line.compare.key, ["no", "007"]);
-    assert_eq!(line.read.options.null.as_deref(), Some("NULL"));
-    assert_eq!(line.read.options.delimiter, Some('\t'));
+    assert_eq!(line.read.options.null.0, ["NULL"]);
+    assert_eq!(line.read.options.delimiter, Some('\t'.into()));
     assert_eq!(line.read.options.types["price"], ColumnType::Decimal { precision: 12, scale: 2 });
     assert_eq!(line.read.options.types["zip"], ColumnType::Text);
     assert_eq!(line.compare.duplicates, Duplicates::LatestBy("changed at".to_owned()));

@@ -31,6 +31,10 @@ impl NameIndex {
         self.0.get(&fold_name(name)).copied()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn contains(&self, name: &str) -> bool {
         self.position(name).is_some()
     }

@@ -246,3 +246,13 @@ impl fmt::Display for DeleteLimit {
         }
     }
 }
+
+impl DeleteLimit {
+    /// Whether `count` of a table's `rows` are more than the limit allows.
+    pub fn is_passed(self, count: u64, rows: u64) -> bool {
+        match self {
+            Self::Rows(limit) => count > limit,
+            Self::Percent(limit) => count as f64 * 100.0 > limit * rows as f64,
+        }
+    }
+}

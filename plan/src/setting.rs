@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::{Error, Result};
 
 pub const MAX_SETTING_DEPTH: usize = 8;
 
@@ -74,6 +74,13 @@ impl Setting {
             Self::Text(text) => Some(text),
             _ => None,
         }
+    }
+
+    pub fn entries(&self) -> Result<&[(String, Setting)]> {
+        let Self::Map(Settings(entries)) = self else {
+            return Err(Error::input("expected a mapping"));
+        };
+        Ok(entries)
     }
 
     /// A list's items. A single value counts as a list of one.

@@ -30,7 +30,7 @@ macro_rules! single_values {
             const EXAMPLES: &[&str] = $examples;
 
             fn from_setting(value: &Setting) -> Result<Self> {
-                $parse(text_of(value)?)
+                $parse($crate::setting_value::text_of(value)?)
             }
 
             fn to_setting(&self) -> Setting {
@@ -39,11 +39,11 @@ macro_rules! single_values {
         }
     )+};
 }
+pub(crate) use single_values;
 
 single_values! {
     String: ValueKind::Text, &[], |text: &str| Ok(text.to_owned());
     bool: ValueKind::Flag, &[], parse_flag;
-    char: ValueKind::Text, &[], parse_character;
     u64: ValueKind::Count, &[], parse_count;
     f64: ValueKind::Text, &[], parse_amount;
     Algorithm: ValueKind::Word(Self::WORDS), &[], str::parse;
@@ -54,11 +54,11 @@ single_values! {
     Duplicates: ValueKind::Text, &["refuse", "latest by COLUMN"], str::parse;
 }
 
-fn text_of(value: &Setting) -> Result<&str> {
+pub(crate) fn text_of(value: &Setting) -> Result<&str> {
     value.as_text().ok_or_else(|| Error::input("expected a single value"))
 }
 
-fn is_not(text: &str, what: &str, example: &str) -> Error {
+pub(crate) fn is_not(text: &str, what: &str, example: &str) -> Error {
     Error::input(format!("`{text}` is not {what}")).hint(format!("for example: {example}"))
 }
 
@@ -67,13 +67,6 @@ pub fn parse_flag(text: &str) -> Result<bool> {
         "true" | "yes" => Ok(true),
         "false" | "no" => Ok(false),
         _ => Err(is_not(text, "true or false", "true")),
-    }
-}
-
-fn parse_character(text: &str) -> Result<char> {
-    match text {
-        "tab" | "\\t" => Ok('\t'),
-        _ => text.parse().map_err(|_| is_not(text, "one character", "';' or tab")),
     }
 }
 
@@ -124,8 +117,7 @@ impl<T: SettingValue> SettingValue for BTreeMap<String, T> {
     const EXAMPLES: &[&str] = T::EXAMPLES;
 
     fn from_setting(value: &Setting) -> Result<Self> {
-        let Setting::Map(entries) = value else { return Err(Error::input("expected a mapping")) };
-        entries.0.iter().map(|(name, it)| Ok((name.clone(), T::from_setting(it)?))).collect()
+        value.entries()?.iter().map(|(name, it)| Ok((name.clone(), T::from_setting(it)?))).collect()
     }
 
     fn to_setting(&self) -> Setting {

@@ -83,6 +83,8 @@ pub struct Preconditions {
     pub range: Option<ExtractRange>,
     /// The run retries one that started at this time, so nothing may have loaded its tables since.
     pub retry_of: Option<DateTime<Utc>>,
+    /// The run's time was given, so it picks among dated files.
+    pub is_dated: bool,
 }
 
 /// Where a schedule's next extract starts, unless some of its loads were undone.
@@ -153,6 +155,18 @@ pub struct Inspection {
     pub range_start: Option<DateTime<Utc>>,
     /// The run changes the past of a table.
     pub is_repair: bool,
+    pub deliveries: Deliveries,
+}
+
+/// Which of the plan's exports the run loads.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Deliveries {
+    /// The date in the names of the files, if the run loads dated ones.
+    pub date: Option<DateTime<Utc>>,
+    /// How many later dates wait for runs of their own.
+    pub waiting: u64,
+    /// The tables that the run leaves as they are, each with the reason.
+    pub skipped: Vec<(String, String)>,
 }
 
 /// What the coordinator needs to know about a table to compile its stages.

@@ -6,11 +6,13 @@
 
 use std::collections::BTreeMap;
 
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Algorithm, ColumnType, DeleteLimit, Deletes, Duplicates, Format, History, Reference, Result,
-    Setting, SettingValue, ValueKind,
+    Algorithm, BadRows, ColumnType, DecimalMark, DeleteLimit, Deletes, Delimiter, Duplicates,
+    Format, Header, History, Missing, NameStyle, NullMarkers, Reference, Result, Setting,
+    SettingValue, SpecialCharacter, ValueKind, Widths,
 };
 
 /// One setting of the struct `T`.
@@ -30,19 +32,26 @@ pub struct TableSetting<T> {
     pub default: Option<&'static str>,
     /// `diff` takes a value for one snapshot alone, after `old=` or `new=`.
     pub per_side: bool,
-    /// The flag's value may start with `-`.
-    pub allows_hyphen: bool,
+    /// The flag's value may be any text: it may start with `-`, and hold `,` and `=`.
+    pub is_free_text: bool,
     /// Returns the value, unless it is the default.
     pub get: fn(&T) -> Option<Setting>,
     /// Replaces the value, or adds entries to a map.
     pub set: fn(&mut T, &Setting) -> Result<()>,
 }
 
+impl<T> TableSetting<T> {
+    /// The flag's name, without its dashes.
+    pub fn flag_name(&self) -> String {
+        self.flag.unwrap_or(self.name).replace('_', "-")
+    }
+}
+
 /// The commands that have a flag for a setting. `init` has those of `sync`.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Commands {
     Neither,
-    Diff,
+    Sync,
     DiffAndSync,
 }
 
@@ -90,7 +99,7 @@ macro_rules! table_settings {
                     value_name: "NAME",
                     default: None,
                     per_side: false,
-                    allows_hyphen: false,
+                    is_free_text: false,
                     get: |it| (it.$field != <$type>::default()).then(|| it.$field.to_setting()),
                     set: |it, value| <$type>::from_setting(value).map(|new| it.$field.overlay(new)),
                 }
@@ -110,50 +119,73 @@ table_settings! {
 
     /// The format of the files
     format: Option<Format> {
-        commands: Commands::Diff,
         value_name: "FORMAT",
         default: Some("by extension, else by content"),
         per_side: true,
     }
-    /// The character between CSV fields, or `tab`
-    delimiter: Option<char> {
-        examples: &[",", ";", "|", "tab"],
-        commands: Commands::Diff,
-        value_name: "CHAR",
-        default: Some("found from the header"),
-        per_side: true,
-    }
     /// The encoding of text with no byte-order mark, such as windows-1252
     encoding: Option<String> { examples: &["windows-1252"], default: Some("UTF-8"), per_side: true }
-    /// Text that stands for NULL, beside the empty field
-    null: Option<String> { value_name: "TEXT", allows_hyphen: true }
-    /// How dates are spelled, such as %d/%m/%Y
-    date_format: Option<String> { examples: &["%d/%m/%Y"], value_name: "PATTERN" }
-    /// Read every column as text
-    text: bool { commands: Commands::Diff }
-    /// A column's type: text, boolean, integer, decimal(P,S), float, date, time, timestamp or
-    /// timestamptz
-    types: BTreeMap<String, ColumnType> { flag: Some("type"), value_name: "COLUMN=TYPE" }
+    /// The header's line, `false`, or the names of the columns
+    header: Option<Header> { value_name: "LINE|false|NAMES", per_side: true }
+    /// How many last lines are no data
+    footer: Option<u64> { value_name: "LINES", per_side: true }
+    /// The text between CSV fields, or `tab`
+    delimiter: Option<Delimiter> { value_name: "TEXT", per_side: true }
+    /// The character around CSV fields, or `none`
+    quote: Option<SpecialCharacter> { value_name: "CHAR", default: Some("\""), per_side: true }
+    /// The character that escapes the next one, as in MySQL's \t, \n and \N
+    escape: Option<SpecialCharacter> {
+        examples: &["\\"],
+        value_name: "CHAR",
+        default: Some("none"),
+        per_side: true,
+    }
+    /// The columns of fixed-width text, from left to right
+    widths: Widths { value_name: "NAME=CHARACTERS", per_side: true }
     /// A workbook's sheet
     sheet: Option<String> {
-        commands: Commands::Diff,
         default: Some("the one that holds the key"),
         per_side: true,
+        is_free_text: true,
     }
-    /// The XML element of one record
-    record: Option<String> {
-        commands: Commands::Diff,
-        default: Some("the outermost that holds the key"),
-        per_side: true,
-    }
+    /// The XML element of one record, or the path of a JSON file's array
+    record: Option<String> { default: Some("the outermost that holds the key"), per_side: true }
     /// A Delta table's version
     version: Option<u64> {
-        commands: Commands::Diff,
         flag: Some("delta-version"),
         value_name: "N",
         default: Some("the latest"),
         per_side: true,
     }
+    /// Text that stands for NULL, beside the empty field
+    null: NullMarkers { value_name: "TEXT", is_free_text: true }
+    /// The decimal mark
+    decimal: Option<DecimalMark> { value_name: "CHAR", per_side: true }
+    /// The mark between thousands, or `none`
+    thousands: Option<SpecialCharacter> { value_name: "CHAR", per_side: true }
+    /// How dates are spelled, such as %d/%m/%Y
+    date_format: Option<String> {
+        examples: &["%d/%m/%Y"],
+        value_name: "PATTERN",
+        is_free_text: true,
+    }
+    /// Read every column as text
+    text: bool {}
+    /// A column's type: text, boolean, integer, decimal(P,S), float, date, time, timestamp or
+    /// timestamptz
+    types: BTreeMap<String, ColumnType> { flag: Some("type"), value_name: "COLUMN=TYPE" }
+    /// Take only these of the source's columns
+    columns: Vec<String> { value_name: "COLUMNS" }
+    /// Leave these of the source's columns out
+    exclude: Vec<String> { value_name: "COLUMNS", per_side: true }
+    /// Give a column of the source another name
+    rename: BTreeMap<String, String> { value_name: "COLUMN=NAME", per_side: true }
+    /// How the other columns' names are spelled
+    names: NameStyle { value_name: "STYLE", default: Some("keep"), per_side: true }
+    /// Replace these columns' values by hashes, keyed with LOCKSTEP_MASK_KEY
+    mask: Vec<String> { value_name: "COLUMNS", per_side: true }
+    /// What happens if the table's files are not there
+    missing: Missing { commands: Commands::Sync, value_name: "RULE", default: Some("fail") }
 }
 
 table_settings! {
@@ -162,14 +194,16 @@ table_settings! {
 
     /// The columns that identify a row
     key: Vec<String> { value_name: "COLUMNS", default: Some("a database table's primary key") }
+    /// The table has no key, and equal rows are counted
+    keyless: bool {}
     /// Columns whose changes make no update
-    ignore: Vec<String> { commands: Commands::Diff, value_name: "COLUMNS" }
+    ignore: Vec<String> { value_name: "COLUMNS" }
     /// Numbers outside the key that differ by no more than this are equal
-    tolerance: Option<f64> { commands: Commands::Diff, value_name: "NUMBER" }
+    tolerance: Option<f64> { value_name: "NUMBER" }
     /// What a repeated key means: `refuse`, or `latest by COLUMN`
-    duplicates: Duplicates { commands: Commands::Diff, value_name: "RULE", default: Some("refuse") }
+    duplicates: Duplicates { value_name: "RULE", default: Some("refuse") }
     /// How changes are found; all give the same answer
-    algorithm: Algorithm { commands: Commands::Diff, default: Some("auto") }
+    algorithm: Algorithm { default: Some("auto") }
 }
 
 table_settings! {
@@ -178,24 +212,33 @@ table_settings! {
         table: String,
         /// References name other tables, so they are read together with the rest of the plan.
         references: Vec<Reference>,
+        /// The snapshot's time, if it is not the run's. Inspection takes it from a dated file.
+        as_of: Option<DateTime<Utc>>,
     }
 
     /// `all`, or the columns whose changes open a new version of a row
     history: History { commands: Commands::Neither }
     /// Columns whose value before the last change is kept in `previous_NAME`
-    previous: Vec<String> { commands: Commands::Neither }
+    previous: Vec<String> { commands: Commands::Sync, value_name: "COLUMNS" }
     /// A column that numbers each row or version
-    surrogate_key: Option<String> { commands: Commands::Neither }
+    surrogate_key: Option<String> { commands: Commands::Sync }
     /// What becomes of a row that leaves the snapshot
-    deletes: Deletes { commands: Commands::Neither }
+    deletes: Deletes { commands: Commands::Sync, value_name: "KIND", default: Some("hard") }
     /// The most that a run may delete: rows, as 100, or a share, as 10%
-    max_deletes: Option<DeleteLimit> { commands: Commands::Neither }
+    max_deletes: Option<DeleteLimit> { commands: Commands::Sync, value_name: "LIMIT" }
     /// A SQL condition: the snapshot covers only the table's rows that meet it
-    covers: Option<String> { name: "where", commands: Commands::Neither }
+    covers: Option<String> {
+        name: "where",
+        commands: Commands::Sync,
+        value_name: "SQL",
+        is_free_text: true,
+    }
     /// Lets a column that earlier loads supplied be absent
-    allow_missing_columns: bool { commands: Commands::Neither }
+    allow_missing_columns: bool { commands: Commands::Sync }
+    /// Sets bad rows aside: `to` names their table, and `max` their limit, as 100 or 1%
+    bad_rows: BadRows { commands: Commands::Sync, value_name: "to=TABLE" }
     /// The earlier name of each renamed column, whose stored values and history it keeps
-    renamed_from: BTreeMap<String, String> { commands: Commands::Neither }
+    renamed_from: BTreeMap<String, String> { commands: Commands::Sync, value_name: "NEW=OLD" }
     /// New columns whose first values go into the current versions, and open none
-    backfill: Vec<String> { commands: Commands::Neither }
+    backfill: Vec<String> { commands: Commands::Sync, value_name: "COLUMNS" }
 }

@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use crate::{Apply, CompareOptions, DeleteLimit, Error, History, ReadOptions, fold_name};
+use crate::{
+    Apply, CompareOptions, DeleteLimit, Error, History, ReadOptions, fold_name, same_name,
+};
 
 #[derive(Debug)]
 pub struct Mistake {
@@ -79,9 +81,30 @@ pub fn table_mistakes(
         let message = "the limit on deletes is not between 0% and 100%".to_owned();
         refuse("max_deletes", message, "give a number of rows, or a share such as 10%");
     }
-    if read.and_then(|it| it.delimiter).is_some_and(|c| !c.is_ascii() || "\"\r\n".contains(c)) {
-        let message = "this character cannot split fields".to_owned();
-        refuse("delimiter", message, "give one ASCII character other than a quote or line end");
+    if compare.keyless && !compare.key.is_empty() {
+        refuse("keyless", "a keyless table has no `key`".to_owned(), "remove one of the two");
+    }
+    if compare.keyless && compare.tolerance.is_some() {
+        let message = "a `tolerance` needs a key, by which rows are paired".to_owned();
+        refuse("tolerance", message, "give the table a `key`, or remove the `tolerance`");
+    }
+    match (&apply.bad_rows.to, apply.bad_rows.max) {
+        (None, Some(_)) => {
+            let message = "`bad_rows` names no table".to_owned();
+            refuse("bad_rows", message, "give it one, as in {to: rejects, max: 1%}");
+        }
+        (Some(_), _) if read.is_none() => {
+            let message = "`bad_rows` is for a table that is read from a source".to_owned();
+            refuse("bad_rows", message, "in a flow, load a node's `rejected` rows into a table");
+        }
+        _ => {}
+    }
+    let masked = read.iter().flat_map(|read| &read.mask);
+    for column in masked {
+        if read.is_some_and(|read| read.types.keys().any(|name| same_name(name, column))) {
+            let message = format!("`{column}` is masked, so it is text");
+            refuse("types", message, "take it out of `types` or of `mask`");
+        }
     }
     found
 }

@@ -40,7 +40,7 @@ fn an_odd_value_is_refused_until_it_stands_for_null(
     assert_eq!(sync(&[]), [2, 0, 0]);
     let before = first_row();
     set(odd);
-    sandbox.run(&command).refused(&["table item", "column `v`", shown, "`null:`", "`types:`"]);
+    sandbox.run(&command).refused(&["table item", "column `v`", shown, "--null", "--type"]);
     assert_eq!(sync(&["--null", shown]), [0, 1, 0], "{odd}");
     assert_eq!(sync(&[]), [0, 0, 0], "{odd}");
     assert_eq!(first_row(), before);

@@ -22,7 +22,9 @@ fn init_proposes_only_what_holds_and_its_plan_runs() {
   shop:\n    key: [Shop ID]\n    references: {home_city_id: cities}
   stock:\n    key: [shop_id, item_no]\n    references: {shop_id: shop}
   till:\n    key: [code]\n";
-    assert_eq!(sandbox.read("plan.yaml"), expected);
+    let plan = sandbox.read("plan.yaml");
+    let settings = plan.split_inclusive('\n').filter(|line| !line.trim().starts_with('#'));
+    assert_eq!(settings.collect::<String>(), expected);
     assert_eq!(counts(&sandbox.json(&["run", "plan.yaml"])["tables"]["stock"]), [3, 0, 0]);
     sandbox.run(&["init", "exports", "--out", "plan.yaml"]).refused(&["exists"]);
     sandbox.run(&["init", "exports", "--only", "shopp"]).refused(&["did you mean `shop`"]);
@@ -32,7 +34,7 @@ fn init_proposes_only_what_holds_and_its_plan_runs() {
 fn a_duplicate_in_the_last_row_rules_a_key_out() {
     let sandbox = Sandbox::new();
     let rows: String = (0..120_000).map(|row| format!("{row},,{row}\n")).collect();
-    sandbox.write("visit.csv", format!("id,note,ticket_no\n{rows}0,,120000\n"));
+    sandbox.write("visit.csv", format!("guest_no,note,ticket_no\n{rows}0,,120000\n"));
     assert_eq!(
         sandbox.json(&["init", "visit.csv"])["tables"]["visit"]["key"],
         json!(["ticket_no"])
@@ -54,8 +56,8 @@ fn a_table_without_a_key_is_named() {
     let sandbox = shop();
     sandbox.write("exports/log.csv", "line\nsame\nsame\n");
     let proposed = sandbox.run(&["init", "exports"]);
-    assert!(proposed.stderr.contains("no key was found for log"), "{proposed:?}");
-    sandbox.run(&["sync", "exports", "warehouse"]).refused(&["log", "--key", "--except"]);
+    assert!(proposed.stderr.contains("log is keyless"), "{proposed:?}");
+    assert!(proposed.stdout.contains("keyless: true"), "{proposed:?}");
     let report =
         sandbox.json(&["sync", "exports", "warehouse", "--except", "log", "--key", "stock=qty"]);
     assert_eq!(counts(&report["tables"]["stock"]), [3, 0, 0]);

@@ -128,7 +128,8 @@ fn plain_files_are_read_where_they_lie() {
     write_parquet(&sandbox, "b.parquet", vec![("k", numbers(&[1]))]);
     for name in ["a.csv", "b.parquet"] {
         let (path, scratch) = (sandbox.path(name), sandbox.path("scratch").into());
-        let source = inputs::open(path.to_str().unwrap(), &[], &Default::default(), &scratch);
+        let source =
+            inputs::open(path.to_str().unwrap(), Default::default(), &Default::default(), &scratch);
         assert_eq!(source.unwrap().column_names(), ["k"]);
     }
     assert!(!sandbox.path("scratch").exists());
@@ -141,7 +142,8 @@ fn a_folder_lists_and_finds_its_tables() {
                  notes.txt twice.csv twice.xml warehouse/city/0.parquet";
     names.split(' ').for_each(|name| drop(sandbox.write(name, "")));
     let folder = sandbox.root().to_str().unwrap();
-    assert_eq!(inputs::list(folder).unwrap(), ["City", "item", "log", "sale", "twice"]);
+    let tables = inputs::list(folder).unwrap().tables.into_iter().map(|(name, _)| name);
+    assert_eq!(tables.collect::<Vec<_>>(), ["City", "item", "log", "sale", "twice"]);
     for (table, file) in
         [("city", "City.CSV"), ("item", "item.tsv.gz"), ("SALE", "sale"), ("notes", "notes.txt")]
     {

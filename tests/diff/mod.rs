@@ -6,6 +6,7 @@ mod files;
 mod json_lines;
 mod output;
 mod report;
+mod shapes;
 mod values;
 mod workbooks;
 mod xml;

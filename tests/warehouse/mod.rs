@@ -1,6 +1,7 @@
 //! What a run does to a warehouse. Most rules hold for every kind of warehouse,
 //! so their tests are functions of a [`Maker`], and `every_warehouse!` declares them for one kind.
 
+pub mod bad_rows;
 mod delta;
 pub mod edits;
 pub mod erasure;
@@ -13,6 +14,7 @@ pub mod references;
 pub mod repair;
 pub mod rules;
 pub mod shapes;
+pub mod shaping;
 pub mod types;
 
 use std::collections::BTreeMap;
@@ -35,6 +37,12 @@ macro_rules! every_warehouse {
             erasure::keys_are_erased_in_every_name_and_type_that_they_had,
             erasure::facts_go_with_their_member_and_no_repair_brings_them_back,
             erasure::the_events_of_an_erased_key_go_too,
+            bad_rows::bad_rows_are_set_aside_and_their_keys_stay,
+            bad_rows::a_bad_row_without_a_key_stops_every_delete,
+            shaping::a_keyless_table_is_a_bag_of_rows,
+            shaping::excluded_and_masked_values_are_stored_nowhere,
+            shaping::a_column_that_may_be_absent_becomes_null,
+            shaping::values_as_reports_write_them_load_exactly,
             exports::an_export_that_is_not_whole_is_refused,
             exports::an_export_that_came_before_is_refused,
             faults::a_kill_at_any_step_leaves_one_whole_run,

@@ -34,7 +34,7 @@ pub fn a_stray_value_never_turns_a_column_into_text(maker: Maker) {
         ("2,7,soon,2031-01-16 09:00,false", "`due`", "soon"),
         ("2,7,2031-01-16,infinity,false", "`at`", "infinity"),
         ("2,7,2031-01-16,2031-01-16 09:00,maybe", "`open`", "maybe"),
-        ("Total,12.5,,,", "`id`", "Total"),
+        ("two,7,2031-01-16,2031-01-16 09:00,false", "`id`", "two"),
     ] {
         site.export("item", &night(line));
         site.run(2, &[]).refused(&[

@@ -34,10 +34,20 @@ impl TableSink {
     }
 }
 
+/// Tells which stored rows the snapshot speaks for, unless it speaks for all.
 pub(crate) fn covers(target: &Target, pair: &Pair) -> Result<Option<RowPredicate>> {
     let condition = target.apply.covers.as_deref();
     let covers = condition.map(|condition| sql::condition(condition, &pair.schema()));
-    covers.transpose().map_err(|error| error.within("`where`"))
+    let covers = covers.transpose().map_err(|error| error.within("`where`"))?;
+    let spared = pair.spared_keys().clone();
+    if spared.is_empty() {
+        return Ok(covers);
+    }
+    Ok(Some(Box::new(move |rows| {
+        let allowed = spared.allow_deleting(rows)?;
+        let Some(covers) = &covers else { return Ok(allowed) };
+        arrow::compute::and(&allowed, &covers(rows)?).map_err(Error::bug)
+    })))
 }
 
 struct BusySink {

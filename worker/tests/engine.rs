@@ -50,7 +50,7 @@ impl Cluster {
             std::fs::write(&path, text).unwrap();
             inputs::open(
                 path.to_str().unwrap(),
-                &compare.key,
+                lockstep_sources::Expected::key(&compare.key),
                 &ReadOptions::default(),
                 &self.folder.path().into(),
             )

@@ -81,7 +81,7 @@ fn for_kettle(input: &Path, output: &Path) -> Result<Converted> {
     lockstep_formats::declare_columns(&mut plan, &|file, options| {
         let scratch = Scratch::create()?;
         let folder = Location::new(scratch.path().to_string_lossy());
-        let source = inputs::open(file, &[], options, &folder)?;
+        let source = inputs::open(file, Default::default(), options, &folder)?;
         let key = source.column_names().into_iter().take(1).collect();
         let compare = CompareOptions { key, ..CompareOptions::default() };
         let schema =

@@ -30,6 +30,7 @@ use std::process::ExitCode;
 use lockstep_plan::Result;
 
 pub use self::diff::Scratch;
+use crate::hints::SettingsFrom;
 use crate::terminal::Terminal;
 
 #[derive(clap::Subcommand)]
@@ -101,6 +102,16 @@ impl Command {
             Self::Changes(args) => return changes::run(args, terminal).await,
         }
         Ok(ExitCode::SUCCESS)
+    }
+
+    /// `None` for a command that reads no source.
+    pub fn settings_from(&self) -> Option<SettingsFrom> {
+        match self {
+            Self::Diff(_) => Some(SettingsFrom::DiffFlags),
+            Self::Sync(_) | Self::Init(_) => Some(SettingsFrom::SyncFlags),
+            Self::Run(_) | Self::Explain(_) | Self::Cluster(_) => Some(SettingsFrom::Plan),
+            _ => None,
+        }
     }
 
     pub fn is_server(&self) -> bool {

@@ -7,6 +7,7 @@ use lockstep_proto::v1::{ListRunsRequest, RemoveScheduleRequest, Run, RunState, 
 
 use super::schedule::{register, when};
 use crate::client::Client;
+use crate::hints::{self, SettingsFrom};
 use crate::objectives::verdict;
 use crate::submit::RunArgs;
 use crate::summary::{self, run_json};
@@ -79,7 +80,7 @@ fn show(run: Run, terminal: &Terminal) -> Result<()> {
         terminal.print(printable(&line))?;
     }
     if let Some(error) = run.error.clone().filter(|_| run.state() == RunState::Failed) {
-        terminal::report(&error.into());
+        terminal::report(&hints::adapted(error.into(), Some(SettingsFrom::Plan)));
     }
     Ok(())
 }

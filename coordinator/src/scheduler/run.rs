@@ -50,7 +50,11 @@ impl RunRequest {
         let range = range_start
             .zip(registered)
             .map(|(start, registered)| ExtractRange { start, registered });
-        Preconditions { range, retry_of: retry_of.filter(|_| !self.dry_run) }
+        Preconditions {
+            range,
+            retry_of: retry_of.filter(|_| !self.dry_run),
+            is_dated: self.as_of.is_some(),
+        }
     }
 }
 

@@ -32,6 +32,8 @@ pub(super) struct ScheduleState {
     pub events_since: Option<Time>,
     /// The number and time of the last firing that succeeded.
     pub loaded: Option<(u64, Time)>,
+    /// The last run left dated files to load, so the next is due at once.
+    pub has_backlog: bool,
 }
 
 #[derive(Clone)]
@@ -57,6 +59,9 @@ impl Schedule {
     fn due(&self, run_seconds: f64) -> Option<Time> {
         let Self { registration, state, .. } = self;
         let last = state.last.as_ref().filter(|_| state.firings > registration.earlier_firings);
+        if let Some(last) = last.filter(|_| state.has_backlog) {
+            return Some(last.time);
+        }
         let history = ScheduleHistory {
             registered: registration.time,
             last_start: last.map(|firing| firing.time),
@@ -174,6 +179,9 @@ impl Scheduler {
         let Phase::Ended { error, .. } = &self.runs[index].state.phase else { return };
         let state = &mut schedule.state;
         state.is_open = false;
+        let waiting = self.runs[index].inspection().map_or(0, |it| it.deliveries.waiting);
+        state.has_backlog =
+            waiting > 0 && error.is_none() && !schedule.registration.request.dry_run;
         match error {
             None => (state.failures, state.loaded) = (0, Some((state.firings, firing.time))),
             Some(error) => {

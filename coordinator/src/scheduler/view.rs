@@ -94,7 +94,10 @@ impl Scheduler {
             Action::Erase => v1::RunAction::Erase,
             Action::Explain => v1::RunAction::Explain,
         };
+        let deliveries = run.inspection().map(|it| &it.deliveries);
         let mut view = v1::Run {
+            delivery_date: deliveries.and_then(|it| it.date).map(timestamp),
+            waiting_deliveries: deliveries.map_or(0, |it| it.waiting),
             id: run.id.clone(),
             request_id: run.request.request_id.clone(),
             plan: run.request.plan.name.clone(),
@@ -153,6 +156,12 @@ impl Scheduler {
             view.traces = traces.map(|(node, trace)| v1::NodeTrace { node, trace }).collect();
             view.tables = run.stages.values().flat_map(tables).collect();
             repaired_tables(run).into_iter().flatten().for_each(|it| update(&mut view.tables, it));
+            let skipped = deliveries.into_iter().flat_map(|it| it.skipped.clone());
+            view.tables.extend(skipped.map(|(table, note)| v1::TableResult {
+                table,
+                notes: vec![note],
+                ..Default::default()
+            }));
         } else if detail == Detail::Live {
             let running = run.running.keys().map(|id| &run.stages[id]);
             view.stages = running.map(|state| stage(run, state, &HashMap::new())).collect();

@@ -4,6 +4,7 @@
 //! structs by element. Values of different types are first widened to a [`common_type`].
 
 mod conform;
+mod content;
 mod encode;
 mod equal;
 mod flat;
@@ -15,6 +16,7 @@ mod text;
 mod types;
 
 pub use conform::conform;
+pub use content::content_hashes;
 pub(crate) use encode::encode_rows;
 pub(crate) use equal::differences;
 pub use equal::differing;

@@ -14,4 +14,4 @@ pub mod write;
 
 pub use connections::{Connection, parse_connections};
 pub use plan::parse_plan;
-pub use write::write_yaml;
+pub use write::{write_yaml, write_yaml_with_findings};

@@ -1,28 +1,48 @@
 //! Lays a plan out as YAML. Reading the text back gives the same plan.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use itertools::Itertools;
-use lockstep_plan::{Plan, Result, Setting, Settings};
+use lockstep_plan::{Plan, ReadOptions, Result, Setting, Settings};
 
 use super::document::{PlanWriter, about};
 use super::node::is_cut_at_comma;
-use super::options::escape;
+use super::options::{escape, given};
 
 const WIDTH: usize = 100;
 
 /// Paths in `folder`, where the plan is to lie, are written relative to it. References to tables
 /// outside the plan are left out.
 pub fn write_yaml(plan: &Plan, folder: &Path) -> Result<String> {
+    write_yaml_with_findings(plan, folder, &BTreeMap::new())
+}
+
+/// As [`write_yaml`], with more settings for some tables as comments.
+pub fn write_yaml_with_findings(plan: &Plan, folder: &Path, found: &Findings) -> Result<String> {
     plan.check_flows()?;
     let document = PlanWriter::of(plan, folder);
     let head = block(&document.head(plan), 0) + &block(&about(&plan.about), 0);
-    Ok(head + &design(plan, &document, None, 0))
+    Ok(head + &design(plan, &document, found, None, 0))
+}
+
+/// How each table's data was found to be read, by the table's name.
+type Findings = BTreeMap<String, ReadOptions>;
+
+fn comment(found: &ReadOptions, margin: &str) -> String {
+    let lines = block(&given(found), 0);
+    let lines = lines.lines().map(|line| format!("{margin}    # {line}\n")).join("");
+    if lines.is_empty() {
+        lines
+    } else {
+        format!("{margin}    ## Found in the data. Remove a line's `# ` to pin it.\n{lines}")
+    }
 }
 
 fn design<'a>(
     plan: &'a Plan,
     document: &PlanWriter<'a>,
+    found: &Findings,
     flow: Option<&str>,
     indent: usize,
 ) -> String {
@@ -36,7 +56,7 @@ fn design<'a>(
     };
     let flows = plan.flows_in(flow).map(|inner| {
         let own = block(&about(&inner.about), indent + 4);
-        (escape(&inner.name), own + &design(plan, document, Some(&inner.name), indent + 4))
+        (escape(&inner.name), own + &design(plan, document, found, Some(&inner.name), indent + 4))
     });
     let sections =
         [("nodes", bodies(nodes)), ("flows", flows.collect()), ("tables", bodies(tables))];
@@ -46,6 +66,7 @@ fn design<'a>(
         for (name, body) in entries {
             let empty = if body.is_empty() { " {}" } else { "" };
             yaml += &format!("{margin}  {}:{empty}\n{body}", scalar(&name, ""));
+            yaml.extend(found.get(&name).map(|found| comment(found, &margin)));
         }
     }
     yaml

@@ -6,19 +6,26 @@
 use std::collections::BTreeMap;
 
 use lockstep_plan::{
-    Algorithm, Apply, ColumnType, CompareOptions, DeleteLimit, Deletes, Duplicates, Error, Format,
-    History, Origin, Read, ReadOptions, Reference, Result, each_apply_setting,
-    each_compare_setting, each_read_setting,
+    Algorithm, Apply, BadRows, ColumnType, CompareOptions, DecimalMark, DeleteLimit, Deletes,
+    Delimiter, Duplicates, Error, Format, Header, History, Missing, NameStyle, NullMarkers, Origin,
+    Read, ReadOptions, Reference, Result, SettingValue, SpecialCharacter, Widths,
+    each_apply_setting, each_compare_setting, each_read_setting,
 };
 
 use crate::v1;
 use crate::v1::apply::MaxDeletes;
 use crate::v1::read::Selection;
 
-/// The field of a message that holds a setting. Only these four have other names.
+/// The field of a message that holds a setting. Only these have other names.
 macro_rules! field {
     ($message:ident.null) => {
-        $message.null_text
+        ($message.null_text, $message.more_null_texts)
+    };
+    ($message:ident.header) => {
+        ($message.header_line, $message.header_names)
+    };
+    ($message:ident.bad_rows) => {
+        ($message.bad_rows_to, $message.bad_rows_max)
     };
     ($message:ident.duplicates) => {
         $message.latest_by
@@ -153,10 +160,31 @@ macro_rules! encodings {
     )+};
 }
 
+/// Implements [`Encoded`] for the settings that a message spells as a plan file does.
+macro_rules! as_words {
+    ($($type:ty),+) => {
+        encodings! {$($type as Option<String> {
+            |value| value.to_setting().as_text().map(str::to_owned),
+            |word| word.map_or(Ok(Self::default()), |word| Self::from_setting(&word.into())),
+        })+}
+    };
+}
+
+as_words!(
+    Algorithm,
+    Missing,
+    NameStyle,
+    Option<DecimalMark>,
+    Option<DeleteLimit>,
+    Option<Delimiter>,
+    Option<Format>,
+    Option<SpecialCharacter>
+);
+
 encodings! {
-    Algorithm as Option<String> {
-        |algorithm| Some(algorithm.to_string()),
-        |word| word.map_or(Ok(Self::default()), |word| word.parse()),
+    BadRows as (Option<String>, Option<String>) {
+        |rule| (rule.to, rule.max.encode()),
+        |(to, max)| Ok(Self { to, max: Encoded::decode(max)? }),
     }
     BTreeMap<String, ColumnType> as BTreeMap<String, String> {
         |types| types.into_iter().map(|(column, it)| (column, it.to_string())).collect(),
@@ -195,15 +223,30 @@ encodings! {
             MaxDeletes::MaxDeletedPercent(share) => DeleteLimit::Percent(share),
         })),
     }
-    Option<Format> as Option<String> {
-        |format| format.map(|it| it.to_string()),
-        |word| word.map(|it| it.parse()).transpose(),
-    }
-    Option<char> as Option<String> {
-        |character| character.map(String::from),
-        |text| {
-            let character = text.as_deref().map(str::parse).transpose();
-            character.map_err(|_| Error::input("the delimiter is not one character"))
+    Option<Header> as (Option<u64>, Vec<String>) {
+        |header| match header {
+            None => (None, Vec::new()),
+            Some(Header::Absent) => (Some(0), Vec::new()),
+            Some(Header::Line(line)) => (Some(line), Vec::new()),
+            Some(Header::Names(names)) => (None, names),
         },
+        |(line, names)| match (line, names.is_empty()) {
+            (None, true) => Ok(None),
+            (None, false) => Ok(Some(Header::Names(names))),
+            (Some(0), true) => Ok(Some(Header::Absent)),
+            (Some(line), true) => Ok(Some(Header::Line(line))),
+            (Some(_), false) => Err(Error::input("set header_line or header_names, not both")),
+        },
+    }
+    NullMarkers as (Option<String>, Vec<String>) {
+        |markers| {
+            let mut markers = markers.0.into_iter();
+            (markers.next(), markers.collect())
+        },
+        |(first, more)| Ok(Self(first.into_iter().chain(more).collect())),
+    }
+    Widths as Vec<v1::Width> {
+        |it| it.0.into_iter().map(|(name, characters)| v1::Width { name, characters }).collect(),
+        |widths| Ok(Self(widths.into_iter().map(|it| (it.name, it.characters)).collect())),
     }
 }

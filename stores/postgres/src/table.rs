@@ -256,6 +256,6 @@ fn check_columns(target: &Target, table: &PostgresTable) -> Result<()> {
         Error::input(format!("the snapshot has the column `{name}`, which the table lacks"));
     Err(match closest_name(name, unsupplied) {
         Some(near) => error.hint(format!("the table has `{near}`; rename one of the two")),
-        None => error.hint("add it to the table, or list it under `ignore:` in the plan"),
+        None => error.hint("add it to the table, or list it under `ignore:`"),
     })
 }

@@ -132,9 +132,7 @@ impl WatchedTable<'_> {
         ));
         Err(match self.0.record.backwards {
             true => error.hint(DISABLE),
-            false => {
-                error.hint(format!("list `{column}` under `ignore:` in the plan, or {DISABLE}"))
-            }
+            false => error.hint(format!("list `{column}` under `ignore:`, or {DISABLE}")),
         })
     }
 

@@ -8,7 +8,11 @@ pub mod discover;
 pub mod inputs;
 mod limits;
 mod scan;
+mod selection;
+mod shape;
 pub mod source;
 pub mod text;
 
 pub use databases::postgres;
+pub use selection::ColumnSelection;
+pub use shape::Expected;

@@ -10,6 +10,19 @@ pub const MAX_COLUMNS: usize = 10_000;
 /// How deep JSON values and XML elements may nest.
 pub const MAX_NESTING: usize = 100;
 
+/// How many of a snapshot's rows may be set aside, whatever `bad_rows` allows.
+pub const MAX_BAD_ROWS: usize = 100_000;
+
+pub fn check_bad_rows(label: &str, count: usize) -> Result<()> {
+    if count <= MAX_BAD_ROWS {
+        return Ok(());
+    }
+    Err(Error::input(format!(
+        "{label} has more bad rows than the {MAX_BAD_ROWS} that `bad_rows` takes"
+    ))
+    .hint("correct the export; a run that sets no rows aside names the first"))
+}
+
 pub fn too_large(place: &str) -> Error {
     Error::input(format!("{place}: the record is larger than {} MiB", MAX_RECORD_BYTES >> 20))
 }
@@ -23,14 +36,21 @@ pub fn empty(label: &str) -> Error {
     Error::input(format!("{label} is empty")).hint("check that the export finished")
 }
 
+pub fn no_column_left(label: &str) -> Error {
+    Error::input(format!("no column of {label} is left"))
+        .hint("take some out of `exclude`, or add them to `columns`")
+}
+
 pub fn not_utf8(place: impl Display) -> Error {
     Error::input(format!("{place}: the text is not UTF-8"))
         .hint("name its encoding, as in --encoding windows-1252")
 }
 
 pub fn repeated_name(name: &str) -> Error {
-    Error::input(format!("the column name `{name}` is repeated"))
-        .hint("rename one of them; case and outer spaces do not tell names apart")
+    Error::input(format!("the column name `{name}` is repeated")).hint(
+        "rename one of them, or name all columns with --header NAME,NAME,…; \
+             case and outer spaces do not tell names apart",
+    )
 }
 
 /// Refuses too many columns, and two columns of one name.

@@ -3,6 +3,7 @@
 use lockstep_diff::values::{cell_text, type_name};
 use lockstep_plan::{CompareOptions, ReadOptions, Result};
 use lockstep_sources::source::{Pair, Side, Source};
+use lockstep_sources::{Expected, inputs};
 use lockstep_storage::Location;
 use tempfile::TempDir;
 
@@ -23,7 +24,8 @@ impl Folder {
 
     pub fn csv(&self, name: &str, text: impl AsRef<[u8]>, options: &ReadOptions) -> Result<Source> {
         std::fs::write(self.0.path().join(name), text).unwrap();
-        Source::csv(name, vec![self.location(name).pin()?.unwrap().into()], &by_id().key, options)
+        let (file, key) = (self.location(name), by_id().key);
+        inputs::open(file.as_str(), Expected::key(&key), options, &self.location("scratch"))
     }
 
     /// The file against nothing, with every guess checked.

@@ -3,5 +3,6 @@
 mod csv;
 mod files;
 mod parquet;
+mod shapes;
 mod staging;
 mod typing;

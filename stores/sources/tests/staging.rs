@@ -8,7 +8,12 @@ use crate::files::{Folder, by_id, rows, types};
 
 fn open(folder: &Folder, name: &str) -> Result<Pair> {
     let (options, scratch) = (ReadOptions::default(), folder.location("scratch"));
-    let source = inputs::open(folder.location(name).as_str(), &by_id().key, &options, &scratch)?;
+    let source = inputs::open(
+        folder.location(name).as_str(),
+        lockstep_sources::Expected::key(&by_id().key),
+        &options,
+        &scratch,
+    )?;
     Pair::new(Source::empty("old"), source, &options, &by_id())?.fully_profiled()
 }
 

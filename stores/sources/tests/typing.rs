@@ -42,7 +42,7 @@ fn values_alone_decide_a_type() {
         (&["12E3", "1"], "text: 12E3 | 1"),
         (&["1e-03", ".5", "2"], "decimal(18,3): 0.001 | 0.500 | 2.000"),
         (&["1,5", "2"], "decimal(18,1): 1.5 | 2.0"),
-        (&["1,5", "1.234"], "text: 1,5 | 1.234"),
+        (&["1,5", "1.234"], "decimal(18,1): 1.5 | 1234.0"),
         (&["9223372036854775808"], "decimal(38,0): 9223372036854775808"),
         (&["1e+30", "1e-30"], "text: 1e+30 | 1e-30"),
         (&["TRUE", "false"], "boolean: true | false"),
@@ -102,7 +102,11 @@ fn a_date_that_could_be_misread_needs_its_format() {
 fn a_declared_type_wins_and_a_value_that_does_not_fit_it_is_named() {
     let declared = |name: &str, values: &[&str]| {
         let types = [("V".to_owned(), name.parse().unwrap())].into();
-        let options = ReadOptions { types, null: Some("NA".into()), ..ReadOptions::default() };
+        let options = ReadOptions {
+            types,
+            null: lockstep_plan::NullMarkers(vec!["NA".into()]),
+            ..ReadOptions::default()
+        };
         read(Folder::default().alone(column(values), &options))
     };
     assert_eq!(declared("integer", &["007", "+5", "NA"]).unwrap(), "integer: 7 | 5 | ∅");

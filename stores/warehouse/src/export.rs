@@ -157,8 +157,7 @@ impl Export {
 fn check_deletes(limit: Option<DeleteLimit>, counts: &Counts) -> Result<()> {
     let (deleted, rows) = (counts.deleted, counts.deleted + counts.updated + counts.unchanged);
     let too_many = match limit {
-        Some(DeleteLimit::Rows(limit)) => deleted > limit,
-        Some(DeleteLimit::Percent(limit)) => deleted as f64 * 100.0 > limit * rows as f64,
+        Some(limit) => limit.is_passed(deleted, rows),
         None => deleted > 0 && (deleted == rows || deleted > FEW_ROWS.max(rows / 2)),
     };
     if !too_many {

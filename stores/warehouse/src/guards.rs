@@ -32,8 +32,10 @@ pub(super) fn check_target(target: &Target) -> Result<()> {
 fn check_named_columns(target: &Target) -> Result<()> {
     let Target { apply, layout, supplied, .. } = target;
     if layout.key.is_empty() {
-        return Err(Error::input("the table has no key")
-            .hint(format!("give it `key:` in the plan; its columns are {}", supplied.join(", "))));
+        return Err(Error::input("the table has no key").hint(format!(
+            "give it a `key:`, or say `keyless: true`; its columns are {}",
+            supplied.join(", ")
+        )));
     }
     let tracked = match &apply.history {
         History::Columns(names) => &names[..],

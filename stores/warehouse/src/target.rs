@@ -116,10 +116,10 @@ impl Target {
         Self {
             keeps_to_where: apply.covers.is_some() && apply.history == lockstep_plan::History::None,
             layout: Layout::new(key, &apply),
+            as_of: apply.as_of.unwrap_or(run.as_of).trunc_subsecs(6),
             apply,
             run: run.id.clone(),
             entry: head.map_or(1, |head| head.number + 1),
-            as_of: run.as_of.trunc_subsecs(6),
             dry_run: run.dry_run,
             supplied,
             before: state.filter(|state| exists && state.as_of.is_some()).cloned(),
@@ -198,7 +198,7 @@ impl Target {
             sides,
             read,
             &compare,
-            Some(PriorLoad { reading, stored_types }),
+            Some(PriorLoad { reading, stored_types, sets_aside: self.apply.bad_rows.to.is_some() }),
         )?;
         if self.repair.is_some() {
             // The diff checks the types that it guessed only in the versions that it reads.

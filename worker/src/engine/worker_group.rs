@@ -16,6 +16,7 @@ use super::work::QueryWork;
 use super::{Engine, EngineSettings, all_cores, default_memory};
 use crate::busy::Busy;
 use crate::errors::from_shuffle;
+use crate::sql::digests::with_digests;
 use crate::table_work::TableTask;
 
 /// Dropping one of its futures stops that work on every worker.
@@ -52,7 +53,10 @@ impl WorkerGroup {
     /// Plain DataFusion on this worker, within the memory budget.
     pub fn session(&self) -> Result<SessionContext> {
         let config = SessionConfig::new().with_target_partitions(self.engine.0.cores);
-        Ok(SessionContext::new_with_config_rt(config, self.engine.runtime(self.memory)?))
+        Ok(with_digests(SessionContext::new_with_config_rt(
+            config,
+            self.engine.runtime(self.memory)?,
+        )))
     }
 
     /// Runs each task on some core of some worker. The answers come in the order of the tasks.

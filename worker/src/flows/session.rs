@@ -13,6 +13,7 @@ use super::expression::Microseconds;
 use super::meter::Planner;
 use super::write::WorkerName;
 use crate::errors::from_datafusion;
+use crate::sql::digests;
 use crate::sql::functions::{self, Strict};
 
 /// A source reads this many rows at once, which a core's cache holds.
@@ -27,7 +28,7 @@ pub(super) fn configure_session(
     builder
         .scalar_functions()
         .get_or_insert_default()
-        .extend(functions::all().chain([super::erased::function()]));
+        .extend(functions::all().chain(digests::functions()).chain([super::erased::function()]));
     builder.aggregate_functions().get_or_insert_default().extend(crate::sums::functions());
     let config = builder.config().get_or_insert_default();
     *config = std::mem::take(config).with_batch_size(BATCH_ROWS);

@@ -55,7 +55,10 @@ impl Admission<'_> {
         let admitted = match &mut node.operator {
             Operator::Read(read) => self.read(&mut read.origin),
             Operator::Diff(_) => Ok(()),
-            Operator::Apply(apply) => self.table(&apply.table),
+            Operator::Apply(apply) => [&apply.table]
+                .into_iter()
+                .chain(&apply.bad_rows.to)
+                .try_for_each(|it| self.table(it)),
             Operator::Activity(activity) => self.activity(&mut activity.settings),
         };
         let table = node.name.strip_suffix(".read").or(node.name.strip_suffix(".apply"));

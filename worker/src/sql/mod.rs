@@ -5,6 +5,7 @@
 
 mod aliases;
 mod date_patterns;
+pub(crate) mod digests;
 pub(crate) mod functions;
 mod tables;
 pub(crate) mod types;
@@ -38,6 +39,7 @@ use lockstep_plan::{Error, Result, fold_name};
 use lockstep_warehouse::{RowPredicate, Rows};
 
 pub(crate) use self::aliases::{Alias, column_of};
+use self::digests::with_digests;
 use self::functions::Strict;
 use self::types::{resolve_part, resolve_plan};
 
@@ -282,7 +284,8 @@ pub(crate) fn compile_condition(sql: &str, schema: &Schema) -> Result<RowPredica
     let fields = schema.fields().iter();
     let fields = fields.map(|f| Field::new(fold_name(f.name()), f.data_type().clone(), true));
     let folded = Arc::new(Schema::new(fields.collect_vec()));
-    let (state, columns) = (SessionContext::new().state(), DFSchema::try_from(folded.clone()));
+    let (state, columns) =
+        (with_digests(SessionContext::new()).state(), DFSchema::try_from(folded.clone()));
     let columns = columns.map_err(failed)?;
     let expr = state.create_logical_expr_from_sql_expr(expr, &columns);
     let expr = expr.and_then(|expr| expr.transform_up(|part| resolve_part(part, &columns)));

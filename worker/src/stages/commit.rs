@@ -23,7 +23,9 @@ pub fn commit(
     written: &[Written],
     repair: Option<&Handle>,
 ) -> Result<Output> {
-    if attempt.run.dry_run && repair.is_none() {
+    // A run that found no export to load leaves no entry for an undo to take back.
+    let is_idle = loads.is_empty() && written.is_empty();
+    if (attempt.run.dry_run || is_idle) && repair.is_none() {
         clean_up(attempt);
         return Ok(Output::Committed(Committed { entry: None }));
     }
@@ -181,7 +183,8 @@ fn load_entry(
     tables: &[StagedTable],
 ) -> Result<Entry> {
     let run = &attempt.run;
-    let mut entry = Entry::after(head, &run.id, &run.plan, Action::Load { as_of: run.as_of });
+    let as_of = tables.iter().filter_map(|it| it.target.apply.as_of).min().unwrap_or(run.as_of);
+    let mut entry = Entry::after(head, &run.id, &run.plan, Action::Load { as_of });
     // What the reads remember, and which events are taken, is of the newest night.
     if tables.iter().any(|table| table.target.late_repair().is_some()) {
         return Ok(entry);

@@ -32,6 +32,8 @@ pub struct InspectedTable {
     pub needs_preview: bool,
     /// All of the table's rows come from files, which may be delivered twice.
     pub is_from_files: bool,
+    /// What inspection has to tell of the table, in words for people.
+    pub notes: Vec<String>,
 }
 
 impl InspectedTable {

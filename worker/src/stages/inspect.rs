@@ -15,7 +15,7 @@ use super::open::{LedgerPosition, OpenedTable, open, stored_name};
 use super::reads::{self, OpenedRead};
 use super::references;
 use super::sources::{self, SourceRequest};
-use super::{Attempt, erasure};
+use super::{Attempt, bad_rows, erasure};
 use crate::flows::FlowGraph;
 
 /// Opening a table mostly waits for storage.
@@ -73,11 +73,17 @@ pub async fn run(attempt: &Arc<Attempt>, graph: FlowGraph) -> Result<Inspection>
         let reads_files = sources
             .all(|step| reads.iter().any(|(name, it)| *name == step.name && it.is_from_files));
         let states = reads.iter().map(|(name, it)| (name.clone(), it.state.clone())).collect();
+        let notes = reads.iter().flat_map(|(_, it)| it.rows.notes()).collect_vec();
         let rows = reads.into_iter().map(|(name, it)| (name, it.rows)).collect();
         let (mut opened, flows) = inspect_flows::run(attempt, base, graph, slots, rows)?;
         for table in opened.iter_mut().filter(|table| table.pinned.feed.is_some()) {
             table.pinned.is_from_files = reads_files && !BTreeMap::is_empty(&states);
         }
+        // A read has no line of its own in a run's summary.
+        if let Some(table) = opened.iter_mut().find(|table| table.pinned.feed.is_some()) {
+            table.pinned.notes.extend(notes);
+        }
+        opened.extend(bad_rows::open_tables(attempt, base, &opened)?);
         references::assign(&attempt.run.plan, base.head.as_ref(), &mut opened);
         references::link(graph, base.head.as_ref(), &mut opened);
         erasure::keep_out(base.head.as_ref(), &mut opened)?;
@@ -89,12 +95,12 @@ pub async fn run(attempt: &Arc<Attempt>, graph: FlowGraph) -> Result<Inspection>
 /// The snapshots of the tables that have a read of their own, and then those of the flows' reads.
 fn wanted(graph: &FlowGraph) -> Vec<SourceRequest<'_>> {
     let tables = graph.tables.iter().filter_map(|table| {
-        let (origin, name) = (&table.read.as_ref()?.origin, &table.apply.table);
-        Some(SourceRequest { origin, name, place: format!("table {name}") })
+        let (read, name) = (table.read.as_ref()?, &table.apply.table);
+        Some(SourceRequest { read, name, place: format!("table {name}") })
     });
     let reads = graph.steps.iter().filter_map(|step| {
-        let origin = &graph.reads.get(&step.name)?.origin;
-        Some(SourceRequest { origin, name: &step.name, place: step.place.clone() })
+        let read = graph.reads.get(&step.name)?;
+        Some(SourceRequest { read, name: &step.name, place: step.place.clone() })
     });
     tables.chain(reads).collect()
 }
@@ -117,5 +123,6 @@ fn describe(
         &format!("pin-{}", attempt.name),
         &InspectedRun { flows: flows.pin.clone(), reads },
     )?;
-    Ok(Inspection { pin, tables, flows, range_start: None, is_repair: *is_repair })
+    let deliveries = Default::default();
+    Ok(Inspection { pin, tables, flows, range_start: None, is_repair: *is_repair, deliveries })
 }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use lockstep_diff::values::type_name;
 use lockstep_plan::{Algorithm, Choice, Error, ErrorKind, Handle, Loaded, Output, Result, Written};
 use lockstep_sources::inputs;
-use lockstep_sources::source::{Pair, SchemaChange};
+use lockstep_sources::source::{Pair, SchemaChange, Side};
 use lockstep_warehouse::repair::Repaired;
 use lockstep_warehouse::{
     DiffedTable, Encoded, Export, LastLoad, TableRun, Target, TaskRunner, kind,
@@ -39,7 +39,9 @@ pub async fn run(
             links = repair::moved_links(&pinned.target.links, &repairs);
             pinned.pair = pinned.pair.with_new_side(saved.into_snapshot())?;
         }
-        let notes = convert(attempt, &mut pinned, memory)?;
+        let row_ids = pinned.target.scratch.join(format_args!("rows-{}", attempt.name));
+        pinned.pair = pinned.pair.numbered(&row_ids, memory)?;
+        let notes = [convert(attempt, &mut pinned, memory)?, pinned.notes.clone()].concat();
         let export = match Export::of_pair(&pinned.pair) {
             Err(error) if error.kind == ErrorKind::Input && pinned.pair.is_guessed() => {
                 pinned.pair = pinned.pair.fully_profiled()?;
@@ -163,7 +165,7 @@ fn stage(
 }
 
 fn notes(target: &Target, pair: &Pair, kept_out: u64) -> Vec<String> {
-    let mut notes = target.notes();
+    let mut notes = [pair.notes(Side::New), target.notes()].concat();
     let rows = if kept_out == 1 { "row" } else { "rows" };
     notes.extend((kept_out > 0).then(|| format!("kept out {kept_out} {rows} of erased keys")));
     let schema = pair.schema();

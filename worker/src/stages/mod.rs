@@ -4,8 +4,10 @@
 //! changes what readers see.
 
 mod answer;
+mod bad_rows;
 mod check;
 mod commit;
+mod deliveries;
 mod dry_run;
 mod erase;
 mod erasure;

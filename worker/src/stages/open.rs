@@ -1,14 +1,15 @@
 //! Opens one table for a run: finds its key, and pairs its snapshot with its stored rows.
 
 use itertools::Itertools;
-use lockstep_plan::{PairSample, Reference, Result};
-use lockstep_sources::inputs;
+use lockstep_plan::{PairSample, ROW_ID, Reference, Result};
+use lockstep_sources::source::BadRow;
+use lockstep_sources::{Expected, inputs};
 use lockstep_warehouse::repair::make_restatement;
 use lockstep_warehouse::{Description, Entry, RunName, Target, plan_reshape};
 
 use super::handoff::InspectedTable;
 use super::sources::Input;
-use super::{Attempt, in_table};
+use super::{Attempt, bad_rows, in_table};
 use crate::flows::TargetTable;
 
 pub struct OpenedTable {
@@ -18,6 +19,7 @@ pub struct OpenedTable {
     pub sample: PairSample,
     /// The references that catalogs know.
     pub catalogued: Vec<Reference>,
+    pub bad_rows: Vec<BadRow>,
 }
 
 /// The ledger's newest entry, and the run that means to write the next.
@@ -69,12 +71,18 @@ fn pair(
     let loaded = state.filter(|state| found.is_some() && state.as_of.is_some());
     let (loaded_key, catalog_key) =
         (loaded.map(|it| &it.layout.key), found.as_ref().map(|it| &it.key));
-    let keys = [Some(&compare.key), loaded_key, catalog_key, source_key];
+    let row_id = compare.keyless.then(|| vec![ROW_ID.to_owned()]);
+    let keys = [row_id.as_ref(), Some(&compare.key), loaded_key, catalog_key, source_key];
     let key = keys.into_iter().flatten().find(|key| !key.is_empty()).cloned().unwrap_or_default();
+    let own = |columns: &[String]| columns.iter().filter(|it| *it != ROW_ID).cloned().collect_vec();
+    let (own_key, last_columns) =
+        (own(&key), loaded.map(|it| own(&it.columns)).unwrap_or_default());
 
-    let (input, new) = match input {
+    let (input, mut new) = match input {
         Input::Files(location) => {
-            let source = inputs::open(&location, &key, &options, &scratch)?;
+            let sets_aside = apply.bad_rows.to.is_some();
+            let expected = Expected { key: &own_key, columns: &last_columns, sets_aside };
+            let source = inputs::open(&location, expected, &options, &scratch)?;
             (location, source)
         }
         Input::Extracted { label, source, references, .. } => {
@@ -82,6 +90,12 @@ fn pair(
             (label, *source)
         }
     };
+    // An export such as `[]` has no columns, and its table starts with those of its key.
+    let known = if loaded.is_some() { &last_columns } else { &own_key };
+    new.add_absent_columns(known, &loaded.map(|it| it.reading.clone()).unwrap_or_default());
+    if key == [ROW_ID] {
+        new.add_row_ids();
+    }
     let mut target =
         Target::new(&attempt.run, head, apply, key, new.column_names(), found, scratch);
     plan_reshape(&mut target)?;
@@ -89,7 +103,9 @@ fn pair(
         make_restatement(&*attempt.warehouse, head, &attempt.run, &mut target, compare)?;
     }
     let is_from_files = new.delivery.is_some();
-    let pair = attempt.warehouse.pair(&mut target, new, &options, compare)?;
+    let mut pair = attempt.warehouse.pair(&mut target, new, &options, compare)?;
+    let bad_rows = pair.take_bad_rows();
+    let notes = bad_rows::check_limit(&target.apply, &pair, &bad_rows)?;
     // A mistake in the condition shows now, not when some row first goes missing.
     crate::table_work::covers(&target, &pair)?;
     let sample = pair.sample()?;
@@ -104,9 +120,10 @@ fn pair(
         outside,
         needs_preview: false,
         is_from_files,
+        notes,
     };
     if table.is_awaited {
         pinned.ask_for_preview();
     }
-    Ok(OpenedTable { name, pinned, sample, catalogued })
+    Ok(OpenedTable { name, pinned, sample, catalogued, bad_rows })
 }

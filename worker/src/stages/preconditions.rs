@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
-use lockstep_plan::{Error, ExtractRange, Inspection, Plan, Preconditions, Result, range};
+use lockstep_plan::{
+    Deliveries, Error, ExtractRange, Inspection, Plan, Preconditions, Result, range,
+};
 use lockstep_warehouse::{Action, Entry, standing_entries};
 
 use super::outbox::Outbox;
 use super::scratch::run_of;
-use super::{Attempt, events, files};
+use super::{Attempt, deliveries, events, files};
 use crate::engine::WorkerGroup;
 use crate::flows::FlowGraph;
 
@@ -36,6 +38,16 @@ pub async fn inspect(
         });
         (start, next_entry) = read.await?;
     }
+    let mut deliveries = Deliveries::default();
+    if deliveries::are_optional(&plan) {
+        let choose = move |attempt: &Attempt| {
+            let head = attempt.warehouse.head()?;
+            let deliveries =
+                deliveries::choose(attempt, &mut plan, head.as_ref(), preconditions.is_dated)?;
+            Ok((plan, deliveries, next_entry.or(Some(head.map_or(1, |head| head.number + 1)))))
+        };
+        (plan, deliveries, next_entry) = attempt.blocking(choose).await?;
+    }
     let range_start = (!range::fill(&mut plan, start).is_empty()).then_some(start);
     let graph = FlowGraph::new(&plan, None)?;
     let places = files::targets(&graph.steps)?;
@@ -46,7 +58,7 @@ pub async fn inspect(
     let pinned = run_of(&inspection.pin)?.entry;
     match next_entry {
         Some(next) if next != pinned => Err(Entry::taken(next)),
-        _ => Ok(Inspection { range_start, ..inspection }),
+        _ => Ok(Inspection { range_start, deliveries, ..inspection }),
     }
 }
 

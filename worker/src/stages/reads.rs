@@ -1,8 +1,8 @@
 //! Opens the reads of a plan's flows. Like a table, each remembers how it was read the last time.
 
 use lockstep_plan::{Read, Result};
-use lockstep_sources::inputs;
 use lockstep_sources::source::TypedSource;
+use lockstep_sources::{Expected, inputs};
 use lockstep_warehouse::{Export, ReadState};
 
 use super::Attempt;
@@ -31,15 +31,21 @@ pub fn open(
             options.types.entry(column.name.clone()).or_insert(kind);
         }
     }
-    let source = match input {
-        Input::Files(location) => {
-            inputs::open(&location, &[], &options, &attempt.scratch.folder(&base.run))?
-        }
-        Input::Extracted { source, .. } => *source,
-    };
     let last =
         base.head.as_ref().and_then(|head| head.reads.get(&attempt.run.plan)?.get(&step.name));
     let last = last.cloned().unwrap_or_default();
+    let columns = &last.reading.column_names();
+    let mut source = match input {
+        Input::Files(location) => {
+            let expected = Expected { columns, ..Expected::default() };
+            inputs::open(&location, expected, &options, &attempt.scratch.folder(&base.run))?
+        }
+        Input::Extracted { source, .. } => *source,
+    };
+    // A source without columns takes the declared ones.
+    if !source.column_names().is_empty() {
+        source.add_absent_columns(columns, &last.reading);
+    }
     let had = |column: &str| last.reading.has_column(column);
     let export = Export::of_source(&source)?.check_read(&attempt.run, &last.export, had)?;
     let is_from_files = source.delivery.is_some();

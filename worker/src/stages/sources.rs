@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use lockstep_plan::{Origin, Reference, Result, redact, same_name};
-use lockstep_sources::databases::{self, CatalogTable, TableRequest, is_database};
-use lockstep_sources::inputs;
+use lockstep_plan::{DATE_PLACEHOLDER, Error, Origin, Read, Reference, Result, redact, same_name};
+use lockstep_sources::databases::{self, CatalogTable, Extraction, TableRequest, is_database};
 use lockstep_sources::source::Source;
+use lockstep_sources::{ColumnSelection, inputs};
 use lockstep_storage::Location;
 
 /// A snapshot to find.
 pub struct SourceRequest<'a> {
-    pub origin: &'a Origin,
+    pub read: &'a Read,
     /// Of the table or node that it is for.
     pub name: &'a String,
     /// What errors call that.
@@ -18,7 +18,7 @@ pub struct SourceRequest<'a> {
 }
 
 pub enum Input {
-    /// OpenedTable later, once the key is known that tells which line is the header.
+    /// Opened later, once the key is known that tells which line is the header.
     Files(String),
     Extracted {
         label: String,
@@ -36,7 +36,15 @@ enum ResolvedOrigin {
 }
 
 fn place(table: &SourceRequest) -> Result<ResolvedOrigin> {
-    Ok(match table.origin {
+    if let Some(pattern) = inputs::date_pattern(&table.read.origin) {
+        return Err(Error::input(format!(
+            "{pattern}: `{DATE_PLACEHOLDER}` is for files that a run loads straight into one table"
+        ))
+        .hint(
+            "load them into a table, and read that with `op: warehouse`; or name one date's file",
+        ));
+    }
+    Ok(match &table.read.origin {
         Origin::Files(location) if is_database(location) => {
             let (url, request) = databases::request_in(location)?;
             ResolvedOrigin::Database(url.reveal(), request)
@@ -56,34 +64,46 @@ fn place(table: &SourceRequest) -> Result<ResolvedOrigin> {
 /// One input for each, in order.
 pub fn locate(tables: &[SourceRequest], scratch: &Location) -> Result<Vec<Input>> {
     let mut inputs = BTreeMap::new();
-    let mut wanted = BTreeMap::<String, (Vec<usize>, Vec<TableRequest>)>::new();
+    let mut wanted = BTreeMap::<String, (Vec<usize>, Vec<Extraction>)>::new();
     for (index, table) in tables.iter().enumerate() {
         match place(table).map_err(|error| error.within(&table.place))? {
             ResolvedOrigin::Files(location) => drop(inputs.insert(index, Input::Files(location))),
             ResolvedOrigin::Database(url, request) => {
                 let (indexes, requests) = wanted.entry(url).or_default();
                 indexes.push(index);
-                requests.push(request);
+                requests.push(Extraction { request, options: &table.read.options });
             }
         }
     }
     for (url, (indexes, requests)) in wanted {
         let catalog = databases::catalog(&url)?;
-        let listed: Vec<_> = requests.iter().map(|request| listing(&catalog, request)).collect();
-        let in_plan = |reference: &Reference| {
+        let listed: Vec<_> = requests.iter().map(|it| listing(&catalog, &it.request)).collect();
+        // A catalog knows columns by the source's names.
+        let stored = |place: usize, columns: &[String]| -> Vec<_> {
+            let selection = ColumnSelection::new(requests[place].options);
+            columns.iter().map(|column| selection.stored_name(column)).collect()
+        };
+        let in_plan = |child: usize, reference: &Reference| {
             let parent =
                 listed.iter().position(|t| t.is_some_and(|t| t.name == reference.parent))?;
-            let parent = tables[indexes[parent]].name.clone();
-            Some(Reference { parent, ..reference.clone() })
+            Some(Reference {
+                columns: stored(child, &reference.columns),
+                parent: tables[indexes[parent]].name.clone(),
+                parent_columns: stored(parent, &reference.parent_columns),
+                ..reference.clone()
+            })
         };
         for (place, source) in databases::extract(&url, &requests, scratch)?.into_iter().enumerate()
         {
-            let label = match &requests[place] {
+            let label = match &requests[place].request {
                 TableRequest::Table(name) => format!("{}#{name}", redact(&url)),
                 TableRequest::Query { .. } => format!("a query of {}", redact(&url)),
             };
-            let key = listed[place].map(|table| table.key.clone()).unwrap_or_default();
-            let references = listed[place].iter().flat_map(|t| &t.references).filter_map(in_plan);
+            let key = listed[place].map(|table| stored(place, &table.key)).unwrap_or_default();
+            let references = listed[place]
+                .iter()
+                .flat_map(|t| &t.references)
+                .filter_map(|it| in_plan(place, it));
             let (source, references) = (Box::new(source), references.collect());
             inputs.insert(indexes[place], Input::Extracted { label, source, key, references });
         }

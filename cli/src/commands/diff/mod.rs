@@ -13,15 +13,15 @@ use lockstep_diff::Side;
 use lockstep_output::Report;
 use lockstep_plan::{Algorithm, Choice, Endpoint, Error, Result, redact};
 use lockstep_sources::source::Pair;
-use lockstep_sources::{databases, inputs};
-use lockstep_worker::engine::{DiffRequest, Sink, WorkerGroup};
+use lockstep_sources::{Expected, databases, inputs};
+use lockstep_worker::engine::{DiffRequest, Sink, WorkerGroup, default_memory};
 use tokio_util::sync::CancellationToken;
 
 pub use self::args::{Args, Output, Tuning, size};
 pub use self::scratch::Scratch;
 use self::summary::Summary;
 use crate::blocking;
-use crate::terminal::Terminal;
+use crate::terminal::{Terminal, printable};
 
 pub const DIFFERENT: u8 = 1;
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
@@ -46,7 +46,9 @@ pub struct OpenedPair {
 
 async fn open_both(args: &Args, scratch: &Scratch) -> Result<OpenedPair> {
     let mut compare = args.compare.options(Side::New)?;
-    if compare.key.is_empty() {
+    if compare.keyless && !compare.key.is_empty() {
+        return Err(Error::input("a keyless table has no key").hint("leave out --key or --keyless"));
+    } else if compare.key.is_empty() && !compare.keyless {
         let sides = [args.new.clone(), args.old.clone()];
         compare.key = blocking(move || catalog_key(&sides)).await?;
     }
@@ -58,15 +60,18 @@ async fn open_both(args: &Args, scratch: &Scratch) -> Result<OpenedPair> {
         let (options, staged) = (args.read.options(side), scratch.path().join("inputs").into());
         blocking(move || {
             if databases::is_database(&location) {
-                return databases::open(&location, &staged);
+                return databases::open(&location, &options?, &staged);
             }
-            inputs::open_until(&stop, &location, &key, &options?, &staged)
+            inputs::open_until(&stop, &location, Expected::key(&key), &options?, &staged)
         })
     };
     let (old, new) =
         tokio::try_join!(opening(&args.old, Side::Old), opening(&args.new, Side::New))?;
     let (read, algorithm) = (args.read.options(Side::New)?, compare.algorithm);
-    let pair = blocking(move || Pair::new(old, new, &read, &compare)).await?;
+    let (row_ids, memory) = (scratch.path().join("rows").into(), args.tuning.memory);
+    let memory = memory.unwrap_or_else(default_memory);
+    let pair = move || Pair::new(old, new, &read, &compare)?.numbered(&row_ids, memory);
+    let pair = blocking(pair).await?;
     let title = format!("{} → {}", redact(&args.old), redact(&args.new));
     Ok(OpenedPair { title, pair, algorithm, unchanged: None })
 }
@@ -116,6 +121,7 @@ pub async fn compare(
     let kinds = findings.examples.chunk_by(|a, b| a.operation == b.operation);
     let sample: Vec<_> = kinds.flat_map(|kind| kind.iter().take(output.sample).cloned()).collect();
     terminal.show(&summary, || text::describe(&summary, &sample))?;
+    summary.notes.iter().for_each(|note| terminal.note(format!("note: {}", printable(note))));
     if findings.guarded > 0 {
         terminal.note(format!(
             "note: {} that a spreadsheet would run as a formula got an apostrophe in front; \
@@ -135,5 +141,5 @@ fn catalog_key(sides: &[String]) -> Result<Vec<String>> {
         }
     }
     Err(Error::input("no key is given")
-        .hint("name the columns that identify a row, as in --key id or --key region,code"))
+        .hint("name the columns that identify a row, as in --key id or --key region,code; or say --keyless if there are none"))
 }

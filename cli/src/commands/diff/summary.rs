@@ -1,7 +1,7 @@
 //! What a diff found. Its fields are those of `--json`.
 
 use lockstep_plan::{Algorithm, Choice, Counts, WindowOverflow};
-use lockstep_sources::source::SchemaChange;
+use lockstep_sources::source::{SchemaChange, Side};
 use lockstep_worker::engine::DiffOutcome;
 use serde::{Serialize, Serializer};
 
@@ -20,6 +20,8 @@ pub struct Summary {
     /// Only the columns that changed, in the new snapshot's order.
     #[serde(serialize_with = "as_object")]
     pub changes_per_column: Vec<(String, u64)>,
+    /// What was skipped or assumed in the snapshots.
+    pub notes: Vec<String>,
     pub bytes_read: u64,
     pub bytes_shuffled: u64,
     pub bytes_spilled: u64,
@@ -40,6 +42,7 @@ impl Summary {
             exact: choice.algorithm != Algorithm::Window || overflow == WindowOverflow::Join,
             schema_changes: pair.schema_changes(),
             changes_per_column: changed.map(|(column, rows)| (name(column), *rows)).collect(),
+            notes: Side::BOTH.into_iter().flat_map(|side| pair.notes(side)).collect(),
             bytes_read: shares.iter().map(|share| share.bytes_read).sum(),
             bytes_shuffled: shares.iter().map(|share| share.bytes_shuffled).sum(),
             bytes_spilled: shares.iter().map(|share| share.bytes_spilled).sum(),

@@ -1,15 +1,16 @@
 //! `lockstep init`: writes down a plan for a folder or a database. A password never enters it.
 
+use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use lockstep_plan::{Error, Origin, Plan, Result, TableLoad, redact};
+use lockstep_plan::{Error, Origin, Plan, ReadOptions, Result, TableLoad, redact};
 use lockstep_sources::databases::is_database;
 use lockstep_sources::discover::find_references;
 use lockstep_storage::Location;
 use serde_json::json;
 
-use super::tables::{Choosing, examine, keyless, plan_name};
+use super::tables::{Choosing, Chosen, blank_note, examine, keyless_note, plan_name};
 use crate::commands::diff::Scratch;
 use crate::terminal::{Terminal, printable};
 use crate::{blocking, submit};
@@ -42,20 +43,24 @@ pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
 
     let (scratch, bar) = (Scratch::create()?, terminal.progress("looking for tables and keys"));
     let (staged, from) = (scratch.path().into(), source.clone());
-    let mut tables = blocking(move || propose(&args.choosing, &from, &staged)).await?;
+    let (Chosen { mut tables, notes }, found) =
+        blocking(move || propose(&args.choosing, &from, &staged)).await?;
     drop(bar);
     for table in &mut tables {
         if let Origin::Named { source, .. } = &mut table.read.origin {
             *source = redact(source);
         }
     }
-    let (keyless, count) = (keyless(&tables), tables.len());
+    let count = tables.len();
     let listed = tables.iter().map(|TableLoad { compare, apply, .. }| {
-        (apply.table.clone(), json!({"key": compare.key, "references": apply.references}))
+        (
+            apply.table.clone(),
+            json!({"key": compare.key, "keyless": compare.keyless, "references": apply.references}),
+        )
     });
     let listed: serde_json::Map<_, _> = listed.collect();
     let plan = Plan::from_tables(plan_name(&source), Some(redact(&warehouse)), tables);
-    let yaml = lockstep_formats::write_yaml(&plan, &folder)?;
+    let yaml = lockstep_formats::write_yaml_with_findings(&plan, &folder, &found)?;
     if let Some(out) = &out {
         write_new(out, &yaml)?;
     }
@@ -70,27 +75,40 @@ pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
         terminal
             .note("note: the plan holds no password; set PGPASSWORD or MYSQL_PWD when you run it");
     }
-    if let Some(keyless) = keyless {
-        terminal.note(format!("note: {}; add `key:` to the plan", printable(&keyless)));
-    }
+    notes.iter().for_each(|note| terminal.note(format!("note: {}", printable(note))));
     Ok(())
 }
 
-fn propose(choosing: &Choosing, source: &str, scratch: &Location) -> Result<Vec<TableLoad>> {
-    let mut tables = choosing.tables(source, &[])?;
-    if is_database(source) {
-        let mut keyless = tables.iter_mut().filter(|table| table.compare.key.is_empty());
-        keyless.try_for_each(|table| examine(table, scratch).map(drop))?;
-        return Ok(tables);
+/// Chooses the tables, and tells how each one's files were found to be read.
+fn propose(
+    choosing: &Choosing,
+    source: &str,
+    scratch: &Location,
+) -> Result<(Chosen, BTreeMap<String, ReadOptions>)> {
+    let Chosen { tables: all, mut notes } = choosing.tables(source, &[])?;
+    let (mut tables, mut examined) = (Vec::new(), Vec::new());
+    for mut table in all {
+        if is_database(source) {
+            if table.compare.key.is_empty() && !table.compare.keyless {
+                examine(&mut table, scratch)?;
+            }
+        } else if let Some(profiled) = examine(&mut table, scratch)? {
+            examined.push(profiled);
+        } else {
+            notes.push(blank_note(&table.apply.table));
+            continue;
+        }
+        notes.extend(table.compare.keyless.then(|| keyless_note(&table.apply.table)));
+        tables.push(table);
     }
-    let examined =
-        tables.iter_mut().map(|table| examine(table, scratch)).collect::<Result<Vec<_>>>()?;
     let keys: Vec<_> = tables.iter().map(|table| table.compare.key.clone()).collect();
     let parents: Vec<_> = examined.iter().zip(keys.iter().map(Vec::as_slice)).collect();
+    let mut found = BTreeMap::new();
     for (table, child) in tables.iter_mut().zip(&examined) {
         table.apply.references = find_references(child, &parents)?;
+        found.insert(table.apply.table.clone(), child.findings());
     }
-    Ok(tables)
+    Ok((Chosen { tables, notes }, found))
 }
 
 fn write_new(path: &str, yaml: &str) -> Result<()> {

@@ -3,10 +3,11 @@
 //! A key is looked for in the rows only once. After that the warehouse remembers it, so a duplicate
 //! in a later export is refused and never leads to another key.
 
-use lockstep_plan::{Error, Plan, Result, TableLoad};
+use lockstep_plan::{Error, Origin, Plan, Result};
+use lockstep_sources::inputs;
 use lockstep_storage::Location;
 
-use super::tables::{Choosing, examine, keyless, plan_name};
+use super::tables::{Choosing, Chosen, blank_note, examine, keyless_note, plan_name};
 use super::vanished;
 use crate::commands::diff::Scratch;
 use crate::report::ReportArgs;
@@ -27,7 +28,7 @@ pub struct Args {
     choosing: Choosing,
 }
 
-pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
+pub async fn run(mut args: Args, terminal: &Terminal) -> Result<()> {
     let (source, warehouse) = (submit::locate(&args.source)?, submit::locate(&args.warehouse)?);
     if source == warehouse {
         return Err(Error::input("the source and the warehouse are the same place")
@@ -35,48 +36,57 @@ pub async fn run(args: Args, terminal: &Terminal) -> Result<()> {
     }
     let (scratch, bar) = (Scratch::create()?, terminal.progress("looking for tables and keys"));
     let (staged, from, into) = (scratch.path().into(), source.clone(), warehouse.clone());
-    let (tables, found) = blocking(move || propose(&args.choosing, &from, &into, &staged)).await?;
+    let Chosen { mut tables, notes } =
+        blocking(move || propose(&args.choosing, &from, &into, &staged)).await?;
     drop((scratch, bar));
-    for key in found {
-        terminal.note(format!("note: {}, which holds on every row", printable(&key)));
+    notes.iter().for_each(|note| terminal.note(format!("note: {}", printable(note))));
+    // One dated file is a delivery too.
+    if let [only] = &mut tables[..]
+        && only.read.origin == Origin::Files(source.clone())
+    {
+        let date = inputs::date_in(Location::new(&source).name()).map(|(date, _)| date);
+        args.run.as_of = args.run.as_of.or(date);
     }
     let plan = Plan::from_tables(plan_name(&source), Some(warehouse), tables);
     submit::run_plan(plan, args.run, args.report, terminal).await
 }
 
-/// Returns the tables, and a note on each key that had to be found.
+/// Chooses the tables, with a note on each key that had to be found.
 fn propose(
     choosing: &Choosing,
     source: &str,
     warehouse: &str,
     scratch: &Location,
-) -> Result<(Vec<TableLoad>, Vec<String>)> {
+) -> Result<Chosen> {
     let warehouse = lockstep_stores::open(warehouse)?;
     let head = warehouse.head()?;
     let loaded: Vec<_> = head.iter().flat_map(|head| head.tables.keys().cloned()).collect();
-    let mut tables = choosing.tables(source, &loaded)?;
+    let Chosen { mut tables, mut notes } = choosing.tables(source, &loaded)?;
     if let Some(head) = &head {
         vanished::check(&*warehouse, head, source, choosing, &tables)?;
     }
     let names: Vec<_> = tables.iter().map(|table| table.apply.table.clone()).collect();
-    let (mut examined, mut notes) = (Vec::new(), Vec::new());
+    let mut blank = Vec::new();
     for ((table, name), stored) in
         tables.iter_mut().zip(&names).zip(warehouse.describe_tables(head.as_ref(), &names)?)
     {
         let state = head.as_ref().and_then(|head| head.table(name));
         let was_loaded = state.is_some_and(|(_, state)| state.as_of.is_some());
         if !table.compare.key.is_empty()
+            || table.compare.keyless
             || stored.is_some_and(|it| was_loaded || !it.key.is_empty())
         {
             continue;
         }
-        examine(table, scratch)?;
-        notes.push(format!("{name} is loaded by the key ({})", table.compare.key.join(", ")));
-        examined.push(table.clone());
+        notes.push(match examine(table, scratch)? {
+            None => {
+                blank.push(name);
+                blank_note(name)
+            }
+            Some(_) if table.compare.keyless => keyless_note(name),
+            Some(_) => format!("{name} is loaded by the key ({})", table.compare.key.join(", ")),
+        });
     }
-    match keyless(&examined) {
-        None => Ok((tables, notes)),
-        Some(keyless) => Err(Error::input(keyless)
-            .hint("name one with --key TABLE=COLUMNS, or leave the table out with --except TABLE")),
-    }
+    tables.retain(|table| !blank.contains(&&table.apply.table));
+    Ok(Chosen { tables, notes })
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use itertools::Itertools;
 use lockstep_plan::{Error, Origin, Result, TableLoad, same_name};
+use lockstep_sources::inputs::date_in;
 use lockstep_warehouse::{Action, Entry, LastLoad, Warehouse};
 
 use super::tables::{Choosing, plan_name};
@@ -21,11 +22,15 @@ pub fn check(
     found: &[TableLoad],
 ) -> Result<()> {
     // One file says nothing about its neighbours.
-    if found.iter().any(|table| matches!(table.read.origin, Origin::Files(_))) {
+    if found.iter().any(|table| table.read.origin == Origin::Files(source.to_owned())) {
         return Ok(());
     }
     let is_found = |name: &str| found.iter().any(|table| same_name(&table.apply.table, name));
-    if head.tables.keys().all(|name| is_found(name) || !choosing.is_chosen(name)) {
+    // A table that is named after one date's file is not expected to come again.
+    let is_expected = |name: &str| {
+        choosing.is_chosen(name) && !choosing.may_be_missing(name) && date_in(name).is_none()
+    };
+    if head.tables.keys().all(|name| is_found(name) || !is_expected(name)) {
         return Ok(());
     }
     let (present, absent): (Vec<_>, Vec<_>) =
@@ -33,9 +38,8 @@ pub fn check(
     let (plan, shown) = (plan_name(source), lockstep_plan::redact(source));
     let origins = present.iter().map(|(_, load)| origin(load));
     let origins: HashSet<_> = origins.chain([(&*plan, shown.trim_end_matches('/'))]).collect();
-    let absent = absent
-        .iter()
-        .filter(|(name, load)| choosing.is_chosen(name) && origins.contains(&origin(load)));
+    let absent =
+        absent.iter().filter(|(name, load)| is_expected(name) && origins.contains(&origin(load)));
     let names = absent.map(|(name, _)| name.clone()).collect_vec();
     let stored = names.iter().zip(warehouse.describe_tables(Some(head), &names)?);
     let missing = stored.filter_map(|(name, stored)| stored.map(|_| name)).collect_vec();
@@ -48,7 +52,7 @@ pub fn check(
         missing.iter().format(", ")
     ))
     .hint(format!(
-        "restore what is missing, or the right to read it; or go on without it: --except {}",
+        "restore what is missing, or the right to read it; or go on without it: --except {}; or, if it does not come every night, say --missing skip",
         missing.iter().format(",")
     )))
 }

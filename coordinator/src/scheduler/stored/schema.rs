@@ -4,7 +4,7 @@
 //! working type fails to compile here, where its stored name can stay as it is.
 
 use lockstep_plan::{
-    Algorithm, Choice, Committed, Counts, Erasure, Error, ErrorKind, FlowFacts, FlowStage, Flowed,
+    Algorithm, Choice, Committed, Counts, Deliveries, Erasure, Error, ErrorKind, FlowFacts, FlowStage, Flowed,
     Handle, Inspection, JoinMethod, Loaded, NodeFacts, Offenders, Output, PairSample, Plan, Port,
     Preconditions, Question, Reference, RepairReport, RepairedTable, Settings, Shape, Stage,
     TableFacts, Traffic, Undone, Work, WorkerShare, Written,
@@ -29,6 +29,13 @@ stored!(Box<Erasure>: |_| Value::Null, |_| Ok(Self::default()));
 stored!(Handle: |handle| handle.0.to_json(), |json| String::from_json(json).map(Self));
 stored!(Algorithm, JoinMethod, Shape: |word| word.to_string().into(),
     |json| String::from_json(json)?.parse());
+stored!(Deliveries: |it| json!({
+    "date": it.date.to_json(), "waiting": it.waiting, "skipped": it.skipped.to_json(),
+}), |json| Ok(Self {
+    date: member(json, "date")?,
+    waiting: member::<Option<u64>>(json, "waiting")?.unwrap_or(0),
+    skipped: member(json, "skipped")?,
+}));
 stored!(Error: |error| json!({
     "kind": error.kind.to_json(),
     "message": error.message,
@@ -67,7 +74,7 @@ structs! {
     Registration { request "request", time "time", earlier_firings "earlier_firings" }
     ScheduleState {
         firings "firings", last "last", is_open "is_open", failures "failures",
-        events_since "events_since", loaded "loaded"
+        events_since "events_since", loaded "loaded", has_backlog "has_backlog"
     }
     Firing { run "run", time "time", events_since "events_since" }
     Costs {
@@ -104,7 +111,8 @@ structs! {
     }
     Port { node "node", outlet "outlet" }
     Inspection {
-        pin "pin", tables "tables", flows "flows", range_start "range_start", is_repair "is_repair"
+        pin "pin", tables "tables", flows "flows", range_start "range_start", is_repair "is_repair",
+        deliveries "deliveries"
     }
     TableFacts { table "table", references "references", sample "sample", pin "pin" }
     Reference {

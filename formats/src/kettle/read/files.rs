@@ -53,7 +53,7 @@ fn delimited(step: &mut StepReader, name: &str) -> Outcome<RowSet> {
     let encoding = step.scope().expand(&options.text("encoding"))?;
     let mut read = ReadOptions {
         format: Some(Format::Csv),
-        delimiter: Some(delimiter(step)?),
+        delimiter: Some(delimiter(step)?.into()),
         encoding: Some(encoding).filter(|it| !it.is_empty() && !it.eq_ignore_ascii_case("UTF-8")),
         text: true,
         ..ReadOptions::default()

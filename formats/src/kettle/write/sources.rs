@@ -5,7 +5,8 @@ use std::path::Path;
 
 use itertools::Itertools;
 use lockstep_plan::{
-    ColumnType, Format, Operator, Origin, Plan, Port, Read, ReadOptions, Result, same_name,
+    ColumnType, Delimiter, Format, Operator, Origin, Plan, Port, Read, ReadOptions, Result,
+    same_name,
 };
 
 use super::NodeArgs;
@@ -69,7 +70,8 @@ pub fn declare_columns(plan: &mut Plan, examine: Examine) -> Result<()> {
             header.iter().flatten().filter(|&&byte| char::from(byte) == *mark).count() + 1
                 == columns.len()
         };
-        options.delimiter = options.delimiter.or([',', ';', '\t', '|'].into_iter().find(splits));
+        let found = [',', ';', '\t', '|'].into_iter().find(splits);
+        options.delimiter = options.delimiter.take().or(found.map(Into::into));
         (*origin, node.schemata.output) = (Origin::Files(file), columns);
     }
     Ok(())
@@ -80,7 +82,9 @@ fn separator(file: &str, options: &ReadOptions) -> Option<char> {
     let usual =
         TEXT_FILES.iter().find(|(ending, _)| file.to_lowercase().ends_with(&format!(".{ending}")));
     match (options.format, usual) {
-        (None | Some(Format::Csv), Some((_, usual))) => Some(options.delimiter.unwrap_or(*usual)),
+        (None | Some(Format::Csv), Some((_, usual))) => {
+            options.delimiter.as_ref().map_or(Some(*usual), Delimiter::as_char)
+        }
         _ => None,
     }
 }
@@ -209,7 +213,7 @@ pub fn series(canvas: &mut Canvas, node: &mut NodeArgs) -> Outcome<Pipe> {
 pub fn file_output(canvas: &mut Canvas, node: &mut NodeArgs) -> Outcome<Pipe> {
     let (input, file) = (node.input(0)?, node.text("file")?);
     let delimiter = node.text("delimiter").ok().and_then(|it| it.chars().next());
-    let chosen = ReadOptions { delimiter, ..Default::default() };
+    let chosen = ReadOptions { delimiter: delimiter.map(Into::into), ..Default::default() };
     let Some(separator) = separator(file, &chosen) else {
         unsupported!("it is written only for a CSV file")
     };

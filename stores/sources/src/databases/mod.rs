@@ -14,12 +14,16 @@ mod sqlite;
 mod tls;
 
 use itertools::Itertools;
-use lockstep_plan::{Endpoint, Error, Reference, Result, closest_name, is_query, same_name};
+use lockstep_plan::{
+    Endpoint, Error, ReadOptions, Reference, Result, closest_name, is_query, same_name,
+};
 use lockstep_storage::Location;
 use serde::{Deserialize, Serialize};
 
 pub use self::extract_writer::MICROS_PER_DAY;
-use crate::source::Source;
+use crate::ColumnSelection;
+use crate::limits::no_column_left;
+use crate::source::{Source, require_columns};
 
 fn database_at(endpoint: &Endpoint) -> Result<Box<dyn Database + '_>> {
     match (endpoint, endpoint.sqlite_file()) {
@@ -42,7 +46,7 @@ trait Database {
     }
 
     /// Copies every request to `scratch`, all as of one instant, and returns them in order.
-    fn extract(&self, requests: &[TableRequest], scratch: &Location) -> Result<Vec<Source>>;
+    fn extract(&self, requests: &[Extraction], scratch: &Location) -> Result<Vec<Source>>;
 }
 
 /// What a catalog says about one table.
@@ -63,10 +67,34 @@ pub enum TableRequest {
     Query { name: String, sql: String },
 }
 
-impl TableRequest {
+/// What to extract, and the settings that say which of its columns.
+pub struct Extraction<'a> {
+    pub request: TableRequest,
+    pub options: &'a ReadOptions,
+}
+
+impl Extraction<'_> {
     fn name(&self) -> &str {
-        let (Self::Table(name) | Self::Query { name, .. }) = self;
+        let (TableRequest::Table(name) | TableRequest::Query { name, .. }) = &self.request;
         name
+    }
+
+    /// The list of a SELECT that leaves out the table's excluded columns, or `None` if it has none.
+    fn select_list(
+        &self,
+        columns: impl FnOnce() -> Result<Vec<String>>,
+        quoted: impl Fn(&str) -> String,
+    ) -> Result<Option<String>> {
+        let selection = ColumnSelection::new(self.options);
+        if selection.takes_all() {
+            return Ok(None);
+        }
+        let columns = columns()?;
+        require_columns(self.name(), &selection.unknown(&columns), &columns)?;
+        match columns.iter().filter(|it| selection.takes(it)).map(|it| quoted(it)).join(", ") {
+            none if none.is_empty() => Err(no_column_left(self.name())),
+            list => Ok(Some(list)),
+        }
     }
 
     /// The request as a SELECT. `select_all` makes one for a table among `tables`.
@@ -74,13 +102,15 @@ impl TableRequest {
         &self,
         database: impl std::fmt::Display,
         tables: &[String],
-        select_all: impl Fn(&str) -> String,
+        select_all: impl Fn(&str) -> Result<String>,
     ) -> Result<String> {
-        match self {
-            Self::Query { sql, .. } => Ok(without_semicolon(sql).to_owned()),
-            Self::Table(name) => find_named(name, tables, String::as_str)
-                .map(|table| select_all(table))
-                .ok_or_else(|| no_such_table(database, name, tables.iter().map(String::as_str))),
+        match &self.request {
+            TableRequest::Query { sql, .. } => Ok(without_semicolon(sql).to_owned()),
+            TableRequest::Table(name) => {
+                select_all(find_named(name, tables, String::as_str).ok_or_else(|| {
+                    no_such_table(database, name, tables.iter().map(String::as_str))
+                })?)
+            }
         }
     }
 }
@@ -98,14 +128,23 @@ pub fn catalog(url: &str) -> Result<Vec<CatalogTable>> {
 }
 
 /// Copies every request to `scratch`, all as of one instant, and returns them in order.
-pub fn extract(url: &str, requests: &[TableRequest], scratch: &Location) -> Result<Vec<Source>> {
-    database_at(&Endpoint::parse(url)?)?.extract(requests, scratch)
+pub fn extract(url: &str, requests: &[Extraction], scratch: &Location) -> Result<Vec<Source>> {
+    let sources = database_at(&Endpoint::parse(url)?)?.extract(requests, scratch)?;
+    let shape = |(source, Extraction { request, options }): (Source, &Extraction)| match request {
+        // A table's columns have been chosen already.
+        TableRequest::Table(_) => {
+            let (columns, exclude) = Default::default();
+            source.shaped(&ReadOptions { columns, exclude, ..(*options).clone() }, false)
+        }
+        TableRequest::Query { .. } => source.shaped(options, false),
+    };
+    sources.into_iter().zip(requests).map(shape).collect()
 }
 
 /// Extracts `URL#TABLE` or `URL#select ...`.
-pub fn open(location: &str, scratch: &Location) -> Result<Source> {
+pub fn open(location: &str, options: &ReadOptions, scratch: &Location) -> Result<Source> {
     let (url, request) = request_in(location)?;
-    let source = database_at(&url)?.extract(&[request], scratch)?.pop();
+    let source = extract(&url.reveal(), &[Extraction { request, options }], scratch)?.pop();
     source.ok_or_else(|| Error::bug("nothing was extracted"))
 }
 

@@ -11,7 +11,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::extract_writer::{ColumnBuffer, ExtractWriter, Extracted, as_source};
 use super::postgres::sql::quoted;
-use super::{CatalogTable, Database, TableRequest, find_named};
+use super::{CatalogTable, Database, Extraction, find_named};
 use crate::source::Source;
 use lockstep_storage::Location;
 
@@ -30,11 +30,15 @@ impl Database for SqliteSource<'_> {
         names.iter().map(describe).collect()
     }
 
-    fn extract(&self, requests: &[TableRequest], scratch: &Location) -> Result<Vec<Source>> {
+    fn extract(&self, requests: &[Extraction], scratch: &Location) -> Result<Vec<Source>> {
         let names = self.names("'table', 'view', 'virtual'")?;
-        let extract = |request: &TableRequest| {
-            let sql =
-                request.sql(self.path, &names, |it| format!("select * from {}", quoted(it)))?;
+        let extract = |request: &Extraction| {
+            let select = |table: &str| {
+                let columns = "select name from pragma_table_xinfo(?) where hidden <> 1";
+                let list = request.select_list(|| self.list(columns, &[table]), quoted)?;
+                Ok(format!("select {} from {}", list.as_deref().unwrap_or("*"), quoted(table)))
+            };
+            let sql = request.sql(self.path, &names, select)?;
             self.copy(request.name(), &sql, scratch).map_err(|error| error.within(request.name()))
         };
         requests.iter().map(extract).collect()

@@ -18,9 +18,15 @@ const LEADING_COLUMNS: usize = 16;
 const MAX_KEY_COLUMNS: usize = 4;
 const MAX_FULL_PASSES: usize = 12;
 const KEY_ENDINGS: [&str; 9] = ["id", "key", "code", "no", "nr", "num", "number", "sku", "uuid"];
+/// The names of columns that tell the rows of one `id` apart.
+const PART_NAMES: [&str; 9] =
+    ["line", "position", "seq", "sequence", "version", "year", "month", "language", "locale"];
 
 impl ProfiledTable {
     /// The key is empty if no candidate holds. A table without rows is judged by names alone.
+    ///
+    /// A column such as `id` is the key even if it repeats, unless key-like columns complete it. A load
+    /// then refuses its duplicates.
     pub fn find_key(&self) -> Result<Vec<String>> {
         let columns = self.columns();
         let names = columns.iter().map(|(name, _)| letters_and_digits(name)).collect_vec();
@@ -35,24 +41,42 @@ impl ProfiledTable {
         let sample = self.sample(&usable)?;
         let own =
             singular_names(&self.name).into_iter().map(|row| row + "id").chain(["id".to_owned()]);
-        let own = own.filter_map(|name| usable.iter().find(|at| names[**at] == name));
-        let own = own.map(|at| vec![*at]).collect_vec();
+        let own = own.filter_map(|name| usable.iter().copied().find(|at| names[*at] == name));
+        let own = own.collect_vec();
         let is_empty = sample.iter().all(|hashes| hashes.as_ref().is_some_and(Vec::is_empty));
         let key_like =
             usable.iter().copied().filter(sounds_like_key).take(LEADING_COLUMNS).collect_vec();
-        let candidates =
-            if is_empty { own } else { [own, candidates(&usable, &key_like)].concat() };
+        let completes = |at: &usize| {
+            sounds_like_key(at)
+                || columns[*at].1.is_temporal()
+                || PART_NAMES.iter().any(|it| names[*at].ends_with(it))
+        };
+        let mut own_repeats = false;
+        for &at in &own {
+            match self.scan_key(&[at])? {
+                (false, false) => return Ok(vec![columns[at].0.clone()]),
+                (repeats, _) => own_repeats |= repeats,
+            }
+        }
+        let may_be_key = |candidate: &Vec<usize>| {
+            !own_repeats
+                || candidate.len() > 1
+                    && candidate.iter().any(|at| own.contains(at))
+                    && candidate.iter().all(completes)
+        };
+        let candidates = if is_empty { Vec::new() } else { candidates(&usable, &key_like) };
+        let candidates = candidates.into_iter().filter(may_be_key);
         let survives = |candidate: &Vec<usize>| {
             let hashes =
                 candidate.iter().map(|at| sample[usable.binary_search(at).ok()?].as_deref());
             hashes.collect::<Option<Vec<_>>>().is_some_and(|hashes| are_distinct(&hashes))
         };
-        for candidate in candidates.into_iter().unique().filter(survives).take(MAX_FULL_PASSES) {
-            if self.identifies(&candidate)? {
+        for candidate in candidates.unique().filter(survives).take(MAX_FULL_PASSES) {
+            if self.scan_key(&candidate)? == (false, false) {
                 return Ok(candidate.into_iter().map(|at| columns[at].0.clone()).collect());
             }
         }
-        Ok(Vec::new())
+        Ok(own.iter().take(1).map(|at| columns[*at].0.clone()).collect())
     }
 
     /// Each column's hashes in the first rows; `None` for one that has a NULL there.
@@ -73,14 +97,17 @@ impl ProfiledTable {
         Ok(sample)
     }
 
-    fn identifies(&self, columns: &[usize]) -> Result<bool> {
+    /// Whether these columns repeat a value, and whether they have a NULL.
+    fn scan_key(&self, columns: &[usize]) -> Result<(bool, bool)> {
+        let mut has_nulls = false;
         for pass in 0..self.passes() {
-            let (hashes, has_nulls) = self.hashes(columns, None, (pass, self.passes()))?;
-            if has_nulls || hashes.iter().tuple_windows().any(|(a, b)| a == b) {
-                return Ok(false);
+            let (hashes, more_nulls) = self.hashes(columns, None, (pass, self.passes()))?;
+            has_nulls |= more_nulls;
+            if hashes.iter().tuple_windows().any(|(a, b)| a == b) {
+                return Ok((true, has_nulls));
             }
         }
-        Ok(true)
+        Ok((false, has_nulls))
     }
 }
 

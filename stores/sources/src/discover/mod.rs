@@ -31,9 +31,16 @@ impl ProfiledTable {
         let paired = |read: &ReadOptions| {
             Pair::new(Source::empty(name), source.clone(), read, &compare)?.fully_profiled()
         };
-        // Dates that need a format are for the plan to decide, once there is one.
-        let pair = paired(read).or_else(|_| paired(&ReadOptions { text: true, ..read.clone() }))?;
+        // Dates that need a format, and values that do not fit their type, are for the run to judge.
+        let pair = paired(read).or_else(|_| {
+            paired(&ReadOptions { text: true, types: Default::default(), ..read.clone() })
+        })?;
         Ok(Self { name: name.to_owned(), pair })
+    }
+
+    /// The settings that would pin what was found out about the table.
+    pub fn findings(&self) -> ReadOptions {
+        self.pair.findings()
     }
 
     fn columns(&self) -> Vec<(String, DataType)> {

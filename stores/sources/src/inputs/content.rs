@@ -15,7 +15,6 @@ use super::staging::{Staging, check_not_stopped};
 use crate::limits::empty;
 use crate::scan::InputFile;
 
-pub const COMPRESSED_EXTENSIONS: [&str; 4] = ["gz", "gzip", "zst", "zstd"];
 const HEAD_BYTES: u64 = 512;
 const BUFFER: usize = 256 << 10;
 
@@ -26,23 +25,29 @@ pub struct Content<'a> {
     /// The first bytes, after decompression. The stream has them too.
     pub head: Vec<u8>,
     stream: ByteStream,
-    /// The part's own file, as long as the stream gives that file's bytes.
-    in_place: Option<&'a PinnedFile>,
+    /// The part's own or unpacked file, as long as the stream gives that file's bytes.
+    in_place: Option<PinnedFile>,
 }
 
 impl<'a> Content<'a> {
-    pub fn open(part: &'a InputPart) -> Result<Self> {
-        let failed = |error| Error::io(&part.label, &error);
+    pub fn open(staging: &Staging<'a>) -> Result<Self> {
+        let (part, failed) = (staging.part, |error| Error::io(&staging.part.label, &error));
+        let from_file = |file: PinnedFile| {
+            // The reader fills its whole buffer, which a file that stays in place does not need.
+            let open = file.open()?;
+            let head = open.read(0..HEAD_BYTES)?;
+            let (start, rest) = (head.to_vec(), open.reader(head.len() as u64));
+            let stream: ByteStream = Box::new(Cursor::new(head).chain(rest));
+            Ok::<_, Error>((Ok((start, stream)), Some(file)))
+        };
         let (opened, mut in_place) = match &part.origin {
-            PartOrigin::File(file) => {
-                // The reader fills its whole buffer, which a file that stays in place does not need.
-                let open = file.open()?;
-                let head = open.read(0..HEAD_BYTES)?;
-                let rest = open.reader(head.len() as u64);
-                (
-                    Ok((head.to_vec(), Box::new(Cursor::new(head).chain(rest)) as ByteStream)),
-                    Some(file),
-                )
+            PartOrigin::File(file) => from_file(file.clone())?,
+            PartOrigin::Member(archive, index) => {
+                let unpack = |member: &mut dyn Read| {
+                    let decoder = Decompressed { decoder: member, label: part.label.clone() };
+                    copy(BufReader::with_capacity(BUFFER, decoder), staging, "unpacked")
+                };
+                from_file(archive.read(*index, &part.label, unpack)?)?
             }
             PartOrigin::Pipe => (File::open(&part.label).and_then(|it| peek(Box::new(it))), None),
             PartOrigin::StandardInput => (peek(Box::new(io::stdin())), None),
@@ -83,21 +88,27 @@ impl<'a> Content<'a> {
 
     /// A plain file that can be read at any offset: the part's own, or a scratch copy.
     pub fn into_file(self, staging: &Staging) -> Result<InputFile> {
-        let Staging { part, scratch, stop, .. } = staging;
-        if let Some(file) = self.in_place {
-            return Ok(part.stored_in(file.clone()));
+        let file = match self.in_place {
+            Some(file) => file,
+            None => copy(self.into_reader(), staging, "decoded")?,
+        };
+        Ok(staging.part.stored_in(file))
+    }
+}
+
+/// Writes a stream to the scratch file of this name.
+fn copy(mut reader: impl BufRead, staging: &Staging, name: &str) -> Result<PinnedFile> {
+    let location = staging.scratch.join(name);
+    let mut copy = location.create()?;
+    loop {
+        check_not_stopped(staging.stop)?;
+        let bytes = reader.fill_buf().map_err(|error| Error::io(&staging.part.label, &error))?;
+        if bytes.is_empty() {
+            return copy.finish();
         }
-        let (mut reader, mut copy) = (self.into_reader(), scratch.create()?);
-        loop {
-            check_not_stopped(stop)?;
-            let bytes = reader.fill_buf().map_err(|error| Error::io(&part.label, &error))?;
-            if bytes.is_empty() {
-                return Ok(part.stored_in(copy.finish()?));
-            }
-            copy.write_all(bytes).map_err(|error| Error::io(scratch, &error))?;
-            let copied = bytes.len();
-            reader.consume(copied);
-        }
+        copy.write_all(bytes).map_err(|error| Error::io(&location, &error))?;
+        let copied = bytes.len();
+        reader.consume(copied);
     }
 }
 
@@ -127,12 +138,12 @@ fn decompressor(head: &[u8], label: &str) -> Result<Option<Decompressor>> {
 }
 
 /// Reports a decoder's complaints as bad input, which is never retried.
-struct Decompressed {
-    decoder: ByteStream,
+struct Decompressed<R> {
+    decoder: R,
     label: String,
 }
 
-impl Read for Decompressed {
+impl<R: Read> Read for Decompressed<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.decoder.read(buffer).map_err(|error| {
             let from_storage = error.get_ref().is_some_and(|inner| inner.is::<Error>());

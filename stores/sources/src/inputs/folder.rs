@@ -1,48 +1,79 @@
-//! A folder seen as tables: each file, folder of parts or Delta table in it is one.
+//! Finds a table in a folder: a file, a folder of parts, a Delta table, or a member of an archive.
 
 use itertools::Itertools;
-use lockstep_plan::{Error, Result, closest_name, same_name};
-
-use super::delta;
-use super::formats::split_name;
-use super::parts::is_hidden;
+use lockstep_plan::{Error, Result, same_name};
 use lockstep_storage::Location;
 
-/// Where the table of this name is, whatever its extension or case.
-pub fn find(folder: &str, name: &str) -> Result<String> {
-    let mut found = entries(&Location::parse(folder)?)?;
-    found.retain(|entry| same_name(split_name(entry.name()).0, name) || entry.name() == name);
+use super::archive::{Archive, is_archive};
+use super::file_names::{date_in, is_hidden, split_name, table_of};
+use super::{delta, parts};
+
+/// Where the table of this name is, whatever its extension or case. `folder` may be an archive.
+pub fn try_find(folder: &str, name: &str) -> Result<Option<String>> {
+    if Archive::holding(folder)?.is_some() {
+        let is_own = same_name(split_name(Location::new(folder).name()).0, name);
+        return Ok(in_archive(folder, name)?.or(is_own.then(|| folder.to_owned())));
+    }
+    let all = entries(&Location::parse(folder)?)?;
+    let is_named = |it: &&Location| same_name(split_name(it.name()).0, name) || it.name() == name;
+    let mut found = all.iter().filter(is_named).cloned().collect_vec();
     if found.len() > 1 {
         // A file's own spelling, and an extension that means data, break a tie.
-        found = prefer(found, |entry| Ok(table_name(entry)?.is_some()))?;
+        found = prefer(found, is_table)?;
         found = prefer(found, |entry| Ok(split_name(entry.name()).0 == name))?;
     }
+    let archives = all.iter().filter(|it| is_archive(it.name()) && date_in(it.name()).is_none());
     match found.as_slice() {
-        [only] => Ok(only.to_string()),
         [] => {
-            let tables = list(folder)?;
-            let hint = match closest_name(name, tables.iter().map(String::as_str)) {
-                Some(table) => format!("did you mean `{table}`?"),
-                None if tables.is_empty() => "check the path: no table is there".to_owned(),
-                None => format!("it holds {}; `from:` names another file", tables.join(", ")),
-            };
-            Err(Error::input(format!("{folder} has no file or folder named `{name}`")).hint(hint))
+            let members = archives.map(|archive| in_archive(archive.as_str(), name));
+            found = members.flatten_ok().map_ok(Location::new).try_collect()?;
         }
+        // An archive of several tables may be named after one of them.
+        [only] if is_archive(only.name()) && only.name() != name => {
+            found = Vec::from_iter(
+                in_archive(only.as_str(), name)?.map(Location::new).or(Some(only.clone())),
+            );
+        }
+        _ => {}
+    }
+    match found.as_slice() {
+        [] => Ok(None),
+        [only] => Ok(Some(only.to_string())),
         several => {
-            let names = several.iter().map(Location::name).join(" or ");
+            let inside = |it: &Location| {
+                it.as_str()[folder.len().min(it.as_str().len())..]
+                    .trim_start_matches('/')
+                    .to_owned()
+            };
+            let names = several.iter().map(inside).join(" or ");
             Err(Error::input(format!("in {folder}, `{name}` could be {names}"))
-                .hint("remove one, or name the right one with `from:`"))
+                .hint("remove one, or name the right one with `from:` in a plan"))
         }
     }
 }
 
-/// The names of the folder's tables, in order.
-pub fn list(folder: &str) -> Result<Vec<String>> {
-    let names: Vec<_> = entries(&Location::parse(folder)?)?.iter().map(table_name).try_collect()?;
-    Ok(names.into_iter().flatten().sorted().dedup().collect())
+fn in_archive(archive: &str, name: &str) -> Result<Option<String>> {
+    let location = format!("{archive}/{name}");
+    Ok(parts::are_present(&location)?.then_some(location))
 }
 
-fn entries(folder: &Location) -> Result<Vec<Location>> {
+/// Finds a table in one date's folder or archive, by a path or by its name without the date.
+pub(super) fn find_inside(delivery: &str, path: &str) -> Result<Option<String>> {
+    if let Some(found) = try_find(delivery, path)?.filter(|it| it != delivery) {
+        return Ok(Some(found));
+    }
+    let files = entries(&Location::new(delivery))?;
+    let own = files.iter().filter(|it| split_name(it.name()).1.is_some());
+    Ok(match own.filter(|it| same_name(&table_of(it.name()), path)).collect_vec()[..] {
+        [] => {
+            Some(format!("{delivery}/{path}")).filter(|it| parts::are_present(it).unwrap_or(true))
+        }
+        [only] => Some(only.to_string()),
+        _ => Some(format!("{delivery}/{path}[-_. ]*")),
+    })
+}
+
+pub(super) fn entries(folder: &Location) -> Result<Vec<Location>> {
     let mut entries = folder.children()?;
     entries.retain(|entry| !is_hidden(entry.name()));
     Ok(entries)
@@ -58,11 +89,13 @@ fn prefer(all: Vec<Location>, test: impl Fn(&Location) -> Result<bool>) -> Resul
     Ok(if preferred.is_empty() { all } else { preferred })
 }
 
-fn table_name(entry: &Location) -> Result<Option<String>> {
-    if let (stem, Some(_)) = split_name(entry.name()) {
-        return Ok(Some(stem.to_owned()));
-    }
-    Ok((delta::is_table(entry)? || holds_parts(entry)?).then(|| entry.name().to_owned()))
+/// Whether a folder's entry holds data.
+pub(super) fn is_table(entry: &Location) -> Result<bool> {
+    Ok(is_data_file(entry.name()) || delta::is_table(entry)? || holds_parts(entry)?)
+}
+
+pub(super) fn is_data_file(name: &str) -> bool {
+    split_name(name).1.is_some() || is_archive(name)
 }
 
 /// Parts lie directly in the folder or in partitions, so a warehouse or a project is no table.

@@ -1,54 +1,63 @@
-//! Turns what a person names (a file, a folder, a glob, a pipe) into a [`Source`].
+//! Turns what a person names (a file, a folder, a glob, an archive, a pipe) into a [`Source`].
 //!
 //! Plain CSV and Parquet files are read where they lie. Everything else is staged once, to the
 //! caller's scratch folder, as one of those two. Errors name the original, never the staged copy.
 
+mod archive;
 mod content;
+mod dated;
 mod delta;
+mod file_names;
 mod folder;
 mod formats;
+mod listing;
 mod parts;
 mod staging;
 
-use lockstep_plan::{Error, Format, ReadOptions, Result};
+use lockstep_plan::{Error, Format, Origin, ReadOptions, Result};
 use lockstep_storage::damage::without_panic;
 use lockstep_storage::parallel::in_parallel;
 use lockstep_storage::{Location, PinnedFile};
 use tokio_util::sync::CancellationToken;
 
 use self::content::Content;
-pub use self::folder::{find, list};
+pub use self::dated::{DatedDelivery, date_pattern, dated_deliveries};
+pub use self::file_names::date_in;
 use self::formats::Prepared;
 pub use self::formats::json_lines::{JsonMembers, MemberName};
+pub use self::listing::{Listing, find, list};
 use self::parts::InputPart;
 pub use self::parts::STANDARD_INPUT;
 use self::staging::{StagedColumns, Staging};
 use crate::limits::empty;
+use crate::shape::{Clues, Expected, is_numbered_name};
 use crate::source::{DeliveredFiles, Source};
 
 /// Pins a snapshot of any format. It may refer to files in `scratch`, which the caller removes.
 pub fn open(
     location: &str,
-    key: &[String],
+    expected: Expected,
     options: &ReadOptions,
     scratch: &Location,
 ) -> Result<Source> {
-    open_until(&CancellationToken::new(), location, key, options, scratch)
+    open_until(&CancellationToken::new(), location, expected, options, scratch)
 }
 
 /// As [`open`], but staging ends soon after `stop` is cancelled.
 pub fn open_until(
     stop: &CancellationToken,
     location: &str,
-    key: &[String],
+    expected: Expected,
     options: &ReadOptions,
     scratch: &Location,
 ) -> Result<Source> {
     let scratch = scratch.join(uuid::Uuid::new_v4().simple());
     let root = Location::parse(location)?;
     let location = root.as_str();
-    if delta::is_table(&root)? {
-        return without_panic(location, || delta::open(&root, options.version, &scratch, stop));
+    let is_archived = archive::Archive::holding(location)?.is_some();
+    if !is_archived && delta::is_table(&root)? {
+        let open = || delta::open(&root, options.version, &scratch, stop);
+        return without_panic(location, open)?.shaped(options, false);
     }
     let parts = parts::expand(location)?;
     if options.version.is_some() || options.format == Some(Format::Delta) {
@@ -57,17 +66,22 @@ pub fn open_until(
     }
     let name = if location == STANDARD_INPUT { &parts[0].label } else { location };
     let cores = std::thread::available_parallelism().map_or(1, usize::from) / parts.len();
-    let columns = StagedColumns::default();
+    let (columns, clues) = (StagedColumns::default(), &Clues::new(expected, options));
     let prepare = |index, part: &InputPart| {
-        let (content, scratch) = (Content::open(part)?, scratch.join(index));
-        let format = formats::recognize(&content.head, &part.label, options.format);
-        let staging = Staging { part, key, options, scratch, cores, stop, columns: &columns };
-        Ok((format, formats::handler(format).prepare(content, &staging)?))
+        let (scratch, columns, remarks) = (scratch.join(index), &columns, Default::default());
+        let staging = Staging { part, clues, options, scratch, cores, stop, columns, remarks };
+        let content = Content::open(&staging)?;
+        let format = formats::recognize(&content.head, &part.label, options.format)?;
+        let prepared = formats::handler(format).prepare(content, &staging)?;
+        Ok((format, prepared, staging.remarks.into_inner()))
     };
     let prepared =
         in_parallel(&parts, |index, part| without_panic(&part.label, || prepare(index, part)))?;
     let (format, mut csv, mut parquet) = (prepared[0].0, Vec::new(), None::<Vec<_>>);
-    for (part, (other_format, files)) in parts.iter().zip(prepared) {
+    let (mut notes, mut unreadable) = (Vec::new(), Vec::new());
+    for (part, (other_format, files, remarks)) in parts.iter().zip(prepared) {
+        notes.extend(remarks.notes.into_iter().map(|note| (part.label.clone(), note)));
+        unreadable.extend(remarks.unreadable.into_iter().map(|row| (part.label.clone(), row)));
         if other_format != format {
             let (first, other) = (&parts[0].label, &part.label);
             return Err(Error::input(format!(
@@ -76,7 +90,7 @@ pub fn open_until(
             .hint("pick the snapshot's files with a quoted glob, such as 'exports/*.csv'"));
         }
         match files {
-            Prepared::Csv(file) => csv.push(file),
+            Prepared::Csv(file) => csv.push(*file),
             Prepared::Parquet(files) => parquet.get_or_insert_default().extend(files),
             Prepared::Blank => {}
         }
@@ -87,17 +101,40 @@ pub fn open_until(
             Source::parquet(name, files, None)?
         }
         None if csv.is_empty() => return Err(empty(name)),
-        None => Source::csv(name, csv, key, options)?,
+        None => Source::csv(name, csv)?,
     };
+    (source.notes, source.unreadable) = (notes, unreadable);
     let (files, omits_nulls) = (parts::files(&parts), formats::handler(format).omits_nulls());
+    let has_names = source.column_names().iter().any(|name| !is_numbered_name(name));
+    source.mark_optional(|name| match format {
+        Format::Excel => has_names && is_numbered_name(name),
+        _ => omits_nulls && columns.has_gaps(name),
+    });
+    let lacking = if omits_nulls { Vec::new() } else { source.lacking_columns()? };
+    if let Some((column, parts)) = lacking.first().filter(|_| archive::is_archive(location)) {
+        let problem = format!("{name} holds several tables: {} has no column `{column}`", parts[0]);
+        return Err(Error::input(problem).hint(format!("name one of them, as in {}", parts[0])));
+    }
     let written = |file: &PinnedFile| file.location.local()?.metadata().ok()?.modified().ok();
     source.delivery = Some(DeliveredFiles {
         location: location.to_owned(),
         modified: files.iter().filter_map(written).max().map(Into::into),
         files,
-        lacking: if omits_nulls { Vec::new() } else { source.lacking_columns()? },
+        lacking,
     });
-    Ok(source)
+    source.shaped(options, omits_nulls)
+}
+
+/// Whether the files of `origin` are there. A folder that is not there is no proof that they are not.
+pub fn is_present(origin: &Origin) -> Result<bool> {
+    match origin {
+        Origin::Files(location) => parts::are_present(location),
+        Origin::Named { source, name } => {
+            let is_gone = Location::parse(source)?.local().is_some_and(|path| !path.exists());
+            Ok(is_gone || folder::try_find(source, name)?.is_some())
+        }
+        Origin::Query { .. } => Ok(true),
+    }
 }
 
 /// Fails with a conflict if a file has grown, come or gone since `source` was opened, as happens

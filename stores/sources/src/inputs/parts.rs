@@ -5,9 +5,11 @@
 
 use glob::{MatchOptions, Pattern};
 use itertools::Itertools;
-use lockstep_plan::{Error, Result};
+use lockstep_plan::{Error, Result, same_name};
 use percent_encoding::percent_decode_str;
 
+use super::archive::Archive;
+use super::file_names::{is_hidden, split_name, table_of};
 use crate::scan::InputFile;
 use lockstep_storage::{Location, PinnedFile};
 
@@ -25,6 +27,8 @@ pub struct InputPart {
 
 pub enum PartOrigin {
     File(PinnedFile),
+    /// The member of this index.
+    Member(Archive, usize),
     /// A pipe whose path is the label. It can be read only once.
     Pipe,
     StandardInput,
@@ -43,11 +47,32 @@ impl InputPart {
 
 /// The parts that `text` names, in order of path. There is at least one.
 pub fn expand(text: &str) -> Result<Vec<InputPart>> {
+    let parts = try_expand(text)?;
+    if !parts.is_empty() {
+        return Ok(parts);
+    }
+    let problem = match Location::new(text).local().is_some_and(|path| path.exists()) {
+        _ if Archive::holding(text)?.is_some() => "the archive has no such data file",
+        true => "the folder holds no data file",
+        false if text.contains(WILDCARDS) => "no file matches",
+        false => "no such file or folder",
+    };
+    Err(Error::input(format!("{text}: {problem}")).hint("check the path"))
+}
+
+pub fn are_present(text: &str) -> Result<bool> {
+    Ok(!try_expand(text)?.is_empty())
+}
+
+fn try_expand(text: &str) -> Result<Vec<InputPart>> {
     let alone = |origin, label: &str| {
         vec![InputPart { origin, label: label.to_owned(), partition_values: Vec::new() }]
     };
     if text == STANDARD_INPUT {
         return Ok(alone(PartOrigin::StandardInput, "standard input"));
+    }
+    if let Some((archive, inside)) = Archive::holding(text)? {
+        return Ok(members(&archive, inside));
     }
     let location = Location::new(text);
     if let Some(file) = location.pin()? {
@@ -65,22 +90,48 @@ pub fn expand(text: &str) -> Result<Vec<InputPart>> {
         }
         None => (text, files_below(&location)?),
     };
-    let parts: Vec<_> = files.into_iter().filter_map(|file| part_below(root, file)).collect();
-    if parts.is_empty() {
-        let problem = match (wildcard, found) {
-            (Some(_), _) => "no file matches",
-            (None, Some(_)) => "the folder holds no data file",
-            (None, None) => "no such file or folder",
-        };
-        return Err(Error::input(format!("{text}: {problem}")).hint("check the path"));
-    }
-    Ok(parts)
+    let part =
+        |file: PinnedFile| part_below(root, file.location.to_string(), PartOrigin::File(file));
+    Ok(files.into_iter().filter_map(part).collect())
 }
 
-/// The files among `parts`, which may also be a pipe.
+/// A member's index and its path.
+type Members = Vec<(usize, String)>;
+
+/// An archive's members that hold data, and the others. If none has a known extension, all do.
+pub fn data_members(archive: &Archive) -> (Members, Members) {
+    let members = archive.members().into_iter();
+    let visible = members.filter(|(_, path)| !steps(path).any(|it| it != ".." && is_hidden(it)));
+    match visible.partition::<Members, _>(|(_, path)| split_name(path).1.is_some()) {
+        (data, others) if data.is_empty() => (others, data),
+        both => both,
+    }
+}
+
+/// The members that `inside` names: by their path, their table or a glob. Nothing names all.
+fn members(archive: &Archive, inside: &str) -> Vec<InputPart> {
+    let (data, others) = data_members(archive);
+    let glob = Pattern::new(inside).ok();
+    let is_named = |path: &str| path == inside || glob.as_ref().is_some_and(|it| it.matches(path));
+    let is_own =
+        |path: &str| inside.is_empty() || is_named(path) || same_name(&table_of(path), inside);
+    let data = data.into_iter().filter(|(_, path)| is_own(path));
+    let chosen = data.chain(others.into_iter().filter(|(_, path)| is_named(path)));
+    let part = |(index, path): (usize, String)| {
+        let (label, origin) = (
+            format!("{}/{path}", archive.file.location),
+            PartOrigin::Member(archive.clone(), index),
+        );
+        InputPart { origin, label, partition_values: partition_values(steps(&path).collect()) }
+    };
+    chosen.map(part).collect()
+}
+
+/// The file of each part, other than a pipe.
 pub fn files(parts: &[InputPart]) -> Vec<PinnedFile> {
-    let file = |part: &InputPart| {
-        if let PartOrigin::File(file) = &part.origin { Some(file.clone()) } else { None }
+    let file = |part: &InputPart| match &part.origin {
+        PartOrigin::File(file) | PartOrigin::Member(Archive { file, .. }, _) => Some(file.clone()),
+        PartOrigin::Pipe | PartOrigin::StandardInput => None,
     };
     parts.iter().filter_map(file).collect()
 }
@@ -132,30 +183,23 @@ fn matching(root: &str, glob: &str) -> Result<Vec<PinnedFile>> {
 }
 
 /// The file as a part of the folder `root`, or `None` for a marker or a hidden file.
-fn part_below(root: &str, file: PinnedFile) -> Option<InputPart> {
-    let label = file.location.to_string();
-    let mut below: Vec<_> = steps(&label).skip(steps(root).count()).collect();
-    if below.iter().any(|name| is_hidden(name)) {
-        return None;
-    }
-    below.pop();
+fn part_below(root: &str, label: String, origin: PartOrigin) -> Option<InputPart> {
+    let below: Vec<_> = steps(&label).skip(steps(root).count()).collect();
+    let partition_values =
+        (!below.iter().any(|name| is_hidden(name))).then(|| partition_values(below))?;
+    Some(InputPart { origin, label, partition_values })
+}
+
+/// The values that the folders of a file's path give its rows.
+fn partition_values(mut path: Vec<&str>) -> Vec<(String, Option<String>)> {
+    path.pop();
     let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let partition_values = below
-        .into_iter()
+    path.into_iter()
         .filter_map(|folder| folder.split_once('='))
         .map(|(name, value)| (decode(name), (value != HIVE_NULL).then(|| decode(value))))
-        .collect();
-    Some(InputPart { origin: PartOrigin::File(file), label, partition_values })
+        .collect()
 }
 
 fn steps(path: &str) -> impl Iterator<Item = &str> {
     path.split('/').filter(|step| !["", "."].contains(step))
-}
-
-/// Whether this is a marker or checksum of Spark or Hadoop, a dot file, or Excel's lock file.
-pub fn is_hidden(name: &str) -> bool {
-    name.starts_with('.')
-        || name.starts_with("~$")
-        || name.ends_with("_$folder$")
-        || (name.starts_with('_') && !name.contains('='))
 }

@@ -6,8 +6,9 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use arrow::array::{ArrayBuilder, ArrayRef, RecordBatch, StringBuilder, UInt64Builder};
+use arrow::array::{Array, ArrayBuilder, ArrayRef, RecordBatch, StringBuilder, UInt64Builder};
 use lockstep_plan::{Error, ReadOptions, Result, fold_name};
 use lockstep_storage::Location;
 use lockstep_storage::parquet_io::ParquetWriter;
@@ -16,7 +17,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::parts::InputPart;
 use crate::limits::{MAX_COLUMNS, repeated_name};
-use crate::scan::{Inference, LINE_COLUMN, ParquetInput};
+use crate::scan::{Inference, LINE_COLUMN, ParquetInput, UnreadableRow};
+use crate::shape::Clues;
 
 const BATCH_BYTES: usize = 2 << 20;
 /// Up to this many unused columns cost less than a new file does.
@@ -25,31 +27,55 @@ const SPARE_COLUMNS: usize = 64;
 /// What a format needs to stage one part of a snapshot.
 pub struct Staging<'a> {
     pub part: &'a InputPart,
-    /// The key's columns help to find a header. There may be none.
-    pub key: &'a [String],
+    pub clues: &'a Clues<'a>,
     pub options: &'a ReadOptions,
-    /// A path of this part's own, for one file or for a folder of them.
+    /// A folder of this part's own.
     pub scratch: Location,
     pub cores: usize,
     pub stop: &'a CancellationToken,
     pub columns: &'a StagedColumns,
+    pub remarks: Mutex<Remarks>,
+}
+
+/// What a format has to say about a part, beside its rows.
+#[derive(Default)]
+pub struct Remarks {
+    pub notes: Vec<String>,
+    pub unreadable: Vec<UnreadableRow>,
 }
 
 pub fn check_not_stopped(stop: &CancellationToken) -> Result<()> {
     if stop.is_cancelled() { Err(Error::cancelled()) } else { Ok(()) }
 }
 
-/// The columns of all parts of a snapshot, by folded name, with the kind of value that each holds.
+/// What the records of all parts of a snapshot show of its columns, by folded name.
 #[derive(Default)]
-pub struct StagedColumns(Mutex<HashMap<String, Option<Inference>>>);
+pub struct StagedColumns {
+    columns: Mutex<HashMap<String, ColumnSummary>>,
+    records: AtomicUsize,
+}
+
+#[derive(Clone, Copy, Default)]
+struct ColumnSummary {
+    inference: Option<Inference>,
+    /// How many records give the column a value.
+    values: usize,
+}
 
 impl StagedColumns {
     /// Gives each column the same inference in all files, once every part has been staged.
-    pub fn apply(self, files: &mut [ParquetInput]) {
-        let columns = self.0.into_inner();
+    pub fn apply(&self, files: &mut [ParquetInput]) {
+        let columns = self.columns.lock();
         for (name, inference) in files.iter_mut().flat_map(|file| &mut file.untyped) {
-            *inference = columns.get(&fold_name(name)).copied().flatten().unwrap_or(*inference);
+            *inference =
+                columns.get(&fold_name(name)).and_then(|it| it.inference).unwrap_or(*inference);
         }
+    }
+
+    /// Whether some record has no value in this column.
+    pub fn has_gaps(&self, name: &str) -> bool {
+        let values = self.columns.lock().get(&fold_name(name)).map_or(0, |it| it.values);
+        values < self.records.load(Ordering::Relaxed)
     }
 }
 
@@ -123,7 +149,7 @@ impl<'a> RecordWriter<'a> {
             index = *self.by_name.entry(fold_name(name)).or_insert(self.columns.len());
         }
         if index == self.columns.len() {
-            let mut all = self.staging.columns.0.lock();
+            let mut all = self.staging.columns.columns.lock();
             all.entry(fold_name(name)).or_default();
             if all.len() > MAX_COLUMNS {
                 let problem = format!("{}: more than {MAX_COLUMNS} columns", self.place());
@@ -178,14 +204,16 @@ impl<'a> RecordWriter<'a> {
             self.close()?;
         }
         let rows = self.lines.len();
+        self.staging.columns.records.fetch_add(rows, Ordering::Relaxed);
         let is_used: Vec<_> = self.columns.iter().map(|it| !it.values.is_empty()).collect();
         let lines = (LINE_COLUMN, Arc::new(self.lines.finish()) as ArrayRef, false);
         let values = self.columns.iter_mut().map(|StagedColumn { name, values, inference }| {
-            let mut all = self.staging.columns.0.lock();
-            all.entry(fold_name(name))
-                .and_modify(|known| *known = merged(*known, inference.take()));
             values.append_nulls(rows - values.len());
-            (name.as_str(), Arc::new(values.finish()) as ArrayRef, true)
+            let (values, mut all) = (values.finish(), self.staging.columns.columns.lock());
+            let known = all.entry(fold_name(name)).or_default();
+            known.inference = merged(known.inference, inference.take());
+            known.values += rows - values.null_count();
+            (name.as_str(), Arc::new(values) as ArrayRef, true)
         });
         let batch =
             RecordBatch::try_from_iter_with_nullable(values.chain([lines])).map_err(Error::bug)?;

@@ -10,7 +10,8 @@ mod valid_at;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
-use lockstep_plan::Result;
+use itertools::Itertools;
+use lockstep_plan::{NullMarkers, Result};
 use lockstep_storage::PinnedFile;
 use serde::{Deserialize, Serialize};
 
@@ -79,8 +80,13 @@ pub struct SourceColumn {
     pub typed: DataType,
     /// How the column's type is inferred in the other files.
     pub untyped: Option<Inference>,
-    /// Text that stands for NULL in this column alone.
-    pub null: Option<String>,
+    /// Texts that stand for NULL in this column alone.
+    pub null: NullMarkers,
+    /// The name that the files give the column, if it is another.
+    pub original_name: Option<String>,
+    pub is_masked: bool,
+    /// An export may leave the column out when it has no values.
+    pub is_optional: bool,
 }
 
 impl SourceColumn {
@@ -89,12 +95,23 @@ impl SourceColumn {
     }
 
     pub fn typed(name: &str, typed: DataType) -> Self {
-        Self { name: name.to_owned(), typed, untyped: None, null: None }
+        let (untyped, null, original_name, is_masked, is_optional) = Default::default();
+        Self { name: name.to_owned(), typed, untyped, null, original_name, is_masked, is_optional }
     }
 
     pub fn is_quoted(&self) -> bool {
         self.untyped != Some(Inference::AnyType)
     }
+}
+
+/// A row that was set aside before it had columns.
+#[derive(Clone, Debug)]
+pub struct UnreadableRow {
+    pub line: u64,
+    pub text: String,
+    pub reason: String,
+    /// The pieces between its separators, if it has any.
+    pub cells: Vec<String>,
 }
 
 /// The marks of some rows, and their requested columns.
@@ -127,7 +144,14 @@ impl SourceFile {
     pub fn columns(&self) -> Result<Vec<SourceColumn>> {
         let untyped = |name: &String| SourceColumn::untyped(name, Inference::AnyType);
         let mut columns = match self {
-            Self::Csv(csv) => csv.names.iter().map(untyped).collect(),
+            Self::Csv(csv) => {
+                let fields = (0..csv.names.len()).filter(|it| csv.empty.binary_search(it).is_err());
+                let column = |field| SourceColumn {
+                    is_optional: csv.nameless.binary_search(&field).is_ok(),
+                    ..untyped(&csv.names[field])
+                };
+                fields.map(column).collect()
+            }
             Self::Parquet(parquet) => parquet.columns()?,
         };
         columns.extend(self.input().partition_values.iter().map(|(name, _)| untyped(name)));
@@ -154,6 +178,20 @@ impl SourceFile {
         match self {
             Self::Csv(csv) => csv.place(csv.offset(split, mark)),
             Self::Parquet(parquet) => parquet.place(split, mark),
+        }
+    }
+
+    /// The line of each row, or its number where the file has no lines. The rows ascend.
+    pub fn lines(&self, rows: &[(u32, u32)]) -> Result<Vec<u64>> {
+        match self {
+            Self::Csv(csv) => {
+                csv.lines(&rows.iter().map(|&(split, mark)| csv.offset(split, mark)).collect_vec())
+            }
+            Self::Parquet(parquet) => {
+                let marks = |rows: &[(u32, u32)]| rows.iter().map(|(_, mark)| *mark).collect_vec();
+                let splits = rows.chunk_by(|a, b| a.0 == b.0);
+                splits.map(|rows| parquet.lines(rows[0].0, &marks(rows))).flatten_ok().collect()
+            }
         }
     }
 

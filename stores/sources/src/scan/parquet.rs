@@ -8,7 +8,7 @@ use arrow::compute::{filter_record_batch, is_null};
 use arrow::datatypes::{DataType, UInt64Type};
 use itertools::Itertools;
 use lockstep_diff::values::{conform, plain_type};
-use lockstep_plan::{Error, NameIndex, Result};
+use lockstep_plan::{Error, NameIndex, NullMarkers, Result};
 use lockstep_storage::damage::damaged;
 use lockstep_storage::parquet_io::{GroupScan, ParquetReader, decoded_size};
 use parquet::basic::LogicalType;
@@ -129,14 +129,19 @@ impl ParquetFile {
     }
 
     pub(super) fn place(&self, split: u32, mark: u32) -> Result<String> {
-        if self.footer()?.names.contains(LINE_COLUMN) {
-            let line = ColumnRequest::new(LINE_COLUMN, DataType::UInt64);
-            if let Some(rows) = self.scan(split, Some(&[mark]), ScanRequest::of([line]))?.next() {
-                let line = rows?.1[0].as_primitive::<UInt64Type>().value(0);
-                return Ok(format!("{} line {line}", self.label()));
-            }
+        let unit = if self.footer()?.names.contains(LINE_COLUMN) { "line" } else { "row" };
+        Ok(format!("{} {unit} {}", self.label(), self.lines(split, &[mark])?.iter().format("")))
+    }
+
+    /// The original's line of each row if the file was staged, and else the row's number.
+    pub(super) fn lines(&self, split: u32, marks: &[u32]) -> Result<Vec<u64>> {
+        if !self.footer()?.names.contains(LINE_COLUMN) {
+            return Ok(marks.iter().map(|&mark| self.row(split, mark) + 1).collect());
         }
-        Ok(format!("{} row {}", self.label(), self.row(split, mark) + 1))
+        let request = ScanRequest::of([ColumnRequest::new(LINE_COLUMN, DataType::UInt64)]);
+        let batches = self.scan(split, Some(marks), request)?;
+        let lines = batches.map_ok(|(_, it)| it[0].as_primitive::<UInt64Type>().values().to_vec());
+        lines.flatten_ok().collect()
     }
 
     pub(super) fn scan(
@@ -162,6 +167,10 @@ impl ParquetFile {
             let text = if as_views { DataType::Utf8View } else { DataType::Utf8 };
             fields[at] = fields[at].as_ref().clone().with_data_type(text).into();
         }
+        let kept = (marks.is_none() && !request.skipped.is_empty()).then(|| {
+            (0..rows as u32).filter(|it| request.skipped.binary_search(it).is_err()).collect_vec()
+        });
+        let marks = marks.or(kept.as_deref());
         let one_row = |mark: &u32| skip + *mark as usize..skip + *mark as usize + 1;
         let ranges = marks.map_or_else(
             || std::iter::once(skip..skip + rows).collect(),
@@ -199,7 +208,7 @@ impl ParquetFile {
                     self.conform(
                         array,
                         wanted,
-                        request.null.as_deref().filter(|_| has_marker),
+                        Some(&request.null).filter(|it| has_marker && !it.is_empty()),
                         place,
                     )
                 })
@@ -209,17 +218,18 @@ impl ParquetFile {
         })))
     }
 
-    /// Gives a decoded column its requested type. Text that equals `null` becomes NULL.
+    /// Gives a decoded column its requested type. Text among `null` becomes NULL.
     fn conform(
         &self,
         array: ArrayRef,
         wanted: &ColumnRequest,
-        null: Option<&str>,
+        null: Option<&NullMarkers>,
         place: impl Fn(usize) -> Result<String>,
     ) -> Result<ArrayRef> {
         match array.as_string_opt::<i32>() {
             Some(text) if wanted.data_type != DataType::Utf8 || null.is_some() => {
-                wanted.parse(|| text.iter().map(|cell| cell.filter(|it| Some(*it) != null)), place)
+                let is_value = |text: &&str| null.is_none_or(|null| !null.matches(text));
+                wanted.parse(|| text.iter().map(|cell| cell.filter(is_value)), place)
             }
             _ if *array.data_type() == DataType::Utf8View => Ok(array),
             _ => conform(&array, &wanted.data_type)

@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, BinaryArray, UInt32Array, new_null_array};
 use arrow::compute::take;
 use arrow::datatypes::DataType;
 use lockstep_diff::values::{cell_text, type_name};
-use lockstep_plan::{Error, NameIndex, Result, same_name};
+use lockstep_plan::{Error, NameIndex, NullMarkers, Result, same_name};
 
 use super::InputFile;
 use super::valid_at::ValidAt;
@@ -16,8 +16,9 @@ use crate::text::{InvalidValue, Spelling, convert};
 #[derive(Clone, Default)]
 pub struct ScanRequest {
     pub columns: Arc<[ColumnRequest]>,
-    /// Text that stands for NULL.
-    pub null: Option<String>,
+    pub null: NullMarkers,
+    /// The marks of the split's rows that are left out. They ascend.
+    pub skipped: Vec<u32>,
     /// Whether each CSV record's bytes follow as a last column.
     pub raw: bool,
     /// Leaves out the other versions of a stored table.
@@ -52,14 +53,12 @@ impl ColumnRequest {
         cells: impl Fn() -> I,
         place: impl Fn(usize) -> Result<String>,
     ) -> Result<ArrayRef> {
-        let converted = match &self.spelling.null {
-            None => convert(cells(), &self.data_type, &self.spelling),
-            Some(null) => {
-                let cells: BinaryArray = cells()
-                    .map(|cell| cell.filter(|text| text.as_ref() != null.as_bytes()))
-                    .collect();
-                convert(cells.iter(), &self.data_type, &self.spelling)
-            }
+        let null = &self.spelling.null;
+        let converted = if null.is_empty() {
+            convert(cells(), &self.data_type, &self.spelling)
+        } else {
+            let cells: BinaryArray = cells().map(|it| it.filter(|it| !null.matches(it))).collect();
+            convert(cells.iter(), &self.data_type, &self.spelling)
         };
         let checked = converted.and_then(|values| {
             let respelled = |(row, cell): (usize, Option<T>)| {

@@ -13,13 +13,13 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use itertools::Itertools;
 use lockstep_diff::fingerprints;
 use lockstep_diff::values::{cell_text, conform, type_name};
-use lockstep_plan::{Error, NameIndex, Result};
+use lockstep_plan::{DecimalMark, Error, NameIndex, Result};
 
 use super::profiling::date_pattern;
 use super::retyping::Retyping;
 use super::typing::PairColumn;
 use super::{Pair, Side, TypedSource};
-use crate::text::{DateOrder, DecimalMark, Spelling, convert_or_null};
+use crate::text::{DateOrder, Spelling, convert_or_null, is_null_word};
 use lockstep_storage::parquet_io::ParquetWriter;
 use lockstep_storage::{Location, PinnedFile};
 
@@ -259,9 +259,10 @@ impl<'a> TableConverter<'a> {
         if *to == DataType::Utf8 {
             return Ok(Arc::new(text));
         }
-        let nulls = [Some(""), self.pair.read.null.as_deref()];
-        let text: StringArray =
-            text.iter().map(|cell| cell.filter(|it| !nulls.contains(&Some(it)))).collect();
+        let is_value = |text: &&str| {
+            !text.is_empty() && !is_null_word(text.as_bytes()) && !self.pair.read.null.matches(text)
+        };
+        let text: StringArray = text.iter().map(|cell| cell.filter(is_value)).collect();
         let values = read_as(&text, to, &spelling)?;
         let Some(row) = (0..text.len()).find(|&row| text.is_valid(row) && values.is_null(row))
         else {
@@ -273,8 +274,8 @@ impl<'a> TableConverter<'a> {
             "column `{name}` cannot go from {from} to {to}: the stored row with {key} has {value:?}"
         ));
         Err(error.hint(
-            "declare a type that holds it, such as text, under `types:` or with `sync --type`; \
-             or, if it stands for NULL, say so with `null:` or --null",
+            "declare a type that holds it, such as text, with --type; \
+             or, if it stands for NULL, say so with --null",
         ))
     }
 

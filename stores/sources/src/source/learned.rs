@@ -2,18 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use lockstep_plan::fold_name;
+use lockstep_plan::{DecimalMark, NullMarkers, fold_name};
 use serde::{Deserialize, Serialize};
 
-use crate::text::{DateOrder, DecimalMark};
+use crate::text::DateOrder;
 
 /// The ledger stores this, so its serialized names must not change.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct LearnedFormat {
-    /// The last NULL marker that a load was given. It still holds in columns that are not text.
+    /// The last NULL markers that a load was given. They still hold in columns that are not text.
+    #[serde(skip_serializing_if = "NullMarkers::is_empty")]
+    pub(super) null_markers: NullMarkers,
+    /// Identifies the key that masked columns were hashed with.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) null: Option<String>,
+    pub(super) mask_check: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) date_format: Option<String>,
     /// The decimal mark that all of the file's numbers had.
@@ -40,6 +43,14 @@ pub(super) struct LearnedColumn {
     /// The column's type was declared, so `007` was a number.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub declared: bool,
+    /// Its numbers have had spaces between thousands, or a trailing minus.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub loose: bool,
+    /// It has no name, or some record has lacked it, so an export may leave it out.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub optional: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub masked: bool,
 }
 
 impl LearnedFormat {
@@ -51,6 +62,15 @@ impl LearnedFormat {
     pub fn rename_column(&mut self, old: &str, new: &str) {
         let known = self.columns.remove(&fold_name(old));
         self.columns.extend(known.map(|column| (fold_name(new), column)));
+    }
+
+    /// The folded names of the columns of which something is known.
+    pub fn column_names(&self) -> Vec<String> {
+        self.columns.keys().cloned().collect()
+    }
+
+    pub(super) fn is_optional(&self, name: &str) -> bool {
+        self.column(name).is_some_and(|column| column.optional)
     }
 
     pub(super) fn column(&self, name: &str) -> Option<&LearnedColumn> {
@@ -81,6 +101,8 @@ fn mark(is_comma: bool) -> DecimalMark {
 pub struct PriorLoad {
     pub reading: LearnedFormat,
     pub stored_types: StoredTypes,
+    /// Bad rows are set aside, and are no error.
+    pub sets_aside: bool,
 }
 
 /// What a load may do about the types of the stored columns.

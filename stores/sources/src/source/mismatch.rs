@@ -29,14 +29,13 @@ impl TypeMismatch<'_> {
         let (source, pattern) = (self.source, date_pattern(options));
         let column = &source.columns[self.column];
         let request = source.text_request(&[self.column], options);
-        let delimiter = source.first_csv().map(|csv| csv.dialect.delimiter);
+        let delimiter = source.delimiter_of(0);
         let mut seen = Profile::new(column.is_quoted(), delimiter);
         for split in 0..source.splits() {
             for batch in source.scan(split, None, request.clone())? {
                 let (marks, texts) = batch?;
                 for (mark, cell) in marks.into_iter().zip(texts[0].as_string::<i32>()) {
-                    let Some(value) = cell.filter(|cell| Some(*cell) != column.null.as_deref())
-                    else {
+                    let Some(value) = cell.filter(|cell| !column.null.matches(cell)) else {
                         continue;
                     };
                     seen.observe(value.as_bytes(), pattern.as_ref());
@@ -56,17 +55,19 @@ impl TypeMismatch<'_> {
 
     fn refusal(&self, column: &str, value: &str) -> Error {
         let value: String = value.chars().take(200).collect();
-        let declare =
-            format!("under `types:` in a plan, or with `sync --type TABLE.{column}=TYPE`");
         if matches!(self.format, NumberFormat::Ambiguous(_)) && self.stored.is_numeric() {
-            return Error::input(format!("{value:?} may be thousands, or a fraction"))
-                .hint(format!("declare the column as integer or as decimal(18,3), {declare}"));
+            return Error::input(format!("{value:?} may be thousands, or a fraction")).hint(
+                format!(
+                    "name the decimal mark with --decimal, or declare the column as integer or as \
+                     decimal(18,3), as in --type '{column}=integer'"
+                ),
+            );
         }
         let stored = type_name(self.stored);
         Error::input(format!("{value:?} does not fit {stored}, the type that the column has had"))
             .hint(format!(
-                "correct the export; or, if that stands for NULL, say so with `null:` or --null; \
-                 or declare the column as text, {declare}"
+                "correct the export; or, if that stands for NULL, say so with --null; or declare the \
+                 column as text, with --type '{column}=text'; or set such rows aside with --bad-rows to=TABLE"
             ))
     }
 }

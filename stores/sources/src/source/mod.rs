@@ -3,29 +3,38 @@
 //! A snapshot is a list of CSV or Parquet files, whose columns are united by name. [`Source`] and
 //! [`Pair`] are plain data, so any worker can read any split of them.
 
+mod bad_rows;
 mod conversion;
 mod delivery;
+mod findings;
 mod fingerprint_file;
 mod learned;
+mod mask;
 mod mismatch;
 mod pair;
 mod profiling;
 mod reader;
+mod remembered;
 mod retyping;
+mod row_ids;
+mod shaping;
+mod spared_keys;
 mod typed;
 mod typing;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use arrow::datatypes::{DataType, FieldRef, SchemaRef};
+use itertools::Itertools;
 use lockstep_diff::Position;
 pub use lockstep_diff::Side;
 use lockstep_diff::values::{common_type, plain_type};
-use lockstep_plan::{NameIndex, ReadOptions, Result, fold_name};
+use lockstep_plan::{NameIndex, Result, fold_name};
 use lockstep_storage::PinnedFile;
 use lockstep_storage::parallel::in_parallel;
 use serde::{Deserialize, Serialize};
 
+pub use self::bad_rows::BadRow;
 pub use self::conversion::Conversion;
 pub(crate) use self::delivery::DeliveredFiles;
 pub use self::delivery::PartEnd;
@@ -34,13 +43,16 @@ pub use self::learned::{LearnedFormat, PriorLoad, StoredTypes};
 pub use self::pair::Pair;
 pub use self::reader::PairReader;
 pub use self::retyping::arrow_type;
+use self::row_ids::RowIds;
+pub use self::spared_keys::SparedKeys;
 pub use self::typed::TypedSource;
 pub use self::typing::SchemaChange;
 use crate::limits::check_names;
 pub use crate::limits::require_columns;
 use crate::scan::csv::CsvFile;
-use crate::scan::{FileScan, ParquetFile, ScanRequest, SourceColumn, SourceFile};
+use crate::scan::{FileScan, ParquetFile, ScanRequest, SourceColumn, SourceFile, UnreadableRow};
 pub use crate::scan::{Inference, InputFile, ParquetInput, ValidAt};
+use crate::text::NumberMarks;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Source {
@@ -51,19 +63,27 @@ pub struct Source {
     split_ends: Vec<u32>,
     /// `None` unless the snapshot was delivered as files.
     pub delivery: Option<DeliveredFiles>,
+    /// What was skipped or assumed in the files that were staged, each with its file.
+    pub(crate) notes: Vec<(String, String)>,
+    #[serde(skip)]
+    pub(crate) unreadable: Vec<(String, UnreadableRow)>,
+    marks: NumberMarks,
+    /// The columns are not simply those of the files.
+    is_shaped: bool,
+    /// Identifies the key of the masked columns, if there are any.
+    mask_check: Option<String>,
+    /// `None` unless the snapshot is keyless.
+    row_ids: Option<RowIds>,
+    /// The marks of the rows that were set aside, by split.
+    skipped: BTreeMap<u32, Vec<u32>>,
 }
 
+/// A run's summary shows this many notes of one snapshot.
+const MAX_NOTES: usize = 40;
+
 impl Source {
-    /// `files` are UTF-8. `key` helps to find their headers, and may be empty.
-    pub fn csv(
-        name: &str,
-        files: Vec<InputFile>,
-        key: &[String],
-        options: &ReadOptions,
-    ) -> Result<Self> {
-        let open =
-            |_, file: &InputFile| CsvFile::open(file.clone(), key, options).map(SourceFile::Csv);
-        Self::unite(name, in_parallel(&files, open)?)
+    pub(crate) fn csv(name: &str, files: Vec<CsvFile>) -> Result<Self> {
+        Self::unite(name, files.into_iter().map(SourceFile::Csv).collect())
     }
 
     /// With `columns`, the snapshot has only those, as those types, and NULL where a file lacks one.
@@ -104,6 +124,7 @@ impl Source {
                     Some(known) => {
                         known.typed = common_type(&known.typed, &column.typed);
                         known.untyped = known.untyped.or(column.untyped);
+                        known.is_optional &= column.is_optional;
                     }
                     None => source.columns.push(column),
                 }
@@ -116,6 +137,33 @@ impl Source {
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// What was skipped or assumed, in words for people.
+    pub fn notes(&self) -> Vec<String> {
+        let csv = self.files.iter().filter_map(SourceFile::as_csv);
+        let csv = csv.flat_map(|csv| csv.notes.iter().map(|note| (&csv.input.label, note)));
+        let all = self.notes.iter().map(|(label, note)| (label, note)).chain(csv);
+        // The parts of one export tend to have the same notes.
+        let mut distinct = all
+            .unique_by(|(_, note)| *note)
+            .map(|(label, note)| format!("{}: {note}", label.rsplit('/').next().unwrap_or(label)));
+        let mut notes = distinct.by_ref().take(MAX_NOTES).collect_vec();
+        notes.extend(
+            Some(distinct.count()).filter(|it| *it > 0).map(|it| format!("and {it} more notes")),
+        );
+        notes
+    }
+
+    /// Marks the columns that an export may leave out.
+    pub(crate) fn mark_optional(&mut self, is_optional: impl Fn(&str) -> bool) {
+        self.columns.iter_mut().for_each(|it| it.is_optional |= is_optional(&it.name));
+    }
+
+    /// The delimiter that a split's numbers are judged by, if it is CSV.
+    fn delimiter_of(&self, split: u32) -> Option<u8> {
+        let file = self.files.get(self.locate(split).0).and_then(SourceFile::as_csv);
+        self.marks.delimiter(file.map(|csv| csv.dialect.delimiter))
     }
 
     pub fn is_csv(&self) -> bool {
@@ -163,10 +211,12 @@ impl Source {
         &self,
         split: u32,
         marks: Option<&[u32]>,
-        request: ScanRequest,
+        mut request: ScanRequest,
     ) -> Result<FileScan<'_>> {
-        let (file, split) = self.locate(split);
-        self.files[file].scan(split, marks, request)
+        request.skipped = self.skipped.get(&split).cloned().unwrap_or_default();
+        let (file, local) = self.locate(split);
+        let read = |request| self.files[file].scan(local, marks, request);
+        if self.is_shaped { self.scan_shaped(split, request, read) } else { read(request) }
     }
 
     /// The file and the line or row, as an error names them.

@@ -9,20 +9,26 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use itertools::Itertools;
 use lockstep_diff::PairLayout;
-use lockstep_plan::{CompareOptions, Duplicates, Error, NameIndex, ReadOptions, Result, same_name};
+use lockstep_plan::{
+    CompareOptions, Duplicates, Error, NameIndex, ROW_ID, ReadOptions, Result, same_name,
+};
 use serde::{Deserialize, Serialize};
 
 use super::profiling::Profiles;
-use super::typing::{PairColumn, TypeResolver, apply_remembered};
-use super::{LearnedFormat, PriorLoad, SchemaChange, Side, Source, StoredTypes, require_columns};
+use super::remembered::apply_remembered;
+use super::typing::{PairColumn, TypeResolver};
+use super::{
+    BadRow, LearnedFormat, PriorLoad, SchemaChange, Side, Source, SparedKeys, StoredTypes,
+    require_columns,
+};
 use crate::scan::{SourceFile, ValidAt};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pair {
     pub(super) sources: [Source; 2],
-    profiles: [Profiles; 2],
+    pub(super) profiles: [Profiles; 2],
     pub(super) read: ReadOptions,
-    compare: CompareOptions,
+    pub(super) compare: CompareOptions,
     pub(super) columns: Vec<PairColumn>,
     key: Vec<usize>,
     compared: Vec<usize>,
@@ -30,16 +36,35 @@ pub struct Pair {
     pub(super) prior_load: Option<PriorLoad>,
     /// The old side is a table with all its versions, of which a diff sees only these.
     pub old_valid_at: Option<ValidAt>,
+    pub(super) spared: SparedKeys,
+    #[serde(skip)]
+    pub(super) bad_rows: Vec<BadRow>,
 }
 
 impl Pair {
     pub fn new(
-        old: Source,
-        new: Source,
+        mut old: Source,
+        mut new: Source,
         read: &ReadOptions,
         compare: &CompareOptions,
     ) -> Result<Self> {
-        Self::with_prior_load([old, new], read, compare, None)
+        let optional = |source: &Source| {
+            let columns = source.columns.iter().filter(|column| column.is_optional);
+            columns.map(|column| (column.name.clone(), true)).collect_vec()
+        };
+        if !old.columns.is_empty() && !new.columns.is_empty() {
+            new.add_null_columns(optional(&old));
+            old.add_null_columns(optional(&new));
+        }
+        let mut compare = compare.clone();
+        if compare.keyless {
+            compare.key = vec![ROW_ID.to_owned()];
+            [&mut old, &mut new]
+                .into_iter()
+                .filter(|it| !it.columns.is_empty())
+                .for_each(Source::add_row_ids);
+        }
+        Self::with_prior_load([old, new], read, &compare, None)
     }
 
     /// With a `prior_load`, the old snapshot is a stored table, whose columns keep their types.
@@ -51,12 +76,13 @@ impl Pair {
     ) -> Result<Self> {
         check_options(&sources[0], &sources[1], read, compare)?;
         let mut read = read.clone();
-        prior_load
-            .iter()
-            .for_each(|prior_load| apply_remembered(&mut sources, &mut read, prior_load));
+        if let Some(prior_load) = &prior_load {
+            apply_remembered(&mut sources, &mut read, prior_load)?;
+        }
         let profiles = [sources[0].profile_sample(&read)?, sources[1].profile_sample(&read)?];
-        let columns = TypeResolver::new(&sources, &profiles, &read, prior_load.as_ref())
-            .columns(&compare.ignore);
+        let columns =
+            TypeResolver::new(&sources, &profiles, &read, prior_load.as_ref(), &compare.key)
+                .columns(&compare.ignore);
         let names = NameIndex::new(columns.iter().map(|column| &column.name));
         let place = |name: &String| names.position(name);
         let key = compare.key.iter().filter_map(place).unique().collect_vec();
@@ -67,8 +93,9 @@ impl Pair {
         }
         let left_out = NameIndex::new(compare.key.iter().chain(&compare.ignore));
         let compared = columns.iter().positions(|it| !left_out.contains(&it.name)).collect();
-        let compare = compare.clone();
-        Self {
+        let sets_aside = prior_load.as_ref().is_some_and(|it| it.sets_aside);
+        let (compare, spared, bad_rows) = (compare.clone(), SparedKeys::default(), Vec::new());
+        let pair = Self {
             sources,
             profiles,
             read,
@@ -77,17 +104,34 @@ impl Pair {
             key,
             compared,
             prior_load,
+            spared,
+            bad_rows,
             old_valid_at: None,
-        }
-        .with_checked_types()
+        };
+        if sets_aside { pair.without_bad_rows() } else { pair.with_checked_types() }
     }
 
-    fn resolver(&self) -> TypeResolver<'_> {
-        TypeResolver::new(&self.sources, &self.profiles, &self.read, self.prior_load.as_ref())
+    pub(super) fn resolver(&self) -> TypeResolver<'_> {
+        let Self { sources, profiles, read, prior_load, compare, .. } = self;
+        TypeResolver::new(sources, profiles, read, prior_load.as_ref(), &compare.key)
+    }
+
+    /// Whether the new snapshot has no key of its own.
+    pub fn is_keyless(&self) -> bool {
+        self.sources.iter().any(|source| source.row_ids.is_some())
+    }
+
+    /// What was skipped or assumed in one snapshot, in words for people.
+    pub fn notes(&self, side: Side) -> Vec<String> {
+        let (mut notes, resolver) = (self.sources[side as usize].notes(), self.resolver());
+        if side == Side::New {
+            notes.extend(self.columns.iter().filter_map(|column| resolver.note(column)));
+        }
+        notes
     }
 
     /// Reads every value if a sample leaves some column in doubt, and refuses what is then wrong.
-    fn with_checked_types(mut self) -> Result<Self> {
+    pub(super) fn with_checked_types(mut self) -> Result<Self> {
         let resolver = self.resolver();
         for column in &self.columns {
             if resolver.needs_every_value(column)? {
@@ -124,6 +168,9 @@ impl Pair {
 
     /// Replaces one side's rows with others that have the same column names.
     fn with_side(mut self, side: Side, mut source: Source) -> Result<Self> {
+        if self.sources[side as usize].row_ids.is_some() {
+            source.add_row_ids();
+        }
         self.profiles[side as usize] = source.profile_sample(&self.read)?;
         self.sources[side as usize] = source;
         self.columns = self.resolver().columns(&self.compare.ignore);
@@ -138,13 +185,18 @@ impl Pair {
     /// The same pair with nothing guessed. It reads its text files in full.
     pub fn fully_profiled(&self) -> Result<Self> {
         let mut pair = self.clone();
-        for (source, profiles) in pair.sources.iter_mut().zip(&mut pair.profiles) {
+        pair.profile_every_value()?;
+        pair.with_checked_types()
+    }
+
+    pub(super) fn profile_every_value(&mut self) -> Result<()> {
+        for (source, profiles) in self.sources.iter_mut().zip(&mut self.profiles) {
             if !profiles.complete {
                 *profiles = source.profile_all(&self.read)?;
             }
         }
-        pair.columns = pair.resolver().columns(&self.compare.ignore);
-        pair.with_checked_types()
+        self.columns = self.resolver().columns(&self.compare.ignore);
+        Ok(())
     }
 
     /// The same pair with other rows on its new side.
@@ -221,6 +273,11 @@ impl Pair {
         self.profiles[0].rows
     }
 
+    /// An estimate of the rows in the new snapshot.
+    pub fn new_rows(&self) -> u64 {
+        self.profiles[1].rows
+    }
+
     pub(super) fn layout(&self) -> PairLayout {
         let latest_by = match &self.compare.duplicates {
             Duplicates::Refuse => None,
@@ -245,7 +302,9 @@ impl Pair {
                 && csv.input.partition_values.is_empty()
                 && csv.names.iter().zip(&model.names).all(|(a, b)| same_name(a, b)))
         };
-        self.sources.iter().all(|source| !source.files.is_empty() && source.files.iter().all(alike))
+        self.sources
+            .iter()
+            .all(|it| !it.is_shaped && !it.files.is_empty() && it.files.iter().all(alike))
             && self.columns.iter().all(|column| column.spellings[0] == column.spellings[1])
     }
 }
@@ -257,8 +316,9 @@ fn check_options(
     compare: &CompareOptions,
 ) -> Result<()> {
     if compare.key.is_empty() {
-        return Err(Error::input(format!("{} has no key", new.name))
-            .hint("name the columns that identify a row, with --key or with `key:` in a plan"));
+        return Err(Error::input(format!("{} has no key", new.name)).hint(
+            "name the columns that identify a row, with --key; or say --keyless if there are none",
+        ));
     }
     if let Some(tolerance) =
         compare.tolerance.filter(|tolerance| !(0.0..f64::INFINITY).contains(tolerance))

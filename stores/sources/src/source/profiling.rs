@@ -53,7 +53,7 @@ impl Source {
     /// Verifies or corrects the guessed start of each CSV split.
     pub(super) fn verify_splits(&mut self) -> Result<()> {
         self.files = in_parallel(&self.files, |_, file| match file {
-            SourceFile::Csv(csv) if csv.splits() > 1 => csv.verify_splits().map(SourceFile::Csv),
+            SourceFile::Csv(csv) => csv.verify_splits().map(SourceFile::Csv),
             other => Ok(other.clone()),
         })?;
         Ok(())
@@ -82,18 +82,16 @@ impl Source {
         let (pattern, columns) = (date_pattern(options), self.columns_to_profile());
         let request = self.text_request(&columns, options);
         let observe = |_, &split: &u32| {
-            let delimiter =
-                self.files[self.locate(split).0].as_csv().map(|it| it.dialect.delimiter);
-            let mut profiles = vec![Profile::new(false, delimiter); columns.len()];
+            let mut profiles = vec![Profile::new(false, self.delimiter_of(split)); columns.len()];
             let (mut rows, mut span) = (0, 0);
             for batch in self.scan(split, None, request.clone())?.take(batches) {
                 let (marks, texts) = batch?;
                 rows += marks.len() as u64;
                 span += marks.first().zip(marks.last()).map_or(0, |(a, z)| u64::from(z - a));
                 for ((profile, text), &column) in profiles.iter_mut().zip(texts).zip(&columns) {
-                    let null = self.columns[column].null.as_deref();
+                    let null = &self.columns[column].null;
                     let cells =
-                        text.as_string::<i32>().iter().flatten().filter(|it| Some(*it) != null);
+                        text.as_string::<i32>().iter().flatten().filter(|it| !null.matches(it));
                     cells.for_each(|cell| profile.observe(cell.as_bytes(), pattern.as_ref()));
                 }
             }
@@ -120,7 +118,9 @@ impl Source {
             // A CSV row's mark is a byte offset, so the span of the marks gives a row's size.
             true if batches < usize::MAX => self.bytes() / (span / rows.max(1)).max(1),
             true => rows,
-            false => self.parquet_rows(),
+            false => {
+                self.parquet_rows() - self.skipped.values().map(|it| it.len() as u64).sum::<u64>()
+            }
         };
         Ok(Profiles { columns: found, complete: false, rows })
     }

@@ -40,7 +40,7 @@ impl Pair {
         PairReader { pair: self, layout, rows, keys, bytes_read }
     }
 
-    fn request(
+    pub(super) fn request(
         &self,
         side: Side,
         columns: &[usize],
@@ -110,13 +110,16 @@ impl Pair {
         let bytes = self.old().bytes().saturating_add(self.new_side().bytes());
         // Stored rows may not have their types yet. And the diff will meet a wrong guess too.
         let may_fail = self.needs_conversion() || self.is_guessed();
-        let order = match sample_order(&self.reader(), self.bytes_per_row()) {
+        // A keyless pair may have no keys yet.
+        let order =
+            (!self.is_keyless()).then(|| sample_order(&self.reader(), self.bytes_per_row()));
+        let order = match order.unwrap_or(Ok(RowOrder::default())) {
             Err(error) if error.kind == ErrorKind::Input && may_fail => RowOrder::default(),
             order => order?,
         };
         Ok(PairSample {
             old_rows: self.old_rows(),
-            new_rows: self.rows() - self.old_rows(),
+            new_rows: self.new_rows(),
             bytes,
             sorted: order.sorted,
             nearby: order.nearby,

@@ -8,11 +8,12 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use itertools::Itertools;
 use lockstep_diff::values::plain_type;
-use lockstep_plan::{ReadOptions, Result};
+use lockstep_plan::{NullMarkers, ReadOptions, Result};
 use serde::{Deserialize, Serialize};
 
 use super::profiling::Profiles;
-use super::typing::{TypeResolver, apply_remembered};
+use super::remembered::apply_remembered;
+use super::typing::TypeResolver;
 use super::{
     LearnedFormat, ParquetInput, PriorLoad, Source, StoredTypes, arrow_type, require_columns,
 };
@@ -25,7 +26,7 @@ pub struct TypedSource {
     source: Source,
     schema: SchemaRef,
     spellings: Vec<Spelling>,
-    null: Option<String>,
+    null: NullMarkers,
     pub rows: u64,
 }
 
@@ -51,12 +52,12 @@ impl TypedSource {
         }
         let declared = options.types.keys().cloned().collect_vec();
         require_columns(&source.name, &declared, &source.column_names())?;
-        let prior_load = PriorLoad { reading, stored_types: StoredTypes::Fixed };
+        let prior_load = PriorLoad { reading, stored_types: StoredTypes::Fixed, sets_aside: false };
         let (mut sources, mut options) = ([Source::empty(""), source], options.clone());
-        apply_remembered(&mut sources, &mut options, &prior_load);
+        apply_remembered(&mut sources, &mut options, &prior_load)?;
         let mut profiles = [Profiles::default(), sources[1].profile_sample(&options)?];
         if !profiles[1].complete {
-            let resolver = TypeResolver::new(&sources, &profiles, &options, Some(&prior_load));
+            let resolver = TypeResolver::new(&sources, &profiles, &options, Some(&prior_load), &[]);
             let columns = resolver.columns(&[]);
             let enough = columns.iter().map(|column| resolver.is_sample_enough(column));
             match enough.process_results(|mut all| all.all(|is_enough| is_enough))? {
@@ -64,7 +65,7 @@ impl TypedSource {
                 false => profiles[1] = sources[1].profile_all(&options)?,
             }
         }
-        let resolver = TypeResolver::new(&sources, &profiles, &options, Some(&prior_load));
+        let resolver = TypeResolver::new(&sources, &profiles, &options, Some(&prior_load), &[]);
         let columns = resolver.columns(&[]);
         for column in &columns {
             resolver.needs_every_value(column)?;
@@ -91,7 +92,13 @@ impl TypedSource {
             files.into_iter().map(|it| ParquetInput::staged(it, name, Vec::new())).collect();
         let source = Source::parquet(name, files, Some(schema.clone()))?;
         let spellings = vec![Spelling::default(); schema.fields().len()];
-        Ok(Self { rows: source.parquet_rows(), source, schema, spellings, null: None })
+        Ok(Self {
+            rows: source.parquet_rows(),
+            source,
+            schema,
+            spellings,
+            null: NullMarkers::default(),
+        })
     }
 
     pub fn schema(&self) -> &SchemaRef {
@@ -101,6 +108,11 @@ impl TypedSource {
     /// The size of the rows once they are decompressed.
     pub fn bytes(&self) -> u64 {
         self.source.bytes()
+    }
+
+    /// What was skipped or assumed, in words for people.
+    pub fn notes(&self) -> Vec<String> {
+        self.source.notes()
     }
 
     pub fn splits(&self) -> u32 {

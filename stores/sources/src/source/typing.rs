@@ -3,10 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, TimeUnit};
 use itertools::Itertools;
 use lockstep_diff::values::{common_type, type_name};
-use lockstep_plan::{Error, NameIndex, ReadOptions, Result, fold_name};
+use lockstep_plan::{DecimalMark, Error, NameIndex, ReadOptions, Result, fold_name};
 use serde::{Deserialize, Serialize};
 
 use super::Source;
@@ -14,9 +14,7 @@ use super::learned::{LearnedColumn, LearnedFormat, PriorLoad, StoredTypes};
 use super::mismatch::TypeMismatch;
 use super::profiling::{Profiles, date_pattern};
 use super::retyping::{Retyping, arrow_type, type_named};
-use crate::text::{
-    DateOrder, DecimalMark, NumberFormat, NumberHints, Profile, Spelling, narrowest_type,
-};
+use crate::text::{DateOrder, NumberFormat, NumberHints, Profile, Spelling, narrowest_type};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct PairColumn {
@@ -49,6 +47,29 @@ impl fmt::Display for SchemaChange {
     }
 }
 
+/// What a type would lose of values that it can read.
+#[derive(Clone, Copy)]
+enum Loss {
+    KeyZeros,
+    SecondDigits,
+}
+
+impl Loss {
+    /// The problem, and the way to accept it.
+    fn describe(self) -> (&'static str, &'static str) {
+        match self {
+            Self::KeyZeros => (
+                "keys such as 1.1 and 1.10 would be one number",
+                "declare it as a decimal if they are",
+            ),
+            Self::SecondDigits => (
+                "its times have more than the six digits of a second that a warehouse keeps",
+                "declare it as a timestamp to cut them",
+            ),
+        }
+    }
+}
+
 /// Decides the types of a pair's columns from its profiles, its settings and the last load.
 pub(super) struct TypeResolver<'a> {
     sources: &'a [Source; 2],
@@ -60,6 +81,8 @@ pub(super) struct TypeResolver<'a> {
     declared: HashMap<String, DataType>,
     /// The decimal marks that each snapshot's columns prove.
     proven: [Vec<DecimalMark>; 2],
+    has_quoted_fractions: [bool; 2],
+    key: NameIndex,
 }
 
 impl<'a> TypeResolver<'a> {
@@ -68,6 +91,7 @@ impl<'a> TypeResolver<'a> {
         profiles: &'a [Profiles; 2],
         options: &'a ReadOptions,
         prior_load: Option<&'a PriorLoad>,
+        key: &[String],
     ) -> Self {
         let proven = profiles.each_ref().map(|profiles| {
             let is_proven = |mark: &DecimalMark| {
@@ -76,7 +100,11 @@ impl<'a> TypeResolver<'a> {
             [DecimalMark::Point, DecimalMark::Comma].into_iter().filter(is_proven).collect()
         });
         let declared = options.types.iter().map(|(name, it)| (fold_name(name), arrow_type(*it)));
-        Self { sources, profiles, options, prior_load, declared: declared.collect(), proven }
+        let has_quoted_fractions = profiles
+            .each_ref()
+            .map(|it| it.columns.iter().flatten().any(Profile::has_quoted_fraction));
+        let (declared, key) = (declared.collect(), NameIndex::new(key));
+        Self { sources, profiles, options, prior_load, declared, proven, has_quoted_fractions, key }
     }
 
     /// The new snapshot's columns, and then those of `carried` that only the old one has. A new
@@ -115,7 +143,7 @@ impl<'a> TypeResolver<'a> {
     }
 
     /// The hints, from outside a column's own values, about how its numbers and dates are spelled.
-    fn hints(
+    pub fn hints(
         &self,
         name: &str,
         side: usize,
@@ -126,6 +154,9 @@ impl<'a> TypeResolver<'a> {
         let (known, declared) = (reading.and_then(|it| it.column(name)), self.declared(name));
         let typed = || common_type(&self.stored(name, places), self.typed(1, places));
         let hints = NumberHints {
+            given: self.sources[side].marks,
+            file_has_quoted_fractions: self.has_quoted_fractions[side],
+            was_loose: known.is_some_and(|known| known.loose),
             file: self.proven[side].iter().copied().exactly_one().ok(),
             file_is_mixed: self.proven[side].len() > 1,
             last_file: reading.and_then(LearnedFormat::mark),
@@ -140,7 +171,7 @@ impl<'a> TypeResolver<'a> {
         (hints, known.and_then(LearnedColumn::date_order))
     }
 
-    fn profile(&self, name: &str, side: usize, places: [Option<usize>; 2]) -> Option<Profile> {
+    pub fn profile(&self, name: &str, side: usize, places: [Option<usize>; 2]) -> Option<Profile> {
         let mut profile = self.profiles[side].columns[places[side]?].clone()?;
         let (hints, usual_order) = self.hints(name, side, places);
         profile.resolve(&hints, usual_order.as_ref());
@@ -179,7 +210,13 @@ impl<'a> TypeResolver<'a> {
             None if is_load && stored.is_floating() && arriving.is_integer() => stored.clone(),
             None => common_type(&stored, arriving),
         };
-        let narrowest = || narrowest_type(&typed, &profiles.iter().flatten().collect_vec());
+        let narrowest = || {
+            let profiles = profiles.iter().flatten().collect_vec();
+            let narrowest = narrowest_type(&typed, &profiles);
+            let is_lossy =
+                |profile: &&Profile| self.loss(name, &typed, &narrowest, profile).is_some();
+            if profiles.iter().any(is_lossy) { DataType::Utf8 } else { narrowest }
+        };
         let data_type = declared.clone().unwrap_or_else(narrowest);
         let pattern = date_pattern(self.options);
         let spelling = |side: usize| {
@@ -187,7 +224,9 @@ impl<'a> TypeResolver<'a> {
             let mut spelling = profile.spelling(pattern.as_ref(), declared.is_some());
             spelling.flags |= typed == DataType::Boolean;
             spelling.exact_floats = is_load && declared.is_none();
-            spelling.null = places[side].and_then(|at| self.sources[side].columns[at].null.clone());
+            spelling.null = places[side]
+                .map(|at| self.sources[side].columns[at].null.clone())
+                .unwrap_or_default();
             if data_type == DataType::Utf8 { Spelling::default() } else { spelling }
         };
         PairColumn {
@@ -196,6 +235,63 @@ impl<'a> TypeResolver<'a> {
             spellings: [0, 1].map(spelling),
             data_type,
             retyping,
+        }
+    }
+
+    /// What `narrowest`, though it can read every value, would lose of them. The column is `typed`
+    /// elsewhere.
+    fn loss(
+        &self,
+        name: &str,
+        typed: &DataType,
+        narrowest: &DataType,
+        profile: &Profile,
+    ) -> Option<Loss> {
+        let has_scale =
+            |scale: u32| matches!(typed, DataType::Decimal128(_, own) if scale as i8 <= *own);
+        match narrowest {
+            DataType::Decimal128(..) if self.key.contains(name) => {
+                profile.scale_of_codes().filter(|scale| !has_scale(*scale)).map(|_| Loss::KeyZeros)
+            }
+            DataType::Timestamp(TimeUnit::Nanosecond, _)
+                if self.makes_table() && typed != narrowest =>
+            {
+                profile.is_finer_than_microseconds().then_some(Loss::SecondDigits)
+            }
+            _ => None,
+        }
+    }
+
+    /// The loss that has made a column text.
+    fn avoided_loss(
+        &self,
+        PairColumn { name, places, data_type, .. }: &PairColumn,
+    ) -> Option<Loss> {
+        let is_asked = self.declared(name).is_some() || self.options.text;
+        let profile =
+            self.profile(name, 1, *places).filter(|_| data_type.is_string() && !is_asked)?;
+        let typed = common_type(&self.stored(name, *places), self.typed(1, *places));
+        self.loss(name, &typed, &narrowest_type(&typed, &[&profile]), &profile)
+    }
+
+    /// Says why a column of the new snapshot is text, where that may surprise.
+    pub fn note(&self, column: &PairColumn) -> Option<String> {
+        let (problem, way_out) = self.avoided_loss(column)?.describe();
+        Some(format!("column `{}` is text, since {problem}; {way_out}", column.name))
+    }
+
+    /// Whether this is a load of a table whose types are Lockstep's to choose.
+    fn makes_table(&self) -> bool {
+        self.prior_load.is_some_and(|it| it.stored_types == StoredTypes::Convertible)
+    }
+
+    /// The type that the column's text must fit, if some of it may not, and whether that is declared.
+    pub fn required_type(&self, column: &PairColumn) -> Option<(DataType, bool)> {
+        self.sources[1].columns[column.places[1]?].untyped?;
+        let stored = self.stored(&column.name, column.places);
+        match self.declared(&column.name) {
+            Some(declared) => (declared != DataType::Utf8).then_some((declared, true)),
+            None => (self.turns_to_text(column) || stored.is_floating()).then_some((stored, false)),
         }
     }
 
@@ -208,17 +304,33 @@ impl<'a> TypeResolver<'a> {
             let Some(profile) = self.profile(name, side, column.places) else { continue };
             let is_open = matches!(profile.number_format(), NumberFormat::Ambiguous(_))
                 || is_date && profile.date_order_is_open();
-            if (is_open || turns_to_text) && !self.profiles[side].complete {
+            let may_be_code =
+                self.key.contains(name) && matches!(column.data_type, DataType::Decimal128(_, 1..));
+            if (is_open || turns_to_text || may_be_code) && !self.profiles[side].complete {
                 return Ok(true);
+            }
+            let is_new = self.makes_table() && self.stored(name, column.places).is_null();
+            let is_asked = self.declared(name).is_some() || self.options.text;
+            if let NumberFormat::Ambiguous(mark) = profile.number_format()
+                && is_new
+                && !is_asked
+                && !profile.is_quoted()
+            {
+                let (source, other) = (&self.sources[side].name, mark.other());
+                let message = format!(
+                    "{source}: column `{name}`: its `{mark}` may stand between thousands, or before a fraction"
+                );
+                return Err(Error::input(message).hint(format!(
+                    "say --decimal '{other}' for thousands, --decimal '{mark}' for fractions, or --type '{name}=text'"
+                )));
             }
             if let Some(value) = profile.ambiguous_date().filter(|_| is_date) {
                 let source = &self.sources[side].name;
                 let message = format!(
                     "{source}: column `{name}`: the date {value} may have its day or its month first"
                 );
-                return Err(Error::input(message).hint(
-                    "say which with --date-format, or `date_format:` in a plan, as in %d/%m/%Y or %m/%d/%Y",
-                ));
+                return Err(Error::input(message)
+                    .hint("say which with --date-format, as in %d/%m/%Y or %m/%d/%Y"));
             }
         }
         if turns_to_text { Err(self.mismatch(column)?) } else { Ok(false) }
@@ -239,7 +351,14 @@ impl<'a> TypeResolver<'a> {
             && (prior_load.stored_types != StoredTypes::Parsed || has_date_order)
     }
 
-    fn mismatch(&self, PairColumn { name, places, .. }: &PairColumn) -> Result<Error> {
+    fn mismatch(&self, column: &PairColumn) -> Result<Error> {
+        let (PairColumn { name, places, .. }, source) = (column, &self.sources[1].name);
+        if let Some((problem, way_out)) = self.avoided_loss(column).map(Loss::describe) {
+            return Ok(Error::input(format!(
+                "{source}: column `{name}` cannot keep its type, since {problem}"
+            ))
+            .hint(format!("declare it as text, with --type '{name}=text'; or {way_out}")));
+        }
         let (stored, (hints, usual_order)) =
             (&self.stored(name, *places), self.hints(name, 1, *places));
         let mismatch = TypeMismatch {
@@ -252,9 +371,9 @@ impl<'a> TypeResolver<'a> {
             usual_order,
         };
         Ok(mismatch.find(self.options)?.unwrap_or_else(|| {
-            let (source, stored) = (&self.sources[1].name, type_name(stored));
+            let stored = type_name(stored);
             Error::input(format!("{source}: column `{name}` no longer holds values of {stored}"))
-                .hint("correct the export, or declare the column as text under `types:`")
+                .hint("correct the export, or declare the column as text with --type")
         }))
     }
 
@@ -274,7 +393,10 @@ impl<'a> TypeResolver<'a> {
     /// What the next load is to remember. With `with_types`, no table will tell it the types.
     pub fn reading(&self, columns: &[PairColumn], with_types: bool) -> LearnedFormat {
         let mut reading = self.prior_load.map(|it| it.reading.clone()).unwrap_or_default();
-        reading.null = self.options.null.clone().or(reading.null);
+        if !self.options.null.is_empty() {
+            reading.null_markers = self.options.null.clone();
+        }
+        reading.mask_check = self.sources[1].mask_check.clone().or(reading.mask_check);
         reading.date_format.clone_from(&self.options.date_format);
         if let [_, ..] = self.proven[1][..] {
             reading.decimal_comma =
@@ -288,7 +410,11 @@ impl<'a> TypeResolver<'a> {
                 profile.as_ref().and_then(Profile::mark_in_use).filter(|_| data_type.is_numeric());
             let order = profile.as_ref().and_then(Profile::proven_order);
             let name_of = |it: &DataType| (!it.is_null()).then(|| type_name(it));
+            let own = &self.sources[1].columns[places[1].unwrap_or_default()];
             let now = LearnedColumn {
+                loose: known.loose || profile.as_ref().is_some_and(Profile::is_loosely_formatted),
+                optional: known.optional || own.is_optional,
+                masked: own.is_masked || known.masked && !with_types,
                 read_as: name_of(data_type).filter(|_| with_types),
                 source_type: name_of(self.typed(1, *places)),
                 day_first: order.map(|order| order == DateOrder::DayFirst).or(known.day_first),
@@ -338,25 +464,5 @@ impl<'a> TypeResolver<'a> {
             from,
             to,
         })
-    }
-}
-
-/// Applies the last load's `date_format` and `null`, unless this load has its own.
-pub(super) fn apply_remembered(
-    sources: &mut [Source; 2],
-    options: &mut ReadOptions,
-    prior_load: &PriorLoad,
-) {
-    let reading = &prior_load.reading;
-    options.date_format = options.date_format.take().or(reading.date_format.clone());
-    let Some(null) = reading.null.as_ref().filter(|_| options.null.is_none()) else { return };
-    let [old, new] = sources;
-    let stored = old.columns.iter().map(|column| (fold_name(&column.name), column.typed.clone()));
-    let read_as = (reading.columns.iter())
-        .filter_map(|(name, it)| Some((name.clone(), type_named(it.read_as.as_ref()?)?)));
-    let types: HashMap<_, _> = read_as.chain(stored).collect();
-    for column in &mut new.columns {
-        let had = types.get(&fold_name(&column.name));
-        column.null = had.is_some_and(|it| *it != DataType::Utf8).then(|| null.clone());
     }
 }

@@ -16,9 +16,10 @@ use arrow::datatypes::{
 use lockstep_diff::values::conform;
 use lockstep_plan::{Error, Result};
 
+use super::formatted::{Formatted, Grouping};
 use super::moment::{ParsedTime, SECONDS_PER_DAY};
 use super::number::{
-    Number, parse_boolean, parse_digits, parse_flag, parse_float, spells, without_thousands,
+    Number, is_null_word, parse_boolean, parse_digits, parse_flag, parse_float, spells,
 };
 use super::{Spelling, nested};
 
@@ -26,28 +27,37 @@ use super::{Spelling, nested};
 #[derive(Clone, Copy, Debug)]
 pub struct InvalidValue(pub usize);
 
-/// Parses a column. `None` is NULL, and so is empty text in any column but a text one.
+/// Parses a column. `None` is NULL, and so are empty text, `\N` and `NULL` in any column but a
+/// text one.
 pub fn convert<T: AsRef<[u8]>>(
     cells: impl ExactSizeIterator<Item = Option<T>>,
     to: &DataType,
     spelling: &Spelling,
 ) -> Result<ArrayRef, InvalidValue> {
-    if spelling.thousands && to.is_numeric() {
+    if spelling.formatted && to.is_numeric() {
+        let is_allowed =
+            |it: &Formatted| spelling.thousands || it.grouping != Some(Grouping::OtherMark);
         let plain = copy(cells, |text, out| {
-            out.append_value(without_thousands(text, spelling.decimal).as_deref().unwrap_or(text));
+            let formatted = Formatted::parse(text, spelling.decimal).filter(is_allowed);
+            out.append_value(formatted.as_ref().map_or(text, |it| &it.plain));
         });
-        let spelling = Spelling { thousands: false, ..spelling.clone() };
+        let spelling = Spelling { formatted: false, ..spelling.clone() };
         return convert_array(&plain, to, &spelling);
     }
     let (mark, declared) = (spelling.decimal.byte(), spelling.declared);
     let number = |text: &[u8], scale| Number::parse(text, mark, declared)?.at_scale(scale);
     let moment = |text: &[u8]| ParsedTime::parse(text, &spelling.date_order);
+    // Whoever declares a type accepts that it holds no more digits of a second.
+    let in_units = |time: ParsedTime, per_second| {
+        if declared { time.truncated(per_second) } else { time }.in_units(per_second)
+    };
     // Every value has been checked by then, so only the representation changes.
     let relabel = |array: ArrayRef| cast(&array, to).map_err(|_| InvalidValue(0));
     match to {
         Null => {
             let rows = cells.len();
-            let filled = cells.enumerate().find(|(_, cell)| cell.is_some());
+            let is_filled = |cell: &T| !is_null_word(cell.as_ref());
+            let filled = cells.enumerate().find(|(_, cell)| cell.as_ref().is_some_and(is_filled));
             filled.map_or(Ok(Arc::new(NullArray::new(rows))), |(row, _)| Err(InvalidValue(row)))
         }
         Utf8 => Ok(Arc::new(
@@ -57,7 +67,8 @@ pub fn convert<T: AsRef<[u8]>>(
         Boolean => {
             let read = if spelling.flags { parse_flag } else { parse_boolean };
             let flag = |(row, cell): (usize, Option<T>)| {
-                let text = cell.as_ref().map(T::as_ref).filter(|text| !text.is_empty());
+                let text = cell.as_ref().map(T::as_ref);
+                let text = text.filter(|text| !text.is_empty() && !is_null_word(text));
                 text.map(|text| read(text).ok_or(InvalidValue(row))).transpose()
             };
             Ok(Arc::new(BooleanArray::from(
@@ -93,7 +104,7 @@ pub fn convert<T: AsRef<[u8]>>(
             let per_second = 1000_u32.pow(*unit as u32);
             let fits = |moment: &ParsedTime| zone.is_some() || !moment.has_zone;
             let counts = parse::<Int64Type, _>(cells, &Int64, |text| {
-                moment(text).filter(fits)?.in_units(per_second)
+                in_units(moment(text).filter(fits)?, per_second)
             })?;
             let naive = cast(&counts, &Timestamp(*unit, None)).map_err(|_| InvalidValue(0))?;
             conform(&naive, to).map_err(|_| InvalidValue(0))
@@ -101,7 +112,7 @@ pub fn convert<T: AsRef<[u8]>>(
         Time32(unit) | Time64(unit) => {
             let per_second = 1000_u32.pow(*unit as u32);
             let counts = parse::<Int64Type, _>(cells, &Int64, |text| {
-                ParsedTime::parse_time(text)?.in_units(per_second)
+                in_units(ParsedTime::parse_time(text)?, per_second)
             })?;
             let width = if matches!(to, Time32(_)) { Int32 } else { Int64 };
             relabel(cast(&counts, &width).map_err(|_| InvalidValue(0))?)
@@ -164,10 +175,12 @@ fn parse<P: ArrowPrimitiveType, T: AsRef<[u8]>>(
     let mut valid = Vec::with_capacity(cells.len());
     for cell in cells {
         let text = cell.as_ref().map(T::as_ref).filter(|text| !text.is_empty());
-        valid.push(text.is_some());
-        values.push(
-            text.map_or(Some(P::Native::default()), &read).ok_or(InvalidValue(values.len()))?,
-        );
+        let value = text.and_then(&read);
+        if value.is_none() && text.is_some_and(|text| !is_null_word(text)) {
+            return Err(InvalidValue(values.len()));
+        }
+        valid.push(value.is_some());
+        values.push(value.unwrap_or_default());
     }
     let nulls = valid.contains(&false).then(|| valid.into());
     Ok(Arc::new(PrimitiveArray::<P>::new(values.into(), nulls).with_data_type(data_type.clone())))

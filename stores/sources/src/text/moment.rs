@@ -76,6 +76,11 @@ impl ParsedTime {
         Some(Self { seconds, nanos, has_time: true, has_zone: false })
     }
 
+    /// The same time, cut to units of which a second has `per_second`.
+    pub fn truncated(self, per_second: u32) -> Self {
+        Self { nanos: self.nanos - self.nanos % (1_000_000_000 / per_second), ..self }
+    }
+
     /// The time since 1970 in units of which a second has `per_second`, if that is a whole number.
     #[inline]
     pub fn in_units(self, per_second: u32) -> Option<i64> {
@@ -188,4 +193,11 @@ impl DateParser<'_> {
         }
         self.0.is_empty().then_some(sign * i64::from(seconds))
     }
+}
+
+/// Whether the text is a date in some order, an instant or a time of day.
+pub fn is_date_or_time(text: &[u8]) -> bool {
+    let orders = [DateOrder::DayFirst, DateOrder::MonthFirst];
+    orders.iter().any(|order| ParsedTime::parse(text, order).is_some())
+        || ParsedTime::parse_time(text).is_some()
 }

@@ -1,25 +1,6 @@
 //! Parses numbers and booleans as people write them.
 
-use serde::{Deserialize, Serialize};
-
 const MAX_DIGITS: u32 = 38;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum DecimalMark {
-    #[default]
-    Point,
-    Comma,
-}
-
-impl DecimalMark {
-    pub(super) fn byte(self) -> u8 {
-        b".,"[self as usize]
-    }
-
-    pub fn other(self) -> Self {
-        [Self::Comma, Self::Point][self as usize]
-    }
-}
 
 /// Exactly `mantissa / 10^scale`, with as many decimals as were written.
 #[derive(Clone, Copy)]
@@ -149,18 +130,6 @@ pub(super) fn parse_float<F: std::str::FromStr>(
     }
 }
 
-/// The number without the marks between its thousands, if it has such marks and all are in place.
-pub(super) fn without_thousands(text: &[u8], decimal: DecimalMark) -> Option<Vec<u8>> {
-    let between = decimal.other().byte();
-    let whole = text.split(|byte| *byte == decimal.byte()).next()?;
-    let mut groups = whole.strip_prefix(b"-").unwrap_or(whole).split(|byte| *byte == between);
-    let first = groups.next().filter(|first| first.len() <= 3 && whole.contains(&between))?;
-    let is_grouped = matches!(first, [b'1'..=b'9', ..])
-        && groups.all(|group| group.len() == 3 && group.iter().all(u8::is_ascii_digit))
-        && !text[whole.len()..].contains(&between);
-    is_grouped.then(|| text.iter().copied().filter(|byte| *byte != between).collect())
-}
-
 /// Whether `text` is a way to write `float`: its shortest spelling, or its true value rounded to as
 /// many digits as `text` has. If not, reading `text` as that float has lost digits.
 pub(super) fn spells(text: &[u8], float: impl std::fmt::LowerExp) -> bool {
@@ -186,4 +155,10 @@ pub(super) fn parse_flag(text: &[u8]) -> Option<bool> {
 
 fn one_of(text: &[u8], words: &[&str]) -> Option<bool> {
     words.iter().position(|word| text.eq_ignore_ascii_case(word.as_bytes())).map(|at| at % 2 == 1)
+}
+
+/// Whether this is how databases write NULL. In a column of text it is text all the same.
+#[inline]
+pub(crate) fn is_null_word(text: &[u8]) -> bool {
+    text == b"\\N" || text.eq_ignore_ascii_case(b"null")
 }

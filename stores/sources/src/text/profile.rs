@@ -5,10 +5,11 @@
 use arrow::datatypes::DataType::{self, *};
 use arrow::datatypes::TimeUnit;
 use lockstep_diff::values::common_type;
+use lockstep_plan::{DecimalMark, NullMarkers};
 use serde::{Deserialize, Serialize};
 
 use super::moment::{DateOrder, ParsedTime, SECONDS_PER_DAY};
-use super::number::{DecimalMark, parse_boolean, parse_flag};
+use super::number::{is_null_word, parse_boolean, parse_flag};
 use super::number_format::{NumberFormat, NumberHints, NumberProfile, NumberStats};
 
 /// How one side writes a column's values.
@@ -17,6 +18,8 @@ pub struct Spelling {
     pub decimal: DecimalMark,
     /// The other mark may stand between thousands.
     pub thousands: bool,
+    /// Some numbers have spaces, marks between thousands, or a minus in an unusual place.
+    pub formatted: bool,
     pub date_order: DateOrder,
     /// The user named the type, so `007` is a number.
     pub declared: bool,
@@ -26,8 +29,8 @@ pub struct Spelling {
     pub exact_floats: bool,
     /// A value fits only if it is spelled as Lockstep itself would write it.
     pub canonical: bool,
-    /// Text that stands for NULL in this column alone.
-    pub null: Option<String>,
+    /// Texts that stand for NULL in this column alone.
+    pub null: NullMarkers,
 }
 
 /// A way to read a value, as a bit of [`Profile::ruled_out`].
@@ -48,6 +51,8 @@ pub struct Profile {
     ruled_out: u16,
     has_value: bool,
     has_empty_text: bool,
+    /// Some value is `\N` or `NULL`, which no type but text reads as a value.
+    has_null_word: bool,
     numbers: NumberProfile,
     /// [`Profile::resolve`] sets this and `usual_order`.
     format: NumberFormat,
@@ -85,10 +90,11 @@ impl Profile {
 
     pub fn observe(&mut self, text: &[u8], pattern: Option<&DateOrder>) {
         self.has_empty_text |= text.is_empty();
-        self.has_value |= !text.is_empty();
-        if text.is_empty() {
+        if text.is_empty() || is_null_word(text) {
+            self.has_null_word |= !text.is_empty();
             return;
         }
+        self.has_value = true;
         self.numbers.observe(text, self.delimiter);
         if self.ruled_out == (2 << Candidate::Json as u16) - 1 {
             return;
@@ -129,7 +135,7 @@ impl Profile {
             ($($field:ident),*) => { $(self.$field = self.$field.max(other.$field);)* };
         }
         greatest!(has_value, has_empty_text, has_time, past_midnight, has_zone, second_digits);
-        greatest!(past_nanosecond_range, quoted);
+        greatest!(past_nanosecond_range, quoted, has_null_word);
         self.ruled_out |= other.ruled_out;
         self.numbers.merge(&other.numbers);
         self.ambiguous = self.ambiguous.take().or(other.ambiguous.clone());
@@ -138,6 +144,10 @@ impl Profile {
     /// Decides what the values alone leave open. Types and spellings follow from the result.
     pub fn resolve(&mut self, hints: &NumberHints, usual_order: Option<&DateOrder>) {
         (self.format, self.usual_order) = (self.numbers.resolve(hints), usual_order.cloned());
+    }
+
+    pub fn is_quoted(&self) -> bool {
+        self.quoted
     }
 
     pub fn number_format(&self) -> NumberFormat {
@@ -152,6 +162,27 @@ impl Profile {
     /// The decimal mark, if the values have points or commas and are numbers.
     pub fn mark_in_use(&self) -> Option<DecimalMark> {
         self.decimal_mark().filter(|_| self.numbers.has_marks())
+    }
+
+    /// Whether some value of a comma-separated file looks like a fraction with a decimal comma.
+    pub fn has_quoted_fraction(&self) -> bool {
+        self.numbers.has_quoted_fraction
+    }
+
+    /// Whether the numbers are written in a way that a code might be too, as `12345-` is.
+    pub fn is_loosely_formatted(&self) -> bool {
+        self.numbers().is_some_and(|numbers| numbers.is_loose)
+    }
+
+    /// The most decimals that a value has, if values such as `1.1` and `1.10` would be one number.
+    pub fn scale_of_codes(&self) -> Option<u32> {
+        let numbers = self.numbers().filter(|it| it.has_padded_fraction && it.has_other_scales);
+        numbers.map(|numbers| numbers.written_scale)
+    }
+
+    /// Whether some time has more digits of a second than a warehouse keeps.
+    pub fn is_finer_than_microseconds(&self) -> bool {
+        self.second_digits > 6 && self.is_date()
     }
 
     fn decimal_mark(&self) -> Option<DecimalMark> {
@@ -200,9 +231,12 @@ impl Profile {
         // A declared number may be spelled in ways that rule an undeclared one out, such as `+1,5`.
         let lenient =
             || self.numbers.lone_mark().filter(|_| self.format == NumberFormat::NoNumbers);
+        let decimal = self.decimal_mark().or_else(lenient).unwrap_or_default();
+        let thousands = matches!(self.format, NumberFormat::Thousands(_));
         Spelling {
-            decimal: self.decimal_mark().or_else(lenient).unwrap_or_default(),
-            thousands: matches!(self.format, NumberFormat::Thousands(_)),
+            decimal,
+            thousands,
+            formatted: thousands || self.numbers.under(decimal).is_formatted,
             date_order,
             declared,
             flags: declared,
@@ -213,7 +247,7 @@ impl Profile {
     /// The narrowest type that these values have on their own.
     pub fn own_type(&self) -> DataType {
         if !self.has_value {
-            return if self.has_empty_text { Utf8 } else { Null };
+            return if self.fits(&Null) { Null } else { Utf8 };
         }
         let own = if self.is_date() && self.has_time {
             let unit =
@@ -241,7 +275,7 @@ impl Profile {
         let exact = self.numbers().filter(|numbers| !numbers.needs_float);
         let digits = |unit: &TimeUnit| 3 * *unit as u32;
         match data_type {
-            Null => !self.has_value && !self.has_empty_text,
+            Null => !(self.has_value || self.has_empty_text || self.quoted && self.has_null_word),
             _ if !self.has_value => true,
             Utf8 | Binary => true,
             Boolean => self.allows(Candidate::Flag),

@@ -15,7 +15,7 @@ use crate::target::{Target, has};
 /// does so unasked, since it may take back what the first one changed.
 pub fn repairs_history(run: &RunContext, head: Option<&Entry>, apply: &Apply) -> bool {
     let Some((_, state)) = head.and_then(|head| head.table(&apply.table)) else { return false };
-    let as_of = Some(run.as_of.trunc_subsecs(6));
+    let as_of = Some(apply.as_of.unwrap_or(run.as_of).trunc_subsecs(6));
     match run.restate {
         true => as_of <= state.as_of,
         false => as_of == state.as_of && state.layout.versioned && apply.covers.is_none(),

@@ -18,7 +18,7 @@ use self::tls::{MySqlTls, is_tls_failure};
 use self::values::MySqlType;
 use super::extract_writer::{ExtractWriter, Extracted, as_source};
 use super::runtime::ConnectionRuntime;
-use super::{CatalogTable, Database, TableRequest};
+use super::{CatalogTable, Database, Extraction};
 use crate::source::Source;
 
 const CONNECT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(15);
@@ -44,7 +44,7 @@ impl Database for MySql<'_> {
         })
     }
 
-    fn extract(&self, requests: &[TableRequest], scratch: &Location) -> Result<Vec<Source>> {
+    fn extract(&self, requests: &[Extraction], scratch: &Location) -> Result<Vec<Source>> {
         ConnectionRuntime::new()?.wait(async {
             let mut session = MySqlSession::open(self.0).await?;
             let (names, columns) = (session.names("true").await?, session.columns().await?);
@@ -52,7 +52,8 @@ impl Database for MySql<'_> {
             session.rows::<mysql_async::Row>("start transaction read only").await?;
             let (mut selects, mut sources) = (Vec::new(), Vec::new());
             for request in requests {
-                let sql = request.sql(self.0, &names, |table| select_all(table, &columns))?;
+                let sql =
+                    request.sql(self.0, &names, |table| select_all(request, table, &columns))?;
                 session.lock(&sql).await.map_err(|error| error.within(request.name()))?;
                 selects.push((request.name(), sql));
             }
@@ -232,14 +233,16 @@ impl MySqlSession {
 }
 
 /// `*` is used where it can be, since the catalog leaves out the columns that a user may not read.
-fn select_all(table: &str, columns: &[MySqlColumn]) -> String {
+fn select_all(request: &Extraction, table: &str, columns: &[MySqlColumn]) -> Result<String> {
     let quoted = |name: &str| format!("`{}`", name.replace('`', "``"));
     let own = columns.iter().filter(|column| column.table == table);
-    let list = match own.clone().any(|column| column.is_invisible) {
-        true => own.map(|column| quoted(&column.name)).join(", "),
-        false => "*".to_owned(),
+    let names = || Ok(own.clone().map(|column| column.name.clone()).collect());
+    let list = match request.select_list(names, quoted)? {
+        Some(list) => list,
+        None if own.clone().any(|it| it.is_invisible) => own.map(|it| quoted(&it.name)).join(", "),
+        None => "*".to_owned(),
     };
-    format!("select {list} from {}", quoted(table))
+    Ok(format!("select {list} from {}", quoted(table)))
 }
 
 fn options(url: &ServerUrl) -> Result<(Opts, MySqlTls)> {

@@ -17,7 +17,7 @@ use lockstep_storage::Location;
 use self::catalog::{Catalog, Relation};
 use self::connection::{BYPASS_POLICIES, Connection};
 use self::extract::{Extract, RowSource, Selection, SharedSnapshot};
-use super::{CatalogTable, Database, TableRequest, no_such_table, without_semicolon};
+use super::{CatalogTable, Database, Extraction, TableRequest, no_such_table, without_semicolon};
 use crate::source::Source;
 
 pub(super) struct Postgres<'a>(pub &'a ServerUrl);
@@ -46,15 +46,23 @@ impl Database for Postgres<'_> {
         Ok(catalog.key(self.find(&catalog, table)?.oid))
     }
 
-    fn extract(&self, requests: &[TableRequest], scratch: &Location) -> Result<Vec<Source>> {
+    fn extract(&self, requests: &[Extraction], scratch: &Location) -> Result<Vec<Source>> {
         let connection = Connection::open(self.0)?;
         let catalog = Catalog::read(&connection)?;
-        let select = |request: &TableRequest| -> Result<_> {
-            let rows = match request {
+        let select = |request: &Extraction| -> Result<_> {
+            let rows = match &request.request {
                 TableRequest::Query { sql, .. } => {
                     RowSource::Query(without_semicolon(sql).to_owned())
                 }
-                TableRequest::Table(name) => RowSource::whole(self.find(&catalog, name)?),
+                TableRequest::Table(name) => {
+                    let relation = self.find(&catalog, name)?.clone();
+                    let names = || {
+                        let columns = catalog::columns(&connection, &relation.sql())?;
+                        Ok(columns.into_iter().map(|column| column.name).collect())
+                    };
+                    let columns = request.select_list(names, sql::quoted)?.unwrap_or("*".into());
+                    RowSource::Table { relation, columns, condition: "true".into() }
+                }
             };
             Ok(Selection { name: request.name().to_owned(), rows })
         };

@@ -1,6 +1,7 @@
 //! The file formats that a snapshot can come in, and how a file's format is recognized.
 //!
-//! A new format is a module that implements [`FileFormat`], and a line in [`handler`].
+//! A new format is a module that implements [`FileFormat`], a line in [`handler`], and its
+//! extensions in [`file_names`](super::file_names).
 
 mod csv;
 pub mod json_lines;
@@ -8,11 +9,13 @@ mod parquet;
 mod workbook;
 mod xml;
 
-use lockstep_plan::{Format, Result};
+use lockstep_plan::{Error, Format, Result};
 
-use super::content::{COMPRESSED_EXTENSIONS, Content};
+use super::content::Content;
+use super::file_names::split_name;
 use super::staging::Staging;
-use crate::scan::{InputFile, ParquetInput};
+use crate::scan::ParquetInput;
+use crate::scan::csv::CsvFile;
 
 pub fn handler(format: Format) -> &'static dyn FileFormat {
     match format {
@@ -25,8 +28,6 @@ pub fn handler(format: Format) -> &'static dyn FileFormat {
 }
 
 pub trait FileFormat {
-    fn extensions(&self) -> &'static [&'static str];
-
     /// Whether a file's first bytes prove this format, whatever its name or `--format` says.
     fn has_signature(&self, _head: &[u8]) -> bool {
         false
@@ -49,7 +50,7 @@ pub trait FileFormat {
 }
 
 pub enum Prepared {
-    Csv(InputFile),
+    Csv(Box<CsvFile>),
     /// A part that shows that its table is empty may have no files.
     Parquet(Vec<ParquetInput>),
     /// The part has no records, and nothing in it shows that its export finished.
@@ -60,20 +61,20 @@ fn find(test: impl Fn(&dyn FileFormat) -> bool) -> Option<Format> {
     Format::ALL.iter().copied().find(|format| test(handler(*format)))
 }
 
-/// A file name without its extensions, and the format that they stand for.
-pub fn split_name(name: &str) -> (&str, Option<Format>) {
-    let among = |known: &[&str], found| known.iter().any(|k| k.eq_ignore_ascii_case(found));
-    let name = match name.rsplit_once('.') {
-        Some((stem, extension)) if among(&COMPRESSED_EXTENSIONS, extension) => stem,
-        _ => name,
-    };
-    let Some((stem, extension)) = name.rsplit_once('.') else { return (name, None) };
-    (stem, find(|format| among(format.extensions(), extension)))
-}
-
 /// Goes by the file's signature, then by what was `asked`, by its name, and by its first characters.
-pub fn recognize(head: &[u8], name: &str, asked: Option<Format>) -> Format {
+pub fn recognize(head: &[u8], name: &str, asked: Option<Format>) -> Result<Format> {
     let start: Vec<_> = head.iter().copied().filter(u8::is_ascii_graphic).take(2).collect();
-    let known = find(|format| format.has_signature(head)).or(asked).or(split_name(name).1);
-    known.or_else(|| find(|format| format.resembles(&start))).unwrap_or(Format::Csv)
+    let known = find(|format| format.has_signature(head)).or(asked);
+    let resembled = || find(|format| format.resembles(&start)).unwrap_or(Format::Csv);
+    // Many programs give text the name of a workbook, so that a spreadsheet opens it.
+    let is_text =
+        !head.is_empty() && (!head.contains(&0) || encoding_rs::Encoding::for_bom(head).is_some());
+    match (known, split_name(name).1) {
+        (None, Some(Format::Excel)) if resembled() == Format::Xml => {
+            Err(Error::input(format!("{name} is HTML or XML, though it is named like a workbook"))
+                .hint("save it as .xlsx or as CSV; if its elements are records, say --format xml"))
+        }
+        (None, Some(Format::Excel)) if is_text => Ok(resembled()),
+        (known, named) => Ok(known.or(named).unwrap_or_else(resembled)),
+    }
 }

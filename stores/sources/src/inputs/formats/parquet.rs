@@ -7,10 +7,6 @@ use super::{Content, FileFormat, Prepared, Staging};
 pub struct Parquet;
 
 impl FileFormat for Parquet {
-    fn extensions(&self) -> &'static [&'static str] {
-        &["parquet", "parq", "pq"]
-    }
-
     fn has_signature(&self, head: &[u8]) -> bool {
         head.starts_with(b"PAR1\x15")
     }

@@ -2,7 +2,7 @@
 //!
 //! Formulas give their last saved result. Number formats matter only in telling dates apart.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::io::{self, Cursor, Read};
 
 use bytes::Bytes;
@@ -12,32 +12,46 @@ use itertools::Itertools;
 use lockstep_plan::{Error, Result, same_name};
 
 use super::{Content, FileFormat, Prepared, Staging};
+use crate::inputs::archive::unpacked_size;
 use crate::inputs::staging::RecordWriter;
 use crate::limits::{MAX_RECORD_BYTES, too_large};
 use crate::scan::Inference;
+use crate::shape::{self, Clues, Doubt, FIRST_ROWS, LAST_ROWS, Row, numbered_name};
 use lockstep_storage::damage::damaged;
 
 /// How large a workbook may be once it is decompressed.
 const MAX_WORKBOOK_BYTES: u64 = 4 << 30;
-/// The header is among this many filled rows.
-const HEADER_ROWS: usize = 100;
 
 type Book = Sheets<Cursor<Bytes>>;
 
 /// A row's filled cells, by column.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct SheetRow {
     number: u64,
     cells: Vec<(usize, String)>,
 }
 
+/// The rows as the rules of shape see them: all of one width, which is at least `width`.
+fn padded<'a>(
+    rows: impl Iterator<Item = &'a SheetRow> + Clone,
+    width: usize,
+    clues: &Clues,
+) -> Vec<Row> {
+    let width =
+        rows.clone().filter_map(|row| row.cells.last()).fold(width, |most, it| most.max(it.0 + 1));
+    let mut last = 0;
+    let pad = |row: &SheetRow| {
+        let mut cells = vec![String::new(); width];
+        row.cells.iter().for_each(|(at, text)| cells[*at] = text.trim().to_owned());
+        let lines = (std::mem::replace(&mut last, row.number), row.number);
+        Row::new(row.number..row.number + 1, lines, cells, &clues.options.null)
+    };
+    rows.map(pad).filter(|row| row.filled_count() > 0).collect()
+}
+
 pub struct Workbook;
 
 impl FileFormat for Workbook {
-    fn extensions(&self) -> &'static [&'static str] {
-        &["xlsx", "xlsm", "xlsb", "xls", "ods"]
-    }
-
     fn has_signature(&self, head: &[u8]) -> bool {
         head.starts_with(b"PK\x03\x04") || head.starts_with(b"\xd0\xcf\x11\xe0")
     }
@@ -45,25 +59,56 @@ impl FileFormat for Workbook {
     fn prepare(&self, content: Content, staging: &Staging) -> Result<Prepared> {
         let (label, mut records) = (&staging.part.label, RecordWriter::new(staging, 0));
         let mut book = load(content.not_empty()?.into_reader(), label)?;
-        let (sheet, header) =
-            choose(&mut book, label, staging.key, staging.options.sheet.as_deref())?;
-        records.begin(header.number);
-        header.cells.iter().try_for_each(|(_, name)| records.declare(name))?;
-        let mut names: HashMap<_, _> = header.cells.into_iter().collect();
-        rows(&mut book, label, &sheet, |row| {
-            if row.number <= header.number {
-                return Ok(true);
+        let clues = staging.clues;
+        let (sheet, top) = choose(&mut book, label, clues)?;
+        let refuse =
+            |doubt: Doubt| doubt.error.within(format_args!("{label} line {}", doubt.start));
+        let head = shape::find_head(&top, clues).map_err(refuse)?;
+        let (above, data) = top.split_at(head.first_data);
+        let (start, header) =
+            (above.last().map_or(0, |row| row.line), head.header.map(|at| &top[at]));
+        records.begin(header.map_or(1, |row| row.line));
+        let mut names: HashMap<_, _> =
+            head.names.iter().cloned().enumerate().filter(|it| !it.1.is_empty()).collect();
+        head.names
+            .iter()
+            .filter(|name| !name.is_empty())
+            .try_for_each(|name| records.declare(name))?;
+
+        let (mut written, mut notes) = (0, head.notes.clone());
+        let mut write = |row: SheetRow| {
+            let cells = row.cells.iter().map(|(at, text)| (*at, text.trim()));
+            if let Some(header) = header.filter(|it| head.is_unlike_data() && it.filled().eq(cells))
+            {
+                let note = clues.skipped("the repeated header", header);
+                notes.extend((notes.last() != Some(&note)).then_some(note));
+                return Ok(());
             }
             records.begin(row.number);
             if row.cells.iter().map(|(_, text)| text.len()).sum::<usize>() > MAX_RECORD_BYTES {
                 return Err(too_large(&records.place()).hint("shorten the row's cells"));
             }
             for (at, text) in &row.cells {
-                let name = names.entry(*at).or_insert_with(|| format!("column_{}", at + 1));
+                let name = names.entry(*at).or_insert_with(|| numbered_name(*at));
                 records.set(name, Some((text, Inference::AnyType)))?;
             }
-            records.end().map(|()| true)
+            written += 1;
+            records.end()
+        };
+        // The last rows wait until it is known whether they are data.
+        let mut waiting = VecDeque::new();
+        rows(&mut book, label, &sheet, |row| {
+            waiting.extend((row.number > start).then_some(row));
+            let ready = (waiting.len() > LAST_ROWS).then(|| waiting.pop_front()).flatten();
+            ready.map_or(Ok(()), &mut write).map(|()| true)
         })?;
+        let last = padded(waiting.iter(), head.names.len(), clues);
+        let footer = shape::find_footer(&head, data, &last, top.len() <= FIRST_ROWS, clues);
+        let footer = footer.map_err(refuse)?;
+        let end = last.get(last.len() - footer.rows).map_or(u64::MAX, |row| row.line);
+        waiting.into_iter().filter(|row| row.number < end).try_for_each(write)?;
+        footer.count.iter().try_for_each(|count| count.check(label, written))?;
+        staging.remarks.lock().notes = [notes, footer.notes].concat();
         records.finish().map(Prepared::Parquet)
     }
 }
@@ -78,7 +123,7 @@ fn load(input: impl Read, label: &str) -> Result<Book> {
     }
     calamine::open_workbook_auto_from_rs(Cursor::new(bytes)).map_err(|_| {
         Error::input(format!("{label} cannot be read as a workbook")).hint(
-            "save it again as .xlsx with no password; unpack a zip archive first; \
+            "save it again as .xlsx with no password; give a zip archive the extension .zip; \
              if it is really text, give --format",
         )
     })
@@ -88,12 +133,7 @@ fn load(input: impl Read, label: &str) -> Result<Book> {
 fn check_archive(bytes: &[u8], label: &str) -> Result<()> {
     let mut archive =
         zip::ZipArchive::new(Cursor::new(bytes)).map_err(|error| damaged(label, error))?;
-    let mut total = 0_u64;
-    for index in 0..archive.len() {
-        let entry = archive.by_index_raw(index).map_err(|error| damaged(label, error))?;
-        total = total.saturating_add(entry.size());
-    }
-    check_size(total, label)?;
+    check_size(unpacked_size(&mut archive, label)?, label)?;
     for index in 0..archive.len() {
         let entry = archive.by_index(index).map_err(|error| damaged(label, error))?;
         let stated = entry.size();
@@ -114,13 +154,9 @@ fn check_size(bytes: u64, label: &str) -> Result<()> {
         .hint("save the sheet as CSV"))
 }
 
-/// The sheet that was asked for, or else the only visible one that holds the key; and its header.
-fn choose(
-    book: &mut Book,
-    label: &str,
-    key: &[String],
-    asked: Option<&str>,
-) -> Result<(String, SheetRow)> {
+/// The sheet that was asked for, or else the only visible one that holds the key; and its first rows.
+fn choose(book: &mut Book, label: &str, clues: &Clues) -> Result<(String, Vec<Row>)> {
+    let asked = clues.options.sheet.as_deref();
     let mut sheets = book.sheets_metadata().to_vec();
     sheets.retain(|sheet| sheet.typ == SheetType::WorkSheet);
     let all = sheets.iter().map(|sheet| format!("`{}`", sheet.name)).join(", ");
@@ -137,16 +173,13 @@ fn choose(
         let mut top = Vec::new();
         rows(book, label, &sheet.name, |row| {
             top.push(row);
-            Ok(top.len() < HEADER_ROWS)
+            Ok(top.len() <= FIRST_ROWS)
         })?;
-        let holds = |row: &SheetRow, name| row.cells.iter().any(|(_, text)| same_name(text, name));
-        let with_key = |row: &SheetRow| !key.is_empty() && key.iter().all(|name| holds(row, name));
-        // Titles are narrow. With a misspelled key, this header supplies the list of columns.
-        let widest = top.iter().map(|row| row.cells.len()).max().unwrap_or(0);
-        if let Some(at) = top.iter().position(with_key) {
-            keyed.push((sheet.name, top.swap_remove(at)));
-        } else if let Some(at) = top.iter().position(|row| row.cells.len() * 2 > widest) {
-            others.push((sheet.name, top.swap_remove(at)));
+        let top = padded(top.iter(), 0, clues);
+        if top.iter().any(|row| clues.holds_key(row)) {
+            keyed.push((sheet.name, top));
+        } else if !top.is_empty() {
+            others.push((sheet.name, top));
         }
     }
     let mut found = if keyed.is_empty() { others } else { keyed };

@@ -1,10 +1,16 @@
-//! Delimited text in UTF-8: its header, its records and their fields.
+//! Delimited text in UTF-8: its syntax, its records and their fields.
+//!
+//! Plain CSV is read where it lies, many bytes at a time. Text of any other syntax is first copied to
+//! plain CSV.
 
+mod copy;
 mod file;
-mod header;
+mod open;
 mod records;
+mod sniff;
 mod splits;
 mod syntax;
+mod tokenizer;
 
 use arrow::array::{ArrayRef, BinaryArray};
 use lockstep_diff::Unpacked;
@@ -27,7 +33,12 @@ impl CsvFile {
         let fields =
             origins.iter().filter_map(ColumnOrigin::field).max().map_or(0, |last| last + 1);
         let reader = CsvReader::new(self, request.bytes_read.clone())?;
-        let typed = move |(marks, records): (Vec<u32>, Records)| {
+        let typed = move |(mut marks, mut records): (Vec<u32>, Records)| {
+            if !request.skipped.is_empty() {
+                let is_kept = |mark: &u32| request.skipped.binary_search(mark).is_err();
+                records.retain(|row| is_kept(&marks[row]));
+                marks.retain(is_kept);
+            }
             let place = |row: usize| self.place(self.offset(split, marks[row]));
             let mut columns = parse(&records, &origins, &request.columns, place)?;
             columns.extend(request.raw.then(|| records.raw()).transpose()?);

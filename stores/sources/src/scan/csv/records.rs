@@ -6,10 +6,11 @@ use std::sync::Arc;
 use arrow::array::builder::make_view;
 use arrow::array::{ArrayRef, BinaryViewArray};
 use bytes::Bytes;
-use lockstep_plan::{Error, Result};
+use lockstep_plan::{Error, NullMarkers, ReadOptions, Result};
 use serde::{Deserialize, Serialize};
 
-use super::syntax::{Boundaries, QuoteError};
+use super::syntax::{Boundaries, QuoteError, unwrap_formula};
+use crate::selection::hides_values;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dialect {
@@ -17,7 +18,41 @@ pub struct Dialect {
     pub fields: usize,
     /// The whole header is quoted, so quotes say nothing about a value: `""` is NULL.
     pub quotes_everything: bool,
-    pub null: Option<String>,
+    pub null: NullMarkers,
+}
+
+/// The header and the lines below it that are no data, which come again where exports were joined.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct RepeatedLines {
+    lines: Vec<Vec<u8>>,
+    /// A bit for each length, modulo 64, that such a line has. It spares most records a comparison.
+    lengths: u64,
+    /// A reader skips them. Until then it fails on one, so that the file gets its note.
+    pub are_skipped: bool,
+    is_secret: bool,
+}
+
+impl RepeatedLines {
+    const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+    pub fn new(mut lines: Vec<Vec<u8>>, options: &ReadOptions) -> Self {
+        lines.extend(lines.first().map(|header| [Self::BYTE_ORDER_MARK, header].concat()));
+        let lengths = lines.iter().fold(0, |bits, line| bits | 1 << (line.len() % 64));
+        Self { lines, lengths, are_skipped: false, is_secret: hides_values(options) }
+    }
+
+    #[inline]
+    pub fn matches(&self, record: &[u8]) -> bool {
+        self.lengths >> (record.len() % 64) & 1 == 1 && self.lines.iter().any(|it| it == record)
+    }
+
+    pub fn note(&self, count: u64) -> Option<String> {
+        let header = self.lines.first().filter(|_| count > 0)?;
+        let text: String = String::from_utf8_lossy(header).chars().take(200).collect();
+        let quoted = if self.is_secret { String::new() } else { format!(" \"{text}\"") };
+        let lines = if count == 1 { "line that repeats" } else { "lines that repeat" };
+        Some(format!("skipped {count} {lines} the header{quoted}"))
+    }
 }
 
 /// What is wrong with a piece, and at which offset in it.
@@ -30,13 +65,17 @@ pub(super) struct SyntaxError {
 impl From<QuoteError> for SyntaxError {
     fn from(fault: QuoteError) -> Self {
         let (offset, message, hint) = match fault {
-            QuoteError::Unclosed(offset) => {
-                (offset, "a quote is never closed", "the file may be cut off; export it again")
-            }
+            QuoteError::Unclosed(offset) => (
+                offset,
+                "a quote is never closed",
+                "the file may be cut off, so export it again; or say \
+                 --escape '\\' if a backslash escapes quotes, or --quote none if they enclose nothing",
+            ),
             QuoteError::TextAfter(offset) => (
                 offset,
                 "text follows a closing quote",
-                "inside a quoted field, a quote must be doubled",
+                "inside a quoted field, a quote must be doubled; say --escape '\\' if a backslash \
+                 escapes it, or --quote none if the file does not quote its fields",
             ),
         };
         Self { offset, error: Error::input(message).hint(hint) }
@@ -61,6 +100,8 @@ pub(super) struct Records<'a> {
     ends: Vec<u32>,
     /// The bytes up to the end of the last whole record.
     pub consumed: usize,
+    /// How many repeated lines were skipped.
+    pub repeated: u64,
 }
 
 impl<'a> Records<'a> {
@@ -68,6 +109,7 @@ impl<'a> Records<'a> {
     pub fn find(
         bytes: Bytes,
         dialect: &'a Dialect,
+        repeats: &RepeatedLines,
         fields: usize,
         last: bool,
     ) -> Result<Self, SyntaxError> {
@@ -75,7 +117,7 @@ impl<'a> Records<'a> {
             Boundaries::find(&bytes, dialect.delimiter, last)?;
         let known = fields.min(dialect.fields);
         let (mut spans, mut ends) = (Vec::with_capacity(bytes.len() / 64), Vec::new());
-        let (mut start, mut seen) = (0, 0);
+        let (mut start, mut seen, mut repeated) = (0, 0, 0);
         for (word, (&(mut pending), &(mut stops))) in
             delimiters.iter().zip(&record_ends).enumerate()
         {
@@ -95,20 +137,28 @@ impl<'a> Records<'a> {
                 stops &= stops - 1;
                 if is_blank(&bytes[start..end], seen + 1, dialect) {
                     ends.truncate(spans.len() * known);
+                } else if repeats.matches(&bytes[start..end]) {
+                    if !repeats.are_skipped {
+                        let error = Error::input("the header comes again");
+                        return Err(SyntaxError { offset: start, error });
+                    }
+                    repeated += 1;
+                    ends.truncate(spans.len() * known);
                 } else if seen + 1 == dialect.fields {
                     if seen < known {
                         ends.push(end as u32);
                     }
                     spans.push((start as u32, end as u32));
                 } else {
-                    return Err(wrong_field_count(start, seen + 1, dialect));
+                    let error = wrong_field_count(seen + 1, dialect.fields);
+                    return Err(SyntaxError { offset: start, error });
                 }
                 (start, seen) = (end + 1, 0);
             }
         }
         let consumed = start.min(bytes.len());
         utf8(&bytes[..consumed])?;
-        Ok(Self { dialect, bytes, spans, known, ends, consumed })
+        Ok(Self { dialect, bytes, spans, known, ends, consumed, repeated })
     }
 
     /// Puts records that were checked before into one piece.
@@ -122,7 +172,15 @@ impl<'a> Records<'a> {
             bytes.extend_from_slice(record);
             bytes.push(b'\n');
         }
-        Self::find(bytes.into(), dialect, fields, true).map_err(|fault| Error::bug(fault.error))
+        Self::find(bytes.into(), dialect, &RepeatedLines::default(), fields, true)
+            .map_err(|fault| Error::bug(fault.error))
+    }
+
+    pub fn retain(&mut self, is_kept: impl Fn(usize) -> bool) {
+        let rows = || (0..self.len()).filter(|&row| is_kept(row));
+        let ends = rows().flat_map(|row| &self.ends[row * self.known..][..self.known]);
+        (self.ends, self.spans) =
+            (ends.copied().collect(), rows().map(|row| self.spans[row]).collect());
     }
 
     pub fn len(&self) -> usize {
@@ -155,22 +213,31 @@ impl<'a> Records<'a> {
         let at = row * self.known + field;
         let from = if field == 0 { self.spans[row].0 } else { self.ends[at - 1] + 1 };
         let text = &self.bytes[from as usize..self.ends[at] as usize];
-        let is_null = |text: &[u8]| {
-            text.is_empty()
-                || self.dialect.null.as_ref().is_some_and(|null| null.as_bytes() == text)
+        let is_null = |text: &[u8]| text.is_empty() || self.dialect.null.matches(text);
+        let bare = match text.first() {
+            Some(b'"') => {
+                let is_marker = |text: &Cow<[u8]>| self.dialect.quotes_everything && is_null(text);
+                return Some(unquote(text)).filter(|text| !is_marker(text));
+            }
+            Some(b'=') => unwrap_formula(text).unwrap_or(text),
+            _ => text,
         };
-        if text.first() != Some(&b'"') {
-            return (!is_null(text)).then_some(Cow::Borrowed(text));
-        }
-        Some(unquote(text)).filter(|text| !(self.dialect.quotes_everything && is_null(text)))
+        (!is_null(bare)).then_some(Cow::Borrowed(bare))
     }
 }
 
 #[inline]
-pub(super) fn unquote(field: &[u8]) -> Cow<'_, [u8]> {
+fn unquote(field: &[u8]) -> Cow<'_, [u8]> {
     let [b'"', inner @ .., b'"'] = field else { return Cow::Borrowed(field) };
     if memchr::memchr(b'"', inner).is_none() {
         return Cow::Borrowed(inner);
+    }
+    // A writer that quotes its fields doubles the quotes of `="007"`.
+    if let [b'=', b'"', b'"', digits @ .., b'"', b'"'] = inner
+        && digits.first().is_some_and(u8::is_ascii_digit)
+        && !digits.contains(&b'"')
+    {
+        return Cow::Borrowed(digits);
     }
     let mut after_quote = false;
     let is_kept = |byte: &&u8| {
@@ -190,13 +257,13 @@ pub(super) fn is_blank(record: &[u8], fields: usize, dialect: &Dialect) -> bool 
 }
 
 #[cold]
-fn wrong_field_count(offset: usize, found: usize, dialect: &Dialect) -> SyntaxError {
-    let hint = if found < dialect.fields {
-        "the file may be cut off, or end in a note or a total; export it again"
+pub(super) fn wrong_field_count(found: usize, fields: usize) -> Error {
+    let hint = if found < fields {
+        "the file may be cut off, so export it again; if it ends in a note, skip that with --footer"
     } else {
-        "a value that holds the separator must be quoted; --delimiter names another separator"
+        "a value that holds the separator must be quoted; --delimiter names another separator, \
+         and --escape a character that protects it"
     };
     let plural = if found == 1 { "" } else { "s" };
-    let message = format!("{found} field{plural}, but the header has {}", dialect.fields);
-    SyntaxError { offset, error: Error::input(message).hint(hint) }
+    Error::input(format!("{found} field{plural}, but the header has {fields}")).hint(hint)
 }

@@ -13,7 +13,6 @@ use bytes::Bytes;
 use lockstep_plan::{Error, Result};
 
 use super::CsvFile;
-use super::file::locate;
 use super::records::{Records, SyntaxError, is_blank};
 use super::syntax::split_record;
 use crate::limits::MAX_RECORD_BYTES;
@@ -33,12 +32,12 @@ impl CsvFile {
     }
 
     pub fn body_bytes(&self) -> u64 {
-        self.input.file.size - self.body
+        self.body.end - self.body.start
     }
 
     /// Where the record with this mark starts.
     pub fn offset(&self, split: u32, mark: u32) -> u64 {
-        self.body + u64::from(split) * SPLIT_BYTES + u64::from(mark)
+        self.body.start + u64::from(split) * SPLIT_BYTES + u64::from(mark)
     }
 
     /// Whether a guessed start was wrong, so that the file had to be cut anew.
@@ -53,17 +52,45 @@ impl CsvFile {
         if (0..self.splits()).try_for_each(prove).is_ok() {
             return Ok(self.clone());
         }
-        let mut starts = Vec::new();
-        for piece in reader.pieces(self.body..self.input.file.size, 0) {
+        let mut exact = self.skipping_repeats();
+        let (mut starts, mut repeated) = (Vec::new(), 0);
+        for piece in CsvReader::new(&exact, Arc::default())?.pieces(self.body.clone(), 0) {
             let (base, records) = piece?;
+            repeated += records.repeated;
             for start in records.starts().map(|start| base + u64::from(start)) {
                 while self.offset(starts.len() as u32, 0) <= start {
                     starts.push(start);
                 }
             }
         }
-        Ok(Self { exact_starts: Some(starts), ..self.clone() })
+        exact.notes.extend(self.repeats.note(repeated));
+        Ok(Self { exact_starts: Some(starts), ..exact })
     }
+
+    fn skipping_repeats(&self) -> Self {
+        let mut file = self.clone();
+        file.repeats.are_skipped = true;
+        file
+    }
+
+    /// Reads the file from the top, to count its rows and to see which of `fields` are never filled.
+    pub(super) fn survey(&self, fields: &[usize]) -> Result<Survey> {
+        let (file, known) = (self.skipping_repeats(), fields.last().map_or(0, |last| last + 1));
+        let mut survey = Survey { rows: 0, empty: fields.to_vec() };
+        for piece in CsvReader::new(&file, Arc::default())?.pieces(self.body.clone(), known) {
+            let (_, records) = piece?;
+            survey.rows += records.len() as u64;
+            let is_empty =
+                |it: &usize| records.column(*it).flatten().all(|it| it.trim_ascii().is_empty());
+            survey.empty.retain(is_empty);
+        }
+        Ok(survey)
+    }
+}
+
+pub(super) struct Survey {
+    pub rows: u64,
+    pub empty: Vec<usize>,
 }
 
 #[derive(Clone)]
@@ -160,13 +187,19 @@ impl<'a> CsvReader<'a> {
 
     /// Reads at least one record from the start of `range`.
     fn piece(&self, range: Range<u64>, fields: usize) -> Result<Records<'a>> {
-        let locate = |fault| locate(&self.file, &self.csv.input.label, range.start, fault);
+        let locate = |fault| self.csv.locate(range.start, fault);
         let mut length = if self.is_local() { PIECE_BYTES } else { 2 * SPLIT_BYTES };
         loop {
             let end = range.end.min(range.start + length);
             let bytes = self.read_range(range.start..end)?;
-            let records = Records::find(bytes, &self.csv.dialect, fields, end == range.end)
-                .map_err(locate)?;
+            let records = Records::find(
+                bytes,
+                &self.csv.dialect,
+                &self.csv.repeats,
+                fields,
+                end == range.end,
+            )
+            .map_err(locate)?;
             if records.consumed > 0 {
                 return Ok(records);
             }
@@ -181,14 +214,14 @@ impl<'a> CsvReader<'a> {
     }
 
     fn start(&self, split: u32) -> Result<u64> {
-        let (size, nominal) = (self.csv.input.file.size, self.csv.offset(split, 0));
+        let (size, nominal) = (self.csv.body.end, self.csv.offset(split, 0));
         if let Some(starts) = &self.csv.exact_starts {
             return Ok(starts.get(split as usize).copied().unwrap_or(size));
         }
         if split == 0 || nominal >= size {
             return Ok(nominal.min(size));
         }
-        let bytes = self.read_range(nominal..nominal + GUESS_BYTES)?;
+        let bytes = self.read_range(nominal..size.min(nominal + GUESS_BYTES))?;
         let last = nominal + bytes.len() as u64 == size;
         let lines = memchr::memchr2_iter(b'\n', b'\r', &bytes).map(|end| end + 1);
         let guess =

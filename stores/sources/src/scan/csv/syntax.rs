@@ -9,7 +9,7 @@ use wide::u8x16;
 
 /// Bad quoting at this offset.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum QuoteError {
+pub enum QuoteError {
     Unclosed(usize),
     TextAfter(usize),
 }
@@ -109,5 +109,14 @@ impl Boundaries {
             start = end + 1;
         }
         Ok(found)
+    }
+}
+
+/// The text inside `="007"`, which is how an export keeps a spreadsheet from dropping zeros.
+#[inline]
+pub(super) fn unwrap_formula(field: &[u8]) -> Option<&[u8]> {
+    match field {
+        [b'=', b'"', inner @ .., b'"'] if !inner.contains(&b'"') => Some(inner),
+        _ => None,
     }
 }

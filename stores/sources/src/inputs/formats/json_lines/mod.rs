@@ -1,35 +1,36 @@
-//! Reads JSON Lines: one object a line, or one array of them. Their members are the columns.
+//! Reads JSON Lines: one object a line, or one array of them, which an object may wrap. Their members are the columns.
 //!
 //! Numbers never pass through a float. A nested value becomes JSON text in one spelling, so that
 //! order of members, spaces and escapes make no change.
 
+mod members;
 mod pieces;
+mod wrapper;
 
 use std::borrow::Cow;
-use std::fmt;
+use std::io::{Cursor, Read};
 
 use lockstep_plan::{Error, Result};
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+pub use self::members::{JsonMembers, MemberName};
 use self::pieces::{PieceBuffer, Pieces};
+use self::wrapper::{Wrapper, find_path};
 use super::{Content, FileFormat, Prepared, Staging};
 use crate::inputs::staging::RecordWriter;
-use crate::limits::{MAX_NESTING, MAX_RECORD_BYTES, not_utf8, too_deep, too_large};
-use crate::scan::{Inference, ParquetInput};
+use crate::limits::{MAX_NESTING, MAX_RECORD_BYTES, check_bad_rows, not_utf8, too_deep, too_large};
+use crate::scan::{Inference, ParquetInput, UnreadableRow};
 use lockstep_storage::parallel::in_parallel;
 
 const SHAPES: &str = "write one object on each line, or one array of objects";
+/// A wrapped array is searched for in this many bytes at the file's start.
+const SEARCHED_BYTES: u64 = 1 << 20;
 /// Each core holds a buffer outside the memory budget, and one thread cuts them all.
 const MOST_CORES: usize = 8;
 
 pub struct JsonLines;
 
 impl FileFormat for JsonLines {
-    fn extensions(&self) -> &'static [&'static str] {
-        &["jsonl", "ndjson", "json"]
-    }
-
     fn resembles(&self, start: &[u8]) -> bool {
         matches!(start, [b'{', ..] | b"[{")
     }
@@ -39,18 +40,35 @@ impl FileFormat for JsonLines {
     }
 
     fn prepare(&self, content: Content, staging: &Staging) -> Result<Prepared> {
-        let input = content.in_utf8(staging.options, None)?.into_reader();
-        let (mut pieces, mut staged) = (Pieces::new(input, &staging.part.label)?, Vec::new());
+        let (label, clues) = (&staging.part.label, staging.clues);
+        let (mut input, mut head) =
+            (content.in_utf8(staging.options, None)?.into_reader(), Vec::new());
+        let read = input.by_ref().take(SEARCHED_BYTES).read_to_end(&mut head);
+        read.map_err(|error| Error::io(label, &error))?;
+        let path = find_path(&head, label, clues)?;
+        let (mut pieces, mut staged) =
+            (Pieces::new(Cursor::new(head).chain(input), label)?, Vec::new());
+        let wrapper = path.map(|path| Wrapper::enter(&mut pieces, path, label)).transpose()?;
+        let (mut first, mut records) = (None, 0);
         let cores = staging.cores.clamp(1, MOST_CORES);
         let mut buffers: Vec<_> = (0..cores).map(|_| PieceBuffer::default()).collect();
         let mut more = true;
         while more {
             for buffer in &mut buffers {
                 more = pieces.fill(buffer)?;
+                let mut filled =
+                    buffer.pieces().filter(|(_, it)| wrapper.is_some() && !it.is_empty());
+                first = first.or_else(|| wrapper::member_names(filled.clone().next()?.1));
+                records += filled.by_ref().count() as u64;
             }
             let writer = |index| RecordWriter::new(staging, staged.len() + index);
-            let files = in_parallel(&buffers, |index, buffer| stage(buffer, writer(index)))?;
+            let files =
+                in_parallel(&buffers, |index, buffer| stage(buffer, writer(index), staging))?;
             staged.extend(files);
+        }
+        if let Some(wrapper) = wrapper {
+            let note = wrapper.finish(&mut pieces, label, clues, (first, records))?;
+            staging.remarks.lock().notes.extend(note);
         }
         let files = staged.concat();
         Ok(if files.is_empty() && !pieces.is_array() {
@@ -61,22 +79,43 @@ impl FileFormat for JsonLines {
     }
 }
 
-fn stage(buffer: &PieceBuffer, mut records: RecordWriter) -> Result<Vec<ParquetInput>> {
+fn stage(
+    buffer: &PieceBuffer,
+    mut records: RecordWriter,
+    staging: &Staging,
+) -> Result<Vec<ParquetInput>> {
     for (line, bytes) in buffer.pieces() {
         records.begin(line);
         if bytes.len() > MAX_RECORD_BYTES {
             return Err(too_large(&records.place()).hint(SHAPES));
         }
-        let text = simdutf8::basic::from_utf8(bytes).map_err(|_| not_utf8(records.place()))?;
-        // Files that were joined keep each one's byte-order mark.
-        let text = text.trim_start_matches('\u{feff}').trim_ascii_end();
-        for object in serde_json::Deserializer::from_str(text).into_iter::<JsonMembers>() {
-            let object = object.map_err(JsonError::Syntax);
-            let written = object.and_then(|object| write(object, &mut records));
-            written.map_err(|problem| problem.at(&records.place()))?;
+        let Err(unreadable) = stage_piece(bytes, &mut records)? else { continue };
+        if !staging.clues.expected.sets_aside {
+            return Err(unreadable);
         }
+        let reason = unreadable.message.trim_start_matches(&format!("{}: ", records.place()));
+        let text = String::from_utf8_lossy(bytes.trim_ascii()).into_owned();
+        let rows = &mut staging.remarks.lock().unreadable;
+        rows.push(UnreadableRow { line, text, reason: reason.to_owned(), cells: Vec::new() });
+        check_bad_rows(&staging.part.label, rows.len())?;
     }
     records.finish()
+}
+
+/// The inner error is that of a piece which is no JSON. It leaves no half-written record behind.
+fn stage_piece(bytes: &[u8], records: &mut RecordWriter) -> Result<Result<()>> {
+    let Ok(text) = simdutf8::basic::from_utf8(bytes) else {
+        return Ok(Err(not_utf8(records.place())));
+    };
+    // Files that were joined keep each one's byte-order mark.
+    let text = text.trim_start_matches('\u{feff}').trim_ascii_end();
+    for object in serde_json::Deserializer::from_str(text).into_iter::<JsonMembers>() {
+        match object {
+            Ok(object) => write(object, records).map_err(|problem| problem.at(&records.place()))?,
+            Err(error) => return Ok(Err(JsonError::Syntax(error).at(&records.place()))),
+        }
+    }
+    Ok(Ok(()))
 }
 
 fn write(JsonMembers(members): JsonMembers, records: &mut RecordWriter) -> Result<(), JsonError> {
@@ -194,32 +233,5 @@ impl From<serde_json::Error> for JsonError {
 impl From<Error> for JsonError {
     fn from(error: Error) -> Self {
         Self::Other(error)
-    }
-}
-
-#[derive(serde::Deserialize)]
-pub struct MemberName<'a>(#[serde(borrow)] pub Cow<'a, str>);
-
-/// An object's members in their order, repeats included, with values as they were spelled.
-pub struct JsonMembers<'a>(pub Vec<(MemberName<'a>, &'a RawValue)>);
-
-impl<'a> Deserialize<'a> for JsonMembers<'a> {
-    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(JsonMembers(Vec::with_capacity(16)))
-    }
-}
-
-impl<'a> Visitor<'a> for JsonMembers<'a> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(member) = map.next_entry()? {
-            self.0.push(member);
-        }
-        Ok(self)
     }
 }

@@ -17,6 +17,7 @@ use self::events::{RecordElement, XmlEvent, XmlReader};
 use super::{Content, FileFormat, Prepared, Staging};
 use crate::inputs::staging::RecordWriter;
 use crate::scan::{Inference, ParquetInput};
+use crate::shape::Clues;
 
 /// The record element is searched for in this many bytes at the file's start.
 const SEARCHED_BYTES: u64 = 1 << 20;
@@ -24,10 +25,6 @@ const SEARCHED_BYTES: u64 = 1 << 20;
 pub struct XmlFormat;
 
 impl FileFormat for XmlFormat {
-    fn extensions(&self) -> &'static [&'static str] {
-        &["xml"]
-    }
-
     fn resembles(&self, start: &[u8]) -> bool {
         start.starts_with(b"<")
     }
@@ -54,14 +51,14 @@ fn declared_encoding(head: &[u8]) -> Option<&'static Encoding> {
 }
 
 fn stage(mut input: impl BufRead, staging: &Staging) -> Result<Vec<ParquetInput>> {
-    let Staging { key, options, part, .. } = staging;
+    let Staging { clues, options, part, .. } = staging;
     let (label, mut records) = (part.label.as_str(), RecordWriter::new(staging, 0));
     let mut head = Vec::new();
     let read = input.by_ref().take(SEARCHED_BYTES).read_to_end(&mut head);
     read.map_err(|error| Error::io(label, &error))?;
     let record = match &options.record {
         Some(name) => name.rsplit(':').next().map(str::to_owned),
-        None => record_element(&head, label, key)?,
+        None => record_element(&head, label, clues)?,
     };
     let mut events = XmlReader::new(Cursor::new(head).chain(input), label);
     let (mut found, mut other) = (false, None);
@@ -98,14 +95,17 @@ struct ElementStats {
 }
 
 /// The outermost element below the root that holds the key, or else that repeats and has fields.
-fn record_element(head: &[u8], label: &str, key: &[String]) -> Result<Option<String>> {
+fn record_element(head: &[u8], label: &str, clues: &Clues) -> Result<Option<String>> {
+    let key = clues.expected.key;
+    let is_column =
+        |column: &str, name: &str| same_name(column, &clues.selection.stored_name(name));
     let mut seen = BTreeMap::<(usize, String), ElementStats>::new();
     let (mut events, mut path) = (XmlReader::new(head, label), Vec::<String>::new());
     let mut note = |depth: usize, element: &str, field: Option<&str>| {
         let entry = seen.entry((depth, element.to_owned())).or_default();
         entry.times += usize::from(field.is_none());
         // Past the key's columns, one name is enough to show that there are fields.
-        let matters = |name| entry.fields.is_empty() || key.iter().any(|k| same_name(k, name));
+        let matters = |name| entry.fields.is_empty() || key.iter().any(|k| is_column(k, name));
         if let Some(name) = field.filter(|name| matters(*name))
             && !entry.fields.iter().any(|known| known == name)
         {
@@ -131,7 +131,7 @@ fn record_element(head: &[u8], label: &str, key: &[String]) -> Result<Option<Str
     }
     seen.retain(|(depth, _), seen| *depth > 0 && !seen.fields.is_empty());
     let holds_key = |seen: &ElementStats| {
-        !key.is_empty() && key.iter().all(|k| seen.fields.iter().any(|name| same_name(k, name)))
+        !key.is_empty() && key.iter().all(|k| seen.fields.iter().any(|name| is_column(k, name)))
     };
     let tests: [&dyn Fn(&ElementStats) -> bool; 4] =
         [&|seen| holds_key(seen) && seen.times > 1, &holds_key, &|seen| seen.times > 1, &|_| true];

@@ -1,0 +1,84 @@
+//! Finds the table among the rows of a text file or a sheet: its header, and the rows around it that
+//! are no data.
+//!
+//! Every rule needs evidence. What has one sensible reading is read, and each skipped row is quoted
+//! in a note. What has two is a [`Doubt`], which names the setting that decides it.
+
+mod cells;
+mod footer;
+mod header;
+mod subheader;
+
+use lockstep_plan::{Error, ReadOptions};
+
+pub(crate) use self::cells::Row;
+pub(crate) use self::footer::{Footer, LAST_ROWS, find as find_footer};
+pub(crate) use self::header::{Head, commonest_width, find as find_head, fits, likely_header};
+use crate::selection::{ColumnSelection, hides_values};
+
+/// A table's shape is settled by this many of its first rows.
+pub(crate) const FIRST_ROWS: usize = 256;
+
+/// What a caller knows of a table before it is read.
+#[derive(Clone, Copy, Default)]
+pub struct Expected<'a> {
+    /// The key's columns, which may be none.
+    pub key: &'a [String],
+    /// The columns of the table's last load.
+    pub columns: &'a [String],
+    /// Rows that cannot be read are collected, and are no error.
+    pub sets_aside: bool,
+}
+
+impl<'a> Expected<'a> {
+    pub fn key(key: &'a [String]) -> Self {
+        Self { key, ..Self::default() }
+    }
+}
+
+/// What the rules go by, apart from the rows.
+pub(crate) struct Clues<'a> {
+    pub expected: Expected<'a>,
+    pub options: &'a ReadOptions,
+    pub selection: ColumnSelection,
+}
+
+impl<'a> Clues<'a> {
+    pub fn new(expected: Expected<'a>, options: &'a ReadOptions) -> Self {
+        Self { expected, options, selection: ColumnSelection::new(options) }
+    }
+
+    /// Names a row in a message: by what it is, and by its text unless some values are secret.
+    fn describe(&self, what: &str, row: &Row) -> String {
+        match hides_values(self.options) {
+            true => what.to_owned(),
+            false => format!("{what} \"{}\"", row.quoted()),
+        }
+    }
+
+    pub fn skipped(&self, what: &str, row: &Row) -> String {
+        format!("skipped {}", self.describe(what, row))
+    }
+}
+
+/// A row with two sensible readings.
+pub(crate) struct Doubt {
+    /// The row's [`Row::start`].
+    pub start: u64,
+    pub error: Error,
+}
+
+impl Doubt {
+    fn new(row: &Row, message: String, hint: impl std::fmt::Display) -> Self {
+        Self { start: row.start, error: Error::input(message).hint(hint) }
+    }
+}
+
+/// The name of a column that has none.
+pub(crate) fn numbered_name(index: usize) -> String {
+    format!("column_{}", index + 1)
+}
+
+pub(crate) fn is_numbered_name(name: &str) -> bool {
+    name.strip_prefix("column_").is_some_and(|number| number.parse::<u32>().is_ok())
+}
