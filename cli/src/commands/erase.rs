@@ -78,7 +78,7 @@ fn parse_keys(flags: &[String]) -> Result<Keys> {
 
 fn read_keys(file: &str, scratch: &Scratch) -> Result<Keys> {
     let options = ReadOptions { text: true, ..ReadOptions::default() };
-    let source = inputs::open(file, &[], &options, &scratch.path().into())?;
+    let source = inputs::open(file, Default::default(), &options, &scratch.path().into())?;
     let (columns, source) = (source.column_names(), TypedSource::infer(source, &options)?);
     let (all, mut keys) = ((0..columns.len()).collect_vec(), Vec::new());
     for split in 0..source.splits() {

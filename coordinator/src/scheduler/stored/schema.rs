@@ -4,10 +4,10 @@
 //! working type fails to compile here, where its stored name can stay as it is.
 
 use lockstep_plan::{
-    Algorithm, Choice, Committed, Counts, Deliveries, Erasure, Error, ErrorKind, FlowFacts, FlowStage, Flowed,
-    Handle, Inspection, JoinMethod, Loaded, NodeFacts, Offenders, Output, PairSample, Plan, Port,
-    Preconditions, Question, Reference, RepairReport, RepairedTable, Settings, Shape, Stage,
-    TableFacts, Traffic, Undone, Work, WorkerShare, Written,
+    Algorithm, Choice, Committed, Counts, Deliveries, Erasure, Error, ErrorKind, FlowFacts,
+    FlowStage, Flowed, Handle, Inspection, JoinMethod, Loaded, NodeFacts, Offenders, Output,
+    PairSample, Plan, Port, Preconditions, Question, Reference, RepairReport, RepairedTable,
+    Settings, Shape, Stage, TableFacts, Traffic, Undone, Work, WorkerShare, Written,
 };
 use lockstep_proto::session::WorkerInfo;
 use serde_json::{Value, json};
