@@ -51,7 +51,8 @@ pub struct RunArgs {
     /// When the snapshot was taken, such as 2031-01-31 or 2031-01-31T06:00:00Z [default: now]
     #[arg(long, value_name = "TIME", value_parser = instant)]
     pub as_of: Option<DateTime<Utc>>,
-    /// Slot a late snapshot into the history at --as-of, or replace the one loaded for that time
+    /// Slot a late snapshot into the history at --as-of, or replace the one loaded for that time.
+    /// For dated files, slot in every date that is missing
     #[arg(long)]
     pub restate: bool,
     /// Find and check the changes, and commit nothing

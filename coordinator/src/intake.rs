@@ -45,16 +45,17 @@ fn check(request: v1::SubmitRunRequest, confined: bool) -> Result<(RunRequest, S
         Ok(v1::RunAction::Explain) => Action::Explain,
         Err(_) => return Err(Error::input("this version does not know the request's action")),
     };
-    if request.restate && request.as_of.is_none() {
-        return Err(
-            Error::input("a restatement needs the time of its snapshot").hint("give --as-of")
-        );
-    }
     if request.undo_entry.is_some() && action != Action::Undo {
         return Err(Error::input("only an undo takes `undo_entry`").hint("set `action`"));
     }
     let warehouse = Some(request.warehouse.as_str()).filter(|location| !location.is_empty());
     let mut plan = plan(request.plan, warehouse)?;
+    let is_dated = plan.reads().any(|read| read.origin.date_pattern().is_some());
+    if request.restate && request.as_of.is_none() && !is_dated {
+        return Err(
+            Error::input("a restatement needs the time of its snapshot").hint("give --as-of")
+        );
+    }
     let mut secrets = Secrets::default();
     for location in plan.locations_mut() {
         let endpoint = Endpoint::parse(&locate(location, None)?)?;

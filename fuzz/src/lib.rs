@@ -142,9 +142,7 @@ fn names(bytes: &[u8]) {
     let folder = tempfile::tempdir().expect("a temporary folder");
     if !name.contains('/') && std::fs::write(folder.path().join(&*name), "").is_ok() {
         let listed = inputs::list(&folder.path().to_string_lossy()).map(|it| it.tables);
-        for pattern in
-            listed.iter().flatten().filter_map(|(_, origin)| inputs::date_pattern(origin))
-        {
+        for pattern in listed.iter().flatten().filter_map(|(_, origin)| origin.date_pattern()) {
             let found = inputs::dated_deliveries(&pattern);
             assert!(
                 found.is_err()

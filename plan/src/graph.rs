@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{About, Apply, CompareOptions, FileLine, ReadOptions, Schemata, Settings};
+use crate::{
+    About, Apply, CompareOptions, DATE_PLACEHOLDER, FileLine, ReadOptions, Schemata, Settings,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -141,6 +143,16 @@ pub enum Origin {
 }
 
 impl Origin {
+    /// Returns the whole path, if it has `{date}` in it.
+    pub fn date_pattern(&self) -> Option<String> {
+        let path = match self {
+            Self::Files(location) => location.clone(),
+            Self::Named { source, name } => format!("{}/{name}", source.trim_end_matches('/')),
+            Self::Query { .. } => return None,
+        };
+        path.contains(DATE_PLACEHOLDER).then_some(path)
+    }
+
     /// Returns the path or URL.
     pub fn location_mut(&mut self) -> &mut String {
         match self {

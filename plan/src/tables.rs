@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::{
-    Activity, Apply, CompareOptions, Edge, Error, Node, Operator, Plan, Port, Result, Setting,
-    TableLoad, did_you_mean, find_cycle, fold_name, table_mistakes,
+    Activity, Apply, CompareOptions, Edge, Error, Node, Operator, Plan, Port, Read, Result,
+    Setting, TableLoad, did_you_mean, find_cycle, fold_name, table_mistakes,
 };
 
 pub const MAX_TABLES: usize = 10_000;
@@ -143,6 +143,13 @@ impl Plan {
             return Ok(());
         }
         Err(Error::input(found.join("\n")).hint("give each placeholder an operator, or remove it"))
+    }
+
+    pub fn reads(&self) -> impl Iterator<Item = &Read> {
+        self.nodes.iter().filter_map(|node| match &node.operator {
+            Operator::Read(read) => Some(read),
+            _ => None,
+        })
     }
 
     /// Returns the warehouse and every source.

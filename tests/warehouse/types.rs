@@ -159,6 +159,9 @@ pub fn a_typed_source_may_change_a_type_where_nothing_is_lost(maker: Maker) {
 pub fn the_spelling_of_dates_and_numbers_is_remembered(maker: Maker) {
     let site = Site::new(maker, "item: {key: [id]}");
     site.load(1, "id;day;price;stock\n1;06/26/2030;2,50;950\n");
+    // The column has never had a point, and no other number shows tonight what it means.
+    site.export("item", "id;day;price;stock\n1;06/26/2030;3;1.050\n");
+    site.run(2, &[]).refused(&["line 2", "`stock`", "1.050", "thousands"]);
     assert_eq!(site.load(2, "id;day;price;stock\n1;2030-06-26;2,5;1.050\n"), [0, 1, 0]);
     site.load(3, "id;day;price;stock\n1;06/10/2030;1.200,75;12.000\n");
     assert_eq!(site.lines("select day, price, stock from item"), ["2030-06-10|1200.75|12000"]);
@@ -166,11 +169,7 @@ pub fn the_spelling_of_dates_and_numbers_is_remembered(maker: Maker) {
     site.load(5, "id;day;price;stock\n1;06/10/2030;3;7\n");
     assert_eq!(site.lines("select day from item"), ["2030-10-06"]);
 
-    // No other number shows tonight what the point means.
-    site.export("item", "id;day;price;stock\n1;06/10/2030;3;1.050\n");
-    site.run(6, &[]).refused(&["line 2", "`stock`", "1.050", "thousands"]);
-    site.plan("item: {key: [id], types: {stock: integer}}");
-    site.run(6, &[]).success();
+    assert_eq!(site.load(6, "id;day;price;stock\n1;06/10/2030;3;1.050\n"), [0, 1, 0]);
     assert_eq!(site.lines("select stock from item"), ["1050"]);
 }
 

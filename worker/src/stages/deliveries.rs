@@ -31,12 +31,7 @@ struct Series {
 
 /// Whether the plan leaves anything to choose.
 pub fn are_optional(plan: &Plan) -> bool {
-    plan.nodes.iter().any(|node| match &node.operator {
-        Operator::Read(read) => {
-            read.options.missing == Missing::Skip || inputs::date_pattern(&read.origin).is_some()
-        }
-        _ => false,
-    })
+    plan.reads().any(|it| it.options.missing == Missing::Skip || it.origin.date_pattern().is_some())
 }
 
 /// Points each dated table at its file, and takes the tables without an export out of the plan.
@@ -51,7 +46,7 @@ pub fn choose(
     for TableLoad { mut read, apply, .. } in plan.tables()? {
         let (table, may_skip) = (apply.table, read.options.missing == Missing::Skip);
         let within = |error| in_table(&table, error);
-        if let Some(pattern) = inputs::date_pattern(&read.origin) {
+        if let Some(pattern) = read.origin.date_pattern() {
             all.push(
                 Series::find(attempt, &table, pattern, may_skip, head, is_dated).map_err(within)?,
             );

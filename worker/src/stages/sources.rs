@@ -36,7 +36,7 @@ enum ResolvedOrigin {
 }
 
 fn place(table: &SourceRequest) -> Result<ResolvedOrigin> {
-    if let Some(pattern) = inputs::date_pattern(&table.read.origin) {
+    if let Some(pattern) = table.read.origin.date_pattern() {
         return Err(Error::input(format!(
             "{pattern}: `{DATE_PLACEHOLDER}` is for files that a run loads straight into one table"
         ))

@@ -207,8 +207,7 @@ fn stored_names(selection: &ColumnSelection, columns: &[String]) -> Option<Vec<S
 pub fn examine(table: &mut TableLoad, scratch: &Location) -> Result<Option<ProfiledTable>> {
     let TableLoad { read: Read { origin, options }, compare, apply } = table;
     let mut read = || {
-        let newest =
-            inputs::date_pattern(origin).map(|it| inputs::dated_deliveries(&it)).transpose()?;
+        let newest = origin.date_pattern().map(|it| inputs::dated_deliveries(&it)).transpose()?;
         let newest = newest.and_then(|mut all| all.pop()).map(|it| it.snapshot()).transpose()?;
         let location = match (newest.flatten(), &*origin) {
             (Some(location), _) => location,

@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use glob::{MatchOptions, Pattern};
 use itertools::Itertools;
-use lockstep_plan::{DATE_PLACEHOLDER, Error, Origin, Result};
+use lockstep_plan::{DATE_PLACEHOLDER, Error, Result};
 use lockstep_storage::Location;
 
 use super::file_names::{leading_date, split_name};
@@ -25,16 +25,6 @@ impl DatedDelivery {
             Some(inside) => find_inside(&self.location, inside),
         }
     }
-}
-
-/// The origin's whole path, if it has `{date}` in it.
-pub fn date_pattern(origin: &Origin) -> Option<String> {
-    let path = match origin {
-        Origin::Files(location) => location.clone(),
-        Origin::Named { source, name } => format!("{}/{name}", source.trim_end_matches('/')),
-        Origin::Query { .. } => return None,
-    };
-    path.contains(DATE_PLACEHOLDER).then_some(path)
 }
 
 /// The deliveries, oldest first. A pattern may leave out their extensions.

@@ -21,7 +21,7 @@ use lockstep_storage::{Location, PinnedFile};
 use tokio_util::sync::CancellationToken;
 
 use self::content::Content;
-pub use self::dated::{DatedDelivery, date_pattern, dated_deliveries};
+pub use self::dated::{DatedDelivery, dated_deliveries};
 pub use self::file_names::date_in;
 use self::formats::Prepared;
 pub use self::formats::json_lines::{JsonMembers, MemberName};

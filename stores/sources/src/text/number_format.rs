@@ -310,6 +310,7 @@ impl NumberProfile {
             Some(_) => thousands,
             None if hints.is_declared && has_three_decimals => fraction,
             None if hints.is_declared && is_whole && expects_other => thousands,
+            None if is_whole && last_column == Some(seen.other()) => thousands,
             None if expects_other => NumberFormat::Ambiguous(seen),
             None if hints.last_file == Some(seen) || habit == Some(seen) => fraction,
             None if seen == DecimalMark::Comma => NumberFormat::Ambiguous(seen),
