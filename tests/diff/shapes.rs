@@ -123,3 +123,18 @@ fn a_keyless_diff_counts_equal_rows() {
     ]);
     assert_eq!(changes(&sandbox, "old.csv new.csv --keyless"), [2, 0, 1]);
 }
+
+#[test]
+fn without_a_key_a_title_is_not_taken_for_the_header() {
+    let rows = "id,v\n1,5\n2,6\n3,7\n";
+    let sandbox = sandbox_with(&[
+        ("old.csv", &rows.replace(",5", ",a")),
+        ("comment.csv", &format!("# made by, Ann\n{}", rows.replace(",5", ",a"))),
+        ("title.csv", &format!("Made by,Ann\n{}", rows.replace(",5", ",a"))),
+        ("subtotal.csv", &rows.replace("3,7", "Subtotal,11\n3,7")),
+    ]);
+    assert_eq!(changes(&sandbox, "old.csv comment.csv --keyless"), SAME);
+    diff(&sandbox, "old.csv title.csv --keyless").refused(&["line 2", "--header 2"]);
+    assert_eq!(changes(&sandbox, "old.csv title.csv --keyless --header new=2"), SAME);
+    diff(&sandbox, "old.csv subtotal.csv -k id").refused(&["line 4", "a total between the rows"]);
+}

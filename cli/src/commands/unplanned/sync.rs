@@ -88,5 +88,9 @@ fn propose(
         });
     }
     tables.retain(|table| !blank.contains(&&table.apply.table));
+    if let Some(name) = blank.first().filter(|_| tables.is_empty()) {
+        return Err(Error::input(format!("table {name} has neither rows nor columns yet"))
+            .hint("run again once it has rows; or name its key with --key, to create it empty"));
+    }
     Ok(Chosen { tables, notes })
 }

@@ -112,6 +112,13 @@ impl Row {
         self.filled().map(|(_, cell)| cell).join(", ").chars().take(QUOTED_CHARACTERS).collect()
     }
 
+    /// Whether the first filled cell reads like prose, a label or a comment.
+    pub fn starts_with_sentence(&self) -> bool {
+        self.filled()
+            .next()
+            .is_some_and(|(_, it)| it.contains([' ', ':']) || it.starts_with(['#', '*']))
+    }
+
     /// Whether the row is a drawn line. Single dashes may stand for NULLs, and are none.
     pub fn is_dashes(&self) -> bool {
         let is_drawn = |cell: &str| cell.chars().all(|it| "-=_+| ─═".contains(it));
@@ -163,18 +170,32 @@ pub fn column_kinds(rows: &[&Row], width: usize) -> Vec<Option<CellKind>> {
 pub fn typical_rows<'a>(rows: &'a [Row], width: usize, header: &[String]) -> Vec<&'a Row> {
     const MOST_AT_TOP: usize = 3;
     let is_data = |row: &&Row| row.width() == width && !row.is_dashes() && row.cells != header;
-    let all = rows.iter().filter(is_data).collect_vec();
     let any_kind = vec![Some(CellKind::Number); width];
-    let is_unusual = |row: &&&Row| !row.has_values() || row.total_label(&any_kind).is_some();
-    let top = all.iter().take(MOST_AT_TOP).take_while(is_unusual).count();
+    let all = rows.iter().filter(is_data).filter(|row| row.total_label(&any_kind).is_none());
+    let all = all.collect_vec();
+    let top = all.iter().take(MOST_AT_TOP).take_while(|row| !row.has_values()).count();
     let is_last_word = |row: &&&Row| {
         let starts_with_text = row.filled().next().is_some_and(|it| !row.kinds[it.0].is_value());
-        starts_with_text
-            && (2 * row.filled_count() <= width || row.total_label(&any_kind).is_some())
+        starts_with_text && 2 * row.filled_count() <= width
     };
     let bottom = all[top..].iter().rev().take_while(is_last_word).count();
     match &all[top..all.len() - bottom] {
         [] => all,
         typical => typical.to_vec(),
+    }
+}
+
+/// A type that a hint may suggest for a column of values.
+pub fn type_for(rows: &[&Row], column: usize) -> &'static str {
+    let mut values =
+        rows.iter().filter(|row| row.kinds.get(column).is_some_and(|it| it.is_value()));
+    match values.clone().next().map(|row| row.kinds[column]) {
+        Some(CellKind::Boolean) => "boolean",
+        Some(CellKind::Date) if values.clone().all(|row| !row.cells[column].contains(':')) => {
+            "date"
+        }
+        Some(CellKind::Date) => "timestamp",
+        _ if values.all(|row| row.cells[column].parse::<i64>().is_ok()) => "integer",
+        _ => "decimal(18,6)",
     }
 }

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use lockstep_plan::{DecimalMark, Error, Result};
 
-use super::cells::{CellKind, Row, typical_rows};
+use super::cells::{CellKind, Row, type_for, typical_rows};
 use super::{Clues, Doubt, Head};
 use crate::text::approximate_number;
 
@@ -107,6 +107,8 @@ pub fn find(
         footer.notes.insert(0, clues.skipped(what, row));
         (footer.rows, footer.lines) = (footer.rows + 1, last_line - row.line + 1);
     }
+    let end = last.get(last.len() - footer.rows).map_or(u64::MAX, |row| row.start);
+    table.refuse_subtotals(end, clues)?;
     Ok(footer)
 }
 
@@ -141,7 +143,10 @@ impl Table<'_> {
                     && row.cells[first].contains(char::is_alphabetic)
                     && (row.width() != self.width() || is_sparse)
             }
-            _ => row.width() < self.width(),
+            _ => {
+                let is_label = row.filled_count() == 1 || row.cells[first].contains(':');
+                row.width() < self.width() && is_label
+            }
         }
     }
 
@@ -153,10 +158,9 @@ impl Table<'_> {
     /// Whether the row is a lone sentence, and the table's rows are fuller.
     fn is_remark(&self, row: &Row) -> bool {
         let is_fuller = |other: &&Row| other.start >= row.start || other.filled_count() > 1;
-        let is_sentence = row.quoted().contains([' ', ':']) || row.quoted().starts_with(['#', '*']);
         row.filled_count() == 1
             && !row.has_values()
-            && is_sentence
+            && row.starts_with_sentence()
             && self.width() > 1
             && self.typical.iter().all(is_fuller)
     }
@@ -164,9 +168,30 @@ impl Table<'_> {
     /// Whether a row that is out of place is a note, though no blank line sets it apart.
     fn is_note(&self, row: &Row) -> bool {
         let is_among_values = !row.misfits(&self.head.kinds).is_empty();
-        let first = row.filled().next().map_or("", |(_, cell)| cell);
-        let is_sentence = first.contains([' ', ':']) || first.starts_with(['#', '*']);
-        self.width() > 1 && (is_among_values && is_sentence || first.starts_with('#'))
+        let is_comment = row.cells[0].starts_with("# ");
+        self.width() > 1 && (is_among_values && row.starts_with_sentence() || is_comment)
+    }
+
+    /// A subtotal would turn its column into text. In a table that has types, those refuse it.
+    fn refuse_subtotals(&self, end: u64, clues: &Clues) -> Result<(), Doubt> {
+        let Head { names, kinds, .. } = self.head;
+        let rows = self.data.iter().filter(|row| row.start < end && row.width() == self.width());
+        for row in rows.filter(|_| clues.expected.columns.is_empty()) {
+            let label = row.total_label(kinds).filter(|&at| kinds[at].is_some());
+            let Some(at) = label.filter(|&at| clues.declared(names, at).is_none()) else {
+                continue;
+            };
+            let (column, kind) = (clues.column_name(names, at), type_for(&self.typical, at));
+            return Err(Doubt::new(
+                row,
+                format!("{} seems to be a total between the rows", clues.describe("the row", row)),
+                format!(
+                    "export it without subtotals; a load can also set them aside, with --type '{column}={kind}' \
+                     and --bad-rows to=TABLE,max=10%; if it is data, say --type '{column}=text'"
+                ),
+            ));
+        }
+        Ok(())
     }
 
     fn is_total(&self, row: &Row, clues: &Clues) -> Result<bool, Doubt> {
@@ -178,9 +203,14 @@ impl Table<'_> {
             self.typical.iter().all(|it| it.start >= row.start || !it.cells[column].is_empty())
         };
         let lacks_first = row.cells[0].is_empty() && is_always_filled(0);
-        let is_misplaced = !row.misfits(&self.head.kinds).is_empty();
+        let first = row.filled().next().map(|(column, _)| column);
+        let is_misplaced = first.is_some_and(|it| row.misfits(&self.head.kinds).contains(&it));
+        let has_gap =
+            || (0..self.width()).any(|it| row.cells[it].is_empty() && is_always_filled(it));
         match row.total_label(&self.head.kinds) {
-            Some(_) if is_misplaced || lacks_first || self.adds_up(row, 2) => Ok(true),
+            Some(at) if self.head.kinds[at].is_some() || has_gap() || self.adds_up(row, 2) => {
+                Ok(true)
+            }
             Some(_) => Err(doubt(row, "a total", clues)),
             None if !lacks_first && !is_misplaced => Ok(false),
             None if self.is_whole => Ok(self.adds_up(row, 3)),

@@ -23,6 +23,8 @@ pub struct Head {
     pub is_named_by_file: bool,
     /// For each column, the kind of value that the first rows agree on.
     pub(super) kinds: Vec<Option<CellKind>>,
+    /// A setting, the key or the last load says that this is the header.
+    pub(super) is_confirmed: bool,
     pub notes: Vec<String>,
 }
 
@@ -84,6 +86,11 @@ impl Clues<'_> {
         2 * row.filled().filter(|(_, cell)| is_known(cell)).count() > row.filled_count()
     }
 
+    /// Whether the row names the key, or the columns of the last load.
+    fn knows(&self, row: &Row) -> bool {
+        self.holds_key(row) || self.is_mostly(row, &NameIndex::new(self.expected.columns))
+    }
+
     /// The names that the settings give the columns.
     fn given_names(&self) -> Option<Vec<String>> {
         match (&self.options.header, &self.options.widths.0[..]) {
@@ -124,6 +131,8 @@ pub fn likely_header(rows: &[Row], clues: &Clues) -> usize {
         // Some files have a blank line after every row.
         let is_alone = rows[at + 1..].iter().take(2).all(|next| next.follows_blank);
         let starts_block = row.follows_blank && !is_alone && row.filled_count() == fullest_above;
+        let follows_comments =
+            above.iter().all(|it| it.cells[0].starts_with("# ") || it.cells[0].ends_with(':'));
         let heads_values = || {
             let kinds = column_kinds(&typical_rows(&rows[at + 1..], width, &row.cells), width);
             let misfits = row.misfits(&kinds).len();
@@ -133,7 +142,8 @@ pub fn likely_header(rows: &[Row], clues: &Clues) -> usize {
             && !row.has_values()
             && row.cells != rows[best].cells
             && !subheader::has_units(row)
-            && (has_key && is_fuller || (is_fuller || starts_block) && heads_values())
+            && (has_key && is_fuller
+                || (is_fuller || starts_block || follows_comments) && heads_values())
     };
     later.iter().fold(first, |best, &at| if is_better(best, at) { at } else { best })
 }
@@ -238,6 +248,7 @@ pub fn find(rows: &[Row], clues: &Clues) -> Result<Head, Doubt> {
         header: is_header.then_some(at),
         first_data: at + usize::from(is_header),
         is_named_by_file,
+        is_confirmed: clues.options.header.is_some() || !is_named_by_file || clues.knows(row),
         kinds,
         notes: rows[..at].iter().map(|row| clues.skipped("the title", row)).collect(),
     };
@@ -269,9 +280,7 @@ fn is_header(rows: &[Row], at: usize, clues: &Clues) -> Result<bool, Doubt> {
         }
         Some(Header::Line(_)) => return Ok(true),
         Some(_) => return Ok(false),
-        None if clues.holds_key(row) || clues.is_mostly(row, &NameIndex::new(last)) => {
-            return Ok(true);
-        }
+        None if clues.knows(row) => return Ok(true),
         None => {}
     }
     let verdict = judge(row, &rows[at + 1..], commonest_width(rows));
@@ -281,7 +290,7 @@ fn is_header(rows: &[Row], at: usize, clues: &Clues) -> Result<bool, Doubt> {
     }
     // A row just above may be the header of rows that have too many separators, or too few.
     let above = at.checked_sub(1).map(|above| &rows[above]).filter(|above| {
-        let is_sentence = above.filled_count() == 1 && above.quoted().contains([' ', ':']);
+        let is_sentence = above.filled_count() == 1 && above.starts_with_sentence();
         let is_padded = above.width() == row.width() && verdict == Verdict::PresumedHeader;
         !row.follows_blank
             && !is_padded

@@ -9,7 +9,7 @@ mod footer;
 mod header;
 mod subheader;
 
-use lockstep_plan::{Error, ReadOptions};
+use lockstep_plan::{ColumnType, Error, ReadOptions, same_name};
 
 pub(crate) use self::cells::Row;
 pub(crate) use self::footer::{Footer, LAST_ROWS, find as find_footer};
@@ -46,6 +46,19 @@ pub(crate) struct Clues<'a> {
 impl<'a> Clues<'a> {
     pub fn new(expected: Expected<'a>, options: &'a ReadOptions) -> Self {
         Self { expected, options, selection: ColumnSelection::new(options) }
+    }
+
+    /// The declared type of one of the columns that the file calls `names`.
+    fn declared(&self, names: &[String], column: usize) -> Option<ColumnType> {
+        let name = self.column_name(names, column);
+        let declared = self.options.types.iter().find(|(it, _)| same_name(it, &name));
+        declared.map(|(_, kind)| *kind).or(self.options.text.then_some(ColumnType::Text))
+    }
+
+    /// The name by which settings know a column.
+    fn column_name(&self, names: &[String], column: usize) -> String {
+        let own = Some(names[column].clone()).filter(|name| !name.is_empty());
+        self.selection.stored_name(&own.unwrap_or_else(|| numbered_name(column)))
     }
 
     /// Names a row in a message: by what it is, and by its text unless some values are secret.

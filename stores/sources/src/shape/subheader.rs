@@ -1,9 +1,9 @@
 //! The rows next to a header that are no data: more names, dashes, units and an opening balance.
 
 use itertools::Itertools;
-use lockstep_plan::{ColumnType, fold_name, same_name};
+use lockstep_plan::{ColumnType, fold_name};
 
-use super::cells::{CellKind, Row};
+use super::cells::{CellKind, Row, type_for};
 use super::{Clues, Doubt, Head};
 
 const MOST_ROWS: usize = 4;
@@ -53,9 +53,16 @@ pub(super) fn skip(head: &mut Head, rows: &[Row], clues: &Clues) -> Result<(), D
                 continue;
             }
             // One word among the numbers makes its column text, as it does in any other row.
-            _ if misfits.len() < head.kinds.iter().flatten().count().max(2) => break,
-            _ if misfits.iter().any(|&at| declared(&head.names[at], clues).is_some()) => "the row",
-            _ => return Err(doubt(row, &head.names[misfits[0]], head.kinds[misfits[0]], clues)),
+            _ if misfits.len() < head.kinds.iter().flatten().count().max(2) => {
+                // Unless the row is the header, and the one above is a title.
+                let may_head = !head.is_confirmed
+                    && misfits == [0]
+                    && rows.len() > head.first_data + 3
+                    && head.kinds.iter().flatten().count() == 1;
+                if may_head { return Err(doubt(head, rows, 0, clues)) } else { break }
+            }
+            _ if misfits.iter().any(|&at| clues.declared(&head.names, at).is_some()) => "the row",
+            _ => return Err(doubt(head, rows, misfits[0], clues)),
         };
         head.notes.push(clues.skipped(what, row));
         head.first_data += 1;
@@ -63,36 +70,30 @@ pub(super) fn skip(head: &mut Head, rows: &[Row], clues: &Clues) -> Result<(), D
     Ok(())
 }
 
-fn declared(name: &str, clues: &Clues) -> Option<ColumnType> {
-    let name = clues.selection.stored_name(name);
-    let types = clues.options.types.iter();
-    let declared = types.filter(|(it, _)| same_name(it, &name)).map(|(_, kind)| *kind).next();
-    declared.or(clues.options.text.then_some(ColumnType::Text))
-}
-
 /// The row's text among values, but for the columns that are declared as text.
 fn misfits(row: &Row, head: &Head, clues: &Clues) -> Vec<usize> {
     let mut misfits = row.misfits(&head.kinds);
-    let is_text = |at: &usize| declared(&head.names[*at], clues) == Some(ColumnType::Text);
+    let is_text = |at: &usize| clues.declared(&head.names, *at) == Some(ColumnType::Text);
     if !row.is_dashes() && !has_units(row) {
         misfits.retain(|at| !is_text(at));
     }
     misfits
 }
 
-fn doubt(row: &Row, column: &str, kind: Option<CellKind>, clues: &Clues) -> Doubt {
-    let column = clues.selection.stored_name(column);
-    let example = match kind {
-        Some(CellKind::Date) => "timestamp",
-        Some(CellKind::Boolean) => "boolean",
-        _ => "decimal(18,6)",
+/// The doubt about the first row that is not yet skipped, which has a word in this column.
+fn doubt(head: &Head, rows: &[Row], column: usize, clues: &Clues) -> Doubt {
+    let (row, name) = (&rows[head.first_data], clues.column_name(&head.names, column));
+    let kind = type_for(&rows[head.first_data..].iter().collect_vec(), column);
+    let units = match head.kinds.iter().flatten().count() {
+        1 => String::new(),
+        _ => format!("if it is no data, declare a column's type, as in --type '{name}={kind}'; "),
     };
     Doubt::new(
         row,
         format!("{} has words where the other rows have values", clues.describe("the row", row)),
         format!(
-            "if it is no data, declare a column's type, as in --type '{column}={example}'; \
-             if it is data, say --type '{column}=text'"
+            "if it is the header, say --header {}; {units}if it is data, say --type '{name}=text'",
+            row.line
         ),
     )
 }
