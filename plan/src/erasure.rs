@@ -33,9 +33,9 @@ impl fmt::Debug for Erasure {
     }
 }
 
-/// Whether a run's note may quote a row. Only the reason why a row was set aside does.
+/// Whether a run's note may quote a row. Those on events set aside and on skipped lines do.
 pub fn may_quote_a_row(note: &str) -> bool {
-    note.contains("set aside")
+    note.contains("is set aside until") || (note.contains("skipped ") && note.contains('"'))
 }
 
 /// What stands in for a stored text that may have quoted an erased row.

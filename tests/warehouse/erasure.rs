@@ -249,3 +249,46 @@ pub fn facts_go_with_their_member_and_no_repair_brings_them_back(maker: Maker) {
     );
     site.assert_forgotten();
 }
+
+pub fn rows_that_were_set_aside_go_too(maker: Maker) {
+    let tables = "person: {key: id, BAD}, sale: {key: id, references: {person: person}, BAD}";
+    let with_bad_rows = tables.replace("BAD", "bad_rows: {to: bad, max: 9}");
+    let site = Site::new(maker, &with_bad_rows);
+    let night = |day: usize, people: &str, sales: &str| {
+        site.export("person", &format!("name,id,n\nann,7,1\nbob,8,1\n{people}"));
+        site.export("sale", &format!("id,person,n\n1,7,1\n{sales}"));
+        site.run(day, &[]).success();
+    };
+    night(1, "zq-1,987650042,1\n", "");
+    let people = "zq-2,987650042,x\nzq-3, J,987650042,1\ncy,9,x\n";
+    let sales = "2,987650042,zq-4\n3,987650042\n4,7,x\n";
+    night(2, people, sales);
+    assert_eq!(site.lines("select count(*) from bad"), ["6"]);
+
+    // The table is found though the plan has stopped naming it.
+    site.plan(&tables.replace(", BAD", ""));
+    let report = site.erase("person", &["--key", KEY]).json();
+    assert_eq!(counts(&report["tables"]["bad"]), [0, 0, 4]);
+    site.assert_forgotten();
+    site.plan(&with_bad_rows);
+    night(3, people, sales);
+    assert_eq!(site.lines("select text from bad"), ["4,7,x", "cy,9,x"]);
+    site.assert_forgotten();
+}
+
+pub fn a_masked_key_is_erased_by_its_plain_value(maker: Maker) {
+    let tables = "person: {key: mail, mask: [mail]}, \
+        visit: {keyless: true, mask: [who], references: {who: person}}";
+    let mut site = Site::new(maker, tables);
+    site.sandbox.set("LOCKSTEP_MASK_KEY", "a key that is long enough");
+    site.export("person", "mail,name\na@b,ann\nc@d,zq-name\ne@f,eve\n");
+    site.export("visit", "who,page\na@b,home\nc@d,zq-page\nc@d,zq-page\n");
+    site.run(1, &[]).success();
+    let report = site.erase("person", &["--key", "mail=c@d", "--cascade"]).json();
+    assert_eq!(counts(&report["tables"]["visit"]), [0, 0, 2]);
+    let hash = &site.lines("select mail from person where name = 'eve'")[0];
+    site.erase("person", &["--key", &format!("mail={hash}")]).success();
+    site.run(2, &[]).success();
+    assert_eq!(site.lines("select name from person"), ["ann"]);
+    site.assert_forgotten();
+}

@@ -36,6 +36,8 @@ macro_rules! every_warehouse {
             erasure::a_killed_erasure_is_finished_by_the_next_command,
             erasure::keys_are_erased_in_every_name_and_type_that_they_had,
             erasure::facts_go_with_their_member_and_no_repair_brings_them_back,
+            erasure::rows_that_were_set_aside_go_too,
+            erasure::a_masked_key_is_erased_by_its_plain_value,
             erasure::the_events_of_an_erased_key_go_too,
             bad_rows::bad_rows_are_set_aside_and_their_keys_stay,
             bad_rows::a_bad_row_without_a_key_stops_every_delete,

@@ -19,6 +19,7 @@ use lockstep_sources::text::{Spelling, convert_or_null};
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
+use crate::erased_bad_rows;
 use crate::layout::instant_type;
 use crate::renames::Renames;
 
@@ -101,6 +102,10 @@ impl ErasedKeys {
         self.secret == other.secret
     }
 
+    fn contains(&self, values: &[ArrayRef]) -> Result<BooleanBuffer> {
+        Ok(self.hash_rows(values)?.iter().map(|hash| self.hashes.contains(hash)).collect())
+    }
+
     /// The hash of each row of `values`, which has an array for each of the columns.
     pub(crate) fn hash_rows(&self, values: &[ArrayRef]) -> Result<Vec<u128>> {
         let spelled = self.kinds.iter().zip(values).map(|(kind, values)| kind.spell(values));
@@ -147,9 +152,8 @@ pub enum Tie {
     Key,
     /// The test's columns refer to a row of this table.
     Reference(String),
-    /// The row was set aside from this table. The test's columns hold the name of a table, and a
-    /// key as a JSON array.
-    SetAside(String),
+    /// The row was set aside from the table `from`, in which it would have had one of those ties.
+    SetAside { from: String, is_key: bool },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -162,31 +166,11 @@ pub struct KeyTest {
 impl KeyTest {
     /// Which rows are tied to an erased key. `values` has an array for each of the columns.
     pub fn matches(&self, values: &[ArrayRef]) -> Result<BooleanBuffer> {
-        let hashes = match (&self.tie, values) {
-            (Tie::SetAside(from), [table, key]) => {
-                self.keys.hash_rows(&self.keys_set_aside(from, table, key)?)?
-            }
-            _ => self.keys.hash_rows(values)?,
-        };
-        Ok(hashes.iter().map(|hash| self.keys.hashes.contains(hash)).collect())
-    }
-
-    /// The keys of the rows that came from the table `from`. Other rows get NULL.
-    fn keys_set_aside(
-        &self,
-        from: &str,
-        table: &ArrayRef,
-        key: &ArrayRef,
-    ) -> Result<Vec<ArrayRef>> {
-        let (table, key) = (KeyKind::Text.spell(table)?, KeyKind::Text.spell(key)?);
-        let parse = |(table, key): (Option<&str>, Option<&str>)| {
-            let key = key.filter(|_| table.is_some_and(|table| same_name(table, from)));
-            key.and_then(|key| serde_json::from_str(key).ok()).unwrap_or_default()
-        };
-        let keys: Vec<Vec<Option<String>>> = table.iter().zip(&key).map(parse).collect();
-        let column =
-            |at: usize| keys.iter().map(|key| key.get(at)?.as_deref()).collect::<StringArray>();
-        Ok((0..self.keys.columns.len()).map(|at| Arc::new(column(at)) as ArrayRef).collect())
+        let Tie::SetAside { from, is_key } = &self.tie else { return self.keys.contains(values) };
+        let texts: Vec<_> = values.iter().map(|it| KeyKind::Text.spell(it)).try_collect()?;
+        erased_bad_rows::matches(&texts, from, *is_key, self.keys.columns.len(), |keys| {
+            Ok(self.keys.contains(keys)?.count_set_bits() > 0)
+        })
     }
 }
 
@@ -225,6 +209,15 @@ impl RowFilter {
             any = &any | &test.matches(&values)?;
         }
         Ok(any)
+    }
+
+    /// Makes the filter of a table of bad rows find those from the table `from` that `theirs` would.
+    pub fn add_bad_rows(&mut self, from: &str, theirs: &Self) {
+        self.tests.extend(theirs.tests.iter().map(|test| KeyTest {
+            tie: Tie::SetAside { from: from.to_owned(), is_key: test.tie == Tie::Key },
+            columns: erased_bad_rows::COLUMNS.map(String::from).into(),
+            keys: test.keys.clone(),
+        }));
     }
 
     /// The filter of the rows that refer to an erased row.

@@ -14,9 +14,6 @@ use crate::ledger::{Entry, RecordedReference};
 use crate::renames::Renames;
 use crate::target::{Target, has};
 
-/// The columns of a table of bad rows that say where a row came from.
-const SET_ASIDE_COLUMNS: [&str; 2] = ["table", "key"];
-
 /// The erased keys of every table, under the names that their columns have today.
 pub struct ErasedRows<'a> {
     head: &'a Entry,
@@ -54,15 +51,8 @@ impl<'a> ErasedRows<'a> {
         &mut sets[at]
     }
 
-    /// `references` are the table's beside those in the ledger, and `set_aside_from` are the tables
-    /// whose bad rows it takes.
-    pub fn filter(
-        &self,
-        table: &str,
-        columns: Vec<String>,
-        references: &[Reference],
-        set_aside_from: &[String],
-    ) -> RowFilter {
+    /// `references` are the table's, those in the ledger included.
+    pub fn filter(&self, table: &str, columns: Vec<String>, references: &[Reference]) -> RowFilter {
         let test = |tie, columns, keys: &ErasedKeys| KeyTest { tie, columns, keys: keys.clone() };
         let sets = |table| self.of(table).filter(|keys| !keys.hashes.is_empty());
         let own = sets(table).filter(|keys| self.is_key(table, keys));
@@ -77,11 +67,6 @@ impl<'a> ErasedRows<'a> {
                 let tie = Tie::Reference(reference.parent.clone());
                 tests.extend(columns.map(|columns| test(tie, columns, keys)));
             }
-        }
-        for from in set_aside_from {
-            let (tie, columns) = (Tie::SetAside(from.clone()), SET_ASIDE_COLUMNS.map(String::from));
-            let keys = sets(from).filter(|keys| self.is_key(from, keys));
-            tests.extend(keys.map(|keys| test(tie.clone(), columns.to_vec(), keys)));
         }
         RowFilter { tests, renames: self.head.renames_of(table), columns }
     }
@@ -100,17 +85,16 @@ impl<'a> ErasedRows<'a> {
 
     /// The filter of a table's own erased keys, for rows that have its key under today's names.
     pub fn key_filter(&self, table: &str) -> RowFilter {
-        RowFilter { renames: Renames::default(), ..self.filter(table, Vec::new(), &[], &[]) }
+        RowFilter { renames: Renames::default(), ..self.filter(table, Vec::new(), &[]) }
     }
 
     /// What a load keeps out of its table.
-    pub fn filter_for_load(&self, target: &Target, set_aside_from: &[String]) -> RowFilter {
+    pub fn filter_for_load(&self, target: &Target) -> RowFilter {
         let recorded = target.references.iter().map(RecordedReference::reference);
         let references = target.apply.references.iter().cloned().chain(recorded);
         let references = references.unique_by(|it| (it.parent.clone(), it.columns.clone()));
         let columns = target.supplied.clone();
-        let filter =
-            self.filter(target.table(), columns, &references.collect_vec(), set_aside_from);
+        let filter = self.filter(target.table(), columns, &references.collect_vec());
         // A snapshot has today's names, and may have given an old one to another column.
         RowFilter { renames: Renames::default(), ..filter }
     }

@@ -5,6 +5,7 @@ mod crash;
 mod digest;
 mod editor;
 mod encoded;
+mod erased_bad_rows;
 mod erased_keys;
 mod erased_rows;
 mod erasure;
@@ -38,6 +39,7 @@ pub use backend::{
 pub use crash::crash_point;
 pub use editor::{Editor, RowEdits, instants, select};
 pub use encoded::{Encoded, kind};
+pub use erased_bad_rows::holds_bad_rows;
 pub use erased_keys::{KeyKind, RowFilter, column_names};
 pub use erased_rows::ErasedRows;
 pub use erasure::{PlanFacts, PlannedErasure, plan_erasure};

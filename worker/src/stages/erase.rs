@@ -36,10 +36,6 @@ impl PlanFacts for PlanTables<'_> {
             .unwrap_or_default()
     }
 
-    fn set_aside_from(&self, _: &str) -> Vec<String> {
-        Vec::new()
-    }
-
     fn streams(&self, table: &str, columns: &[String]) -> Vec<(String, Option<Vec<String>>)> {
         let own = self.find(table).map(|it| stream_columns(self.plan, &it.input.node, columns));
         own.into_iter().flatten().chain(fact_stream_columns(self.plan, table, columns)).collect()

@@ -20,6 +20,8 @@ use crate::text::{Profile, Spelling, convert, narrowest_type};
 
 /// The hashes of this many keys are held at once.
 const KEYS_PER_PASS: u64 = 16 << 20;
+const REPEATED: &str = "its key comes more than once";
+const MISFIT: &str = "column `";
 
 #[derive(Clone, Debug)]
 pub struct BadRow {
@@ -30,6 +32,13 @@ pub struct BadRow {
     /// `None` where it could hold a value that is excluded or masked.
     pub text: Option<String>,
     pub reason: String,
+}
+
+impl BadRow {
+    /// Whether a row with this reason was split into its columns, so that its key is no guess.
+    pub fn has_sound_fields(reason: &str) -> bool {
+        reason == REPEATED || reason.starts_with(MISFIT)
+    }
 }
 
 /// The reason for each bad row, by its split and its mark.
@@ -122,7 +131,7 @@ impl Pair {
                         };
                         let (name, shown) = (&column.name, value.chars().take(200).join(""));
                         let reason = format!(
-                            "column `{name}`: {shown:?} does not fit {}",
+                            "{MISFIT}{name}`: {shown:?} does not fit {}",
                             type_name(required)
                         );
                         reasons.entry((split, mark)).or_insert(reason);
@@ -176,7 +185,7 @@ impl Pair {
             }
         }
         let repeated = rows.into_values().filter(|rows| rows.len() > 1).flatten();
-        Ok(repeated.map(|row| (row, "its key comes more than once".to_owned())).collect())
+        Ok(repeated.map(|row| (row, REPEATED.to_owned())).collect())
     }
 
     fn describe(&self, reasons: &Reasons) -> Result<Vec<BadRow>> {

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use lockstep_plan::{DecimalMark, NullMarkers, fold_name};
+use lockstep_plan::{DecimalMark, NullMarkers, Result, fold_name};
 use serde::{Deserialize, Serialize};
 
+use super::mask::Mask;
 use crate::text::DateOrder;
 
 /// The ledger stores this, so its serialized names must not change.
@@ -57,6 +58,15 @@ impl LearnedFormat {
     /// Whether a flow's read has given this column.
     pub fn has_column(&self, name: &str) -> bool {
         self.column(name).is_some()
+    }
+
+    /// What a source's value is stored as in a column of text. A mask's hash stands for itself.
+    pub fn stored_text(&self, column: &str, value: &str) -> Result<String> {
+        let is_masked = self.column(column).is_some_and(|it| it.masked);
+        match self.mask_check.as_deref().filter(|_| is_masked && !Mask::is_hash(value)) {
+            Some(check) => Ok(Mask::with_check(check)?.hash(value)),
+            None => Ok(value.to_owned()),
+        }
     }
 
     pub fn rename_column(&mut self, old: &str, new: &str) {

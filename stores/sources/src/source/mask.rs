@@ -31,11 +31,16 @@ impl Mask {
         if mask.check() == check {
             return Ok(mask);
         }
-        Err(Error::input(format!("the workers differ in {VARIABLE}")).hint("give all the same key"))
+        Err(Error::input(format!("{VARIABLE} is not the key that the values were masked with"))
+            .hint("set it to that key; on a cluster, every worker needs the same one"))
     }
 
     pub fn hash(&self, text: &str) -> String {
         hex::encode(self.0.clone().chain_update(text).finalize().into_bytes())
+    }
+
+    pub fn is_hash(text: &str) -> bool {
+        hex::decode_to_slice(text, &mut [0; 32]).is_ok()
     }
 
     /// Tells this key from others, without giving it away.

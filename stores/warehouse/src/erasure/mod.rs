@@ -19,6 +19,7 @@ use lockstep_storage::Location;
 use serde::{Deserialize, Serialize};
 
 use self::table::{Scanned, Table};
+use crate::erased_bad_rows::holds_bad_rows;
 use crate::erased_keys::{ErasedKeys, RowFilter, Tie, column_names};
 use crate::erased_rows::ErasedRows;
 use crate::ledger::{Action, Entry, RecordedReference, TableRun, VersionLink};
@@ -32,9 +33,6 @@ pub trait PlanFacts {
 
     /// The table's `columns` in which the plan's flows store another table's surrogate keys.
     fn links(&self, table: &str, columns: &[String]) -> Vec<VersionLink>;
-
-    /// The tables whose bad rows go to `table`.
-    fn set_aside_from(&self, table: &str) -> Vec<String>;
 
     /// Each stream that feeds the table or its facts, with its columns that become `columns`, if it
     /// has them.
@@ -138,8 +136,14 @@ impl Search<'_> {
 
     fn filter(&self, at: usize) -> RowFilter {
         let Table { name, rows, .. } = &self.tables[at];
-        let (references, from) = (self.references(name), self.plan.set_aside_from(name));
-        self.erased.filter(name, column_names(rows.schema()), &references, &from)
+        let of = |table: &str, columns| self.erased.filter(table, columns, &self.references(table));
+        let mut filter = of(name, column_names(rows.schema()));
+        if holds_bad_rows(&filter.columns) {
+            for from in self.head.tables.keys().filter(|from| *from != name) {
+                filter.add_bad_rows(from, &of(from, Vec::new()));
+            }
+        }
+        filter
     }
 
     fn set_mut(&mut self, at: usize, columns: &[String]) -> Result<&mut ErasedKeys> {
@@ -158,8 +162,12 @@ impl Search<'_> {
             return Err(Error::input(format!("rows are erased by the key ({})", key.join(", ")))
                 .hint(format!("give {flags}, or a file with just those columns")));
         }
+        let reading = &self.head.tables[&table.name].reading;
         let column = |(name, at): (&String, usize)| {
-            let cells: StringArray = keys.iter().map(|key| key.get(at)?.as_deref()).collect();
+            let stored =
+                |key: &Vec<Option<String>>| Some(reading.stored_text(name, key.get(at)?.as_ref()?));
+            let cells: StringArray =
+                keys.iter().map(|key| stored(key).transpose()).try_collect()?;
             let spelling = Spelling { declared: true, flags: true, ..Spelling::default() };
             let data_type = table.data_type(name)?;
             convert(cells.iter(), data_type, &spelling).map_err(|InvalidValue(row)| {
@@ -193,12 +201,13 @@ impl Search<'_> {
                 continue;
             }
             let (head, warehouse) = (self.head, self.warehouse);
-            for other in head.tables.keys() {
+            for (other, state) in &head.tables {
                 let parents = self.references(other).into_iter().map(|it| it.parent);
-                let parents = parents.chain(self.plan.set_aside_from(other)).collect_vec();
+                let is_tied = has(&parents.collect_vec(), &name)
+                    || (holds_bad_rows(&state.columns) && *other != name);
                 // The other table may have been dropped since.
                 let find = || warehouse.describe_tables(Some(head), slice::from_ref(other));
-                if has(&parents, &name) && find()?.iter().any(Option::is_some) {
+                if is_tied && find()?.iter().any(Option::is_some) {
                     due.push_back(self.open(other)?);
                 }
             }
@@ -295,7 +304,7 @@ impl Search<'_> {
             let owner = match &test.tie {
                 Tie::Key => name,
                 Tie::Reference(parent) => parent,
-                Tie::SetAside(_) => continue,
+                Tie::SetAside { .. } => continue,
             };
             for (stream, columns) in self.plan.streams(name, &test.columns) {
                 *is_found.entry(stream.clone()).or_default() |= columns.is_some();
