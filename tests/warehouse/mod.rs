@@ -64,6 +64,7 @@ macro_rules! every_warehouse {
             repair::what_history_cannot_tell_keeps_its_newer_value,
             repair::each_night_is_repaired_under_its_own_where,
             repair::one_days_part_of_a_table_without_history_is_restated,
+            repair::a_repair_reaches_back_past_a_rename_and_a_backfill,
             repair::facts_follow_a_repair,
             repair::facts_without_a_time_follow_as_if_loaded_in_order,
             repair::another_plans_facts_follow_and_never_dangle,

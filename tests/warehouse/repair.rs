@@ -74,6 +74,9 @@ pub fn what_history_cannot_tell_keeps_its_newer_value(maker: Maker) {
         site.lines("select id, v, previous_v, _deleted_at from item"),
         ["1|c|b|", "2|b|a|day 3", "3|a||day 2", "4|b||day 3", "5|c||"]
     );
+    site.load(5, "id,v\n1,c\n");
+    site.restate(4, "id,v\n1,c\n3,d\n");
+    assert_eq!(site.lines("select v, _deleted_at from item where id = 3"), ["d|day 5"]);
 
     let site = Site::new(maker, "item: {key: [id], history: [v]}");
     site.load(1, "id,v,mail\n1,a,first\n");
@@ -123,6 +126,20 @@ pub fn one_days_part_of_a_table_without_history_is_restated(maker: Maker) {
     // This night writes outside its part, so any stored value may be its own.
     deliver(4, "2,2,d\n");
     assert_eq!(deliver(2, "2,2,b\n4,2,b\n5,2,b\n"), ["1|a", "2|d", "4|c", "5|b"]);
+}
+
+pub fn a_repair_reaches_back_past_a_rename_and_a_backfill(maker: Maker) {
+    let site = Site::new(maker, ITEM);
+    site.load(1, "id,n\n1,a\n");
+    site.load(2, "id,n\n1,wrong\n");
+    site.load(3, "id,n\n1,wrong\n");
+    site.plan(&ITEM.replace('}', ", renamed_from: {v: n}, backfill: [size]}"));
+    site.load(5, "id,v,size\n1,wrong,7\n");
+    site.remove(2).success();
+    site.restate(3, "id,v\n1,a\n");
+    site.restate(4, "id,v\n1,wrong\n");
+    let versions = site.lines("select v, size, _valid_from, _valid_to from item");
+    assert_eq!(versions, ["a||day 1|day 4", "wrong|7|day 4|"]);
 }
 
 const SALES: &str = "nodes:

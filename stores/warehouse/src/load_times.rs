@@ -23,6 +23,8 @@ pub struct StandingLoad {
     /// It wrote no row outside `covers`. This is known only of tables without history.
     pub keeps_to_where: bool,
     pub shape: Arc<LoadShape>,
+    /// The new columns whose values opened no versions.
+    pub backfilled: Vec<String>,
     /// It took the place of another snapshot of the same time.
     pub has_replaced: bool,
 }
@@ -39,7 +41,9 @@ pub fn standing_loads(store: &dyn Store, head: &Entry, table: &str) -> Result<Ve
     let (renames, state) = (head.renames_of(table), head.table(table));
     let today = state.map_or(&[][..], |(_, state)| &state.columns);
     for (entry, (record, is_cover_known)) in records(store, head, table)? {
-        let LoadRecord { as_of, covers, keeps_to_where, shape: own_shape, removes, .. } = record;
+        let LoadRecord {
+            as_of, covers, keeps_to_where, shape: own_shape, backfilled, removes, ..
+        } = record;
         let with_todays_names =
             |it: LoadShape| LoadShape { columns: renames.current(&it.columns, today), ..it };
         shape = own_shape.map(with_todays_names).map_or(shape, Arc::new);
@@ -60,6 +64,7 @@ pub fn standing_loads(store: &dyn Store, head: &Entry, table: &str) -> Result<Ve
             is_cover_known,
             keeps_to_where,
             shape,
+            backfilled: renames.current(&backfilled, today),
             has_replaced,
         });
     }

@@ -48,9 +48,16 @@ pub enum RepairKind {
 pub(crate) struct LaterNight {
     pub as_of: DateTime<Utc>,
     pub columns: Vec<String>,
+    pub backfilled: Vec<String>,
     pub covers: Option<String>,
     /// A stored row outside `covers` is not from this night, unless a version starts with it.
     pub leaves_others: bool,
+}
+
+impl LaterNight {
+    pub fn has_columns_of(&self, other: &Self) -> bool {
+        self.columns == other.columns && self.backfilled == other.backfilled
+    }
 }
 
 impl Repair {

@@ -68,15 +68,18 @@ pub fn plan_reshape(target: &mut Target) -> Result<()> {
         !(has(&before.columns, name) || (apply.allow_missing_columns && has(stored, name)))
     };
     reshape.backfilled = apply.backfill.iter().filter(|it| is_new(it)).cloned().collect();
-    let tracked = match &apply.history {
-        History::All if !reshape.backfilled.is_empty() => supplied,
-        History::Columns(names) => names,
-        _ => return Ok(()),
-    };
-    apply.history = History::Columns(
-        tracked.iter().filter(|it| !has(&reshape.backfilled, it)).cloned().collect(),
-    );
+    apply.history = untracked(&apply.history, supplied, &reshape.backfilled);
     Ok(())
+}
+
+/// The `history` of a night whose `supplied` columns include some that are `backfilled`.
+pub(crate) fn untracked(history: &History, supplied: &[String], backfilled: &[String]) -> History {
+    let tracked = match history {
+        History::All if !backfilled.is_empty() => supplied,
+        History::Columns(names) => names,
+        _ => return history.clone(),
+    };
+    History::Columns(tracked.iter().filter(|it| !has(backfilled, it)).cloned().collect())
 }
 
 /// Writes `stored`, which is every row of the table, in the shape that `target` gives it.

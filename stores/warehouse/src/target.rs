@@ -294,6 +294,7 @@ impl Target {
         let (as_of, covers) = (Some(self.as_of), self.apply.covers.clone());
         let mut record = LoadRecord { as_of, covers, shape: Some(shape), ..LoadRecord::default() };
         record.keeps_to_where = self.keeps_to_where;
+        record.backfilled.clone_from(&self.reshape.backfilled);
         if let Some(repair) = &self.repair {
             (record.removes, record.is_repair) = (repair.removes.clone(), true);
         }

@@ -61,6 +61,7 @@ fn check(site: &Site, table: &Table, at: usize, nights: &Nights, knows_newest: b
     }
     let stored = site.exact_rows(table.name, &[]);
     assert!(!table.surrogate_key || stored.iter().map(|row| &row["sk"]).all_unique());
+    assert!(stored.iter().map(|row| (&row["id"], row.get("_valid_from"))).all_unique());
     let known = |row| what_history_tells(table, row, knows_newest);
     assert_eq!(
         sorted(stored.iter().map(|row| plain_row(row, false)).filter_map(known)),

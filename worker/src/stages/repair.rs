@@ -198,7 +198,9 @@ impl Repairer<'_> {
         }
         apply.table = name.to_owned();
         apply.references = state.references.iter().map(|it| it.reference()).collect();
-        if state.layout.versioned && apply.history == History::None {
+        // The plan may have changed since its last run. Then no column's values are given up.
+        let fits = matches!(&apply.history, History::Columns(it) if it.iter().all(|it| has(&found.columns, it)));
+        if state.layout.versioned && !fits {
             apply.history = History::All;
         }
         let columns = state.columns.iter().filter(|it| has(&found.columns, it)).cloned().collect();

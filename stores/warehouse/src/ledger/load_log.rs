@@ -33,6 +33,9 @@ pub(crate) struct LoadRecord {
     pub keeps_to_where: bool,
     /// `None` if it is that of the record before.
     pub shape: Option<LoadShape>,
+    /// The new columns whose values opened no versions.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub backfilled: Vec<String>,
     /// The loads that the entry replaced or took out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub removes: Vec<u64>,

@@ -128,6 +128,7 @@ fn among(
         let columns = distinct(loads.iter().flat_map(|load| &load.shape.columns));
         LaterNight {
             as_of: loads[0].as_of,
+            backfilled: distinct(loads.iter().flat_map(|load| &load.backfilled)),
             leaves_others: target.layout.versioned || loads.iter().all(|load| load.keeps_to_where),
             // A night with a column that the table has since lost may have had any of today's.
             columns: if columns.iter().all(is_known) { columns } else { loaded_columns.clone() },
@@ -137,7 +138,7 @@ fn among(
     let nights = || staying.chunk_by(|a, b| a.as_of == b.as_of);
     let after = || nights().filter(|loads| loads[0].as_of > as_of);
     let later = after().map(night).dedup_by(|a, b| {
-        a.columns == b.columns && a.covers == b.covers && a.leaves_others == b.leaves_others
+        a.has_columns_of(b) && a.covers == b.covers && a.leaves_others == b.leaves_others
     });
     let later = later.collect_vec();
     let last = loads.iter().rfind(|load| load.as_of <= as_of).map(|load| &load.shape.columns);

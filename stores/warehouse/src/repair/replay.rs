@@ -14,7 +14,8 @@ use lockstep_plan::NameIndex;
 use super::key_rows::{Cell, KeyRows, OPEN, Version};
 use crate::backend::CompileCondition;
 use crate::history::{Edit, Fact, Facts, History, Role, Value};
-use crate::repair_plan::Repair;
+use crate::repair_plan::{LaterNight, Repair};
+use crate::reshape::untracked;
 use crate::target::Target;
 
 /// The rules of history for snapshots that have certain columns.
@@ -26,10 +27,17 @@ pub struct ColumnRules {
 }
 
 impl ColumnRules {
-    fn new(target: &Target, repair: &Repair, schema: &Schema, supplied: &[String]) -> Self {
+    fn new(
+        target: &Target,
+        repair: &Repair,
+        schema: &Schema,
+        supplied: &[String],
+        backfilled: &[String],
+    ) -> Self {
         let columns = schema.fields().iter().map(|it| (it.name().as_str(), false)).collect_vec();
-        let (layout, tracking) = (&target.layout, &target.apply.history);
-        let history = History::new(layout, tracking, supplied, &columns, target.as_of);
+        let (layout, tracking) =
+            (&target.layout, untracked(&target.apply.history, supplied, backfilled));
+        let history = History::new(layout, &tracking, supplied, &columns, target.as_of);
         let left_out = NameIndex::new(layout.key.iter().chain(&repair.ignore));
         let is_compared = |at: &usize| {
             matches!(history.role(*at), Role::Supplied { .. }) && !left_out.contains(columns[*at].0)
@@ -62,16 +70,18 @@ pub struct Nights {
 
 impl Nights {
     pub fn new(target: &Target, repair: &Repair, schema: &Schema) -> Self {
-        let rules = |supplied: &[String]| ColumnRules::new(target, repair, schema, supplied);
+        let rules = |supplied: &[String], backfilled: &[String]| {
+            ColumnRules::new(target, repair, schema, supplied, backfilled)
+        };
         let (time, covers) = (target.as_of.timestamp_micros(), target.apply.covers.clone());
         let mut nights = vec![Night {
             time,
-            rules: rules(&target.supplied).into(),
+            rules: rules(&target.supplied, &[]).into(),
             covers,
             leaves_others: true,
         }];
-        for alike in repair.later.chunk_by(|a, b| a.columns == b.columns) {
-            let rules = Arc::new(rules(&alike[0].columns));
+        for alike in repair.later.chunk_by(LaterNight::has_columns_of) {
+            let rules = Arc::new(rules(&alike[0].columns, &alike[0].backfilled));
             nights.extend(alike.iter().map(|night| Night {
                 time: night.as_of.timestamp_micros(),
                 rules: rules.clone(),
@@ -81,7 +91,7 @@ impl Nights {
         }
         Self {
             nights,
-            all: rules(&[&repair.loaded_columns[..], &target.supplied].concat()),
+            all: rules(&[&repair.loaded_columns[..], &target.supplied].concat(), &[]),
             after_next: repair.after_next.map_or(OPEN, |time| time.timestamp_micros()),
             versioned: target.layout.versioned,
         }
@@ -150,6 +160,10 @@ impl<'a> Replay<'a> {
         let (nights, now) = (&self.nights.nights, self.nights.nights[0].time);
         let mut closed = stored.iter().filter(|it| it.from < now).cloned().collect_vec();
         let current = closed.pop_if(|it| it.to >= now).map(|it| Version { to: OPEN, ..it });
+        if !self.nights.versioned {
+            // The time before a soft delete is no row of its own.
+            closed.clear();
+        }
         let mut timeline = Timeline { closed, current };
         match tonight {
             Tonight::Row(row) => self.load(&mut timeline, 0, now, Some(row), false),
