@@ -2,9 +2,9 @@
 
 use fastrand::Rng;
 use lockstep_plan::{
-    About, Algorithm, Apply, ColumnType, CompareOptions, DeclaredColumn, DeleteLimit, Deletes,
-    Duplicates, Edge, Flow, Format, History, Node, Operator, Origin, Plan, Read, ReadOptions,
-    Reference, Setting, Settings, TableLoad,
+    About, Algorithm, Apply, ColumnType, CompareOptions, DeclaredColumn, Deletes, Duplicates, Edge,
+    Flow, Format, History, Node, Operator, Origin, Plan, Read, ReadOptions, Reference, RowLimit,
+    Setting, Settings, TableLoad,
 };
 
 const NAMES: &[&str] = &[
@@ -187,7 +187,7 @@ impl Dice {
             Reference { columns, parent, parent_columns, unchecked }
         });
         let references = references.collect();
-        let (columns, limits) = (self.names(1), [DeleteLimit::Rows(7), DeleteLimit::Percent(0.5)]);
+        let (columns, limits) = (self.names(1), [RowLimit::Rows(7), RowLimit::Percent(0.5)]);
         let apply = Apply {
             as_of: None,
             bad_rows: Default::default(),

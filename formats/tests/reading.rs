@@ -1,7 +1,7 @@
 //! What a valid plan means.
 
 use lockstep_formats::{Surroundings, parse_plan};
-use lockstep_plan::{ColumnType, DeleteLimit, Duplicates, History, Origin, Reference, TableLoad};
+use lockstep_plan::{ColumnType, Duplicates, History, Origin, Reference, RowLimit, TableLoad};
 
 use crate::parse;
 
@@ -67,11 +67,11 @@ tables:\r
     assert_eq!(line.read.options.types["price"], ColumnType::Decimal { precision: 12, scale: 2 });
     assert_eq!(line.read.options.types["zip"], ColumnType::Text);
     assert_eq!(line.compare.duplicates, Duplicates::LatestBy("changed at".to_owned()));
-    assert_eq!(line.apply.max_deletes, Some(DeleteLimit::Percent(2.5)));
+    assert_eq!(line.apply.max_deletes, Some(RowLimit::Percent(2.5)));
     let (columns, parent) = (vec!["shop".to_owned(), "number".to_owned()], "order".to_owned());
     assert_eq!(line.apply.references, [Reference { columns, parent, ..Reference::default() }]);
     assert_eq!(order.compare.key, ["id"]);
-    assert_eq!(order.apply.max_deletes, Some(DeleteLimit::Rows(0)));
+    assert_eq!(order.apply.max_deletes, Some(RowLimit::Rows(0)));
 }
 
 #[test]

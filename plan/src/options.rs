@@ -233,12 +233,12 @@ words! {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum DeleteLimit {
+pub enum RowLimit {
     Rows(u64),
     Percent(f64),
 }
 
-impl fmt::Display for DeleteLimit {
+impl fmt::Display for RowLimit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Rows(rows) => write!(f, "{rows}"),
@@ -247,7 +247,7 @@ impl fmt::Display for DeleteLimit {
     }
 }
 
-impl DeleteLimit {
+impl RowLimit {
     /// Whether `count` of a table's `rows` are more than the limit allows.
     pub fn is_passed(self, count: u64, rows: u64) -> bool {
         match self {

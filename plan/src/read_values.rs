@@ -7,9 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::options::words;
 use crate::setting_value::{is_not, single_values, text_of};
-use crate::{
-    DeleteLimit, Error, Result, Setting, SettingValue, ValueKind, parse_flag, unknown_name,
-};
+use crate::{Error, Result, RowLimit, Setting, SettingValue, ValueKind, parse_flag, unknown_name};
 
 /// The key of a table that has none of its own. It tells equal rows apart.
 pub const ROW_ID: &str = "_keyless_id";
@@ -242,12 +240,12 @@ words! {
 pub struct BadRows {
     /// Without a table here, a bad row fails the run.
     pub to: Option<String>,
-    pub max: Option<DeleteLimit>,
+    pub max: Option<RowLimit>,
 }
 
 impl BadRows {
-    pub fn limit(&self) -> DeleteLimit {
-        self.max.unwrap_or(DeleteLimit::Percent(1.0))
+    pub fn limit(&self) -> RowLimit {
+        self.max.unwrap_or(RowLimit::Percent(1.0))
     }
 }
 

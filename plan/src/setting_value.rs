@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    Algorithm, ColumnType, DeleteLimit, Deletes, Duplicates, Error, Format, History, Result,
-    Setting, ValueKind, fold_name,
+    Algorithm, ColumnType, Deletes, Duplicates, Error, Format, History, Result, RowLimit, Setting,
+    ValueKind, fold_name,
 };
 
 /// The type of a table setting. `from_setting` must take back whatever `to_setting` gives.
@@ -50,7 +50,7 @@ single_values! {
     Deletes: ValueKind::Word(Self::WORDS), &[], str::parse;
     Format: ValueKind::Word(Self::WORDS), &[], str::parse;
     ColumnType: ValueKind::Text, Self::SUGGESTED, str::parse;
-    DeleteLimit: ValueKind::Text, &[], parse_delete_limit;
+    RowLimit: ValueKind::Text, &[], parse_delete_limit;
     Duplicates: ValueKind::Text, &["refuse", "latest by COLUMN"], str::parse;
 }
 
@@ -79,10 +79,10 @@ fn parse_amount(text: &str) -> Result<f64> {
     amount.ok_or_else(|| is_not(text, "a number from zero up", "0.01"))
 }
 
-fn parse_delete_limit(text: &str) -> Result<DeleteLimit> {
+fn parse_delete_limit(text: &str) -> Result<RowLimit> {
     let limit = match text.strip_suffix('%') {
-        Some(share) => share.trim().parse().ok().map(DeleteLimit::Percent),
-        None => text.parse().ok().map(DeleteLimit::Rows),
+        Some(share) => share.trim().parse().ok().map(RowLimit::Percent),
+        None => text.parse().ok().map(RowLimit::Rows),
     };
     limit.ok_or_else(|| is_not(text, "a number of rows or a share", "100 or 10%"))
 }

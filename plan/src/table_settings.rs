@@ -10,9 +10,9 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Algorithm, BadRows, ColumnType, DecimalMark, DeleteLimit, Deletes, Delimiter, Duplicates,
-    Format, Header, History, Missing, NameStyle, NullMarkers, Reference, Result, Setting,
-    SettingValue, SpecialCharacter, ValueKind, Widths,
+    Algorithm, BadRows, ColumnType, DecimalMark, Deletes, Delimiter, Duplicates, Format, Header,
+    History, Missing, NameStyle, NullMarkers, Reference, Result, RowLimit, Setting, SettingValue,
+    SpecialCharacter, ValueKind, Widths,
 };
 
 /// One setting of the struct `T`.
@@ -225,7 +225,7 @@ table_settings! {
     /// What becomes of a row that leaves the snapshot
     deletes: Deletes { commands: Commands::Sync, value_name: "KIND", default: Some("hard") }
     /// The most that a run may delete: rows, as 100, or a share, as 10%
-    max_deletes: Option<DeleteLimit> { commands: Commands::Sync, value_name: "LIMIT" }
+    max_deletes: Option<RowLimit> { commands: Commands::Sync, value_name: "LIMIT" }
     /// A SQL condition: the snapshot covers only the table's rows that meet it
     covers: Option<String> {
         name: "where",

@@ -2,9 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::{
-    Apply, CompareOptions, DeleteLimit, Error, History, ReadOptions, fold_name, same_name,
-};
+use crate::{Apply, CompareOptions, Error, History, ReadOptions, RowLimit, fold_name, same_name};
 
 #[derive(Debug)]
 pub struct Mistake {
@@ -77,7 +75,7 @@ pub fn table_mistakes(
         let message = "the tolerance is not a number from zero up".to_owned();
         refuse("tolerance", message, "give the largest difference that is no change, as 0.01");
     }
-    if matches!(apply.max_deletes, Some(DeleteLimit::Percent(p)) if !(0.0..=100.0).contains(&p)) {
+    if matches!(apply.max_deletes, Some(RowLimit::Percent(p)) if !(0.0..=100.0).contains(&p)) {
         let message = "the limit on deletes is not between 0% and 100%".to_owned();
         refuse("max_deletes", message, "give a number of rows, or a share such as 10%");
     }

@@ -51,3 +51,26 @@ pub fn a_bad_row_without_a_key_stops_every_delete(maker: Maker) {
         "{texts:?}"
     );
 }
+
+pub fn rows_without_a_parent_are_set_aside(maker: Maker) {
+    let site = Site::new(
+        maker,
+        "item: {key: [id], bad_rows: {to: bad, max: 9}},
+  sale: {key: [id], references: {item: item}, bad_rows: {to: bad, max: 9}},
+  refund: {key: [id], references: {sale: sale}, bad_rows: {to: bad, max: 9}}",
+    );
+    site.export("sale", "id,item\n1,1\n2,2\n3,\n");
+    site.export("refund", "id,sale\n1,1\n");
+    site.load(1, "id,v\n1,1\n2,2\n");
+    site.export("sale", "id,item\n1,1\n2,8\n3,\n4,3\n5,2\n");
+    site.export("refund", "id,sale\n1,2\n2,4\n");
+    site.load(2, "id,v\n1,1\n2,oops\n3,oops\n");
+    assert_eq!(site.lines("select id, item from sale"), ["1|1", "2|2", "3|", "5|2"]);
+    assert_eq!(site.lines("select id, sale from refund"), ["1|2"]);
+    let set_aside = [
+        "2,4|it has no parent in sale, by its sale",
+        "2,8|it has no parent in item, by its item",
+        "4,3|it has no parent in item, by its item",
+    ];
+    assert_eq!(site.lines("select text, reason from bad where \"table\" <> 'item'"), set_aside);
+}

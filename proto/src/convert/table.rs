@@ -6,9 +6,9 @@
 use std::collections::BTreeMap;
 
 use lockstep_plan::{
-    Algorithm, Apply, BadRows, ColumnType, CompareOptions, DecimalMark, DeleteLimit, Deletes,
-    Delimiter, Duplicates, Error, Format, Header, History, Missing, NameStyle, NullMarkers, Origin,
-    Read, ReadOptions, Reference, Result, SettingValue, SpecialCharacter, Widths,
+    Algorithm, Apply, BadRows, ColumnType, CompareOptions, DecimalMark, Deletes, Delimiter,
+    Duplicates, Error, Format, Header, History, Missing, NameStyle, NullMarkers, Origin, Read,
+    ReadOptions, Reference, Result, RowLimit, SettingValue, SpecialCharacter, Widths,
     each_apply_setting, each_compare_setting, each_read_setting,
 };
 
@@ -175,7 +175,7 @@ as_words!(
     Missing,
     NameStyle,
     Option<DecimalMark>,
-    Option<DeleteLimit>,
+    Option<RowLimit>,
     Option<Delimiter>,
     Option<Format>,
     Option<SpecialCharacter>
@@ -213,14 +213,14 @@ encodings! {
             (true, false) => Err(Error::input("set history_all or history_columns, not both")),
         },
     }
-    Option<DeleteLimit> as Option<MaxDeletes> {
+    Option<RowLimit> as Option<MaxDeletes> {
         |limit| limit.map(|limit| match limit {
-            DeleteLimit::Rows(rows) => MaxDeletes::MaxDeletedRows(rows),
-            DeleteLimit::Percent(share) => MaxDeletes::MaxDeletedPercent(share),
+            RowLimit::Rows(rows) => MaxDeletes::MaxDeletedRows(rows),
+            RowLimit::Percent(share) => MaxDeletes::MaxDeletedPercent(share),
         }),
         |limit| Ok(limit.map(|limit| match limit {
-            MaxDeletes::MaxDeletedRows(rows) => DeleteLimit::Rows(rows),
-            MaxDeletes::MaxDeletedPercent(share) => DeleteLimit::Percent(share),
+            MaxDeletes::MaxDeletedRows(rows) => RowLimit::Rows(rows),
+            MaxDeletes::MaxDeletedPercent(share) => RowLimit::Percent(share),
         })),
     }
     Option<Header> as (Option<u64>, Vec<String>) {

@@ -11,16 +11,14 @@ use itertools::{Itertools, izip};
 use lockstep_plan::{Error, Result, same_name};
 use lockstep_sources::source::BadRow;
 
-use crate::target::has;
-
 /// The columns of a table of bad rows that [`matches`] takes.
 pub(crate) const COLUMNS: [&str; 4] = ["table", "key", "text", "reason"];
 /// How many choices of fields are tried for one row, where a key has several columns.
 const MOST_CHOICES: usize = 10_000;
 
 /// Its columns tell, so it is found even when no plan names it any longer.
-pub fn holds_bad_rows(columns: &[String]) -> bool {
-    COLUMNS.iter().chain(&["file", "line"]).all(|name| has(columns, name))
+pub(crate) fn holds_bad_rows(columns: &[String]) -> bool {
+    COLUMNS.iter().chain(&["file", "line"]).all(|name| columns.iter().any(|it| same_name(it, name)))
 }
 
 /// Which rows came from the table `from` and hold an erased key, as their own if `is_key`.

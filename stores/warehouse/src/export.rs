@@ -4,7 +4,7 @@
 //! costs a night's load, so they pass over a few rows, and learn from every night that is accepted.
 
 use itertools::Itertools;
-use lockstep_plan::{Counts, DeleteLimit, Error, Result, RunContext, fold_name};
+use lockstep_plan::{Counts, Error, Result, RowLimit, RunContext, fold_name};
 
 use crate::digest::{WatchedChanges, key_hashes};
 use crate::export_record::{ExportRecord, Hashes, shortened};
@@ -154,7 +154,7 @@ impl Export {
 }
 
 /// Refuses what looks like an empty export, or more deletes than the plan allows.
-fn check_deletes(limit: Option<DeleteLimit>, counts: &Counts) -> Result<()> {
+fn check_deletes(limit: Option<RowLimit>, counts: &Counts) -> Result<()> {
     let (deleted, rows) = (counts.deleted, counts.deleted + counts.updated + counts.unchanged);
     let too_many = match limit {
         Some(limit) => limit.is_passed(deleted, rows),

@@ -39,7 +39,6 @@ pub use backend::{
 pub use crash::crash_point;
 pub use editor::{Editor, RowEdits, instants, select};
 pub use encoded::{Encoded, kind};
-pub use erased_bad_rows::holds_bad_rows;
 pub use erased_keys::{KeyKind, RowFilter, column_names};
 pub use erased_rows::ErasedRows;
 pub use erasure::{PlanFacts, PlannedErasure, plan_erasure};

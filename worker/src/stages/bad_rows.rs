@@ -12,15 +12,56 @@ use lockstep_sources::source::{BadRow, Pair, ParquetInput, Source};
 use lockstep_storage::parquet_io::ParquetWriter;
 use sha2::{Digest, Sha256};
 
-use super::Attempt;
 use super::open::{LedgerPosition, OpenedTable, open, stored_name};
 use super::sources::Input;
+use super::{Attempt, in_table};
 use crate::flows::TargetTable;
 
 const LABEL: &str = "the rows that were set aside";
 
-/// Refuses more bad rows than the table allows. Gives the notes on them.
-pub fn check_limit(apply: &Apply, pair: &Pair, rows: &[BadRow]) -> Result<Vec<String>> {
+/// Orphans are followed through this many generations. The reference guard refuses what is left.
+const GENERATIONS: usize = 16;
+
+/// Sets aside the rows without a parent, and refuses more bad rows than a table allows.
+pub fn judge(tables: &mut [OpenedTable]) -> Result<()> {
+    let mut shrunk = tables.iter().map(|table| table.name.clone()).collect_vec();
+    for _ in 0..GENERATIONS {
+        let parents = std::mem::take(&mut shrunk);
+        for child in 0..tables.len() {
+            let (name, known) =
+                (tables[child].name.clone(), tables[child].pinned.pair.bad_rows().len());
+            set_aside_orphans(tables, child, &parents).map_err(|error| in_table(&name, error))?;
+            shrunk.extend((tables[child].pinned.pair.bad_rows().len() > known).then_some(name));
+        }
+    }
+    for OpenedTable { name, pinned, .. } in tables {
+        let notes = check_limit(&pinned.target.apply, &pinned.pair);
+        pinned.notes.extend(notes.map_err(|error| in_table(name, error))?);
+    }
+    Ok(())
+}
+
+/// Only tables with an export of their own take part, since a flow's rows are not yet known.
+fn set_aside_orphans(tables: &mut [OpenedTable], child: usize, parents: &[String]) -> Result<()> {
+    let apply = &tables[child].pinned.target.apply;
+    if apply.bad_rows.to.is_none() || tables[child].pinned.feed.is_some() {
+        return Ok(());
+    }
+    for reference in apply.references.clone() {
+        let parent =
+            tables.iter().find(|it| it.name == reference.parent && it.pinned.feed.is_none());
+        if let Some(parent) = parent.filter(|it| !reference.unchecked && parents.contains(&it.name))
+        {
+            let parent = parent.pinned.pair.fully_profiled()?;
+            tables[child].pinned.pair.set_aside_orphans(&reference, &parent)?;
+        }
+    }
+    Ok(())
+}
+
+/// Gives the notes on a table's bad rows, if it allows that many.
+fn check_limit(apply: &Apply, pair: &Pair) -> Result<Vec<String>> {
+    let rows = pair.bad_rows();
     let (Some(first), Some(to)) = (rows.first(), &apply.bad_rows.to) else { return Ok(Vec::new()) };
     let (count, limit) = (rows.len() as u64, apply.bad_rows.limit());
     let (all, BadRow { file, line, reason, .. }) = (pair.new_rows() + count, first);
@@ -90,13 +131,19 @@ pub fn open_tables(
         };
         let found = attempt.warehouse.describe_tables(head, &[stored_name(head, name)])?.pop();
         let input = Input::Extracted { label, source, key, references };
-        open(attempt, base, index, &table, input, found.flatten())
+        let mut opened = open(attempt, base, index, &table, input, found.flatten())?;
+        for giver in givers.iter().map(|it| &it.pinned.target) {
+            opened.pinned.target.kept_out.add_bad_rows(giver.table(), &giver.kept_out);
+        }
+        Ok(opened)
     };
     (tables.len()..).zip(by_name.into_values()).map(open_one).collect()
 }
 
 fn rows_of(tables: &[&OpenedTable]) -> Result<RecordBatch> {
-    let rows = tables.iter().flat_map(|it| it.bad_rows.iter().map(|row| (&it.pinned.target, row)));
+    let rows = tables
+        .iter()
+        .flat_map(|it| it.pinned.pair.bad_rows().iter().map(|row| (&it.pinned.target, row)));
     let id = |table: &str, BadRow { file, line, key, text, reason }: &BadRow| {
         let whole = serde_json::json!([table, file, line, key, text, reason]).to_string();
         hex::encode(&Sha256::digest(whole)[..16])

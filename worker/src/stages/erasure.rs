@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use lockstep_plan::Result;
-use lockstep_warehouse::{Entry, ErasedRows, Warehouse, holds_bad_rows};
+use lockstep_warehouse::{Entry, ErasedRows, Warehouse};
 
 use super::open::OpenedTable;
 use super::scratch::Scratch;
@@ -29,13 +29,7 @@ pub fn keep_out(head: Option<&Entry>, tables: &mut [OpenedTable]) -> Result<()> 
             }
         }
     }
-    let givers = tables.iter().map(|table| &table.pinned.target);
-    let givers = givers.filter(|it| it.apply.bad_rows.to.is_some());
-    let givers = givers.map(|it| (it.table().to_owned(), it.kept_out.clone())).collect_vec();
     for OpenedTable { pinned, .. } in tables {
-        if holds_bad_rows(&pinned.target.supplied) {
-            givers.iter().for_each(|(from, it)| pinned.target.kept_out.add_bad_rows(from, it));
-        }
         // The reference guard must not see the rows that are kept out.
         if !pinned.target.kept_out.is_empty() && !pinned.linked.is_empty() {
             pinned.ask_for_preview();

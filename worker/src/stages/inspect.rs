@@ -83,10 +83,11 @@ pub async fn run(attempt: &Arc<Attempt>, graph: FlowGraph) -> Result<Inspection>
         if let Some(table) = opened.iter_mut().find(|table| table.pinned.feed.is_some()) {
             table.pinned.notes.extend(notes);
         }
-        opened.extend(bad_rows::open_tables(attempt, base, &opened)?);
         references::assign(&attempt.run.plan, base.head.as_ref(), &mut opened);
         references::link(graph, base.head.as_ref(), &mut opened);
         erasure::keep_out(base.head.as_ref(), &mut opened)?;
+        bad_rows::judge(&mut opened)?;
+        opened.extend(bad_rows::open_tables(attempt, base, &opened)?);
         describe(attempt, base, opened, flows, states)
     };
     attempt.blocking(finish).await

@@ -2,14 +2,13 @@
 
 use itertools::Itertools;
 use lockstep_plan::{PairSample, ROW_ID, Reference, Result};
-use lockstep_sources::source::BadRow;
 use lockstep_sources::{Expected, inputs};
 use lockstep_warehouse::repair::make_restatement;
 use lockstep_warehouse::{Description, Entry, RunName, Target, plan_reshape};
 
 use super::handoff::InspectedTable;
 use super::sources::Input;
-use super::{Attempt, bad_rows, in_table};
+use super::{Attempt, in_table};
 use crate::flows::TargetTable;
 
 pub struct OpenedTable {
@@ -19,7 +18,6 @@ pub struct OpenedTable {
     pub sample: PairSample,
     /// The references that catalogs know.
     pub catalogued: Vec<Reference>,
-    pub bad_rows: Vec<BadRow>,
 }
 
 /// The ledger's newest entry, and the run that means to write the next.
@@ -103,9 +101,7 @@ fn pair(
         make_restatement(&*attempt.warehouse, head, &attempt.run, &mut target, compare)?;
     }
     let is_from_files = new.delivery.is_some();
-    let mut pair = attempt.warehouse.pair(&mut target, new, &options, compare)?;
-    let bad_rows = pair.take_bad_rows();
-    let notes = bad_rows::check_limit(&target.apply, &pair, &bad_rows)?;
+    let pair = attempt.warehouse.pair(&mut target, new, &options, compare)?;
     // A mistake in the condition shows now, not when some row first goes missing.
     crate::table_work::covers(&target, &pair)?;
     let sample = pair.sample()?;
@@ -120,10 +116,10 @@ fn pair(
         outside,
         needs_preview: false,
         is_from_files,
-        notes,
+        notes: Vec::new(),
     };
     if table.is_awaited {
         pinned.ask_for_preview();
     }
-    Ok(OpenedTable { name, pinned, sample, catalogued, bad_rows })
+    Ok(OpenedTable { name, pinned, sample, catalogued })
 }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use lockstep_plan::{
-    Apply, CompareOptions, DeleteLimit, Edge, Error, Metric, Node, Operator, Plan, Result, Settings,
+    Apply, CompareOptions, Edge, Error, Metric, Node, Operator, Plan, Result, RowLimit, Settings,
 };
 
 use super::graph::{Effect, ModelGraph, Vertex};
@@ -171,7 +171,7 @@ impl NodeBuilder {
             let read = Operator::activity("warehouse", Settings::default().with("table", &*table));
             // It holds a copy of the source, so the guard against deletes is left to the views.
             let apply =
-                Apply { table, max_deletes: Some(DeleteLimit::Percent(100.0)), ..Apply::default() };
+                Apply { table, max_deletes: Some(RowLimit::Percent(100.0)), ..Apply::default() };
             let compare = CompareOptions { key, ..CompareOptions::default() };
             subplan.plan.add_target(Edge::new(&name, ""), compare, apply);
             let mut staged = Node::new(format!("{name} staged"), read);

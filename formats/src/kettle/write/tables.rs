@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use lockstep_plan::{
-    Apply, CompareOptions, DeleteLimit, Endpoint, History, Operator, fold_name, same_name,
+    Apply, CompareOptions, Endpoint, History, Operator, RowLimit, fold_name, same_name,
 };
 
 use super::NodeArgs;
@@ -42,8 +42,7 @@ pub fn load(
     refuse_other_settings(compare, &["key", "algorithm"])?;
     let mut carried = vec!["history", "surrogate_key"];
     carried.extend(never_deletes.then_some("where"));
-    carried
-        .extend((apply.max_deletes == Some(DeleteLimit::Percent(100.0))).then_some("max_deletes"));
+    carried.extend((apply.max_deletes == Some(RowLimit::Percent(100.0))).then_some("max_deletes"));
     refuse_other_settings(apply, &carried)?;
     let (mut rows, key) = (node.input(0)?, compare.key.iter().map(String::as_str).collect_vec());
     if !key.is_empty() {

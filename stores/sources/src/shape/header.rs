@@ -6,7 +6,8 @@ use itertools::Itertools;
 use lockstep_plan::{Header, NameIndex, fold_name, same_name};
 
 use super::cells::{CellKind, Row, column_kinds, typical_rows};
-use super::{Clues, Doubt, is_numbered_name, subheader};
+use super::units::has_units;
+use super::{Clues, Doubt, is_numbered_name};
 
 /// The header is among this many first rows.
 const SEARCHED_ROWS: usize = 100;
@@ -141,7 +142,7 @@ pub fn likely_header(rows: &[Row], clues: &Clues) -> usize {
         has_header
             && !row.has_values()
             && row.cells != rows[best].cells
-            && !subheader::has_units(row)
+            && !has_units(row)
             && (has_key && is_fuller
                 || (is_fuller || starts_block || follows_comments) && heads_values())
     };
@@ -259,9 +260,6 @@ pub fn find(rows: &[Row], clues: &Clues) -> Result<Head, Doubt> {
             head.notes.push(note.to_owned());
         }
         _ => {}
-    }
-    if is_header {
-        subheader::skip(&mut head, rows, clues)?;
     }
     Ok(head)
 }

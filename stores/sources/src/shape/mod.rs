@@ -8,16 +8,26 @@ mod cells;
 mod footer;
 mod header;
 mod subheader;
+mod units;
 
 use lockstep_plan::{ColumnType, Error, ReadOptions, same_name};
 
 pub(crate) use self::cells::Row;
 pub(crate) use self::footer::{Footer, LAST_ROWS, find as find_footer};
-pub(crate) use self::header::{Head, commonest_width, find as find_head, fits, likely_header};
+pub(crate) use self::header::{Head, commonest_width, fits, likely_header};
 use crate::selection::{ColumnSelection, hides_values};
 
 /// A table's shape is settled by this many of its first rows.
 pub(crate) const FIRST_ROWS: usize = 256;
+
+/// Finds the top of a table. `rows` are its first ones, and at least one.
+pub(crate) fn find_head(rows: &[Row], clues: &Clues) -> Result<Head, Doubt> {
+    let mut head = header::find(rows, clues)?;
+    if head.header.is_some() {
+        subheader::skip(&mut head, rows, clues)?;
+    }
+    Ok(head)
+}
 
 /// What a caller knows of a table before it is read.
 #[derive(Clone, Copy, Default)]

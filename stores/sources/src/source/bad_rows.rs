@@ -11,7 +11,7 @@ use lockstep_plan::{DecimalMark, Duplicates, Result};
 use lockstep_storage::parallel::in_parallel;
 
 use super::profiling::date_pattern;
-use super::spared_keys::KeyText;
+use super::set_aside::{BadRow, MISFIT, REPEATED};
 use super::{Pair, Side};
 use crate::limits::check_bad_rows;
 use crate::scan::ScanRequest;
@@ -19,35 +19,15 @@ use crate::selection::hides_values;
 use crate::text::{Profile, Spelling, convert, narrowest_type};
 
 /// The hashes of this many keys are held at once.
-const KEYS_PER_PASS: u64 = 16 << 20;
-const REPEATED: &str = "its key comes more than once";
-const MISFIT: &str = "column `";
-
-#[derive(Clone, Debug)]
-pub struct BadRow {
-    pub file: String,
-    pub line: u64,
-    /// The key's values as the file spells them, if they are known.
-    pub key: Option<KeyText>,
-    /// `None` where it could hold a value that is excluded or masked.
-    pub text: Option<String>,
-    pub reason: String,
-}
-
-impl BadRow {
-    /// Whether a row with this reason was split into its columns, so that its key is no guess.
-    pub fn has_sound_fields(reason: &str) -> bool {
-        reason == REPEATED || reason.starts_with(MISFIT)
-    }
-}
+pub(super) const KEYS_PER_PASS: u64 = 16 << 20;
 
 /// The reason for each bad row, by its split and its mark.
-type Reasons = BTreeMap<(u32, u32), String>;
+pub(super) type Reasons = BTreeMap<(u32, u32), String>;
 
 impl Pair {
     /// The rows that were set aside. Only the process that made the pair has them.
-    pub fn take_bad_rows(&mut self) -> Vec<BadRow> {
-        std::mem::take(&mut self.bad_rows)
+    pub fn bad_rows(&self) -> &[BadRow] {
+        &self.bad_rows
     }
 
     pub(super) fn without_bad_rows(mut self) -> Result<Self> {
@@ -65,24 +45,34 @@ impl Pair {
             reasons.extend(repeated);
         }
         self.sources[1].skipped.clear();
-        let mut bad_rows = self.describe(&reasons)?;
-        self.skip(&reasons);
-        let mut candidates =
-            bad_rows.iter().map(|row| Vec::from_iter(row.key.clone())).collect_vec();
+        let (mut unreadable, mut candidates) = (Vec::new(), Vec::new());
         for (file, row, keys) in self.unreadable_rows()? {
             let text = Some(row.text.clone()).filter(|_| !hides_values(&self.read));
             let key = keys.first().cloned();
-            bad_rows.push(BadRow { file, line: row.line, key, text, reason: row.reason.clone() });
+            unreadable.push(BadRow { file, line: row.line, key, text, reason: row.reason.clone() });
             candidates.push(keys);
         }
-        check_bad_rows(self.new_side().name(), bad_rows.len())?;
-        bad_rows.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
-        (self.spared, self.bad_rows) = (self.keys_to_spare(&candidates)?, bad_rows);
+        (self.spared, self.bad_rows) = (self.keys_to_spare(&candidates)?, unreadable);
+        self.set_aside(&reasons)?;
         Ok(self)
     }
 
+    /// Adds those rows to the bad ones.
+    pub(super) fn set_aside(&mut self, reasons: &Reasons) -> Result<()> {
+        check_bad_rows(self.new_side().name(), self.bad_rows.len() + reasons.len())?;
+        let rows = self.describe(reasons)?;
+        let candidates = rows.iter().map(|row| Vec::from_iter(row.key.clone())).collect_vec();
+        self.spared = self.keys_to_spare(&candidates)?;
+        self.bad_rows.extend(rows);
+        self.bad_rows.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
+        self.skip(reasons);
+        Ok(())
+    }
+
     fn skip(&mut self, reasons: &Reasons) {
-        self.sources[1].skipped = reasons.keys().copied().into_group_map().into_iter().collect();
+        let skipped = &mut self.sources[1].skipped;
+        reasons.keys().for_each(|&(split, mark)| skipped.entry(split).or_default().push(mark));
+        skipped.values_mut().for_each(|marks| marks.sort_unstable());
     }
 
     /// The rows with a value that their column's stored or declared type cannot take.

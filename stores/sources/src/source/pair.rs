@@ -226,7 +226,7 @@ impl Pair {
             || !(is_among(ignore) || tolerance.is_some() || *duplicates != Duplicates::Refuse)
     }
 
-    fn place(&self, name: &str) -> Option<usize> {
+    pub(super) fn place(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| same_name(&column.name, name))
     }
 

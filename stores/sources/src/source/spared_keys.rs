@@ -1,13 +1,13 @@
-//! The keys of the rows that were set aside. Their stored rows stay, though the snapshot lacks them.
+//! Finds the keys that the rows which were set aside may have.
 
-use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
+use arrow::array::ArrayRef;
 use itertools::Itertools;
 use lockstep_diff::fingerprints;
 use lockstep_plan::{NameIndex, Result};
-use serde::{Deserialize, Serialize};
 
 use super::Pair;
 use super::mask::Mask;
+use super::set_aside::{KeyText, SparedKeys};
 use crate::scan::csv::CsvFile;
 use crate::scan::{SourceFile, UnreadableRow};
 use crate::text::convert;
@@ -15,39 +15,14 @@ use crate::text::convert;
 /// A row that could have more keys than this has none that can be read.
 const MOST_CANDIDATES: usize = 256;
 
-/// A key's values as a file spells them.
-pub type KeyText = Vec<String>;
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct SparedKeys {
-    /// The keys' hashes, which ascend.
-    hashes: Vec<u64>,
-    key: Vec<usize>,
-    /// Some bad row's key cannot be read, so it may be that of any stored row.
-    pub are_all: bool,
-}
-
-impl SparedKeys {
-    pub fn is_empty(&self) -> bool {
-        self.hashes.is_empty() && !self.are_all
-    }
-
-    /// Tells which of these stored rows may be deleted. They have the pair's columns.
-    pub fn allow_deleting(&self, rows: &RecordBatch) -> Result<BooleanArray> {
-        let keys = self.key.iter().map(|&at| rows.column(at).clone()).collect_vec();
-        let hashes = fingerprints(&keys, &[])?.0.into_iter();
-        Ok(hashes.map(|it| !self.are_all && self.hashes.binary_search(&it).is_err()).collect())
-    }
-}
-
 impl Pair {
     pub fn spared_keys(&self) -> &SparedKeys {
         &self.spared
     }
 
-    /// `candidates` has, for each bad row, the keys that it may have.
+    /// The keys that are spared already, and more. `candidates` has, for each bad row, the keys that it may have.
     pub(super) fn keys_to_spare(&self, candidates: &[Vec<KeyText>]) -> Result<SparedKeys> {
-        let mut spared = SparedKeys { key: self.key().to_vec(), ..SparedKeys::default() };
+        let mut spared = SparedKeys { key: self.key().to_vec(), ..self.spared.clone() };
         let typed = |key: &KeyText| -> Option<Vec<ArrayRef>> {
             let columns = self.key().iter().map(|&at| &self.columns[at]).zip(key);
             let typed = columns.map(|(column, text)| {
