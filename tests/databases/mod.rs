@@ -1,5 +1,6 @@
 //! Databases as sources, and the commands that need no plan.
 
+mod excluded;
 mod mysql;
 mod mysql_setups;
 mod postgres;

@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use crate::support::{MariaDb, Postgres, Sandbox, counts};
+use crate::support::{Database, MariaDb, Postgres, Sandbox, counts};
 
 const PRICES: &str = "create table price (id int, p int);
     create table parted (id int, p int) partition by list (id); create table part partition of parted default;
@@ -15,6 +15,26 @@ const PRICES: &str = "create table price (id int, p int);
 const UNTIL_READ: &str = "do $$ begin for tries in 1..6000 loop
     exit when exists (select from pg_locks where pg_backend_pid() = any(pg_blocking_pids(pid)));
     perform pg_sleep(0.01); end loop; end $$";
+
+/// Reads `rows` while `owner` is in the middle of a `reload`, and expects the reloaded row.
+fn assert_read_after(
+    sandbox: &Sandbox,
+    source: &Database,
+    owner: &Database,
+    rows: &str,
+    reload: &str,
+) {
+    let started = "select pg_advisory_xact_lock(1)";
+    let mut writer = owner.psql(&format!("{reload}; {started}; {UNTIL_READ}"));
+    let mut writer = writer.stdout(Stdio::null()).spawn().unwrap();
+    while source.rows("select pg_try_advisory_xact_lock(1)") == ["t"] {
+        assert!(writer.try_wait().unwrap().is_none(), "{reload}");
+    }
+    sandbox.write("new.csv", "id,p\n1,8\n");
+    let report = sandbox.json(&["diff", "new.csv", &format!("{}#{rows}", source.url), "-k", "id"]);
+    assert_eq!(counts(&report), [0, 0, 0], "{rows}: {reload}");
+    assert!(writer.wait().unwrap().success());
+}
 
 #[test]
 fn a_postgres_view_or_query_waits_for_a_reload() {
@@ -38,18 +58,16 @@ fn a_postgres_view_or_query_waits_for_a_reload() {
     ] {
         let (sandbox, source) = (Sandbox::new(), Postgres::shared().database());
         source.execute(PRICES);
-        let started = "select pg_advisory_xact_lock(1)";
-        let mut writer = source.psql(&format!("{reload}; {started}; {UNTIL_READ}"));
-        let mut writer = writer.stdout(Stdio::null()).spawn().unwrap();
-        while source.rows("select pg_try_advisory_xact_lock(1)") == ["t"] {
-            assert!(writer.try_wait().unwrap().is_none(), "{reload}");
-        }
-        sandbox.write("new.csv", "id,p\n1,8\n");
-        let report =
-            sandbox.json(&["diff", "new.csv", &format!("{}#{rows}", source.url), "-k", "id"]);
-        assert_eq!(counts(&report), [0, 0, 0], "{rows}: {reload}");
-        assert!(writer.wait().unwrap().success());
+        assert_read_after(&sandbox, &source, &source, rows, &reload);
     }
+}
+
+#[test]
+fn a_postgres_table_that_cannot_be_locked_is_read_again() {
+    let (sandbox, source) = (Sandbox::new(), Postgres::shared().database());
+    source.as_admin().execute(&format!("{PRICES}; grant select (id, p) on price to loader"));
+    let reload = "truncate price; insert into price values (1, 8)";
+    assert_read_after(&sandbox, &source, &source.as_admin(), "price", reload);
 }
 
 #[test]

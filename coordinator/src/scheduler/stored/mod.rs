@@ -8,7 +8,7 @@ mod json;
 mod plan_v1;
 mod schema;
 
-use lockstep_plan::{Error, Plan, Result};
+use lockstep_plan::{Error, Plan, Result, check_format};
 use lockstep_proto::v1;
 use prost::Message;
 use serde_json::Value;
@@ -20,8 +20,7 @@ pub const VERSION: u32 = 2;
 
 /// `what` names the thing that has this version.
 pub fn check_version(what: &str, version: u32) -> Result<()> {
-    let message = format!("{what} has version {version}, and this program knows {VERSION}");
-    if version > VERSION { Err(Error::input(message).hint("upgrade Lockstep")) } else { Ok(()) }
+    check_format(what, "version", version.into(), VERSION)
 }
 
 pub fn encode(record: &impl Stored) -> Vec<u8> {

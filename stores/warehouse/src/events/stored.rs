@@ -14,7 +14,7 @@ use arrow::datatypes::{DataType, Field, Schema};
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
-use lockstep_plan::{Error, Result};
+use lockstep_plan::{Error, Result, check_format};
 use lockstep_storage::damage::without_panic;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
@@ -91,7 +91,7 @@ impl EventReader {
     pub fn json(place: String, json: &[u8]) -> Result<Self> {
         let damaged = |error| damaged(&place, error);
         let push: StoredPush<&RawValue> = serde_json::from_slice(json).map_err(damaged)?;
-        check_format(&place, push.format, JSON_FORMAT)?;
+        check_format(&place, "format", push.format.into(), JSON_FORMAT)?;
         let batch = to_batch(&serde_json::from_str::<Vec<_>>(push.events.get()).map_err(damaged)?)?;
         let schema = batch.schema();
         Ok(Self { place, batches: Box::new(RecordBatchIterator::new([Ok(batch)], schema)) })
@@ -104,7 +104,7 @@ impl EventReader {
         })?;
         let format = file.schema().metadata().get(FORMAT_KEY).and_then(|it| it.parse().ok());
         let format = format.ok_or_else(|| damaged(&place, "it names no format"))?;
-        check_format(&place, format, PARQUET_FORMAT)?;
+        check_format(&place, "format", format, PARQUET_FORMAT)?;
         let fields = file.schema().fields();
         if fields.find(ID).is_none()
             || fields.iter().any(|it| *it.data_type() != DataType::Utf8View)
@@ -144,14 +144,6 @@ pub fn encode_merged(
         writer.write(&batch).map_err(Error::bug)?;
     }
     Ok(writer.into_inner().map_err(Error::bug)?.into())
-}
-
-fn check_format(place: &str, format: u32, newest: u32) -> Result<()> {
-    if format <= newest {
-        return Ok(());
-    }
-    let message = format!("{place} has format {format}, and this Lockstep reads up to {newest}");
-    Err(Error::input(message).hint("upgrade Lockstep"))
 }
 
 pub fn damaged(place: &str, cause: impl Display) -> Error {

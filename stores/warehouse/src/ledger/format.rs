@@ -10,7 +10,7 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
-use lockstep_plan::{Counts, Error, Result};
+use lockstep_plan::{Counts, Error, Result, check_format};
 use lockstep_sources::source::LearnedFormat;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
@@ -28,7 +28,7 @@ use crate::export_record::ExportRecord;
 use crate::layout::Layout;
 use crate::renames::Renames;
 
-const FORMAT: u64 = 2;
+const FORMAT: u32 = 2;
 /// The members that pass from entry to entry.
 const CARRIED: [&str; 5] = ["tables", "reads", "events", "erased", "renames"];
 /// The member that an erasure has until every copy of its rows has gone.
@@ -225,14 +225,8 @@ fn checkpoint(number: u64, fetch: Fetch) -> Result<Value> {
 
 fn parse(place: &str, json: &[u8]) -> Result<Value> {
     let value: Value = serde_json::from_slice(json).map_err(|error| damaged(place, error))?;
-    match value["format"].as_u64() {
-        Some(..=FORMAT) => Ok(value),
-        Some(format) => Err(Error::input(format!(
-            "{place} has ledger format {format}, and this Lockstep reads up to {FORMAT}"
-        ))
-        .hint("upgrade Lockstep")),
-        None => Err(damaged(place, "it has no format")),
-    }
+    let format = value["format"].as_u64().ok_or_else(|| damaged(place, "it has no format"))?;
+    check_format(place, "ledger format", format, FORMAT).map(|()| value)
 }
 
 fn damaged(place: &str, why: impl std::fmt::Display) -> Error {

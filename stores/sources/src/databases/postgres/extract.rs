@@ -34,6 +34,8 @@ const HELPER: &str = "set local lock_timeout = '1s'";
 pub struct SharedSnapshot<'a> {
     url: &'a ServerUrl,
     leader: &'a Connection,
+    /// The tables were locked before the snapshot was taken.
+    is_locked: bool,
 }
 
 pub struct Extract {
@@ -72,10 +74,10 @@ impl<'a> SharedSnapshot<'a> {
         leader.run(BEGIN)?;
         let locked =
             tables.into_iter().filter(|table| table.is_table()).map(Relation::only).join(", ");
-        if !locked.is_empty() {
-            leader.run(&format!("lock table {locked} in access share mode"))?;
-        }
-        Ok(Self { url, leader })
+        // A role that may read only some of a table's columns may not lock it.
+        let is_locked = locked.is_empty()
+            || leader.attempt(&format!("lock table {locked} in access share mode"))?.is_ok();
+        Ok(Self { url, leader, is_locked })
     }
 
     /// Extracts views and queries too. If one reads a table that is replaced meanwhile, it starts again.
@@ -123,7 +125,7 @@ impl<'a> SharedSnapshot<'a> {
         };
         let mut jobs: Vec<_> = selections.iter().map(plan).try_collect()?;
         // Planning has locked most tables, so little reading is ever wasted.
-        if let Some(replaced) = find_replaced(self.leader, &jobs)? {
+        if let Some(replaced) = self.find_replaced(self.leader, &jobs)? {
             return Ok(Err(replaced));
         }
         let mut files = vec![Vec::new(); jobs.len()];
@@ -137,7 +139,7 @@ impl<'a> SharedSnapshot<'a> {
             }
             let mut unfit = BTreeSet::new();
             let extracted = self.copy(&jobs, &pieces, cores, scratch)?;
-            if let Some(replaced) = find_replaced(self.leader, &jobs)? {
+            if let Some(replaced) = self.find_replaced(self.leader, &jobs)? {
                 return Ok(Err(replaced));
             }
             for ((job, _), extracted) in pieces.iter().zip(extracted) {
@@ -195,7 +197,7 @@ impl<'a> SharedSnapshot<'a> {
             let Ok(connection) = joined else { return Ok(Vec::new()) };
             // The leader also reads again what a helper could not finish, or cannot verify.
             match work(&connection) {
-                Ok(done) if matches!(find_replaced(&connection, jobs), Ok(None)) => Ok(done),
+                Ok(done) if matches!(self.find_replaced(&connection, jobs), Ok(None)) => Ok(done),
                 Err(error) if error.kind != ErrorKind::Retry => Err(error),
                 _ => Ok(Vec::new()),
             }
@@ -212,12 +214,13 @@ impl<'a> SharedSnapshot<'a> {
         };
         pieces.iter().enumerate().map(finish).collect()
     }
-}
 
-/// Tables are locked before the snapshot is taken, so only views and queries can meet a replaced one.
-fn find_replaced(connection: &Connection, jobs: &[CopyJob]) -> Result<Option<Replaced>> {
-    match jobs.iter().all(|job| job.selection.relation().is_some_and(Relation::is_table)) {
-        true => Ok(None),
-        false => rewrites::find(connection),
+    /// Only views, queries and tables that could not be locked can meet a replaced table.
+    fn find_replaced(&self, connection: &Connection, jobs: &[CopyJob]) -> Result<Option<Replaced>> {
+        let is_table = |job: &CopyJob| job.selection.relation().is_some_and(Relation::is_table);
+        match self.is_locked && jobs.iter().all(is_table) {
+            true => Ok(None),
+            false => rewrites::find(connection),
+        }
     }
 }
