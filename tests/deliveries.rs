@@ -252,3 +252,40 @@ fn expressions_have_md5_and_sha256() {
     run(&site);
     assert_eq!(site.lines("select v from hash where id = 1"), [&digests[..32]]);
 }
+
+#[test]
+fn the_order_of_day_and_month_in_names_is_shown_or_said() {
+    let site = site("item: {key: [id]}");
+    let deliver = |date: &str| site.export(&format!("item_{date}"), &format!("id,v\n1,{date}x\n"));
+    let sync = |warehouse: &str, flags: &[&str]| {
+        site.sandbox.run(&[&["sync", "exports", warehouse, "--json"], flags].concat())
+    };
+    deliver("02-01-2031");
+    sync("said", &[]).refused(&["item_02-01-2031.csv", "day or the month", "--date-format"]);
+    let said = sync("said", &["--date-format", "%d/%m/%Y"]).json();
+    assert_eq!(said["delivery_date"], "2031-01-02T00:00:00Z");
+    deliver("03012031");
+    assert_eq!(sync("said", &[]).json()["delivery_date"], "2031-01-03T00:00:00Z");
+    deliver("01_31_2031");
+    let shown = sync("shown", &[]).json();
+    assert_eq!(shown["earlier_runs"][1]["delivery_date"], "2031-02-01T00:00:00Z");
+    assert_eq!(counts(&shown["tables"]["item"]), [1, 2, 0]);
+}
+
+#[test]
+fn sync_keeps_the_flags_whose_loss_nothing_would_show() {
+    let site = site("item: {key: [id]}");
+    let sync = |flags: &[&str]| {
+        site.sandbox.run(&[&["sync", "exports", "warehouse", "--json"], flags].concat())
+    };
+    let changes = |flags: &[&str]| counts(&sync(flags).json()["tables"]["item"]);
+    site.export("item", "id\tv\tssn\n1\ta\\\\b\thush\n2\t\\N\thush\n");
+    sync(&[]).refused(&["line 2", "--escape none"]);
+    assert_eq!(changes(&["--escape", "\\", "--exclude", "ssn"]), [2, 0, 0]);
+    for _ in 0..2 {
+        assert_eq!(changes(&[]), [0, 0, 0]);
+    }
+    assert_eq!(site.lines("select * from item"), [r"1|a\b", "2|"]);
+    assert_eq!(changes(&["--escape", "none", "--columns", "id,v,ssn"]), [0, 2, 0]);
+    assert_eq!(site.lines("select * from item"), [r"1|a\\b|hush", r"2|\N|hush"]);
+}

@@ -136,14 +136,14 @@ fn values(bytes: &[u8]) {
 
 fn names(bytes: &[u8]) {
     let name = String::from_utf8_lossy(bytes);
-    if let Some((date, place)) = inputs::date_in(&name) {
-        assert_eq!(inputs::date_in(&name[place]).map(|(date, _)| date), Some(date));
+    if let Some((date, place)) = inputs::NameDate::find(&name) {
+        assert_eq!(inputs::NameDate::find(&name[place]).map(|(date, _)| date), Some(date));
     }
     let folder = tempfile::tempdir().expect("a temporary folder");
     if !name.contains('/') && std::fs::write(folder.path().join(&*name), "").is_ok() {
         let listed = inputs::list(&folder.path().to_string_lossy()).map(|it| it.tables);
         for pattern in listed.iter().flatten().filter_map(|(_, origin)| origin.date_pattern()) {
-            let found = inputs::dated_deliveries(&pattern);
+            let found = inputs::dated_deliveries(&pattern, None);
             assert!(
                 found.is_err()
                     || name.contains(['{', '*', '?'])

@@ -21,6 +21,8 @@ fn each_skipped_row_is_quoted_in_a_note() {
         ("id,name,qty\n1,cog,5\n2,cam,\n3,rod,7\n,,12\n", "the total \"12\""),
         ("id,name,qty\n1,cog,5\n2,cam,\n3,rod,7\nTotal for May,,99\n", "Total for May, 99"),
         ("id,name,qty\n1,cog,5\n2,cam,\n3,rod,7\nTRAILER,3\n", "TRAILER, 3"),
+        ("id,name,qty\n1,cog,5\n2,cam,\n3,rod,7\nTRAILER,3,\n", "TRAILER, 3"),
+        ("'id','name','qty'\n'1','cog','5'\n'2','cam',''\n3,'rod',7\n", "single quotes"),
         ("id,name,qty\n1,cog,5\n\u{feff}id,name,qty\n2,cam,\n3,rod,7\n", "repeats the header"),
         (
             " id | name | qty \n----+------+-----\n  1 | cog  |   5\n  2 | cam  |    \n  3 | rod  |   7\n(3 rows)\n",
@@ -137,4 +139,21 @@ fn without_a_key_a_title_is_not_taken_for_the_header() {
     diff(&sandbox, "old.csv title.csv --keyless").refused(&["line 2", "--header 2"]);
     assert_eq!(changes(&sandbox, "old.csv title.csv --keyless --header new=2"), SAME);
     diff(&sandbox, "old.csv subtotal.csv -k id").refused(&["line 4", "a total between the rows"]);
+}
+
+#[test]
+fn a_subtotal_or_a_page_break_between_the_rows_is_refused() {
+    let long = csv("sku,name,qty", 0..1000, |id| format!("A{id},cog,2"));
+    for (text, words, column) in [
+        ("sku,name,qty\nA1,cog,5\nA2,cam,6\nA Total,,11\nB1,rod,7\n", "a total between", "sku"),
+        (&format!("{long}Subtotal,,20\nB1,rod,7\n"), "a total between", "sku"),
+        ("id,name,qty\n1,cog,5\nPage 1 of 2,,\nStock of May,,\n2,cam,6\n", "a note between", "id"),
+    ] {
+        let sandbox = sandbox_with(&[("new.csv", text)]);
+        let command = format!("new.csv new.csv -k {column}");
+        diff(&sandbox, &command).refused(&[words, &format!("--type '{column}=text'")]);
+        assert_eq!(changes(&sandbox, &format!("{command} --type {column}=text")), SAME);
+    }
+    let firms = "name,land,sales\nShell,NL,5\nBP,UK,6\nTotal,FR,11\nTotal Gas,,4\nEni,IT,3\n";
+    assert_eq!(changes(&sandbox_with(&[("new.csv", firms)]), "new.csv new.csv -k name"), SAME);
 }

@@ -52,6 +52,12 @@ pub fn a_bad_row_without_a_key_stops_every_delete(maker: Maker) {
     );
 }
 
+pub fn rows_that_a_stray_quote_joins_to_a_bad_one_are_not_deleted(maker: Maker) {
+    let site = Site::new(maker, "item: {key: [id], bad_rows: {to: bad, max: 1}}");
+    site.load(1, "id,v\n1,a\n2,b\n3,c\n4,d\n");
+    assert_eq!(site.load(2, "id,v\n1,\"a\n2,b\n3,c\",x\n4,e\n"), [0, 1, 0]);
+}
+
 pub fn rows_without_a_parent_are_set_aside(maker: Maker) {
     let site = Site::new(
         maker,

@@ -40,6 +40,7 @@ macro_rules! every_warehouse {
             erasure::a_masked_key_is_erased_by_its_plain_value,
             erasure::the_events_of_an_erased_key_go_too,
             bad_rows::bad_rows_are_set_aside_and_their_keys_stay,
+            bad_rows::rows_that_a_stray_quote_joins_to_a_bad_one_are_not_deleted,
             bad_rows::rows_without_a_parent_are_set_aside,
             bad_rows::a_bad_row_without_a_key_stops_every_delete,
             shaping::a_keyless_table_is_a_bag_of_rows,

@@ -8,7 +8,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use chrono::{DateTime, NaiveTime, SecondsFormat, Utc};
 use itertools::Itertools;
 use lockstep_plan::{
-    DATE_PLACEHOLDER, Deliveries, Error, Missing, Operator, Origin, Plan, Result, TableLoad,
+    DATE_PLACEHOLDER, Deliveries, Error, Missing, Operator, Origin, Plan, ReadOptions, Result,
+    TableLoad,
 };
 use lockstep_sources::databases::is_database;
 use lockstep_sources::inputs::{self, DatedDelivery};
@@ -48,7 +49,8 @@ pub fn choose(
         let within = |error| in_table(&table, error);
         if let Some(pattern) = read.origin.date_pattern() {
             all.push(
-                Series::find(attempt, &table, pattern, may_skip, head, is_dated).map_err(within)?,
+                Series::find(attempt, &table, pattern, &read.options, head, is_dated)
+                    .map_err(within)?,
             );
         } else if may_skip
             && !is_database(read.origin.location_mut())
@@ -77,14 +79,17 @@ impl Series {
         attempt: &Attempt,
         table: &str,
         pattern: String,
-        may_skip: bool,
+        options: &ReadOptions,
         head: Option<&Entry>,
         is_dated: bool,
     ) -> Result<Self> {
-        let only = is_dated.then_some(attempt.run.as_of);
+        let (only, may_skip) =
+            (is_dated.then_some(attempt.run.as_of), options.missing == Missing::Skip);
         let state = head.and_then(|head| head.table(table)).map(|(_, state)| state);
         let as_of = state.and_then(|state| state.as_of);
-        let deliveries = inputs::dated_deliveries(&pattern)?;
+        let remembered = state.and_then(|state| state.reading.date_format());
+        let date_format = options.date_format.as_deref().or(remembered);
+        let deliveries = inputs::dated_deliveries(&pattern, date_format)?;
         let loaded = head
             .map(|head| load_times(&*attempt.warehouse, head, table))
             .transpose()?

@@ -85,7 +85,7 @@ fn propose(
     source: &str,
     scratch: &Location,
 ) -> Result<(Chosen, BTreeMap<String, ReadOptions>)> {
-    let Chosen { tables: all, mut notes } = choosing.tables(source, &[])?;
+    let Chosen { tables: all, mut notes } = choosing.tables(source, None)?;
     let (mut tables, mut examined) = (Vec::new(), Vec::new());
     for mut table in all {
         if is_database(source) {

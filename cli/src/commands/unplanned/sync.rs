@@ -4,7 +4,7 @@
 //! in a later export is refused and never leads to another key.
 
 use lockstep_plan::{Error, Origin, Plan, Result};
-use lockstep_sources::inputs;
+use lockstep_sources::inputs::NameDate;
 use lockstep_storage::Location;
 
 use super::tables::{Choosing, Chosen, blank_note, examine, keyless_note, plan_name};
@@ -36,16 +36,19 @@ pub async fn run(mut args: Args, terminal: &Terminal) -> Result<()> {
     }
     let (scratch, bar) = (Scratch::create()?, terminal.progress("looking for tables and keys"));
     let (staged, from, into) = (scratch.path().into(), source.clone(), warehouse.clone());
-    let Chosen { mut tables, notes } =
+    let Chosen { tables, notes } =
         blocking(move || propose(&args.choosing, &from, &into, &staged)).await?;
     drop((scratch, bar));
     notes.iter().for_each(|note| terminal.note(format!("note: {}", printable(note))));
     // One dated file is a delivery too.
-    if let [only] = &mut tables[..]
+    if let [only] = &tables[..]
         && only.read.origin == Origin::Files(source.clone())
+        && args.run.as_of.is_none()
+        && let Some((date, _)) = NameDate::find(Location::new(&source).name())
     {
-        let date = inputs::date_in(Location::new(&source).name()).map(|(date, _)| date);
-        args.run.as_of = args.run.as_of.or(date);
+        let date_format = only.read.options.date_format.as_deref();
+        let is_day_first = NameDate::is_day_first(date_format, std::iter::empty());
+        args.run.as_of = Some(date.settle(&source, is_day_first)?);
     }
     let plan = Plan::from_tables(plan_name(&source), Some(warehouse), tables);
     submit::run_plan(plan, args.run, args.report, terminal).await
@@ -60,8 +63,7 @@ fn propose(
 ) -> Result<Chosen> {
     let warehouse = lockstep_stores::open(warehouse)?;
     let head = warehouse.head()?;
-    let loaded: Vec<_> = head.iter().flat_map(|head| head.tables.keys().cloned()).collect();
-    let Chosen { mut tables, mut notes } = choosing.tables(source, &loaded)?;
+    let Chosen { mut tables, mut notes } = choosing.tables(source, head.as_ref())?;
     if let Some(head) = &head {
         vanished::check(&*warehouse, head, source, choosing, &tables)?;
     }

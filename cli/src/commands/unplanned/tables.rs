@@ -11,6 +11,7 @@ use lockstep_sources::databases::{self, Extraction, TableRequest, is_database};
 use lockstep_sources::discover::ProfiledTable;
 use lockstep_sources::{ColumnSelection, Expected, inputs};
 use lockstep_storage::Location;
+use lockstep_warehouse::Entry;
 
 use crate::commands::setting_flags::SyncFlags;
 
@@ -67,11 +68,12 @@ impl Choosing {
     }
 
     /// Lists the chosen tables, each with the key and references that a flag or the catalog gives
-    /// it. `loaded` names the warehouse's tables, which flags may name though the source lacks them.
-    pub fn tables(&self, source: &str, loaded: &[String]) -> Result<Chosen> {
+    /// it. Flags may also name the tables in the warehouse's `head`, though the source lacks them.
+    pub fn tables(&self, source: &str, head: Option<&Entry>) -> Result<Chosen> {
+        let loaded = head.iter().flat_map(|head| head.tables.keys()).collect_vec();
         let (mut tables, others, mut left_out) = self.all_tables(source)?;
         let all = tables.iter().chain(&others).map(|table| table.apply.table.clone()).collect_vec();
-        let scopes = all.iter().chain(loaded).map(String::as_str).collect_vec();
+        let scopes = all.iter().chain(loaded.iter().copied()).map(String::as_str).collect_vec();
         let named = [
             self.only.iter().map(String::as_str).collect(),
             self.compare.named_tables(&scopes),
@@ -117,10 +119,16 @@ impl Choosing {
             return Err(Error::input(format!("{} has no tables to load", redact(source)))
                 .hint(notes.as_deref().unwrap_or(usual)));
         }
-        let mut selections = Vec::new();
+        let (mut selections, mut notes) = (Vec::new(), Vec::from_iter(notes));
         for TableLoad { read, compare, apply } in &mut tables {
             let table = apply.table.clone();
             self.read.apply_to(&table, &scopes, &mut read.options)?;
+            if let Some((_, state)) = head.and_then(|head| head.table(&table)) {
+                let kept = state.reading.settings.fill_in(&mut read.options).into_iter();
+                notes.extend(
+                    kept.map(|flag| format!("{table} keeps the --{flag} of its last load")),
+                );
+            }
             // A catalog knows columns by the source's names.
             let (selection, known) =
                 (ColumnSelection::new(&read.options), std::mem::take(&mut compare.key));
@@ -149,7 +157,7 @@ impl Choosing {
                 reference.parent_columns.clear();
             }
         }
-        Ok(Chosen { tables, notes: notes.into_iter().collect() })
+        Ok(Chosen { tables, notes })
     }
 
     /// The source's tables, the files that could be more, and all that is left out.
@@ -207,7 +215,11 @@ fn stored_names(selection: &ColumnSelection, columns: &[String]) -> Option<Vec<S
 pub fn examine(table: &mut TableLoad, scratch: &Location) -> Result<Option<ProfiledTable>> {
     let TableLoad { read: Read { origin, options }, compare, apply } = table;
     let mut read = || {
-        let newest = origin.date_pattern().map(|it| inputs::dated_deliveries(&it)).transpose()?;
+        let date_format = options.date_format.as_deref();
+        let newest = origin
+            .date_pattern()
+            .map(|it| inputs::dated_deliveries(&it, date_format))
+            .transpose()?;
         let newest = newest.and_then(|mut all| all.pop()).map(|it| it.snapshot()).transpose()?;
         let location = match (newest.flatten(), &*origin) {
             (Some(location), _) => location,

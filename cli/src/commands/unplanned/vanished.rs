@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use itertools::Itertools;
 use lockstep_plan::{Error, Origin, Result, TableLoad, same_name};
-use lockstep_sources::inputs::date_in;
+use lockstep_sources::inputs::NameDate;
 use lockstep_warehouse::{Action, Entry, LastLoad, Warehouse};
 
 use super::tables::{Choosing, plan_name};
@@ -28,7 +28,7 @@ pub fn check(
     let is_found = |name: &str| found.iter().any(|table| same_name(&table.apply.table, name));
     // A table that is named after one date's file is not expected to come again.
     let is_expected = |name: &str| {
-        choosing.is_chosen(name) && !choosing.may_be_missing(name) && date_in(name).is_none()
+        choosing.is_chosen(name) && !choosing.may_be_missing(name) && NameDate::find(name).is_none()
     };
     if head.tables.keys().all(|name| is_found(name) || !is_expected(name)) {
         return Ok(());

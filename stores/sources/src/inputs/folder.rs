@@ -5,7 +5,8 @@ use lockstep_plan::{Error, Result, same_name};
 use lockstep_storage::Location;
 
 use super::archive::{Archive, is_archive};
-use super::file_names::{date_in, is_hidden, split_name, table_of};
+use super::file_names::{is_hidden, split_name, table_of};
+use super::name_date::NameDate;
 use super::{delta, parts};
 
 /// Where the table of this name is, whatever its extension or case. `folder` may be an archive.
@@ -22,7 +23,8 @@ pub fn try_find(folder: &str, name: &str) -> Result<Option<String>> {
         found = prefer(found, is_table)?;
         found = prefer(found, |entry| Ok(split_name(entry.name()).0 == name))?;
     }
-    let archives = all.iter().filter(|it| is_archive(it.name()) && date_in(it.name()).is_none());
+    let archives =
+        all.iter().filter(|it| is_archive(it.name()) && NameDate::find(it.name()).is_none());
     match found.as_slice() {
         [] => {
             let members = archives.map(|archive| in_archive(archive.as_str(), name));

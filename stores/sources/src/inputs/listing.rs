@@ -8,8 +8,9 @@ use lockstep_plan::{DATE_PLACEHOLDER, Error, Origin, Result, closest_name, fold_
 use lockstep_storage::Location;
 
 use super::archive::{Archive, is_archive};
-use super::file_names::{date_in, split_name, table_of, without_date};
+use super::file_names::{split_name, table_of, without_date};
 use super::folder::{entries, is_data_file, is_table, try_find};
+use super::name_date::NameDate;
 use super::{delta, parts};
 
 #[derive(Default)]
@@ -64,7 +65,7 @@ pub fn list(source: &str) -> Result<Listing> {
         let is_file = is_data_file(entry.name()) || entry.pin()?.is_some();
         let stem = if is_file { split_name(entry.name()).0 } else { entry.name() };
         let is_data = is_table(&entry)?;
-        let Some((date, place)) = date_in(stem).filter(|_| is_data || is_file) else {
+        let Some((date, place)) = NameDate::find(stem).filter(|_| is_data || is_file) else {
             let (name, inner) = (stem.to_owned(), listing.tables_inside(&entry)?);
             let names = if inner.len() > 1 { inner } else { vec![name] };
             for name in names {
@@ -132,7 +133,10 @@ impl Listing {
                 self.left_out.extend(left_out.map(|path| (path, String::new())));
                 data.into_iter().map(|(_, path)| path).collect()
             }
-            None if date_in(name).is_some() && !is_data_file(name) && !delta::is_table(entry)? => {
+            None if NameDate::find(name).is_some()
+                && !is_data_file(name)
+                && !delta::is_table(entry)? =>
+            {
                 let names = entries(entry)?.into_iter().map(|it| it.name().to_owned());
                 names.filter(|name| split_name(name).1.is_some()).collect()
             }

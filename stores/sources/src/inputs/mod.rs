@@ -11,6 +11,7 @@ mod file_names;
 mod folder;
 mod formats;
 mod listing;
+mod name_date;
 mod parts;
 mod staging;
 
@@ -22,10 +23,10 @@ use tokio_util::sync::CancellationToken;
 
 use self::content::Content;
 pub use self::dated::{DatedDelivery, dated_deliveries};
-pub use self::file_names::date_in;
 use self::formats::Prepared;
 pub use self::formats::json_lines::{JsonMembers, MemberName};
 pub use self::listing::{Listing, find, list};
+pub use self::name_date::NameDate;
 use self::parts::InputPart;
 pub use self::parts::STANDARD_INPUT;
 use self::staging::{StagedColumns, Staging};

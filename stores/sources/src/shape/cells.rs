@@ -1,9 +1,9 @@
 //! The kinds of value in a row's cells, and the kind that a column's other rows agree on.
 
 use itertools::Itertools;
-use lockstep_plan::NullMarkers;
+use lockstep_plan::{DecimalMark, NullMarkers};
 
-use crate::text::{is_date_or_time, is_number};
+use crate::text::{approximate_number, is_date_or_time, is_number};
 
 /// How much of a row a message quotes.
 const QUOTED_CHARACTERS: usize = 200;
@@ -144,11 +144,32 @@ impl Row {
             .then_some(at)
     }
 
+    /// The column of the label, if that has a word for a total among any others.
+    pub fn total_word(&self) -> Option<usize> {
+        self.total_label(&vec![Some(CellKind::Number); self.width()])
+    }
+
+    /// The column of the row's only filled cell, if that reads like prose.
+    pub fn lone_remark(&self) -> Option<usize> {
+        let (column, cell) = self.filled().exactly_one().ok()?;
+        let has_words = self.kinds[column] == CellKind::Text && cell.contains(char::is_alphabetic);
+        (self.width() > 1 && has_words && self.starts_with_sentence()).then_some(column)
+    }
+
+    pub fn number(&self, column: usize, mark: DecimalMark) -> Option<f64> {
+        approximate_number(self.cells[column].as_bytes(), mark)
+    }
+
     /// The columns in which the row has text, though their kind is another.
     pub fn misfits(&self, column_kinds: &[Option<CellKind>]) -> Vec<usize> {
         let pairs = self.kinds.iter().zip(column_kinds);
         pairs.positions(|(own, usual)| *own == CellKind::Text && usual.is_some()).collect()
     }
+}
+
+/// Whether a total is this sum, but for the rounding of floats.
+pub fn is_sum(total: f64, sum: f64) -> bool {
+    total != 0.0 && (total - sum).abs() <= 1e-9 * total.abs()
 }
 
 /// For each column, the kind of value that `rows` agree on. It is `None` for text.
@@ -165,18 +186,18 @@ pub fn column_kinds(rows: &[&Row], width: usize) -> Vec<Option<CellKind>> {
     (0..width).map(kind).collect()
 }
 
-/// The rows that show what a table's data looks like. Those at either end of `rows` that could be
-/// something else are left out, unless that leaves none.
+/// The rows that show what a table's data looks like. Those that could be something else, such as
+/// totals and remarks, are left out, unless that leaves none.
 pub fn typical_rows<'a>(rows: &'a [Row], width: usize, header: &[String]) -> Vec<&'a Row> {
     const MOST_AT_TOP: usize = 3;
     let is_data = |row: &&Row| row.width() == width && !row.is_dashes() && row.cells != header;
-    let any_kind = vec![Some(CellKind::Number); width];
-    let all = rows.iter().filter(is_data).filter(|row| row.total_label(&any_kind).is_none());
-    let all = all.collect_vec();
+    let all = rows.iter().filter(is_data).filter(|row| row.total_word().is_none());
+    let (remarks, others): (Vec<_>, Vec<_>) = all.partition(|row| row.lone_remark().is_some());
+    let all = if others.is_empty() { remarks } else { others };
     let top = all.iter().take(MOST_AT_TOP).take_while(|row| !row.has_values()).count();
     let is_last_word = |row: &&&Row| {
         let starts_with_text = row.filled().next().is_some_and(|it| !row.kinds[it.0].is_value());
-        starts_with_text && 2 * row.filled_count() <= width
+        starts_with_text && width > 1 && 2 * row.filled_count() <= width + 1
     };
     let bottom = all[top..].iter().rev().take_while(is_last_word).count();
     match &all[top..all.len() - bottom] {

@@ -3,9 +3,8 @@
 use itertools::Itertools;
 use lockstep_plan::{DecimalMark, Error, Result};
 
-use super::cells::{CellKind, Row, type_for, typical_rows};
-use super::{Clues, Doubt, Head};
-use crate::text::approximate_number;
+use super::cells::{CellKind, Row, is_sum, typical_rows};
+use super::{Clues, Doubt, Head, stray_rows};
 
 /// A footer is found among this many last rows.
 pub const LAST_ROWS: usize = 100;
@@ -108,7 +107,10 @@ pub fn find(
         (footer.rows, footer.lines) = (footer.rows + 1, last_line - row.line + 1);
     }
     let end = last.get(last.len() - footer.rows).map_or(u64::MAX, |row| row.start);
-    table.refuse_subtotals(end, clues)?;
+    for rows in [data, last] {
+        let rows = &rows[..rows.partition_point(|row| row.start < end)];
+        stray_rows::refuse(head, rows, &table.typical, clues)?;
+    }
     Ok(footer)
 }
 
@@ -172,28 +174,6 @@ impl Table<'_> {
         self.width() > 1 && (is_among_values && row.starts_with_sentence() || is_comment)
     }
 
-    /// A subtotal would turn its column into text. In a table that has types, those refuse it.
-    fn refuse_subtotals(&self, end: u64, clues: &Clues) -> Result<(), Doubt> {
-        let Head { names, kinds, .. } = self.head;
-        let rows = self.data.iter().filter(|row| row.start < end && row.width() == self.width());
-        for row in rows.filter(|_| clues.expected.columns.is_empty()) {
-            let label = row.total_label(kinds).filter(|&at| kinds[at].is_some());
-            let Some(at) = label.filter(|&at| clues.declared(names, at).is_none()) else {
-                continue;
-            };
-            let (column, kind) = (clues.column_name(names, at), type_for(&self.typical, at));
-            return Err(Doubt::new(
-                row,
-                format!("{} seems to be a total between the rows", clues.describe("the row", row)),
-                format!(
-                    "export it without subtotals; a load can also set them aside, with --type '{column}={kind}' \
-                     and --bad-rows to=TABLE,max=10%; if it is data, say --type '{column}=text'"
-                ),
-            ));
-        }
-        Ok(())
-    }
-
     fn is_total(&self, row: &Row, clues: &Clues) -> Result<bool, Doubt> {
         if row.width() != self.width() || self.width() == 1 {
             let label = row.total_label(&self.head.kinds);
@@ -223,8 +203,9 @@ impl Table<'_> {
 
     /// Whether one of the row's numbers is the sum of at least so many above it.
     fn adds_up(&self, row: &Row, least: usize) -> bool {
-        let is_sum = |(own, sum): (f64, f64)| own != 0.0 && (own - sum).abs() <= 1e-9 * own.abs();
-        self.is_whole && self.above(row).count() >= least && self.sums(row).any(is_sum)
+        self.is_whole
+            && self.above(row).count() >= least
+            && self.sums(row).any(|(own, sum)| is_sum(own, sum))
     }
 
     fn above(&self, row: &Row) -> impl Iterator<Item = &Row> + Clone {
@@ -237,7 +218,7 @@ impl Table<'_> {
         let columns = row.kinds.iter().positions(|kind| *kind == CellKind::Number);
         let both = columns.cartesian_product(DecimalMark::ALL.iter().copied());
         both.filter_map(move |(column, mark)| {
-            let number = |row: &Row| approximate_number(row.cells[column].as_bytes(), mark);
+            let number = |row: &Row| row.number(column, mark);
             let numbers = self.above(row).filter_map(number).collect_vec();
             (numbers.len() > 1).then_some((number(row)?, numbers.iter().sum()))
         })

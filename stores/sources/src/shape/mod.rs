@@ -7,6 +7,7 @@
 mod cells;
 mod footer;
 mod header;
+mod stray_rows;
 mod subheader;
 mod units;
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use lockstep_plan::{DecimalMark, NullMarkers, Result, fold_name};
 use serde::{Deserialize, Serialize};
 
+use super::lasting_settings::LastingSettings;
 use super::mask::Mask;
 use crate::text::DateOrder;
 
@@ -20,6 +21,8 @@ pub struct LearnedFormat {
     pub(super) mask_check: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) date_format: Option<String>,
+    #[serde(skip_serializing_if = "LastingSettings::is_empty")]
+    pub settings: LastingSettings,
     /// The decimal mark that all of the file's numbers had.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) decimal_comma: Option<bool>,
@@ -67,6 +70,10 @@ impl LearnedFormat {
             Some(check) => Ok(Mask::with_check(check)?.hash(value)),
             None => Ok(value.to_owned()),
         }
+    }
+
+    pub fn date_format(&self) -> Option<&str> {
+        self.date_format.as_deref()
     }
 
     pub fn rename_column(&mut self, old: &str, new: &str) {

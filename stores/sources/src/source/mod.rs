@@ -8,6 +8,7 @@ mod conversion;
 mod delivery;
 mod findings;
 mod fingerprint_file;
+mod lasting_settings;
 mod learned;
 mod mask;
 mod mismatch;

@@ -64,7 +64,10 @@ impl Pair {
                 let columns = self.key().iter().map(|&at| spellings(row, at).unwrap_or_default());
                 let mut keys =
                     columns.multi_cartesian_product().take(MOST_CANDIDATES + 1).collect_vec();
-                keys.truncate(if keys.len() > MOST_CANDIDATES { 0 } else { keys.len() });
+                // A stray quote may have joined other rows to one of several lines.
+                if keys.len() > MOST_CANDIDATES || row.text.contains(['\r', '\n']) {
+                    keys.clear();
+                }
                 rows.push((csv.input.label.clone(), row, keys));
             }
         }

@@ -10,6 +10,7 @@ use lockstep_plan::{DecimalMark, Error, NameIndex, ReadOptions, Result, fold_nam
 use serde::{Deserialize, Serialize};
 
 use super::Source;
+use super::lasting_settings::LastingSettings;
 use super::learned::{LearnedColumn, LearnedFormat, PriorLoad, StoredTypes};
 use super::mismatch::TypeMismatch;
 use super::profiling::{Profiles, date_pattern};
@@ -398,6 +399,7 @@ impl<'a> TypeResolver<'a> {
         }
         reading.mask_check = self.sources[1].mask_check.clone().or(reading.mask_check);
         reading.date_format.clone_from(&self.options.date_format);
+        reading.settings = LastingSettings::of(self.options);
         if let [_, ..] = self.proven[1][..] {
             reading.decimal_comma =
                 (self.proven[1].len() == 1).then(|| self.proven[1][0] == DecimalMark::Comma);

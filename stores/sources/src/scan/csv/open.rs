@@ -86,7 +86,7 @@ impl CsvFile {
                 Separator::Text(text) => Some(Delimiter(String::from_utf8_lossy(text).into())),
                 Separator::Widths(_) => None,
             },
-            quote: syntax.quote.is_none().then_some(SpecialCharacter(None)),
+            quote: (syntax.quote != Some(b'"')).then_some(SpecialCharacter(syntax.quote)),
             ..ReadOptions::default()
         };
 

@@ -114,7 +114,13 @@ pub(super) fn sniff(
     if let Some(row) = rows.get(header).filter(|_| given.is_none()) {
         refuse_other_separator(row, &rows[header + 1..], clues)?;
     }
-    if quote.is_none() && syntax.separator == Separator::Text(b"\t".to_vec()) {
+    if escape.is_none() {
+        refuse_escapes(&records, &rows)?;
+    }
+    if quote.is_none() && records.get(header).is_some_and(is_in_single_quotes) {
+        notes.push("its fields are in single quotes".to_owned());
+        syntax.quote = Some(b'\'');
+    } else if quote.is_none() && syntax.separator == Separator::Text(b"\t".to_vec()) {
         let bare = Syntax { quote: None, ..syntax.clone() };
         if has_bare_quotes(text, &syntax, &bare, header, clues)? {
             notes.push("it does not quote its fields, so each quote is part of a value".to_owned());
@@ -159,6 +165,37 @@ fn rank(delimiter: &[u8], rows: &[Row], clues: &Clues) -> impl Ord + Copy + use<
         if delimiter.contains(&b'|') { delimiter.len() } else { 1 },
         values,
     )
+}
+
+/// Refuses text that has `\N` for NULL and other escapes too, as MySQL and PostgreSQL write it.
+fn refuse_escapes(records: &[Record], rows: &[Row]) -> Result<(), Doubt> {
+    let is_null = |field: &Field| field.raw == br"\N";
+    let has_escape = |field: &Field| field.raw.contains(&b'\\') && !is_null(field);
+    let has_only_escapes = |field: &Field| {
+        let mut bytes = field.raw.iter();
+        while bytes.any(|byte| *byte == b'\\') {
+            if !bytes.next().is_none_or(|next| br#"Ntnr0\""#.contains(next)) {
+                return false;
+            }
+        }
+        // With escapes, a Windows path would have two backslashes after its drive.
+        !matches!(field.text.as_deref(), Some([_, b':', b'\\', next, ..]) if *next != b'\\')
+    };
+    let fields = || records.iter().flat_map(|record| &record.fields);
+    let escaped = records.iter().position(|record| record.fields.iter().any(has_escape));
+    let Some(at) = escaped.filter(|_| fields().any(is_null) && fields().all(has_only_escapes))
+    else {
+        return Ok(());
+    };
+    let error =
+        Error::input("a backslash here may be an escape, as the file's `\\N` is, or plain text")
+            .hint("say --escape '\\' if a database wrote the file, and else --escape none");
+    Err(Doubt { start: rows[at].start, error })
+}
+
+fn is_in_single_quotes(header: &Record) -> bool {
+    let is_enclosed = |it: &Field| matches!(it.raw.trim_ascii(), [b'\'', .., b'\'']);
+    header.fields.len() > 1 && header.fields.iter().all(is_enclosed)
 }
 
 /// The padding that the header, which is the first of `records`, shows the whole file to have.
