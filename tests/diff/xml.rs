@@ -86,3 +86,10 @@ fn faults_and_limits_name_their_line() {
     let large = format!("<all><row><k>{}</k></row></all>", "x".repeat(65 << 20));
     refused(large, "-k k --record row", &["64 MiB"]);
 }
+
+#[test]
+fn amounts_may_have_points_between_thousands() {
+    let new = "<r><i><id>1</id><v>1.234,5</v></i><i><id>2</id><v>7,25</v></i></r>";
+    let sandbox = sandbox_with(&[("old.csv", "id,v\n1,1234.5\n2,7.25\n"), ("new.xml", new)]);
+    assert_eq!(changes(&sandbox, "old.csv new.xml -k id"), SAME);
+}

@@ -120,6 +120,7 @@ pub(super) struct StageState {
 }
 
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every stage ends as done")]
 pub(super) enum StageStatus {
     Waiting { not_before: Option<Time> },
     Running,

@@ -12,7 +12,7 @@ impl Pair {
     /// The settings that the new snapshot was read by, other than those that were given.
     pub fn findings(&self) -> ReadOptions {
         let (source, given, resolver) = (self.new_side(), &self.read, self.resolver());
-        let mut found = source.first_csv().map(|csv| csv.found.clone()).unwrap_or_default();
+        let mut found = source.first_csv().map(|csv| (*csv.found).clone()).unwrap_or_default();
         found.header = found.header.filter(|_| given.header.is_none() && given.widths.0.is_empty());
         found.delimiter = found.delimiter.filter(|_| given.delimiter.is_none());
         found.quote = found.quote.filter(|_| given.quote.is_none() && given.widths.0.is_empty());

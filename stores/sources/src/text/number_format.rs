@@ -187,7 +187,7 @@ impl NumberProfile {
         let [point, comma] = &mut self.under;
         if !comma.ruled_out {
             // Other formats than CSV write their own numbers with points.
-            let has_points = matches!(delimiter, None | Some(b','));
+            let has_points = delimiter.map_or(!text.contains(&b','), |it| it == b',');
             comma.ruled_out = has_points && text.contains(&b'.')
                 || delimiter == Some(b',') && text.contains(&b',');
             comma.observe(text, DecimalMark::Comma);

@@ -17,7 +17,7 @@ pub struct CsvFile {
     pub dialect: Dialect,
     /// The file's shape, as the settings that would pin it. Only the process that opened it knows.
     #[serde(skip)]
-    pub found: ReadOptions,
+    pub found: Box<ReadOptions>,
     /// The fields that the header leaves nameless, and those of them that are empty in every row.
     pub nameless: Vec<usize>,
     pub empty: Vec<usize>,

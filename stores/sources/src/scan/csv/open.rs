@@ -79,7 +79,7 @@ impl CsvFile {
         };
         let repeats = RepeatedLines::new(repeats.collect(), clues.options);
         let mut csv = Self::new(input, names, dialect, body..end, repeats, notes);
-        csv.found = ReadOptions {
+        *csv.found = ReadOptions {
             header: Some(head.header.map_or(Header::Absent, |at| Header::Line(rows[at].line))),
             footer: Some(footer.lines).filter(|lines| *lines > 0),
             delimiter: match &syntax.separator {
