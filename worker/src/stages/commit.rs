@@ -146,12 +146,23 @@ pub fn abandon(attempt: &Attempt, pin: Option<&Handle>) -> Result<Output> {
     Ok(output)
 }
 
-/// A run that another has overtaken can fail in any way, since the winner removes its files.
+/// As [`explain_in`], for the run that `handle` belongs to.
 pub fn explain(attempt: &Attempt, handle: &Handle, error: Error) -> Error {
-    let overtaken = |run: &RunName| matches!(attempt.warehouse.entry(run.entry), Ok(Some(_)));
-    let Some(run) = run_of(handle).ok().filter(overtaken) else { return error };
-    // The next clean-up must find the files that this run has written since.
-    attempt.scratch.announce(&run).err().unwrap_or(Entry::taken(run.entry))
+    match run_of(handle) {
+        Ok(run) => explain_in(attempt, &run, error),
+        Err(_) => error,
+    }
+}
+
+/// A run that another has overtaken can fail in any way, since the winner removes its files.
+pub fn explain_in(attempt: &Attempt, run: &RunName, error: Error) -> Error {
+    if !matches!(attempt.warehouse.entry(run.entry), Ok(Some(_))) {
+        return error;
+    }
+    // The next clean-up must find the files that this run has written since. The winner may be
+    // removing the folder right now, and does so only once.
+    let announced = attempt.scratch.announce(run).or_else(|_| attempt.scratch.announce(run));
+    announced.err().unwrap_or(Entry::taken(run.entry))
 }
 
 fn is_own(attempt: &Attempt, entry: &Entry) -> bool {

@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use lockstep_plan::{FlowFacts, Inspection, Result, TableFacts};
 use lockstep_warehouse::repair::repairs_history;
-use lockstep_warehouse::{ReadStates, RunName};
+use lockstep_warehouse::{Entry, ReadStates, RunName};
 
 use super::handoff::InspectedRun;
 use super::inspect_flows::{self, TableSlot};
@@ -15,26 +15,43 @@ use super::open::{LedgerPosition, OpenedTable, open, stored_name};
 use super::reads::{self, OpenedRead};
 use super::references;
 use super::sources::{self, SourceRequest};
-use super::{Attempt, bad_rows, erasure};
+use super::{Attempt, bad_rows, commit, erasure};
 use crate::flows::FlowGraph;
 
 /// Opening a table mostly waits for storage.
 const TABLES_AT_ONCE: usize = 8;
 
 pub async fn run(attempt: &Arc<Attempt>, graph: FlowGraph) -> Result<Inspection> {
-    let pin = move |attempt: &Attempt| {
-        let (mut head, tables) = (attempt.warehouse.head()?, &graph.tables);
-        let names = tables.iter().map(|table| stored_name(head.as_ref(), &table.apply.table));
+    let recover = |attempt: &Attempt| {
+        let head = attempt.warehouse.head()?;
         head.iter().try_for_each(|head| attempt.warehouse.recover(head))?;
         head.iter().try_for_each(|head| erasure::finish_erasure(&*attempt.warehouse, head))?;
+        Ok(head)
+    };
+    let head = attempt.blocking(recover).await?;
+    let entry = head.as_ref().map_or(1, |head| head.number + 1);
+    let run = RunName { entry, id: attempt.run.id.clone() };
+    match inspect(attempt, graph, head, run.clone()).await {
+        Err(error) => attempt.blocking(move |it| Err(commit::explain_in(it, &run, error))).await,
+        inspection => inspection,
+    }
+}
+
+async fn inspect(
+    attempt: &Arc<Attempt>,
+    graph: FlowGraph,
+    mut head: Option<Entry>,
+    run: RunName,
+) -> Result<Inspection> {
+    let pin = move |attempt: &Attempt| {
+        let tables = &graph.tables;
+        let names = tables.iter().map(|table| stored_name(head.as_ref(), &table.apply.table));
         let found = attempt.warehouse.describe_tables(head.as_ref(), &names.collect_vec())?;
         if let Some(head) = &mut head {
             tables
                 .iter()
                 .for_each(|it| head.rename_columns(&it.apply.table, &it.apply.renamed_from));
         }
-        let entry = head.as_ref().map_or(1, |head| head.number + 1);
-        let run = RunName { entry, id: attempt.run.id.clone() };
         attempt.scratch.announce(&run)?;
         let inputs = sources::locate(&wanted(&graph), &attempt.scratch.folder(&run))?;
         let is_repair =
