@@ -27,6 +27,7 @@ pub const TARGETS: [Target; 6] = [
             b"\0sep=;\nStock\n\nid;name;qty;\n--;--;--;\n;;kg;\n1;\"a\"\"b\";1.050,5;\nTotal;;5;\n\n(1 row)\n",
             b"\x01id  | name \n----+-----\n =\"01\" | \"a|b\" \nid  | name \n2|\\N\n",
             b"\x061\t5\" pipe\t(2.00)\n2\t\"Big\" cam\t7.25-\n3\ta\\\tb\n",
+            b"\0name,v\nann,1\n , \n",
             b"\x18id~|~v\n1~|~2031-01-15 10:00:00.1234567\n1~|~x~|~y\n",
         ],
     },

@@ -157,3 +157,9 @@ fn a_subtotal_or_a_page_break_between_the_rows_is_refused() {
     let firms = "name,land,sales\nShell,NL,5\nBP,UK,6\nTotal,FR,11\nTotal Gas,,4\nEni,IT,3\n";
     assert_eq!(changes(&sandbox_with(&[("new.csv", firms)]), "new.csv new.csv -k name"), SAME);
 }
+
+#[test]
+fn a_row_of_spaces_is_a_row_also_in_a_file_that_is_copied() {
+    let sandbox = sandbox_with(&[("new.csv", "name\nann\n \nbob\n")]);
+    assert_eq!(changes(&sandbox, "new.csv new.csv -k name --escape new=\\"), SAME);
+}

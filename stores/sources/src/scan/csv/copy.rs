@@ -48,9 +48,11 @@ impl Copier<'_> {
             let bytes = self.file.read(range.start..range.end.min(range.start + length))?;
             let (last, mut at) = (range.start + length >= range.end, 0);
             while let Some(record) = self.syntax.record(&bytes[at..], last) {
+                // Whether a row of the table's width is blank is for the reader of the copy to say.
+                let is_skipped = record.is_blank() && record.fields.len() != self.names.len();
                 if self.repeats.matches(record.raw) {
                     repeated_lines += 1;
-                } else if record.fault.is_some() || !record.is_blank() {
+                } else if record.fault.is_some() || !is_skipped {
                     match self.check(&record) {
                         Ok(()) => self.write(&record.fields, &mut out),
                         Err(error) if self.sets_aside => {
