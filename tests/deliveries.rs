@@ -267,6 +267,7 @@ fn the_order_of_day_and_month_in_names_is_shown_or_said() {
     deliver("03012031");
     assert_eq!(sync("said", &[]).json()["delivery_date"], "2031-01-03T00:00:00Z");
     deliver("01_31_2031");
+    sync("said", &[]).refused(&["day or the month", "disagrees"]);
     let shown = sync("shown", &[]).json();
     assert_eq!(shown["earlier_runs"][1]["delivery_date"], "2031-02-01T00:00:00Z");
     assert_eq!(counts(&shown["tables"]["item"]), [1, 2, 0]);

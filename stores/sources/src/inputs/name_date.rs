@@ -59,12 +59,15 @@ impl NameDate {
             Error::input(format!(
                 "{file}: the date in its name may have the day or the month first"
             ))
-            .hint("say which, with --date-format '%d/%m/%Y' or '%m/%d/%Y'")
+            .hint(
+                "say which, with --date-format '%d/%m/%Y' or '%m/%d/%Y'; if that disagrees with \
+                 another file's name, write the names' dates as 2031-01-31",
+            )
         })
     }
 
-    /// Whether the day comes first, by a table's `date_format` or else by those of its `dates` that
-    /// have one reading.
+    /// Whether the day comes first, by a table's `date_format` and by those of its `dates` that have
+    /// one reading. It is unknown where they disagree.
     pub fn is_day_first(
         date_format: Option<&str>,
         dates: impl Iterator<Item = Self>,
@@ -74,8 +77,8 @@ impl NameDate {
             place(&["%d", "%-d", "%e"]).zip(place(&["%m", "%-m"]))
         });
         let telling = dates.filter(|it| it.day_first.is_some() != it.month_first.is_some());
-        let shown = telling.map(|it| it.day_first.is_some()).all_equal_value().ok();
-        places.map(|(day, month)| day < month).or(shown)
+        let said = places.map(|(day, month)| day < month);
+        telling.map(|it| it.day_first.is_some()).chain(said).all_equal_value().ok()
     }
 }
 
