@@ -98,3 +98,16 @@ fn a_busy_schedule_keeps_a_state_of_constant_size() {
     });
     assert!(late.0 == early.0 && late.1 < early.1 + early.1 / 20, "{early:?} grew to {late:?}");
 }
+
+#[test]
+fn an_embedded_coordinator_forgets_the_workers_of_earlier_processes() {
+    let mut records = format_1();
+    let workers =
+        |records: &StateRecords| records.keys().filter(|it| it.starts_with("workers/")).count();
+    records.extend(Bench::with(&[worker("earlier", 1, MIB)]).records);
+    assert_eq!(workers(&records), 1);
+    let settings = SchedulerSettings { resume: false, ..SchedulerSettings::new(BUILD) };
+    let mut scheduler = Scheduler::restore(settings, &records, Time::default()).unwrap();
+    apply(&mut records, scheduler.step(Event::Tick, Time::default()).writes);
+    assert_eq!(workers(&records), 0);
+}

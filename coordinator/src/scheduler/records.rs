@@ -151,6 +151,11 @@ impl Scheduler {
         }
         for key in below(records, "workers/") {
             let info: WorkerInfo = read(records, key, decode)?;
+            // An embedded cluster's worker has ended with its process.
+            if !scheduler.settings.resume {
+                scheduler.decision.delete_worker(&info.id);
+                continue;
+            }
             let worker = WorkerLease::new(info, now + scheduler.settings.worker_lease);
             scheduler.workers.insert(worker.info.id.clone(), worker);
         }
