@@ -11,7 +11,7 @@ use crate::databases::sqlite;
 use crate::support::Sandbox;
 
 /// Settings that cannot change the rows of a CSV file, so Kettle's files need not show them.
-const WITHOUT_EFFECT: [&str; 2] = ["algorithm", "format"];
+const WITHOUT_EFFECT: [&str; 3] = ["deletion_vectors", "algorithm", "format"];
 
 fn entry_name<T>(setting: &TableSetting<T>) -> &'static str {
     if setting.name == "bad_rows" { "to" } else { "n" }

@@ -16,8 +16,9 @@ use crate::{Block, Need, Side, Snapshots, arrow_bug};
 /// A larger aging buffer is no faster: rows that moved further are cheaper to fingerprint.
 pub(crate) const DEFAULT_WINDOW: u64 = 64 << 20;
 const PROBE_ROWS: usize = 1024;
-/// A probe gives up after this many splits, or a sixteenth of all if that is more.
-const SEARCHED_SPLITS: u32 = 17;
+/// A probe gives up after an eighth of all splits, but searches so many at least and, unless a
+/// sixteenth of all is more, at most.
+const SEARCHED_SPLITS: (u32, u32) = (3, 17);
 
 fn share(snapshots: &dyn Snapshots, side: Side, part: usize, parts: usize) -> RowOffset {
     RowOffset { split: (snapshots.splits(side) as usize * part).div_ceil(parts) as u32, row: 0 }
@@ -74,11 +75,14 @@ pub struct RowOrder {
     pub nearby: f64,
 }
 
-pub fn sample_order(snapshots: &dyn Snapshots, bytes_per_row: u64) -> Result<RowOrder> {
+/// The old snapshot has about `rows` rows.
+pub fn sample_order(snapshots: &dyn Snapshots, rows: u64, bytes_per_row: u64) -> Result<RowOrder> {
     if Side::BOTH.iter().any(|&side| snapshots.splits(side) == 0) {
         return Ok(RowOrder::default());
     }
-    let reach = (DEFAULT_WINDOW / 4 / bytes_per_row.max(1)) as usize;
+    // A window that must hold most of a small table is no quicker than one that must hold all.
+    let reach =
+        (DEFAULT_WINDOW / 4 / bytes_per_row.max(1)).min(rows / 8).max(PROBE_ROWS as u64) as usize;
     let at = |third: u64| {
         let [old, new] =
             Side::BOTH.map(|side| (u64::from(snapshots.splits(side)) * third / 3) as u32);
@@ -113,13 +117,15 @@ fn probe(snapshots: &dyn Snapshots, old_split: u32, guess: u32, reach: usize) ->
     let sought: HashSet<u64> = key_hashes(&FlatColumn::each(&old.columns)?)?.into_iter().collect();
     let mut sorted = ascends(&old.columns)?;
 
+    let all = snapshots.splits(Side::New);
     let outward = (0..)
         .map(|step: i64| i64::from(guess) + if step % 2 == 0 { step / 2 } else { -step / 2 - 1 });
     let splits = outward
-        .take(SEARCHED_SPLITS.max(snapshots.splits(Side::New) / 16) as usize)
+        .take((all / 8).clamp(SEARCHED_SPLITS.0, SEARCHED_SPLITS.1).max(all / 16) as usize)
         .filter_map(|split| u32::try_from(split).ok());
+    let has_enough = |hits: &[RowOffset]| hits.len() * 10 >= sought.len() * 9;
     let (mut lengths, mut hits, mut splits_hit) = (BTreeMap::new(), Vec::new(), 0);
-    for split in splits.filter(|&split| split < snapshots.splits(Side::New)) {
+    for split in splits.filter(|&split| split < all) {
         let (mut seen, hits_before) = (0, hits.len());
         for block in snapshots.read(Side::New, split, Need::Keys)? {
             let block = block?;
@@ -130,11 +136,14 @@ fn probe(snapshots: &dyn Snapshots, old_split: u32, guess: u32, reach: usize) ->
                     .map(|(row, _)| RowOffset { split, row }),
             );
             seen += block.marks.len();
+            if has_enough(&hits) {
+                break;
+            }
         }
         lengths.insert(split, seen);
         splits_hit += usize::from(hits.len() > hits_before);
         // Three splits with hits mean that the rows are scattered.
-        if hits.len() * 5 >= sought.len() * 4 || splits_hit == 3 {
+        if has_enough(&hits) || splits_hit == 3 {
             break;
         }
     }

@@ -10,6 +10,8 @@ use crate::fingerprint_table::FingerprintTable;
 use crate::scan_range::{RemainingRange, ScanRange};
 use crate::{Side, Snapshots, TaskReport, align};
 
+/// The page cache holds spilled blocks as quickly as new memory would, and gives way to other programs.
+const MAX_INBOX_BYTES: u64 = 160 << 20;
 /// With more suspect hashes than this, it is cheaper to join everything.
 pub(crate) const MAX_SUSPECT_HASHES: usize = 1 << 14;
 
@@ -171,7 +173,7 @@ impl DiffJob {
             .fingerprint_table
             .as_ref()
             .map_or(0, |table| table.bytes() / self.ranges.len() as u64);
-        (self.memory / 2).min(self.memory / 4 * 3 - table) as usize
+        (self.memory / 2).min(self.memory / 4 * 3 - table).min(MAX_INBOX_BYTES) as usize
     }
 
     /// The most bytes that one join takes in. A join copies its rows twice.

@@ -98,6 +98,7 @@ fn the_sample_tells_sorted_from_nearby_from_scattered() {
         });
         let order = sample_order(
             &Tables { split_rows: 1000, block_rows: 500, ..Tables::new(old, new, 1) },
+            30_000,
             100,
         )
         .unwrap();

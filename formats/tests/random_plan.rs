@@ -202,6 +202,7 @@ impl Dice {
             allow_missing_columns: self.0.bool(),
             renamed_from: self.maybe(|dice| (dice.name(), dice.name())).into_iter().collect(),
             backfill: self.names(0),
+            deletion_vectors: self.0.bool(),
         };
         let is_valid =
             lockstep_plan::table_mistakes(Some(&read.options), &compare, &apply).is_empty();

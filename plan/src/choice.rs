@@ -8,6 +8,10 @@ use crate::Algorithm;
 
 /// A partition's keys fit a core's cache at about this many rows.
 const ROWS_PER_PARTITION: u64 = 48 * 1024;
+/// Wide rows are cut by their bytes, those of both snapshots together.
+const BYTES_PER_PARTITION: u64 = 64 << 20;
+/// Up to this many bytes are joined sooner than their order could be sampled.
+const SMALL_BYTES: u64 = 8 << 20;
 const MAX_PARTITIONS: u64 = 4096;
 /// With fewer rows than this near their place, the window leaves too many to the join.
 const NEARBY: f64 = 0.7;
@@ -30,6 +34,13 @@ pub struct PairSample {
     pub remote: bool,
 }
 
+impl PairSample {
+    /// Whether the sizes alone decide the algorithm.
+    pub fn is_small(&self) -> bool {
+        self.old_rows.max(self.new_rows) <= ROWS_PER_PARTITION && self.bytes <= SMALL_BYTES
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Choice {
     /// This stays `auto` only for a table that a flow feeds, whose rows cannot be sampled beforehand.
@@ -45,7 +56,9 @@ impl Choice {
             asked => (asked, ASKED_FOR.to_owned()),
         };
         let rows = sample.old_rows.max(sample.new_rows);
-        let partitions = rows.div_ceil(ROWS_PER_PARTITION).min(MAX_PARTITIONS).next_power_of_two();
+        let partitions =
+            rows.div_ceil(ROWS_PER_PARTITION).max(sample.bytes.div_ceil(BYTES_PER_PARTITION));
+        let partitions = partitions.min(MAX_PARTITIONS).next_power_of_two();
         Self { algorithm, reason, partitions: partitions as u32 }
     }
 
@@ -58,7 +71,7 @@ fn best_for(sample: &PairSample) -> (Algorithm, String) {
     let nearby = format!("{:.0}% of sampled rows stayed near their place", sample.nearby * 100.0);
     if sample.old_rows == 0 || sample.new_rows == 0 {
         (Algorithm::Hash, "one snapshot is empty".to_owned())
-    } else if sample.old_rows.max(sample.new_rows) <= ROWS_PER_PARTITION {
+    } else if sample.is_small() {
         (Algorithm::Hash, "both snapshots fit one partition".to_owned())
     } else if sample.stored_fingerprints && (sample.remote || sample.nearby < NEARBY) {
         (Algorithm::Fingerprint, "the old snapshot's fingerprints are stored".to_owned())

@@ -50,7 +50,7 @@ single_values! {
     Deletes: ValueKind::Word(Self::WORDS), &[], str::parse;
     Format: ValueKind::Word(Self::WORDS), &[], str::parse;
     ColumnType: ValueKind::Text, Self::SUGGESTED, str::parse;
-    RowLimit: ValueKind::Text, &[], parse_delete_limit;
+    RowLimit: ValueKind::Text, &[], parse_row_limit;
     Duplicates: ValueKind::Text, &["refuse", "latest by COLUMN"], str::parse;
 }
 
@@ -79,7 +79,7 @@ fn parse_amount(text: &str) -> Result<f64> {
     amount.ok_or_else(|| is_not(text, "a number from zero up", "0.01"))
 }
 
-fn parse_delete_limit(text: &str) -> Result<RowLimit> {
+fn parse_row_limit(text: &str) -> Result<RowLimit> {
     let limit = match text.strip_suffix('%') {
         Some(share) => share.trim().parse().ok().map(RowLimit::Percent),
         None => text.parse().ok().map(RowLimit::Rows),

@@ -265,3 +265,14 @@ pub struct Progress {
     /// An estimate; zero when unknown.
     pub total: u64,
 }
+
+impl WorkerShare {
+    /// Counts more work of the same worker.
+    pub fn add(&mut self, more: Self) {
+        self.partitions += more.partitions;
+        self.rows_read += more.rows_read;
+        self.bytes_read += more.bytes_read;
+        self.bytes_shuffled += more.bytes_shuffled;
+        self.bytes_spilled += more.bytes_spilled;
+    }
+}

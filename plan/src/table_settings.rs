@@ -241,4 +241,6 @@ table_settings! {
     renamed_from: BTreeMap<String, String> { commands: Commands::Sync, value_name: "NEW=OLD" }
     /// New columns whose first values go into the current versions, and open none
     backfill: Vec<String> { commands: Commands::Sync, value_name: "COLUMNS" }
+    /// In Delta, marks replaced rows instead of rewriting their files. Some readers refuse such a table
+    deletion_vectors: bool { commands: Commands::Sync }
 }

@@ -9,6 +9,7 @@ pub mod harness;
 mod partition;
 mod repair;
 mod retry;
+mod staging;
 mod stores;
 mod trust;
 mod workers;

@@ -138,10 +138,11 @@ fn a_large_change_set_stays_a_table_until_it_expires() {
     let kept =
         || database.rows("select tablename from pg_tables where tablename like 'changes\\_%'");
     let rows: String = (0..30_000).map(|id| format!("{id},1\n")).collect();
-    site.load(1, &format!("id,n\n{rows}"));
-    assert_eq!(kept(), ["changes_1_0"]);
-    site.undo().success();
     site.load(1, "id,n\n1,1\n");
+    site.load(2, &format!("id,n\n{rows}"));
+    assert_eq!(kept(), ["changes_2_0"]);
+    site.undo().success();
+    site.load(2, "id,n\n1,2\n");
     assert_eq!(kept(), [""; 0]);
 }
 

@@ -1,10 +1,12 @@
 //! PostgreSQL as a warehouse, loaded by a role that is no superuser and read back with `psql`.
 
+mod bulk;
 mod certificates;
 mod connecting;
 mod constraints;
 mod faults;
 mod made;
+mod record_index;
 mod repair;
 mod setups;
 mod triggers;
@@ -18,6 +20,20 @@ fn empty_database(_: &mut Sandbox) -> String {
 }
 
 crate::every_warehouse!(empty_database);
+
+mod indexed {
+    fn database(sandbox: &mut super::Sandbox) -> String {
+        sandbox.plan_settings = "defaults: {algorithm: fingerprint}\n";
+        super::empty_database(sandbox)
+    }
+
+    crate::every_warehouse!(database;
+        erasure::an_erased_person_is_in_no_stored_byte_and_stays_out,
+        nights::random_nights_match_a_model,
+        rules::soft_deleted_rows_stay_and_come_back,
+        types::a_declared_type_converts_a_column_and_changes_no_row,
+    );
+}
 
 #[test]
 fn facts_meet_the_version_of_their_time() {

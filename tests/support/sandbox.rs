@@ -10,11 +10,13 @@ use tempfile::TempDir;
 pub struct Sandbox {
     folder: TempDir,
     variables: Vec<(String, String)>,
+    /// Lines for the top of the plans that a `Site` writes.
+    pub plan_settings: &'static str,
 }
 
 impl Sandbox {
     pub fn new() -> Self {
-        Self { folder: TempDir::new().unwrap(), variables: Vec::new() }
+        Self { folder: TempDir::new().unwrap(), variables: Vec::new(), plan_settings: "" }
     }
 
     /// Sets a variable for every later command.

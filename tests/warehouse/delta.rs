@@ -1,5 +1,6 @@
 //! What is particular to a Delta warehouse, checked with other people's readers and writers.
 
+mod deletion_vectors;
 mod parquet;
 mod shared;
 
@@ -27,6 +28,7 @@ mod in_a_bucket {
     crate::every_warehouse!(super::bucket;
         faults::of_two_runs_at_once_one_wins,
         past::the_stored_changes_replay_into_the_table,
+        record_index::an_export_is_known_by_its_content_and_its_settings,
         rules::history_can_start_later,
         rules::the_ledger_shows_runs_and_their_changes,
     );
@@ -150,6 +152,16 @@ fn a_hand_edit_is_seen_blocks_undo_and_is_repaired() {
 }
 
 #[test]
+fn an_index_does_not_hide_another_programs_edit() {
+    let site = Site::new(folder, "item: {key: [id], algorithm: fingerprint}");
+    site.load(1, "id,n\n1,1\n2,2\n");
+    script(&site, "DeltaTable(path).update({'n': '9'}, predicate='id = 1')");
+    assert_eq!(site.load(2, "id,n\n1,1\n2,2\n"), [0, 1, 0]);
+    script(&site, "DeltaTable(path).delete('id = 1')");
+    assert_eq!(site.load(3, "id,n\n1,1\n2,3\n"), [1, 1, 0]);
+}
+
+#[test]
 fn a_table_that_somebody_else_made_keeps_its_types() {
     let site = Site::new(folder, "item: {key: [id], surrogate_key: sk}");
     let rows = "pa.table({'id': [1], 'n': pa.array([1], 'int16'), 'sk': [40], 'mine': ['x']})";
@@ -193,6 +205,26 @@ fn many_nights_leave_few_files() {
 }
 
 #[test]
+fn a_busy_table_keeps_few_checkpoints_and_its_whole_past() {
+    let site = Site::new(folder, "item: {key: [id]}");
+    site.load(1, "id,n\n1,0\n");
+    script(&site, "DeltaTable(path).alter.set_table_properties({'delta.checkpointInterval': '1'})");
+    (1..8).for_each(|n| _ = site.load(n + 1, &format!("id,n\n1,{n}\n")));
+    let log = files_below(&site.sandbox.path("ware house/item/_delta_log"));
+    assert_eq!(log.iter().filter(|file| file.ends_with(".checkpoint.parquet")).count(), 3);
+    let past =
+        "print([DeltaTable(path, version=v).to_pyarrow_table()['n'][0].as_py() for v in range(9)])";
+    assert_eq!(script(&site, past), "[0, 0, 1, 2, 3, 4, 5, 6, 7]");
+
+    script(
+        &site,
+        "DeltaTable(path).alter.set_table_properties({'delta.logRetentionDuration': 'interval 1 millisecond'})",
+    );
+    site.load(9, "id,n\n1,8\n");
+    assert!(!site.sandbox.path("ware house/item/_delta_log/00000000000000000008.json").exists());
+}
+
+#[test]
 fn a_file_that_an_undo_brought_back_starts_its_retention_afresh() {
     let mut site = Site::new(folder, "item: {key: [id]}");
     site.load(1, "id,n\n1,1\n");
@@ -210,7 +242,8 @@ fn a_file_that_an_undo_brought_back_starts_its_retention_afresh() {
 
 #[test]
 fn fingerprints_go_with_the_files_that_another_program_replaces() {
-    let site = Site::new(folder, "item: {key: [id]}");
+    let site =
+        Site::new(folder, "item: {key: [id], algorithm: fingerprint, duplicates: latest by n}");
     let fingerprints = || {
         let files = files_below(&site.sandbox.path("ware house/item")).into_iter();
         files.filter(|file| file.ends_with(".fingerprints")).collect::<Vec<_>>()
@@ -249,7 +282,9 @@ fn versions_close_in_place_across_row_groups() {
 #[test]
 fn stored_fingerprints_are_only_a_cache() {
     const ROWS: usize = 40_000;
-    let site = Site::new(folder, "item: {key: [id], history: all, algorithm: fingerprint}");
+    // A table whose keys may repeat has no record index.
+    let item = "item: {key: [id], history: all, algorithm: fingerprint, duplicates: latest by n}";
+    let site = Site::new(folder, item);
     let stored = |extension: &str| {
         let mut files = files_below(&site.sandbox.path("ware house/item"));
         files.retain(|file| file.ends_with(extension));

@@ -10,6 +10,7 @@ pub mod faults;
 pub mod ledger;
 pub mod nights;
 pub mod past;
+pub mod record_index;
 pub mod references;
 pub mod repair;
 pub mod rules;
@@ -59,6 +60,12 @@ macro_rules! every_warehouse {
             past::the_stored_changes_replay_into_the_table,
             past::a_feed_with_a_gap_is_refused,
             past::a_query_sees_every_table_as_of_a_time,
+            record_index::a_large_table_is_read_only_where_it_changed,
+            record_index::an_export_is_known_by_its_content_and_its_settings,
+            record_index::no_guard_is_skipped_for_an_index,
+            record_index::an_index_does_not_outlive_its_rows,
+            record_index::a_damaged_or_missing_index_costs_only_time,
+            record_index::a_kill_leaves_no_index_that_misleads,
             references::references_are_judged_by_what_will_be_stored,
             references::a_reference_holds_for_every_plan_of_the_warehouse,
             references::a_surrogate_key_may_be_referred_to_in_any_version,
@@ -121,7 +128,8 @@ impl Site {
 
     pub fn plan(&self, tables: &str) {
         let head = format!("name: test\nsource: exports\nwarehouse: '{}'\n", self.warehouse);
-        self.sandbox.write("plan.yaml", format!("{head}tables: {{{tables}}}\n"));
+        let settings = self.sandbox.plan_settings;
+        self.sandbox.write("plan.yaml", format!("{head}{settings}tables: {{{tables}}}\n"));
     }
 
     pub fn export(&self, table: &str, csv: &str) {

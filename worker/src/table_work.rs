@@ -1,13 +1,19 @@
 //! The parts of a load that travel to other workers.
 
 use std::fmt;
+use std::ops::Range;
 
 use lockstep_diff::{ChangeSink, Changes};
 use lockstep_plan::{Error, Result};
+use lockstep_sources::databases::RangeTask;
+use lockstep_sources::inputs::PartTask;
 use lockstep_sources::source::Pair;
+use lockstep_storage::PinnedFile;
+use lockstep_warehouse::record_index::{IndexSink, checksum};
 use lockstep_warehouse::{Encoded, RowPredicate, Scope, Target, kind};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio_util::sync::CancellationToken;
 
 use crate::busy::Busy;
 use crate::sql;
@@ -21,6 +27,8 @@ pub struct TableSink {
     /// The hashes of the keys whose fate the guards need.
     pub(crate) watched: Vec<u64>,
     pub(crate) attempt: String,
+    /// Set if the rows come with their hashes.
+    pub(crate) index: Option<IndexSink>,
 }
 
 impl TableSink {
@@ -29,7 +37,11 @@ impl TableSink {
         let (name, covers) = (&format!("{}.{unique}", self.attempt), covers(target, pair)?);
         let scope =
             Scope { target, pair, name, linked: &self.linked, watched: &self.watched, covers };
-        let sink = lockstep_stores::open(&self.warehouse)?.sink(scope, sql::compile_condition)?;
+        let mut sink =
+            lockstep_stores::open(&self.warehouse)?.sink(scope, sql::compile_condition)?;
+        if let Some(index) = &self.index {
+            sink = index.before(sink, pair);
+        }
         Ok(Box::new(BusySink { sink, _busy: busy }))
     }
 }
@@ -50,6 +62,10 @@ pub(crate) fn covers(target: &Target, pair: &Pair) -> Result<Option<RowPredicate
     })))
 }
 
+pub(crate) fn open_index(sink: &IndexSink, pair: &Pair) -> Box<dyn ChangeSink> {
+    Box::new(BusySink { _busy: Busy::new(&sink.run), sink: sink.open(pair) })
+}
+
 struct BusySink {
     sink: Box<dyn ChangeSink>,
     _busy: Busy,
@@ -65,19 +81,37 @@ impl ChangeSink for BusySink {
     }
 }
 
-/// One piece of a warehouse's work on a table, such as rewriting a file.
+/// A piece of a run's work that any worker can do.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct TableTask {
-    pub(crate) warehouse: String,
-    pub(crate) run: String,
-    pub(crate) task: Encoded<kind::Task>,
+pub enum Task {
+    /// A warehouse's work on a table, such as rewriting a file.
+    Table { warehouse: String, run: String, task: Encoded<kind::Task> },
+    /// Takes the checksum of some bytes of an export.
+    Checksum(PinnedFile, Range<u64>),
+    /// Stages one part of an export.
+    Part { run: String, task: Box<PartTask> },
+    /// Copies some ranges of a database's tables.
+    Ranges { run: String, task: RangeTask },
 }
 
-impl TableTask {
-    pub fn run(&self) -> Result<Value> {
-        let _busy = Busy::new(&self.run);
-        let output = lockstep_stores::open(&self.warehouse)?.run_task(&self.task)?;
-        serde_json::to_value(output).map_err(Error::bug)
+impl Task {
+    pub fn run(&self, stop: &CancellationToken) -> Result<Value> {
+        match self {
+            Self::Table { warehouse, run, task } => {
+                let _busy = Busy::new(run);
+                let output = lockstep_stores::open(warehouse)?.run_task(task)?;
+                serde_json::to_value(output).map_err(Error::bug)
+            }
+            Self::Checksum(file, bytes) => checksum(file, bytes.clone()).map(Value::from),
+            Self::Part { run, task } => {
+                let _busy = Busy::new(run);
+                task.run(stop)
+            }
+            Self::Ranges { run, task } => {
+                let _busy = Busy::new(run);
+                task.run()
+            }
+        }
     }
 }
 
@@ -88,8 +122,8 @@ impl fmt::Debug for TableSink {
     }
 }
 
-impl fmt::Debug for TableTask {
+impl fmt::Debug for Task {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("TableTask")
+        f.write_str("Task")
     }
 }

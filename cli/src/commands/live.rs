@@ -7,7 +7,7 @@ use chrono::Utc;
 use lockstep_output::RowFileOptions;
 use lockstep_plan::range::cover_all_time;
 use lockstep_plan::{Error, Node, Operator, Result, RunContext, Settings, same_name};
-use lockstep_storage::Location;
+use lockstep_storage::{Location, TableFile};
 use lockstep_warehouse::Rows;
 use lockstep_worker::engine::WorkerGroup;
 use lockstep_worker::stages::{Screened, export, screen};
@@ -63,6 +63,6 @@ pub async fn compute(
 fn rows_in(path: &Path) -> Result<Rows> {
     let file = File::open(path).map_err(|error| Error::io(path.display(), &error))?;
     let metadata = ArrowReaderMetadata::load(&file, Default::default()).map_err(Error::bug)?;
-    let files = Location::from(path).pin()?.into_iter().collect();
+    let files = TableFile::whole(Location::from(path).pin()?);
     Ok(Rows { schema: metadata.schema().clone(), files })
 }

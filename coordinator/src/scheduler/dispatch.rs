@@ -15,7 +15,7 @@ use lockstep_proto::session::{Order, Start, WorkerInfo};
 use super::run::{Action, Attempt, AttemptWatch, Run, StageStatus};
 use super::workers::WorkerLease;
 use super::{Notice, Scheduler, Time};
-use crate::compile::STAGES_PER_CORE;
+use crate::compile::{INSPECT, STAGES_PER_CORE};
 
 /// Each start is charged this time, so that runs alternate even within one instant.
 const COST_OF_A_START: Duration = Duration::from_millis(10);
@@ -157,7 +157,19 @@ impl Scheduler {
         live[..group.len()].iter().all(|worker| has_room(worker, memory)).then_some((group, memory))
     }
 
+    /// The workers over which an attempt may spread. An inspection seldom needs any but its own, and
+    /// then only to unpack files, so it is told of the others without holding them.
+    fn peers(&self, run: &Run, id: StageId, group: &[WorkerInfo]) -> Vec<Peer> {
+        let peer = |worker: &WorkerInfo| Peer { url: worker.url.clone(), cores: worker.cores };
+        let peers: Vec<_> = match id == INSPECT && !run.policy(id).is_capped {
+            true => self.candidates(run, id).map(peer).collect(),
+            false => group.iter().map(peer).collect(),
+        };
+        if peers.len() > 1 { peers } else { Vec::new() }
+    }
+
     fn start(&mut self, index: usize, id: StageId, group: &[WorkerInfo], memory: u64) {
+        let peers = self.peers(&self.runs[index], id, group);
         let (run, now) = (&mut self.runs[index], self.now);
         debug_assert!(run.allows(id) && !run.running.contains_key(&id), "stage {id} may not start");
         if run.last_attempt == 0 {
@@ -207,7 +219,6 @@ impl Scheduler {
             }
             work => work.clone(),
         };
-        let peer = |worker: &WorkerInfo| Peer { url: worker.url.clone(), cores: worker.cores };
         let assignment = Assignment {
             run: RunContext {
                 id: run.round_id(),
@@ -225,7 +236,7 @@ impl Scheduler {
             inputs: stage.needs.iter().filter_map(|&need| run.output(need).cloned()).collect(),
             memory,
             cores: run.policy(id).is_capped.then_some(group[0].cores),
-            peers: if group.len() > 1 { group.iter().map(peer).collect() } else { Vec::new() },
+            peers,
         };
         let start = Start { assignment, secrets, confined: self.settings.confined };
         self.decision.orders.push((group[0].id.clone(), Order::Start(Box::new(start))));

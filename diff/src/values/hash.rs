@@ -15,6 +15,16 @@ pub fn fingerprints(keys: &[ArrayRef], compared: &[ArrayRef]) -> Result<(Vec<u64
     Ok((key_hashes(&columns[..keys.len()])?, row_hashes(&columns)))
 }
 
+/// The first of [`fingerprints`] alone.
+pub fn key_value_hashes(key: &[ArrayRef]) -> Result<Vec<u64>> {
+    key_hashes(&FlatColumn::each(key)?)
+}
+
+/// The second of [`fingerprints`] alone.
+pub fn value_hashes<'a>(columns: impl IntoIterator<Item = &'a ArrayRef>) -> Result<Vec<u128>> {
+    Ok(row_hashes(&FlatColumn::each(columns)?))
+}
+
 pub(crate) fn key_hashes(key: &[FlatColumn]) -> Result<Vec<u64>> {
     Ok(match key {
         [] => return Err(Error::input("a diff needs a key").hint("name its columns with --key")),
@@ -36,8 +46,8 @@ pub(crate) fn row_hashes(columns: &[FlatColumn]) -> Vec<u128> {
     hash_rows(columns, xxh3_128)
 }
 
-/// Raw records are never NULL, and their hashes are never stored, so they need no encoding.
-pub(crate) fn record_hashes(records: &ArrayRef) -> Vec<u128> {
+/// Raw records are never NULL, so they need no encoding.
+pub fn record_hashes(records: &ArrayRef) -> Vec<u128> {
     let records = records.as_binary_view();
     (0..records.views().len()).map(|row| xxh3_128(records.value(row))).collect()
 }

@@ -11,7 +11,10 @@ use super::table::{self, PlanNames};
 use super::tree::{Node, fits, too_large};
 use crate::Surroundings;
 
-pub const SETTINGS: &[&str] = &["name", "source", "sources", "warehouse", "schedule", "defaults"];
+pub const SETTINGS: &[&str] =
+    &["name", "source", "sources", "warehouse", "schedule", "defaults", DELETION_VECTORS];
+/// A table's setting that a plan may also give at its top, for all tables.
+const DELETION_VECTORS: &str = "deletion_vectors";
 
 pub fn parse_plan(file: &str, text: &str, around: Surroundings) -> Result<Plan> {
     Reader::read(file, text, around, read)
@@ -64,6 +67,7 @@ fn add_nodes(reader: &mut Reader, root: &Node, fields: &Fields, plan: &mut Plan)
     if let Some(node) = fields.get("defaults") {
         context.defaults = reader.fields(node, &table::settings(), "{history: all}");
     }
+    context.defaults = context.defaults.or(&fields.only(DELETION_VECTORS));
     entries::declare(reader, &entries, &mut context);
     entries.into_iter().for_each(|entry| entry.add_to(plan, reader, &context));
 }

@@ -29,6 +29,10 @@ impl Fields {
         self.0.get(name).filter(|node| !matches!(*node.value, Value::Empty))
     }
 
+    pub fn only(&self, name: &'static str) -> Self {
+        Self(self.get(name).map(|node| (name, node.clone())).into_iter().collect())
+    }
+
     pub fn or(mut self, defaults: &Self) -> Self {
         for (name, node) in &defaults.0 {
             self.0.entry(name).or_insert_with(|| node.clone());

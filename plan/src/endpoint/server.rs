@@ -92,7 +92,8 @@ impl ServerUrl {
         })
     }
 
-    pub(super) fn reveal(&self) -> &str {
+    /// Returns the whole address, password included, for handing to whoever connects.
+    pub fn reveal(&self) -> &str {
         &self.whole
     }
 

@@ -8,8 +8,10 @@ use lockstep_plan::{Error, Result};
 use serde_json::json;
 
 use crate::columns::{Content, DeltaColumn};
-use crate::log::{DeltaLog, INVARIANTS, LogState, NO_ZONE};
+use crate::deleted_rows::DeletedRows;
+use crate::log::{DeltaLog, LogState};
 use crate::manifest::{DataFile, Manifest};
+use crate::protocol::{DELETION_VECTORS, INVARIANTS, NO_ZONE};
 use lockstep_storage::parquet_io::ParquetReader;
 
 /// The table as its log has it. What the ledger has `recorded` about its files and columns carries over.
@@ -72,8 +74,9 @@ fn files(
     let known: HashMap<_, _> = known.map(|(place, file)| (&*file.path, (place, file))).collect();
     let mut files = Vec::new();
     for listed in state.log_data() {
+        let deleted = listed.deletion_vector_descriptor().and_then(|it| DeletedRows::from_log(&it));
         if let Some((place, file)) = known.get(&*listed.path()) {
-            files.push((*place, (*file).clone()));
+            files.push((*place, DataFile { deleted, ..(*file).clone() }));
             continue;
         }
         let mut file = DataFile {
@@ -83,6 +86,7 @@ fn files(
             closed: 0,
             stats: listed.stats(),
             fingerprints: None,
+            deleted,
             foreign: true,
         };
         file.rows = match listed.num_records() {
@@ -102,9 +106,10 @@ fn files(
 fn unsupported(state: &DeltaTableState) -> Option<String> {
     let protocol = json!(state.protocol());
     let mut features = protocol["writerFeatures"].as_array().into_iter().flatten();
-    let harmless = [NO_ZONE, "appendOnly", INVARIANTS];
+    let harmless = [NO_ZONE, "appendOnly", INVARIANTS, DELETION_VECTORS];
     let outside =
         |path: &str| path.contains("://") || path.split('/').any(|p| ["", ".."].contains(&p));
+    let mut vectors = state.log_data().into_iter().filter_map(|it| it.deletion_vector_descriptor());
     if !state.metadata().partition_columns().is_empty() {
         Some("partitions".to_owned())
     } else if state.table_config().append_only() {
@@ -117,6 +122,8 @@ fn unsupported(state: &DeltaTableState) -> Option<String> {
         Some("constraints, generated columns, column mapping or a change feed".to_owned())
     } else if state.log_data().iter().any(|file| outside(&file.path())) {
         Some("files outside its folder".to_owned())
+    } else if vectors.any(|it| DeletedRows::from_log(&it).is_none_or(|it| outside(&it.path))) {
+        Some("deletion vectors that are no files of its folder".to_owned())
     } else {
         let version = state.protocol().min_writer_version();
         (version > 7).then(|| format!("writer version {version}"))

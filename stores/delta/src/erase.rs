@@ -3,18 +3,21 @@
 //! Each file that holds such a row gets a copy without it. Earlier entries then name the copies, so
 //! the past reads as if the rows had never been loaded.
 
-use std::collections::HashMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
 use arrow::array::RecordBatch;
 use itertools::Itertools;
 use lockstep_plan::{Error, Result};
 use lockstep_storage::parquet_io::{GroupScan, ParquetReader, ParquetWriter};
-use lockstep_storage::{Location, PinnedFile};
+use lockstep_storage::{Location, PinnedFile, TableFile};
 use lockstep_warehouse::{Entry, Eraser, KeyKind, RowFilter, Rows, RunName, crash_point, select};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::DeltaWarehouse;
+use crate::deleted_rows::{self, DeletedRows};
 use crate::files::RunFolder;
 use crate::ledger::StagedChange;
 use crate::log::DeltaLog;
@@ -30,10 +33,13 @@ impl Eraser for DeltaWarehouse {
 
     fn retained_rows(&self, head: &Entry, table: &str, _: &Location) -> Result<Vec<Rows>> {
         let found = self.ledger.manifest(Some(head), table)?;
-        let current = found.as_ref().map(Manifest::paths).unwrap_or_default();
+        // Deleted rows are retained in files that the table still has.
+        let whole = found.iter().flat_map(|it| &it.files).filter(|file| file.deleted.is_none());
+        let current: HashSet<_> = whole.map(|file| file.path.as_str()).collect();
         let all = files(&self.root.join(table), head.number + 1)?.into_iter();
         let rows = |(_, file)| {
-            Ok(Rows { schema: ParquetReader::open(&file)?.schema().clone(), files: vec![file] })
+            let schema = ParquetReader::open(&file)?.schema().clone();
+            Ok(Rows { schema, files: TableFile::whole([file]) })
         };
         all.filter(|(path, _)| is_data(path) && !current.contains(path.as_str()))
             .map(rows)
@@ -60,19 +66,37 @@ impl Eraser for DeltaWarehouse {
     fn purge(&self, entry: &Entry) -> Result<()> {
         let mut tables = Vec::new();
         for table in entry.loads.iter().map(|load| &load.table) {
-            let copies = TableChange::of(entry, table)?.and_then(|change| change.copies);
+            let change = TableChange::of(entry, table)?.filter(|change| change.copies.is_some());
             let record = TableRecord::of(entry, table)?;
-            tables.extend(copies.zip(record).map(|(copies, it)| (table, copies, it.manifest)));
+            tables.extend(change.zip(record).map(|(change, it)| (table, change, it.manifest)));
         }
+        let (failure, replaced) = (RefCell::new(Ok(())), RefCell::new(HashSet::new()));
         self.edit_entries(1..entry.number, &|json| {
-            for (table, copies, _) in &tables {
+            for (table, change, _) in &tables {
+                let folder = self.root.join(table);
+                let replace = |file: &DataFile| {
+                    let copy = copy_of(file, change, &folder).unwrap_or_else(|error| {
+                        *failure.borrow_mut() = Err(error);
+                        Some(file.clone())
+                    });
+                    // Another program may keep the vectors of several data files in one file.
+                    let own =
+                        file.deleted.iter().filter(|it| RunName::parse(it.folder()).is_some());
+                    let is_copied = copy.as_ref().is_none_or(|copy| copy.path != file.path);
+                    replaced
+                        .borrow_mut()
+                        .extend(own.filter(|_| is_copied).map(|it| folder.join(&it.path)));
+                    copy
+                };
                 let state = json.get_mut("tables").and_then(|tables| tables.get_mut(*table));
-                state.into_iter().for_each(|state| name_copies(state, copies));
+                state.into_iter().for_each(|state| name_copies(state, &replace));
                 let loads = json.get_mut("loads").and_then(Value::as_array_mut).into_iter();
                 let own = loads.flatten().filter(|load| load["table"] == **table);
-                own.for_each(|load| name_copies(load, copies));
+                own.for_each(|load| name_copies(load, &replace));
             }
         })?;
+        failure.into_inner()?;
+        replaced.into_inner().iter().try_for_each(Location::remove)?;
         for (table, _, manifest) in &tables {
             let folder = self.root.join(table);
             remove_leftovers(&folder, manifest, entry.number)?;
@@ -80,6 +104,7 @@ impl Eraser for DeltaWarehouse {
             crash_point("before trimming a table's log");
             DeltaLog { table: folder }.trim(manifest.version)?;
         }
+        remove_unfinished(&self.index_folder(), entry)?;
         remove_unfinished(&self.root.join("_lockstep/ledger"), entry)
     }
 
@@ -116,25 +141,49 @@ fn stage(
     filter: &RowFilter,
     entry: u64,
 ) -> Result<StagedChange> {
-    let retained = files(&folder.table, entry)?.into_iter().filter(|(path, _)| is_data(path));
+    let all = files(&folder.table, entry)?;
+    let has_vectors = all.iter().any(|(path, _)| path.contains(deleted_rows::FILE_PREFIX));
+    let retained = all.into_iter().filter(|(path, _)| is_data(path));
     let current = found.files.iter().map(|file| (file.path.clone(), file.pin(&folder.table)));
-    let mut copies = FileCopies::new();
+    let (mut copies, mut erased_rows) = (FileCopies::new(), BTreeMap::new());
     for (path, file) in current.chain(retained).unique_by(|(path, _)| path.clone()) {
         let reader = ParquetReader::open(&file)?;
         if has_match(&reader, filter)? {
-            copies.insert(path, copy(folder, &reader, filter)?);
+            let (copy, erased) = copy(folder, &reader, filter)?;
+            erased_rows.extend(has_vectors.then(|| (path.clone(), erased)));
+            copies.insert(path, copy);
         }
     }
-    let files = found.files.iter().filter_map(|file| match copies.get(&file.path) {
-        Some(copy) => copy.clone().map(|copy| DataFile { foreign: file.foreign, ..copy }),
-        None => Some(file.clone()),
-    });
+    let mut change = TableChange { copies: Some(copies), erased_rows, ..TableChange::default() };
+    let files = found.files.iter().map(|file| copy_of(file, &change, &folder.table));
     // The rows keep the name of their content, so that the last load can still be undone.
-    let after = Manifest { files: files.collect(), ..found };
-    copies.values_mut().flatten().for_each(|copy| copy.stats = None);
-    let change =
-        TableChange { before: Some(after.clone()), copies: Some(copies), ..TableChange::default() };
+    let after = Manifest { files: files.flatten_ok().try_collect()?, ..found };
+    change
+        .copies
+        .iter_mut()
+        .flat_map(BTreeMap::values_mut)
+        .flatten()
+        .for_each(|it| it.stats = None);
+    change.before = Some(after.clone());
     Ok(StagedChange { change, after })
+}
+
+/// What takes the place of `file` after an erasure: itself, its copy, or nothing.
+fn copy_of(file: &DataFile, erasure: &TableChange, table: &Location) -> Result<Option<DataFile>> {
+    let copy = match erasure.copies.as_ref().and_then(|copies| copies.get(&file.path)) {
+        None => return Ok(Some(file.clone())),
+        Some(None) => return Ok(None),
+        Some(Some(copy)) => DataFile { foreign: file.foreign, ..copy.clone() },
+    };
+    let renumber = |deleted: &DeletedRows| match erasure.erased_rows.get(&file.path) {
+        Some(erased) if table.join(&deleted.path).pin()?.is_some() => {
+            deleted.renumbered(table, &copy.path, erased)
+        }
+        // The vector has been cleaned up, so that version of the table stays unreadable.
+        _ => Ok(Some(deleted.clone())),
+    };
+    let deleted = file.deleted.as_ref().map(renumber).transpose()?.flatten();
+    Ok(Some(DataFile { deleted, ..copy }))
 }
 
 fn has_match(reader: &ParquetReader, filter: &RowFilter) -> Result<bool> {
@@ -154,36 +203,41 @@ fn has_match(reader: &ParquetReader, filter: &RowFilter) -> Result<bool> {
     Ok(false)
 }
 
-/// Gives `None` if no row is left.
+/// Gives the copy, unless no row is left, and the numbers of the rows that it lacks.
 fn copy(
     folder: &RunFolder,
     reader: &ParquetReader,
     filter: &RowFilter,
-) -> Result<Option<DataFile>> {
+) -> Result<(Option<DataFile>, Vec<u64>)> {
+    let (mut erased, mut first) = (Vec::new(), 0);
     let (path, schema) = (folder.new_file(), reader.schema());
     let mut writer = ParquetWriter::new(&folder.table.join(&path), schema.clone())?;
     reader.for_each(|rows| {
         let rows =
             RecordBatch::try_new(schema.clone(), rows.columns().to_vec()).map_err(Error::bug)?;
-        writer.write(&select(&rows, &!&filter.matches(&rows)?)?)
+        let matched = filter.matches(&rows)?;
+        erased.extend(matched.set_indices().map(|row| first + row as u64));
+        first += rows.num_rows() as u64;
+        writer.write(&select(&rows, &!&matched)?)
     })?;
     let (file, groups) = writer.close()?;
-    (!groups.is_empty()).then(|| folder.finish(path, file, schema, &groups)).transpose()
+    let copy = (!groups.is_empty()).then(|| folder.finish(path, file, schema, &groups));
+    Ok((copy.transpose()?, erased))
 }
 
 /// Puts the copies in place of their files, in every manifest below `json`. All statistics go, since
 /// a file that has been cleaned up cannot tell whose values its bounds were.
-fn name_copies(json: &mut Value, copies: &FileCopies) {
+fn name_copies(json: &mut Value, replace: &dyn Fn(&DataFile) -> Option<DataFile>) {
     let Value::Object(members) = json else { return };
-    members.values_mut().for_each(|member| name_copies(member, copies));
+    members.values_mut().for_each(|member| name_copies(member, replace));
     let Some(Value::Array(files)) = members.get_mut("files") else { return };
     files.retain_mut(|file| {
-        match file["path"].as_str().and_then(|path| copies.get(path)) {
-            Some(None) => return false,
-            Some(Some(copy)) => {
-                *file = json!(DataFile { foreign: file["foreign"] == true, ..copy.clone() });
-            }
-            None => {}
+        // A list of other files has no such description.
+        let Ok(stored) = DataFile::deserialize(&*file) else { return true };
+        match replace(&stored) {
+            None => return false,
+            Some(copy) if copy.path != stored.path => *file = json!(copy),
+            Some(_) => {}
         }
         file.as_object_mut().map(|file| file.shift_remove("stats"));
         true

@@ -52,6 +52,7 @@ impl RunFolder {
             closed: rows - open,
             stats: Some(stats(schema, groups, rows).to_string()),
             fingerprints: None,
+            deleted: None,
             foreign: false,
         })
     }
@@ -79,7 +80,7 @@ impl FileSeries {
                 none => {
                     let path = self.folder.new_file();
                     let location = self.folder.table.join(&path);
-                    none.insert((path, ParquetWriter::new(&location, self.schema.clone())?))
+                    none.insert((path, ParquetWriter::for_rows(&location, &rest)?))
                 }
             };
             let taken = rest.num_rows().min((FILE_ROWS - self.rows) as usize);

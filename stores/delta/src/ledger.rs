@@ -156,6 +156,9 @@ impl Ledger {
         for (table, record) in records {
             if let Some(state) = entry.tables.get_mut(&table) {
                 state.detail = Encoded::new(&record)?;
+                if let Some(index) = &mut state.index {
+                    index.content.get_or_insert(record.manifest.content);
+                }
             }
         }
 

@@ -1,21 +1,25 @@
 //! A warehouse that is a folder or bucket of Delta tables, with its ledger in `_lockstep`.
 //!
 //! The ledger lists every table's files, so a run reads a table's own log only when another program
-//! has written to it. Tables use no feature that an ordinary Delta reader lacks.
+//! has written to it. By default, tables use no feature that an ordinary Delta reader lacks.
 
 mod adopt;
+mod checkpoints;
 mod cleanup;
 mod columns;
 mod constraints;
 mod conversion;
+mod deleted_rows;
 mod erase;
 mod events;
 mod files;
 mod fingerprints;
+mod index_files;
 mod ledger;
 mod log;
 mod manifest;
 mod moves;
+mod protocol;
 mod rewrite;
 mod snapshot;
 mod stage;
@@ -25,10 +29,10 @@ use arrow::datatypes::{Schema, SchemaRef};
 use itertools::Itertools;
 use lockstep_plan::{CompareOptions, Counts, Error, Result};
 use lockstep_sources::source::{Conversion, Pair, Source, StoredTypes, TypedSource};
-use lockstep_storage::{Location, PinnedFile};
+use lockstep_storage::{Location, TableFile};
 use lockstep_warehouse::{
     Backend, CompileCondition, CurrentRows, Description, Entry, FinishedDiff, Rows, RunName,
-    Staged, Store, Target, TaskRunner,
+    Staged, Store, Target, TaskRunner, WantedRows,
 };
 use serde::{Deserialize, Serialize};
 
@@ -123,6 +127,10 @@ impl Store for DeltaWarehouse {
         Some(self.root.join("_lockstep/scratch"))
     }
 
+    fn is_slow_to_read(&self) -> bool {
+        false
+    }
+
     fn head(&self) -> Result<Option<Entry>> {
         self.ledger.head()
     }
@@ -143,7 +151,7 @@ impl Store for DeltaWarehouse {
                 self.ledger.remove_uncommitted(&name, entry.as_ref())?;
             }
         }
-        Ok(())
+        self.remove_unused_index_files(run)
     }
 
     fn read(&self, at: Option<u64>, tables: &[String], _: &Location) -> Result<Vec<Rows>> {
@@ -158,8 +166,10 @@ impl Store for DeltaWarehouse {
                 Error::input(format!("{folder} has been removed")).hint("load the table again")
             })?;
             at.map_or(Ok(()), |_| manifest.check_kept(&folder))?;
-            let files = manifest.files.iter().map(|file| file.pin(&folder)).collect();
-            Ok(Rows { schema: table_schema(&manifest.columns)?, files })
+            Ok(Rows {
+                schema: table_schema(&manifest.columns)?,
+                files: manifest.live_files(&folder),
+            })
         };
         tables.iter().map(rows).collect()
     }
@@ -235,9 +245,26 @@ impl Backend for DeltaWarehouse {
         Ok(CurrentRows {
             highest_surrogate: surrogate_key.as_ref().map_or(Ok(0), highest)?,
             rows: snapshot::old_side(&folder, found, target)?,
+            is_sample: false,
             types: if found.made { StoredTypes::Convertible } else { StoredTypes::Fixed },
             computed: Vec::new(),
         })
+    }
+
+    fn fetch_rows(
+        &self,
+        target: &Target,
+        table: &mut DeltaTable,
+        wanted: &WantedRows,
+    ) -> Result<Option<Source>> {
+        let is_as_indexed = match wanted {
+            WantedRows::All => true,
+            WantedRows::OfKeys(index, _) => {
+                table.converted.is_none() && index.content.as_ref() == Some(&table.found.content)
+            }
+        };
+        let rows = || snapshot::old_side(&self.root.join(target.table()), table.base(), target);
+        is_as_indexed.then(rows).transpose()
     }
 
     fn all_rows(&self, target: &Target, table: &mut DeltaTable) -> Result<TypedSource> {
@@ -297,7 +324,7 @@ impl Backend for DeltaWarehouse {
         let before = table.map(|table| table.found.clone());
         let converted = table.and_then(|table| table.converted.clone());
         let mut changes = StagedChange {
-            change: TableChange { before, converted, compactions, copies: None },
+            change: TableChange { before, converted, compactions, ..TableChange::default() },
             after,
         };
         if let Some(table) = table.filter(|_| !changes.changes_table()) {
@@ -310,9 +337,8 @@ impl Backend for DeltaWarehouse {
         task.run()
     }
 
-    fn preview(&self, target: &Target, staged: StagedChange) -> Result<Vec<PinnedFile>> {
-        let folder = self.root.join(target.table());
-        Ok(staged.after.files.iter().map(|file| file.pin(&folder)).collect())
+    fn preview(&self, target: &Target, staged: StagedChange) -> Result<Vec<TableFile>> {
+        Ok(staged.after.live_files(&self.root.join(target.table())))
     }
 
     fn commit(&self, entry: Entry, staged: Vec<StagedChange>) -> Result<()> {

@@ -8,29 +8,23 @@ use std::sync::Arc;
 
 use chrono::Utc;
 use deltalake_core::kernel::transaction::{CommitBuilder, CommitProperties};
-use deltalake_core::kernel::{
-    Action, Add, MetadataExt, Protocol, Remove, StructType, Transaction, contains_timestampntz,
-    new_metadata,
-};
+use deltalake_core::kernel::{Action, Add, DeletionVectorDescriptor, Remove, Transaction};
 use deltalake_core::logstore::{CommitOrBytes, LogStoreRef, StorageConfig, default_logstore};
 use deltalake_core::protocol::{DeltaOperation, SaveMode};
-use deltalake_core::table::config::TablePropertiesExt;
 use deltalake_core::table::state::DeltaTableState;
-use deltalake_core::{DeltaTable, checkpoints};
 use lockstep_plan::{Error, Result};
 use object_store::prefix::PrefixStore;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use crate::constraints::needs_invariants_feature;
+use crate::deleted_rows::DeletedRows;
 use crate::manifest::{Compaction, DataFile, Manifest, TableChange};
+use crate::{checkpoints, protocol};
 use lockstep_storage::{Location, block_on};
 use lockstep_warehouse::Entry;
 
 const APPLICATION: &str = "lockstep";
 /// Delta's own default.
 const COMMITS_PER_CHECKPOINT: u64 = 100;
-pub const NO_ZONE: &str = "timestampNtz";
-pub const INVARIANTS: &str = "invariants";
 
 #[derive(Clone)]
 pub struct DeltaLog {
@@ -124,6 +118,7 @@ impl DeltaLog {
         // Another program may have spelled its files' paths in a way that only the log knows.
         if let Some(before) = change.before.as_ref().filter(|it| it.columns == manifest.columns)
             && change.copies.is_none()
+            && (before.has_deletion_vectors() || !manifest.has_deletion_vectors())
             && before.files.iter().all(|file| !file.foreign)
             && self.ends_with(before)?
         {
@@ -139,7 +134,7 @@ impl DeltaLog {
                 return Ok(());
             }
             let state = now.as_ref().map(|now| &now.state);
-            let mut actions = schema_actions(state, manifest).map_err(|e| self.damaged(e))?;
+            let mut actions = protocol::actions(state, manifest).map_err(|e| self.damaged(e))?;
             let present = state.into_iter().flat_map(|state| state.log_data());
             let present = present.map(|file| (file.path().into_owned(), file.remove_action(true)));
             actions.extend(file_actions(present.collect(), manifest, compactions));
@@ -220,66 +215,33 @@ impl DeltaLog {
         older.iter().try_for_each(Location::remove)
     }
 
-    /// Keeps the log quick to read after years of loads.
     fn checkpoint(&self) -> Result<()> {
-        let (mut table, log) = (DeltaTable::new(self.store()?), self.clone());
-        let work = async move {
-            table.load().await?;
-            checkpoints::create_checkpoint(&table, None).await?;
-            if table.snapshot()?.table_config().enable_expired_log_cleanup() {
-                checkpoints::cleanup_metadata(&table, None).await?;
-            }
-            Ok(())
-        };
-        block_on(async move { work.await.map_err(|error| log.failed(error)) })
+        let names = self.table.join("_delta_log").children()?;
+        let names = names.iter().map(|file| file.name().to_owned()).collect();
+        let (written, log) = (checkpoints::write(self.store()?, names), self.clone());
+        block_on(async move { written.await.map_err(|error| log.failed(error)) })
     }
-}
-
-/// The protocol stays the oldest that can hold the schema, so that the most readers can open it.
-fn schema_actions(
-    state: Option<&DeltaTableState>,
-    manifest: &Manifest,
-) -> deltalake_core::DeltaResult<Vec<Action>> {
-    let schema = StructType::try_new(manifest.columns.iter().map(|column| column.field.clone()))?;
-    let protocol = |value| serde_json::from_value::<Protocol>(value).map(Action::Protocol);
-    let mut actions = Vec::new();
-    let has = state.map_or(Value::Null, |state| json!(state.protocol()));
-    let with_feature = |list: &str| {
-        let mut features = has[list].as_array().cloned().unwrap_or_default();
-        (!features.contains(&json!(NO_ZONE))).then(|| {
-            features.push(json!(NO_ZONE));
-            features
-        })
-    };
-    match (with_feature("readerFeatures"), with_feature("writerFeatures")) {
-        (Some(reader), Some(mut writer)) if contains_timestampntz(schema.fields()) => {
-            // Writer version 2 implies this feature. Version 7 must name it, or others stop checking.
-            if has["minWriterVersion"] == 2 && needs_invariants_feature(&manifest.columns) {
-                writer.push(json!(INVARIANTS));
-            }
-            actions.push(protocol(json!({
-                "minReaderVersion": 3, "readerFeatures": reader,
-                "minWriterVersion": 7, "writerFeatures": writer,
-            }))?);
-        }
-        _ if state.is_none() => {
-            actions.push(protocol(json!({"minReaderVersion": 1, "minWriterVersion": 2}))?);
-        }
-        _ => {}
-    }
-    match state {
-        Some(state) if *state.schema() == schema => {}
-        Some(state) => actions.push(state.metadata().clone().with_schema(&schema)?.into()),
-        None => {
-            let settings = HashMap::<String, String>::new();
-            actions.push(new_metadata(&schema, Vec::<String>::new(), settings)?.into());
-        }
-    }
-    Ok(actions)
 }
 
 pub fn listed_paths(state: &DeltaTableState) -> HashSet<String> {
-    state.log_data().iter().map(|file| file.path().into_owned()).collect()
+    let vectors = state.log_data().into_iter().filter_map(|file| file.deletion_vector_descriptor());
+    let vectors = vectors.filter_map(|it| Some(DeletedRows::from_log(&it)?.path));
+    state.log_data().iter().map(|file| file.path().into_owned()).chain(vectors).collect()
+}
+
+fn vector_of(file: &DataFile) -> Option<DeletionVectorDescriptor> {
+    file.deleted.as_ref()?.to_log()
+}
+
+/// The statistics of a file with deleted rows must have its rows, and say that their bounds are loose.
+fn stats_of(file: &DataFile) -> Option<String> {
+    if file.deleted.is_none() {
+        return file.stats.clone();
+    }
+    let known = file.stats.as_deref().and_then(|it| serde_json::from_str(it).ok());
+    let mut stats: Map<_, _> = known.unwrap_or_default();
+    stats.extend([("numRecords".into(), file.rows.into()), ("tightBounds".into(), false.into())]);
+    Some(Value::Object(stats).to_string())
 }
 
 fn removal(file: &DataFile) -> (String, Remove) {
@@ -289,6 +251,7 @@ fn removal(file: &DataFile) -> (String, Remove) {
         extended_file_metadata: Some(true),
         partition_values: Some(HashMap::new()),
         size: Some(file.size as i64),
+        deletion_vector: vector_of(file),
         ..Remove::default()
     };
     (file.path.clone(), action)
@@ -313,7 +276,12 @@ fn file_actions(
     let moved =
         compactions.iter().filter(is_whole).flat_map(|it| it.removed.iter().chain(&it.added));
     let moved: HashSet<_> = moved.map(String::as_str).collect();
-    let removed = present.iter().filter(|(path, _)| !wanted.contains(path.as_str()));
+    // To the log, a file with another deletion vector is another file.
+    let stays = |file: &&DataFile| {
+        present.get(&file.path).is_some_and(|it| it.deletion_vector == vector_of(file))
+    };
+    let kept: HashSet<_> = manifest.files.iter().filter(stays).map(|file| &file.path).collect();
+    let removed = present.iter().filter(|(path, _)| !kept.contains(path));
     let mut actions: Vec<_> = removed
         .map(|(path, action)| Remove {
             data_change: !moved.contains(path.as_str()),
@@ -321,14 +289,15 @@ fn file_actions(
         })
         .map(Action::Remove)
         .collect();
-    let added = manifest.files.iter().filter(|file| !present.contains_key(&file.path));
+    let added = manifest.files.iter().filter(|file| !kept.contains(&file.path));
     actions.extend(added.map(|file| {
         Action::Add(Add {
             path: file.path.clone(),
             size: file.size as i64,
             modification_time: Utc::now().timestamp_millis(),
             data_change: !moved.contains(file.path.as_str()),
-            stats: file.stats.clone(),
+            stats: stats_of(file),
+            deletion_vector: vector_of(file),
             ..Add::default()
         })
     }));

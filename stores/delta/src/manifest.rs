@@ -9,7 +9,8 @@ use lockstep_plan::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::columns::DeltaColumn;
-use lockstep_storage::{Location, PinnedFile};
+use crate::deleted_rows::DeletedRows;
+use lockstep_storage::{Location, PinnedFile, RowSet, TableFile};
 use lockstep_warehouse::Entry;
 
 const BLANK: &str = "blank";
@@ -45,6 +46,9 @@ pub struct DataFile {
     pub stats: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fingerprints: Option<Fingerprints>,
+    /// The rows that no longer count, though `rows` and `closed` include them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deleted: Option<DeletedRows>,
     /// Another program wrote it: `closed` is unknown, and so are its encodings.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub foreign: bool,
@@ -64,14 +68,40 @@ impl DataFile {
         PinnedFile::immutable(table.join(&self.path), self.size)
     }
 
+    /// The file without its deleted rows.
+    pub fn live(&self, table: &Location) -> TableFile {
+        TableFile {
+            file: self.pin(table),
+            deleted: self.deleted.as_ref().map(|it| it.locate(table)),
+        }
+    }
+
+    pub fn deleted_count(&self) -> u64 {
+        self.deleted.as_ref().map_or(0, |it| it.extent.rows)
+    }
+
+    pub fn deleted_rows(&self, table: &Location) -> Result<RowSet> {
+        self.live(table).deleted.map_or(Ok(RowSet::new()), |it| it.read())
+    }
+
     pub fn has_current_rows(&self) -> bool {
         self.closed < self.rows
     }
 }
 
 impl Manifest {
+    /// The paths of the data files and of their deletion vectors.
     pub fn paths(&self) -> HashSet<&str> {
-        self.files.iter().map(|file| file.path.as_str()).collect()
+        let vectors = self.files.iter().filter_map(|file| Some(&file.deleted.as_ref()?.path));
+        self.files.iter().map(|file| &file.path).chain(vectors).map(String::as_str).collect()
+    }
+
+    pub fn live_files(&self, table: &Location) -> Vec<TableFile> {
+        self.files.iter().map(|file| file.live(table)).collect()
+    }
+
+    pub fn has_deletion_vectors(&self) -> bool {
+        self.files.iter().any(|file| file.deleted.is_some())
     }
 
     pub fn fingerprint_paths(&self) -> HashSet<&str> {
@@ -92,8 +122,8 @@ impl Manifest {
     }
 
     pub fn is_kept(&self, table: &Location) -> Result<bool> {
-        for file in &self.files {
-            if table.join(&file.path).pin()?.is_none() {
+        for path in self.paths() {
+            if table.join(path).pin()?.is_none() {
                 return Ok(false);
             }
         }
@@ -147,6 +177,9 @@ pub struct TableChange {
     /// Only an erasure has these, and its `before` names the copies already.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub copies: Option<FileCopies>,
+    /// The numbers of the rows that each copy lacks, if the table has had deletion vectors.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub erased_rows: BTreeMap<String, Vec<u64>>,
 }
 
 /// For the path of each file that held erased rows, its copy without them, if any row was left.

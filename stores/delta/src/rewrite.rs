@@ -1,10 +1,13 @@
 //! The two ways to replace data files. A patch changes a few columns and copies the others undecoded.
-//! A repack decodes everything, so it can drop rows, change types and join files.
+//! A repack decodes everything, so it can drop rows, change types and join files. A deletion vector
+//! spares both.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, BooleanArray, BooleanBufferBuilder, Int64Array, RecordBatch, new_null_array,
+};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{concat, is_null};
@@ -18,11 +21,13 @@ use parquet::file::writer::SerializedFileWriter;
 use serde::{Deserialize, Serialize};
 
 use crate::columns::{DeltaColumn, file_schema, store};
+use crate::deleted_rows::DeletedRows;
 use crate::files::{FileSeries, RunFolder};
 use crate::fingerprints;
 use crate::manifest::DataFile;
 use crate::writer::{MarkKind, RowMarks, marked, moves};
 use lockstep_sources::source::FingerprintFile;
+use lockstep_storage::Location;
 use lockstep_storage::parquet_io::{self, ParquetReader, parquet_error};
 use lockstep_warehouse::{VALID_FROM, VALID_TO, instants, position, select};
 
@@ -34,6 +39,8 @@ pub struct RewriteTask {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Rewrite {
+    /// Leaves the file as it is, and adds the removed rows to its deletion vector.
+    Delete(MarkedFile),
     /// Closes the marked versions.
     Close(MarkedFile),
     /// Gives the marked versions other times and surrogate keys.
@@ -69,6 +76,17 @@ impl MarkedFile {
         self.marks.iter().any(|marks| marks.kind == MarkKind::Moved)
     }
 
+    /// The rows that are to be removed, or that the file's deletion vector has already.
+    fn removed(&self, table: &Location) -> Result<BooleanBuffer> {
+        let mut removed = BooleanBufferBuilder::new(0);
+        removed.append_buffer(&marked(&self.marks, MarkKind::Removed, self.file.rows)?);
+        let deleted = self.file.deleted_rows(table)?.into_iter();
+        deleted
+            .take_while(|row| *row < self.file.rows)
+            .for_each(|row| removed.set_bit(row as usize, true));
+        Ok(removed.finish())
+    }
+
     /// The rows to close, by the `_valid_to` that they get.
     fn closing(&self) -> Result<Vec<(DateTime<Utc>, BooleanBuffer)>> {
         let kinds = self.marks.iter().map(|marks| marks.kind).sorted().dedup();
@@ -85,6 +103,12 @@ impl MarkedFile {
 impl RewriteTask {
     pub fn run(&self) -> Result<Vec<DataFile>> {
         match &self.rewrite {
+            Rewrite::Delete(old) => {
+                let RunFolder { table, name, .. } = &self.folder;
+                let rows = old.removed(table)?.set_indices().map(|row| row as u64).collect();
+                let deleted = Some(DeletedRows::write(table, name, uuid::Uuid::new_v4(), &rows)?);
+                Ok(vec![DataFile { deleted, ..old.file.clone() }])
+            }
             Rewrite::Close(old) => {
                 let closing = old.closing()?;
                 self.patch(&old.file, &[VALID_TO], |_, first, ends| close(ends, first, &closing))
@@ -139,9 +163,12 @@ impl RewriteTask {
         let location = self.folder.table.join(&path);
         let failed = |error| parquet_error(&location, error);
         let properties = Arc::new(parquet_io::properties());
-        let mut writer =
-            SerializedFileWriter::new(location.create()?, leaves.root_schema_ptr(), properties)
-                .map_err(failed)?;
+        let mut writer = SerializedFileWriter::new(
+            location.create()?.flushing_early(),
+            leaves.root_schema_ptr(),
+            properties,
+        )
+        .map_err(failed)?;
         let encoders = ArrowRowGroupWriterFactory::new(&writer, schema.clone());
         let mut first = 0;
         for (index, group) in reader.metadata().row_groups().iter().enumerate() {
@@ -187,7 +214,8 @@ impl RewriteTask {
         let groups = writer.flushed_row_groups().to_vec();
         let patched =
             self.folder.finish(path, writer.into_inner().map_err(failed)?, schema, &groups)?;
-        Ok(vec![DataFile { fingerprints: file.fingerprints.clone(), ..patched }])
+        let DataFile { fingerprints, deleted, .. } = file.clone();
+        Ok(vec![DataFile { fingerprints, deleted, ..patched }])
     }
 
     fn repack(
@@ -200,8 +228,7 @@ impl RewriteTask {
             [(); 2].map(|()| FileSeries::new(self.folder.clone(), schema.clone()));
         let versions = position(schema, VALID_FROM).zip(position(schema, VALID_TO));
         for old in files {
-            let (closing, kept) =
-                (old.closing()?, !&marked(&old.marks, MarkKind::Removed, old.file.rows)?);
+            let (closing, kept) = (old.closing()?, !&old.removed(&self.folder.table)?);
             let (moves, mut first) = (moves(&old.marks)?, 0);
             ParquetReader::open(&old.file.pin(&self.folder.table))?.for_each(|batch| {
                 let (batch, rows) = (store(&batch, schema)?, batch.num_rows());

@@ -1,5 +1,7 @@
 //! One version of a table as a snapshot that a diff can read.
 
+use std::collections::HashMap;
+
 use arrow::array::AsArray;
 use arrow::compute::{cast, max};
 use arrow::datatypes::{DataType, Field, Int64Type, Schema};
@@ -49,6 +51,7 @@ fn source(
             .map(str::to_owned),
         fingerprints: (file.fingerprints.as_ref())
             .map(|stored| PinnedFile::immutable(table.join(&stored.path), stored.size)),
+        deleted: file.live(table).deleted,
         file: file.pin(table).into(),
     });
     let schema = read_schema(manifest.columns.iter().filter(|column| wanted(column)))?;
@@ -57,16 +60,20 @@ fn source(
 
 /// Every row, closed versions too.
 pub fn all_rows(table: &Location, manifest: &Manifest) -> Result<TypedSource> {
-    let files = manifest.files.iter().map(|file| file.pin(table)).collect();
-    TypedSource::parquet(table.as_str(), files, &read_schema(manifest.columns.iter())?)
+    TypedSource::parquet(
+        table.as_str(),
+        manifest.live_files(table),
+        &read_schema(manifest.columns.iter())?,
+    )
 }
 
 /// Every row of the files that `own` has and `other` lacks.
 pub fn rows_only_in(table: &Location, own: &Manifest, other: &Manifest) -> Result<Rows> {
-    let (mut own, shared) = (own.clone(), other.paths());
-    own.files.retain(|file| !shared.contains(file.path.as_str()));
+    let shared: HashMap<_, _> = other.files.iter().map(|it| (&it.path, &it.deleted)).collect();
+    let mut own = own.clone();
+    own.files.retain(|file| shared.get(&file.path) != Some(&&file.deleted));
     own.check_kept(table)?;
-    let files = own.files.iter().map(|file| file.pin(table)).collect();
+    let files = own.live_files(table);
     Ok(Rows { schema: read_schema(own.columns.iter())?.into(), files })
 }
 

@@ -14,10 +14,10 @@ use crate::files::{FILE_BYTES, FILE_ROWS, RunFolder};
 use crate::fingerprints;
 use crate::manifest::{Compaction, DataFile, Manifest};
 use crate::rewrite::{MarkedFile, Rewrite, RewriteTask};
-use crate::writer::WrittenFiles;
+use crate::writer::{MarkKind, WrittenFiles};
 
-/// A file sheds its closed versions when they are more than one row in this many.
-const CLOSED_SHARE: u64 = 4;
+/// A file sheds its closed versions, or its deleted rows, when they are more than one row in this many.
+const SHED_SHARE: u64 = 4;
 /// A file is small below this part of a full one.
 const SMALL_SHARE: u64 = 4;
 const SMALL_FILES_ALLOWED: usize = 8;
@@ -80,8 +80,8 @@ impl Stager<'_> {
 
         let format = FingerprintFile::new(self.pair);
         let (files, compactions) = self.perform(steps)?;
-        if self.target.repair.is_some() {
-            // The next night's columns may be others than a repair's.
+        // The next night's columns may be others than a repair's.
+        if self.target.repair.is_some() || !self.target.wants_fingerprints {
             return Ok(StagedFiles { files, compactions, surrogates_taken });
         }
         let hashed =
@@ -131,15 +131,21 @@ fn plan_old_files(
     let all_empty = stored.iter().all(|column| column.holds == Content::Nothing);
     let must_repack = |old: &MarkedFile| {
         let (file, (removing, closing)) = (&old.file, old.counts());
-        let closed = file.closed + closing;
+        let (closed, deleted) = (file.closed + closing, file.deleted_count() + removing);
+        let takes_vector = target.apply.deletion_vectors
+            && old.marks.iter().all(|marks| marks.kind == MarkKind::Removed)
+            && deleted * SHED_SHARE <= file.rows;
+        // A load without the setting leaves no vector behind.
+        let loses_vector = deleted > 0 && !target.apply.deletion_vectors && target.repair.is_none();
         // A column that holds nothing is in no file of ours, unless the file had no other.
         retyped().any(|column| column.holds != Content::Nothing || file.foreign || all_empty)
             || history_starts.is_some()
-            || removing > 0
+            || (removing > 0 && !takes_vector)
+            || loses_vector
             || (file.foreign && !old.marks.is_empty())
-            || (closing > 0 && closed < file.rows && closed * CLOSED_SHARE > file.rows)
+            || (closing > 0 && closed < file.rows && closed * SHED_SHARE > file.rows)
     };
-    old.retain(|old| old.counts().0 < old.file.rows);
+    old.retain(|old| old.counts().0 + old.file.deleted_count() < old.file.rows);
     // Only the order of current rows matters, so files without any may become neighbours.
     old.sort_by_key(|old| old.file.has_current_rows());
 
@@ -157,6 +163,7 @@ fn plan_old_files(
         } else {
             steps.extend(files.into_iter().map(|old| match old.marks[..] {
                 [] => FilePlan::Keep(old.file),
+                _ if old.counts().0 > 0 => FilePlan::Run(Rewrite::Delete(old)),
                 _ if old.has_moves() => FilePlan::Run(Rewrite::Move(old)),
                 _ => FilePlan::Run(Rewrite::Close(old)),
             }));

@@ -84,6 +84,8 @@ pub struct DeltaWriter {
     constraints: Constraints,
     dry_run: bool,
     files: FileSeries,
+    /// Closed versions get files of their own, which later runs do not read.
+    closed: FileSeries,
     /// `None` for a table without a surrogate key.
     unnumbered: Option<FileSeries>,
     /// The surrogate key, if it may not be NULL even until it is filled in.
@@ -115,6 +117,7 @@ impl DeltaWriter {
             required_number: target.layout.surrogate_key.clone().filter(is_required),
             dry_run: target.dry_run,
             files: series(),
+            closed: series(),
             unnumbered: target.layout.surrogate_key.as_ref().map(|_| series()),
             bitmaps: target.scratch.join(format_args!("marks-{name}")),
             marks: BTreeMap::new(),
@@ -161,6 +164,12 @@ impl ChangeWriter for DeltaWriter {
             match edits {
                 RowEdits::Remove { at } => self.mark(at, MarkKind::Removed),
                 RowEdits::Close { at, end } => self.mark(at, MarkKind::Closed(end)),
+                RowEdits::CloseByCopy { at, rows } => {
+                    self.mark(at, MarkKind::Removed);
+                    if !self.dry_run {
+                        self.closed.write(&store(&rows, &self.schema)?)?;
+                    }
+                }
                 RowEdits::Overwrite { at, rows } => {
                     self.mark(at, MarkKind::Removed);
                     self.add(&rows, true)?;
@@ -173,7 +182,7 @@ impl ChangeWriter for DeltaWriter {
 
     fn finish(self) -> Result<WrittenFiles> {
         let mut receipt = WrittenFiles {
-            files: self.files.finish()?,
+            files: [self.closed.finish()?, self.files.finish()?].concat(),
             unnumbered: self.unnumbered.map_or(Ok(Vec::new()), FileSeries::finish)?,
             marks: Vec::new(),
         };

@@ -4,11 +4,14 @@
 //! self-references need nothing more. Unique values are checked row by row, so within it deletes
 //! come first, children first, and then each table's updates and inserts, parents first.
 
+use std::cell::Cell;
+
 use itertools::Itertools;
 use lockstep_plan::{Error, ErrorKind, Result};
 
 use crate::archive::Op;
 use crate::changes::TableChanges;
+use crate::content::OWN_TRANSACTIONS;
 use crate::record::LoadRecord;
 use crate::{cascades, swaps, triggers};
 use lockstep_sources::postgres::catalog::{Catalog, CatalogColumn};
@@ -23,23 +26,35 @@ struct Statement<'a> {
     rows: u64,
 }
 
-/// `records` are listed parents first, and the tables that they change are locked.
-pub fn apply(connection: &Connection, catalog: &Catalog, records: &[LoadRecord]) -> Result<()> {
+/// `records` are listed parents first, and the tables that they change are locked. Gives the ids
+/// of the transactions that the written rows may name.
+pub fn apply(
+    connection: &Connection,
+    catalog: &Catalog,
+    records: &[LoadRecord],
+) -> Result<Vec<u32>> {
     let tables = &TableChanges::of(connection, catalog, records)?;
     if tables.is_empty() {
-        return Ok(());
+        return Ok(Vec::new());
     }
     cascades::check(connection, catalog, tables)?;
     tables.iter().try_for_each(|table| check_identities(connection, table))?;
-    triggers::watch(connection, catalog, records, || change_rows(connection, catalog, tables))?;
+    let writers = Cell::default();
+    let change = || change_rows(connection, catalog, tables).map(|ids| writers.set(ids));
+    triggers::watch(connection, catalog, records, change)?;
     // No rollback takes this back, so it comes last.
-    tables.iter().try_for_each(|table| advance_sequences(connection, table))
+    tables.iter().try_for_each(|table| advance_sequences(connection, table))?;
+    Ok(writers.into_inner())
 }
 
-fn change_rows(connection: &Connection, catalog: &Catalog, tables: &[TableChanges]) -> Result<()> {
+fn change_rows(
+    connection: &Connection,
+    catalog: &Catalog,
+    tables: &[TableChanges],
+) -> Result<Vec<u32>> {
     connection.run("set constraints all deferred")?;
-    match run(connection, tables, &[])? {
-        Ok(()) => {}
+    let writers = match run(connection, tables, &[])? {
+        Ok(writers) => writers,
         Err((code, clash)) if code == UNIQUE_VIOLATION => {
             let Some(reinserted) = swaps::make_way(connection, catalog, tables)? else {
                 return Err(clash.hint(swaps::WAY_OUT));
@@ -47,11 +62,11 @@ fn change_rows(connection: &Connection, catalog: &Catalog, tables: &[TableChange
             run(connection, tables, &reinserted)?.map_err(|(code, error)| match code.as_str() {
                 UNIQUE_VIOLATION => error.hint(swaps::WAY_OUT),
                 _ => error,
-            })?;
+            })?
         }
         Err((_, error)) => return Err(error),
-    }
-    connection.run("set constraints all immediate")
+    };
+    connection.run("set constraints all immediate").map(|()| writers)
 }
 
 /// In the `reinserted` tables, a replaced row is deleted and inserted again.
@@ -59,7 +74,7 @@ fn run(
     connection: &Connection,
     tables: &[TableChanges],
     reinserted: &[u32],
-) -> Result<Result<(), (String, Error)>> {
+) -> Result<Result<Vec<u32>, (String, Error)>> {
     let (mut deletes, mut writes) = (Vec::new(), Vec::new());
     for table in tables {
         deletes.push(delete(table, Op::Removed));
@@ -74,19 +89,20 @@ fn run(
     let steps = deletes.into_iter().rev().chain(writes).filter(|step| step.rows > 0).collect_vec();
     if steps.is_empty() {
         // An erasure has emptied the change sets.
-        return Ok(Ok(()));
+        return Ok(Ok(Vec::new()));
     }
     let parts =
         steps.iter().enumerate().map(|(at, it)| format!("step{at} as ({} returning 1)", it.sql));
     // Each part runs when its count is asked for, which is what orders them.
     let counts = (0..steps.len()).map(|at| format!("select count(*) from step{at}"));
     let statement = format!("with {} {}", parts.format(",\n"), counts.format(" union all "));
-    let affected = match connection.attempt(&statement)? {
+    let mut answers = match connection.attempt(&format!("{statement}; {OWN_TRANSACTIONS}"))? {
         Ok(rows) => rows.into_iter().flatten().flatten(),
         Err(refusal) => return Ok(Err(refusal)),
     };
-    match steps.iter().zip(affected).find(|(step, affected)| step.rows.to_string() != *affected) {
-        None => Ok(Ok(())),
+    match steps.iter().zip(&mut answers).find(|(step, affected)| step.rows.to_string() != *affected)
+    {
+        None => Ok(Ok(answers.filter_map(|id| id.parse().ok()).collect())),
         Some((Statement { table, rows, .. }, affected)) => Err(Error::input(format!(
             "table {}: a statement meant for {rows} rows changed {affected}",
             table.relation.shown

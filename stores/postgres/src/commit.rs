@@ -4,6 +4,8 @@ use itertools::Itertools;
 use lockstep_plan::{Error, Result};
 
 use crate::archive::{KIND, OP, Op};
+use crate::bulk;
+use crate::content::Content;
 use crate::conversion::checksum;
 use crate::edits::{EditQuery, instant, kind_word, tally};
 use crate::load::{LoadColumn, PreparedLoad};
@@ -50,12 +52,13 @@ pub fn commit(connection: &Connection, mut entry: Entry, loads: &[PreparedLoad])
         }
     }
     let own = loads.iter().filter(|load| load.made).map(PreparedLoad::sql);
+    let mut writers = Vec::new();
     replication::identify_rows(connection, own, || {
-        apply::apply(connection, &catalog, &records)?;
+        writers = apply::apply(connection, &catalog, &records)?;
         keys::create(connection, records.iter().flat_map(|record| &record.added_keys))
     })?;
 
-    let time = entry.time;
+    let (time, number) = (entry.time, entry.number);
     for ((run, load), record) in entry.loads.iter_mut().zip(loads).zip(&mut records) {
         if let Some(copy) = &mut record.copy {
             copy.checksum_after = checksum(connection, &load.sql())?;
@@ -65,6 +68,13 @@ pub fn commit(connection: &Connection, mut entry: Entry, loads: &[PreparedLoad])
         let Some(state) = entry.tables.get_mut(&run.table) else { continue };
         let untyped = load.fields.iter().filter(|it| it.untyped).map(|it| it.column.name.clone());
         state.detail = Encoded::new(&TableRecord { untyped: untyped.collect() })?;
+        if let Some(index) = state.index.as_mut().filter(|index| index.content.is_none()) {
+            let content = load
+                .content
+                .clone()
+                .map_or_else(|| Content::before_reading(connection, None), Ok)?;
+            index.content = Some(content.name(connection, &load.sql(), number, &writers)?);
+        }
         if load.layout.surrogate_key.is_some() && load.repair.is_none() {
             state.next_surrogate = load.next_surrogate + record.count(Op::Added);
         }
@@ -73,8 +83,12 @@ pub fn commit(connection: &Connection, mut entry: Entry, loads: &[PreparedLoad])
 
     // Without a vacuum, the first reader would plan without statistics and rewrite every new page.
     for load in loads.iter().filter(|it| it.counts.inserted >= BULK_ROWS.max(it.counts.unchanged)) {
-        if let Err(error) = connection.run(&format!("vacuum (analyze, skip_locked) {}", load.sql()))
-        {
+        let command = if load.bulk.is_empty() {
+            "vacuum (analyze, skip_locked)"
+        } else {
+            "analyze (skip_locked)"
+        };
+        if let Err(error) = connection.run(&format!("{command} {}", load.sql())) {
             tracing::warn!(table = load.name, %error, "the load is committed, but was not vacuumed");
         }
     }
@@ -197,10 +211,16 @@ fn record(connection: &Connection, load: &PreparedLoad, changes: String) -> Resu
     if load.counts.changed() == 0 {
         return Ok(record);
     }
+    if !load.bulk.is_empty() {
+        record.images[Op::Added as usize] = load.counts.inserted;
+        return Ok(LoadRecord { bulk: Some(bulk::copy(connection, load)?), ..record });
+    }
+    // Applied in the order of their keys, the changes visit each page of an index once.
+    let key = names(record.key.iter().map(|(name, _)| name));
     connection.run(&format!(
-        "create table {changes} with (autovacuum_enabled = false) as {}; analyze {changes} ({OP}, {})",
+        "create table {changes} with (autovacuum_enabled = false) as select * from ({}) s order by {key};
+         analyze {changes} ({OP}, {key})",
         EditQuery { load, reshaped: true }.change_set(),
-        names(record.key.iter().map(|(name, _)| name)),
     ))?;
     record.images = tally(connection, OP, &changes, Op::ALL.map(Op::word))?;
     let is_as_staged = match load.repair {

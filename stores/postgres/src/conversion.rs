@@ -9,7 +9,7 @@ use lockstep_plan::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::changes::{no_longer_kept, select_list};
-use crate::encode::Encoder;
+use crate::encode::{END_OF_COPY, Encoder};
 use crate::ledger;
 use crate::record::{ColumnRecord, TableCopy};
 use lockstep_sources::postgres::catalog::{self, CatalogColumn};
@@ -89,13 +89,9 @@ pub fn stage(
 }
 
 fn encode(rows: &RecordBatch) -> Result<Vec<u8>> {
-    let encoders: Vec<_> = rows.columns().iter().map(Encoder::new).try_collect()?;
-    let mut data = SIGNATURE.to_vec();
-    for row in 0..rows.num_rows() {
-        data.extend((encoders.len() as u16).to_be_bytes());
-        encoders.iter().for_each(|encoder| encoder.write(row, &mut data));
-    }
-    data.extend([0xff; 2]);
+    let (encoders, mut data) = (Encoder::of_each(rows)?, SIGNATURE.to_vec());
+    (0..rows.num_rows()).for_each(|row| Encoder::write_row(&encoders, row, &mut data));
+    data.extend(END_OF_COPY);
     Ok(data)
 }
 

@@ -289,14 +289,7 @@ impl EditQuery<'_> {
                     continue;
                 }
                 Edit::Overwrite(values) => values,
-                Edit::Close(end) => {
-                    let is_end = |it: &LoadColumn| it.role == Role::ValidTo;
-                    self.load
-                        .fields
-                        .iter()
-                        .map(|it| if is_end(it) { Value::Instant(end) } else { Value::Stored })
-                        .collect()
-                }
+                Edit::Close(end) => history.closed(end),
             };
             images.push(self.image(Op::New, "null", &new, &chosen));
             replaced.iter_mut().zip(chosen).for_each(|(any, chosen)| *any |= chosen);

@@ -1,6 +1,8 @@
 //! Arrow values as the fields of a binary COPY.
 
+use arrow::array::RecordBatch;
 use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::datatypes::FieldRef;
 use arrow::datatypes::{
     Date32Type, Decimal128Type, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type,
     Time64MicrosecondType, TimestampMicrosecondType,
@@ -12,6 +14,7 @@ use lockstep_sources::databases::MICROS_PER_DAY;
 use lockstep_sources::postgres::decode::{EPOCH_DAYS, WireType};
 
 pub const NULL: [u8; 4] = [0xff; 4];
+pub const END_OF_COPY: [u8; 2] = [0xff; 2];
 
 /// One column of a batch, ready to be written row by row.
 pub struct Encoder {
@@ -25,7 +28,7 @@ impl Encoder {
         let wire = WireType::holding(array.data_type());
         let array = conform(array, &wire.data_type())?;
         let has_nul = |text: &str| memchr::memchr(0, text.as_bytes()).is_some();
-        let texts = array.as_string_opt::<i32>();
+        let texts = array.as_string_opt::<i32>().filter(|it| it.value_data().contains(&0));
         if let Some(row) =
             texts.and_then(|texts| texts.iter().position(|it| it.is_some_and(has_nul)))
         {
@@ -36,6 +39,20 @@ impl Encoder {
             .hint("remove it from the export"));
         }
         Ok(Self { wire, array })
+    }
+
+    pub fn of_each(rows: &RecordBatch) -> Result<Vec<Self>> {
+        let columns = rows.columns().iter().zip(rows.schema_ref().fields());
+        let encoder = |(array, field): (_, &FieldRef)| {
+            Self::new(array)
+                .map_err(|error| error.within(format_args!("column `{}`", field.name())))
+        };
+        columns.map(encoder).collect()
+    }
+
+    pub fn write_row(columns: &[Self], row: usize, out: &mut Vec<u8>) {
+        out.extend((columns.len() as u16).to_be_bytes());
+        columns.iter().for_each(|column| column.write(row, out));
     }
 
     pub fn write(&self, row: usize, out: &mut Vec<u8>) {
@@ -80,7 +97,8 @@ pub fn field(bytes: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(bytes);
 }
 
-/// A count, a weight, a sign and a scale, then digits in base 10,000.
+/// A count, a weight, a sign and a scale, then digits in base 10,000. The server sends the very same
+/// bytes back, which have no zeros at either end.
 fn decimal(value: i128, scale: u8, out: &mut Vec<u8>) {
     let after_point = scale.div_ceil(4);
     let padding = 10u128.pow(u32::from(after_point * 4 - scale));
@@ -91,8 +109,10 @@ fn decimal(value: i128, scale: u8, out: &mut Vec<u8>) {
         (digits[count], rest) = ((rest % 10_000) as u16, rest / 10_000);
         count += 1;
     }
-    let weight = count as i16 - 1 - i16::from(after_point);
+    let weight = if value == 0 { 0 } else { count as i16 - 1 - i16::from(after_point) };
+    let zeros = digits[..count].iter().take_while(|digit| **digit == 0).count();
+    let (digits, count) = (&digits[zeros..count], count - zeros);
     let head = [count as u16, weight as u16, if value < 0 { 0x4000 } else { 0 }, scale.into()];
     out.extend((8 + 2 * count as u32).to_be_bytes());
-    out.extend(head.iter().chain(digits[..count].iter().rev()).flat_map(|word| word.to_be_bytes()));
+    out.extend(head.iter().chain(digits.iter().rev()).flat_map(|word| word.to_be_bytes()));
 }

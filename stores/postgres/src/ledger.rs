@@ -1,11 +1,11 @@
-//! The schema `_lockstep`: the ledger, large change sets, and runs' staging tables.
+//! The schema `_lockstep`: the ledger, large change sets, record indexes and runs' staging tables.
 //!
 //! Every commit locks the ledger first, so commits happen one at a time and in order. The other
 //! tables carry their entry's number in their names, which is all that clean-up needs.
 
 use itertools::Itertools;
 use lockstep_plan::{Error, ErrorKind, Result};
-use xxhash_rust::xxh3::xxh3_64;
+use lockstep_warehouse::record_index::run_tag;
 
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::sql::literal;
@@ -116,14 +116,10 @@ pub fn unless_overtaken<T>(connection: &Connection, number: u64, result: Result<
         .map_err(|error| if matches!(taken(), Ok(Some(_))) { Entry::taken(number) } else { error })
 }
 
-fn tag(run: &str) -> String {
-    format!("{:016x}", xxh3_64(run.as_bytes()))
-}
-
 /// A name that no other attempt has.
 pub fn staging_table(entry: u64, run: &str) -> String {
     let (_, random) = uuid::Uuid::new_v4().as_u64_pair();
-    format!("_lockstep.staged_{entry}_{}_{random:016x}", tag(run))
+    format!("_lockstep.staged_{entry}_{}_{random:016x}", run_tag(run))
 }
 
 /// The change set of an entry's load at `place`.
@@ -146,9 +142,10 @@ pub fn past_retention() -> Result<String> {
     ))
 }
 
-/// Drops the staging tables of `run` and of entries that exist, and change sets past retention.
-pub fn clean(connection: &Connection, run: &str) -> Result<()> {
-    let (ledger, own) = (exists(connection)?, tag(run));
+/// Drops the staging tables of `run` and of entries that exist, change sets past retention, and
+/// the `unused` tables.
+pub fn clean(connection: &Connection, run: &str, unused: Vec<String>) -> Result<()> {
+    let (ledger, own) = (exists(connection)?, run_tag(run));
     let of_finished_entry = format!(
         "exists (select from _lockstep.ledger where number = substring(relname from '_([0-9]+)_')::bigint
             and (relname like 'staged%' or {}))",
@@ -163,7 +160,7 @@ pub fn clean(connection: &Connection, run: &str) -> Result<()> {
     // Whatever is in use now is left for the next run.
     connection.run("set lock_timeout = '200ms'")?;
     crash_point("before clean-up");
-    for table in leftovers.into_iter().flatten().flatten() {
+    for table in leftovers.into_iter().flatten().flatten().chain(unused) {
         let _ = connection.run(&format!("drop table if exists _lockstep.{table}"));
     }
     if !ledger {

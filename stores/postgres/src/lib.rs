@@ -5,15 +5,18 @@
 
 mod apply;
 mod archive;
+mod bulk;
 mod cascades;
 mod casts;
 mod changes;
 mod commit;
+mod content;
 mod conversion;
 mod edits;
 mod encode;
 mod erase;
 mod events;
+mod index_files;
 mod keys;
 mod ledger;
 mod load;
@@ -27,22 +30,25 @@ mod swaps;
 mod table;
 mod triggers;
 mod undo;
+mod writer;
 
 use arrow::datatypes::SchemaRef;
 use lockstep_plan::{CompareOptions, Counts, Error, Result, ServerUrl};
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::extract::{self, Selection, SharedSnapshot};
 use lockstep_sources::source::{Conversion, Pair, Source, TypedSource};
-use lockstep_storage::{Location, PinnedFile};
+use lockstep_storage::{Location, PinnedFile, TableFile};
 use lockstep_warehouse::{
     Backend, CompileCondition, CurrentRows, Description, Entry, FinishedDiff, Rows, Staged, Store,
-    Target, TaskRunner,
+    Target, TaskRunner, WantedRows,
 };
 
+use crate::bulk::BulkWriter;
 use crate::edits::EditQuery;
 use crate::load::PreparedLoad;
 use crate::staging::StagingWriter;
 use crate::table::PostgresTable;
+use crate::writer::PostgresWriter;
 
 pub struct PostgresWarehouse {
     url: ServerUrl,
@@ -79,6 +85,10 @@ impl Store for PostgresWarehouse {
         None
     }
 
+    fn is_slow_to_read(&self) -> bool {
+        true
+    }
+
     fn head(&self) -> Result<Option<Entry>> {
         ledger::head(&self.connect()?)
     }
@@ -94,7 +104,8 @@ impl Store for PostgresWarehouse {
 
     fn discard(&self, run: &str) -> Result<()> {
         let connection = self.connect()?;
-        ledger::clean(&connection, run).and_then(|()| archive::expire(&connection))
+        ledger::clean(&connection, run, index_files::unused(&connection, run)?)
+            .and_then(|()| archive::expire(&connection))
     }
 
     fn read(&self, at: Option<u64>, tables: &[String], scratch: &Location) -> Result<Vec<Rows>> {
@@ -121,7 +132,7 @@ impl Store for PostgresWarehouse {
 
 impl Backend for PostgresWarehouse {
     type Table = PostgresTable;
-    type Writer = StagingWriter;
+    type Writer = PostgresWriter;
     type Task = ();
     type TaskOutput = ();
     type Staged = PreparedLoad;
@@ -144,6 +155,15 @@ impl Backend for PostgresWarehouse {
         table.open(&self.url, target, snapshot, compare)
     }
 
+    fn fetch_rows(
+        &self,
+        target: &Target,
+        table: &mut PostgresTable,
+        wanted: &WantedRows,
+    ) -> Result<Option<Source>> {
+        table.fetch(&self.url, target, wanted)
+    }
+
     fn all_rows(&self, target: &Target, table: &mut PostgresTable) -> Result<TypedSource> {
         table.all_rows(&self.url, target)
     }
@@ -160,12 +180,18 @@ impl Backend for PostgresWarehouse {
     fn writer(
         &self,
         target: &Target,
-        _: Option<PostgresTable>,
+        table: Option<PostgresTable>,
         pair: &Pair,
-        _: &str,
+        name: &str,
         _: CompileCondition,
-    ) -> Result<StagingWriter> {
-        Ok(StagingWriter::new(&self.url, target, staged_schema(target, pair)?))
+    ) -> Result<PostgresWriter> {
+        Ok(match BulkWriter::new(target, table.as_ref(), pair, name)? {
+            Some(bulk) => PostgresWriter::Bulk(bulk.into()),
+            None => {
+                let schema = staged_schema(target, pair)?;
+                PostgresWriter::Staging(StagingWriter::new(&self.url, target, schema).into())
+            }
+        })
     }
 
     fn stored_values(
@@ -202,14 +228,17 @@ impl Backend for PostgresWarehouse {
         Err(Error::bug("a PostgreSQL warehouse makes no tasks"))
     }
 
-    fn preview(&self, target: &Target, load: PreparedLoad) -> Result<Vec<PinnedFile>> {
+    fn preview(&self, target: &Target, load: PreparedLoad) -> Result<Vec<TableFile>> {
+        let folder = target.scratch.join(uuid::Uuid::new_v4().simple());
+        if !load.bulk.is_empty() {
+            return bulk::preview(&load, folder).map(TableFile::whole);
+        }
         let rows = EditQuery { load: &load, reshaped: false }.rows_after();
         let selection = Selection { name: load.name, rows: extract::RowSource::Query(rows) };
-        let (connection, folder) =
-            (self.connect()?, target.scratch.join(uuid::Uuid::new_v4().simple()));
+        let connection = self.connect()?;
         let extracts =
             SharedSnapshot::begin(&self.url, &connection, [])?.extract(&[selection], &folder)?;
-        Ok(extracts.into_iter().flat_map(|extract| extract.files).collect())
+        Ok(TableFile::whole(extracts.into_iter().flat_map(|extract| extract.files)))
     }
 
     fn commit(&self, entry: Entry, loads: Vec<PreparedLoad>) -> Result<()> {

@@ -7,8 +7,10 @@ use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use lockstep_diff::values::common_type;
 use lockstep_plan::{Counts, Error, NameIndex, Reference, Result, same_name};
+use lockstep_storage::PinnedFile;
 use serde::{Deserialize, Serialize};
 
+use crate::content::Content;
 use crate::conversion::Converted;
 use crate::staging::StagingReceipt;
 use crate::table::{PostgresTable, untyped_columns};
@@ -41,6 +43,10 @@ pub struct PreparedLoad {
     pub next_surrogate: u64,
     pub staging: Vec<String>,
     pub staged_rows: u64,
+    /// The rows of a [bulk load](crate::bulk), which stages none.
+    pub bulk: Vec<PinnedFile>,
+    /// `None` if the table is new.
+    pub content: Option<Content>,
     pub counts: Counts,
     /// The snapshot spares rows that it does not cover.
     pub partial: bool,
@@ -117,6 +123,8 @@ impl PreparedLoad {
             next_surrogate: target.next_surrogate,
             staged_rows: receipts.iter().map(|receipt| receipt.rows).sum(),
             staging: receipts.iter().filter_map(|receipt| receipt.table.clone()).collect(),
+            bulk: receipts.iter().filter_map(|receipt| receipt.bulk.clone()).collect(),
+            content: found.map(|found| found.content.clone()),
             counts,
             partial: target.apply.covers.is_some(),
             converted: found.and_then(|found| found.converted.clone()),

@@ -1,7 +1,7 @@
 //! Reads tables as they are, or as an earlier entry left them: the live rows, with each later change
 //! set taken back. Nothing here writes to the database.
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
 use itertools::Itertools;
 use lockstep_plan::{Error, Result, ServerUrl, same_name};
 
@@ -14,8 +14,8 @@ use lockstep_sources::postgres::catalog::{self, Catalog, CatalogColumn, Relation
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::extract::{RowSource, Selection, SharedSnapshot};
 use lockstep_sources::postgres::sql::{names, quoted};
-use lockstep_sources::source::Source;
-use lockstep_storage::Location;
+use lockstep_sources::source::{Source, TypedSource};
+use lockstep_storage::{Location, TableFile};
 use lockstep_warehouse::{Action, DELETED_AT, Entry, Rows, VALID_TO, has, standing_entries};
 
 pub fn read(
@@ -49,7 +49,7 @@ pub fn extract(
     scratch: &Location,
 ) -> Result<Vec<Rows>> {
     let extracts = snapshot.extract(selections, scratch)?.into_iter();
-    Ok(extracts.map(|it| Rows { schema: it.schema(), files: it.files }).collect())
+    Ok(extracts.map(|it| Rows { schema: it.schema(), files: TableFile::whole(it.files) }).collect())
 }
 
 pub fn schema(
@@ -82,6 +82,10 @@ pub fn stored_change_set(
     let sides = if record.copy.is_some() || starts_history {
         let whole = |at| read(url, connection, Some(at), &[table.to_owned()], &scratch.join(at));
         whole(entry.number - 1)?.into_iter().chain(whole(entry.number)?).collect()
+    } else if record.bulk.is_some() {
+        let after = read(url, connection, Some(entry.number), &[table.to_owned()], scratch)?;
+        let before = after.iter().map(|it| Rows { schema: it.schema.clone(), files: Vec::new() });
+        before.collect_vec().into_iter().chain(after).collect()
     } else if record.changes.is_some() {
         let kept = record.change_set(connection)?;
         let selections = [Op::BEFORE, Op::AFTER].map(|ops| {
@@ -185,12 +189,22 @@ pub fn change_set(
 ) -> Result<[Source; 2]> {
     let load = entry.loads.iter().find(|load| same_name(&load.table, table));
     let record: Option<LoadRecord> = load.map(|load| load.detail.decode()).transpose()?;
+    let layout = entry.table(table).map(|(_, state)| state.layout.clone()).unwrap_or_default();
+    let own = layout.own_columns();
+    if record.as_ref().is_some_and(|record| record.bulk.is_some()) {
+        let rows = read(url, connection, Some(entry.number), &[table.to_owned()], scratch)?.pop();
+        let Rows { schema, files } = rows.ok_or_else(|| Error::bug("a table was not read"))?;
+        let supplied = schema.fields().iter().filter(|field| !has(&own, field.name()));
+        let schema = Schema::new(supplied.cloned().collect_vec());
+        let side = |files| {
+            TypedSource::parquet(table, files, &schema).map(|it| it.into_source(usize::MAX))
+        };
+        return Ok([side(Vec::new())?, side(files)?]);
+    }
     let Some(record) = record.filter(|record| record.changes.is_some()) else {
         return Ok([Source::empty(table), Source::empty(table)]);
     };
     let kept = record.change_set(connection)?;
-    let layout = entry.table(table).map(|(_, state)| state.layout.clone()).unwrap_or_default();
-    let own = layout.own_columns();
     let mut written = kept.columns.clone();
     written.retain(|column| record.written.contains(&column.name));
     let (filled, supplied): (Vec<_>, Vec<_>) = written.iter().partition(|it| has(&own, &it.name));

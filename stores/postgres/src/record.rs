@@ -31,6 +31,16 @@ pub struct LoadRecord {
     /// converted rows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub copy: Option<TableCopy>,
+    /// Stands in for the change set of a load that filled a new table directly.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bulk: Option<BulkRecord>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BulkRecord {
+    pub columns: Vec<ColumnRecord>,
+    /// The sum of the xxh3-64 hashes of the rows, as a binary COPY has them.
+    pub digest: String,
 }
 
 /// A table's `detail`, which passes from one entry to the next.

@@ -11,8 +11,8 @@ use lockstep_sources::postgres::sql::{names, quoted};
 use lockstep_sources::source::Pair;
 use lockstep_storage::PinnedFile;
 use lockstep_storage::parquet_io::ParquetReader;
+use lockstep_warehouse::Target;
 use lockstep_warehouse::history::Role;
-use lockstep_warehouse::{ChangeWriter, Target};
 
 use crate::archive::{KIND, OP, Op};
 use crate::casts::{StagedColumn, check_values};

@@ -12,15 +12,14 @@ use arrow::datatypes::SchemaRef;
 use itertools::Itertools;
 use lockstep_diff::Changes;
 use lockstep_plan::{NameIndex, Result, ServerUrl, same_name};
+use lockstep_storage::PinnedFile;
 use serde::{Deserialize, Serialize};
 
-use crate::encode::{Encoder, NULL, field};
+use crate::encode::{END_OF_COPY, Encoder, NULL, field};
 use crate::ledger;
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::decode::{SIGNATURE, WireType};
-use lockstep_warehouse::{
-    ChangeWriter, RepairWriter, RowRepair, Target, VALID_FROM, crash_point, has,
-};
+use lockstep_warehouse::{RowRepair, Target, VALID_FROM, crash_point, has};
 
 const COPY_BYTES: usize = 8 << 20;
 
@@ -29,6 +28,8 @@ pub struct StagingReceipt {
     /// `None` if there were no changes.
     pub table: Option<String>,
     pub rows: u64,
+    /// A [bulk load](crate::bulk) has this in place of a table.
+    pub bulk: Option<PinnedFile>,
     /// The pair's columns in which a staged row has NULL.
     pub with_nulls: BTreeSet<usize>,
 }
@@ -116,7 +117,7 @@ impl StagingWriter {
             None => self.create()?,
         };
         let mut data = std::mem::take(&mut self.pending);
-        data.extend([0xff; 2]);
+        data.extend(END_OF_COPY);
         let copied =
             connection.copy_in(&format!("copy {table} from stdin (format binary)"), data.into());
         self.receipt.rows += ledger::unless_overtaken(&connection, self.target.entry, copied)?;
@@ -140,12 +141,8 @@ impl StagingWriter {
         crash_point("after creating a staging table");
         Ok((connection, table))
     }
-}
 
-impl ChangeWriter for StagingWriter {
-    type Receipt = StagingReceipt;
-
-    fn write(&mut self, changes: Changes) -> Result<()> {
+    pub fn write(&mut self, changes: Changes) -> Result<()> {
         match changes {
             Changes::Inserted { new } => self.add(&new, false, &[]),
             Changes::Updated { new, changed, .. } => self.add(&new, false, &changed),
@@ -153,14 +150,12 @@ impl ChangeWriter for StagingWriter {
         }
     }
 
-    fn finish(mut self) -> Result<StagingReceipt> {
+    pub fn finish(mut self) -> Result<StagingReceipt> {
         self.send()?;
         Ok(StagingReceipt { table: self.open.map(|(_, table)| table), ..self.receipt })
     }
-}
 
-impl RepairWriter for StagingWriter {
-    fn repair(&mut self, rows: RowRepair) -> Result<()> {
+    pub fn repair(&mut self, rows: RowRepair) -> Result<()> {
         let (old, new) = match rows {
             RowRepair::Remove { old, .. } => (Some(old), None),
             RowRepair::Move { old, new, .. } => (Some(old), Some(new)),

@@ -1,24 +1,34 @@
 //! Finds a plan's tables in the catalog, and extracts their current rows as the old snapshot.
 //!
-//! The old snapshot is always the live table, so the next load repairs an edit made by hand.
+//! The old snapshot is the live table, so the next load repairs an edit made by hand. A record index
+//! spares reading most of it, unless [`Content`] shows such an edit.
 
+use arrow::array::RecordBatch;
 use itertools::Itertools;
+use lockstep_diff::values::cell_text;
 use lockstep_plan::{
     CompareOptions, Error, NameIndex, Result, ServerUrl, closest_name, fold_name, same_name,
 };
+use lockstep_sources::databases::postgres::sql::literal;
 use lockstep_sources::postgres::catalog::{self, Catalog, CatalogColumn, Relation};
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::extract::{Extract, RowSource, Selection, SharedSnapshot};
 use lockstep_sources::postgres::sql::{names, quoted};
 use lockstep_sources::source::{Conversion, Source, StoredTypes, TypedSource};
+use lockstep_storage::TableFile;
 use lockstep_warehouse::{CurrentRows, Description, Entry, Target, VALID_FROM, VALID_TO, has};
+use lockstep_warehouse::{DELETED_AT, WantedRows};
 use serde::{Deserialize, Serialize};
 
+use crate::content::Content;
 use crate::conversion::{self, Converted};
 use crate::record::TableRecord;
 
 /// The names of the keys and indexes of a table that Lockstep made start with this.
 pub const PREFIX: &str = "lockstep_";
+
+/// So many rows show the types of a table whose other rows may not be needed.
+const SAMPLE_ROWS: usize = 1024;
 
 /// A table that exists, during one run.
 #[derive(Debug, Serialize, Deserialize)]
@@ -35,6 +45,8 @@ pub struct PostgresTable {
     /// The checksum of the rows when they were read for a conversion.
     checksum: String,
     pub converted: Option<Converted>,
+    /// What the server had committed before the rows were read.
+    pub content: Content,
 }
 
 /// The columns that are text only because they have held nothing yet.
@@ -85,6 +97,7 @@ pub fn describe(
             from_csv: false,
             checksum: String::new(),
             converted: None,
+            content: Content::default(),
         };
         Ok(Some(Description { columns: names, key, references, table }))
     };
@@ -130,9 +143,20 @@ impl PostgresTable {
             connection.number(&format!("select greatest(max({column})::bigint, 0) from {table} t"))
         };
         let surrogate_key = target.layout.surrogate_key.as_ref().and_then(|it| self.quoted(it));
+        let highest_surrogate = surrogate_key.map_or(Ok(0), highest)?;
+        let last = target.before.as_ref().and_then(|before| before.index.as_ref());
+        self.content = Content::before_reading(&connection, last)?;
+        let is_sample = target.last_index().is_some() && !self.relation.has_open_policy;
+        let rows = match is_sample {
+            true => {
+                RowSource::Query(format!("{} limit {SAMPLE_ROWS}", self.select_current(target)))
+            }
+            false => self.all_current(target),
+        };
         Ok(CurrentRows {
-            highest_surrogate: surrogate_key.map_or(Ok(0), highest)?,
-            rows: self.current_rows(url, &connection, target)?,
+            highest_surrogate,
+            rows: self.snapshot(url, &connection, target, rows)?,
+            is_sample,
             types: if self.made { StoredTypes::Convertible } else { StoredTypes::Parsed },
             computed,
         })
@@ -150,7 +174,11 @@ impl PostgresTable {
         };
         let rows = self.extract(url, &connection, target, rows)?;
         let schema = rows.schema();
-        TypedSource::parquet(&format!("the stored table {}", target.table()), rows.files, &schema)
+        TypedSource::parquet(
+            &format!("the stored table {}", target.table()),
+            TableFile::whole(rows.files),
+            &schema,
+        )
     }
 
     pub fn convert(
@@ -168,19 +196,50 @@ impl PostgresTable {
             (found, checksum),
             conversion,
         )?);
-        self.current_rows(url, &connection, target)
+        self.snapshot(url, &connection, target, self.all_current(target))
+    }
+
+    pub fn fetch(
+        &self,
+        url: &ServerUrl,
+        target: &Target,
+        wanted: &WantedRows,
+    ) -> Result<Option<Source>> {
+        let connection = Connection::open(url)?;
+        let WantedRows::OfKeys(index, keys) = wanted else {
+            return self.snapshot(url, &connection, target, self.all_current(target)).map(Some);
+        };
+        let live = self.quoted(DELETED_AT).filter(|_| target.layout.soft_deletes);
+        let live = live.map_or("true".to_owned(), |name| format!("{name} is null"));
+        let live =
+            format!("from {} where {} and {live}", self.relation.only(), self.is_current(target));
+        let doubts = Content::doubts(index, &self.relation.sql(), &live)
+            .filter(|_| self.converted.is_none());
+        let key = target.layout.key.iter().filter_map(|name| self.column(name)).collect_vec();
+        let Some((doubts, has_key)) = doubts.zip(key_among(&key, keys)) else { return Ok(None) };
+        let rows = format!("{} and {has_key}", self.select_current(target));
+        let selections = [doubts, rows].map(|sql| selection(target, RowSource::Query(sql)));
+        let extracts = SharedSnapshot::begin(url, &connection, [&self.relation])?
+            .extract(&selections, &target.scratch)?;
+        let (doubts, rows) = extracts
+            .into_iter()
+            .collect_tuple()
+            .ok_or_else(|| Error::bug("nothing was extracted"))?;
+        let doubts =
+            TypedSource::parquet("", TableFile::whole(doubts.files.clone()), &doubts.schema())?;
+        (doubts.rows == 0).then(|| rows.into_source(&untyped_columns(target)?)).transpose()
+    }
+
+    fn column(&self, name: &str) -> Option<&CatalogColumn> {
+        self.columns.iter().find(|it| same_name(&it.name, name))
     }
 
     fn quoted(&self, column: &str) -> Option<String> {
-        self.columns.iter().find(|it| same_name(&it.name, column)).map(|it| quoted(&it.name))
+        self.column(column).map(|it| quoted(&it.name))
     }
 
-    fn current_rows(
-        &self,
-        url: &ServerUrl,
-        connection: &Connection,
-        target: &Target,
-    ) -> Result<Source> {
+    /// The list of the columns that the old snapshot needs.
+    fn compared_columns(&self, target: &Target) -> String {
         // Any column may be one that `where:` names, or that a reference does.
         let (layout, apply) = (&target.layout, &target.apply);
         let is_repair = target.repair.is_some();
@@ -195,15 +254,40 @@ impl PostgresTable {
         let needed =
             NameIndex::new(linked.chain([&target.supplied, &own, &layout.previous]).flatten());
         let all = self.columns.iter().map(|column| &column.name);
-        let columns = names(all.filter(|name| needs_all || needed.contains(name)));
-        let valid_to = self.quoted(VALID_TO).filter(|_| layout.versioned && !is_repair);
-        let condition = valid_to.map_or("true".to_owned(), |name| format!("{name} is null"));
-        let rows = match &self.converted {
-            Some(it) => {
-                RowSource::Query(format!("select {columns} from {} t where {condition}", it.rows))
-            }
-            None => RowSource::Table { relation: self.relation.clone(), columns, condition },
-        };
+        names(all.filter(|name| needs_all || needed.contains(name)))
+    }
+
+    /// The condition that the rows of the old snapshot meet.
+    fn is_current(&self, target: &Target) -> String {
+        let valid_to =
+            self.quoted(VALID_TO).filter(|_| target.layout.versioned && target.repair.is_none());
+        valid_to.map_or("true".to_owned(), |name| format!("{name} is null"))
+    }
+
+    fn select_current(&self, target: &Target) -> String {
+        let rows = self.converted.as_ref().map_or(self.relation.only(), |it| it.rows.clone());
+        format!(
+            "select {} from {rows} t where {}",
+            self.compared_columns(target),
+            self.is_current(target)
+        )
+    }
+
+    fn all_current(&self, target: &Target) -> RowSource {
+        if self.converted.is_some() {
+            return RowSource::Query(self.select_current(target));
+        }
+        let (columns, condition) = (self.compared_columns(target), self.is_current(target));
+        RowSource::Table { relation: self.relation.clone(), columns, condition }
+    }
+
+    fn snapshot(
+        &self,
+        url: &ServerUrl,
+        connection: &Connection,
+        target: &Target,
+        rows: RowSource,
+    ) -> Result<Source> {
         self.extract(url, connection, target, rows)?.into_source(&untyped_columns(target)?)
     }
 
@@ -214,11 +298,34 @@ impl PostgresTable {
         target: &Target,
         rows: RowSource,
     ) -> Result<Extract> {
-        let selection = [Selection { name: format!("the stored table {}", target.table()), rows }];
         let snapshot = SharedSnapshot::begin(url, connection, [&self.relation])?;
-        let extract = snapshot.extract(&selection, &target.scratch)?.pop();
+        let extract = snapshot.extract(&[selection(target, rows)], &target.scratch)?.pop();
         extract.ok_or_else(|| Error::bug("nothing was extracted"))
     }
+}
+
+fn selection(target: &Target, rows: RowSource) -> Selection {
+    Selection { name: format!("the stored table {}", target.table()), rows }
+}
+
+/// A condition that holds for the rows with one of `keys`. Gives `None` if they cannot be listed in
+/// arrays, since one is NULL or is an array itself.
+fn key_among(key: &[&CatalogColumn], keys: &[RecordBatch]) -> Option<String> {
+    let array = |(at, column): (usize, &&CatalogColumn)| {
+        let cells = keys
+            .iter()
+            .flat_map(|it| (0..it.num_rows()).map(move |row| cell_text(it.column(at), row)));
+        let cells = cells
+            .map(|text| Some(format!("\"{}\"", text?.replace('\\', "\\\\").replace('"', "\\\""))));
+        let cells = cells.collect::<Option<Vec<_>>>().filter(|_| !column.base.ends_with("[]"))?;
+        Some(format!("{}::{}[]", literal(&format!("{{{}}}", cells.join(","))), column.base))
+    };
+    let arrays = key.iter().enumerate().map(array).collect::<Option<Vec<_>>>()?;
+    Some(format!(
+        "({}) in (select * from unnest({}))",
+        names(key.iter().map(|it| &it.name)),
+        arrays.join(", ")
+    ))
 }
 
 fn check_reshape(target: &Target, table: &PostgresTable) -> Result<()> {

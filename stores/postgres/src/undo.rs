@@ -3,6 +3,8 @@
 //! A table that Lockstep made also gets back its columns, types and keys, as far as they can be
 //! restored without losing a value or breaking a view. One that the load created stays, empty.
 
+use std::ops::Range;
+
 use itertools::Itertools;
 use lockstep_plan::{Error, Result};
 
@@ -12,10 +14,11 @@ use crate::conversion::checksum;
 use crate::record::{LoadRecord, TableCopy};
 use crate::retype::converted;
 use crate::{apply, keys, ledger, replication};
+use crate::{archive, bulk};
 use lockstep_sources::postgres::catalog::{self, Catalog};
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::sql::quoted;
-use lockstep_warehouse::{Encoded, Entry};
+use lockstep_warehouse::{Action, Encoded, Entry};
 
 pub fn undo(connection: &Connection, undone: &Entry, mut entry: Entry) -> Result<()> {
     let backwards = |record| LoadRecord { backwards: true, ..record };
@@ -23,6 +26,16 @@ pub fn undo(connection: &Connection, undone: &Entry, mut entry: Entry) -> Result
         undone.loads.iter().map(|it| it.detail.decode().map(backwards)).try_collect()?;
     ledger::begin(connection, entry.number)?;
     let catalog = Catalog::read(connection)?;
+    let mut written = Vec::new();
+    for (place, record) in records.iter_mut().enumerate() {
+        let Some(bulk) = record.bulk.clone() else { continue };
+        ledger::lock(connection, [record.relation(&catalog)?.only()].into_iter())?;
+        if !has_erasure(connection, undone.number..entry.number, &undone.loads[place].table)? {
+            bulk.check_untouched(connection, record)?;
+        }
+        bulk::write_change_set(connection, record, ledger::changes_table(entry.number, place))?;
+        written.extend(record.changes.clone());
+    }
     let tables = TableChanges::of(connection, &catalog, &records)?;
     ledger::lock(connection, tables.iter().map(|table| table.relation.only()))?;
     tables.iter().try_for_each(|table| check_untouched(connection, table))?;
@@ -50,11 +63,20 @@ pub fn undo(connection: &Connection, undone: &Entry, mut entry: Entry) -> Result
         keys::create(connection, reshaped().flat_map(|record| &record.dropped_keys))
     })?;
 
+    written.iter().try_for_each(|name| archive::add(connection, entry.time, name))?;
     for ((load, record), copy) in entry.loads.iter_mut().zip(&mut records).zip(copies) {
         record.copy = copy;
         load.detail = Encoded::new(record)?;
     }
     ledger::commit(connection, &entry)
+}
+
+/// Whether one of those entries has erased rows of `table`, after which no digest of them holds.
+fn has_erasure(connection: &Connection, numbers: Range<u64>, table: &str) -> Result<bool> {
+    let entries = numbers.filter_map(|number| ledger::read(connection, number).transpose());
+    entries.process_results(|mut all| {
+        all.any(|it| it.action == Action::Erase && it.load(table).is_some())
+    })
 }
 
 /// Putting back a table from before its conversion would lose any change made since.

@@ -14,5 +14,6 @@ pub mod source;
 pub mod text;
 
 pub use databases::postgres;
+pub use scan::csv::{Boundaries, vectors};
 pub use selection::ColumnSelection;
 pub use shape::Expected;

@@ -2,7 +2,9 @@
 
 use fastrand::Rng;
 use lockstep_plan::{ErrorKind, ReadOptions};
+use lockstep_sources::Boundaries;
 use lockstep_sources::source::{Pair, Side, Source};
+use lockstep_sources::vectors::{Instructions, Vectorized, portable, with_best_instructions};
 
 use crate::files::{Folder, Row, by_id, rows};
 
@@ -117,4 +119,31 @@ fn too_many_columns_are_refused() {
     let header = (0..10_000).fold("id".to_owned(), |header, n| header + &format!(",c{n}"));
     let error = Folder::default().alone(header, &as_text()).unwrap_err();
     assert!(error.message.ends_with("10001 columns, and the limit is 10000"), "{error}");
+}
+
+#[test]
+fn every_set_of_instructions_finds_the_same_fields() {
+    struct Search<'a>(&'a [u8], bool);
+    impl Vectorized for Search<'_> {
+        type Output = Option<Boundaries>;
+
+        fn run(self, instructions: impl Instructions) -> Self::Output {
+            Boundaries::find(instructions, self.0, b',', self.1).ok()
+        }
+    }
+    for seed in 0..3000 {
+        let mut random = Rng::with_seed(seed);
+        let pieces =
+            ["a", "é", ",", "\n", "\r\n", ",\"x,\n\"\"\",", "some text that is longer", "\""];
+        let pieces = &pieces[..pieces.len() - random.usize(..3)];
+        let text: String =
+            (0..random.usize(..80)).map(|_| *random.choice(pieces).unwrap()).collect();
+        let (bytes, last) = (text.as_bytes(), random.bool());
+        let portable = Search(bytes, last).run(portable);
+        assert_eq!(with_best_instructions(Search(bytes, last)), portable, "seed {seed}");
+        // Past the last whole record, the definition lists nothing.
+        if last {
+            assert_eq!(Boundaries::one_by_one(bytes, b',', last).ok(), portable, "seed {seed}");
+        }
+    }
 }

@@ -4,6 +4,7 @@
 
 mod bucket;
 pub mod damage;
+mod deletion_vector;
 mod location;
 pub mod parallel;
 pub mod parquet_io;
@@ -11,6 +12,7 @@ mod pinned;
 mod writer;
 
 pub use bucket::{block_on, object_error};
+pub use deletion_vector::{DeletionVector, RowSet, TableFile, VectorExtent, VectorFile};
 pub use location::Location;
 pub use pinned::{OpenFile, PinnedFile};
 pub use writer::FileWriter;

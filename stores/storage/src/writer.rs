@@ -14,11 +14,15 @@ use tokio::io::AsyncWriteExt;
 use crate::{Location, PinnedFile, block_on, object_error};
 
 const BUFFER: usize = 256 << 10;
+#[cfg(target_os = "linux")]
+const FLUSH_BYTES: u64 = 4 << 20;
 
 /// A writer that is dropped before it is finished leaves no file behind.
 pub struct FileWriter {
     location: Location,
     size: u64,
+    /// How many bytes the disk has been asked to write, if the file is to be durable.
+    flushed: Option<u64>,
     target: WriteTarget,
 }
 
@@ -40,7 +44,7 @@ impl Location {
             let upload = Upload { location: self.clone(), writer };
             WriteTarget::Remote(Box::new(BufWriter::with_capacity(BUFFER, upload)))
         };
-        Ok(FileWriter { location: self.clone(), size: 0, target })
+        Ok(FileWriter { location: self.clone(), size: 0, flushed: None, target })
     }
 
     /// Writes a whole scratch file, without waiting for the disk.
@@ -83,6 +87,13 @@ impl Location {
 }
 
 impl FileWriter {
+    /// Lets the disk write while the file grows, so that [`finish_durably`](Self::finish_durably) need
+    /// hardly wait.
+    #[must_use]
+    pub fn flushing_early(self) -> Self {
+        Self { flushed: Some(0), ..self }
+    }
+
     /// Makes the file appear. This suits scratch files, which need not survive a crash.
     pub fn finish(self) -> Result<PinnedFile> {
         self.close(false)
@@ -122,6 +133,16 @@ impl Write for FileWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = self.sink().write(bytes)?;
         self.size += written as u64;
+        #[cfg(target_os = "linux")]
+        if let (Some(flushed), WriteTarget::Local(file)) = (&mut self.flushed, &self.target)
+            && self.size - *flushed >= FLUSH_BYTES
+        {
+            // Linux starts to write these pages, and keeps them in its cache since they are not clean yet.
+            let start = std::mem::replace(flushed, self.size - file.buffer().len() as u64);
+            let length = std::num::NonZero::new(*flushed - start);
+            let _ =
+                rustix::fs::fadvise(file.get_ref(), start, length, rustix::fs::Advice::DontNeed);
+        }
         Ok(written)
     }
 

@@ -12,22 +12,26 @@ use arrow::datatypes::{Schema, SchemaRef};
 use lockstep_diff::{Changes, Position};
 use lockstep_plan::{CompareOptions, Counts, Result};
 use lockstep_sources::source::{Conversion, Pair, Source, StoredTypes, TypedSource};
-use lockstep_storage::{Location, PinnedFile};
+use lockstep_storage::{Location, PinnedFile, TableFile};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::erased_keys::{KeyKind, RowFilter};
 use crate::events::EventStreams;
 use crate::ledger::Entry;
+use crate::record_index::{IndexStore, RecordIndex};
 use crate::target::{Description, Target};
 
 /// The steps that need no type of the back end's own.
-pub trait Store: Eraser + EventStreams + Send + Sync {
+pub trait Store: Eraser + EventStreams + IndexStore + Send + Sync {
     /// The warehouse's name for people, without secrets.
     fn label(&self) -> String;
 
     /// A folder inside the warehouse that all workers reach, if it has one.
     fn scratch(&self) -> Option<Location>;
+
+    /// Whether reading a stored row takes much longer than parsing a record does.
+    fn is_slow_to_read(&self) -> bool;
 
     /// The newest ledger entry. Creates nothing.
     fn head(&self) -> Result<Option<Entry>>;
@@ -40,7 +44,7 @@ pub trait Store: Eraser + EventStreams + Send + Sync {
     fn recover(&self, entry: &Entry) -> Result<()>;
 
     /// Removes what `run` staged and did not commit, and what other runs staged for an entry that
-    /// now exists. Called at the end of every run.
+    /// now exists, and unused index files. Called at the end of every run.
     fn discard(&self, run: &str) -> Result<()>;
 
     /// Every row of each table, closed versions too, all as of one run: entry `at`, or else now.
@@ -121,6 +125,15 @@ pub trait Backend: Store + Sized {
         compare: &CompareOptions,
     ) -> Result<CurrentRows>;
 
+    /// The table's current rows again, as [`current_rows`](Self::current_rows) has pinned or sampled
+    /// them. Gives `None` if they may be others than the load that made an index left.
+    fn fetch_rows(
+        &self,
+        target: &Target,
+        table: &mut Self::Table,
+        wanted: &WantedRows,
+    ) -> Result<Option<Source>>;
+
     /// Every row of a table that Lockstep made, closed versions too, for a conversion.
     fn all_rows(&self, target: &Target, table: &mut Self::Table) -> Result<TypedSource>;
 
@@ -170,10 +183,11 @@ pub trait Backend: Store + Sized {
 
     /// Every row that the table will have if `staged` is committed, surrogate keys and closed
     /// versions too. The files hold the columns of [`Target::row_schema`].
-    fn preview(&self, target: &Target, staged: Self::Staged) -> Result<Vec<PinnedFile>>;
+    fn preview(&self, target: &Target, staged: Self::Staged) -> Result<Vec<TableFile>>;
 
     /// Creates `entry` and applies `staged`, all or nothing. There is one for each of the entry's
-    /// loads, parents first, and none for an abort. The back end fills in the entry's details.
+    /// loads, parents first, and none for an abort. The back end fills in the entry's details,
+    /// and the [`content`](RecordIndex::content) of each new index.
     ///
     /// If the number is taken, nothing changes and the error is a conflict. After any error the
     /// caller reads that entry to learn who won.
@@ -235,11 +249,19 @@ pub type CompileCondition = fn(&str, &Schema) -> Result<RowPredicate>;
 pub struct CurrentRows {
     /// Leaves out closed versions. Holds soft-deleted rows, and the layout's columns.
     pub rows: Source,
+    /// `rows` are only a few, since the table's record index may spare reading the others.
+    pub is_sample: bool,
     pub types: StoredTypes,
     /// Supplied columns that the warehouse computes itself, and that are therefore not compared.
     pub computed: Vec<String>,
     /// The highest surrogate key that the ledger's counter may not have seen, or else zero.
     pub highest_surrogate: u64,
+}
+
+pub enum WantedRows {
+    All,
+    /// At least the rows of these keys, if the table is still as the index describes it.
+    OfKeys(RecordIndex, Vec<RecordBatch>),
 }
 
 /// A table whose diff has finished.
@@ -265,5 +287,5 @@ pub struct Staged<T> {
 /// A table as Parquet files. A column that a file lacks is NULL.
 pub struct Rows {
     pub schema: SchemaRef,
-    pub files: Vec<PinnedFile>,
+    pub files: Vec<TableFile>,
 }

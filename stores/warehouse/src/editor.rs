@@ -28,6 +28,11 @@ pub enum RowEdits {
         at: Vec<Position>,
         end: DateTime<Utc>,
     },
+    /// With deletion vectors, a version is closed by replacing it with these rows.
+    CloseByCopy {
+        at: Vec<Position>,
+        rows: RecordBatch,
+    },
     Overwrite {
         at: Vec<Position>,
         rows: RecordBatch,
@@ -46,6 +51,7 @@ pub struct Editor {
     in_diff: Vec<Option<usize>>,
     as_of: DateTime<Utc>,
     history_starts: Option<DateTime<Utc>>,
+    closes_by_copy: bool,
 }
 
 /// Changed rows of one kind, in one shape for all kinds.
@@ -76,6 +82,7 @@ impl Editor {
             in_diff: columns.iter().map(|(name, _)| index.position(name)).collect(),
             as_of: target.as_of,
             history_starts: target.history_starts(),
+            closes_by_copy: target.apply.deletion_vectors,
             history,
             schema,
         })
@@ -103,9 +110,12 @@ impl Editor {
                 continue;
             }
             let at = || chosen.set_indices().map(|row| changed.old_at[row]).collect();
-            let rows = |values| select(&self.rows(values, &changed)?, &chosen);
+            let rows = |values: &[Value]| select(&self.rows(values, &changed)?, &chosen);
             edits.push(match edit {
                 Edit::Remove => RowEdits::Remove { at: at() },
+                Edit::Close(end) if self.closes_by_copy => {
+                    RowEdits::CloseByCopy { at: at(), rows: rows(&self.history.closed(*end))? }
+                }
                 Edit::Close(end) => RowEdits::Close { at: at(), end: *end },
                 Edit::Overwrite(values) => RowEdits::Overwrite { at: at(), rows: rows(values)? },
                 Edit::Insert(values) => RowEdits::Insert { rows: rows(values)? },

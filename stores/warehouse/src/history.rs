@@ -231,6 +231,13 @@ impl History {
         self.roles.iter().map(value).collect()
     }
 
+    /// The values of a stored version once it is closed at `end`.
+    pub fn closed(&self, end: DateTime<Utc>) -> Vec<Value> {
+        let value =
+            |role: &Role| if *role == Role::ValidTo { Value::Instant(end) } else { Value::Stored };
+        self.roles.iter().map(value).collect()
+    }
+
     /// Each edit that any key can get, with whether it does so for each of [`Facts::all`].
     pub fn edits(&self) -> Vec<(Edit, Vec<bool>)> {
         let mut all: Vec<(Edit, Vec<bool>)> = Vec::new();

@@ -20,6 +20,7 @@ mod ledger;
 mod load_times;
 mod past;
 mod purge;
+pub mod record_index;
 mod references;
 mod renames;
 pub mod repair;
@@ -34,7 +35,7 @@ mod warehouse;
 
 pub use backend::{
     Backend, ChangeWriter, CompileCondition, CurrentRows, Eraser, FinishedDiff, RepairWriter,
-    RowPredicate, RowRepair, Rows, Staged, Store, TaskRunner,
+    RowPredicate, RowRepair, Rows, Staged, Store, TaskRunner, WantedRows,
 };
 pub use crash::crash_point;
 pub use editor::{Editor, RowEdits, instants, select};

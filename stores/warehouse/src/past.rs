@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use lockstep_diff::values::{common_type, plain_type};
 use lockstep_plan::{CompareOptions, Error, ReadOptions, Result, same_name};
 use lockstep_sources::source::{Pair, TypedSource};
-use lockstep_storage::Location;
+use lockstep_storage::{Location, TableFile};
 
 use crate::backend::Rows;
 use crate::erased_keys::column_names;
@@ -39,7 +39,7 @@ pub fn stored_changes(
         if names != stored {
             let rows = TypedSource::parquet(table, side.files.clone(), &side.schema)?;
             let copy = copy_rows(&rows, &names, None, &file)?;
-            *side = Rows { schema: copy.schema, files: vec![copy.file] };
+            *side = Rows { schema: copy.schema, files: TableFile::whole([copy.file]) };
         }
         for field in side.schema.fields().iter().filter(|_| !side.files.is_empty()) {
             let own = plain_type(field.data_type());

@@ -19,6 +19,7 @@ use crate::layout::{DELETED_AT, Layout, VALID_FROM, VALID_TO, instant_type, prev
 use crate::ledger::{
     Entry, LastLoad, LoadLog, LoadRecord, LoadShape, RecordedReference, TableState, VersionLink,
 };
+use crate::record_index::RecordIndex;
 use crate::repair_plan::Repair;
 
 /// A table that exists in the warehouse.
@@ -97,6 +98,10 @@ pub struct Target {
     pub reshape: Reshape,
     /// The snapshot's rows that an erasure keeps out.
     pub kept_out: RowFilter,
+    /// The old side of the table's pair is only a sample of its rows.
+    pub has_sample_only: bool,
+    /// The next load is likely to compare the stored rows by their fingerprints.
+    pub wants_fingerprints: bool,
     /// A folder of this table's own in the run's scratch.
     pub scratch: Location,
 }
@@ -130,6 +135,8 @@ impl Target {
             repair: None,
             reshape: Reshape::default(),
             kept_out: RowFilter::default(),
+            has_sample_only: false,
+            wants_fingerprints: false,
             scratch,
         }
     }
@@ -150,6 +157,17 @@ impl Target {
     /// The repair, if the table has loads of later times than this one.
     pub fn late_repair(&self) -> Option<&Repair> {
         self.repair.as_ref().filter(|repair| repair.is_late())
+    }
+
+    /// Whether the table's current rows will be exactly those of the snapshot.
+    pub(crate) fn may_keep_index(&self) -> bool {
+        self.repair.is_none() && self.apply.covers.is_none() && self.apply.bad_rows.to.is_none()
+    }
+
+    /// The record index that the last load left, unless this one is sure to have no use for it.
+    pub fn last_index(&self) -> Option<&RecordIndex> {
+        let index = self.before.as_ref()?.index.as_ref();
+        index.filter(|_| self.may_keep_index() && !self.reshape.rewrites_rows())
     }
 
     /// The columns that earlier loads lead one to expect.
@@ -275,6 +293,7 @@ impl Target {
             loads: self.log_after(),
             reading,
             export,
+            index: None,
             references: self.references.clone(),
             links: self.links.clone(),
             layout: self.layout.clone(),

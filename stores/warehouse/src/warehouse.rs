@@ -5,9 +5,11 @@ use itertools::Itertools;
 use lockstep_diff::ChangeSink;
 use lockstep_plan::{CompareOptions, Counts, Error, ReadOptions, Result};
 use lockstep_sources::source::{Conversion, Pair, Source, StoredTypes, TypedSource};
-use lockstep_storage::{Location, PinnedFile};
+use lockstep_storage::{Location, TableFile};
 
-use crate::backend::{Backend, CompileCondition, FinishedDiff, Staged, Store, TaskRunner};
+use crate::backend::{
+    Backend, CompileCondition, FinishedDiff, Staged, Store, TaskRunner, WantedRows,
+};
 use crate::encoded::{Encoded, kind};
 use crate::guards::check_target;
 use crate::kept_out::FilteredSink;
@@ -38,6 +40,8 @@ pub trait Warehouse: Store {
         compare: &CompareOptions,
     ) -> Result<Pair>;
 
+    fn fetch_rows(&self, target: &mut Target, wanted: &WantedRows) -> Result<Option<Source>>;
+
     fn all_rows(&self, target: &mut Target) -> Result<TypedSource>;
 
     fn stage_conversion(&self, target: &mut Target, conversion: &Conversion) -> Result<Source>;
@@ -59,7 +63,7 @@ pub trait Warehouse: Store {
 
     fn run_task(&self, task: &Encoded<kind::Task>) -> Result<Encoded<kind::TaskOutput>>;
 
-    fn preview(&self, target: &Target, staged: &Encoded<kind::Staged>) -> Result<Vec<PinnedFile>>;
+    fn preview(&self, target: &Target, staged: &Encoded<kind::Staged>) -> Result<Vec<TableFile>>;
 
     fn commit(&self, entry: Entry, staged: &[Encoded<kind::Staged>]) -> Result<()>;
 
@@ -109,10 +113,20 @@ impl<B: Backend> Warehouse for B {
         let current =
             with_table(target, |it, table| self.current_rows(it, table, &snapshot, compare))?;
         target.next_surrogate = target.next_surrogate.max(current.highest_surrogate + 1);
+        target.has_sample_only = current.is_sample;
         let mut compare = compare.clone();
         compare.ignore.extend(current.computed.iter().cloned());
         target.repair.iter_mut().for_each(|repair| repair.ignore.extend(current.computed.clone()));
         target.pair([current.rows, snapshot], read, compare, current.types)
+    }
+
+    fn fetch_rows(&self, target: &mut Target, wanted: &WantedRows) -> Result<Option<Source>> {
+        let rows = with_table(target, |it, table| Backend::fetch_rows(self, it, table, wanted))?;
+        if let WantedRows::All = wanted {
+            ensure(rows.is_some(), "a table gives all its rows")?;
+            target.has_sample_only = false;
+        }
+        Ok(rows)
     }
 
     fn all_rows(&self, target: &mut Target) -> Result<TypedSource> {
@@ -182,7 +196,7 @@ impl<B: Backend> Warehouse for B {
         Encoded::new(&Backend::run_task(self, task.decode()?)?)
     }
 
-    fn preview(&self, target: &Target, staged: &Encoded<kind::Staged>) -> Result<Vec<PinnedFile>> {
+    fn preview(&self, target: &Target, staged: &Encoded<kind::Staged>) -> Result<Vec<TableFile>> {
         Backend::preview(self, target, staged.decode()?)
     }
 

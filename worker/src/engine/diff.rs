@@ -100,11 +100,14 @@ fn gather(events: Vec<TaskEvent>, tasks: usize, shares: &mut Shares) -> Result<T
         let share = shares
             .entry(worker.clone())
             .or_insert(WorkerShare { worker, ..WorkerShare::default() });
-        share.partitions += report.partitions;
-        share.rows_read += report.rows_read;
-        share.bytes_read += bytes_read;
-        share.bytes_shuffled += report.bytes_sent;
-        share.bytes_spilled += report.bytes_spilled;
+        share.add(WorkerShare {
+            worker: String::new(),
+            partitions: report.partitions,
+            rows_read: report.rows_read,
+            bytes_read,
+            bytes_shuffled: report.bytes_sent,
+            bytes_spilled: report.bytes_spilled,
+        });
         reports.insert((step, task), *report);
     }
     let (ended, mut total) = (reports.len(), TaskReport::default());

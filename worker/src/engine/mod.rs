@@ -33,7 +33,7 @@ pub use self::machine::{default_memory, state_folder};
 pub(crate) use self::query::{Channels, Placement, Prebuilt, SHUFFLE_SHARE};
 pub use self::sink::Sink;
 pub use self::worker_group::WorkerGroup;
-pub(crate) use self::worker_group::missing_results;
+pub(crate) use self::worker_group::{BlockingRunner, missing_results};
 use crate::errors::from_datafusion;
 
 /// Gives the channel to a peer, with whatever TLS, credentials and keep-alive it needs.

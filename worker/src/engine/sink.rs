@@ -4,9 +4,10 @@ use lockstep_diff::{ChangeSink, Changes};
 use lockstep_output::ReportId;
 use lockstep_plan::Result;
 use lockstep_sources::source::Pair;
+use lockstep_warehouse::record_index::IndexSink;
 use serde::{Deserialize, Serialize};
 
-use crate::table_work::TableSink;
+use crate::table_work::{TableSink, open_index};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Sink {
@@ -16,6 +17,8 @@ pub enum Sink {
     Report(ReportId),
     /// A warehouse's table.
     Table(Box<TableSink>),
+    /// A table's record index.
+    Index(Box<IndexSink>),
 }
 
 impl Sink {
@@ -25,6 +28,7 @@ impl Sink {
             Self::Discard => Ok(Box::new(Discard)),
             Self::Report(id) => id.open(&pair.schema(), pair.key(), unique),
             Self::Table(table) => table.open(pair, unique),
+            Self::Index(index) => Ok(open_index(index, pair)),
         }
     }
 

@@ -13,19 +13,21 @@ use lockstep_sources::source::Pair;
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::Sender;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::hash_join::HashJoin;
 use super::wire::{Addresses, ShuffleMessage, TaskEvent, messages};
 use super::{EngineSettings, Sink};
 use crate::errors::from_shuffle;
-use crate::table_work::TableTask;
+use crate::table_work::Task;
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum QueryWork {
     Diff(Box<DiffWork>),
-    Tasks(Vec<TableTask>),
+    Tasks(Vec<Task>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -65,8 +67,16 @@ impl QueryWork {
         match self {
             Self::Diff(diff) => diff.run(&channel, input),
             Self::Tasks(tasks) => {
+                let (stop, output) = (CancellationToken::new(), slot.output.clone());
+                let stopping = stop.clone();
+                let _watch = AbortOnDropHandle::new(Handle::current().spawn(async move {
+                    output.closed().await;
+                    stopping.cancel();
+                }));
                 tasks.iter().enumerate().skip(slot.task).step_by(slot.tasks).try_for_each(
-                    |(task, work)| channel.event(&TaskEvent::Answer { task, answer: work.run()? }),
+                    |(task, work)| {
+                        channel.event(&TaskEvent::Answer { task, answer: work.run(&stop)? })
+                    },
                 )
             }
         }

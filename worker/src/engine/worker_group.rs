@@ -7,6 +7,8 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::StreamExt;
 use lockstep_plan::{Error, Peer, Progress, Result};
 use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 use url::Url;
 
@@ -17,7 +19,7 @@ use super::{Engine, EngineSettings, all_cores, default_memory};
 use crate::busy::Busy;
 use crate::errors::from_shuffle;
 use crate::sql::digests::with_digests;
-use crate::table_work::TableTask;
+use crate::table_work::Task;
 
 /// Dropping one of its futures stops that work on every worker.
 #[derive(Clone)]
@@ -60,7 +62,7 @@ impl WorkerGroup {
     }
 
     /// Runs each task on some core of some worker. The answers come in the order of the tasks.
-    pub async fn run_tasks(&self, tasks: Vec<TableTask>) -> Result<Vec<serde_json::Value>> {
+    pub async fn run_tasks(&self, tasks: Vec<Task>) -> Result<Vec<serde_json::Value>> {
         let mut answers = vec![None; tasks.len()];
         if !tasks.is_empty() {
             for event in self.run(&self.placement(tasks.len())?, QueryWork::Tasks(tasks)).await? {
@@ -70,6 +72,15 @@ impl WorkerGroup {
             }
         }
         answers.into_iter().collect::<Option<_>>().ok_or_else(missing_results)
+    }
+
+    /// Lets a blocking thread run tasks, until the guard is dropped.
+    pub(crate) fn blocking_runner(&self) -> (BlockingRunner, DropGuard) {
+        let (runtime, dropped) = (tokio::runtime::Handle::current(), CancellationToken::new());
+        (
+            BlockingRunner { group: self.clone(), runtime, dropped: dropped.clone() },
+            dropped.drop_guard(),
+        )
     }
 
     /// Places tasks on every core of every worker, unless there is only one item of work.
@@ -145,6 +156,24 @@ impl WorkerGroup {
         drop(running);
         stopped.await.map_err(Error::bug)?;
         events
+    }
+}
+
+pub(crate) struct BlockingRunner {
+    group: WorkerGroup,
+    runtime: tokio::runtime::Handle,
+    dropped: CancellationToken,
+}
+
+impl BlockingRunner {
+    pub fn cores(&self) -> usize {
+        self.group.peers.iter().map(|peer| peer.cores.max(1) as usize).sum()
+    }
+
+    pub fn run<T: DeserializeOwned>(&self, tasks: impl Iterator<Item = Task>) -> Result<Vec<T>> {
+        let work = self.dropped.run_until_cancelled(self.group.run_tasks(tasks.collect()));
+        let answers = self.runtime.block_on(work).unwrap_or(Err(Error::cancelled()))?;
+        answers.into_iter().map(|it| serde_json::from_value(it).map_err(Error::bug)).collect()
     }
 }
 

@@ -16,6 +16,7 @@ use itertools::Itertools;
 use lockstep_plan::{FlowStage, Flowed, JoinMethod, Port, Result, RunContext, fold_name};
 use lockstep_sources::source::TypedSource;
 use lockstep_storage::Location;
+use lockstep_storage::TableFile;
 
 use super::analysis::{Outline, directions, stored_schema};
 use super::build::{SavedOutput, build};
@@ -111,7 +112,7 @@ impl FlowQuery<'_> {
             if !WriteReceipt::are_all(&own) {
                 return Err(missing_results());
             }
-            let files = own.iter().filter_map(|receipt| receipt.file.clone()).collect();
+            let files = TableFile::whole(own.iter().filter_map(|receipt| receipt.file.clone()));
             let (name, schema) = (format!("the output of `{port}`"), stored_schema(rows)?);
             let source = blocking(move || TypedSource::parquet(&name, files, &schema)).await?;
             saved.push(SavedOutput { source, order: directions(rows), repairs: Vec::new() });

@@ -7,6 +7,7 @@ mod aliases;
 mod date_patterns;
 pub(crate) mod digests;
 pub(crate) mod functions;
+mod stored_table;
 mod tables;
 pub(crate) mod types;
 
@@ -210,14 +211,15 @@ impl Query {
         session: &SessionContext,
         tables: Vec<(String, Rows)>,
     ) -> Result<QueryResult> {
-        let files: Arc<[_]> = tables.iter().flat_map(|(_, rows)| rows.files.clone()).collect();
+        let files = tables.iter().flat_map(|(_, rows)| &rows.files);
+        let files: Arc<[_]> = files.map(|it| it.file.clone()).collect();
         for (name, rows) in tables {
             let names = || rows.schema.fields().iter().map(|field| field.name());
             for name in names() {
                 self.spellings.entry(fold_name(name)).or_insert_with(|| name.clone());
             }
             let folded = names().map(|name| ident(name).alias(fold_name(name))).collect_vec();
-            let table = session.read_table(tables::provider(session, &rows)?);
+            let table = session.read_table(tables::provider(session, &rows).await?);
             let mut view = table.and_then(|table| table.select(folded)).map_err(failed)?;
             if let Some(time) = self.times.get(&name) {
                 view = view.filter(tables::is_valid_at(*time)).map_err(failed)?;

@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use datafusion::catalog::TableProvider;
-use datafusion::config::TableParquetOptions;
 use datafusion::datasource::empty::EmptyTable;
-use datafusion::datasource::file_format::parquet::ParquetFormat;
 use datafusion::datasource::listing::{
     ListingOptions, ListingTable, ListingTableConfig, ListingTableUrl,
 };
@@ -16,21 +14,24 @@ use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 use lockstep_plan::{Error, ErrorKind, Result};
 use lockstep_storage::parquet_io::ParquetReader;
-use lockstep_storage::{Location, PinnedFile};
+use lockstep_storage::{Location, PinnedFile, TableFile};
 use lockstep_warehouse::{Rows, VALID_FROM, VALID_TO};
 
 use super::failed;
+use super::stored_table::{TableWithDeletions, parquet_format};
 
-pub fn provider(session: &SessionContext, rows: &Rows) -> Result<Arc<dyn TableProvider>> {
+pub async fn provider(session: &SessionContext, rows: &Rows) -> Result<Arc<dyn TableProvider>> {
     if rows.files.is_empty() {
         return Ok(Arc::new(EmptyTable::new(rows.schema.clone())));
     }
-    let files = rows.files.iter().map(|file| file_url(session, &file.location)).try_collect()?;
-    let mut parquet = TableParquetOptions::default();
-    // As nanoseconds, Spark's 9999-12-31 would wrap around.
-    parquet.global.coerce_int96 = Some("us".to_owned());
-    let format = Arc::new(ParquetFormat::default().with_options(parquet));
-    let options = ListingOptions::new(format).with_file_extension("");
+    let url = |it: &TableFile| file_url(session, &it.file.location);
+    let files: Vec<_> = rows.files.iter().map(url).try_collect()?;
+    if rows.files.iter().any(|file| file.deleted.is_some()) {
+        let (schema, stored) = (rows.schema.clone(), rows.files.clone());
+        let open = move || TableWithDeletions::new(schema, &stored, &files);
+        return Ok(Arc::new(crate::blocking(open).await?));
+    }
+    let options = ListingOptions::new(Arc::new(parquet_format())).with_file_extension("");
     let config = ListingTableConfig::new_with_multi_paths(files).with_listing_options(options);
     Ok(Arc::new(ListingTable::try_new(config.with_schema(rows.schema.clone())).map_err(failed)?))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use lockstep_plan::{Error, Loaded, Output, Reference, Result, same_name};
 use lockstep_sources::source::{Pair, TypedSource};
-use lockstep_storage::{Location, PinnedFile};
+use lockstep_storage::{Location, PinnedFile, TableFile};
 use lockstep_warehouse::{
     Encoded, Entry, ReferenceRows, ReferenceSide, RepairKind, Target, check_reference, has, kind,
     standing_loads,
@@ -119,7 +119,8 @@ pub fn preview(
     changes: &Encoded<kind::Staged>,
     more: &[PinnedFile],
 ) -> Result<TypedSource> {
-    let files = [&attempt.warehouse.preview(target, changes)?, more].concat();
+    let files =
+        [attempt.warehouse.preview(target, changes)?, TableFile::whole(more.to_vec())].concat();
     let name = format!("table {}", target.table());
     TypedSource::parquet(&name, files, &*target.row_schema(&pair.schema())?)
 }

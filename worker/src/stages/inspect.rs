@@ -53,7 +53,7 @@ async fn inspect(
                 .for_each(|it| head.rename_columns(&it.apply.table, &it.apply.renamed_from));
         }
         attempt.scratch.announce(&run)?;
-        let inputs = sources::locate(&wanted(&graph), &attempt.scratch.folder(&run))?;
+        let inputs = sources::locate(attempt, &wanted(&graph), &attempt.scratch.folder(&run))?;
         let is_repair =
             tables.iter().any(|it| repairs_history(&attempt.run, head.as_ref(), &it.apply));
         Ok((Arc::new((LedgerPosition { head, run, is_repair }, graph)), found, inputs.into_iter()))

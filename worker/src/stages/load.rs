@@ -4,31 +4,31 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use lockstep_diff::values::type_name;
-use lockstep_plan::{Algorithm, Choice, Error, ErrorKind, Handle, Loaded, Output, Result, Written};
+use lockstep_plan::{Choice, ErrorKind, Handle, Loaded, Output, Result, Written};
 use lockstep_sources::inputs;
 use lockstep_sources::source::{Pair, SchemaChange, Side};
 use lockstep_warehouse::repair::Repaired;
 use lockstep_warehouse::{
-    DiffedTable, Encoded, Export, LastLoad, TableRun, Target, TaskRunner, kind,
+    DiffedTable, Encoded, Export, LastLoad, TableRun, Target, TaskRunner, WantedRows, kind,
 };
-use tokio_util::sync::CancellationToken;
 
+use super::compare::{Compared, Comparison};
 use super::handoff::{InspectedTable, StagedTable};
 use super::scratch::run_of;
 use super::{Attempt, check, flow, repair};
-use crate::engine::{DiffOutcome, DiffRequest, Sink, WorkerGroup};
-use crate::table_work::{TableSink, TableTask};
+use crate::engine::{DiffOutcome, WorkerGroup};
+use crate::table_work::{TableSink, Task};
 
 pub async fn run(
     group: &WorkerGroup,
     attempt: &Arc<Attempt>,
     table: &str,
     pin: &Handle,
-    mut choice: Choice,
+    choice: Choice,
     written: Vec<Written>,
     memory: u64,
 ) -> Result<Output> {
-    let (run, pin, chooses) = (run_of(pin)?, pin.clone(), choice.algorithm == Algorithm::Auto);
+    let (run, pin) = (run_of(pin)?, pin.clone());
     let open = move |attempt: &Attempt| {
         let mut pinned: InspectedTable = attempt.scratch.get(&pin)?;
         let mut links = Vec::new();
@@ -49,38 +49,29 @@ pub async fn run(
             }
             export => export?,
         };
-        if chooses {
-            choice = Choice::new(Algorithm::Auto, &pinned.pair.sample()?);
-        }
-        Ok((pinned, choice, export, notes, links))
+        Ok((pinned, export, notes, links))
     };
-    let (pinned, choice, export, notes, links) = attempt.blocking(open).await?;
+    let (mut pinned, export, notes, links) = attempt.blocking(open).await?;
     let sink = TableSink {
         warehouse: attempt.run.warehouse.clone(),
         target: pinned.target.clone(),
         linked: pinned.linked.clone(),
         watched: export.watched(&pinned.target),
         attempt: attempt.name.clone(),
+        index: None,
     };
-    let (pair, chosen) = (pinned.pair.clone(), chooses.then(|| choice.clone()));
-    let job =
-        DiffRequest { pair, choice, window: Default::default(), sink: Sink::Table(sink.into()) };
-    let outcome = group.diff(job).await.map_err(|error| pinned.target.kept_out.redact(error))?;
+    let (pair, shares) = (pinned.pair.clone(), Vec::new());
+    let compared = Comparison { group, attempt, sink, pair, choice, memory, shares }.run().await;
+    let Compared { outcome, target, chosen, index } =
+        compared.map_err(|error| pinned.target.kept_out.redact(error))?;
+    pinned.target = target;
 
-    // The blocking thread below must stop its tasks when this future is dropped.
-    let dropped = CancellationToken::new();
-    let _cancel = dropped.clone().drop_guard();
-    let (group, runtime, table) =
-        (group.clone(), tokio::runtime::Handle::current(), table.to_owned());
+    let ((runner, _stop_tasks), table) = (group.blocking_runner(), table.to_owned());
     let finish = move |attempt: &Attempt| {
         let run_tasks = |tasks: Vec<Encoded<kind::Task>>| {
             let (warehouse, run) = (&attempt.run.warehouse, &attempt.run.id);
-            let task = |task| TableTask { warehouse: warehouse.clone(), run: run.clone(), task };
-            let work = group.run_tasks(tasks.into_iter().map(task).collect());
-            let outputs = runtime
-                .block_on(dropped.run_until_cancelled(work))
-                .unwrap_or(Err(Error::cancelled()))?;
-            outputs.iter().map(Encoded::new).collect()
+            let task = |task| Task::Table { warehouse: warehouse.clone(), run: run.clone(), task };
+            runner.run(tasks.into_iter().map(task))
         };
         let shares = outcome.shares.clone();
         let outside = pinned.outside.clone();
@@ -90,6 +81,7 @@ pub async fn run(
         };
         let mut staged = stage(attempt, pinned, export, outcome, repair, &run_tasks)?;
         staged.run.notes.extend(notes);
+        staged.state.index = index;
         check::outside(attempt, &staged, &outside, memory)?;
         let handle = attempt.scratch.put(&run, &format!("staged-{}", attempt.name), &staged)?;
         let TableRun { counts, notes, .. } = staged.run;
@@ -103,7 +95,12 @@ fn convert(attempt: &Attempt, pinned: &mut InspectedTable, memory: u64) -> Resul
     if !pinned.pair.needs_conversion() {
         return Ok(Vec::new());
     }
-    let (target, pair) = (&mut pinned.target, pinned.pair.fully_profiled()?);
+    let (target, mut pair) = (&mut pinned.target, pinned.pair.clone());
+    let fetch = |target: &mut Target| attempt.warehouse.fetch_rows(target, &WantedRows::All);
+    if let Some(rows) = target.has_sample_only.then(|| fetch(target)).transpose()?.flatten() {
+        pair = pair.with_old_side(rows)?;
+    }
+    let pair = pair.fully_profiled()?;
     let stored = attempt.warehouse.all_rows(target)?;
     let file = target.scratch.join(format_args!("converted-{}.parquet", attempt.name));
     let copy = |column: &str| target.layout.previous_column_of(column);

@@ -7,6 +7,7 @@ mod answer;
 mod bad_rows;
 mod check;
 mod commit;
+mod compare;
 mod deliveries;
 mod dry_run;
 mod erase;
@@ -42,12 +43,14 @@ pub use self::export::{Exported, export, needs_warehouse};
 use self::scratch::Scratch;
 pub use self::screening::{Screened, screen};
 use crate::busy::Busy;
-use crate::engine::WorkerGroup;
+use crate::engine::{BlockingRunner, WorkerGroup};
 
 pub async fn run(group: &WorkerGroup, assignment: Assignment) -> Result<Output> {
     let Assignment { run, stage, attempt, work, inputs, memory, .. } = assignment;
     let group = &group.for_run(&run.id);
-    let attempt = Attempt::new(run, format!("{stage}.{attempt}"))?;
+    let (runner, _stop_tasks) = group.blocking_runner();
+    let peers = (group.peers.len() > 1).then_some(runner);
+    let attempt = Attempt::with_peers(run, format!("{stage}.{attempt}"), peers)?;
     let written = written_by(&inputs);
     let repair = inputs.iter().find_map(|input| match input {
         Output::Prepared(repair) => Some(repair.clone()),
@@ -127,13 +130,23 @@ struct Attempt {
     name: String,
     warehouse: Arc<dyn Warehouse>,
     scratch: Scratch,
+    /// `None` if no other worker can help.
+    peers: Option<BlockingRunner>,
 }
 
 impl Attempt {
     fn new(run: RunContext, name: String) -> Result<Arc<Self>> {
+        Self::with_peers(run, name, None)
+    }
+
+    fn with_peers(
+        run: RunContext,
+        name: String,
+        peers: Option<BlockingRunner>,
+    ) -> Result<Arc<Self>> {
         let warehouse = lockstep_stores::open(&run.warehouse)?;
         let scratch = Scratch::new(&*warehouse)?;
-        Ok(Arc::new(Self { run, name, warehouse, scratch }))
+        Ok(Arc::new(Self { run, name, warehouse, scratch, peers }))
     }
 
     async fn blocking<T: Send + 'static>(

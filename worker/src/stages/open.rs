@@ -2,12 +2,12 @@
 
 use itertools::Itertools;
 use lockstep_plan::{PairSample, ROW_ID, Reference, Result};
-use lockstep_sources::{Expected, inputs};
+use lockstep_sources::Expected;
 use lockstep_warehouse::repair::make_restatement;
 use lockstep_warehouse::{Description, Entry, RunName, Target, plan_reshape};
 
 use super::handoff::InspectedTable;
-use super::sources::Input;
+use super::sources::{Input, open_files};
 use super::{Attempt, in_table};
 use crate::flows::TargetTable;
 
@@ -80,7 +80,7 @@ fn pair(
         Input::Files(location) => {
             let sets_aside = apply.bad_rows.to.is_some();
             let expected = Expected { key: &own_key, columns: &last_columns, sets_aside };
-            let source = inputs::open(&location, expected, &options, &scratch)?;
+            let source = open_files(attempt, &location, expected, &options, &scratch)?;
             (location, source)
         }
         Input::Extracted { label, source, references, .. } => {
@@ -104,7 +104,13 @@ fn pair(
     let pair = attempt.warehouse.pair(&mut target, new, &options, compare)?;
     // A mistake in the condition shows now, not when some row first goes missing.
     crate::table_work::covers(&target, &pair)?;
-    let sample = pair.sample()?;
+    let sample = match target.last_index() {
+        // The order of the rows matters only if the index turns out to be of no use.
+        Some(index) => {
+            PairSample { old_rows: index.rows, stored_fingerprints: true, ..pair.sizes() }
+        }
+        None => pair.sample()?,
+    };
     let (linked, outside) = Default::default();
     let feed = table.read.is_none().then(|| table.input.clone());
     let mut pinned = InspectedTable {

@@ -1,13 +1,13 @@
 //! Opens the reads of a plan's flows. Like a table, each remembers how it was read the last time.
 
 use lockstep_plan::{Read, Result};
+use lockstep_sources::Expected;
 use lockstep_sources::source::TypedSource;
-use lockstep_sources::{Expected, inputs};
 use lockstep_warehouse::{Export, ReadState};
 
 use super::Attempt;
 use super::open::LedgerPosition;
-use super::sources::Input;
+use super::sources::{Input, open_files};
 use crate::flows::FlowStep;
 
 pub struct OpenedRead {
@@ -38,7 +38,7 @@ pub fn open(
     let mut source = match input {
         Input::Files(location) => {
             let expected = Expected { columns, ..Expected::default() };
-            inputs::open(&location, expected, &options, &attempt.scratch.folder(&base.run))?
+            open_files(attempt, &location, expected, &options, &attempt.scratch.folder(&base.run))?
         }
         Input::Extracted { source, .. } => *source,
     };

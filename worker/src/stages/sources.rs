@@ -2,11 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use lockstep_plan::ReadOptions;
 use lockstep_plan::{DATE_PLACEHOLDER, Error, Origin, Read, Reference, Result, redact, same_name};
-use lockstep_sources::databases::{self, CatalogTable, Extraction, TableRequest, is_database};
+use lockstep_sources::databases::{
+    self, CatalogTable, Extraction, Peers, TableRequest, is_database,
+};
+use lockstep_sources::inputs::PartRunner;
 use lockstep_sources::source::Source;
-use lockstep_sources::{ColumnSelection, inputs};
+use lockstep_sources::{ColumnSelection, Expected, inputs};
 use lockstep_storage::Location;
+
+use super::Attempt;
+use crate::table_work::Task;
 
 /// A snapshot to find.
 pub struct SourceRequest<'a> {
@@ -61,8 +68,42 @@ fn place(table: &SourceRequest) -> Result<ResolvedOrigin> {
     })
 }
 
+/// Opens the files at `location`. Other workers help to stage them.
+pub fn open_files(
+    attempt: &Attempt,
+    location: &str,
+    expected: Expected,
+    options: &ReadOptions,
+    scratch: &Location,
+) -> Result<Source> {
+    let task = |task| Task::Part { run: attempt.run.id.clone(), task: Box::new(task) };
+    let peers =
+        attempt.peers.as_ref().map(|it| move |parts: Vec<_>| it.run(parts.into_iter().map(task)));
+    let peers = peers.as_ref().map(|run| run as PartRunner);
+    inputs::open_until(&Default::default(), peers, location, expected, options, scratch)
+}
+
+/// Other workers help to copy a large table.
+fn extract(
+    attempt: &Attempt,
+    url: &str,
+    requests: &[Extraction],
+    scratch: &Location,
+) -> Result<Vec<Source>> {
+    let Some(peers) = &attempt.peers else {
+        return databases::extract(url, requests, None, scratch);
+    };
+    let task = |task| Task::Ranges { run: attempt.run.id.clone(), task };
+    let run = &|tasks: Vec<_>| peers.run(tasks.into_iter().map(task));
+    databases::extract(url, requests, Some(Peers { cores: peers.cores(), run }), scratch)
+}
+
 /// One input for each, in order.
-pub fn locate(tables: &[SourceRequest], scratch: &Location) -> Result<Vec<Input>> {
+pub fn locate(
+    attempt: &Attempt,
+    tables: &[SourceRequest],
+    scratch: &Location,
+) -> Result<Vec<Input>> {
     let mut inputs = BTreeMap::new();
     let mut wanted = BTreeMap::<String, (Vec<usize>, Vec<Extraction>)>::new();
     for (index, table) in tables.iter().enumerate() {
@@ -93,8 +134,7 @@ pub fn locate(tables: &[SourceRequest], scratch: &Location) -> Result<Vec<Input>
                 ..reference.clone()
             })
         };
-        for (place, source) in databases::extract(&url, &requests, scratch)?.into_iter().enumerate()
-        {
+        for (place, source) in extract(attempt, &url, &requests, scratch)?.into_iter().enumerate() {
             let label = match &requests[place].request {
                 TableRequest::Table(name) => format!("{}#{name}", redact(&url)),
                 TableRequest::Query { .. } => format!("a query of {}", redact(&url)),

@@ -62,7 +62,7 @@ async fn open_both(args: &Args, scratch: &Scratch) -> Result<OpenedPair> {
             if databases::is_database(&location) {
                 return databases::open(&location, &options?, &staged);
             }
-            inputs::open_until(&stop, &location, Expected::key(&key), &options?, &staged)
+            inputs::open_until(&stop, None, &location, Expected::key(&key), &options?, &staged)
         })
     };
     let (old, new) =

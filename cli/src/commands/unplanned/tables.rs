@@ -233,7 +233,7 @@ pub fn examine(table: &mut TableLoad, scratch: &Location) -> Result<Option<Profi
         };
         let source = if is_database(&location) {
             let request = Extraction { request: TableRequest::Table(apply.table.clone()), options };
-            let extracted = databases::extract(&location, &[request], scratch)?.pop();
+            let extracted = databases::extract(&location, &[request], None, scratch)?.pop();
             extracted.ok_or_else(|| Error::bug("nothing was extracted"))?
         } else {
             let expected =

@@ -95,6 +95,7 @@ pub struct ExtractWriter {
     pub columns: Vec<ColumnBuffer>,
 }
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub enum Extracted {
     File(PinnedFile),
     /// The columns that need a wider type.

@@ -21,6 +21,7 @@ use lockstep_storage::Location;
 use serde::{Deserialize, Serialize};
 
 pub use self::extract_writer::MICROS_PER_DAY;
+pub use self::postgres::helpers::{Peers, RangeTask};
 use crate::ColumnSelection;
 use crate::limits::no_column_left;
 use crate::source::{Source, require_columns};
@@ -46,7 +47,13 @@ trait Database {
     }
 
     /// Copies every request to `scratch`, all as of one instant, and returns them in order.
-    fn extract(&self, requests: &[Extraction], scratch: &Location) -> Result<Vec<Source>>;
+    /// `peers` can help only if connections can share a snapshot.
+    fn extract(
+        &self,
+        requests: &[Extraction],
+        peers: Option<Peers>,
+        scratch: &Location,
+    ) -> Result<Vec<Source>>;
 }
 
 /// What a catalog says about one table.
@@ -128,8 +135,13 @@ pub fn catalog(url: &str) -> Result<Vec<CatalogTable>> {
 }
 
 /// Copies every request to `scratch`, all as of one instant, and returns them in order.
-pub fn extract(url: &str, requests: &[Extraction], scratch: &Location) -> Result<Vec<Source>> {
-    let sources = database_at(&Endpoint::parse(url)?)?.extract(requests, scratch)?;
+pub fn extract(
+    url: &str,
+    requests: &[Extraction],
+    peers: Option<Peers>,
+    scratch: &Location,
+) -> Result<Vec<Source>> {
+    let sources = database_at(&Endpoint::parse(url)?)?.extract(requests, peers, scratch)?;
     let shape = |(source, Extraction { request, options }): (Source, &Extraction)| match request {
         // A table's columns have been chosen already.
         TableRequest::Table(_) => {
@@ -144,7 +156,7 @@ pub fn extract(url: &str, requests: &[Extraction], scratch: &Location) -> Result
 /// Extracts `URL#TABLE` or `URL#select ...`.
 pub fn open(location: &str, options: &ReadOptions, scratch: &Location) -> Result<Source> {
     let (url, request) = request_in(location)?;
-    let source = extract(&url.reveal(), &[Extraction { request, options }], scratch)?.pop();
+    let source = extract(&url.reveal(), &[Extraction { request, options }], None, scratch)?.pop();
     source.ok_or_else(|| Error::bug("nothing was extracted"))
 }
 

@@ -11,7 +11,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::extract_writer::{ColumnBuffer, ExtractWriter, Extracted, as_source};
 use super::postgres::sql::quoted;
-use super::{CatalogTable, Database, Extraction, find_named};
+use super::{CatalogTable, Database, Extraction, Peers, find_named};
 use crate::source::Source;
 use lockstep_storage::Location;
 
@@ -30,7 +30,12 @@ impl Database for SqliteSource<'_> {
         names.iter().map(describe).collect()
     }
 
-    fn extract(&self, requests: &[Extraction], scratch: &Location) -> Result<Vec<Source>> {
+    fn extract(
+        &self,
+        requests: &[Extraction],
+        _: Option<Peers>,
+        scratch: &Location,
+    ) -> Result<Vec<Source>> {
         let names = self.names("'table', 'view', 'virtual'")?;
         let extract = |request: &Extraction| {
             let select = |table: &str| {

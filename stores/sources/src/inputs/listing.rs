@@ -31,6 +31,9 @@ pub fn find(folder: &str, name: &str) -> Result<String> {
     let tables = list(folder)?.tables;
     let names = tables.iter().map(|(name, _)| name.as_str());
     let hint = match closest_name(name, names.clone()) {
+        Some(table) if table == name && is_data_file(folder) => {
+            "that is the table's own file, so name it with `from:`".to_owned()
+        }
         Some(table) if table == name => {
             format!(
                 "its files are dated, so name them as in `from: '{name}_{DATE_PLACEHOLDER}.csv'`"

@@ -13,15 +13,16 @@ mod formats;
 mod listing;
 mod name_date;
 mod parts;
+mod prepare;
 mod staging;
 
+use itertools::Itertools;
 use lockstep_plan::{Error, Format, Origin, ReadOptions, Result};
 use lockstep_storage::damage::without_panic;
 use lockstep_storage::parallel::in_parallel;
 use lockstep_storage::{Location, PinnedFile};
 use tokio_util::sync::CancellationToken;
 
-use self::content::Content;
 pub use self::dated::{DatedDelivery, dated_deliveries};
 use self::formats::Prepared;
 pub use self::formats::json_lines::{JsonMembers, MemberName};
@@ -29,10 +30,14 @@ pub use self::listing::{Listing, find, list};
 pub use self::name_date::NameDate;
 use self::parts::InputPart;
 pub use self::parts::STANDARD_INPUT;
+pub use self::prepare::{PartRunner, PartTask, PreparedPart};
 use self::staging::{StagedColumns, Staging};
 use crate::limits::empty;
 use crate::shape::{Clues, Expected, is_numbered_name};
 use crate::source::{DeliveredFiles, Source};
+
+/// Fewer bytes are staged sooner than other workers could be asked.
+const BYTES_TO_SPREAD: u64 = 1 << 20;
 
 /// Pins a snapshot of any format. It may refer to files in `scratch`, which the caller removes.
 pub fn open(
@@ -41,12 +46,14 @@ pub fn open(
     options: &ReadOptions,
     scratch: &Location,
 ) -> Result<Source> {
-    open_until(&CancellationToken::new(), location, expected, options, scratch)
+    open_until(&CancellationToken::new(), None, location, expected, options, scratch)
 }
 
-/// As [`open`], but staging ends soon after `stop` is cancelled.
+/// As [`open`], but staging ends soon after `stop` is cancelled. With `workers`, they share the
+/// parts of a large snapshot.
 pub fn open_until(
     stop: &CancellationToken,
+    workers: Option<PartRunner>,
     location: &str,
     expected: Expected,
     options: &ReadOptions,
@@ -70,17 +77,22 @@ pub fn open_until(
     let (columns, clues) = (StagedColumns::default(), &Clues::new(expected, options));
     let prepare = |index, part: &InputPart| {
         let (scratch, columns, remarks) = (scratch.join(index), &columns, Default::default());
-        let staging = Staging { part, clues, options, scratch, cores, stop, columns, remarks };
-        let content = Content::open(&staging)?;
-        let format = formats::recognize(&content.head, &part.label, options.format)?;
-        let prepared = formats::handler(format).prepare(content, &staging)?;
-        Ok((format, prepared, staging.remarks.into_inner()))
+        PreparedPart::new(Staging { part, clues, options, scratch, cores, stop, columns, remarks })
     };
-    let prepared =
-        in_parallel(&parts, |index, part| without_panic(&part.label, || prepare(index, part)))?;
-    let (format, mut csv, mut parquet) = (prepared[0].0, Vec::new(), None::<Vec<_>>);
+    let bytes: u64 = parts::files(&parts).iter().dedup().map(|file| file.size).sum();
+    let task = |(index, part): (usize, _)| PartTask::new(part, clues, scratch.join(index));
+    let tasks = || parts.iter().enumerate().map(task).collect::<Option<Vec<_>>>();
+    let workers = workers.filter(|_| parts.len() > 1 && bytes >= BYTES_TO_SPREAD);
+    let prepared = match workers.and_then(|run| tasks().map(run)) {
+        Some(prepared) => prepared?,
+        None => in_parallel(&parts, prepare)?,
+    };
+
+    let (format, mut csv, mut parquet) = (prepared[0].format, Vec::new(), None::<Vec<_>>);
     let (mut notes, mut unreadable) = (Vec::new(), Vec::new());
-    for (part, (other_format, files, remarks)) in parts.iter().zip(prepared) {
+    for (part, prepared) in parts.iter().zip(prepared) {
+        columns.add(&prepared.columns);
+        let (other_format, (files, remarks)) = (prepared.format, prepared.into_files());
         notes.extend(remarks.notes.into_iter().map(|note| (part.label.clone(), note)));
         unreadable.extend(remarks.unreadable.into_iter().map(|row| (part.label.clone(), row)));
         if other_format != format {

@@ -22,7 +22,7 @@ const WILDCARDS: [char; 3] = ['*', '?', '['];
 pub struct InputPart {
     pub origin: PartOrigin,
     pub label: String,
-    partition_values: Vec<(String, Option<String>)>,
+    pub partition_values: Vec<(String, Option<String>)>,
 }
 
 pub enum PartOrigin {

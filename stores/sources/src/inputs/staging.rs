@@ -5,14 +5,15 @@
 //! of a record from growing with the columns of other records.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, MutexGuard, PoisonError};
 
 use arrow::array::{Array, ArrayBuilder, ArrayRef, RecordBatch, StringBuilder, UInt64Builder};
 use lockstep_plan::{Error, ReadOptions, Result, fold_name};
 use lockstep_storage::Location;
 use lockstep_storage::parquet_io::ParquetWriter;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::parts::InputPart;
@@ -38,7 +39,7 @@ pub struct Staging<'a> {
 }
 
 /// What a format has to say about a part, beside its rows.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Remarks {
     pub notes: Vec<String>,
     pub unreadable: Vec<UnreadableRow>,
@@ -49,13 +50,13 @@ pub fn check_not_stopped(stop: &CancellationToken) -> Result<()> {
 }
 
 /// What the records of all parts of a snapshot show of its columns, by folded name.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct StagedColumns {
-    columns: Mutex<HashMap<String, ColumnSummary>>,
+    columns: std::sync::Mutex<HashMap<String, ColumnSummary>>,
     records: AtomicUsize,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct ColumnSummary {
     inference: Option<Inference>,
     /// How many records give the column a value.
@@ -63,9 +64,24 @@ struct ColumnSummary {
 }
 
 impl StagedColumns {
+    fn summaries(&self) -> MutexGuard<'_, HashMap<String, ColumnSummary>> {
+        self.columns.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Takes in what another process has seen of some parts.
+    pub fn add(&self, other: &Self) {
+        self.records.fetch_add(other.records.load(Ordering::Relaxed), Ordering::Relaxed);
+        let mut all = self.summaries();
+        for (name, theirs) in other.summaries().iter() {
+            let ours = all.entry(name.clone()).or_default();
+            ours.inference = merged(ours.inference, theirs.inference);
+            ours.values += theirs.values;
+        }
+    }
+
     /// Gives each column the same inference in all files, once every part has been staged.
     pub fn apply(&self, files: &mut [ParquetInput]) {
-        let columns = self.columns.lock();
+        let columns = self.summaries();
         for (name, inference) in files.iter_mut().flat_map(|file| &mut file.untyped) {
             *inference =
                 columns.get(&fold_name(name)).and_then(|it| it.inference).unwrap_or(*inference);
@@ -74,7 +90,7 @@ impl StagedColumns {
 
     /// Whether some record has no value in this column.
     pub fn has_gaps(&self, name: &str) -> bool {
-        let values = self.columns.lock().get(&fold_name(name)).map_or(0, |it| it.values);
+        let values = self.summaries().get(&fold_name(name)).map_or(0, |it| it.values);
         values < self.records.load(Ordering::Relaxed)
     }
 }
@@ -149,7 +165,7 @@ impl<'a> RecordWriter<'a> {
             index = *self.by_name.entry(fold_name(name)).or_insert(self.columns.len());
         }
         if index == self.columns.len() {
-            let mut all = self.staging.columns.columns.lock();
+            let mut all = self.staging.columns.summaries();
             all.entry(fold_name(name)).or_default();
             if all.len() > MAX_COLUMNS {
                 let problem = format!("{}: more than {MAX_COLUMNS} columns", self.place());
@@ -209,7 +225,7 @@ impl<'a> RecordWriter<'a> {
         let lines = (LINE_COLUMN, Arc::new(self.lines.finish()) as ArrayRef, false);
         let values = self.columns.iter_mut().map(|StagedColumn { name, values, inference }| {
             values.append_nulls(rows - values.len());
-            let (values, mut all) = (values.finish(), self.staging.columns.columns.lock());
+            let (values, mut all) = (values.finish(), self.staging.columns.summaries());
             let known = all.entry(fold_name(name)).or_default();
             known.inference = merged(known.inference, inference.take());
             known.values += rows - values.null_count();

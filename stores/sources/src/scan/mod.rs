@@ -12,7 +12,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use itertools::Itertools;
 use lockstep_plan::{NullMarkers, Result};
-use lockstep_storage::PinnedFile;
+use lockstep_storage::{DeletionVector, PinnedFile, TableFile};
 use serde::{Deserialize, Serialize};
 
 use self::csv::CsvFile;
@@ -47,9 +47,16 @@ pub struct ParquetInput {
     pub skip_where_set: Option<String>,
     /// The stored fingerprints of all the file's rows.
     pub fingerprints: Option<PinnedFile>,
+    /// These rows are left out too.
+    pub deleted: Option<DeletionVector>,
 }
 
 impl ParquetInput {
+    /// A file of the table that errors call by `label`.
+    pub fn of_table(TableFile { file, deleted }: TableFile, label: &str) -> Self {
+        Self { deleted, ..Self::staged(file, label, Vec::new()) }
+    }
+
     /// A scratch file that errors call by `label`, since its own name means nothing to a user.
     pub fn staged(file: PinnedFile, label: &str, untyped: Vec<(String, Inference)>) -> Self {
         Self { untyped, ..InputFile { label: label.to_owned(), ..file.into() }.into() }
@@ -58,7 +65,7 @@ impl ParquetInput {
 
 impl From<InputFile> for ParquetInput {
     fn from(file: InputFile) -> Self {
-        Self { file, untyped: Vec::new(), skip_where_set: None, fingerprints: None }
+        Self { file, untyped: Vec::new(), skip_where_set: None, fingerprints: None, deleted: None }
     }
 }
 
@@ -105,7 +112,7 @@ impl SourceColumn {
 }
 
 /// A row that was set aside before it had columns.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct UnreadableRow {
     pub line: u64,
     pub text: String,

@@ -4,6 +4,8 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
+use arrow::array::{BooleanArray, BooleanBufferBuilder};
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::{filter_record_batch, is_null};
 use arrow::datatypes::{DataType, UInt64Type};
 use itertools::Itertools;
@@ -41,6 +43,9 @@ pub struct ParquetFile {
     /// Each worker reads the footer again, when it first needs it.
     #[serde(skip)]
     footer: OnceLock<Arc<Footer>>,
+    /// A bit for each of the file's rows, which is unset if its deletion vector has the row.
+    #[serde(skip)]
+    live: OnceLock<BooleanBuffer>,
 }
 
 #[derive(Debug)]
@@ -62,7 +67,8 @@ impl Footer {
 
 impl ParquetFile {
     pub fn open(input: ParquetInput) -> Result<Self> {
-        let mut file = Self { input, splits: Vec::new(), bytes: 0, footer: OnceLock::new() };
+        let (splits, footer, live) = Default::default();
+        let mut file = Self { input, splits, bytes: 0, footer, live };
         let (footer, mut first_row) = (file.footer()?, 0);
         for (group, metadata) in footer.reader.metadata().row_groups().iter().enumerate() {
             // No byte holds more rows than this, however well they compress.
@@ -109,6 +115,26 @@ impl ParquetFile {
         Ok(self.footer.get_or_init(|| Footer { reader, names, untyped }.into()).clone())
     }
 
+    /// `None` if no row has been deleted.
+    fn live_rows(&self) -> Result<Option<&BooleanBuffer>> {
+        if let (Some(deleted), None) = (&self.input.deleted, self.live.get()) {
+            let rows = self.footer()?.reader.metadata().file_metadata().num_rows() as usize;
+            let rows = self.splits.last().map_or(0, |it| it.first_row as usize + it.rows).max(rows);
+            let mut live = BooleanBufferBuilder::new(rows);
+            live.append_n(rows, true);
+            let deleted = deleted.read()?.into_iter().take_while(|row| *row < rows as u64);
+            deleted.for_each(|row| live.set_bit(row as usize, false));
+            self.live.get_or_init(|| live.finish());
+        }
+        Ok(self.live.get())
+    }
+
+    /// How many rows count, unless a column leaves some out.
+    pub fn rows(&self) -> u64 {
+        let all: u64 = self.splits.iter().map(|split| split.rows as u64).sum();
+        all.saturating_sub(self.input.deleted.as_ref().map_or(0, |it| it.extent.rows))
+    }
+
     pub(super) fn columns(&self) -> Result<Vec<SourceColumn>> {
         let footer = self.footer()?;
         let fields = footer.reader.schema().fields().iter().enumerate();
@@ -150,7 +176,7 @@ impl ParquetFile {
         marks: Option<&[u32]>,
         request: ScanRequest,
     ) -> Result<FileScan<'_>> {
-        let (footer, ParquetSplit { group, skip, rows, .. }) =
+        let (footer, ParquetSplit { group, skip, rows, first_row }) =
             (self.footer()?, self.splits[split as usize]);
         let origins = ColumnOrigin::of_each(&request.columns, &footer.names, &self.input.file);
         let ended = self.input.skip_where_set.as_ref().and_then(|name| footer.names.position(name));
@@ -178,7 +204,7 @@ impl ParquetFile {
         );
         let scan =
             GroupScan { group, rows: ranges, columns: columns.clone(), fields: fields.into() };
-        let batches = footer.reader.scan(scan)?;
+        let (batches, live) = (footer.reader.scan(scan)?, self.live_rows()?);
         let bytes = batches.bytes().clone();
         let mut marks = marks.map_or_else(|| (0..rows as u32).collect(), Vec::from).into_iter();
         Ok(Box::new(batches.map(move |batch| {
@@ -188,13 +214,22 @@ impl ParquetFile {
             let decoded = |batch: &RecordBatch, at| {
                 batch.column(columns.partition_point(|it| *it < at)).clone()
             };
-            let kept = match (&request.valid_at, ended.map(|at| decoded(&batch, at))) {
-                (Some(valid_at), _) => {
-                    let period = period.map(|at| at.map(|at| decoded(&batch, at)));
-                    Some(valid_at.rows(period, batch.num_rows())?.into())
-                }
-                (None, ended) => ended.map(|it| is_null(&it)).transpose().map_err(Error::bug)?,
-            };
+            let kept: Option<BooleanArray> =
+                match (&request.valid_at, ended.map(|at| decoded(&batch, at))) {
+                    (Some(valid_at), _) => {
+                        let period = period.map(|at| at.map(|at| decoded(&batch, at)));
+                        Some(valid_at.rows(period, batch.num_rows())?.into())
+                    }
+                    (None, ended) => {
+                        ended.map(|it| is_null(&it)).transpose().map_err(Error::bug)?
+                    }
+                };
+            let is_live = live.map(|live| {
+                let is_live = |row: usize| live.value(first_row as usize + marks[row] as usize);
+                BooleanBuffer::collect_bool(marks.len(), is_live)
+            });
+            let kept = kept.map(|kept| kept.into_parts().0).into_iter().chain(is_live);
+            let kept = kept.reduce(|a, b| &a & &b).map(BooleanArray::from);
             if let Some(kept) = kept.filter(|kept| kept.true_count() < kept.len()) {
                 marks = kept.values().set_indices().map(|row| marks[row]).collect();
                 batch = filter_record_batch(&batch, &kept).map_err(Error::bug)?;

@@ -8,6 +8,7 @@ use arrow::compute::take;
 use arrow::datatypes::DataType;
 use lockstep_diff::values::{cell_text, type_name};
 use lockstep_plan::{Error, NameIndex, NullMarkers, Result, same_name};
+use serde::{Deserialize, Serialize};
 
 use super::InputFile;
 use super::valid_at::ValidAt;
@@ -32,7 +33,7 @@ impl ScanRequest {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ColumnRequest {
     /// `None` for a column that this snapshot lacks.
     pub name: Option<String>,

@@ -12,10 +12,12 @@ mod lasting_settings;
 mod learned;
 mod mask;
 mod mismatch;
+mod narrowing;
 mod orphans;
 mod pair;
 mod profiling;
 mod reader;
+mod record_hashes;
 mod remembered;
 mod retyping;
 mod row_ids;
@@ -32,7 +34,7 @@ use itertools::Itertools;
 use lockstep_diff::Position;
 pub use lockstep_diff::Side;
 use lockstep_diff::values::{common_type, plain_type};
-use lockstep_plan::{NameIndex, Result, fold_name};
+use lockstep_plan::{NameIndex, Result, fold_name, same_name};
 use lockstep_storage::PinnedFile;
 use lockstep_storage::parallel::in_parallel;
 use serde::{Deserialize, Serialize};
@@ -78,6 +80,8 @@ pub struct Source {
     row_ids: Option<RowIds>,
     /// The marks of the rows that were set aside, by split.
     skipped: BTreeMap<u32, Vec<u32>>,
+    /// `None` unless the snapshot is compared with a record index.
+    hashed: Option<record_hashes::Hashed>,
 }
 
 /// A run's summary shows this many notes of one snapshot.
@@ -176,6 +180,16 @@ impl Source {
         self.files.first()?.as_csv()
     }
 
+    /// Whether all files are CSV under the header and dialect of `model`, and add nothing to its rows.
+    fn is_spelled_like(&self, model: &CsvFile) -> bool {
+        let is_alike = |file: &SourceFile| {
+            matches!(file, SourceFile::Csv(csv) if csv.dialect == model.dialect
+                && csv.input.partition_values.is_empty()
+                && csv.names.iter().zip(&model.names).all(|(a, b)| same_name(a, b)))
+        };
+        !self.files.is_empty() && self.files.iter().all(is_alike)
+    }
+
     pub fn column_names(&self) -> Vec<String> {
         self.columns.iter().map(|column| column.name.clone()).collect()
     }
@@ -218,7 +232,14 @@ impl Source {
         request.skipped = self.skipped.get(&split).cloned().unwrap_or_default();
         let (file, local) = self.locate(split);
         let read = |request| self.files[file].scan(local, marks, request);
-        if self.is_shaped { self.scan_shaped(split, request, read) } else { read(request) }
+        let read = |request| {
+            if self.is_shaped { self.scan_shaped(split, request, read) } else { read(request) }
+        };
+        let last = request.columns.last().and_then(|column| column.name.as_deref());
+        match self.hashed.as_ref().filter(|_| last == Some(record_hashes::RECORD_PLACE)) {
+            Some(hashed) => hashed.scan(split, request, read),
+            None => read(request),
+        }
     }
 
     /// The file and the line or row, as an error names them.

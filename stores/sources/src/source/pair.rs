@@ -14,6 +14,7 @@ use lockstep_plan::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::narrowing::Narrowing;
 use super::profiling::Profiles;
 use super::remembered::apply_remembered;
 use super::typing::{PairColumn, TypeResolver};
@@ -30,8 +31,8 @@ pub struct Pair {
     pub(super) read: ReadOptions,
     pub(super) compare: CompareOptions,
     pub(super) columns: Vec<PairColumn>,
-    key: Vec<usize>,
-    compared: Vec<usize>,
+    pub(super) key: Vec<usize>,
+    pub(super) compared: Vec<usize>,
     /// `None` in a diff, which stores nothing.
     pub(super) prior_load: Option<PriorLoad>,
     /// The old side is a table with all its versions, of which a diff sees only these.
@@ -39,6 +40,8 @@ pub struct Pair {
     pub(super) spared: SparedKeys,
     #[serde(skip)]
     pub(super) bad_rows: Vec<BadRow>,
+    /// `None` if a diff is to read every row.
+    pub(super) narrowing: Option<Narrowing>,
 }
 
 impl Pair {
@@ -79,7 +82,13 @@ impl Pair {
         if let Some(prior_load) = &prior_load {
             apply_remembered(&mut sources, &mut read, prior_load)?;
         }
-        let profiles = [sources[0].profile_sample(&read)?, sources[1].profile_sample(&read)?];
+        let [old, new] = &mut sources;
+        let (old, new) = std::thread::scope(|scope| {
+            let old = scope.spawn(|| old.profile_sample(&read));
+            let new = new.profile_sample(&read);
+            (old.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), new)
+        });
+        let profiles = [old?, new?];
         let columns =
             TypeResolver::new(&sources, &profiles, &read, prior_load.as_ref(), &compare.key)
                 .columns(&compare.ignore);
@@ -107,6 +116,7 @@ impl Pair {
             spared,
             bad_rows,
             old_valid_at: None,
+            narrowing: None,
         };
         if sets_aside { pair.without_bad_rows() } else { pair.with_checked_types() }
     }
@@ -204,6 +214,16 @@ impl Pair {
         self.with_side(Side::New, new)
     }
 
+    /// The same pair with other rows on its old side.
+    pub fn with_old_side(self, old: Source) -> Result<Self> {
+        self.with_side(Side::Old, old)
+    }
+
+    /// The algorithm that was asked for.
+    pub fn algorithm(&self) -> lockstep_plan::Algorithm {
+        self.compare.algorithm
+    }
+
     /// Whether this fully profiled pair shows that every guess of `guessed` was right.
     pub fn confirms(&self, guessed: &Self) -> bool {
         let mut files = self.sources.iter().flat_map(|it| &it.files).filter_map(SourceFile::as_csv);
@@ -297,14 +317,7 @@ impl Pair {
     /// Whether equal bytes mean equal rows: all files are CSV, under one header and dialect.
     fn is_spelled_alike(&self) -> bool {
         let Some(model) = self.old().first_csv() else { return false };
-        let alike = |file: &SourceFile| {
-            matches!(file, SourceFile::Csv(csv) if csv.dialect == model.dialect
-                && csv.input.partition_values.is_empty()
-                && csv.names.iter().zip(&model.names).all(|(a, b)| same_name(a, b)))
-        };
-        self.sources
-            .iter()
-            .all(|it| !it.is_shaped && !it.files.is_empty() && it.files.iter().all(alike))
+        self.sources.iter().all(|it| !it.is_shaped && it.is_spelled_like(model))
             && self.columns.iter().all(|column| column.spellings[0] == column.spellings[1])
     }
 }

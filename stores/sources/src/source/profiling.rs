@@ -25,6 +25,13 @@ pub(super) struct Profiles {
     pub rows: u64,
 }
 
+impl Profiles {
+    /// For rows whose types are not to be inferred again.
+    pub fn of_settled_types(rows: u64) -> Self {
+        Self { columns: Vec::new(), complete: true, rows }
+    }
+}
+
 pub(super) fn date_pattern(options: &ReadOptions) -> Option<DateOrder> {
     options.date_format.clone().map(DateOrder::Pattern)
 }
@@ -127,6 +134,6 @@ impl Source {
 
     pub(super) fn parquet_rows(&self) -> u64 {
         let files = self.files.iter().filter_map(SourceFile::as_parquet);
-        files.flat_map(|file| &file.splits).map(|split| split.rows as u64).sum()
+        files.map(|file| file.rows()).sum()
     }
 }

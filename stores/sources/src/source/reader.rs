@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::{BinaryArray, RecordBatch};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Field, Schema};
 use itertools::Itertools;
 use lockstep_diff::{
     Block, Blocks, Fingerprints, Need, PairLayout, Position, RowOrder, Snapshots, Unpacked,
@@ -26,17 +26,32 @@ pub struct PairReader<'a> {
 
 impl Pair {
     pub fn reader(&self) -> PairReader<'_> {
-        let (layout, bytes_read) = (self.layout(), Arc::<AtomicU64>::default());
+        let (mut layout, bytes_read) = (self.layout(), Arc::<AtomicU64>::default());
         let all = (0..self.columns.len()).collect_vec();
         // The merge orders one side's keys against the other's, so both need the same Arrow type.
         let is_view = |column| !layout.key.contains(&column);
-        let [rows, keys] = [&all, &layout.key].map(|columns| {
+        let [mut rows, keys] = [&all, &layout.key].map(|columns| {
             [Side::Old, Side::New].map(|side| ScanRequest {
                 bytes_read: bytes_read.clone(),
                 valid_at: self.old_valid_at.clone().filter(|_| side == Side::Old),
                 ..self.request(side, columns, is_view)
             })
         });
+        for (name, data_type) in self.appended_columns() {
+            let fields = layout.schema.fields().iter().cloned().chain([Field::new(
+                name,
+                data_type.clone(),
+                true,
+            )
+            .into()]);
+            layout.schema = Arc::new(Schema::new(fields.collect_vec()));
+            rows[1].columns = rows[1]
+                .columns
+                .iter()
+                .cloned()
+                .chain([ColumnRequest::new(name, data_type)])
+                .collect();
+        }
         PairReader { pair: self, layout, rows, keys, bytes_read }
     }
 
@@ -107,25 +122,33 @@ impl Pair {
 
     /// Measures what the choice of an algorithm depends on.
     pub fn sample(&self) -> Result<PairSample> {
-        let bytes = self.old().bytes().saturating_add(self.new_side().bytes());
         // Stored rows may not have their types yet. And the diff will meet a wrong guess too.
         let may_fail = self.needs_conversion() || self.is_guessed();
         // A keyless pair may have no keys yet.
+        let probes = !self.is_keyless() && !self.sizes().is_small();
         let order =
-            (!self.is_keyless()).then(|| sample_order(&self.reader(), self.bytes_per_row()));
+            probes.then(|| sample_order(&self.reader(), self.old_rows(), self.bytes_per_row()));
         let order = match order.unwrap_or(Ok(RowOrder::default())) {
             Err(error) if error.kind == ErrorKind::Input && may_fail => RowOrder::default(),
             order => order?,
         };
         Ok(PairSample {
-            old_rows: self.old_rows(),
-            new_rows: self.new_rows(),
-            bytes,
             sorted: order.sorted,
             nearby: order.nearby,
             stored_fingerprints: self.has_stored_fingerprints()?,
-            remote: self.old().files.iter().any(|it| it.input().file.location.local().is_none()),
+            ..self.sizes()
         })
+    }
+
+    /// The part of a [`sample`](Self::sample) that needs no reading.
+    pub fn sizes(&self) -> PairSample {
+        PairSample {
+            old_rows: self.old_rows(),
+            new_rows: self.new_rows(),
+            bytes: self.old().bytes().saturating_add(self.new_side().bytes()),
+            remote: self.old().files.iter().any(|it| it.input().file.location.local().is_none()),
+            ..PairSample::default()
+        }
     }
 
     /// Whether most of the old snapshot need not be read.
@@ -170,7 +193,13 @@ impl Snapshots for PairReader<'_> {
             _ => rows.clone(),
         };
         let marks = if let Need::Marked(marks) = need { Some(marks) } else { None };
-        let scan = self.source(side).scan(split, marks, request)?;
+        let narrowing = self.pair.narrowing.as_ref().filter(|_| marks.is_none());
+        let chosen =
+            narrowing.map(|it| it.marks(side, self.source(side), split, keys)).transpose()?;
+        if chosen.as_ref().is_some_and(Vec::is_empty) {
+            return Ok(Box::new(std::iter::empty()));
+        }
+        let scan = self.source(side).scan(split, marks.or(chosen.as_deref()), request)?;
         Ok(Box::new(scan.map_ok(move |(marks, columns)| Block { split, marks, columns })))
     }
 
@@ -185,7 +214,8 @@ impl Snapshots for PairReader<'_> {
         };
         self.bytes_read.fetch_add(entries.len() as u64, Ordering::Relaxed);
         let request = ScanRequest { columns: [].into(), ..self.keys[side as usize].clone() };
-        let marks = if file.input.skip_where_set.is_some() || request.valid_at.is_some() {
+        let lacks_rows = file.input.skip_where_set.is_some() || file.input.deleted.is_some();
+        let marks = if lacks_rows || request.valid_at.is_some() {
             source
                 .scan(split, None, request)?
                 .map_ok(|(marks, _)| marks)

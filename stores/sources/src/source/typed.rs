@@ -19,7 +19,7 @@ use super::{
 };
 use crate::scan::{ColumnRequest, ScanRequest};
 use crate::text::Spelling;
-use lockstep_storage::PinnedFile;
+use lockstep_storage::TableFile;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TypedSource {
@@ -84,12 +84,11 @@ impl TypedSource {
     }
 
     /// Parquet files of a known schema. A column that a file lacks is NULL.
-    pub fn parquet(name: &str, files: Vec<PinnedFile>, schema: &Schema) -> Result<Self> {
+    pub fn parquet(name: &str, files: Vec<TableFile>, schema: &Schema) -> Result<Self> {
         let fields = schema.fields().iter();
         let fields = fields.map(|it| Field::new(it.name(), plain_type(it.data_type()), true));
         let schema = Arc::new(Schema::new(fields.collect_vec()));
-        let files =
-            files.into_iter().map(|it| ParquetInput::staged(it, name, Vec::new())).collect();
+        let files = files.into_iter().map(|it| ParquetInput::of_table(it, name)).collect();
         let source = Source::parquet(name, files, Some(schema.clone()))?;
         let spellings = vec![Spelling::default(); schema.fields().len()];
         Ok(Self {

@@ -8,6 +8,7 @@ use arrow::array::{
     Array, ArrayRef, BinaryArray, BinaryBuilder, BooleanArray, NullArray, PrimitiveArray,
     StringArray, new_null_array,
 };
+use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::compute::{cast, concat};
 use arrow::datatypes::DataType::{self, *};
 use arrow::datatypes::{
@@ -61,7 +62,7 @@ pub fn convert<T: AsRef<[u8]>>(
             filled.map_or(Ok(Arc::new(NullArray::new(rows))), |(row, _)| Err(InvalidValue(row)))
         }
         Utf8 => Ok(Arc::new(
-            StringArray::try_from_binary(copy(cells, append_text)).map_err(|_| InvalidValue(0))?,
+            StringArray::try_from_binary(as_it_is(cells)?).map_err(|_| InvalidValue(0))?,
         )),
         Binary => Ok(Arc::new(copy(cells, append_binary))),
         Boolean => {
@@ -87,7 +88,7 @@ pub fn convert<T: AsRef<[u8]>>(
         }
         Decimal256(precision, scale) => {
             let narrow = Decimal128((*precision).min(38), (*scale).min(38));
-            relabel(convert_array(&copy(cells, append_text), &narrow, spelling)?)
+            relabel(convert_array(&as_it_is(cells)?, &narrow, spelling)?)
         }
         Int8 | Int16 | Int32 | UInt8 | UInt16 | UInt32 | UInt64 => {
             let wide =
@@ -117,7 +118,7 @@ pub fn convert<T: AsRef<[u8]>>(
             let width = if matches!(to, Time32(_)) { Int32 } else { Int64 };
             relabel(cast(&counts, &width).map_err(|_| InvalidValue(0))?)
         }
-        _ => convert_nested(&copy(cells, append_text), to),
+        _ => convert_nested(&as_it_is(cells)?, to),
     }
 }
 
@@ -182,8 +183,9 @@ fn parse<P: ArrowPrimitiveType, T: AsRef<[u8]>>(
         valid.push(value.is_some());
         values.push(value.unwrap_or_default());
     }
-    let nulls = valid.contains(&false).then(|| valid.into());
-    Ok(Arc::new(PrimitiveArray::<P>::new(values.into(), nulls).with_data_type(data_type.clone())))
+    Ok(Arc::new(
+        PrimitiveArray::<P>::new(values.into(), nulls(&valid)).with_data_type(data_type.clone()),
+    ))
 }
 
 fn copy<T: AsRef<[u8]>>(
@@ -200,9 +202,26 @@ fn copy<T: AsRef<[u8]>>(
     out.finish()
 }
 
-#[inline]
-fn append_text(text: &[u8], out: &mut BinaryBuilder) {
-    out.append_value(text);
+/// A builder would take twice as long, for its many checks of each value.
+fn as_it_is<T: AsRef<[u8]>>(
+    cells: impl ExactSizeIterator<Item = Option<T>>,
+) -> Result<BinaryArray, InvalidValue> {
+    let (mut bytes, mut valid) =
+        (Vec::with_capacity(32 * cells.len()), Vec::with_capacity(cells.len()));
+    let mut ends = Vec::with_capacity(cells.len() + 1);
+    ends.push(0);
+    for cell in cells {
+        bytes.extend_from_slice(cell.as_ref().map_or(&[], T::as_ref));
+        ends.push(i32::try_from(bytes.len()).map_err(|_| InvalidValue(valid.len()))?);
+        valid.push(cell.is_some());
+    }
+    Ok(BinaryArray::new(OffsetBuffer::new(ends.into()), bytes.into(), nulls(&valid)))
+}
+
+fn nulls(valid: &[bool]) -> Option<NullBuffer> {
+    valid
+        .contains(&false)
+        .then(|| BooleanBuffer::collect_bool(valid.len(), |row| valid[row]).into())
 }
 
 /// Appends the bytes that PostgreSQL's `\x00ff` stands for, or else the text's own bytes.

@@ -1,10 +1,9 @@
 //! Dates, times and instants as people write them.
 
-use chrono::{DateTime, Datelike, Month, NaiveDate, NaiveDateTime, Timelike};
+use chrono::{DateTime, Month, NaiveDate, NaiveDateTime, Timelike};
 use serde::{Deserialize, Serialize};
 
 pub(super) const SECONDS_PER_DAY: i64 = 86_400;
-const DAYS_BEFORE_1970: i32 = 719_163;
 
 /// How to read a date that starts with neither its year nor a month's name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -34,6 +33,36 @@ impl ParsedTime {
         {
             return Some(moment);
         }
+        Self::iso(text).or_else(|| Self::in_any_spelling(text, order))
+    }
+
+    /// Parses the commonest spellings, `2031-01-02` and `2031-01-02 03:04:05`, without a loop.
+    #[inline(always)]
+    fn iso(text: &[u8]) -> Option<Self> {
+        let pair = |tens: u8, ones: u8| {
+            let [tens, ones] = [tens, ones].map(|digit| u32::from(digit.wrapping_sub(b'0')));
+            (tens.max(ones) < 10).then_some(tens * 10 + ones)
+        };
+        let (&[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1], time) = text.split_first_chunk()?
+        else {
+            return None;
+        };
+        let seconds = match *time {
+            [] => 0,
+            [b' ' | b'T', h0, h1, b':', m0, m1, b':', s0, s1] => {
+                let (hour, minute, second) = (pair(h0, h1)?, pair(m0, m1)?, pair(s0, s1)?);
+                (hour < 24 && minute < 60 && second < 60)
+                    .then_some(hour * 3600 + minute * 60 + second)?
+            }
+            _ => return None,
+        };
+        let year = pair(y0, y1)? * 100 + pair(y2, y3)?;
+        let date = NaiveDate::from_ymd_opt(year as i32, pair(m0, m1)?, pair(d0, d1)?)?;
+        let seconds = i64::from(date.to_epoch_days()) * SECONDS_PER_DAY + i64::from(seconds);
+        Some(Self { seconds, nanos: 0, has_time: !time.is_empty(), has_zone: false })
+    }
+
+    fn in_any_spelling(text: &[u8], order: &DateOrder) -> Option<Self> {
         let mut text = DateParser(text);
         let date = text.date(order)?;
         Self::on(date, text)
@@ -42,7 +71,7 @@ impl ParsedTime {
     /// `date`, at the time and zone that `rest` gives.
     #[inline]
     fn on(date: NaiveDate, mut rest: DateParser) -> Option<Self> {
-        let midnight = i64::from(date.num_days_from_ce() - DAYS_BEFORE_1970) * SECONDS_PER_DAY;
+        let midnight = i64::from(date.to_epoch_days()) * SECONDS_PER_DAY;
         if rest.0.is_empty() {
             return Some(Self { seconds: midnight, nanos: 0, has_time: false, has_zone: false });
         }

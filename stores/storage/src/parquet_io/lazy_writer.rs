@@ -1,6 +1,7 @@
 //! Writes a Parquet file only if there are rows for it.
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use lockstep_plan::Result;
 
 use super::writer::ParquetWriter;
@@ -9,12 +10,18 @@ use crate::{Location, PinnedFile};
 /// The file takes the schema of its first rows.
 pub struct LazyWriter {
     location: Location,
+    open: fn(&Location, SchemaRef) -> Result<ParquetWriter>,
     writer: Option<ParquetWriter>,
 }
 
 impl LazyWriter {
     pub fn new(location: Location) -> Self {
-        Self { location, writer: None }
+        Self { location, open: ParquetWriter::new, writer: None }
+    }
+
+    /// Writes as [`ParquetWriter::scratch`] does.
+    pub fn scratch(location: Location) -> Self {
+        Self { open: ParquetWriter::scratch, ..Self::new(location) }
     }
 
     pub fn write(&mut self, rows: &RecordBatch) -> Result<()> {
@@ -23,7 +30,7 @@ impl LazyWriter {
         }
         match &mut self.writer {
             Some(writer) => writer,
-            none => none.insert(ParquetWriter::new(&self.location, rows.schema())?),
+            none => none.insert((self.open)(&self.location, rows.schema())?),
         }
         .write(rows)
     }

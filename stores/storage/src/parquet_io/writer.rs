@@ -1,7 +1,9 @@
 //! Writes a Parquet file, a row group at a time.
 
+use std::collections::HashSet;
 use std::fmt::Display;
 
+use arrow::array::Array;
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use lockstep_plan::{Error, Result};
@@ -17,6 +19,11 @@ const GROUP_ROWS: usize = 128 << 10;
 const GROUP_ENCODED_BYTES: usize = 32 << 20;
 /// Other programs read a fixed number of rows at once, so only the row group bounds their memory.
 const GROUP_DECODED_BYTES: usize = 64 << 20;
+
+const SAMPLED_ROWS: usize = 512;
+const SAMPLED_BYTES: usize = 64 << 10;
+/// Compression is worth its time if it saves one byte in this many.
+const LEAST_SAVING: usize = 8;
 
 /// The settings of a table's data files.
 pub fn properties() -> WriterProperties {
@@ -71,7 +78,34 @@ pub struct ParquetWriter {
 
 impl ParquetWriter {
     pub fn new(location: &Location, schema: SchemaRef) -> Result<Self> {
-        Self::with(location, schema, properties())
+        Self::with(location, location.create()?, schema, properties())
+    }
+
+    /// Starts a table's file whose rows will resemble `sample`. Text is spared what would gain nothing.
+    pub fn for_rows(location: &Location, sample: &RecordBatch) -> Result<Self> {
+        let mut settings = properties().into_builder();
+        for (field, column) in sample.schema_ref().fields().iter().zip(sample.columns()) {
+            let Some(texts) = column.as_string_opt::<i32>().filter(|it| it.len() >= SAMPLED_ROWS)
+            else {
+                continue;
+            };
+            let (texts, path) =
+                (texts.iter().flatten().take(SAMPLED_ROWS), || field.name().as_str().into());
+            let plain = texts
+                .clone()
+                .flat_map(|it| (it.len() as u32).to_le_bytes().into_iter().chain(it.bytes()));
+            let plain: Vec<u8> = plain.take(SAMPLED_BYTES).collect();
+            let packed = snap::raw::Encoder::new().compress_vec(&plain).map_or(0, |it| it.len());
+            if packed > plain.len() - plain.len() / LEAST_SAVING {
+                settings = settings.set_column_compression(path(), Compression::UNCOMPRESSED);
+            }
+            // The bounds of many different texts in no order would let a reader skip nothing.
+            if !texts.clone().is_sorted() && texts.collect::<HashSet<_>>().len() > SAMPLED_ROWS / 2
+            {
+                settings = settings.set_column_statistics_enabled(path(), EnabledStatistics::None);
+            }
+        }
+        Self::with(location, location.create()?.flushing_early(), sample.schema(), settings.build())
     }
 
     /// Starts a file that is read once or twice and then removed. Such a file is worth compressing
@@ -83,11 +117,16 @@ impl ParquetWriter {
             .set_dictionary_enabled(false)
             .set_statistics_enabled(EnabledStatistics::None)
             .set_data_page_size_limit(128 << 10);
-        Self::with(location, schema, settings.build())
+        Self::with(location, location.create()?, schema, settings.build())
     }
 
-    fn with(location: &Location, schema: SchemaRef, settings: WriterProperties) -> Result<Self> {
-        let writer = ArrowWriter::try_new(location.create()?, schema, Some(settings))
+    fn with(
+        location: &Location,
+        file: FileWriter,
+        schema: SchemaRef,
+        settings: WriterProperties,
+    ) -> Result<Self> {
+        let writer = ArrowWriter::try_new(file, schema, Some(settings))
             .map_err(|error| parquet_error(location, error))?;
         Ok(Self { location: location.clone(), writer, group: RowGroupSize::default() })
     }

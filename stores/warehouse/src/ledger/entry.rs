@@ -14,6 +14,7 @@ use crate::erased_keys::ErasedKeys;
 use crate::events::ConsumedEvents;
 use crate::export_record::ExportRecord;
 use crate::layout::{Layout, previous_column};
+use crate::record_index::RecordIndex;
 use crate::renames::{Renames, contains, rename};
 
 #[derive(Clone, Debug)]
@@ -102,6 +103,7 @@ pub struct TableState {
     pub loads: LoadLog,
     pub reading: LearnedFormat,
     pub export: ExportRecord,
+    pub index: Option<RecordIndex>,
     /// These references hold whichever plan loads this table or one of its parents.
     pub references: Vec<RecordedReference>,
     pub links: Vec<VersionLink>,
@@ -142,7 +144,8 @@ impl TableState {
 
     /// The state once the table's last load is gone.
     pub(crate) fn never_loaded(self) -> Self {
-        Self { columns: Vec::new(), as_of: None, references: Vec::new(), links: Vec::new(), ..self }
+        let (columns, as_of, index, references, links) = Default::default();
+        Self { columns, as_of, index, references, links, ..self }
     }
 }
 
@@ -168,7 +171,9 @@ impl Entry {
     }
 
     /// An erasure edits the entries before it, so it is stored whole, and not as a patch of one.
-    pub(crate) fn into_unfinished_erasure(self) -> Self {
+    pub(crate) fn into_unfinished_erasure(mut self) -> Self {
+        // An index holds keys.
+        self.tables.values_mut().for_each(|table| table.index = None);
         Self { is_unfinished: true, checkpoint: None, ..self }
     }
 

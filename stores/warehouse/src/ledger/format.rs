@@ -1,8 +1,8 @@
 //! How a ledger entry is stored. The names in this file are the format, and never change.
 //!
 //! Each type here describes a working type to serde, so a working field that is renamed or added
-//! fails to compile here instead of changing the format. [`LoadLog`], [`ExportRecord`] and
-//! [`ConsumedEvents`] exist only to be stored.
+//! fails to compile here instead of changing the format. [`LoadLog`], [`ExportRecord`],
+//! [`RecordIndex`] and [`ConsumedEvents`] exist only to be stored.
 //!
 //! Format 2 adds what tables remember, and `base`. An entry with a `base` holds the members in
 //! [`CARRIED`] as merge patches of that earlier entry's, which is a checkpoint and has no base itself.
@@ -26,6 +26,7 @@ use crate::erased_keys::ErasedKeys;
 use crate::events::ConsumedEvents;
 use crate::export_record::ExportRecord;
 use crate::layout::Layout;
+use crate::record_index::RecordIndex;
 use crate::renames::Renames;
 
 const FORMAT: u32 = 2;
@@ -108,6 +109,8 @@ struct StoredTableState {
     reading: LearnedFormat,
     #[serde(default)]
     export: ExportRecord,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    index: Option<RecordIndex>,
     #[serde(default)]
     references: Vec<RecordedReference>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -7,6 +7,7 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{LogicalPlanBuilder, ident};
 use lockstep_plan::{ReadOptions, Setting, Settings};
 use lockstep_sources::source::{Inference, ParquetInput, Source, TypedSource};
+use lockstep_storage::TableFile;
 use lockstep_storage::parquet_io::ParquetWriter;
 use lockstep_warehouse::events::EventStream;
 use lockstep_warehouse::{DELETED_AT, VALID_FROM, VALID_TO, instant_type};
@@ -59,7 +60,7 @@ pub fn events(settings: &Settings, site: &Site) -> Result<TypedSource> {
     let stream = EventStream::new(name, declared(settings))?;
     let warehouse = lockstep_stores::open(site.warehouse)?;
     let file = stream.snapshot(&*warehouse, site.events.as_ref(), &site.file)?;
-    TypedSource::parquet(&format!("stream {name}"), vec![file], stream.schema())
+    TypedSource::parquet(&format!("stream {name}"), TableFile::whole([file]), stream.schema())
 }
 
 /// The values are read as the fields of a CSV file would be.

@@ -18,7 +18,7 @@ use self::tls::{MySqlTls, is_tls_failure};
 use self::values::MySqlType;
 use super::extract_writer::{ExtractWriter, Extracted, as_source};
 use super::runtime::ConnectionRuntime;
-use super::{CatalogTable, Database, Extraction};
+use super::{CatalogTable, Database, Extraction, Peers};
 use crate::source::Source;
 
 const CONNECT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(15);
@@ -44,7 +44,12 @@ impl Database for MySql<'_> {
         })
     }
 
-    fn extract(&self, requests: &[Extraction], scratch: &Location) -> Result<Vec<Source>> {
+    fn extract(
+        &self,
+        requests: &[Extraction],
+        _: Option<Peers>,
+        scratch: &Location,
+    ) -> Result<Vec<Source>> {
         ConnectionRuntime::new()?.wait(async {
             let mut session = MySqlSession::open(self.0).await?;
             let (names, columns) = (session.names("true").await?, session.columns().await?);

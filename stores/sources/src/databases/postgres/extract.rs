@@ -13,10 +13,10 @@ use lockstep_plan::{Error, ErrorKind, Result, ServerUrl};
 use super::catalog::Relation;
 use super::connection::Connection;
 use super::decode::WireType;
-use super::job::CopyJob;
+use super::helpers::{BEGIN, Peers, RangeTask, adopt};
+use super::job::{CopyJob, RangeCopy};
 pub use super::job::{RowSource, Selection};
 use super::rewrites::{self, Replaced};
-use super::sql::literal;
 use crate::databases::extract_writer::{Extracted, as_source};
 use crate::source::Source;
 use lockstep_storage::{Location, PinnedFile};
@@ -24,11 +24,6 @@ use lockstep_storage::{Location, PinnedFile};
 const MAX_CONNECTIONS: usize = 8;
 /// How often a source is read before a table that keeps being replaced is reported.
 const ATTEMPTS: usize = 5;
-
-const BEGIN: &str = "begin isolation level repeatable read read only;
-    set local synchronize_seqscans = off; set local idle_in_transaction_session_timeout = 0";
-/// A helper may queue behind a session that waits for the leader, which waits for the helper.
-const HELPER: &str = "set local lock_timeout = '1s'";
 
 /// A connection inside the transaction whose snapshot every read shares.
 pub struct SharedSnapshot<'a> {
@@ -85,6 +80,7 @@ impl<'a> SharedSnapshot<'a> {
         url: &'a ServerUrl,
         leader: &'a Connection,
         selections: &[Selection],
+        peers: Option<Peers>,
         scratch: &Location,
     ) -> Result<Vec<Extract>> {
         let relations = || selections.iter().filter_map(Selection::relation);
@@ -96,7 +92,7 @@ impl<'a> SharedSnapshot<'a> {
             for relation in &beneath {
                 let _ = leader.attempt(&format!("lock table {relation} in access share mode"))?;
             }
-            match snapshot.extract_unless_replaced(selections, scratch)? {
+            match snapshot.extract_unless_replaced(selections, peers, scratch)? {
                 Ok(extracts) => return Ok(extracts),
                 Err(replaced) if attempt == ATTEMPTS => return Err(replaced.into()),
                 Err(replaced) => {
@@ -110,16 +106,17 @@ impl<'a> SharedSnapshot<'a> {
 
     /// Extracts the selections, in their order, and ends the transaction.
     pub fn extract(self, selections: &[Selection], scratch: &Location) -> Result<Vec<Extract>> {
-        Ok(self.extract_unless_replaced(selections, scratch)??)
+        Ok(self.extract_unless_replaced(selections, None, scratch)??)
     }
 
     fn extract_unless_replaced(
         self,
         selections: &[Selection],
+        peers: Option<Peers>,
         scratch: &Location,
     ) -> Result<Result<Vec<Extract>, Replaced>> {
-        let cores =
-            std::thread::available_parallelism().map_or(1, usize::from).min(MAX_CONNECTIONS);
+        let peers = peers.filter(|_| self.is_stable(selections.iter()));
+        let cores = peers.map_or_else(own_connections, |it| it.cores.min(MAX_CONNECTIONS - 1));
         let plan = |selection| {
             CopyJob::plan(self.leader, selection, cores).map_err(|e| e.within(&selection.name))
         };
@@ -128,6 +125,8 @@ impl<'a> SharedSnapshot<'a> {
         if let Some(replaced) = self.find_replaced(self.leader, &jobs)? {
             return Ok(Err(replaced));
         }
+        // Small tables are not worth a call to another worker.
+        let peers = peers.filter(|_| jobs.iter().any(|job| job.ranges.len() > 1));
         let mut files = vec![Vec::new(); jobs.len()];
         loop {
             let pieces = (0..jobs.len())
@@ -138,7 +137,8 @@ impl<'a> SharedSnapshot<'a> {
                 break;
             }
             let mut unfit = BTreeSet::new();
-            let extracted = self.copy(&jobs, &pieces, cores, scratch)?;
+            let ranges = pieces.iter().map(|(job, range)| jobs[*job].range(*range)).collect_vec();
+            let extracted = self.copy(&jobs, &ranges, peers, scratch)?;
             if let Some(replaced) = self.find_replaced(self.leader, &jobs)? {
                 return Ok(Err(replaced));
             }
@@ -165,37 +165,58 @@ impl<'a> SharedSnapshot<'a> {
         Ok(Ok(jobs.into_iter().zip(files).map(finish).collect()))
     }
 
+    /// Copies the ranges, in their order. Other workers go first, and this one reads what they left.
     fn copy(
         &self,
         jobs: &[CopyJob],
-        pieces: &[(usize, usize)],
-        cores: usize,
+        ranges: &[RangeCopy],
+        peers: Option<Peers>,
         scratch: &Location,
     ) -> Result<Vec<Extracted>> {
-        let copy = |connection: &Connection, (job, range): (usize, usize)| {
-            let job = &jobs[job];
-            job.copy(connection, range, scratch).map_err(|error| error.within(&job.selection.name))
+        let mut done = BTreeMap::new();
+        if let Some(peers) = peers {
+            let count = peers.cores.min(MAX_CONNECTIONS - 1).min(ranges.len());
+            let (url, snapshot) = (self.url.reveal(), self.export()?);
+            let task = |first: usize| RangeTask {
+                url: url.to_owned(),
+                snapshot: snapshot.clone(),
+                ranges: ranges.iter().cloned().enumerate().skip(first).step_by(count).collect(),
+                scratch: scratch.clone(),
+            };
+            done.extend(
+                (peers.run)((0..count).map(task).collect())?.into_iter().flat_map(|it| it.0),
+            );
+        }
+        let left = ranges.iter().enumerate().filter(|(at, _)| !done.contains_key(at)).collect_vec();
+        done.extend(self.copy_here(jobs, &left, scratch)?);
+        let finish = |(at, range): (usize, &RangeCopy)| {
+            done.remove(&at).map_or_else(|| range.run(self.leader, scratch), Ok)
         };
+        ranges.iter().enumerate().map(finish).collect()
+    }
+
+    /// Copies ranges over a connection for each core. What a helper could not finish is left out.
+    fn copy_here(
+        &self,
+        jobs: &[CopyJob],
+        ranges: &[(usize, &RangeCopy)],
+        scratch: &Location,
+    ) -> Result<Vec<(usize, Extracted)>> {
         let next = AtomicUsize::new(0);
         let work = |connection: &Connection| -> Result<_> {
             let mut done = Vec::new();
-            loop {
-                let piece = next.fetch_add(1, Ordering::Relaxed);
-                let Some(&place) = pieces.get(piece) else { return Ok(done) };
-                let stop = |_: &Error| next.store(pieces.len(), Ordering::Relaxed);
-                let extracted = copy(connection, place).inspect_err(stop)?;
-                done.push((piece, extracted));
+            while let Some((at, range)) = ranges.get(next.fetch_add(1, Ordering::Relaxed)) {
+                let stop = |_: &Error| next.store(ranges.len(), Ordering::Relaxed);
+                done.push((*at, range.run(connection, scratch).inspect_err(stop)?));
             }
+            Ok(done)
         };
-        let helpers = cores.min(pieces.len()) - 1;
-        let exported = (helpers > 0).then(|| self.leader.value("select pg_export_snapshot()"));
-        let exported = literal(&exported.transpose()?.flatten().unwrap_or_default());
+        let helpers = own_connections().min(ranges.len()).saturating_sub(1);
+        let snapshot = if helpers > 0 { self.export()? } else { String::new() };
         let help = || {
-            let adopt = format!("{BEGIN}; set transaction snapshot {exported}; {HELPER}");
-            let joined = Connection::open(self.url).and_then(|it| it.run(&adopt).map(|()| it));
             // A role with few connections to spare is read more slowly, by the leader.
-            let Ok(connection) = joined else { return Ok(Vec::new()) };
-            // The leader also reads again what a helper could not finish, or cannot verify.
+            let Ok(connection) = adopt(self.url, &snapshot) else { return Ok(Vec::new()) };
+            // The leader also reads again what a helper cannot verify.
             match work(&connection) {
                 Ok(done) if matches!(self.find_replaced(&connection, jobs), Ok(None)) => Ok(done),
                 Err(error) if error.kind != ErrorKind::Retry => Err(error),
@@ -208,19 +229,27 @@ impl<'a> SharedSnapshot<'a> {
             let panicked = |_| Err(Error::bug("an extraction ended without an answer"));
             helpers.into_iter().map(|it| it.join().unwrap_or_else(panicked)).chain([own]).collect()
         });
-        let mut done: BTreeMap<_, _> = done.into_iter().flatten_ok().try_collect()?;
-        let finish = |(piece, place): (usize, &(usize, usize))| {
-            done.remove(&piece).map_or_else(|| copy(self.leader, *place), Ok)
-        };
-        pieces.iter().enumerate().map(finish).collect()
+        done.into_iter().flatten_ok().try_collect()
+    }
+
+    /// The name under which other connections can adopt the snapshot.
+    fn export(&self) -> Result<String> {
+        Ok(self.leader.value("select pg_export_snapshot()")?.unwrap_or_default())
     }
 
     /// Only views, queries and tables that could not be locked can meet a replaced table.
+    fn is_stable<'s>(&self, mut selections: impl Iterator<Item = &'s Selection>) -> bool {
+        self.is_locked && selections.all(|it| it.relation().is_some_and(Relation::is_table))
+    }
+
     fn find_replaced(&self, connection: &Connection, jobs: &[CopyJob]) -> Result<Option<Replaced>> {
-        let is_table = |job: &CopyJob| job.selection.relation().is_some_and(Relation::is_table);
-        match self.is_locked && jobs.iter().all(is_table) {
+        match self.is_stable(jobs.iter().map(|job| job.selection)) {
             true => Ok(None),
             false => rewrites::find(connection),
         }
     }
+}
+
+fn own_connections() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from).min(MAX_CONNECTIONS)
 }

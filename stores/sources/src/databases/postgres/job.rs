@@ -4,6 +4,7 @@
 
 use itertools::Itertools;
 use lockstep_plan::Result;
+use serde::{Deserialize, Serialize};
 
 use super::catalog::Relation;
 use super::connection::Connection;
@@ -36,6 +37,10 @@ impl RowSource {
 }
 
 impl Selection {
+    fn has_open_policy(&self) -> bool {
+        self.relation().is_some_and(|relation| relation.has_open_policy)
+    }
+
     pub(super) fn relation(&self) -> Option<&Relation> {
         match &self.rows {
             RowSource::Table { relation, .. } => Some(relation),
@@ -62,7 +67,8 @@ impl<'a> CopyJob<'a> {
                 (whole, pages(leader, relation)?)
             }
         };
-        let described = with_policies(leader, selection, || leader.describe(&whole))?;
+        let described =
+            with_policies(leader, selection.has_open_policy(), || leader.describe(&whole))?;
         let columns = (described.columns().iter())
             .map(|c| (c.name().to_owned(), WireType::of(c.type_(), c.type_modifier())))
             .collect();
@@ -76,24 +82,45 @@ impl<'a> CopyJob<'a> {
         Ok(Self { selection, columns, unfit: Vec::new(), ranges: ranges.collect() })
     }
 
-    pub fn copy(
-        &self,
-        connection: &Connection,
-        range: usize,
-        scratch: &Location,
-    ) -> Result<Extracted> {
+    pub fn range(&self, range: usize) -> RangeCopy {
+        RangeCopy {
+            name: self.selection.name.clone(),
+            columns: self.columns.clone(),
+            select: self.ranges[range].clone(),
+            is_table: self.selection.relation().is_some(),
+            has_open_policy: self.selection.has_open_policy(),
+        }
+    }
+}
+
+/// One range of a job, which any connection in its snapshot can copy.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct RangeCopy {
+    name: String,
+    columns: Vec<(String, WireType)>,
+    select: String,
+    is_table: bool,
+    has_open_policy: bool,
+}
+
+impl RangeCopy {
+    pub fn run(&self, connection: &Connection, scratch: &Location) -> Result<Extracted> {
+        self.copy(connection, scratch).map_err(|error| error.within(&self.name))
+    }
+
+    fn copy(&self, connection: &Connection, scratch: &Location) -> Result<Extracted> {
         let fields = self.columns.iter().map(|(name, wire)| (name.clone(), wire.data_type()));
         let mut writer = ExtractWriter::new(scratch, fields)?;
         let wires = self.columns.iter().map(|(_, wire)| *wire).collect_vec();
         let list = self.columns.iter().map(|(name, wire)| quoted(name) + wire.cast()).join(", ");
         // The server's own parallel scans would shuffle a table's rows.
-        connection.run(match self.selection.rows {
-            RowSource::Table { .. } => "set local max_parallel_workers_per_gather = 0",
-            RowSource::Query(_) => "set local max_parallel_workers_per_gather to default",
+        connection.run(match self.is_table {
+            true => "set local max_parallel_workers_per_gather = 0",
+            false => "set local max_parallel_workers_per_gather to default",
         })?;
-        let select = format!("select {list} from ({}\n) selected", self.ranges[range]);
+        let select = format!("select {list} from ({}\n) selected", self.select);
         let copy = format!("copy ({select}) to stdout (format binary)");
-        with_policies(connection, self.selection, || {
+        with_policies(connection, self.has_open_policy, || {
             connection.copy_out(&copy, |message| push_row(message, &wires, &mut writer))
         })?;
         writer.finish()
@@ -114,10 +141,10 @@ fn pages(leader: &Connection, relation: &Relation) -> Result<u64> {
 /// Runs `read` with row-level security on, if its policies are known to hide nothing.
 fn with_policies<T>(
     connection: &Connection,
-    selection: &Selection,
+    has_open_policy: bool,
     read: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
-    if !selection.relation().is_some_and(|relation| relation.has_open_policy) {
+    if !has_open_policy {
         return read();
     }
     let before = connection.value("show row_security; set local row_security = on")?;

@@ -4,6 +4,7 @@ pub mod catalog;
 pub mod connection;
 pub mod decode;
 pub mod extract;
+pub(super) mod helpers;
 mod job;
 mod rewrites;
 mod settings;
@@ -17,6 +18,7 @@ use lockstep_storage::Location;
 use self::catalog::{Catalog, Relation};
 use self::connection::{BYPASS_POLICIES, Connection};
 use self::extract::{Extract, RowSource, Selection, SharedSnapshot};
+use self::helpers::Peers;
 use super::{CatalogTable, Database, Extraction, TableRequest, no_such_table, without_semicolon};
 use crate::source::Source;
 
@@ -46,7 +48,12 @@ impl Database for Postgres<'_> {
         Ok(catalog.key(self.find(&catalog, table)?.oid))
     }
 
-    fn extract(&self, requests: &[Extraction], scratch: &Location) -> Result<Vec<Source>> {
+    fn extract(
+        &self,
+        requests: &[Extraction],
+        peers: Option<Peers>,
+        scratch: &Location,
+    ) -> Result<Vec<Source>> {
         let connection = Connection::open(self.0)?;
         let catalog = Catalog::read(&connection)?;
         let select = |request: &Extraction| -> Result<_> {
@@ -67,7 +74,7 @@ impl Database for Postgres<'_> {
             Ok(Selection { name: request.name().to_owned(), rows })
         };
         let selections: Vec<_> = requests.iter().map(select).try_collect()?;
-        let extracts = SharedSnapshot::read(self.0, &connection, &selections, scratch);
+        let extracts = SharedSnapshot::read(self.0, &connection, &selections, peers, scratch);
         let into_source = |extract: Extract| {
             let untyped = extract.unfit.clone();
             extract.into_source(&untyped)

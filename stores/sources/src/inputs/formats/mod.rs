@@ -49,6 +49,7 @@ pub trait FileFormat {
     fn prepare(&self, content: Content, staging: &Staging) -> Result<Prepared>;
 }
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub enum Prepared {
     Csv(Box<CsvFile>),
     /// A part that shows that its table is empty may have no files.

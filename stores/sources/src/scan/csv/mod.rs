@@ -11,6 +11,7 @@ mod sniff;
 mod splits;
 mod syntax;
 mod tokenizer;
+pub mod vectors;
 
 use arrow::array::{ArrayRef, BinaryArray};
 use lockstep_diff::Unpacked;
@@ -19,6 +20,7 @@ use lockstep_plan::{NameIndex, Result};
 pub use self::file::CsvFile;
 use self::records::Records;
 use self::splits::CsvReader;
+pub use self::syntax::Boundaries;
 use super::FileScan;
 use super::request::{ColumnOrigin, ColumnRequest, ScanRequest};
 

@@ -10,7 +10,11 @@ use lockstep_plan::{Error, NullMarkers, ReadOptions, Result};
 use serde::{Deserialize, Serialize};
 
 use super::syntax::{Boundaries, QuoteError, unwrap_formula};
+use super::vectors::{Instructions, Vectorized, set_bits, with_best_instructions};
 use crate::selection::hides_values;
+
+/// The ends of up to this many fields are quicker to look for in each record than to list for all.
+const FEW_FIELDS: usize = 2;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dialect {
@@ -113,52 +117,7 @@ impl<'a> Records<'a> {
         fields: usize,
         last: bool,
     ) -> Result<Self, SyntaxError> {
-        let Boundaries { delimiters, record_ends } =
-            Boundaries::find(&bytes, dialect.delimiter, last)?;
-        let known = fields.min(dialect.fields);
-        let (mut spans, mut ends) = (Vec::with_capacity(bytes.len() / 64), Vec::new());
-        let (mut start, mut seen, mut repeated) = (0, 0, 0);
-        for (word, (&(mut pending), &(mut stops))) in
-            delimiters.iter().zip(&record_ends).enumerate()
-        {
-            loop {
-                // The delimiters before the next end of a record, or all that are left.
-                let mut before = pending & (stops ^ stops.wrapping_sub(1));
-                pending ^= before;
-                while before != 0 && seen < known {
-                    ends.push(word as u32 * 64 + before.trailing_zeros());
-                    (before, seen) = (before & (before - 1), seen + 1);
-                }
-                seen += before.count_ones() as usize;
-                if stops == 0 {
-                    break;
-                }
-                let end = word * 64 + stops.trailing_zeros() as usize;
-                stops &= stops - 1;
-                if is_blank(&bytes[start..end], seen + 1, dialect) {
-                    ends.truncate(spans.len() * known);
-                } else if repeats.matches(&bytes[start..end]) {
-                    if !repeats.are_skipped {
-                        let error = Error::input("the header comes again");
-                        return Err(SyntaxError { offset: start, error });
-                    }
-                    repeated += 1;
-                    ends.truncate(spans.len() * known);
-                } else if seen + 1 == dialect.fields {
-                    if seen < known {
-                        ends.push(end as u32);
-                    }
-                    spans.push((start as u32, end as u32));
-                } else {
-                    let error = wrong_field_count(seen + 1, dialect.fields);
-                    return Err(SyntaxError { offset: start, error });
-                }
-                (start, seen) = (end + 1, 0);
-            }
-        }
-        let consumed = start.min(bytes.len());
-        utf8(&bytes[..consumed])?;
-        Ok(Self { dialect, bytes, spans, known, ends, consumed, repeated })
+        with_best_instructions(RecordSearch { bytes, dialect, repeats, fields, last })
     }
 
     /// Puts records that were checked before into one piece.
@@ -205,7 +164,7 @@ impl<'a> Records<'a> {
 
     /// One of the fields that were asked for, in every record.
     pub fn column(&self, field: usize) -> impl ExactSizeIterator<Item = Option<Cow<'_, [u8]>>> {
-        (0..self.len()).map(move |row| self.cell(row, field))
+        Cells { records: self, field, rows: 0..self.len() }
     }
 
     #[inline(always)]
@@ -226,7 +185,114 @@ impl<'a> Records<'a> {
     }
 }
 
-#[inline]
+/// One field of every record. Unlike a closure's, its `next` is sure to be inlined into a parser's loop.
+struct Cells<'r> {
+    records: &'r Records<'r>,
+    field: usize,
+    rows: std::ops::Range<usize>,
+}
+
+impl<'r> Iterator for Cells<'r> {
+    type Item = Option<Cow<'r, [u8]>>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let row = self.rows.next()?;
+        Some(self.records.cell(row, self.field))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.rows.size_hint()
+    }
+}
+
+impl ExactSizeIterator for Cells<'_> {}
+
+/// The arguments of [`Records::find`].
+struct RecordSearch<'a, 'r> {
+    bytes: Bytes,
+    dialect: &'a Dialect,
+    repeats: &'r RepeatedLines,
+    fields: usize,
+    last: bool,
+}
+
+impl<'a> Vectorized for RecordSearch<'a, '_> {
+    type Output = Result<Records<'a>, SyntaxError>;
+
+    #[inline(always)]
+    fn run(self, simd: impl Instructions) -> Self::Output {
+        let Self { bytes, dialect, repeats, fields, last } = self;
+        let Boundaries { delimiters, record_ends } =
+            Boundaries::find(simd, &bytes, dialect.delimiter, last)?;
+        let known = fields.min(dialect.fields);
+        // The last field ends with its record.
+        let wanted = known.min(dialect.fields - 1);
+        let listed = if wanted > FEW_FIELDS { set_bits::<8>(&delimiters) } else { Vec::new() };
+        let (mut before_word, mut count) = (vec![0; delimiters.len()], 0);
+        for (before, word) in before_word.iter_mut().zip(&delimiters) {
+            (*before, count) = (count, count + word.count_ones());
+        }
+        let record_ends = set_bits::<2>(&record_ends);
+        let mut spans = Vec::with_capacity(record_ends.len());
+        let mut ends = Vec::with_capacity((record_ends.len() * known).min(bytes.len() + 1));
+        // Where the record starts, and how many delimiters come before that.
+        let (mut start, mut passed, mut repeated) = (0, 0, 0);
+        for end in record_ends.into_iter().map(|end| end as usize) {
+            let in_word = delimiters[end / 64] & ((1 << (end % 64)) - 1);
+            let reached = (before_word[end / 64] + in_word.count_ones()) as usize;
+            let (record, found) = (&bytes[start..end], reached - passed + 1);
+            if is_blank(record, found, dialect) {
+                // It is left out without a word.
+            } else if repeats.matches(record) {
+                if !repeats.are_skipped {
+                    return Err(SyntaxError {
+                        offset: start,
+                        error: Error::input("the header comes again"),
+                    });
+                }
+                repeated += 1;
+            } else if found != dialect.fields {
+                return Err(SyntaxError {
+                    offset: start,
+                    error: wrong_field_count(found, dialect.fields),
+                });
+            } else {
+                if wanted > FEW_FIELDS {
+                    ends.extend_from_slice(&listed[passed..passed + wanted]);
+                } else {
+                    let mut from = start;
+                    for _ in 0..wanted {
+                        from = next_bit(&delimiters, from) + 1;
+                        ends.push(from as u32 - 1);
+                    }
+                }
+                if wanted < known {
+                    ends.push(end as u32);
+                }
+                spans.push((start as u32, end as u32));
+            }
+            (start, passed) = (end + 1, reached);
+        }
+        let consumed = start.min(bytes.len());
+        utf8(&bytes[..consumed])?;
+        Ok(Records { dialect, bytes, spans, known, ends, consumed, repeated })
+    }
+}
+
+/// The first bit from `from` on that is set. There must be one.
+#[inline(always)]
+fn next_bit(words: &[u64], mut from: usize) -> usize {
+    loop {
+        let [low, high] = [words[from / 64], words.get(from / 64 + 1).copied().unwrap_or(0)];
+        match (u128::from(high) << 64 | u128::from(low)) >> (from % 64) {
+            0 => from += 64,
+            bits => return from + bits.trailing_zeros() as usize,
+        }
+    }
+}
+
+#[inline(never)]
 fn unquote(field: &[u8]) -> Cow<'_, [u8]> {
     let [b'"', inner @ .., b'"'] = field else { return Cow::Borrowed(field) };
     if memchr::memchr(b'"', inner).is_none() {

@@ -31,6 +31,11 @@ impl CsvFile {
         self.body_bytes().div_ceil(SPLIT_BYTES) as u32
     }
 
+    /// The bytes between the header and the footer.
+    pub fn body(&self) -> Range<u64> {
+        self.body.clone()
+    }
+
     pub fn body_bytes(&self) -> u64 {
         self.body.end - self.body.start
     }

@@ -5,7 +5,8 @@
 //! answer 64 bytes at a time.
 
 use memchr::{memchr, memchr3};
-use wide::u8x16;
+
+use super::vectors::{Instructions, Special};
 
 /// Bad quoting at this offset.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,20 +49,35 @@ pub(super) fn split_record(
 }
 
 /// Bitmaps, with a bit for each byte, of the separators that lie outside quotes.
-pub(super) struct Boundaries {
+#[derive(Debug, PartialEq)]
+pub struct Boundaries {
     pub delimiters: Vec<u64>,
     /// If the bytes are the last, the position after them is an end too.
     pub record_ends: Vec<u64>,
 }
 
 impl Boundaries {
-    pub fn find(bytes: &[u8], delimiter: u8, last: bool) -> Result<Self, QuoteError> {
-        Self::if_regular(bytes, delimiter, last)
-            .map_or_else(|| Self::one_by_one(bytes, delimiter, last), Ok)
+    #[inline(always)]
+    pub fn find(
+        simd: impl Instructions,
+        bytes: &[u8],
+        delimiter: u8,
+        last: bool,
+    ) -> Result<Self, QuoteError> {
+        match Self::if_regular(simd, bytes, delimiter, last) {
+            Some(found) => Ok(found),
+            None => Self::one_by_one(bytes, delimiter, last),
+        }
     }
 
     /// Takes every quote for special, and gives up if one stands where it could not be.
-    fn if_regular(bytes: &[u8], delimiter: u8, last: bool) -> Option<Self> {
+    #[inline(always)]
+    fn if_regular(
+        simd: impl Instructions,
+        bytes: &[u8],
+        delimiter: u8,
+        last: bool,
+    ) -> Option<Self> {
         let (whole, rest) = bytes.as_chunks::<64>();
         let mut padded = [b'\n'; 64];
         padded[..rest.len()].copy_from_slice(rest);
@@ -72,19 +88,17 @@ impl Boundaries {
         let (mut inside_carry, mut open_carry, mut closed_carry) = (0_u64, 1, 0);
         let mut misplaced = 0;
         let words = delimiters.iter_mut().zip(&mut record_ends);
-        for (chunk, (delimiters, record_ends)) in whole.iter().chain([&padded]).zip(words) {
-            let lanes = chunk.as_chunks::<16>().0;
-            let lanes = [0, 1, 2, 3].map(|lane| u8x16::from_array(lanes[lane]));
-            let bits = |found: [u8x16; 4]| {
-                let [a, b, c, d] = found.map(|lane| u64::from(lane.to_bitmask() as u16));
-                a | b << 16 | c << 32 | d << 48
-            };
-            let is = |lane: u8x16, byte| lane.simd_eq(u8x16::splat(byte));
-            let quotes = bits(lanes.map(|lane| is(lane, b'"')));
+        for (index, (delimiters, record_ends)) in words.enumerate() {
+            let chunk = whole.get(index).unwrap_or(&padded);
+            let Special { quotes, delimiters: separators, line_ends } = simd(chunk, delimiter);
+            if quotes | inside_carry | closed_carry == 0 {
+                (*delimiters, *record_ends) = (separators, line_ends);
+                open_carry = (separators | line_ends) >> 63;
+                continue;
+            }
             let inside =
                 [1, 2, 4, 8, 16, 32].iter().fold(quotes, |x, shift| x ^ x << shift) ^ inside_carry;
-            *delimiters = bits(lanes.map(|lane| is(lane, delimiter))) & !inside;
-            *record_ends = bits(lanes.map(|lane| is(lane, b'\n') | is(lane, b'\r'))) & !inside;
+            (*delimiters, *record_ends) = (separators & !inside, line_ends & !inside);
 
             let (opening, closing) = (quotes & inside, quotes & !inside);
             let bounds = *delimiters | *record_ends;
@@ -98,7 +112,7 @@ impl Boundaries {
         (misplaced == 0 && !(last && inside_carry != 0)).then_some(Self { delimiters, record_ends })
     }
 
-    fn one_by_one(bytes: &[u8], delimiter: u8, last: bool) -> Result<Self, QuoteError> {
+    pub fn one_by_one(bytes: &[u8], delimiter: u8, last: bool) -> Result<Self, QuoteError> {
         let words = bytes.len() / 64 + 1;
         let mut found = Self { delimiters: vec![0; words], record_ends: vec![0; words] };
         let (mut start, mut ends) = (0, Vec::new());

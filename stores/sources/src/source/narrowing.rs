@@ -1,0 +1,96 @@
+//! Narrows a pair to a few keys, so that a diff reads no other row.
+
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::RecordBatch;
+use hashbrown::HashSet;
+use itertools::Itertools;
+use lockstep_diff::Position;
+use lockstep_diff::values::key_value_hashes;
+use lockstep_plan::Result;
+use lockstep_storage::{Location, PinnedFile};
+use serde::{Deserialize, Serialize};
+
+use super::profiling::Profiles;
+use super::{Pair, Side, Source};
+use crate::scan::ScanRequest;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Narrowing {
+    /// The keys' hashes, and then the ascending positions of their new rows, at eight bytes each.
+    file: PinnedFile,
+    keys: usize,
+    /// Each worker reads the file once.
+    #[serde(skip)]
+    loaded: Arc<OnceLock<(HashSet<u64>, Vec<u64>)>>,
+}
+
+impl Narrowing {
+    fn load(&self) -> Result<&(HashSet<u64>, Vec<u64>)> {
+        if let Some(loaded) = self.loaded.get() {
+            return Ok(loaded);
+        }
+        let bytes = self.file.open()?.read(0..self.file.size)?;
+        let mut numbers = bytes.as_chunks().0.iter().map(|it| u64::from_le_bytes(*it));
+        Ok(self
+            .loaded
+            .get_or_init(|| (numbers.by_ref().take(self.keys).collect(), numbers.collect())))
+    }
+
+    /// The marks of a split's rows that have one of the keys. `keys` asks for the key's columns.
+    pub fn marks(
+        &self,
+        side: Side,
+        source: &Source,
+        split: u32,
+        keys: &ScanRequest,
+    ) -> Result<Vec<u32>> {
+        let (hashes, places) = self.load()?;
+        if side == Side::New {
+            let start = |split| places.partition_point(|&it| Position::from(it).split < split);
+            let own = &places[start(split)..start(split + 1)];
+            return Ok(own.iter().map(|&place| Position::from(place).mark).collect());
+        }
+        let mut wanted = Vec::new();
+        for rows in source.scan(split, None, keys.clone())? {
+            let (marks, columns) = rows?;
+            let rows = marks.into_iter().zip(key_value_hashes(&columns)?);
+            wanted.extend(rows.filter(|(_, hash)| hashes.contains(hash)).map(|(mark, _)| mark));
+        }
+        Ok(wanted)
+    }
+}
+
+impl Pair {
+    /// The same pair with only those `keys`, whose new rows lie at the packed `places`, and whose old
+    /// rows are among those of `old`. Its types stay, so a value that does not fit is an error.
+    /// Gives `None` if `old` has other columns than this pair's old side.
+    pub fn narrowed(
+        &self,
+        old: Source,
+        keys: &[RecordBatch],
+        mut places: Vec<u64>,
+        file: &Location,
+    ) -> Result<Option<Self>> {
+        let shape = |source: &Source| {
+            source
+                .columns
+                .iter()
+                .map(|it| (it.name.clone(), it.typed.clone(), it.untyped))
+                .collect_vec()
+        };
+        if shape(&old) != shape(self.old()) {
+            return Ok(None);
+        }
+        places.sort_unstable();
+        let hashes = keys.iter().map(|keys| key_value_hashes(keys.columns()));
+        let hashes: Vec<u64> = hashes.flatten_ok().try_collect()?;
+        let numbers = hashes.iter().chain(&places).flat_map(|it| it.to_le_bytes());
+        let (file, keys) = (file.write(&numbers.collect_vec())?, hashes.len());
+        let mut pair = self.clone();
+        pair.sources[0] = old;
+        pair.profiles = [keys, places.len()].map(|rows| Profiles::of_settled_types(rows as u64));
+        pair.narrowing = Some(Narrowing { file, keys, loaded: Arc::default() });
+        Ok(Some(pair))
+    }
+}
