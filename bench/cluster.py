@@ -1,6 +1,6 @@
 """Measures a cluster on one machine: scaling, the coordinator's cost, and failover.
 
-    bench/cluster.py --lockstep BINARY --data FOLDER [scaling] [tables] [failover]
+    bench/cluster.py --lockstep BINARY --data FOLDER [scaling] [parts] [tables] [failover]
 
 It needs a binary built with `--features etcd`, `etcd`, `taskset` and two cores.
 """
@@ -120,7 +120,21 @@ def processor_seconds(process: subprocess.Popen[bytes]) -> float:
 
 def scaling(cluster: Cluster, options: argparse.Namespace) -> None:
     """The second night of the heap pair as a dry run, in turn on one one-core worker and on two."""
-    old, new = Shape(options.rows).files(options.data)
+    dry_runs(cluster, options, *Shape(options.rows).files(options.data))
+
+
+def parts(cluster: Cluster, options: argparse.Namespace) -> None:
+    """The same, when the night arrives as eight parts of CSV, each compressed with gzip."""
+    old, new = Shape(options.rows, "csv").files(options.data)
+    folder = cluster.folder / "parts"
+    folder.mkdir()
+    header = ",".join(Shape(0).types)
+    pack = f'{{ echo {header}; grep -vx {header}; }} | gzip -1 > "$FILE.csv.gz"'
+    subprocess.run(["split", "--number=l/8", "--filter", pack, new, f"{folder}/"], check=True)
+    dry_runs(cluster, options, old, folder)
+
+
+def dry_runs(cluster: Cluster, options: argparse.Namespace, old: Path, new: Path) -> None:
     plan = "warehouse: out\ntables:\n  orders: {{key: id, from: '{}'}}\n"
     (cluster.folder / "plan.yaml").write_text(plan.format(old))
     cluster.run()
@@ -151,11 +165,10 @@ def scaling(cluster: Cluster, options: argparse.Namespace) -> None:
     print("|--:|--:|--:|--:|--:|--:|--:|")
     for count, runs in zip(meters, zip(*rounds, strict=True), strict=True):
         seconds, processor, shuffled, control = map(statistics.median, zip(*runs, strict=True))
-        share = shuffled / (old.stat().st_size + new.stat().st_size)
         print(
             f"| {count} | {seconds:.2f} s | {min(runs)[0]:.2f} to {max(runs)[0]:.2f} s "
             f"| {alone / seconds:.2f} | {processor:.2f} s "
-            f"| {shuffled / MIB:.0f} MiB, {share:.1%} of both files | {control / 1024:.0f} KiB |"
+            f"| {shuffled / MIB:.0f} MiB | {control / 1024:.0f} KiB |"
         )
 
 
@@ -200,19 +213,19 @@ def failover(cluster: Cluster, _: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (scaling, tables, failover)}
+    known = {part.__name__: part for part in (scaling, parts, tables, failover)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lockstep", type=Path, required=True, help="a release binary")
-    parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("sections", nargs="*", default=list(known))
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--tables", type=int, default=1000)
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--data", type=Path, required=True, help="where snapshots are kept")
     options = parser.parse_args()
     options.data.mkdir(parents=True, exist_ok=True)
-    for part in options.parts:
+    for section in options.sections:
         with Cluster(options.lockstep.resolve(), options.data.resolve()) as cluster:
-            parts[part](cluster, options)
+            known[section](cluster, options)
 
 
 if __name__ == "__main__":

@@ -2,11 +2,13 @@
 
 Every tool is a whole process that reads two snapshots and writes the changed rows to a Parquet
 file. The counts must be the generator's, and all tools must write the same rows.
+compara writes CSV files instead, whose rows are only counted.
 """
 
 import argparse
 import json
 import sys
+import tempfile
 from pathlib import Path
 
 import duckdb
@@ -18,8 +20,11 @@ from snapshots import Shape
 FORMATS = ("parquet", "csv")
 LAYOUTS = ("sorted", "heap", "shuffled")
 CASES = (*LAYOUTS, "text-key", "composite-key", "half-changed")
-NAMES = {name.lower(): name for name in ("Lockstep", "DuckDB", "Polars", "Parquet", "CSV")}
-COLOURS = ("#2563eb", "#8b95a5", "#c5cbd5")
+NAMES = {
+    name.lower(): name for name in ("Lockstep", "DuckDB", "Polars", "compara", "Parquet", "CSV")
+}
+COLOURS = ("#2563eb", "#8b95a5", "#a8b0bd", "#c5cbd5")
+ALL_PEERS = (*PEERS, "compara")
 
 
 def shape_of(case: str, rows: int, kind: str) -> Shape:
@@ -38,6 +43,18 @@ def contents(out: Path, shape: Shape) -> tuple[dict[str, int], int]:
     return {op: rows for op, rows, _ in found}, sum(checksum for _, _, checksum in found)
 
 
+def with_compara(old: Path, new: Path, key: str, expected: dict[str, int]) -> Measured:
+    program = Path(sys.executable).with_name("compara")
+    with tempfile.TemporaryDirectory() as out:
+        flags = ["--key", key, "--export-dir", out, "--exit-zero"]
+        measured = measure([program, "compare", old, new, *flags])
+        for operation, name in (("insert", "added"), ("update", "changed"), ("delete", "removed")):
+            rows = len(Path(out, f"{name}.csv").read_bytes().splitlines()) - 1
+            if rows != expected[operation]:
+                sys.exit(f"compara on {old.name}: {rows} rows {name}, of {expected}")
+    return measured
+
+
 def compare(shape: Shape, args: argparse.Namespace) -> dict[str, Measured]:
     old, new = shape.files(args.data)
     out, key = old.with_name("changes.parquet"), ",".join(shape.key_columns)
@@ -50,6 +67,9 @@ def compare(shape: Shape, args: argparse.Namespace) -> dict[str, Measured]:
     expected, checksums = shape.expected(), set()
     for _ in range(args.runs):
         for tool, command in commands.items():
+            if tool == "compara":
+                runs[tool].append(with_compara(old, new, key, expected))
+                continue
             out.unlink(missing_ok=True)
             runs[tool].append(measure(command))
             counts, checksum = contents(out, shape)
@@ -69,7 +89,9 @@ def draw(results: dict[tuple[str, str], dict[str, Measured]], args: argparse.Nam
             seconds = [results[kind, case][tool].seconds for case in cases]
             bars = panel.barh(places, seconds, 0.9 / (len(tools) + 1), color=colour)
             panel.bar_label(bars, [f"{NAMES[tool]} {time:.1f} s" for time in seconds], padding=3)
-        panel.set_yticks([place + 0.25 for place in range(len(cases))], cases)
+        panel.set_yticks(
+            [place + (len(tools) - 1) / (2 * len(tools) + 2) for place in range(len(cases))], cases
+        )
         panel.set(title=f"Diff of {args.rows:,} rows in {NAMES[kind]}", xticks=[])
         panel.margins(x=0.35)
         panel.invert_yaxis()
@@ -85,7 +107,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--formats", nargs="+", default=FORMATS, choices=FORMATS)
     parser.add_argument("--cases", nargs="+", default=CASES, choices=CASES)
-    parser.add_argument("--peers", nargs="+", default=list(PEERS), choices=PEERS)
+    parser.add_argument("--peers", nargs="+", default=ALL_PEERS, choices=ALL_PEERS)
     parser.add_argument("--chart", type=Path, help="an SVG file to draw the times in")
     args, table = parser.parse_args(), {}
     print(f"| Format | Case | {' | '.join(args.peers)} | Lockstep | Algorithm | Times as fast |")

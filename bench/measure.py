@@ -24,7 +24,7 @@ class Measured:
         return dict(json.loads(self.stdout))
 
     def __str__(self) -> str:
-        return f"{self.seconds:.2f} s, {self.peak_mib:.0f} MiB"
+        return f"{self.seconds:.{2 if self.seconds >= 0.1 else 3}f} s, {self.peak_mib:.0f} MiB"
 
 
 def measure(command: Sequence[object]) -> Measured:
