@@ -53,10 +53,22 @@ fn it_has_its_changes_its_past_and_an_undo() {
 }
 
 #[test]
-fn it_can_be_undone_after_an_erasure() {
+fn an_erasure_is_told_from_an_edit_by_hand() {
     let (site, database) = exported();
     site.run(1, &[]).success();
-    site.sandbox.run(&["erase", "plan.yaml", "item", "--key", "id=7"]).success();
+    assert_eq!(site.load(2, &export("2.00")), [0, 1, 0]);
+    for key in ["id=0", "id=7"] {
+        site.sandbox.run(&["erase", "plan.yaml", "item", "--key", key]).success();
+    }
+    let changes =
+        || site.sandbox.run(&["changes", &site.warehouse, "item", "--run", "1", "--json"]);
+    assert_eq!(counts(&changes().json()), [ROWS as u64 - 2, 0, 0]);
+    site.undo().success();
+
+    database.execute("update item set note = 'edited' where id = 8");
+    changes().refused(&["something else has changed"]);
+    site.undo().refused(&["something else has changed"]);
+    database.execute("update item set note = 't8' where id = 8");
     site.undo().success();
     assert_eq!(database.rows("select count(*) from item"), ["0"]);
 }

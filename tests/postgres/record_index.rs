@@ -58,3 +58,25 @@ fn keys_of_any_spelling_and_sources_of_any_format_are_indexed() {
         assert_eq!(database.rows("select sum(n) from item"), [(15 * night).to_string()]);
     }
 }
+
+#[test]
+fn a_second_spelling_of_an_unchanged_key_is_a_duplicate() {
+    let (site, _) =
+        site("create table item (id uuid primary key, a text)", "item: {algorithm: fingerprint}");
+    let key = "A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11";
+    site.load(1, &format!("id,a\n{key},x\n"));
+    site.export("item", &format!("id,a\n{key},x\n{},y\n", key.to_lowercase()));
+    site.run(2, &[]).refused(&["duplicate key"]);
+}
+
+#[test]
+fn a_repeated_export_with_a_long_record_passes_the_reference_guard() {
+    let (site, _) =
+        site("", "item: {key: [id], algorithm: fingerprint, references: {parent: item}}");
+    // A cell of many lines lies across a boundary between splits, where no sample looks.
+    let cell = |id| if id == 16_000 { "1,1,x\n".repeat(800_000) } else { "x".repeat(500) };
+    let rows = (0..40_000).map(|id| format!("{id},0,\"{}\"\n", cell(id)));
+    let export = format!("id,parent,text\n{}", rows.format(""));
+    assert_eq!(site.load(1, &export), [40_000, 0, 0]);
+    assert_eq!(site.load(2, &export), [0, 0, 0]);
+}

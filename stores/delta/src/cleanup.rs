@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use chrono::{DateTime, Utc};
 use lockstep_plan::Result;
-use lockstep_warehouse::{Encoded, Entry, RunName, retention};
+use lockstep_warehouse::{Action, Encoded, Entry, RunName, retention};
 
 use crate::manifest::{Cursor, Manifest, TableChange, TableRecord};
 
@@ -75,7 +75,8 @@ pub fn expire(
         old.map_or(Ok(()), |old| release_replaced(&old, records))?;
         next += 1;
     }
-    if next < first + ENTRIES_PER_RUN {
+    // An erasure still has to read the vectors that it replaces.
+    if next < first + ENTRIES_PER_RUN && entry.action != Action::Erase {
         records.values_mut().for_each(|record| record.release_held(is_over));
     }
     entry.detail = Encoded::new(&Cursor { next_to_clean: next })?;

@@ -4,7 +4,7 @@
 //! the past reads as if the rows had never been loaded.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet, btree_map};
 use std::ops::Range;
 
 use arrow::array::RecordBatch;
@@ -21,7 +21,7 @@ use crate::deleted_rows::{self, DeletedRows};
 use crate::files::RunFolder;
 use crate::ledger::StagedChange;
 use crate::log::DeltaLog;
-use crate::manifest::{DataFile, FileCopies, Manifest, TableChange, TableRecord};
+use crate::manifest::{Cursor, DataFile, FileCopies, Manifest, TableChange, TableRecord};
 
 /// How the name of a local file starts until it is whole.
 const UNFINISHED: &str = ".lockstep-";
@@ -58,7 +58,11 @@ impl Eraser for DeltaWarehouse {
             let folder =
                 RunFolder { table: self.root.join(&load.table), name: name.clone(), versioned };
             let found = self.ledger.manifest(head.as_ref(), &load.table)?;
-            staged.push(found.map(|it| stage(&folder, it, filter, entry.number)).transpose()?);
+            let mut table = found.map(|it| stage(&folder, it, filter, entry.number)).transpose()?;
+            if let Some((StagedChange { change, .. }, head)) = table.as_mut().zip(head.as_ref()) {
+                change.renumbered = self.renumber_retained(head, &load.table, change)?;
+            }
+            staged.push(table);
         }
         self.ledger.append(entry, staged)
     }
@@ -110,6 +114,41 @@ impl Eraser for DeltaWarehouse {
 
     fn edit_entries(&self, mut numbers: Range<u64>, edit: &dyn Fn(&mut Value)) -> Result<()> {
         numbers.try_for_each(|number| self.ledger.edit(number, edit))
+    }
+}
+
+impl DeltaWarehouse {
+    /// Writes the vectors that the runs within the retention will name after the erasure.
+    fn renumber_retained(
+        &self,
+        head: &Entry,
+        table: &str,
+        erasure: &TableChange,
+    ) -> Result<Vec<String>> {
+        if erasure.erased_rows.is_empty() {
+            return Ok(Vec::new());
+        }
+        let cursor: Option<Cursor> = head.detail.decode()?;
+        let mut paths = BTreeMap::new();
+        for number in cursor.map_or(head.number, |it| it.next_to_clean)..=head.number {
+            let change = self.ledger.entry(number)?.map(|it| TableChange::of(&it, table));
+            let change = change.transpose()?.flatten().unwrap_or_default();
+            for file in change.replaced().flat_map(|it| &it.files) {
+                let Some(old) =
+                    file.deleted.as_ref().filter(|_| erasure.erased_rows.contains_key(&file.path))
+                else {
+                    continue;
+                };
+                if let btree_map::Entry::Vacant(new) =
+                    paths.entry((old.path.clone(), old.extent.offset))
+                {
+                    new.insert(
+                        copy_of(file, erasure, &self.root.join(table))?.and_then(|it| it.deleted),
+                    );
+                }
+            }
+        }
+        Ok(paths.into_values().flatten().map(|it| it.path).collect())
     }
 }
 

@@ -257,7 +257,9 @@ impl Ledger {
             kept.extend(change.converted.iter().chain([&manifest]).flat_map(Manifest::paths));
             kept.extend(change.copied_paths());
             for file in self.root.join(table).join(run).children()? {
-                if !kept.contains(format!("{run}/{}", file.name()).as_str()) {
+                // An erasure puts a renumbered vector beside the old one, before this entry names it.
+                let is_vector = file.name().starts_with(crate::deleted_rows::FILE_PREFIX);
+                if !is_vector && !kept.contains(format!("{run}/{}", file.name()).as_str()) {
                     file.remove()?;
                 }
             }

@@ -180,6 +180,9 @@ pub struct TableChange {
     /// The numbers of the rows that each copy lacks, if the table has had deletion vectors.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub erased_rows: BTreeMap<String, Vec<u64>>,
+    /// The deletion vectors that retained versions have for those copies.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub renumbered: Vec<String>,
 }
 
 /// For the path of each file that held erased rows, its copy without them, if any row was left.
@@ -192,7 +195,8 @@ impl TableChange {
     }
 
     pub fn copied_paths(&self) -> impl Iterator<Item = &str> {
-        self.copies.iter().flat_map(BTreeMap::values).flatten().map(|file| file.path.as_str())
+        let copies = self.copies.iter().flat_map(BTreeMap::values).flatten().map(|file| &file.path);
+        copies.chain(&self.renumbered).map(String::as_str)
     }
 
     /// The versions that undo and queries of the past need.

@@ -145,26 +145,34 @@ pub fn copy(connection: &Connection, load: &PreparedLoad) -> Result<BulkRecord> 
 }
 
 impl BulkRecord {
-    /// Refuses unless the table holds exactly the rows that were copied into it.
-    pub fn check_untouched(&self, connection: &Connection, record: &LoadRecord) -> Result<()> {
+    /// The digest of `rows`, which can follow FROM.
+    pub fn digest_of(&self, connection: &Connection, rows: &str) -> Result<u64> {
         let columns = self.columns.iter().map(CatalogColumn::from);
         let values = columns.map(|it| format!("{}::{}", quoted(&it.name), it.limited)).join(", ");
-        let copy =
-            format!("copy (select {values} from only {}) to stdout (format binary)", record.sql());
+        let copy = format!("copy (select {values} from {rows}) to stdout (format binary)");
         let mut digest = 0_u64;
         connection.copy_out(&copy, |message| {
             let row = message.strip_prefix(SIGNATURE).unwrap_or(message);
             digest = digest.wrapping_add(if row == END_OF_COPY { 0 } else { xxh3_64(row) });
             Ok(())
         })?;
-        if format!("{digest:016x}") == self.digest {
+        Ok(digest)
+    }
+
+    /// Refuses unless `rows` are exactly those that were copied into `table`.
+    pub fn check_untouched(&self, connection: &Connection, table: &str, rows: &str) -> Result<()> {
+        if format!("{:016x}", self.digest_of(connection, rows)?) == self.digest {
             return Ok(());
         }
         Err(Error::input(format!(
-            "table {}: something else has changed its rows since that run",
-            record.table
-        ))
-        .hint("put the rows back as the run left them, or load the right snapshot instead"))
+            "table {table}: something else has changed its rows since that run, which kept no copy of them"
+        )))
+    }
+
+    /// The digest without some rows, whose own digest is `erased`.
+    pub fn digest_without(&self, erased: u64) -> Option<String> {
+        let whole = u64::from_str_radix(&self.digest, 16).ok()?;
+        Some(format!("{:016x}", whole.wrapping_sub(erased)))
     }
 }
 

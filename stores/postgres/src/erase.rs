@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringArray};
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 use lockstep_plan::{Error, Result};
 use lockstep_sources::postgres::catalog::{self, Catalog, CatalogColumn, Relation};
 use lockstep_sources::postgres::connection::Connection;
@@ -19,6 +19,7 @@ use lockstep_warehouse::{Entry, Eraser, KeyKind, RowFilter, Rows, edit_entry};
 use serde_json::{Value, json};
 
 use crate::archive::{self, ChangeSet, Op};
+use crate::record::{BulkRecord, LoadRecord};
 use crate::{PostgresWarehouse, keys, ledger, past, replication};
 
 const ROWS_PER_FETCH: usize = 20_000;
@@ -81,8 +82,17 @@ impl Eraser for PostgresWarehouse {
         if dry_run {
             return Ok(());
         }
+        let bulk_loads = bulk_loads(connection, &catalog, &filters)?;
+        let digests = || bulk_loads.iter().map(|it| it.digest(connection)).try_collect();
+        let before: Vec<_> = digests()?;
         delete(connection, &erased)?;
         erase_kept(connection, &filters, entry.number)?;
+        let after: Vec<_> = digests()?;
+        for (load, before, after) in izip!(&bulk_loads, before, after) {
+            if let Some((before, after)) = before.zip(after) {
+                load.subtract(connection, before.wrapping_sub(after))?;
+            }
+        }
         ledger::commit(connection, &entry)
     }
 
@@ -239,6 +249,59 @@ fn delete(connection: &Connection, erased: &[(&Relation, String)]) -> Result<()>
         }
     }
     Ok(())
+}
+
+/// A load that has a digest of its rows in place of a change set.
+struct BulkLoad<'a> {
+    entry: u64,
+    /// Its place among the entry's loads.
+    place: usize,
+    relation: &'a Relation,
+    record: BulkRecord,
+}
+
+fn bulk_loads<'a>(
+    connection: &Connection,
+    catalog: &'a Catalog,
+    filters: &BTreeMap<&String, &RowFilter>,
+) -> Result<Vec<BulkLoad<'a>>> {
+    let numbers = r#"select number from _lockstep.ledger where entry::text like '%"bulk"%'"#;
+    let mut all = Vec::new();
+    for entry in connection.rows(numbers)?.into_iter().flatten().flatten().flat_map(|it| it.parse())
+    {
+        let loads = ledger::read(connection, entry)?.map(|it| it.loads).unwrap_or_default();
+        for (place, load) in
+            loads.iter().enumerate().filter(|(_, it)| filters.contains_key(&it.table))
+        {
+            let record = load.detail.decode::<Option<LoadRecord>>()?.and_then(|it| it.bulk);
+            let found = record.zip(catalog.find(&load.table));
+            all.extend(found.map(|(record, relation)| BulkLoad { entry, place, relation, record }));
+        }
+    }
+    Ok(all)
+}
+
+impl BulkLoad<'_> {
+    /// Gives `None` if the load's rows can no longer be found, which must not stop an erasure.
+    fn digest(&self, connection: &Connection) -> Result<Option<u64>> {
+        connection.run("savepoint digest")?;
+        let rows = past::rows_at(connection, self.relation, self.entry);
+        let digest = rows.and_then(|rows| self.record.digest_of(connection, &rows));
+        connection.run("rollback to digest; release digest")?;
+        Ok(digest.ok())
+    }
+
+    /// Takes erased rows out of the stored digest, so that the load can still be undone.
+    fn subtract(&self, connection: &Connection, erased: u64) -> Result<()> {
+        let pointer = format!("/loads/{}/detail/bulk/digest", self.place);
+        edit_entries(connection, self.entry..self.entry + 1, &|entry| {
+            if let Some((stored, rest)) =
+                entry.pointer_mut(&pointer).zip(self.record.digest_without(erased))
+            {
+                *stored = rest.into();
+            }
+        })
+    }
 }
 
 /// A change set, or a copy of a whole table.

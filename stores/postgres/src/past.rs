@@ -83,9 +83,8 @@ pub fn stored_change_set(
         let whole = |at| read(url, connection, Some(at), &[table.to_owned()], &scratch.join(at));
         whole(entry.number - 1)?.into_iter().chain(whole(entry.number)?).collect()
     } else if record.bulk.is_some() {
-        let after = read(url, connection, Some(entry.number), &[table.to_owned()], scratch)?;
-        let before = after.iter().map(|it| Rows { schema: it.schema.clone(), files: Vec::new() });
-        before.collect_vec().into_iter().chain(after).collect()
+        let after = bulk_loaded(url, connection, entry.number, &record, scratch)?;
+        vec![Rows { schema: after.schema.clone(), files: Vec::new() }, after]
     } else if record.changes.is_some() {
         let kept = record.change_set(connection)?;
         let selections = [Op::BEFORE, Op::AFTER].map(|ops| {
@@ -97,6 +96,34 @@ pub fn stored_change_set(
         Vec::new()
     };
     Ok(sides.try_into().ok())
+}
+
+/// The rows that the bulk load of the entry `at` inserted.
+fn bulk_loaded(
+    url: &ServerUrl,
+    connection: &Connection,
+    at: u64,
+    record: &LoadRecord,
+    scratch: &Location,
+) -> Result<Rows> {
+    let catalog = Catalog::read(connection)?;
+    let relation = record.relation(&catalog)?;
+    let snapshot = SharedSnapshot::begin(url, connection, [relation])?;
+    let rows = rows_at(connection, relation, at)?;
+    if let Some(bulk) = &record.bulk {
+        bulk.check_untouched(connection, &record.table, &rows)
+            .map_err(|error| error.hint("`lockstep query` reads the table as it is"))?;
+    }
+    let rows = RowSource::Query(format!("select * from {rows}"));
+    let rows = extract(snapshot, &[Selection { name: record.table.clone(), rows }], scratch)?.pop();
+    rows.ok_or_else(|| Error::bug("nothing was extracted"))
+}
+
+/// The table as the entry `at` left it, in a form that can follow FROM.
+pub fn rows_at(connection: &Connection, relation: &Relation, at: u64) -> Result<String> {
+    let later = later_records(connection, at)?;
+    let own = later.iter().filter(|record| record.sql() == relation.sql()).collect_vec();
+    Ok(format!("({}) rewound", rewound(connection, relation, &own)?))
 }
 
 /// What entries after `at` did, newest first. A load and its undo cancel out.
@@ -191,9 +218,8 @@ pub fn change_set(
     let record: Option<LoadRecord> = load.map(|load| load.detail.decode()).transpose()?;
     let layout = entry.table(table).map(|(_, state)| state.layout.clone()).unwrap_or_default();
     let own = layout.own_columns();
-    if record.as_ref().is_some_and(|record| record.bulk.is_some()) {
-        let rows = read(url, connection, Some(entry.number), &[table.to_owned()], scratch)?.pop();
-        let Rows { schema, files } = rows.ok_or_else(|| Error::bug("a table was not read"))?;
+    if let Some(record) = record.as_ref().filter(|record| record.bulk.is_some()) {
+        let Rows { schema, files } = bulk_loaded(url, connection, entry.number, record, scratch)?;
         let supplied = schema.fields().iter().filter(|field| !has(&own, field.name()));
         let schema = Schema::new(supplied.cloned().collect_vec());
         let side = |files| {

@@ -3,8 +3,6 @@
 //! A table that Lockstep made also gets back its columns, types and keys, as far as they can be
 //! restored without losing a value or breaking a view. One that the load created stays, empty.
 
-use std::ops::Range;
-
 use itertools::Itertools;
 use lockstep_plan::{Error, Result};
 
@@ -18,7 +16,7 @@ use crate::{archive, bulk};
 use lockstep_sources::postgres::catalog::{self, Catalog};
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::sql::quoted;
-use lockstep_warehouse::{Action, Encoded, Entry};
+use lockstep_warehouse::{Encoded, Entry};
 
 pub fn undo(connection: &Connection, undone: &Entry, mut entry: Entry) -> Result<()> {
     let backwards = |record| LoadRecord { backwards: true, ..record };
@@ -29,10 +27,11 @@ pub fn undo(connection: &Connection, undone: &Entry, mut entry: Entry) -> Result
     let mut written = Vec::new();
     for (place, record) in records.iter_mut().enumerate() {
         let Some(bulk) = record.bulk.clone() else { continue };
-        ledger::lock(connection, [record.relation(&catalog)?.only()].into_iter())?;
-        if !has_erasure(connection, undone.number..entry.number, &undone.loads[place].table)? {
-            bulk.check_untouched(connection, record)?;
-        }
+        let rows = record.relation(&catalog)?.only();
+        ledger::lock(connection, [rows.clone()].into_iter())?;
+        bulk.check_untouched(connection, &record.table, &rows).map_err(|error| {
+            error.hint("put the rows back as the run left them, or load the right snapshot instead")
+        })?;
         bulk::write_change_set(connection, record, ledger::changes_table(entry.number, place))?;
         written.extend(record.changes.clone());
     }
@@ -69,14 +68,6 @@ pub fn undo(connection: &Connection, undone: &Entry, mut entry: Entry) -> Result
         load.detail = Encoded::new(record)?;
     }
     ledger::commit(connection, &entry)
-}
-
-/// Whether one of those entries has erased rows of `table`, after which no digest of them holds.
-fn has_erasure(connection: &Connection, numbers: Range<u64>, table: &str) -> Result<bool> {
-    let entries = numbers.filter_map(|number| ledger::read(connection, number).transpose());
-    entries.process_results(|mut all| {
-        all.any(|it| it.action == Action::Erase && it.load(table).is_some())
-    })
 }
 
 /// Putting back a table from before its conversion would lose any change made since.

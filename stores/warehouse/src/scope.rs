@@ -45,6 +45,11 @@ struct Receipt {
     backend: Encoded<kind::Receipt>,
 }
 
+/// How many of a diff's updates bring a soft-deleted row back.
+pub(crate) fn revived(receipts: &[Value]) -> u64 {
+    receipts.iter().flat_map(Receipt::deserialize).map(|receipt| receipt.revived).sum()
+}
+
 /// A table whose diff has finished, with what all of its sinks found.
 pub struct DiffedTable {
     pub target: Target,

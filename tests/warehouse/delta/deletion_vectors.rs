@@ -1,5 +1,7 @@
 //! With `deletion_vectors: true`, a load writes only what changed, and other readers still see each row once.
 
+use std::time::{Duration, Instant};
+
 use super::{numbered, script};
 use crate::support::Sandbox;
 use crate::warehouse::erasure::holders;
@@ -133,4 +135,25 @@ fn another_programs_commit_keeps_the_vectors_and_a_damaged_one_is_refused() {
     }
     site.export("item", &night(3));
     site.run(5, &[]).refused(&["deletion_vector_", "damaged"]);
+}
+
+#[test]
+fn clean_up_spares_the_renumbered_vectors_of_retained_runs() {
+    let mut site = Site::new(with_vectors, "item: {key: [id]}");
+    let erase = |site: &Site, key| {
+        site.sandbox.run(&["erase", "plan.yaml", "item", "--key", key]).success()
+    };
+    (0..3).for_each(|day| _ = site.load(day + 1, &night(day)));
+    let early = Instant::now();
+    std::thread::sleep(Duration::from_secs(4));
+    site.undo().success();
+    site.load(5, &night(3));
+    erase(&site, "id=90");
+
+    // The retention ends between the first three runs and the others.
+    site.sandbox.set("LOCKSTEP_RETENTION", format!("{}ms", early.elapsed().as_millis()));
+    erase(&site, "id=91");
+    assert_eq!(site.rows("item", &["--run", "4"]).len(), ROWS - 3);
+    site.undo().success();
+    assert_eq!(site.lines("select count(*), sum(n) from item"), ["197|2"]);
 }

@@ -74,7 +74,9 @@ impl Comparison<'_> {
         outcome.pair = outcome.pair.with_hashes_appended(false);
         // The diff may have found other types than were guessed.
         self.pair = outcome.pair.clone();
-        let indexer = indexer.zip(self.indexer()).map(|(guessed, settled)| guessed.under(settled));
+        let indexer = indexer
+            .zip(self.indexer())
+            .map(|(guessed, settled)| guessed.under(settled, &self.pair));
         if let Some(indexer) = indexer.filter(|_| !self.attempt.run.dry_run) {
             if self.sink.index.is_some() {
                 index = Some(indexer.written(&outcome.receipts)?);
@@ -193,7 +195,9 @@ impl Comparison<'_> {
             let found = self.diff(narrowed, choice, Sink::Table(self.sink.clone().into())).await?;
             (outcome.stats, outcome.receipts) = (found.stats, found.receipts);
         }
-        let Some(counts) = changed.whole_counts(outcome.stats.counts) else { return Ok(None) };
+        let Some(counts) = changed.whole_counts(outcome.stats.counts, &outcome.receipts) else {
+            return Ok(None);
+        };
         outcome.stats.counts = counts;
         let choice =
             Choice { algorithm: Algorithm::Fingerprint, reason: reason.to_owned(), ..choice };

@@ -226,8 +226,12 @@ impl Pair {
 
     /// Whether this fully profiled pair shows that every guess of `guessed` was right.
     pub fn confirms(&self, guessed: &Self) -> bool {
+        self.columns == guessed.columns && !self.has_corrected_splits()
+    }
+
+    pub fn has_corrected_splits(&self) -> bool {
         let mut files = self.sources.iter().flat_map(|it| &it.files).filter_map(SourceFile::as_csv);
-        self.columns == guessed.columns && !files.any(|csv| csv.has_corrected_splits())
+        files.any(|csv| csv.has_corrected_splits())
     }
 
     /// Compares an ignored column after all.

@@ -30,6 +30,7 @@ pub use self::sink::IndexSink;
 use self::sink::{RECEIPT, Receipt};
 pub use self::stored::RecordIndex;
 use self::stored::{IndexFile, VERSION};
+use crate::scope::revived;
 use crate::{Store, Target, crash_point};
 
 /// A smaller table is as quick to compare in full.
@@ -102,10 +103,12 @@ impl Indexer {
         })
     }
 
-    /// Goes on under the settings of `settled`, which was made for the same export.
+    /// Goes on under the settings of `settled`, which was made for the same export, as `pair`.
     #[must_use]
-    pub fn under(self, settled: Self) -> Self {
-        let blank = RecordIndex { checksum: self.blank.checksum, ..settled.blank };
+    pub fn under(self, settled: Self, pair: &Pair) -> Self {
+        // Only a diff corrects a file's splits, which the reference guard may need on the next night too.
+        let checksum = self.blank.checksum.filter(|_| !pair.has_corrected_splits());
+        let blank = RecordIndex { checksum, ..settled.blank };
         Self { blank, sink: self.sink, ..settled }
     }
 
@@ -273,11 +276,11 @@ impl RecordIndex {
 
 impl ChangedRecords {
     /// The counts of the whole table, given those of a diff of only these keys. Gives `None` if the
-    /// table lacked a key that the index has, which is what a damaged key would lead to.
-    pub fn whole_counts(&self, found: Counts) -> Option<Counts> {
+    /// table and the index disagree on which keys exist, as after damage or a key's new spelling.
+    pub fn whole_counts(&self, found: Counts, receipts: &[Value]) -> Option<Counts> {
         let Counts { inserted, updated, deleted, unchanged } = self.counts;
         let agrees = found.deleted == deleted
-            && found.inserted <= inserted
+            && found.inserted + revived(receipts) == inserted
             && found.inserted + found.updated + found.unchanged == inserted + updated;
         agrees.then_some(Counts { unchanged: found.unchanged + unchanged, ..found })
     }
