@@ -158,7 +158,9 @@ def main() -> None:
         for night, runs in zip(ROUTES[name].nights, zip(*rounds, strict=True), strict=True):
             peer, ours = typical([it.peer for it in runs]), typical([it.ours for it in runs])
             cells = [name, night, peer, ours, f"{peer.seconds / ours.seconds:.1f}"]
-            cells += [f"{runs[0].written >> 20} MiB", f"{min(it.floor for it in runs):.2f} s"]
+            costs = [f"{runs[0].written >> 20} MiB", f"{min(it.floor for it in runs):.2f} s"]
+            # What a server writes, and so its floor, is not measured.
+            cells += ["", ""] if ROUTES[name].into_server else costs
             print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
