@@ -18,9 +18,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::erased_keys::{KeyKind, RowFilter};
 use crate::events::EventStreams;
-use crate::ledger::Entry;
-use crate::record_index::{IndexStore, RecordIndex};
+use crate::ledger::{Entry, RecordIndex};
 use crate::target::{Description, Target};
+
+/// The part of a warehouse that keeps index files. They are a cache, so they need not be durable.
+pub trait IndexStore {
+    /// Gives a folder in which all workers find those of `names` that still exist, and write new
+    /// files. It may be a copy in `scratch`.
+    fn open_index(&self, names: &[&str], scratch: &Location) -> Result<Location>;
+
+    /// Keeps new files of that folder for later runs.
+    fn keep_index_files(&self, folder: &Location, names: &[&str]) -> Result<()>;
+}
 
 /// The steps that need no type of the back end's own.
 pub trait Store: Eraser + EventStreams + IndexStore + Send + Sync {

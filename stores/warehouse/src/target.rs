@@ -16,10 +16,10 @@ use crate::erased_keys::RowFilter;
 use crate::export_record::ExportRecord;
 use crate::history::History;
 use crate::layout::{DELETED_AT, Layout, VALID_FROM, VALID_TO, instant_type, previous_column};
+use crate::ledger::RecordIndex;
 use crate::ledger::{
     Entry, LastLoad, LoadLog, LoadRecord, LoadShape, RecordedReference, TableState, VersionLink,
 };
-use crate::record_index::RecordIndex;
 use crate::repair_plan::Repair;
 
 /// A table that exists in the warehouse.

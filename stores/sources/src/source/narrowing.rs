@@ -11,21 +11,29 @@ use lockstep_plan::Result;
 use lockstep_storage::{Location, PinnedFile};
 use serde::{Deserialize, Serialize};
 
-use super::profiling::Profiles;
-use super::{Pair, Side, Source};
+use super::{Side, Source};
 use crate::scan::ScanRequest;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Narrowing {
     /// The keys' hashes, and then the ascending positions of their new rows, at eight bytes each.
     file: PinnedFile,
-    keys: usize,
+    pub keys: usize,
     /// Each worker reads the file once.
     #[serde(skip)]
     loaded: Arc<OnceLock<(HashSet<u64>, Vec<u64>)>>,
 }
 
 impl Narrowing {
+    pub fn new(keys: &[RecordBatch], mut places: Vec<u64>, file: &Location) -> Result<Self> {
+        places.sort_unstable();
+        let hashes = keys.iter().map(|keys| key_value_hashes(keys.columns()));
+        let hashes: Vec<u64> = hashes.flatten_ok().try_collect()?;
+        let numbers = hashes.iter().chain(&places).flat_map(|it| it.to_le_bytes());
+        let (file, keys) = (file.write(&numbers.collect_vec())?, hashes.len());
+        Ok(Self { file, keys, loaded: Arc::default() })
+    }
+
     fn load(&self) -> Result<&(HashSet<u64>, Vec<u64>)> {
         if let Some(loaded) = self.loaded.get() {
             return Ok(loaded);
@@ -58,39 +66,5 @@ impl Narrowing {
             wanted.extend(rows.filter(|(_, hash)| hashes.contains(hash)).map(|(mark, _)| mark));
         }
         Ok(wanted)
-    }
-}
-
-impl Pair {
-    /// The same pair with only those `keys`, whose new rows lie at the packed `places`, and whose old
-    /// rows are among those of `old`. Its types stay, so a value that does not fit is an error.
-    /// Gives `None` if `old` has other columns than this pair's old side.
-    pub fn narrowed(
-        &self,
-        old: Source,
-        keys: &[RecordBatch],
-        mut places: Vec<u64>,
-        file: &Location,
-    ) -> Result<Option<Self>> {
-        let shape = |source: &Source| {
-            source
-                .columns
-                .iter()
-                .map(|it| (it.name.clone(), it.typed.clone(), it.untyped))
-                .collect_vec()
-        };
-        if shape(&old) != shape(self.old()) {
-            return Ok(None);
-        }
-        places.sort_unstable();
-        let hashes = keys.iter().map(|keys| key_value_hashes(keys.columns()));
-        let hashes: Vec<u64> = hashes.flatten_ok().try_collect()?;
-        let numbers = hashes.iter().chain(&places).flat_map(|it| it.to_le_bytes());
-        let (file, keys) = (file.write(&numbers.collect_vec())?, hashes.len());
-        let mut pair = self.clone();
-        pair.sources[0] = old;
-        pair.profiles = [keys, places.len()].map(|rows| Profiles::of_settled_types(rows as u64));
-        pair.narrowing = Some(Narrowing { file, keys, loaded: Arc::default() });
-        Ok(Some(pair))
     }
 }

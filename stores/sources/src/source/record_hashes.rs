@@ -6,16 +6,17 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, UInt64Array};
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, UInt64Array};
 use arrow::datatypes::DataType;
 use itertools::Itertools;
 use lockstep_diff::Position;
 use lockstep_diff::values::{record_hashes, value_hashes};
 use lockstep_plan::{CompareOptions, Duplicates, Result, fold_name};
-use lockstep_storage::{PinnedFile, TableFile};
+use lockstep_storage::{Location, PinnedFile, TableFile};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::narrowing::Narrowing;
 use super::profiling::Profiles;
 use super::typing::PairColumn;
 use super::{Pair, ParquetInput, Side, Source};
@@ -187,5 +188,36 @@ impl Pair {
         let compare = CompareOptions { tolerance: None, ..self.compare.clone() };
         let (sources, key) = ([old, new], (0..key).collect());
         Ok(Self { sources, profiles, columns, key, compared, compare, ..self.clone() })
+    }
+}
+
+impl Pair {
+    /// The same pair with only those `keys`, whose new rows lie at the packed `places`, and whose old
+    /// rows are among those of `old`. Its types stay, so a value that does not fit is an error.
+    /// Gives `None` if `old` has other columns than this pair's old side.
+    pub fn narrowed(
+        &self,
+        old: Source,
+        keys: &[RecordBatch],
+        places: Vec<u64>,
+        file: &Location,
+    ) -> Result<Option<Self>> {
+        let shape = |source: &Source| {
+            source
+                .columns
+                .iter()
+                .map(|it| (it.name.clone(), it.typed.clone(), it.untyped))
+                .collect_vec()
+        };
+        if shape(&old) != shape(self.old()) {
+            return Ok(None);
+        }
+        let (new_rows, narrowing) = (places.len(), Narrowing::new(keys, places, file)?);
+        let mut pair = self.clone();
+        pair.sources[0] = old;
+        pair.profiles =
+            [narrowing.keys, new_rows].map(|rows| Profiles::of_settled_types(rows as u64));
+        pair.narrowing = Some(narrowing);
+        Ok(Some(pair))
     }
 }

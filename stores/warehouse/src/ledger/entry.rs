@@ -7,6 +7,7 @@ use itertools::Itertools;
 use lockstep_plan::{Counts, Error, Reference, fold_name, same_name};
 use lockstep_sources::source::LearnedFormat;
 
+use super::index::RecordIndex;
 use super::link::VersionLink;
 use super::load_log::LoadLog;
 use crate::encoded::{Encoded, kind};
@@ -14,7 +15,6 @@ use crate::erased_keys::ErasedKeys;
 use crate::events::ConsumedEvents;
 use crate::export_record::ExportRecord;
 use crate::layout::{Layout, previous_column};
-use crate::record_index::RecordIndex;
 use crate::renames::{Renames, contains, rename};
 
 #[derive(Clone, Debug)]

@@ -18,6 +18,7 @@ use serde_json::{Map, Value};
 use super::entry::{
     Action, Entry, LastLoad, ReadState, ReadStates, RecordedReference, TableRun, TableState,
 };
+use super::index::RecordIndex;
 use super::link::VersionLink;
 use super::load_log::LoadLog;
 use super::merge_patch;
@@ -26,7 +27,6 @@ use crate::erased_keys::ErasedKeys;
 use crate::events::ConsumedEvents;
 use crate::export_record::ExportRecord;
 use crate::layout::Layout;
-use crate::record_index::RecordIndex;
 use crate::renames::Renames;
 
 const FORMAT: u32 = 2;

@@ -2,6 +2,7 @@
 
 mod entry;
 mod format;
+pub(crate) mod index;
 mod link;
 mod load_log;
 mod merge_patch;
@@ -9,6 +10,7 @@ mod walk;
 
 pub use entry::*;
 pub use format::{UNFINISHED, edit_entry};
+pub use index::RecordIndex;
 pub use link::VersionLink;
 pub(crate) use load_log::LoadRecord;
 pub use load_log::{LoadLog, LoadShape};

@@ -3,21 +3,9 @@
 use std::collections::HashSet;
 
 use itertools::Itertools;
-use lockstep_plan::Result;
-use lockstep_storage::Location;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Entry;
-
-/// The part of a warehouse that keeps index files. They are a cache, so they need not be durable.
-pub trait IndexStore {
-    /// Gives a folder in which all workers find those of `names` that still exist, and write new
-    /// files. It may be a copy in `scratch`.
-    fn open_index(&self, names: &[&str], scratch: &Location) -> Result<Location>;
-
-    /// Keeps new files of that folder for later runs.
-    fn keep_index_files(&self, folder: &Location, names: &[&str]) -> Result<()>;
-}
 
 /// Stands for a run in a name.
 pub fn run_tag(run: &str) -> String {

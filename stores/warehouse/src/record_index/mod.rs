@@ -10,7 +10,6 @@
 
 mod files;
 mod sink;
-mod stored;
 
 use std::collections::BTreeMap;
 
@@ -25,11 +24,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_128;
 
-pub use self::files::{IndexStore, run_tag, unused_index_files};
+pub use self::files::{run_tag, unused_index_files};
 pub use self::sink::IndexSink;
 use self::sink::{RECEIPT, Receipt};
-pub use self::stored::RecordIndex;
-use self::stored::{IndexFile, VERSION};
+pub use crate::backend::IndexStore;
+pub use crate::ledger::RecordIndex;
+use crate::ledger::index::{IndexFile, VERSION};
 use crate::scope::revived;
 use crate::{Store, Target, crash_point};
 

@@ -14,7 +14,7 @@ use lockstep_storage::{Location, PinnedFile};
 use serde::{Deserialize, Serialize};
 
 use super::files::new_name;
-use super::stored::IndexFile;
+use crate::ledger::index::IndexFile;
 use crate::{RowFilter, select};
 
 /// Where the changes of a [`Pair::with_index`] go, in a form that can be sent to any worker.

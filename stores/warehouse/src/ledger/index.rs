@@ -6,31 +6,31 @@
 use lockstep_storage::VectorExtent;
 use serde::{Deserialize, Serialize};
 
-pub(super) const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 1;
 
 /// The keys of the last export, each with a hash of its record.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RecordIndex {
-    pub(super) version: u32,
+    pub(crate) version: u32,
     /// A hash of all the settings under which the index holds.
-    pub(super) tag: String,
+    pub(crate) tag: String,
     /// The back end's name for the rows that the load left in the table. Its commit fills this in.
     pub content: Option<String>,
     /// How many rows the table then had, without closed and soft-deleted ones.
     pub rows: u64,
     /// A hash of the export's bytes.
-    pub(super) checksum: Option<String>,
+    pub(crate) checksum: Option<String>,
     /// There are none if the export's records were not worth hashing.
-    pub(super) files: Vec<IndexFile>,
+    pub(crate) files: Vec<IndexFile>,
     /// The file that lists the entries which later exports have replaced.
-    pub(super) vectors: Option<String>,
+    pub(crate) vectors: Option<String>,
     /// How many loads have added files since all were written.
-    pub(super) additions: u32,
+    pub(crate) additions: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct IndexFile {
+pub(crate) struct IndexFile {
     pub name: String,
     pub size: u64,
     pub rows: u64,
