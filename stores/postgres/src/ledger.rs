@@ -5,7 +5,7 @@
 
 use itertools::Itertools;
 use lockstep_plan::{Error, ErrorKind, Result};
-use lockstep_warehouse::record_index::run_tag;
+use lockstep_warehouse::record_index::{run_tag, unique_name};
 
 use lockstep_sources::postgres::connection::Connection;
 use lockstep_sources::postgres::sql::literal;
@@ -118,8 +118,7 @@ pub fn unless_overtaken<T>(connection: &Connection, number: u64, result: Result<
 
 /// A name that no other attempt has.
 pub fn staging_table(entry: u64, run: &str) -> String {
-    let (_, random) = uuid::Uuid::new_v4().as_u64_pair();
-    format!("_lockstep.staged_{entry}_{}_{random:016x}", run_tag(run))
+    format!("_lockstep.{}", unique_name("staged", entry, run))
 }
 
 /// The change set of an entry's load at `place`.

@@ -8,7 +8,7 @@ use lockstep_plan::{Error, Result, ServerUrl, same_name};
 use crate::archive::{ChangeSet, Op};
 use crate::changes::{same_key, select_list};
 use crate::ledger;
-use crate::record::LoadRecord;
+use crate::record::{BulkRecord, LoadRecord};
 use lockstep_sources::databases::no_such_table;
 use lockstep_sources::postgres::catalog::{self, Catalog, CatalogColumn, Relation};
 use lockstep_sources::postgres::connection::Connection;
@@ -61,10 +61,20 @@ pub fn schema(
     let catalog = Catalog::read(connection)?;
     let known = catalog.relations.iter().map(|relation| relation.shown.as_str());
     let relation = catalog.find(table).ok_or_else(|| no_such_table(url, table, known))?;
-    let rows = RowSource::Query(format!("select * from {} where false", relation.only()));
-    let selections = [Selection { name: table.to_owned(), rows }];
-    let rows = extract(SharedSnapshot::begin(url, connection, [])?, &selections, scratch)?.pop();
-    rows.map(|rows| rows.schema).ok_or_else(|| Error::bug("nothing was extracted"))
+    let sql = format!("select * from {} where false", relation.only());
+    Ok(extract_query(SharedSnapshot::begin(url, connection, [])?, table, sql, scratch)?.schema)
+}
+
+fn extract_query(
+    snapshot: SharedSnapshot,
+    table: &str,
+    sql: String,
+    scratch: &Location,
+) -> Result<Rows> {
+    let selections = [Selection { name: table.to_owned(), rows: RowSource::Query(sql) }];
+    extract(snapshot, &selections, scratch)?
+        .pop()
+        .ok_or_else(|| Error::bug("nothing was extracted"))
 }
 
 pub fn stored_change_set(
@@ -82,8 +92,8 @@ pub fn stored_change_set(
     let sides = if record.copy.is_some() || starts_history {
         let whole = |at| read(url, connection, Some(at), &[table.to_owned()], &scratch.join(at));
         whole(entry.number - 1)?.into_iter().chain(whole(entry.number)?).collect()
-    } else if record.bulk.is_some() {
-        let after = bulk_loaded(url, connection, entry.number, &record, scratch)?;
+    } else if let Some(bulk) = &record.bulk {
+        let after = bulk_loaded(url, connection, entry.number, &record, bulk, scratch)?;
         vec![Rows { schema: after.schema.clone(), files: Vec::new() }, after]
     } else if record.changes.is_some() {
         let kept = record.change_set(connection)?;
@@ -104,19 +114,16 @@ fn bulk_loaded(
     connection: &Connection,
     at: u64,
     record: &LoadRecord,
+    bulk: &BulkRecord,
     scratch: &Location,
 ) -> Result<Rows> {
     let catalog = Catalog::read(connection)?;
     let relation = record.relation(&catalog)?;
     let snapshot = SharedSnapshot::begin(url, connection, [relation])?;
     let rows = rows_at(connection, relation, at)?;
-    if let Some(bulk) = &record.bulk {
-        bulk.check_untouched(connection, &record.table, &rows)
-            .map_err(|error| error.hint("`lockstep query` reads the table as it is"))?;
-    }
-    let rows = RowSource::Query(format!("select * from {rows}"));
-    let rows = extract(snapshot, &[Selection { name: record.table.clone(), rows }], scratch)?.pop();
-    rows.ok_or_else(|| Error::bug("nothing was extracted"))
+    bulk.check_untouched(connection, &record.table, &rows)
+        .map_err(|error| error.hint("`lockstep query` reads the table as it is"))?;
+    extract_query(snapshot, &record.table, format!("select * from {rows}"), scratch)
 }
 
 /// The table as the entry `at` left it, in a form that can follow FROM.
@@ -218,8 +225,11 @@ pub fn change_set(
     let record: Option<LoadRecord> = load.map(|load| load.detail.decode()).transpose()?;
     let layout = entry.table(table).map(|(_, state)| state.layout.clone()).unwrap_or_default();
     let own = layout.own_columns();
-    if let Some(record) = record.as_ref().filter(|record| record.bulk.is_some()) {
-        let Rows { schema, files } = bulk_loaded(url, connection, entry.number, record, scratch)?;
+    if let Some(record) = &record
+        && let Some(bulk) = &record.bulk
+    {
+        let Rows { schema, files } =
+            bulk_loaded(url, connection, entry.number, record, bulk, scratch)?;
         let supplied = schema.fields().iter().filter(|field| !has(&own, field.name()));
         let schema = Schema::new(supplied.cloned().collect_vec());
         let side = |files| {

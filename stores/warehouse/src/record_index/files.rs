@@ -13,8 +13,12 @@ pub fn run_tag(run: &str) -> String {
 }
 
 /// A name that no other attempt has, and that also suits a table in a database.
+pub fn unique_name(kind: &str, entry: u64, run: &str) -> String {
+    format!("{kind}_{entry}_{}_{:016x}", run_tag(run), uuid::Uuid::new_v4().as_u64_pair().1)
+}
+
 pub(super) fn new_name(entry: u64, run: &str) -> String {
-    format!("index_{entry}_{}_{:016x}", run_tag(run), uuid::Uuid::new_v4().as_u64_pair().1)
+    unique_name("index", entry, run)
 }
 
 /// Those of `names` that no table uses at `head`, and that no run can still commit. `run` has ended.

@@ -24,7 +24,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_128;
 
-pub use self::files::{run_tag, unused_index_files};
+pub use self::files::{run_tag, unique_name, unused_index_files};
 pub use self::sink::IndexSink;
 use self::sink::{RECEIPT, Receipt};
 pub use crate::backend::IndexStore;
